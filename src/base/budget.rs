@@ -1,0 +1,152 @@
+//! Budgets of time and memory, and cancellation. Scripts and native loops poll [`checkpoint`].
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::memory::{self, Bytes};
+use super::{Error, ErrorKind, Result, error};
+
+/// What a piece of work may spend, and the flags with which the user allows more.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub time: Option<Duration>,
+    pub memory: usize,
+    pub time_flag: &'static str,
+    pub memory_flag: &'static str,
+}
+
+impl Limits {
+    /// The default for one call of a hook.
+    pub fn hook() -> Self {
+        Self {
+            time: Some(Duration::from_secs(10)),
+            memory: memory::limit().min(512 << 20),
+            time_flag: "--hook-timeout",
+            memory_flag: "--hook-memory",
+        }
+    }
+
+    /// The limits of a whole run.
+    pub fn run(time: Option<Duration>) -> Self {
+        Self { time, memory: memory::limit(), time_flag: "--timeout", memory_flag: "--memory" }
+    }
+}
+
+#[derive(Debug)]
+struct Budget {
+    limits: Limits,
+    deadline: Option<Instant>,
+    outer: Option<Arc<Budget>>,
+    /// Once set it stays, so that a script's `try` cannot carry on.
+    spent: OnceLock<Error>,
+}
+
+impl Budget {
+    fn stop(&self, error: Error) -> Error {
+        self.spent.get_or_init(|| error.of_kind(ErrorKind::Stopped)).clone()
+    }
+
+    fn check_time(&self) -> Result<()> {
+        if let Some(error) = self.spent.get() {
+            return Err(error.clone());
+        }
+        if let (Some(deadline), Some(time)) = (self.deadline, self.limits.time)
+            && Instant::now() >= deadline
+        {
+            let help = format!("allow more with {}", self.limits.time_flag);
+            return Err(self.stop(error!("stopped at the time limit of {time:?}").help(help)));
+        }
+        self.outer.as_ref().map_or(Ok(()), |outer| outer.check_time())
+    }
+}
+
+/// A budget as one thread spends it.
+#[derive(Clone, Debug)]
+struct Account {
+    budget: Arc<Budget>,
+    held_at_start: isize,
+}
+
+impl Account {
+    fn check_memory(&self, wanted: usize) -> Result<()> {
+        let held = memory::held().wrapping_sub(self.held_at_start).max(0) as usize;
+        let Limits { memory, memory_flag, .. } = self.budget.limits;
+        if held.saturating_add(wanted) <= memory {
+            return Ok(());
+        }
+        let error = match wanted {
+            0 => error!("stopped at the memory limit of {}", Bytes(memory)),
+            _ => error!("{} more would pass the memory limit of {}", Bytes(wanted), Bytes(memory)),
+        };
+        Err(self.budget.stop(error.help(format_args!("work on less at a time, or allow more with {memory_flag}"))))
+    }
+}
+
+thread_local! {
+    static ACCOUNT: RefCell<Option<Account>> = const { RefCell::new(None) };
+}
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// Asks all work to stop, or with `false` lets new work start. Gives the state before.
+pub fn interrupt(stop: bool) -> bool {
+    INTERRUPTED.swap(stop, Ordering::Relaxed)
+}
+
+/// Fails if the user has interrupted or the time is up.
+pub fn checkpoint() -> Result<()> {
+    if INTERRUPTED.load(Ordering::Relaxed) {
+        return Err(error!("interrupted").of_kind(ErrorKind::Stopped));
+    }
+    ACCOUNT.with_borrow(|account| account.as_ref().map_or(Ok(()), |account| account.budget.check_time()))
+}
+
+/// Fails if this thread is over its memory budget, or would be with `bytes` more.
+/// Call it before an allocation whose size the user controls.
+pub fn reserve(bytes: usize) -> Result<()> {
+    ACCOUNT.with_borrow(|account| match account {
+        Some(account) => account.budget.spent.get().cloned().map_or_else(|| account.check_memory(bytes), Err),
+        None => open(Limits::run(None)).check_memory(bytes),
+    })
+}
+
+/// Does `work` under `limits`, and under the time limit of whatever called it.
+pub fn spend<T>(limits: Limits, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let account = open(limits);
+    let budget = account.budget.clone();
+    let result = with_account(Some(account), work)?;
+    budget.spent.get().cloned().map_or(Ok(result), Err)
+}
+
+fn open(limits: Limits) -> Account {
+    let deadline = limits.time.and_then(|time| Instant::now().checked_add(time));
+    let budget = Budget { limits, deadline, outer: Shared::current().0, spent: OnceLock::new() };
+    Account { budget: Arc::new(budget), held_at_start: memory::held() }
+}
+
+fn with_account<T>(account: Option<Account>, work: impl FnOnce() -> T) -> T {
+    struct Restore(Option<Account>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ACCOUNT.set(self.0.take());
+        }
+    }
+    let _outer = Restore(ACCOUNT.replace(account));
+    work()
+}
+
+/// The current budget, to be carried to another thread.
+#[derive(Clone, Debug)]
+pub struct Shared(Option<Arc<Budget>>);
+
+impl Shared {
+    pub fn current() -> Self {
+        Self(ACCOUNT.with_borrow(|account| account.as_ref().map(|account| account.budget.clone())))
+    }
+
+    pub fn spend<T>(&self, work: impl FnOnce() -> T) -> T {
+        with_account(self.0.clone().map(|budget| Account { budget, held_at_start: memory::held() }), work)
+    }
+}

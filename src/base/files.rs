@@ -1,0 +1,43 @@
+//! Local files: text read within a limit, and outputs that appear whole or not at all.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use super::memory::Bytes;
+use super::{Context, Result, bail};
+
+/// Reads UTF-8 text of at most `limit` bytes, without a byte-order mark.
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    let read = || {
+        let mut text = String::new();
+        let length = File::open(path)?.take(limit + 1).read_to_string(&mut text)?;
+        if length as u64 > limit {
+            bail!("the file is over the limit of {}", Bytes(limit as usize));
+        }
+        Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+    };
+    read().within(|| path.display())
+}
+
+/// The folder that holds `path`, which is `.` for a bare name.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Has `write` fill a hidden file beside `path`, and then moves that file into place.
+pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut NamedTempFile) -> Result<T>) -> Result<T> {
+    let publish = || -> Result<T> {
+        let folder = folder_of(path);
+        std::fs::create_dir_all(folder)?;
+        // `File::create_new` gives the usual permissions; a temporary file's own are private.
+        let mut draft = tempfile::Builder::new().prefix(".rhain-").make_in(folder, |at| File::create_new(at))?;
+        let result = write(&mut draft)?;
+        File::open(draft.path())?.sync_data()?;
+        draft.persist(path).map_err(|failure| failure.error)?;
+        Ok(result)
+    };
+    publish().within(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,54 @@
+//! Everything that goes to stderr: warnings, errors and progress bars, kept off each other's lines.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::sync::LazyLock;
+
+use annotate_snippets::Level;
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
+
+use super::Error;
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+static WARNED: LazyLock<Mutex<HashSet<String>>> = LazyLock::new(Mutex::default);
+
+/// Past this many different warnings, more would only bury the first.
+const MOST_WARNINGS: usize = 200;
+
+fn styled() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+}
+
+/// Writes a line to stderr.
+pub fn line(text: impl Display) {
+    // With stderr closed there is nobody left to tell.
+    BARS.suspend(|| drop(writeln!(std::io::stderr(), "{text}")));
+}
+
+/// Shows an error.
+pub fn report(error: &Error) {
+    line(error.render(styled()));
+}
+
+/// Shows a warning, once.
+pub fn warn(warning: Error) {
+    let text = warning.render_as(Level::WARNING, styled());
+    let mut warned = WARNED.lock();
+    if warned.len() < MOST_WARNINGS && warned.insert(text.clone()) {
+        line(text);
+        if warned.len() == MOST_WARNINGS {
+            line("warning: further warnings are not shown");
+        }
+    }
+}
+
+/// A bar that counts `total` `things`. It draws only on a terminal, and clears itself when dropped.
+pub fn progress(total: usize, things: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg}, {eta} left");
+    let bar = ProgressBar::new(total as u64).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let bar = BARS.add(bar.with_message(things).with_finish(ProgressFinish::AndClear));
+    bar.tick();
+    bar
+}

@@ -1,0 +1,94 @@
+//! The process's memory limit, and the allocator that meters each thread against its budget.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::{Error, Result, error};
+
+static LIMIT: AtomicUsize = AtomicUsize::new(4 << 30);
+
+/// The bytes that the process should stay within: `--memory`. Caches and tiles take shares of it.
+pub fn limit() -> usize {
+    LIMIT.load(Ordering::Relaxed)
+}
+
+pub fn set_limit(bytes: usize) {
+    LIMIT.store(bytes, Ordering::Relaxed);
+}
+
+thread_local! {
+    static HELD: Cell<isize> = const { Cell::new(0) };
+}
+
+/// Bytes that this thread has allocated, less those that it has freed.
+pub(super) fn held() -> isize {
+    HELD.get()
+}
+
+fn count(bytes: isize) {
+    HELD.set(HELD.get().wrapping_add(bytes));
+}
+
+/// The system allocator, with a count per thread.
+///
+/// Install it as the `#[global_allocator]` to have memory budgets count a script's strings, arrays
+/// and maps in total. Without it, budgets still bound each single value and each loaded field.
+#[derive(Debug)]
+pub struct MeteredAllocator;
+
+// SAFETY: every call goes to `System` unchanged. The counter is a plain thread-local number with
+// no destructor, so using it neither allocates nor fails while a thread ends.
+#[allow(unsafe_code)]
+unsafe impl GlobalAlloc for MeteredAllocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        count(-(layout.size() as isize));
+        unsafe { System.dealloc(pointer, layout) }
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        count(size as isize - layout.size() as isize);
+        unsafe { System.realloc(pointer, layout, size) }
+    }
+}
+
+/// A size as people write it, such as `256MB`. Units are powers of 1024.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bytes(pub usize);
+
+const UNITS: [&str; 6] = ["B", "KB", "MB", "GB", "TB", "PB"];
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let power = (self.0.max(1).ilog2() as usize / 10).min(UNITS.len() - 1);
+        let size = self.0 as f64 / 1024f64.powi(power as i32);
+        write!(f, "{} {}", (size * 10.0).round() / 10.0, UNITS[power])
+    }
+}
+
+impl FromStr for Bytes {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let upper = text.trim().to_uppercase();
+        let (number, unit) = upper.split_at(upper.find(char::is_alphabetic).unwrap_or(upper.len()));
+        let prefix = unit.trim_end_matches('B').trim_end_matches('I');
+        let power = UNITS.iter().position(|known| known.trim_end_matches('B') == prefix);
+        match (number.trim().parse::<f64>(), power) {
+            (Ok(number), Some(power)) if number > 0.0 => Ok(Self((number * 1024f64.powi(power as i32)) as usize)),
+            _ => Err(error!("`{text}` is not a size such as 256MB or 2GB")),
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What every other folder stands on: errors, budgets, grants and the worker pool.
+
+pub mod budget;
+mod diagnostic;
+pub mod files;
+pub mod grants;
+pub mod log;
+pub mod memory;
+pub mod pool;
+mod source;
+mod suggest;
+pub mod yaml;
+
+pub use diagnostic::{Context, Error, ErrorKind, Result};
+pub(crate) use diagnostic::{bail, error};
+pub use source::{Source, Span};
+pub use suggest::{closest, listing, unknown};

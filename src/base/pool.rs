@@ -1,0 +1,93 @@
+//! The worker pool, and the one parallel loop. Results arrive in order, so that no result depends
+//! on the number of threads.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{OnceLock, mpsc};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::{Error, Result, budget, error};
+
+/// Scripts recurse on the native stack; the sandbox's depth limits are sized for this.
+pub const STACK_BYTES: usize = 64 << 20;
+
+static THREADS: OnceLock<usize> = OnceLock::new();
+
+/// Sets the number of workers: `--threads`. It has no effect once work has started.
+pub fn set_threads(threads: usize) {
+    THREADS.get_or_init(|| threads.max(1));
+}
+
+pub fn threads() -> usize {
+    *THREADS.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+fn pool() -> Result<&'static ThreadPool> {
+    static POOL: OnceLock<Result<ThreadPool>> = OnceLock::new();
+    let build = || ThreadPoolBuilder::new().num_threads(threads()).stack_size(STACK_BYTES).build();
+    let started = POOL.get_or_init(|| build().map_err(|cause| error!("cannot start the workers: {cause}")));
+    started.as_ref().map_err(Error::clone)
+}
+
+/// Turns a panic in `work` into an error, so that one bad call does not end the process.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Err(error!("internal error: {}", text.unwrap_or("a panic")))
+    })
+}
+
+/// Runs `work(0..count)` on the workers, and gives each result to `take`, in order, on this thread.
+///
+/// At most `ahead` results per worker are started and not yet taken, which bounds memory. The first
+/// error in order ends the loop. Inside a worker the loop is sequential: a worker never waits for
+/// another, so it is safe to hold a lock across a call.
+pub fn ordered<T: Send>(
+    count: usize,
+    ahead: usize,
+    work: impl Fn(usize) -> Result<T> + Sync,
+    mut take: impl FnMut(usize, T) -> Result<()>,
+) -> Result<()> {
+    let work = |index| budget::checkpoint().and_then(|()| work(index));
+    if count < 2 || pool()?.current_thread_index().is_some() {
+        return (0..count).try_for_each(|index| take(index, work(index)?));
+    }
+    let (budget, abandoned) = (budget::Shared::current(), AtomicBool::new(false));
+    let (sender, receiver) = mpsc::channel();
+    pool()?.in_place_scope_fifo(|scope| {
+        let (work, budget, abandoned, sender) = (&work, &budget, &abandoned, &sender);
+        let (mut started, mut finished) = (0, BTreeMap::new());
+        let outcome = (0..count).try_for_each(|next| {
+            for index in started..count.min(next + ahead * threads()) {
+                scope.spawn_fifo(move |_| {
+                    if !abandoned.load(Ordering::Relaxed) {
+                        // The receiver outlives the scope, so this cannot fail.
+                        drop(sender.send((index, budget.spend(|| guarded(|| work(index))))));
+                    }
+                });
+                started += 1;
+            }
+            loop {
+                if let Some(result) = finished.remove(&next) {
+                    return take(next, result?);
+                }
+                finished.extend(receiver.recv());
+            }
+        });
+        abandoned.store(true, Ordering::Relaxed);
+        outcome
+    })
+}
+
+/// `work` on each of `items`, in parallel, with the results in order.
+pub fn map<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let mut results = Vec::with_capacity(items.len());
+    let keep = |_, result| {
+        results.push(result);
+        Ok(())
+    };
+    ordered(items.len(), 64, |index| work(&items[index]), keep)?;
+    Ok(results)
+}

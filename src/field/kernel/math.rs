@@ -1,0 +1,93 @@
+//! `pow`, `exp` and `log` for float32, in a form that vectorizes; the C library's go cell by cell.
+//!
+//! Each is worked in float64 to about 1e-10 and rounded once. Only plain IEEE operations are used,
+//! so the bits are the same whichever instructions the processor has.
+
+use std::f64::consts::{LN_2, LOG2_E};
+
+use multiversion::multiversion;
+
+/// The natural logarithm of a positive, normal, finite number.
+#[inline(always)]
+fn ln(x: f32) -> f64 {
+    const SQRT_HALF: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
+    let exponent = x.to_bits().wrapping_sub(SQRT_HALF).cast_signed() >> 23;
+    let mantissa = f64::from(f32::from_bits(x.to_bits().wrapping_sub((exponent << 23).cast_unsigned())));
+    // ln m = 2 atanh s, and |s| < 0.172.
+    let s = (mantissa - 1.0) / (mantissa + 1.0);
+    let z = s * s;
+    let series = 2.0 + z * (2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0 + z * (2.0 / 9.0 + z * (2.0 / 11.0)))));
+    f64::from(exponent) * LN_2 + s * series
+}
+
+#[inline(always)]
+fn exponential(x: f64) -> f32 {
+    // Adding this leaves the nearest whole number in the low bits.
+    const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+    let x = x.clamp(-120.0, 120.0);
+    let shifted = x * LOG2_E + ROUNDER;
+    let r = x - (shifted - ROUNDER) * LN_2;
+    let (r2, tail) = (r * r, 1.0 / 720.0 + r * (1.0 / 5040.0 + r * (1.0 / 40320.0)));
+    let series = (1.0 + r) + r2 * ((0.5 + r * (1.0 / 6.0)) + r2 * ((1.0 / 24.0 + r * (1.0 / 120.0)) + r2 * tail));
+    (series * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)) as f32
+}
+
+/// `fast` on every cell, and `exact` again on those that [`ln`] does not cover.
+#[inline(always)]
+fn through_ln(cells: &[f32], fast: impl Fn(f64) -> f32, exact: impl Fn(f32) -> f32) -> Vec<f32> {
+    let unusual = |x: f32| (x < f32::MIN_POSITIVE) | (x == f32::INFINITY);
+    let (mut results, mut any_unusual) = (vec![0.0; cells.len()], false);
+    for (result, &x) in results.iter_mut().zip(cells) {
+        let value = fast(ln(x));
+        *result = if x.is_nan() { x } else { value };
+        any_unusual |= unusual(x);
+    }
+    if any_unusual {
+        results.iter_mut().zip(cells).filter(|(_, x)| unusual(**x)).for_each(|(result, &x)| *result = exact(x));
+    }
+    results
+}
+
+/// Each cell to the power `exponent`, which is finite and not zero.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+pub fn pow(cells: &[f32], exponent: f32) -> Vec<f32> {
+    through_ln(cells, |ln| exponential(ln * f64::from(exponent)), |x| x.powf(exponent))
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+pub fn log(cells: &[f32]) -> Vec<f32> {
+    through_ln(cells, |ln| ln as f32, f32::ln)
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+pub fn exp(cells: &[f32]) -> Vec<f32> {
+    let mut results = vec![0.0; cells.len()];
+    for (result, &x) in results.iter_mut().zip(cells) {
+        *result = exponential(x.into());
+    }
+    results
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_within_an_ulp(cells: &[f32], found: Vec<f32>, exact: impl Fn(f64) -> f64) {
+        for (&x, found) in cells.iter().zip(found) {
+            let expected = exact(x.into()) as f32;
+            let close = found.to_bits().abs_diff(expected.to_bits()) <= 1;
+            assert!(close || (found.is_nan() && expected.is_nan()), "{x}: {found}, not {expected}");
+        }
+    }
+
+    #[test]
+    fn every_kind_of_float_agrees_with_the_c_library() {
+        let special = [0.0, -0.0, 1.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
+        let cells: Vec<f32> = (0..=u32::MAX).step_by(40_009).map(f32::from_bits).chain(special).collect();
+        assert_within_an_ulp(&cells, log(&cells), f64::ln);
+        assert_within_an_ulp(&cells, exp(&cells), f64::exp);
+        for exponent in [0.286f32, -1.5, 3.0, -7.0, 40.0] {
+            assert_within_an_ulp(&cells, pow(&cells, exponent), |x| x.powf(exponent.into()));
+        }
+    }
+}

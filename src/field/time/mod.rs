@@ -1,0 +1,11 @@
+//! Time in the CF calendars: dates, instants, durations and pandas frequencies.
+
+mod calendar;
+mod duration;
+mod frequency;
+mod instant;
+
+pub use calendar::{Calendar, Date};
+pub use duration::{DAY, HOUR, MINUTE, SECOND, format_duration, parse_duration};
+pub use frequency::Frequency;
+pub use instant::{DatePart, NOT_A_TIME, Time};

@@ -1,0 +1,11 @@
+//! A runtime for gridded climate data whose pipelines are Rhai scripts.
+#![allow(dead_code, unused_imports)]
+
+mod base;
+mod field;
+
+pub use base::grants::Grants;
+pub use base::memory::MeteredAllocator;
+pub use base::{Error, ErrorKind, Result};
+pub use field::time::Time;
+pub use field::{Dataset, Field, Scalar};

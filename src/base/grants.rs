@@ -132,11 +132,13 @@ impl Grants {
             let same_server = (root.scheme(), root.host(), root.port()) == (url.scheme(), url.host(), url.port());
             let pattern = Pattern::new(root.path().trim_end_matches('/')).ok();
             let matches = |above: &Path| {
-                above == Path::new(root.path()) || pattern.as_ref().is_some_and(|glob| glob.matches_path_with(above, SHELL_RULES))
+                above == Path::new(root.path())
+                    || pattern.as_ref().is_some_and(|glob| glob.matches_path_with(above, SHELL_RULES))
             };
             same_server && (root.path().is_empty() || Path::new(url.path()).ancestors().any(matches))
         };
-        let on_granted_host = access == Access::Read && url.scheme().starts_with("http") && self.check_host(url).is_ok();
+        let on_granted_host =
+            access == Access::Read && url.scheme().starts_with("http") && self.check_host(url).is_ok();
         if self.everything || on_granted_host || self.places(access).any(covers) {
             return Ok(());
         }
@@ -148,7 +150,8 @@ impl Grants {
         let name = url.host_str().unwrap_or_default();
         let with_port = format!("{name}:{}", url.port_or_known_default().unwrap_or(0));
         let covers = |granted: &String| {
-            let subdomain = granted.strip_prefix('*').is_some_and(|domain| domain.starts_with('.') && name.ends_with(domain));
+            let subdomain =
+                granted.strip_prefix('*').is_some_and(|domain| domain.starts_with('.') && name.ends_with(domain));
             subdomain || granted == name || *granted == with_port
         };
         if self.everything || self.hosts.iter().any(covers) {

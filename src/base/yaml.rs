@@ -79,7 +79,9 @@ impl<'a> Node<'a> {
             let error = error!("`{key}` is missing");
             let typed = closest(key, entries.iter().map(|(name, _)| name)).filter(|typed| *typed != key);
             match entries.iter().find(|(name, _)| Some(name) == typed) {
-                Some((typed, node)) => self.named(error.help(format_args!("found `{typed}`: did you mean `{key}`?"))).at(node.key_span()),
+                Some((typed, node)) => {
+                    self.named(error.help(format_args!("found `{typed}`: did you mean `{key}`?"))).at(node.key_span())
+                }
                 None => self.named(error).at(self.key_span()),
             }
         })
@@ -101,7 +103,9 @@ impl<'a> Node<'a> {
     /// The items of a list. A lone scalar counts as a list of one.
     pub fn items(&self) -> Result<Vec<Node<'a>>> {
         match self.value {
-            Value::Sequence(items) => Ok(items.iter().enumerate().map(|(nth, item)| self.child(nth.to_string(), item)).collect()),
+            Value::Sequence(items) => {
+                Ok(items.iter().enumerate().map(|(nth, item)| self.child(nth.to_string(), item)).collect())
+            }
             Value::Mapping(_) => Err(self.expected("a list")),
             _ => Ok(vec![self.clone()]),
         }
@@ -158,7 +162,8 @@ impl<'a> Node<'a> {
             Value::Null => self.error(format_args!("expected {what}, found nothing")),
             Value::Sequence(_) => self.error(format_args!("expected {what}, found a list")),
             Value::String(text) => self.error(format_args!("expected {what}, found {text:?}")),
-            other => self.error(format_args!("expected {what}, found {}", scalar_text(other).as_deref().unwrap_or("a mapping"))),
+            other => self
+                .error(format_args!("expected {what}, found {}", scalar_text(other).as_deref().unwrap_or("a mapping"))),
         }
     }
 
@@ -214,7 +219,11 @@ impl<'de> de::Visitor<'de> for Seek<'_> {
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let Some((step, path)) = self.path.split_first() else { return Err(de::Error::custom("here")) };
         while let Some(matches) = map.next_key_seed(SeekKey { name: step, last: self.key && path.is_empty() })? {
-            if matches { map.next_value_seed(Seek { path, ..self })? } else { map.next_value::<IgnoredAny>().map(drop)? }
+            if matches {
+                map.next_value_seed(Seek { path, ..self })?
+            } else {
+                map.next_value::<IgnoredAny>().map(drop)?
+            }
         }
         Ok(())
     }

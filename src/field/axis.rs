@@ -20,17 +20,25 @@ impl Role {
             Self::Time => &["time", "valid_time", "t", "timestamp", "date"],
             Self::Latitude => &["lat", "latitude", "lats", "nav_lat", "xlat"],
             Self::Longitude => &["lon", "longitude", "lons", "long", "nav_lon", "xlong"],
-            Self::Level => &["lev", "level", "levels", "plev", "pressure_level", "model_level", "isobaricInhPa", "depth"],
+            Self::Level => {
+                &["lev", "level", "levels", "plev", "pressure_level", "model_level", "isobaricInhPa", "depth"]
+            }
         };
         names.iter().any(|usual| usual.eq_ignore_ascii_case(name))
     }
 
     fn is_declared_by(self, coord: &Variable) -> bool {
-        let is = |attr, values: &[&str]| coord.text_attr(attr).is_some_and(|found| values.iter().any(|value| value.eq_ignore_ascii_case(found.trim())));
+        let is = |attr, values: &[&str]| {
+            coord
+                .text_attr(attr)
+                .is_some_and(|found| values.iter().any(|value| value.eq_ignore_ascii_case(found.trim())))
+        };
         // A rotated pole's axes are sometimes given the units of true latitude and longitude.
         let rotated = is("standard_name", &["grid_latitude", "grid_longitude"]);
         match self {
-            Self::Time => matches!(coord.dtype(), DType::Time(_)) || is("axis", &["T"]) || is("standard_name", &["time"]),
+            Self::Time => {
+                matches!(coord.dtype(), DType::Time(_)) || is("axis", &["T"]) || is("standard_name", &["time"])
+            }
             Self::Latitude => {
                 let units = ["degrees_north", "degree_north", "degree_N", "degrees_N", "degreeN", "degreesN"];
                 is("standard_name", &["latitude"]) || (is("units", &units) && !rotated)
@@ -40,7 +48,9 @@ impl Role {
                 is("standard_name", &["longitude"]) || (is("units", &units) && !rotated)
             }
             Self::Level => {
-                is("axis", &["Z"]) || is("positive", &["up", "down"]) || is("units", &["Pa", "hPa", "mb", "mbar", "millibar", "millibars"])
+                is("axis", &["Z"])
+                    || is("positive", &["up", "down"])
+                    || is("units", &["Pa", "hPa", "mb", "mbar", "millibar", "millibars"])
             }
         }
     }

@@ -24,7 +24,9 @@ impl Dataset {
     pub fn field(&self, name: &str) -> Result<Field> {
         match self.variables.get_key_value(name) {
             Some((name, variable)) => Ok(Field::new(Some(name.clone()), variable.clone(), &self.coords)),
-            None => self.coord(name).map_err(|_| unknown("variable", name, self.variables.keys().chain(self.coords.keys()))),
+            None => {
+                self.coord(name).map_err(|_| unknown("variable", name, self.variables.keys().chain(self.coords.keys())))
+            }
         }
     }
 
@@ -47,7 +49,9 @@ impl Dataset {
     }
 
     pub(crate) fn fields(&self) -> impl Iterator<Item = (&Name, Field)> {
-        self.variables.iter().map(|(name, variable)| (name, Field::new(Some(name.clone()), variable.clone(), &self.coords)))
+        self.variables
+            .iter()
+            .map(|(name, variable)| (name, Field::new(Some(name.clone()), variable.clone(), &self.coords)))
     }
 
     /// Only the named data variables, in that order, with the coordinates that they lie on.
@@ -58,7 +62,8 @@ impl Dataset {
         }
         let used = |dim: &Name| variables.values().any(|variable| variable.has_dim(dim));
         let mut coords = (*self.coords).clone();
-        coords.retain(|name, coord| coord.dims.iter().all(used) || names.iter().any(|wanted| wanted.as_ref() == &**name));
+        coords
+            .retain(|name, coord| coord.dims.iter().all(used) || names.iter().any(|wanted| wanted.as_ref() == &**name));
         Self::new(variables, coords, self.attrs.clone())
     }
 

@@ -61,7 +61,8 @@ pub trait Labelled: Clone {
     }
 
     fn dim_for(&self, role: Role) -> Result<Name> {
-        self.find_dim(role).ok_or_else(|| error!("there is no {role} dimension among ({})", listing(self.sizes().keys())))
+        self.find_dim(role)
+            .ok_or_else(|| error!("there is no {role} dimension among ({})", listing(self.sizes().keys())))
     }
 
     /// The positions `index`, which are within bounds, along `dim`.
@@ -130,7 +131,9 @@ pub trait Labelled: Clone {
         } else if let Some(scalar) = coords.get_mut(&dim).filter(|coord| coord.dims.is_empty()) {
             *scalar = scalar.arranged([dim.clone()])?;
         }
-        self.rebuild(coords, |variable| variable.broadcast(&[(dim.clone(), len)].into_iter().chain(variable.sizes()).collect()))
+        self.rebuild(coords, |variable| {
+            variable.broadcast(&[(dim.clone(), len)].into_iter().chain(variable.sizes()).collect())
+        })
     }
 
     /// Orders the dimension of the one-dimensional `key` by its values. Equal ones keep their order.

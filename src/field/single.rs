@@ -66,7 +66,13 @@ impl Field {
         let applies = |coord: &Variable| coord.dims.iter().all(|dim| variable.has_dim(dim));
         let coords = match coords.values().all(applies) {
             true => coords.clone(),
-            false => Arc::new(coords.iter().filter(|(_, coord)| applies(coord)).map(|(name, coord)| (name.clone(), coord.clone())).collect()),
+            false => Arc::new(
+                coords
+                    .iter()
+                    .filter(|(_, coord)| applies(coord))
+                    .map(|(name, coord)| (name.clone(), coord.clone()))
+                    .collect(),
+            ),
         };
         Self { name, variable, coords }
     }
@@ -95,7 +101,8 @@ impl Field {
     /// The only cell.
     pub(crate) fn item(&self) -> Result<Scalar> {
         if self.data().cells() != 1 {
-            let error = error!("expected one value, found a field on ({}) of shape {:?}", listing(self.dims()), self.shape());
+            let error =
+                error!("expected one value, found a field on ({}) of shape {:?}", listing(self.dims()), self.shape());
             return Err(error.help("select one cell, or reduce the field, as with mean() or any()"));
         }
         Ok(self.values()?.get(0))

@@ -79,7 +79,7 @@ element!(f32, F32, cells in Values::F32(cells));
 element!(f64, F64, cells in Values::F64(cells));
 element!(Arc<str>, Text, cells in Values::Text(cells));
 
-fn array<T>(shape: &[usize], flat: Vec<T>) -> Cells<T> {
+fn array<T: Clone>(shape: &[usize], flat: Vec<T>) -> Cells<T> {
     ArrayD::from_shape_vec(shape, flat).expect("as many cells as the shape holds").into_shared()
 }
 

@@ -115,7 +115,11 @@ impl Variable {
 
     /// The same variable, with its values in memory.
     pub fn loaded(&self) -> Result<Self> {
-        if self.data.loaded().is_some() { Ok(self.clone()) } else { Ok(Self { data: self.data.load()?.into(), ..self.clone() }) }
+        if self.data.loaded().is_some() {
+            Ok(self.clone())
+        } else {
+            Ok(Self { data: self.data.load()?.into(), ..self.clone() })
+        }
     }
 
     /// Whether both hold the same values on the same dimensions, in any order. Missing equals missing.

@@ -105,9 +105,14 @@ impl Binary {
     }
 
     fn on_times(self, a: &[i64], b: &[i64], shape: &[usize]) -> Values {
-        let apart = |a, b| if a == NOT_A_TIME || b == NOT_A_TIME { f64::NAN } else { (i128::from(a) - i128::from(b)) as f64 };
+        let apart =
+            |a, b| if a == NOT_A_TIME || b == NOT_A_TIME { f64::NAN } else { (i128::from(a) - i128::from(b)) as f64 };
         let seconds = Values::new(shape, pairwise(a, b, |a, b| apart(a, b) / SECOND as f64));
-        if self.compares() { Values::new(shape, self.compare::<f64>(&seconds, &Values::vector(vec![0.0]))) } else { seconds }
+        if self.compares() {
+            Values::new(shape, self.compare::<f64>(&seconds, &Values::vector(vec![0.0])))
+        } else {
+            seconds
+        }
     }
 
     /// As in numpy, a sum of booleans is "or" and a product is "and".
@@ -158,7 +163,9 @@ impl Binary {
             Self::Fmin => return pairwise(a, b, |a, b| if a < b || b.is_missing() { a } else { b }),
             Self::Power if power == 2.0 => return a.iter().map(|&a| a * a).collect(),
             Self::Power if power == 0.5 => return a.iter().map(|a| T::narrow(a.widen().sqrt())).collect(),
-            Self::Hypot if size_of::<T>() == 4 => return pairwise(a, b, |a, b| T::narrow(narrow_hypot(a.widen(), b.widen()))),
+            Self::Hypot if size_of::<T>() == 4 => {
+                return pairwise(a, b, |a, b| T::narrow(narrow_hypot(a.widen(), b.widen())));
+            }
             Self::Hypot => f64::hypot,
             Self::Power => f64::powf,
             Self::Atan2 => f64::atan2,

@@ -17,7 +17,15 @@ use crate::base::Result;
 
 /// `f32` or `f64`.
 pub trait Float:
-    Element + Copy + PartialOrd + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Rem<Output = Self> + Neg<Output = Self>
+    Element
+    + Copy
+    + PartialOrd
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Rem<Output = Self>
+    + Neg<Output = Self>
 {
     fn widen(self) -> f64;
     fn narrow(number: f64) -> Self;

@@ -102,7 +102,9 @@ impl Unary {
             (Invert, DType::F32 | DType::F64) => bail!("`~` needs booleans or integers, found {operand} values"),
             (Not, _) | (Invert, DType::Bool) => (DType::Bool, DType::Bool),
             (IsFinite | IsInf, _) => (float, DType::Bool),
-            (Negate | Abs | Sign | Square | Floor | Ceil | Trunc | Round(0..) | Invert, DType::Bool | DType::Int) => (DType::Int, DType::Int),
+            (Negate | Abs | Sign | Square | Floor | Ceil | Trunc | Round(0..) | Invert, DType::Bool | DType::Int) => {
+                (DType::Int, DType::Int)
+            }
             _ => (float, float),
         })
     }
@@ -132,19 +134,23 @@ impl Unary {
             Self::Square => checked(|n| n.checked_mul(n)),
             Self::Sign => Ok(each(values, i64::signum)),
             Self::Invert => Ok(each(values, |n: i64| !n)),
-            Self::ToExactFloat if values.cells::<i64>().iter().any(|n| n.unsigned_abs() > EXACT as u64) => Err(overflow()),
+            Self::ToExactFloat if values.cells::<i64>().iter().any(|n| n.unsigned_abs() > EXACT as u64) => {
+                Err(overflow())
+            }
             Self::ToFloat | Self::ToExactFloat => cast(values, DType::F64),
             _ => Ok(values.clone()),
         }
     }
 
     fn on_times(self, values: &Values, calendar: crate::field::time::Calendar) -> Result<Values> {
-        let number = |f: &dyn Fn(i64) -> i64| each(values, |at: i64| if at == NOT_A_TIME { f64::NAN } else { f(at) as f64 });
+        let number =
+            |f: &dyn Fn(i64) -> i64| each(values, |at: i64| if at == NOT_A_TIME { f64::NAN } else { f(at) as f64 });
         Ok(match self {
             Self::IsNull | Self::NotNull => each(values, |at: i64| (at == NOT_A_TIME) == (self == Self::IsNull)),
             Self::Part(part) => number(&|at| Time::new(at, calendar).part(part)),
             Self::Later(by) => {
-                let later = |&at: &i64| if at == NOT_A_TIME { Ok(at) } else { Ok(Time::new(at, calendar).plus(by)?.micros()) };
+                let later =
+                    |&at: &i64| if at == NOT_A_TIME { Ok(at) } else { Ok(Time::new(at, calendar).plus(by)?.micros()) };
                 Values::times(values.shape(), values.cells().iter().map(later).collect::<Result<_>>()?, calendar)
             }
             _ => number(&|at| at),
@@ -198,7 +204,8 @@ impl Unary {
 
 /// Scales, rounds and scales back in the value's own precision, as numpy does.
 fn round<T: Float>(x: T, decimals: i32) -> T {
-    let (scale, nearest) = (T::narrow(10f64.powi(decimals.saturating_abs())), |x: T| T::narrow(x.widen().round_ties_even()));
+    let (scale, nearest) =
+        (T::narrow(10f64.powi(decimals.saturating_abs())), |x: T| T::narrow(x.widen().round_ties_even()));
     let rounded = if decimals < 0 { nearest(x / scale) * scale } else { nearest(x * scale) / scale };
     if rounded.widen().is_finite() { rounded } else { x }
 }

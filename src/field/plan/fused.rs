@@ -46,7 +46,8 @@ impl Fused {
             }
             pending.pop();
             if !slots.contains_key(&plan.id()) {
-                let (slot, operands) = (steps.len(), operands.iter().map(|operand| slots[&operand.id()]).collect::<Vec<usize>>());
+                let (slot, operands) =
+                    (steps.len(), operands.iter().map(|operand| slots[&operand.id()]).collect::<Vec<usize>>());
                 operands.iter().for_each(|&operand| steps[operand].needed_until = slot);
                 steps.push(Instruction { plan: plan.clone(), operands, needed_until: slot });
                 slots.insert(plan.id(), slot);

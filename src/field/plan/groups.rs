@@ -73,7 +73,8 @@ impl Groups {
             None => (index.clone(), Targets::Own),
             Some(groups) if index.len() == 1 => (groups[index.get(0)].clone(), Targets::Only),
             Some(groups) => {
-                let each = index.iter().enumerate().flat_map(|(nth, at)| groups[at].iter().map(move |from| (from, nth)));
+                let each =
+                    index.iter().enumerate().flat_map(|(nth, at)| groups[at].iter().map(move |from| (from, nth)));
                 let mut pairs: Vec<(usize, usize)> = each.collect();
                 pairs.sort_unstable();
                 (pairs.iter().map(|pair| pair.0).collect(), Targets::Each(pairs.iter().map(|pair| pair.1).collect()))
@@ -84,7 +85,14 @@ impl Groups {
 
     /// The cells in the largest group.
     pub(super) fn largest(&self) -> usize {
-        cells(&self.axes.iter().flatten().map(|groups| groups.iter().map(Index::len).max().unwrap_or(0)).collect::<Vec<_>>())
+        cells(
+            &self
+                .axes
+                .iter()
+                .flatten()
+                .map(|groups| groups.iter().map(Index::len).max().unwrap_or(0))
+                .collect::<Vec<_>>(),
+        )
     }
 
     /// Groups that start in the same piece of the input stay in one piece of the result.
@@ -94,7 +102,8 @@ impl Groups {
         for (axis, groups) in self.axes.iter().enumerate() {
             let Some(groups) = groups else { continue };
             let grain = &input.layout().grain[axis];
-            let pieces = groups.iter().map(|group| group.iter().next().map_or(usize::MAX, |first| grain.piece_at(first)));
+            let pieces =
+                groups.iter().map(|group| group.iter().next().map_or(usize::MAX, |first| grain.piece_at(first)));
             layout.grain[axis] = if *grain == Grain::FREE { Grain::FREE } else { Grain::where_changes(pieces) };
             layout.shape[axis] = groups.len();
         }

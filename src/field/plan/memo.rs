@@ -120,9 +120,10 @@ impl Memo {
             DType::F64 => Values::new::<f64>(&taken, self.read_back(offset, shape, window)?),
             DType::Int => Values::new::<i64>(&taken, self.read_back(offset, shape, window)?),
             DType::Time(calendar) => Values::times(&taken, self.read_back(offset, shape, window)?, calendar),
-            DType::Bool | DType::Text => {
-                Values::new(&taken, self.read_back::<u8>(offset, shape, window)?.iter().map(|&byte| byte != 0).collect())
-            }
+            DType::Bool | DType::Text => Values::new(
+                &taken,
+                self.read_back::<u8>(offset, shape, window)?.iter().map(|&byte| byte != 0).collect(),
+            ),
         })
     }
 

@@ -94,7 +94,9 @@ impl Plan {
             let help = "call load() on a field that a loop keeps building on";
             return Err(error!("a field is more than {DEEPEST} lazy steps deep").help(help));
         }
-        if inputs.iter().all(|input| input.loaded().is_some()) && plan.cells() as f64 * plan.0.layout.weight <= EAGER_CELLS {
+        if inputs.iter().all(|input| input.loaded().is_some())
+            && plan.cells() as f64 * plan.0.layout.weight <= EAGER_CELLS
+        {
             return Ok(plan.load()?.into());
         }
         Ok(if plan.0.forks > MOST_FORKS { plan.memoized() } else { plan })

@@ -17,8 +17,12 @@ pub enum Reduction {
     Mean,
     Min,
     Max,
-    Variance { ddof: f64 },
-    Std { ddof: f64 },
+    Variance {
+        ddof: f64,
+    },
+    Std {
+        ddof: f64,
+    },
     Count,
     Any,
     All,
@@ -37,7 +41,10 @@ impl Reduction {
     pub fn applies_to(self, dtype: DType) -> bool {
         match dtype {
             DType::Text => false,
-            DType::Time(_) => !matches!(self, Self::Sum | Self::Product | Self::Variance { .. } | Self::Std { .. } | Self::Any | Self::All),
+            DType::Time(_) => !matches!(
+                self,
+                Self::Sum | Self::Product | Self::Variance { .. } | Self::Std { .. } | Self::Any | Self::All
+            ),
             _ => true,
         }
     }
@@ -49,7 +56,9 @@ impl Reduction {
             // A lone number keeps the precision that it was summed in.
             (_, DType::F32) if single => DType::F64,
             (Self::Sum, DType::Bool) => DType::Int,
-            (Self::Sum | Self::Min | Self::Max | Self::First | Self::Last, _) | (_, DType::F32 | DType::Time(_)) => input,
+            (Self::Sum | Self::Min | Self::Max | Self::First | Self::Last, _) | (_, DType::F32 | DType::Time(_)) => {
+                input
+            }
             _ => DType::F64,
         };
         if groups.has_gaps() { dtype.nullable() } else { dtype }
@@ -111,7 +120,9 @@ impl Reduce {
             for block in (nth * blocks_per_part..tiling.count()).take(blocks_per_part).map(|nth| tiling.block(nth)) {
                 budget::checkpoint()?;
                 match self.input.read(&narrow(&members, &block))? {
-                    values @ Values::F32(_) => accumulate(&mut states, values.cells::<f32>(), &block, &targets, &strides),
+                    values @ Values::F32(_) => {
+                        accumulate(&mut states, values.cells::<f32>(), &block, &targets, &strides)
+                    }
                     values => accumulate(&mut states, values.cells::<f64>(), &block, &targets, &strides),
                 }
             }
@@ -131,14 +142,22 @@ impl Reduce {
     fn finish<F: Fold>(&self, window: &[Index], value: impl Fn(&F) -> f64) -> Result<Values> {
         let (states, least) = (self.states::<F>(window)?, self.groups.least_in(window));
         let always = matches!(self.reduction, Reduction::Count | Reduction::Any | Reduction::All);
-        let finish = |(cell, state): (usize, &F)| if always || state.count() >= least(cell) as f64 { value(state) } else { f64::NAN };
+        let finish = |(cell, state): (usize, &F)| {
+            if always || state.count() >= least(cell) as f64 { value(state) } else { f64::NAN }
+        };
         let results = Values::new(&shape_of(window), states.iter().enumerate().map(finish).collect());
         Unary::FromFloat(self.dtype).apply(&results)
     }
 }
 
 /// Adds the cells of `block`, a window of the members, to the states that they belong to.
-fn accumulate<F: Fold, T: Float>(states: &mut [F], values: &[T], block: &[Index], targets: &[Targets], strides: &[usize]) {
+fn accumulate<F: Fold, T: Float>(
+    states: &mut [F],
+    values: &[T],
+    block: &[Index],
+    targets: &[Targets],
+    strides: &[usize],
+) {
     match (block, targets) {
         ([], _) | ([_], [Targets::Only]) => add_run(&mut states[0], values),
         ([row], [Targets::Own]) => add_each(&mut states[row.get(0)..], values),

@@ -36,7 +36,8 @@ impl Plan {
 impl Series {
     pub fn plan(mut input: Plan, pick: Pick, groups: Groups, dtype: DType) -> Result<Plan> {
         let layout = groups.layout(&input, dtype);
-        let piece: Vec<usize> = layout.grain.iter().zip(&layout.shape).map(|(grain, &len)| grain.longest(len)).collect();
+        let piece: Vec<usize> =
+            layout.grain.iter().zip(&layout.shape).map(|(grain, &len)| grain.longest(len)).collect();
         if cells(&piece) > 1 && cells(&piece).saturating_mul(groups.largest()) > input.series_room() {
             input = input.memoized();
         }
@@ -64,16 +65,22 @@ impl Series {
         }
         let mut batch: Vec<Vec<T>> = vec![Vec::new(); BATCH];
         for group in (0..cells(&group_counts)).map(|nth| unravel(nth, &group_counts)) {
-            let series: Vec<Index> = group.iter().zip(&members).map(|(&nth, all)| all[nth].iter().copied().collect()).collect();
+            let series: Vec<Index> =
+                group.iter().zip(&members).map(|(&nth, all)| all[nth].iter().copied().collect()).collect();
             let first: usize = group.iter().zip(strides(&shape)).map(|(at, stride)| at * stride).sum();
             for (sources, places) in sources.chunks(BATCH).zip(places.chunks(BATCH)) {
                 budget::checkpoint()?;
                 batch.iter_mut().for_each(Vec::clear);
                 for_each_offset(&series, &from, 0, &mut |offset| {
                     let cells = sources.iter().map(|source| cells_in[source + offset]);
-                    cells.zip(&mut batch).filter(|(cell, _)| !cell.is_missing()).for_each(|(cell, series)| series.push(cell));
+                    cells
+                        .zip(&mut batch)
+                        .filter(|(cell, _)| !cell.is_missing())
+                        .for_each(|(cell, series)| series.push(cell));
                 });
-                for (series, place) in batch.iter_mut().zip(places).filter(|(series, place)| series.len() >= least(first + **place)) {
+                for (series, place) in
+                    batch.iter_mut().zip(places).filter(|(series, place)| series.len() >= least(first + **place))
+                {
                     results[first + place] = self.pick.from(series);
                 }
             }
@@ -142,12 +149,16 @@ impl Pick {
     /// The result for all of `input`, in memory that does not depend on its size.
     fn in_passes(self, input: &Plan, least: usize) -> Result<f64> {
         let (mut count, mut ends) = (0, None);
-        each_block(input, |block| (block.len(), block.first().copied().zip(block.last().copied())), |(len, found)| {
-            count += len;
-            if let Some((first, last)) = found {
-                ends = Some((ends.map_or(first, |(first, _)| first), last));
-            }
-        })?;
+        each_block(
+            input,
+            |block| (block.len(), block.first().copied().zip(block.last().copied())),
+            |(len, found)| {
+                count += len;
+                if let Some((first, last)) = found {
+                    ends = Some((ends.map_or(first, |(first, _)| first), last));
+                }
+            },
+        )?;
         let Some((first, last)) = ends.filter(|_| count >= least) else { return Ok(f64::NAN) };
         match self {
             Self::First => Ok(first),
@@ -194,7 +205,10 @@ fn ranked(input: &Plan, mut ranks: [usize; 2]) -> Result<[f64; 2]> {
             })
         };
         each_block(input, digits, |found| {
-            counts.iter_mut().zip(found).for_each(|(counts, digits)| digits.iter().for_each(|&digit| counts[usize::from(digit)] += 1));
+            counts
+                .iter_mut()
+                .zip(found)
+                .for_each(|(counts, digits)| digits.iter().for_each(|&digit| counts[usize::from(digit)] += 1));
         })?;
         for ((counts, rank), prefix) in counts.iter().zip(&mut ranks).zip(&mut prefixes) {
             let passed = counts.iter().take_while(|&&count| rank.checked_sub(count).map(|left| *rank = left).is_some());

@@ -22,7 +22,9 @@ pub fn parse_duration(text: &str) -> Result<i64> {
 }
 
 pub(super) fn whole_micros(micros: Option<f64>) -> Option<i64> {
-    micros.filter(|micros| micros.abs() < 9e18 && (micros - micros.round()).abs() < 1e-3).map(|micros| micros.round() as i64)
+    micros
+        .filter(|micros| micros.abs() < 9e18 && (micros - micros.round()).abs() < 1e-3)
+        .map(|micros| micros.round() as i64)
 }
 
 fn parse_plain(sign: f64, body: &str) -> Option<f64> {
@@ -95,7 +97,9 @@ mod tests {
         for text in ["-30min", "-30m", "-30 minutes", "-0.5h", "-1800s", "-00:30:00", "-PT30M", "-1 days +23:30:00"] {
             assert_eq!(parse_duration(text).unwrap(), -30 * MINUTE, "{text}");
         }
-        for (text, minutes) in [("+30m", 30), ("1H", 60), ("1hr", 60), ("2 days", 2880), ("1W", 10080), ("-1h30min", -90)] {
+        for (text, minutes) in
+            [("+30m", 30), ("1H", 60), ("1hr", 60), ("2 days", 2880), ("1W", 10080), ("-1h30min", -90)]
+        {
             assert_eq!(parse_duration(text).unwrap(), minutes * MINUTE, "{text}");
         }
         for text in ["30T", "1M", "soonish", "", "-", "P", "P1M", "1800", "h", "1e400s"] {

@@ -31,7 +31,9 @@ impl Frequency {
         let midnight = time.midnight();
         match self {
             Self::Fixed(_) => Ok(midnight),
-            Self::Weeks { weekday, .. } => midnight.plus(-(time.part(DatePart::DayOfWeek) - weekday).rem_euclid(7) * DAY),
+            Self::Weeks { weekday, .. } => {
+                midnight.plus(-(time.part(DatePart::DayOfWeek) - weekday).rem_euclid(7) * DAY)
+            }
             Self::Months { months, anchor, end, .. } => {
                 let in_month = |back| month_edge(midnight.plus_months(back)?, end);
                 let back = -(time.date().month - anchor).rem_euclid(months);
@@ -46,7 +48,9 @@ impl Frequency {
         match self {
             Self::Fixed(micros) => start.plus(micros.saturating_mul(steps)),
             Self::Weeks { count, .. } => start.plus((7 * DAY).saturating_mul(count).saturating_mul(steps)),
-            Self::Months { count, months, end, .. } => month_edge(start.plus_months((count * months).saturating_mul(steps))?, end),
+            Self::Months { count, months, end, .. } => {
+                month_edge(start.plus_months((count * months).saturating_mul(steps))?, end)
+            }
         }
     }
 
@@ -86,7 +90,8 @@ fn parse_anchored(text: &str) -> Option<Frequency> {
 }
 
 fn parse_fixed(text: &str) -> Option<Frequency> {
-    let units = [("D", DAY), ("d", DAY), ("h", HOUR), ("min", MINUTE), ("Min", MINUTE), ("s", SECOND), ("ms", 1000), ("us", 1)];
+    let units =
+        [("D", DAY), ("d", DAY), ("h", HOUR), ("min", MINUTE), ("Min", MINUTE), ("s", SECOND), ("ms", 1000), ("us", 1)];
     let unit = |name: &str| units.iter().find(|(known, _)| *known == name).map(|(_, size)| *size as f64);
     whole_micros(unit(text).or_else(|| sum_terms(text, unit))).filter(|&micros| micros > 0).map(Frequency::Fixed)
 }
@@ -121,7 +126,10 @@ mod tests {
         for (text, minutes) in [("h", 60), ("1.5h", 90), ("1h30min", 90), ("10800s", 180), ("1D", 1440)] {
             assert_eq!(text.parse::<Frequency>().unwrap(), Frequency::Fixed(minutes * MINUTE), "{text}");
         }
-        assert_eq!("QS-DEC".parse::<Frequency>().unwrap(), Frequency::Months { count: 1, months: 3, anchor: 12, end: false });
+        assert_eq!(
+            "QS-DEC".parse::<Frequency>().unwrap(),
+            Frequency::Months { count: 1, months: 3, anchor: 12, end: false }
+        );
         for text in ["3H", "180T", "1M", "0h", "-3h", "", "MS-JAN", "W-XYZ"] {
             assert!(text.parse::<Frequency>().is_err(), "{text}");
         }

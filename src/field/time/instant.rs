@@ -201,7 +201,8 @@ impl Written {
         };
         let date = Date { year: sign * date.year, ..date };
         let rest = rest.trim();
-        let (clock, zone) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != ':' && c != '.').unwrap_or(rest.len()));
+        let (clock, zone) =
+            rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != ':' && c != '.').unwrap_or(rest.len()));
         let (clock, precision) = match clock {
             "" => (0, precision),
             clock => parse_clock(clock).map(|(clock, unit)| (clock, Precision::Micros(unit)))?,

@@ -3,6 +3,7 @@
 
 mod base;
 mod field;
+mod io;
 
 pub use base::grants::Grants;
 pub use base::memory::MeteredAllocator;

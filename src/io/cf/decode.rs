@@ -1,0 +1,172 @@
+//! Stored cells to values: the lazy source step behind every variable in a file.
+
+use std::ops::{Add, Mul};
+use std::sync::Arc;
+
+use multiversion::multiversion;
+
+use super::Coding;
+use super::coding::{Bounds, UNBOUNDED, as_f64};
+use crate::base::{Context, Result, budget, error};
+use crate::field::index::{Index, cells, shape_of};
+use crate::field::plan::Node;
+use crate::field::time::NOT_A_TIME;
+use crate::field::{DType, Name, Values};
+use crate::io::chunks::ChunkedArray;
+use crate::io::raw::{Stored, with_stored};
+
+#[derive(Clone)]
+pub(super) struct Decoder {
+    pub array: Arc<ChunkedArray>,
+    pub coding: Coding,
+    /// Whether the array's last axis runs along strings, and so is not an axis of the values.
+    pub joins_chars: bool,
+    /// Whether float times keep their fractions of a second.
+    pub exact_times: bool,
+    pub file: Arc<str>,
+    pub name: Name,
+}
+
+impl Node for Decoder {
+    fn read(&self, window: &[Index]) -> Result<Values> {
+        self.decode(window).within(|| format!("variable `{}`", self.name)).within(|| &self.file)
+    }
+
+    fn label(&self) -> String {
+        self.file.to_string()
+    }
+}
+
+impl Decoder {
+    pub fn decode(&self, window: &[Index]) -> Result<Values> {
+        let (array, shape) = (&self.array, shape_of(window));
+        Ok(match self.coding.dtype() {
+            DType::Text if self.coding.stored == Stored::Text => Values::new(&shape, array.texts(window)?),
+            DType::Text => Values::new(&shape, self.strings_of_chars(window)?),
+            DType::Bool => {
+                Values::new(&shape, array.numbers::<u8>(window)?.into_iter().map(|byte| byte != 0).collect())
+            }
+            DType::Int => Values::new(&shape, self.integers(window)?),
+            DType::F32 => Values::new(&shape, self.unpacked(self.singles(window)?)),
+            DType::F64 => Values::new(&shape, self.unpacked(self.doubles(window)?)),
+            DType::Time(calendar) => Values::times(&shape, self.times(window)?, calendar),
+        })
+    }
+
+    fn integers(&self, window: &[Index]) -> Result<Vec<i64>> {
+        if self.coding.stored == Stored::U64 {
+            let narrowed =
+                |number: u64| i64::try_from(number).map_err(|_| error!("{number} is too large for an int64"));
+            return self.array.numbers(window)?.into_iter().map(narrowed).collect();
+        }
+        with_stored!(self.coding.stored, T => Ok(self.array.numbers::<T>(window)?.into_iter().map(|cell| cell as i64).collect()))
+    }
+
+    fn singles(&self, window: &[Index]) -> Result<Vec<f32>> {
+        if self.coding.stored == Stored::F32 {
+            return self.array.numbers(window);
+        }
+        with_stored!(self.coding.stored, T => Ok(self.array.numbers::<T>(window)?.into_iter().map(|cell| cell as f32).collect()))
+    }
+
+    fn doubles(&self, window: &[Index]) -> Result<Vec<f64>> {
+        with_stored!(self.coding.stored, T => Ok(self.array.numbers::<T>(window)?.into_iter().map(|cell| cell as f64).collect()))
+    }
+
+    /// Masks and unpacks stored numbers, in place.
+    fn unpacked<F: Float>(&self, mut cells: Vec<F>) -> Vec<F> {
+        let Coding { missing, packing, valid_stored, .. } = &self.coding;
+        let markers: Vec<F> = missing.iter().map(as_f64).filter(|marker| !marker.is_nan()).map(F::narrowed).collect();
+        let (least, most) = self.coding.valid_as_stored();
+        for &marker in markers.iter().skip(1) {
+            mask(&mut cells, marker, F::narrowed(valid_stored.0), F::narrowed(valid_stored.1), None);
+        }
+        let packing = packing.filter(|packing| (packing.scale, packing.offset) != (1.0, 0.0));
+        if !markers.is_empty() || (least, most) != UNBOUNDED || packing.is_some() {
+            let packing = packing.map(|packing| (F::narrowed(packing.scale), F::narrowed(packing.offset)));
+            mask(
+                &mut cells,
+                markers.first().copied().unwrap_or(F::NAN),
+                F::narrowed(least),
+                F::narrowed(most),
+                packing,
+            );
+        }
+        cells
+    }
+
+    fn times(&self, window: &[Index]) -> Result<Vec<i64>> {
+        let Some(units) = self.coding.time else { return Ok(Vec::new()) };
+        if self.coding.stored.is_float() || self.coding.packing.is_some() {
+            let counts = self.unpacked(self.doubles(window)?);
+            return counts.into_iter().map(|count| units.time_of(count, self.exact_times)).collect();
+        }
+        let (least, most) = self.coding.valid_stored;
+        let is_missing = |count: f64| {
+            count < least || count > most || self.coding.missing.iter().any(|marker| as_f64(marker) == count)
+        };
+        // numpy's "not a time" is the least int64, and xarray writes it with no attribute to say so.
+        let time = |count: i64| {
+            if count == i64::MIN || is_missing(count as f64) { Ok(NOT_A_TIME) } else { units.time_of_whole(count) }
+        };
+        self.integers(window)?.into_iter().map(time).collect()
+    }
+
+    /// The window of the stored array under a window of the values.
+    fn stored_window(&self, window: &[Index]) -> Vec<Index> {
+        let along_string = self.array.shape().last().filter(|_| self.joins_chars).map(|&len| Index::all(len));
+        window.iter().cloned().chain(along_string).collect()
+    }
+
+    fn strings_of_chars(&self, window: &[Index]) -> Result<Vec<Arc<str>>> {
+        let (count, stored) = (cells(&shape_of(window)), self.stored_window(window));
+        budget::reserve(cells(&shape_of(&stored)))?;
+        let chars: Vec<u8> = self.array.numbers(&stored)?;
+        let width = chars.len() / count.max(1);
+        let string = |nth| String::from_utf8_lossy(&chars[nth * width..][..width]).trim_end_matches('\0').into();
+        Ok((0..count).map(string).collect())
+    }
+}
+
+impl Coding {
+    /// Both valid ranges as one range of stored numbers.
+    pub(super) fn valid_as_stored(&self) -> Bounds {
+        let Some(packing) = self.packing.filter(|packing| packing.scale != 0.0) else { return self.valid_stored };
+        let stored = |end: f64| (end - packing.offset) / packing.scale;
+        let (a, b) = (stored(self.valid_unpacked.0), stored(self.valid_unpacked.1));
+        // An end was rounded when it was written, and the step that it stands for is still valid.
+        let slack =
+            |end: f64| ((end.abs() + (packing.offset / packing.scale).abs()) * 4.0 * f64::from(f32::EPSILON)).min(0.5);
+        let (least, most) = ((a.min(b) - slack(a.min(b))).ceil(), (a.max(b) + slack(a.max(b))).floor());
+        (self.valid_stored.0.max(least), self.valid_stored.1.min(most))
+    }
+}
+
+trait Float: Copy + PartialOrd + Add<Output = Self> + Mul<Output = Self> {
+    const NAN: Self;
+    fn narrowed(number: f64) -> Self;
+}
+
+impl Float for f32 {
+    const NAN: Self = f32::NAN;
+    fn narrowed(number: f64) -> Self {
+        number as f32
+    }
+}
+
+impl Float for f64 {
+    const NAN: Self = f64::NAN;
+    fn narrowed(number: f64) -> Self {
+        number
+    }
+}
+
+/// One pass that masks on the stored number, and then applies any scale and offset.
+#[multiversion(targets("x86_64+avx2"))]
+fn mask<F: Float>(cells: &mut [F], marker: F, least: F, most: F, packing: Option<(F, F)>) {
+    let masked = |cell: F| if (cell == marker) | (cell < least) | (cell > most) { F::NAN } else { cell };
+    match packing {
+        Some((scale, offset)) => cells.iter_mut().for_each(|cell| *cell = masked(*cell) * scale + offset),
+        None => cells.iter_mut().for_each(|cell| *cell = masked(*cell)),
+    }
+}

@@ -1,0 +1,126 @@
+//! Windows of a chunked array, as stored: which chunks they touch, and which cells of each.
+
+mod cache;
+mod copy;
+mod cover;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytemuck::Pod;
+
+pub use copy::unshuffle;
+
+use super::raw::{Chunk, ChunkSource, RawVariable, Stored};
+use crate::base::memory::{self, Bytes};
+use crate::base::{Context, Result, bail, budget, error};
+use crate::field::index::{Index, cells, shape_of};
+use cover::{Cover, Run};
+
+/// An array whose chunks are decoded on demand, through the shared cache.
+pub struct ChunkedArray {
+    /// Tells this array's chunks from all others in the cache.
+    id: usize,
+    shape: Vec<usize>,
+    chunk_shape: Vec<usize>,
+    stored: Stored,
+    swapped: bool,
+    source: Arc<dyn ChunkSource>,
+    decoded: Arc<AtomicUsize>,
+}
+
+impl ChunkedArray {
+    /// `decoded` counts the chunks that are read from the source.
+    pub fn new(raw: &RawVariable, decoded: Arc<AtomicUsize>) -> Result<Self> {
+        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
+        if raw.chunk_shape.len() != raw.shape.len() || raw.chunk_shape.contains(&0) {
+            bail!("an array of shape {:?} cannot have chunks of shape {:?}", raw.shape, raw.chunk_shape);
+        }
+        let lengths: Vec<usize> = raw.shape.iter().map(|&len| len.max(1)).collect();
+        if cells(&lengths).max(cells(&raw.chunk_shape)) > isize::MAX as usize / size_of::<Arc<str>>() {
+            bail!("the shape {:?}, in chunks of {:?}, is too large to be real", raw.shape, raw.chunk_shape);
+        }
+        Ok(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            shape: raw.shape.clone(),
+            chunk_shape: raw.chunk_shape.clone(),
+            stored: raw.stored,
+            swapped: raw.big_endian != cfg!(target_endian = "big"),
+            source: raw.source.clone(),
+            decoded,
+        })
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.source.is_remote()
+    }
+
+    /// The cells of `window`, in this machine's byte order. `T` has the size of the stored type.
+    pub fn numbers<T: Pod>(&self, window: &[Index]) -> Result<Vec<T>> {
+        let mut numbers = bytemuck::zeroed_vec(cells(&shape_of(window)));
+        let bytes = bytemuck::cast_slice_mut(&mut numbers);
+        self.each_chunk(window, &mut |chunk, runs| copy::copy(chunk, size_of::<T>(), runs, bytes))?;
+        if self.swapped {
+            copy::swap_bytes(bytes, size_of::<T>());
+        }
+        Ok(numbers)
+    }
+
+    /// The cells of `window` in an array of strings.
+    pub fn texts(&self, window: &[Index]) -> Result<Vec<Arc<str>>> {
+        let mut texts = vec![Arc::<str>::from(""); cells(&shape_of(window))];
+        self.each_chunk(window, &mut |chunk, runs| {
+            if let Chunk::Texts(from) = chunk {
+                runs.iter().for_each(|run| texts[run.to..][..run.len].clone_from_slice(&from[run.from..][..run.len]));
+            }
+        })?;
+        Ok(texts)
+    }
+
+    /// Starts to fetch the chunks under `window` that are not at hand.
+    pub fn prefetch(&self, window: &[Index]) {
+        let cover = Cover::new(&self.shape, &self.chunk_shape, window);
+        let wanted = cover.chunks().filter(|touched| !cache::holds((self.id, touched.number)));
+        self.source.prefetch(&wanted.map(|touched| touched.position).collect::<Vec<_>>());
+    }
+
+    fn each_chunk(&self, window: &[Index], take: &mut dyn FnMut(&Chunk, &[Run])) -> Result<()> {
+        let (cover, mut runs) = (Cover::new(&self.shape, &self.chunk_shape, window), Vec::new());
+        for touched in cover.chunks() {
+            let (key, decode) = ((self.id, touched.number), || self.decode(&touched.position));
+            cover.runs(&touched, &mut runs);
+            // A reader that takes all of a chunk seldom comes back, so it should not push others out.
+            match touched.is_whole && !cache::holds(key) {
+                true => take(&decode()?, &runs),
+                false => take(&*cache::get_or_decode(key, decode)?, &runs),
+            }
+        }
+        Ok(())
+    }
+
+    fn decode(&self, position: &[usize]) -> Result<Chunk> {
+        let (count, size) = (cells(&self.chunk_shape), self.stored.size());
+        if count * size > memory::limit() {
+            let error = error!("one chunk takes {}, which is over the memory limit", Bytes(count * size));
+            return Err(error.help("allow more with --memory"));
+        }
+        budget::checkpoint()?;
+        let checked = self.source.read(position).and_then(|chunk| {
+            let (found, expected) = match &chunk {
+                Chunk::Plain(bytes) | Chunk::Shuffled(bytes) => (bytes.len(), count * size),
+                Chunk::Filled(cell) => (cell.len(), size),
+                Chunk::Texts(texts) => (texts.len() * size, count * size),
+            };
+            if found != expected {
+                bail!("the chunk is damaged: it holds {found} bytes, not {expected}");
+            }
+            Ok(chunk)
+        });
+        self.decoded.fetch_add(1, Ordering::Relaxed);
+        checked.within(|| format!("chunk {position:?}"))
+    }
+}

@@ -1,0 +1,232 @@
+//! A folder as a store. A put is a hidden draft moved into place.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::ErrorKind::{AlreadyExists, NotADirectory, NotFound};
+use std::io::{Read, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::local_file::Fingerprint;
+use super::{Children, Condition, Stat, Store, Version, check_within};
+use crate::base::grants::{Access, Grants, real_path};
+use crate::base::{Context, Result, bail, budget, files};
+use crate::io::Uri;
+
+/// Hidden names that are part of a store, and so are granted along with it.
+const OWN_HIDDEN_NAMES: [&str; 5] = [".zarray", ".zattrs", ".zgroup", ".zmetadata", ".rhain"];
+const DRAFT_PREFIX: &str = ".rhain-draft-";
+
+pub struct LocalStore {
+    uri: Uri,
+    /// With links resolved.
+    root: PathBuf,
+    grants: Arc<Grants>,
+    access: Access,
+    /// Files and folders changed since the last flush.
+    unflushed: Mutex<BTreeSet<PathBuf>>,
+}
+
+fn unless_absent<T>(outcome: std::io::Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(cause) if matches!(cause.kind(), NotFound | NotADirectory) => Ok(None),
+        outcome => Ok(Some(outcome?)),
+    }
+}
+
+impl LocalStore {
+    pub fn new(root: &Path, grants: Arc<Grants>, access: Access) -> Result<Self> {
+        let real = real_path(root).within(|| root.display())?;
+        Ok(Self { uri: root.into(), root: real, grants, access, unflushed: Mutex::default() })
+    }
+
+    /// The path of `key`, if the grants cover where it really leads.
+    fn locate(&self, key: &str) -> Result<PathBuf> {
+        if !Path::new(key).components().all(|part| matches!(part, Component::Normal(_))) {
+            bail!("`{key}` is not a name inside the store");
+        }
+        let path = if key.is_empty() { self.root.clone() } else { self.root.join(key) };
+        if !self.grants.is_unlimited() {
+            let is_own = |part: &Component| {
+                OWN_HIDDEN_NAMES.iter().any(|own| part.as_os_str().as_encoded_bytes().starts_with(own.as_bytes()))
+            };
+            let real = real_path(&path).ok();
+            let judged = match real.as_ref().and_then(|real| real.strip_prefix(&self.root).ok()) {
+                Some(below) => {
+                    self.root.components().chain(below.components().take_while(|part| !is_own(part))).collect()
+                }
+                None => path.clone(),
+            };
+            self.grants.check_path(self.access, &judged)?;
+        }
+        Ok(path)
+    }
+
+    fn reading<T>(&self, key: &str, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        self.locate(key).and_then(|path| work(&path)).within(|| self.uri.join(key))
+    }
+
+    fn writing<T>(&self, key: &str, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        self.reading(key, |path| {
+            if self.access != Access::Write {
+                bail!("the store was opened for reading");
+            }
+            let result = work(path)?;
+            let touched = path.ancestors().take_while(|above| above.starts_with(files::folder_of(&self.root)));
+            self.unflushed.lock().extend(touched.map(Path::to_owned));
+            Ok(result)
+        })
+    }
+
+    /// Removes the folders above `path` that have become empty, as object storage would.
+    fn prune(&self, path: &Path) {
+        let mut folders =
+            path.ancestors().skip(1).take_while(|above| *above != self.root && above.starts_with(&self.root));
+        folders.all(|folder| std::fs::remove_dir(folder).is_ok());
+    }
+}
+
+fn stat(path: &Path) -> Result<Option<Stat>> {
+    let file = unless_absent(path.metadata())?.filter(|found| found.is_file());
+    Ok(file.map(|file| Stat { size: file.len(), version: Fingerprint::of(&file).version() }))
+}
+
+/// Opens only a regular file: a pipe would wait for ever.
+fn open(path: &Path) -> Result<Option<File>> {
+    if stat(path)?.is_some() { unless_absent(File::open(path)) } else { Ok(None) }
+}
+
+/// Does `place` in the folder of `path`, making that folder if it is not there, or was just pruned.
+fn in_folder_of<T>(path: &Path, place: impl Fn(&Path) -> std::io::Result<T>) -> Result<T> {
+    const TRIES: usize = 4;
+    let folder = files::folder_of(path);
+    let mut outcome = place(folder);
+    for _ in 1..TRIES {
+        if outcome.as_ref().is_err_and(|cause| cause.kind() == NotFound) {
+            outcome = std::fs::create_dir_all(folder).and_then(|()| place(folder));
+        }
+    }
+    Ok(outcome?)
+}
+
+impl Store for LocalStore {
+    fn uri(&self) -> &Uri {
+        &self.uri
+    }
+
+    fn stat(&self, key: &str) -> Result<Option<Stat>> {
+        self.reading(key, stat)
+    }
+
+    fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Version)>> {
+        self.reading(key, |path| {
+            let Some(mut file) = open(path)? else { return Ok(None) };
+            let (found, mut bytes) = (file.metadata()?, Vec::new());
+            budget::reserve(found.len() as usize)?;
+            file.read_to_end(&mut bytes)?;
+            Ok(Some((bytes.into(), Fingerprint::of(&found).version())))
+        })
+    }
+
+    fn get_ranges(&self, key: &str, ranges: &[Range<u64>]) -> Result<Option<Vec<Bytes>>> {
+        self.reading(key, |path| {
+            let Some(file) = open(path)? else { return Ok(None) };
+            let size = file.metadata()?.len();
+            let read = |range: &Range<u64>| {
+                let length = range.end.saturating_sub(range.start);
+                check_within(size, range.start, length)?;
+                budget::reserve(length as usize)?;
+                let mut bytes = vec![0; length as usize];
+                file.read_exact_at(&mut bytes, range.start)?;
+                Ok(Bytes::from(bytes))
+            };
+            ranges.iter().map(read).collect::<Result<_>>().map(Some)
+        })
+    }
+
+    fn put_if(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Option<Version>> {
+        self.writing(key, |path| {
+            let create = |folder: &Path| {
+                tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder, |at| File::create_new(at))
+            };
+            let mut draft = in_folder_of(path, create)?;
+            draft.write_all(&bytes)?;
+            let version = Fingerprint::of(&draft.as_file().metadata()?).version();
+            let placed = match &condition {
+                Condition::Always => draft.persist(path),
+                Condition::Absent => draft.persist_noclobber(path),
+                Condition::Unchanged(expected) => {
+                    // Conditional writers take turns, by a lock on the folder.
+                    let turn = File::open(files::folder_of(path))?;
+                    turn.lock()?;
+                    if stat(path)?.is_none_or(|now| now.version != *expected) {
+                        return Ok(None);
+                    }
+                    draft.persist(path)
+                }
+            };
+            match placed {
+                Err(failure) if condition == Condition::Absent && failure.error.kind() == AlreadyExists => Ok(None),
+                Err(failure) => Err(failure.error.into()),
+                Ok(_) => Ok(Some(version)),
+            }
+        })
+    }
+
+    fn delete(&self, key: &str) -> Result<()> {
+        self.writing(key, |path| unless_absent(std::fs::remove_file(path)).map(|_| self.prune(path)))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.writing(from, |source| {
+            self.writing(to, |target| in_folder_of(target, |_| std::fs::rename(source, target)))?;
+            self.prune(source);
+            Ok(())
+        })
+    }
+
+    fn children(&self, prefix: &str) -> Result<Children> {
+        self.reading(prefix, |folder| {
+            let mut children = Children::default();
+            for entry in unless_absent(folder.read_dir())?.into_iter().flatten() {
+                let entry = entry?;
+                let names = if entry.path().is_dir() { &mut children.folders } else { &mut children.objects };
+                names.push(entry.file_name().to_string_lossy().into_owned());
+            }
+            children.objects.sort();
+            children.folders.sort();
+            Ok(children)
+        })
+    }
+
+    /// Links are listed as objects and not followed. Drafts that a killed writer left are listed too.
+    fn list(&self, prefix: &str) -> Result<Vec<String>> {
+        self.reading(prefix, |folder| {
+            let mut keys = Vec::new();
+            for entry in walkdir::WalkDir::new(folder).min_depth(1) {
+                budget::checkpoint()?;
+                let entry = match entry {
+                    Err(cause) if cause.io_error().is_some_and(|cause| cause.kind() == NotFound) => continue,
+                    entry => entry.map_err(std::io::Error::from)?,
+                };
+                if !entry.file_type().is_dir() {
+                    keys.extend(entry.path().strip_prefix(&self.root).map(|key| key.to_string_lossy().into_owned()));
+                }
+            }
+            keys.sort();
+            Ok(keys)
+        })
+    }
+
+    fn flush(&self) -> Result<()> {
+        let paths = std::mem::take(&mut *self.unflushed.lock());
+        let sync =
+            |path: &PathBuf| unless_absent(File::open(path).and_then(|file| file.sync_all())).within(|| path.display());
+        paths.iter().rev().try_for_each(|path| sync(path).map(drop))
+    }
+}

@@ -1,0 +1,114 @@
+//! Bytes, wherever they are: stores of named objects, and single files read by range.
+//! Everything here is opened through a [`Reach`], which checks the grants.
+
+mod credentials;
+mod local;
+mod local_file;
+mod pattern;
+mod reach;
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+pub use credentials::Credentials;
+pub use pattern::expand;
+pub use reach::Reach;
+
+use super::Uri;
+use crate::base::{Error, Result, error};
+
+/// Differs whenever an object's content does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Version(pub String);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stat {
+    pub size: u64,
+    pub version: Version,
+}
+
+/// What must be true of a key for a put to happen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Condition {
+    Always,
+    Absent,
+    Unchanged(Version),
+}
+
+/// The names directly below a prefix, sorted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Children {
+    pub objects: Vec<String>,
+    pub folders: Vec<String>,
+}
+
+/// Objects below one root, by keys such as `rain/c/0/0`. The empty key is the root.
+/// Reading an absent object gives `None`. Errors name the object.
+pub trait Store: Send + Sync {
+    fn uri(&self) -> &Uri;
+
+    fn stat(&self, key: &str) -> Result<Option<Stat>>;
+
+    fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Version)>>;
+
+    /// A range that passes the end of the object is an error.
+    fn get_ranges(&self, key: &str, ranges: &[Range<u64>]) -> Result<Option<Vec<Bytes>>>;
+
+    /// Writes an object, whole or not at all. Gives `None`, and writes nothing, if `condition` is false.
+    fn put_if(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Option<Version>>;
+
+    /// Deleting an absent object is no error.
+    fn delete(&self, key: &str) -> Result<()>;
+
+    /// Moves an object, replacing any at `to` in one step.
+    fn rename(&self, from: &str, to: &str) -> Result<()>;
+
+    fn children(&self, prefix: &str) -> Result<Children>;
+
+    /// The keys of all objects below the folder `prefix`, from the root, sorted.
+    fn list(&self, prefix: &str) -> Result<Vec<String>>;
+
+    /// Returns once all earlier writes would outlast a power cut.
+    fn flush(&self) -> Result<()>;
+
+    fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        Ok(self.get_versioned(key)?.map(|(bytes, _)| bytes))
+    }
+
+    fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
+        self.put_if(key, bytes, Condition::Always).map(drop)
+    }
+
+    /// Writes an object unless one is there, and tells whether it did.
+    fn create(&self, key: &str, bytes: Bytes) -> Result<bool> {
+        Ok(self.put_if(key, bytes, Condition::Absent)?.is_some())
+    }
+}
+
+/// One version of one file. Once the file has changed, reads fail.
+pub trait ByteSource: Send + Sync {
+    fn size(&self) -> u64;
+
+    /// Fills `into` with the bytes at `offset`.
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()>;
+
+    /// Has `work` read the file at a local path, for a library that can do nothing else.
+    fn with_path(&self, work: &mut dyn FnMut(&std::path::Path) -> Result<()>) -> Result<()>;
+}
+
+/// Fails unless `length` bytes at `offset` lie inside a file of `size` bytes.
+pub fn check_within(size: u64, offset: u64, length: u64) -> Result<()> {
+    match offset.checked_add(length) {
+        Some(end) if end <= size => Ok(()),
+        _ => Err(error!(
+            "the file is cut short or damaged: it has {size} bytes, and needs {}",
+            offset.saturating_add(length)
+        )
+        .help("copy or download it again")),
+    }
+}
+
+fn changed() -> Error {
+    error!("the file has changed since it was opened").help("open it again")
+}

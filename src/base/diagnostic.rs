@@ -15,6 +15,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// The work could not be done.
     Failed,
+    /// A file or object does not exist.
+    Absent,
     /// The command line was wrong.
     Usage,
     /// A script reached for something that it was not granted.

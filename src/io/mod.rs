@@ -3,32 +3,90 @@
 
 pub mod cf;
 pub mod chunks;
+pub mod netcdf;
 pub mod raw;
 pub mod storage;
 pub mod table;
 mod uri;
+pub mod zarr;
+
+use std::sync::Arc;
 
 pub use storage::{Reach, expand};
 pub use uri::Uri;
 
-use crate::base::{Context, Result, bail};
-use crate::field::Dataset;
+use crate::base::grants::Access;
+use crate::base::{Context, Result, error, pool};
+use crate::field::{Dataset, combine};
+use storage::ByteSource;
 
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
     /// A path such as `Grid` or `a/b`. The default is the root.
     pub group: Option<String>,
+    /// Whether NetCDF goes through the NetCDF library alone, which is slower.
+    pub library: bool,
     pub reach: Reach,
+}
+
+enum Container {
+    Netcdf(Arc<dyn ByteSource>),
+    Zarr(zarr::Hierarchy),
+}
+
+impl Container {
+    fn open(uri: &Uri, reach: &Reach) -> Result<Self> {
+        reach.check(Access::Read, uri)?;
+        let store = || {
+            let found = zarr::Hierarchy::detect(reach.store(uri, Access::Read)?)?;
+            let help = "to open the files in a folder, use a glob such as folder/*.nc";
+            found.map(Self::Zarr).ok_or_else(|| error!("there is no Zarr store here").help(help))
+        };
+        match uri.as_path() {
+            Some(path) if path.is_dir() => store(),
+            Some(_) => reach.open_file(uri).map(Self::Netcdf),
+            None if uri.suffix() == "zarr" => store(),
+            None => reach.open_file(uri).map(Self::Netcdf).or_else(|cause| match cause.kind() {
+                crate::base::ErrorKind::Absent => store().map_err(|_| cause),
+                _ => Err(cause),
+            }),
+        }
+    }
+
+    fn groups(&self) -> Result<Vec<String>> {
+        match self {
+            Self::Netcdf(file) => netcdf::groups(file),
+            Self::Zarr(hierarchy) => hierarchy.groups(),
+        }
+    }
 }
 
 /// Opens one file or store. Only metadata and one-dimensional coordinates are read.
 pub fn open(uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
-    let _file = options.reach.open_file(uri).within(|| uri)?;
-    bail!("{uri} is in no format that rhain reads")
+    let (group, trusted) = (options.group.as_deref().unwrap_or_default().trim_matches('/'), options.reach.grants.is_unlimited());
+    let raw = Container::open(uri, &options.reach).and_then(|container| match container {
+        // The parser goes first even here, since it refuses links into other files.
+        Container::Netcdf(file) if options.library => {
+            netcdf::open(&file, group, trusted).and_then(|_| netcdf::open_with_library(&file, group))
+        }
+        Container::Netcdf(file) => netcdf::open(&file, group, trusted),
+        Container::Zarr(hierarchy) => hierarchy.open(group),
+    });
+    cf::decode(raw.within(|| uri)?, uri, &options.reach)
+}
+
+/// Opens files, stores and globs as one dataset, joined along time and merged by variable.
+pub fn open_all(uris: &[Uri], options: &OpenOptions) -> Result<Dataset> {
+    let uris = uris.iter().map(|uri| expand(uri, &options.reach)).collect::<Result<Vec<_>>>()?.concat();
+    if uris.is_empty() {
+        return Err(error!("there is nothing to open"));
+    }
+    let origin = crate::base::Span::running();
+    let part = |uri: &Uri| Ok((uri.to_string(), crate::base::Span::run(origin.clone(), || open(uri, options))?));
+    combine::archive(if uris[0].as_path().is_some() { pool::map(&uris, part)? } else { pool::map_waiting(&uris, part)? })
 }
 
 /// The paths of all groups below the root of a file or store.
 pub fn groups(uri: &Uri, reach: &Reach) -> Result<Vec<String>> {
-    let _file = reach.open_file(uri).within(|| uri)?;
-    bail!("{uri} is in no format that rhain reads")
+    Container::open(uri, reach).and_then(|container| container.groups()).within(|| uri)
 }

@@ -45,7 +45,8 @@ pub struct Coding {
     pub(super) valid_unpacked: Bounds,
 }
 
-pub(super) fn as_f64(number: &Attr) -> f64 {
+/// NaN if the attribute is no number.
+pub fn as_f64(number: &Attr) -> f64 {
     match number {
         Attr::Int(whole) => *whole as f64,
         Attr::Float(number) => *number,

@@ -6,7 +6,7 @@ use super::coding::as_f64;
 use super::{Coding, TimeUnits};
 use crate::base::{Error, Result, bail, error};
 use crate::field::time::{DAY, NOT_A_TIME, Time};
-use crate::field::{Attr, DType, Values, Variable};
+use crate::field::{Attr, DType, Values, Variable, Variables};
 use crate::io::raw::{Stored, with_stored};
 
 /// A block as it is stored, in C order.
@@ -55,6 +55,22 @@ impl Coding {
         let mut coding = Self::of_times(TimeUnits::fitting(&all, calendar, DAY), Stored::I64);
         coding.missing.extend(all.contains(&NOT_A_TIME).then_some(Attr::Int(i64::MIN)));
         Ok(coding)
+    }
+
+    /// How a new file stores `name`, one of `variables`. Values are written as they are, never
+    /// packed again. A time shares its units with its bounds, and labels have no fill value.
+    pub fn for_new_file(name: &str, variables: &Variables) -> Result<Self> {
+        let variable = &variables[name];
+        let is_labels = matches!(&*variable.dims, [only] if **only == *name);
+        let parent = variables.values().find(|each| each.text_attr("bounds") == Some(name));
+        if !matches!(variable.dtype(), DType::Time(_)) {
+            let coding = Self::holding(variable.dtype());
+            return Ok(if is_labels || parent.is_some() { Self { missing: Vec::new(), ..coding } } else { coding });
+        }
+        let time = parent.filter(|parent| parent.dtype() == variable.dtype()).unwrap_or(variable);
+        let bounds = time.text_attr("bounds").and_then(|bounds| variables.get(bounds));
+        let family: Vec<&Variable> = [Some(time), bounds.filter(|bounds| bounds.dtype() == time.dtype())].into_iter().flatten().collect();
+        Self::fitting_times(&family)
     }
 
     pub fn encode(&self, values: &Values) -> Result<Encoded> {

@@ -6,7 +6,7 @@ mod decode;
 mod encode;
 mod time_units;
 
-pub use coding::Coding;
+pub use coding::{Coding, as_f64};
 pub use dataset::{decode, with_coordinates};
 pub use encode::Encoded;
 pub use time_units::TimeUnits;

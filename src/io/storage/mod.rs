@@ -72,6 +72,19 @@ pub trait Store: Send + Sync {
     /// Returns once all earlier writes would outlast a power cut.
     fn flush(&self) -> Result<()>;
 
+    /// Whether reads wait on a network.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Whether `children` and `list` work. A web server has no listing.
+    fn can_list(&self) -> bool {
+        true
+    }
+
+    /// Starts to fetch objects that will soon be read.
+    fn prefetch(&self, _keys: Vec<String>) {}
+
     fn get(&self, key: &str) -> Result<Option<Bytes>> {
         Ok(self.get_versioned(key)?.map(|(bytes, _)| bytes))
     }
@@ -92,6 +105,19 @@ pub trait ByteSource: Send + Sync {
 
     /// Fills `into` with the bytes at `offset`.
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()>;
+
+    /// Like `read_at`, for the small, scattered reads of a parser.
+    fn read_metadata(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        self.read_at(offset, into)
+    }
+
+    /// Whether reads wait on a network.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Starts to fetch ranges that will soon be read.
+    fn prefetch(&self, _ranges: Vec<Range<u64>>) {}
 
     /// Has `work` read the file at a local path, for a library that can do nothing else.
     fn with_path(&self, work: &mut dyn FnMut(&std::path::Path) -> Result<()>) -> Result<()>;

@@ -1,0 +1,128 @@
+//! Writing a dataset as CF NetCDF-4, block by block.
+
+use std::ops::Range;
+use std::path::Path;
+
+use netcdf::{FileMut, VariableMut};
+
+use super::attrs::for_library;
+use super::contiguous::stretch;
+use crate::base::{Context, Result, bail, error};
+use crate::field::index::{Index, cells, unravel, whole};
+use crate::field::{Attr, Dataset, Grain, Tiling, Values, Variable};
+use crate::io::cf::{self, Coding, Encoded, as_f64};
+use crate::io::raw::{RawAttr, RawAttrs, Stored, with_stored};
+use crate::io::{Reach, Uri};
+
+/// Attributes that the library keeps for itself.
+const RESERVED: [&str; 9] = [
+    "_FillValue",
+    "_NCProperties",
+    "_IsNetcdf4",
+    "_Netcdf4Dimid",
+    "_Netcdf4Coordinates",
+    "CLASS",
+    "NAME",
+    "DIMENSION_LIST",
+    "REFERENCE_LIST",
+];
+const CHUNK_CELLS: usize = 1 << 18;
+
+/// `compression` is a deflate level from 1 to 9, or 0 for none.
+pub fn write(dataset: &Dataset, uri: &Uri, reach: &Reach, compression: i64) -> Result<()> {
+    if !(0..=9).contains(&compression) {
+        bail!("compression is a level from 0 to 9, not {compression}");
+    }
+    reach.write_file(uri, |draft| write_at(dataset, draft.path(), compression as i32))
+}
+
+fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
+    let (variables, attrs) = cf::with_coordinates(dataset);
+    let mut file = netcdf::create(path)?;
+    for (dim, len) in crate::field::Labelled::sizes(dataset) {
+        file.add_dimension(&dim, len).within(|| format!("dimension `{dim}`"))?;
+    }
+    for (name, value) in attrs.iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {
+        file.add_attribute(name, for_library(&value.clone().into())).within(|| format!("attribute `{name}`"))?;
+    }
+    let mut defined = Vec::new();
+    for (name, variable) in &variables {
+        let mut add = || {
+            let mut coding = Coding::for_new_file(name, &variables)?;
+            coding.stored = if coding.stored == Stored::Bool { Stored::I8 } else { coding.stored };
+            let chunks = stretch(variable.shape(), CHUNK_CELLS);
+            let chunked = compression > 0 && coding.stored != Stored::Text && cells(variable.shape()) > 1;
+            define(&mut file, name, variable, &coding, chunked.then_some((&chunks, compression)))?;
+            defined.push((name, variable, coding, chunked.then_some(chunks)));
+            Ok::<_, crate::base::Error>(())
+        };
+        add().within(|| format!("variable `{name}`"))?;
+    }
+    for (name, variable, coding, chunks) in defined {
+        let mut target = file.variable_mut(name).ok_or_else(|| error!("the library lost the variable `{name}`"))?;
+        fill(&mut target, variable, &coding, chunks).within(|| format!("variable `{name}`"))?;
+    }
+    Ok(file.close()?)
+}
+
+fn define(
+    file: &mut FileMut,
+    name: &str,
+    variable: &Variable,
+    coding: &Coding,
+    chunks: Option<(&Vec<usize>, i32)>,
+) -> Result<()> {
+    if name.contains('/') {
+        return Err(error!("a name in NetCDF cannot hold `/`").help("give it another with rename()"));
+    }
+    let dims: Vec<&str> = variable.dims.iter().map(|dim| &**dim).collect();
+    let mut target = match coding.stored {
+        Stored::Text => file.add_string_variable(name, &dims)?,
+        stored => with_stored!(stored, T => {
+            let mut target = file.add_variable::<T>(name, &dims)?;
+            // SAFETY: every cell is written before the file is closed, so none is read unfilled.
+            #[allow(unsafe_code)]
+            unsafe { target.set_nofill()? };
+            if let Some(fill) = coding.missing.first() {
+                target.put_attribute("_FillValue", if let Attr::Int(whole) = fill { *whole as T } else { as_f64(fill) as T })?;
+            }
+            target
+        }),
+    };
+    if let Some((shape, level)) = chunks {
+        target.set_chunking(shape)?;
+        target.set_compression(level, true)?;
+    }
+    let attrs: RawAttrs = coding.attrs_with(&variable.attrs);
+    let put = |(name, attr): (&String, &RawAttr)| {
+        target.put_attribute(name, for_library(attr)).map(drop).within(|| format!("attribute `{name}`"))
+    };
+    attrs.iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())).try_for_each(put)
+}
+
+fn fill(target: &mut VariableMut, variable: &Variable, coding: &Coding, chunks: Option<Vec<usize>>) -> Result<()> {
+    let window = whole(variable.shape());
+    let (plan, tiling) = match chunks {
+        Some(chunks) => {
+            (variable.data.readable_in(&chunks), Tiling::new(variable.shape(), chunks.into_iter().map(Grain::Every).collect()))
+        }
+        None => (variable.data.clone(), variable.data.tiling(&window)),
+    };
+    let put = |block: &[Index], encoded: Encoded| {
+        let spans: Vec<Range<usize>> = block.iter().map(|index| index.get(0)..index.get(0) + index.len()).collect();
+        match encoded {
+            Encoded::Bytes(bytes) => {
+                with_stored!(coding.stored, T => target.put_values(&bytemuck::pod_collect_to_vec::<u8, T>(&bytes), &spans[..])?)
+            }
+            Encoded::Texts(texts) => {
+                let shape: Vec<usize> = spans.iter().map(Range::len).collect();
+                for (nth, text) in texts.iter().enumerate() {
+                    let at: Vec<usize> = unravel(nth, &shape).iter().zip(&spans).map(|(at, span)| span.start + at).collect();
+                    target.put_string(&text.replace('\0', ""), &at[..])?;
+                }
+            }
+        }
+        Ok(())
+    };
+    plan.stream(&window, &tiling, |_, values: Values| coding.encode(&values), put)
+}

@@ -1,0 +1,197 @@
+//! One Zarr array: its chunks' keys, and its codecs in both directions.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use zarrs::array::{ArrayBytes, ArrayShardedExt, ArraySubset, ArrayToBytesCodecTraits, CodecOptions};
+
+use super::adapter::Adapter;
+use super::element::Element;
+use super::{Metadata, Version, json};
+use crate::base::{Error, Result, bail, error, log, pool};
+use crate::field::index::cells;
+use crate::field::Attr;
+use crate::io::cf::Encoded;
+use crate::io::raw::{Chunk, ChunkSource, RawAttrs, RawVariable, Stored};
+use crate::io::storage::Store;
+
+pub struct Array {
+    store: Arc<dyn Store>,
+    pub metadata: Metadata,
+    element: Element,
+    inner: zarrs::array::Array<Adapter>,
+    /// The cells under one key: a chunk, or a shard of chunks.
+    pub object_shape: Vec<usize>,
+    chunk_shape: Vec<usize>,
+}
+
+fn widened(numbers: &[usize]) -> Vec<u64> {
+    numbers.iter().map(|&number| number as u64).collect()
+}
+
+/// The workers are busy with other chunks already.
+fn one_thread() -> CodecOptions {
+    CodecOptions::default().with_concurrent_target(1)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    error!("the chunk cannot be read: {cause}")
+}
+
+impl Array {
+    pub fn new(store: Arc<dyn Store>, path: &str, metadata: Metadata) -> Result<Self> {
+        let (element, object_shape) = (Element::of(&metadata)?, metadata.object_shape()?);
+        let mut document = metadata.0.clone();
+        document["attributes"] = serde_json::json!({});
+        element.simplify(metadata.version(), &mut document);
+        let invalid = |cause: &dyn std::fmt::Display| error!("the array's metadata cannot be used: {cause}");
+        let parsed = serde_json::from_str(&json::print(&document)).map_err(|cause| invalid(&cause))?;
+        let inner = pool::guarded(|| {
+            zarrs::array::Array::new_with_metadata(Arc::new(Adapter(store.clone())), &format!("/{path}"), parsed)
+                .map_err(|cause| invalid(&cause))
+        })?;
+        let chunk_shape = match inner.effective_subchunk_shape() {
+            Some(shape) => shape.iter().map(|len| len.get() as usize).collect(),
+            None => object_shape.clone(),
+        };
+        if chunk_shape.iter().zip(&object_shape).any(|(&chunk, &object)| chunk == 0 || !object.is_multiple_of(chunk)) {
+            bail!("shards of shape {object_shape:?} cannot hold chunks of shape {chunk_shape:?}");
+        }
+        Ok(Self { store, metadata, element, inner, object_shape, chunk_shape })
+    }
+
+    pub fn stored(&self) -> Stored {
+        self.element.stored()
+    }
+
+    /// The key of the chunk or shard at `position`.
+    pub fn key(&self, position: &[usize]) -> String {
+        self.inner.chunk_key(&widened(position)).as_str().to_owned()
+    }
+
+    /// The bytes of a cell that was never written.
+    pub fn fill(&self) -> &[u8] {
+        self.inner.fill_value().as_ne_bytes()
+    }
+
+    /// The attributes, with the marker of missing cells as a number under `_FillValue`.
+    pub fn attrs(&self) -> RawAttrs {
+        let mut attrs = self.metadata.attrs();
+        let is_number = self.stored().is_float() || self.stored().is_integer();
+        let fill = &self.metadata.0["fill_value"];
+        match (&self.element, attrs.get("_FillValue")) {
+            (Element::Time(units), _) => {
+                attrs.insert("units".to_owned(), units.as_str().into());
+                attrs.insert("calendar".to_owned(), "proleptic_gregorian".into());
+            }
+            _ if self.metadata.version() == Version::V2 && is_number && !fill.is_null() => {
+                let number = fill.as_i64().map(Attr::Int).or(json::number(fill).map(Attr::Float));
+                attrs.extend(number.map(|number| ("_FillValue".to_owned(), number)));
+            }
+            // xarray writes a float's marker as a little-endian float64, in base64.
+            (_, Some(Attr::Text(text))) if self.stored().is_float() => {
+                let bytes = BASE64_STANDARD.decode(text).ok().filter(|_| text.ends_with('='));
+                if let Some(bytes) = bytes.and_then(|bytes| bytes.try_into().ok()) {
+                    attrs.insert("_FillValue".to_owned(), Attr::Float(f64::from_le_bytes(bytes)));
+                }
+            }
+            _ => {}
+        }
+        attrs.into_iter().map(|(name, value)| (name, value.into())).collect()
+    }
+
+    pub fn raw(self: &Arc<Self>, name: &str) -> Result<RawVariable> {
+        let (dims, fill) = (self.metadata.dims()?, &self.metadata.0["fill_value"]);
+        let hides_zeros = self.metadata.version() == Version::V2 && fill.as_f64() == Some(0.0);
+        if hides_zeros && !dims.is_empty() && !dims.iter().any(|dim| **dim == *name) && self.stored() != Stored::Text {
+            let warning = error!("`{name}` has a fill_value of 0, so its zeros read as missing");
+            log::warn(warning.within(self.store.uri()).help("if they are data, use fillna(0)"));
+        }
+        Ok(RawVariable {
+            name: name.into(),
+            dims,
+            shape: self.metadata.shape()?,
+            chunk_shape: self.chunk_shape.clone(),
+            stored: self.stored(),
+            big_endian: cfg!(target_endian = "big"),
+            attrs: self.attrs(),
+            default_fill: None,
+            source: self.clone(),
+        })
+    }
+
+    fn extent(&self) -> Vec<NonZeroU64> {
+        widened(&self.object_shape).into_iter().filter_map(NonZeroU64::new).collect()
+    }
+
+    /// What to store for a whole chunk or shard of `cells`. `None` if all are the fill value and
+    /// such objects are left out.
+    pub fn encode(&self, cells: Encoded, keep_empty: bool) -> Result<Option<Vec<u8>>> {
+        let bytes = match (cells, &self.element) {
+            (Encoded::Texts(texts), &Element::Padded { bytes, utf32 }) => Element::padded(&texts, bytes, utf32)?.into(),
+            (Encoded::Texts(texts), _) => {
+                let texts: Vec<&str> = texts.iter().map(|text| &**text).collect();
+                zarrs::array::Element::to_array_bytes(self.inner.data_type(), &texts).map_err(Error::new)?.into_owned()
+            }
+            (_, Element::Half) => bail!("rhain does not write float16"),
+            (Encoded::Bytes(bytes), _) => ArrayBytes::from(bytes),
+        };
+        // With no fill value declared, other readers may put anything where a chunk is absent.
+        let has_fill = !self.metadata.0["fill_value"].is_null() && matches!(self.element, Element::Number(_));
+        if !keep_empty && has_fill && bytes.is_fill_value(self.inner.fill_value()) {
+            return Ok(None);
+        }
+        let (codecs, inner) = (self.inner.codecs(), &self.inner);
+        let encoded = codecs.encode(bytes, &self.extent(), inner.data_type(), inner.fill_value(), &one_thread());
+        Ok(Some(encoded.map_err(|cause| error!("cannot encode a chunk: {cause}"))?.into_owned()))
+    }
+
+    fn decoded(&self, bytes: ArrayBytes) -> Result<Chunk> {
+        if self.element != Element::Text {
+            return Ok(self.element.chunk(bytes.into_fixed().map_err(damaged)?.into_owned()));
+        }
+        let texts: Vec<String> = zarrs::array::ElementOwned::from_array_bytes(self.inner.data_type(), bytes).map_err(damaged)?;
+        Ok(Chunk::Texts(texts.into_iter().map(Arc::from).collect()))
+    }
+
+    fn read_from_shard(&self, position: &[usize]) -> Result<Chunk> {
+        let first = |axis: usize| position[axis] * self.chunk_shape[axis];
+        let shard = (0..position.len()).map(|axis| (first(axis) / self.object_shape[axis]) as u64);
+        let inside = |axis: usize| {
+            let start = (first(axis) % self.object_shape[axis]) as u64;
+            start..start + self.chunk_shape[axis] as u64
+        };
+        let inside = ArraySubset::new_with_ranges(&(0..position.len()).map(inside).collect::<Vec<_>>());
+        let decoder = self.inner.partial_decoder_opt(&shard.collect::<Vec<_>>(), &one_thread()).map_err(damaged)?;
+        self.decoded(decoder.partial_decode(&inside, &one_thread()).map_err(damaged)?)
+    }
+}
+
+impl ChunkSource for Array {
+    fn read(&self, position: &[usize]) -> Result<Chunk> {
+        if self.chunk_shape != self.object_shape {
+            return self.read_from_shard(position);
+        }
+        let (data_type, fill) = (self.inner.data_type(), self.inner.fill_value());
+        match self.store.get(&self.key(position))? {
+            Some(stored) => {
+                let codecs = self.inner.codecs();
+                self.decoded(codecs.decode(stored[..].into(), &self.extent(), data_type, fill, &one_thread()).map_err(damaged)?)
+            }
+            None if matches!(self.element, Element::Number(_)) => Ok(Chunk::Filled(self.fill().to_vec())),
+            None => self.decoded(ArrayBytes::new_fill_value(data_type, cells(&self.chunk_shape) as u64, fill).map_err(damaged)?),
+        }
+    }
+
+    fn is_remote(&self) -> bool {
+        self.store.is_remote()
+    }
+
+    fn prefetch(&self, positions: &[Vec<usize>]) {
+        if self.chunk_shape == self.object_shape {
+            self.store.prefetch(positions.iter().map(|position| self.key(position)).collect());
+        }
+    }
+}

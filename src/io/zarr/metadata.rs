@@ -1,0 +1,118 @@
+//! The metadata of a group or an array, in one shape for both versions of Zarr.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::json;
+use crate::base::{Result, bail, error};
+use crate::field::{Attrs, Name};
+
+/// Where xarray names the dimensions of a version 2 array.
+const V2_DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    V2,
+    V3,
+}
+
+/// `name` below `path`, which is empty for the root.
+pub fn key(path: &str, name: &str) -> String {
+    if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") }
+}
+
+/// A node's document, with every field kept as it was found. Version 2's `.zattrs` is under `attributes`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Metadata(pub Value);
+
+impl Metadata {
+    pub fn group(version: Version, attrs: &Attrs) -> Self {
+        Self(match version {
+            Version::V2 => json!({"zarr_format": 2, "attributes": json::from_attrs(attrs)}),
+            Version::V3 => json!({"zarr_format": 3, "node_type": "group", "attributes": json::from_attrs(attrs)}),
+        })
+    }
+
+    /// The node at `path`, if there is one among the documents that `get` gives by key.
+    pub fn read(version: Version, path: &str, get: impl Fn(&str) -> Result<Option<Value>>) -> Result<Option<Self>> {
+        let names: &[&str] = if version == Version::V3 { &["zarr.json"] } else { &[".zarray", ".zgroup"] };
+        let Some(mut document) = names.iter().find_map(|name| get(&key(path, name)).transpose()).transpose()? else {
+            return Ok(None);
+        };
+        let number = if version == Version::V3 { 3 } else { 2 };
+        if document["zarr_format"] != number {
+            bail!("the metadata of `/{path}` does not say that it is Zarr version {number}");
+        }
+        if version == Version::V2 {
+            document["attributes"] = get(&key(path, ".zattrs"))?.unwrap_or_default();
+        }
+        if !document["attributes"].is_object() {
+            document["attributes"] = json!({});
+        }
+        Ok(Some(Self(document)))
+    }
+
+    /// The documents that hold this node at `path`, by key. The last is the one that makes it a node.
+    pub fn documents(&self, path: &str) -> Vec<(String, Value)> {
+        if self.version() == Version::V3 {
+            return vec![(key(path, "zarr.json"), self.0.clone())];
+        }
+        let mut document = self.0.clone();
+        let attributes = document.as_object_mut().and_then(|fields| fields.shift_remove("attributes"));
+        let name = if self.is_array() { ".zarray" } else { ".zgroup" };
+        vec![(key(path, ".zattrs"), attributes.unwrap_or_default()), (key(path, name), document)]
+    }
+
+    pub fn version(&self) -> Version {
+        if self.0["zarr_format"] == 2 { Version::V2 } else { Version::V3 }
+    }
+
+    pub fn is_array(&self) -> bool {
+        self.0.get("shape").is_some()
+    }
+
+    pub fn attrs(&self) -> Attrs {
+        let mut attrs = json::to_attrs(&self.0["attributes"]);
+        attrs.retain(|name, _| name != V2_DIMENSIONS && !name.starts_with("_nczarr") && name != "_zarrs");
+        attrs
+    }
+
+    pub fn shape(&self) -> Result<Vec<usize>> {
+        lengths(&self.0["shape"], "shape")
+    }
+
+    /// The shape of what each key holds: a chunk, or a shard of chunks.
+    pub fn object_shape(&self) -> Result<Vec<usize>> {
+        match (self.version(), &self.0["chunk_grid"]) {
+            (Version::V2, _) => lengths(&self.0["chunks"], "chunk shape"),
+            (_, grid) if grid["name"] == "regular" => lengths(&grid["configuration"]["chunk_shape"], "chunk shape"),
+            (_, grid) => bail!("the chunk grid {} is not supported", grid["name"]),
+        }
+    }
+
+    /// A dimension that the store leaves unnamed is named for its length, so that equal ones pair up.
+    pub fn dims(&self) -> Result<Vec<Name>> {
+        let names = self.0.get("dimension_names").unwrap_or(&self.0["attributes"][V2_DIMENSIONS]);
+        let shape = self.shape()?;
+        if names.as_array().is_some_and(|names| names.len() != shape.len()) {
+            bail!("the dimensions {names} do not fit the shape {shape:?}");
+        }
+        let unnamed = |axis: usize| match shape[..axis].iter().filter(|&&len| len == shape[axis]).count() {
+            0 => format!("dim_{}", shape[axis]),
+            earlier => format!("dim_{}_{earlier}", shape[axis]),
+        };
+        Ok((0..shape.len()).map(|axis| names[axis].as_str().map_or_else(|| unnamed(axis).into(), Name::from)).collect())
+    }
+
+    pub fn set_dims(&mut self, dims: &[Name]) {
+        let names = dims.iter().map(|dim| &**dim).collect();
+        match self.version() {
+            Version::V2 => self.0["attributes"][V2_DIMENSIONS] = names,
+            Version::V3 => self.0["dimension_names"] = names,
+        }
+    }
+}
+
+pub fn lengths(list: &Value, what: &str) -> Result<Vec<usize>> {
+    Vec::deserialize(list).map_err(|_| error!("the {what} {list} is not a list of lengths"))
+}

@@ -1,0 +1,150 @@
+//! Zarr, versions 2 and 3. The metadata is read here, and `zarrs` runs the codecs.
+
+mod adapter;
+mod array;
+mod element;
+pub mod json;
+mod metadata;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use array::Array;
+pub use metadata::{Metadata, Version, key};
+
+use super::raw::RawGroup;
+use super::storage::Store;
+use crate::base::{Context, Result, error, log, pool, unknown};
+
+/// The file that marks a group while rhain changes it.
+pub const PENDING: &str = ".rhain-pending";
+/// A store that links back to itself would otherwise have no end.
+const DEEPEST_GROUP: usize = 16;
+
+/// What a reader needs to know of a write that has been decided but is not finished.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pending {
+    /// Whether visible values change. If so, the group holds a mix of old and new.
+    pub replaces: bool,
+    /// The new metadata of arrays, by name. All of their chunks are in place.
+    pub arrays: IndexMap<String, Value>,
+}
+
+/// The groups and arrays of one store.
+#[derive(Clone)]
+pub struct Hierarchy {
+    pub store: Arc<dyn Store>,
+    pub version: Version,
+}
+
+/// A group's own metadata and that of its arrays.
+pub struct Group {
+    pub metadata: Metadata,
+    pub arrays: IndexMap<String, Metadata>,
+}
+
+impl Hierarchy {
+    /// `None` if the store's root has no Zarr metadata.
+    pub fn detect(store: Arc<dyn Store>) -> Result<Option<Self>> {
+        for (name, version) in [("zarr.json", Version::V3), (".zgroup", Version::V2), (".zarray", Version::V2)] {
+            if store.stat(name)?.is_some() {
+                return Ok(Some(Self { store, version }));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn document(&self, key: &str) -> Result<Option<Value>> {
+        self.store.get(key)?.map(|bytes| json::parse(&bytes).within(|| self.store.uri().join(key))).transpose()
+    }
+
+    pub fn node(&self, path: &str) -> Result<Option<Metadata>> {
+        Metadata::read(self.version, path, |key| self.document(key))
+    }
+
+    /// The nodes directly below `path`, each by its own metadata, since a consolidated copy may be stale.
+    pub fn children(&self, path: &str) -> Result<IndexMap<String, Metadata>> {
+        let mut names = match self.store.can_list() {
+            true => self.store.children(path)?.folders,
+            false => self.consolidated_children(path)?,
+        };
+        names.retain(|name| !name.starts_with('.'));
+        let read = |name: &String| Ok(self.node(&key(path, name))?.map(|node| (name.clone(), node)));
+        let nodes = if self.store.is_remote() { pool::map_waiting(&names, read)? } else { names.iter().map(read).collect::<Result<_>>()? };
+        Ok(nodes.into_iter().flatten().collect())
+    }
+
+    fn consolidated_children(&self, path: &str) -> Result<Vec<String>> {
+        let (name, pointer) = match self.version {
+            Version::V3 => ("zarr.json", "/consolidated_metadata/metadata"),
+            Version::V2 => (".zmetadata", "/metadata"),
+        };
+        let document = self.document(name)?.unwrap_or_default();
+        let listed = document.pointer(pointer).and_then(Value::as_object).ok_or_else(|| {
+            error!("a web server cannot list a store's arrays").help("consolidate the store's metadata, or use s3://")
+        })?;
+        let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
+        let names = listed.keys().filter_map(|key| key.strip_prefix(&prefix)?.split('/').next());
+        Ok(names.map(str::to_owned).collect::<indexmap::IndexSet<_>>().into_iter().collect())
+    }
+
+    /// Every node below `path`, by its path from the root.
+    pub fn descendants(&self, path: &str) -> Result<IndexMap<String, Metadata>> {
+        let mut found = IndexMap::new();
+        for (name, node) in self.children(path)? {
+            let (below, is_group) = (key(path, &name), !node.is_array());
+            found.insert(below.clone(), node);
+            if is_group && below.matches('/').count() < DEEPEST_GROUP {
+                found.extend(self.descendants(&below)?);
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn groups(&self) -> Result<Vec<String>> {
+        Ok(self.descendants("")?.into_iter().filter(|(_, node)| !node.is_array()).map(|(path, _)| path).collect())
+    }
+
+    /// The group at `path`, as a reader should see it.
+    pub fn group(&self, path: &str) -> Result<Option<Group>> {
+        let Some(metadata) = self.node(path)? else { return Ok(None) };
+        if metadata.is_array() {
+            return Err(error!("this is a Zarr array, not a group").help("open the group that holds it"));
+        }
+        let mut arrays = self.children(path)?;
+        arrays.retain(|_, node| node.is_array());
+        if let Some(pending) = self.document(&key(path, PENDING))? {
+            let pending: Pending = serde_json::from_value(pending).map_err(|cause| error!("{PENDING}: {cause}"))?;
+            if pending.replaces {
+                let help = "wait for it, or if it was killed, run the same write again to finish it";
+                return Err(error!("a write that replaces values here is not finished").help(help));
+            }
+            arrays.extend(pending.arrays.into_iter().map(|(name, document)| (name, Metadata(document))));
+        }
+        Ok(Some(Group { metadata, arrays }))
+    }
+
+    pub fn open(&self, path: &str) -> Result<RawGroup> {
+        match self.group(path)? {
+            Some(group) => self.raw(path, &group),
+            None => Err(unknown("group", path, self.groups()?)),
+        }
+    }
+
+    pub fn raw(&self, path: &str, group: &Group) -> Result<RawGroup> {
+        let mut variables = Vec::new();
+        for (name, metadata) in &group.arrays {
+            if let Err(cause) = element::Element::of(metadata) {
+                log::warn(cause.within(format_args!("the variable `{name}` is left out")));
+                continue;
+            }
+            let array = Array::new(self.store.clone(), &key(path, name), metadata.clone());
+            variables.push(array.and_then(|array| Arc::new(array).raw(name)).within(|| format!("variable `{name}`"))?);
+        }
+        let attrs = group.metadata.attrs().into_iter().map(|(name, value)| (name, value.into())).collect();
+        Ok(RawGroup { variables, attrs })
+    }
+}

@@ -17,9 +17,14 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
         if length as u64 > limit {
             bail!("the file is over the limit of {}", Bytes(limit as usize));
         }
-        Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+        Ok(without_mark(text))
     };
     read().within(|| path.display())
+}
+
+/// The text without the byte-order mark that some editors put first.
+pub fn without_mark(text: String) -> String {
+    text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text)
 }
 
 /// The folder that holds `path`, which is `.` for a bare name.

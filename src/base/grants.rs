@@ -63,7 +63,7 @@ impl Grants {
     }
 
     pub(crate) fn allow(mut self, access: Access, place: &str) -> Result<Self> {
-        let path = match Url::parse(place).ok().filter(|_| place.contains("://")) {
+        let path = match parse_url(place).ok().filter(|_| place.contains("://")) {
             Some(url) if url.scheme() != "file" => {
                 self.places.push((access, Place::Remote(url)));
                 return Ok(self);
@@ -130,7 +130,7 @@ impl Grants {
         let covers = |place: &Place| {
             let Place::Remote(root) = place else { return false };
             let same_server = (root.scheme(), root.host(), root.port()) == (url.scheme(), url.host(), url.port());
-            let pattern = Pattern::new(root.path().trim_end_matches('/')).ok();
+            let pattern = Pattern::new(&root.path().trim_end_matches('/').replace("%3F", "?")).ok();
             let matches = |above: &Path| {
                 above == Path::new(root.path())
                     || pattern.as_ref().is_some_and(|glob| glob.matches_path_with(above, SHELL_RULES))
@@ -170,6 +170,12 @@ impl Grants {
 
 const SHELL_RULES: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
+/// An S3 key has no query or fragment: these are a wildcard and part of a name.
+pub fn parse_url(text: &str) -> Result<Url> {
+    let is_web = text.trim().to_lowercase().starts_with("http");
+    Url::parse(&if is_web { text.to_owned() } else { text.replace('?', "%3F").replace('#', "%23") }).map_err(Error::new)
+}
 
 /// Without the user name and password, which are secrets.
 fn host_of(url: &Url) -> &str {

@@ -81,6 +81,55 @@ pub fn ordered<T: Send>(
     })
 }
 
+/// Like [`ordered`], for work that mostly waits on a network: `width` threads of its own each take
+/// the next index, and at most `width` results are started and not yet taken.
+pub fn ordered_waiting<T: Send>(
+    count: usize,
+    width: usize,
+    work: impl Fn(usize) -> Result<T> + Sync,
+    mut take: impl FnMut(usize, T) -> Result<()>,
+) -> Result<()> {
+    let work = |index| budget::checkpoint().and_then(|()| guarded(|| work(index)));
+    if count < 2 || width < 2 {
+        return (0..count).try_for_each(|index| take(index, work(index)?));
+    }
+    let (budget, (orders, queue), (sender, results)) = (budget::Shared::current(), mpsc::channel(), mpsc::channel());
+    let queue = parking_lot::Mutex::new(queue);
+    std::thread::scope(|scope| {
+        // Leaving this scope drops the sender of orders, which ends the threads.
+        let orders: mpsc::Sender<usize> = orders;
+        for index in 0..count.min(width) {
+            let serve = || {
+                let next = || queue.lock().recv().ok();
+                while let Some(index) = next() {
+                    drop(sender.send((index, budget.spend(|| work(index)))));
+                }
+            };
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve)?;
+            orders.send(index).map_err(Error::new)?;
+        }
+        let mut finished = BTreeMap::new();
+        (0..count).try_for_each(|next| {
+            while !finished.contains_key(&next) {
+                finished.extend(results.recv());
+            }
+            finished.remove(&next).map_or(Ok(()), |result| take(next, result?))?;
+            if next + width < count { orders.send(next + width).map_err(Error::new) } else { Ok(()) }
+        })
+    })
+}
+
+/// Like [`map`], for work that mostly waits on a network.
+pub fn map_waiting<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let mut results = Vec::with_capacity(items.len());
+    let keep = |_, result| {
+        results.push(result);
+        Ok(())
+    };
+    ordered_waiting(items.len(), 32, |index| work(&items[index]), keep)?;
+    Ok(results)
+}
+
 /// `work` on each of `items`, in parallel, with the results in order.
 pub fn map<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
     let mut results = Vec::with_capacity(items.len());

@@ -3,6 +3,7 @@
 //! A plan answers one question: what are the cells of this window? Each step turns that window into
 //! windows of its inputs, so a selection reaches the chunks through whatever lies between.
 
+mod ahead;
 mod fused;
 mod groups;
 mod layout;
@@ -15,6 +16,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+pub use ahead::{ReadAhead, Wanted};
 pub use groups::Groups;
 pub use reduce::Reduction;
 
@@ -31,6 +33,14 @@ pub trait Node: Any + Send + Sync {
     fn inputs(&self, _window: &[Index]) -> Vec<(Plan, Vec<Index>)> {
         Vec::new()
     }
+
+    /// Whether this is a source whose reads wait on a network.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Has a remote source start to fetch `windows`.
+    fn prefetch(&self, _windows: &[Vec<Index>]) {}
 
     /// A word for summaries, or for a source its URI.
     fn label(&self) -> String;
@@ -65,6 +75,8 @@ struct Step {
     /// Points on that path, since the last memo, at which one read can fan out into several.
     forks: usize,
     holds_memo: bool,
+    /// Whether a source below it is remote.
+    remote: bool,
     origin: Option<Span>,
 }
 
@@ -83,8 +95,8 @@ const MOST_FORKS: usize = 6;
 impl Plan {
     /// A step that reads no other plan, such as a variable in a file.
     pub fn source(layout: Layout, node: impl Node) -> Self {
-        let body = Body::Lazy(Box::new(node));
-        Self(Arc::new(Step { layout, body, depth: 0, forks: 0, holds_memo: false, origin: Span::running() }))
+        let (remote, body) = (node.is_remote(), Body::Lazy(Box::new(node)));
+        Self(Arc::new(Step { layout, body, depth: 0, forks: 0, holds_memo: false, remote, origin: Span::running() }))
     }
 
     /// A step that reads `inputs`. If they are all in memory and the work is small, it runs now.
@@ -111,6 +123,7 @@ impl Plan {
             depth: 1 + inputs.iter().map(|input| input.0.depth).max().unwrap_or(0),
             forks: if memo { 0 } else { inputs.iter().map(forks).max().unwrap_or(0) },
             holds_memo: memo || inputs.iter().any(|input| input.0.holds_memo),
+            remote: inputs.iter().any(|input| input.0.remote),
             origin: Span::running(),
             body: Body::Lazy(Box::new(node)),
         }))
@@ -185,7 +198,7 @@ impl Plan {
 impl From<Values> for Plan {
     fn from(values: Values) -> Self {
         let layout = Layout::free(values.shape(), values.dtype());
-        Self(Arc::new(Step { layout, body: Body::Loaded(values), depth: 0, forks: 0, holds_memo: false, origin: None }))
+        Self(Arc::new(Step { layout, body: Body::Loaded(values), depth: 0, forks: 0, holds_memo: false, remote: false, origin: None }))
     }
 }
 

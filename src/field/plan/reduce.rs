@@ -115,9 +115,12 @@ impl Reduce {
         let block_cells = (cells(&shape_of(&members)) / tiling.count().max(1)).max(1);
         let blocks_per_part = (size * CELLS_PER_STATE).max(4 * BLOCK_CELLS).div_ceil(block_cells);
         let blocks_per_part = (blocks_per_part as f64 / self.input.layout().weight).ceil() as usize;
+        let ahead = super::ReadAhead::new(&self.input, &members, &tiling);
         let part = |nth: usize| {
             let mut states = vec![F::EMPTY; size];
-            for block in (nth * blocks_per_part..tiling.count()).take(blocks_per_part).map(|nth| tiling.block(nth)) {
+            for nth in (nth * blocks_per_part..tiling.count()).take(blocks_per_part) {
+                let block = tiling.block(nth);
+                ahead.reach(nth);
                 budget::checkpoint()?;
                 match self.input.read(&narrow(&members, &block))? {
                     values @ Values::F32(_) => {

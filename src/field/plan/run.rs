@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Plan;
+use super::{Plan, ReadAhead};
 use super::memo::Memo;
 use crate::base::{Result, memory, pool};
 use crate::field::index::{Index, cells, narrow, shape_of, whole};
@@ -51,7 +51,9 @@ impl Plan {
         mut take: impl FnMut(&[Index], T) -> Result<()>,
     ) -> Result<()> {
         self.prepare(window)?;
+        let ahead = ReadAhead::new(self, window, tiling);
         let compute = |nth| {
+            ahead.reach(nth);
             let block = tiling.block(nth);
             work(&block, self.fetch_prepared(&narrow(window, &block))?)
         };
@@ -65,7 +67,8 @@ impl Plan {
             return self.read(window);
         }
         let mut values = Values::blank(self.dtype(), &shape_of(window))?;
-        for block in (0..tiling.count()).map(|nth| tiling.block(nth)) {
+        let ahead = ReadAhead::new(self, window, &tiling);
+        for block in (0..tiling.count()).inspect(|&nth| ahead.reach(nth)).map(|nth| tiling.block(nth)) {
             crate::base::budget::checkpoint()?;
             values.put(&block, &self.read(&narrow(window, &block))?);
         }

@@ -28,6 +28,11 @@ impl Time {
         Self::new(calendar.day_of(date)? * DAY, calendar).plus(micros)
     }
 
+    pub(crate) fn now() -> Self {
+        let elapsed = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self::new(elapsed.as_micros() as i64, Calendar::Standard)
+    }
+
     /// Microseconds since 1970.
     pub(crate) fn micros(self) -> i64 {
         self.micros

@@ -32,6 +32,14 @@ impl Node for Decoder {
         self.decode(window).within(|| format!("variable `{}`", self.name)).within(|| &self.file)
     }
 
+    fn is_remote(&self) -> bool {
+        self.array.is_remote()
+    }
+
+    fn prefetch(&self, windows: &[Vec<Index>]) {
+        self.array.prefetch(&windows.iter().map(|window| self.stored_window(window)).collect::<Vec<_>>());
+    }
+
     fn label(&self) -> String {
         self.file.to_string()
     }

@@ -81,15 +81,22 @@ impl ChunkedArray {
         Ok(texts)
     }
 
-    /// Starts to fetch the chunks under `window` that are not at hand.
-    pub fn prefetch(&self, window: &[Index]) {
-        let cover = Cover::new(&self.shape, &self.chunk_shape, window);
-        let wanted = cover.chunks().filter(|touched| !cache::holds((self.id, touched.number)));
-        self.source.prefetch(&wanted.map(|touched| touched.position).collect::<Vec<_>>());
+    /// Starts to fetch the chunks under `windows` that are not at hand.
+    pub fn prefetch(&self, windows: &[Vec<Index>]) {
+        let mut wanted = std::collections::BTreeMap::new();
+        for window in windows {
+            let cover = Cover::new(&self.shape, &self.chunk_shape, window);
+            let absent = cover.chunks().filter(|touched| !cache::holds((self.id, touched.number)));
+            wanted.extend(absent.map(|touched| (touched.number, touched.position)));
+        }
+        self.source.prefetch(&wanted.into_values().collect::<Vec<_>>());
     }
 
     fn each_chunk(&self, window: &[Index], take: &mut dyn FnMut(&Chunk, &[Run])) -> Result<()> {
         let (cover, mut runs) = (Cover::new(&self.shape, &self.chunk_shape, window), Vec::new());
+        if self.is_remote() && cover.chunks().nth(1).is_some() {
+            self.prefetch(&[window.to_vec()]);
+        }
         for touched in cover.chunks() {
             let (key, decode) = ((self.id, touched.number), || self.decode(&touched.position));
             cover.runs(&touched, &mut runs);

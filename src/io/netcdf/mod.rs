@@ -80,7 +80,7 @@ fn metadata_storage(file: &File) -> netcdf_reader::DynStorage {
     let source = file.clone();
     let ranges = RangeRequestStorage::new(file.size(), move |offset, len| {
         let mut bytes = vec![0; len];
-        source.read_metadata(offset, &mut bytes).map_err(|cause| hdf5_reader::error::Error::Other(cause.to_string()))?;
+        source.read_at(offset, &mut bytes).map_err(|cause| hdf5_reader::error::Error::Other(cause.to_string()))?;
         Ok(bytes)
     });
     Arc::new(netcdf_reader::BlockCacheStorage::new(Arc::new(ranges), BLOCK_BYTES, 256))

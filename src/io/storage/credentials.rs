@@ -1,4 +1,103 @@
-//! Who a request to remote storage is signed as.
+//! Who a request to remote storage is signed as. Nothing here prints a secret.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::base::{Result, error};
+use crate::field::time::{Calendar, MINUTE, Time};
+
+/// Keys this close to their end are replaced.
+const MARGIN: i64 = 5 * MINUTE;
+const DEFAULT_REGION: &str = "us-west-2";
+
+/// AWS keys, named as Earthdata and zagg name them.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Keys {
+    #[serde(alias = "AccessKeyId")]
+    pub access_key_id: String,
+    #[serde(alias = "SecretAccessKey")]
+    pub secret_access_key: String,
+    #[serde(alias = "SessionToken", default, skip_serializing_if = "Option::is_none")]
+    pub session_token: Option<String>,
+    #[serde(alias = "Expiration", default, skip_serializing_if = "Option::is_none")]
+    pub expiration: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint_url: Option<String>,
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Keys")
+    }
+}
+
+impl Keys {
+    /// A parser's own message would quote the value that it did not expect.
+    pub fn from_json(value: &serde_json::Value) -> Result<Self> {
+        let keys = Self::deserialize(value).map_err(|_| {
+            error!("credentials need `accessKeyId` and `secretAccessKey` as text")
+                .help("they may also have sessionToken, expiration, region and endpointUrl")
+        })?;
+        keys.checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        [&self.access_key_id].into_iter().chain(&self.session_token).try_for_each(|text| super::net::secret(text).map(drop))?;
+        Ok(self)
+    }
+
+    pub(super) fn for_signing(&self) -> object_store::aws::AwsCredential {
+        object_store::aws::AwsCredential {
+            key_id: self.access_key_id.trim().to_owned(),
+            secret_key: self.secret_access_key.trim().to_owned(),
+            token: self.session_token.as_ref().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty()),
+        }
+    }
+
+    /// Microseconds since 1970.
+    fn end(&self) -> Option<i64> {
+        Time::parse(self.expiration.as_ref()?, Calendar::Standard).ok().map(Time::micros)
+    }
+}
+
+/// Keys that are fetched when they are first needed, and again before they expire.
+pub struct Provider {
+    fetch: Box<dyn Fn() -> Result<Keys> + Send + Sync>,
+    /// The last outcome, and the time until which it stands.
+    held: Mutex<Option<(Result<Keys>, i64)>>,
+}
+
+impl Provider {
+    pub fn new(fetch: impl Fn() -> Result<Keys> + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { fetch: Box::new(fetch), held: Mutex::default() })
+    }
+
+    pub fn keys(&self) -> Result<Keys> {
+        let (mut held, now) = (self.held.lock(), Time::now().micros());
+        if let Some((outcome, _)) = held.as_ref().filter(|(_, until)| now < *until) {
+            return outcome.clone();
+        }
+        let outcome = (self.fetch)();
+        let until = match &outcome {
+            Ok(keys) => keys.end().map_or(i64::MAX, |end| end - MARGIN.min((end - now) / 2)),
+            // A login that is tried again at once, for every file, gets the account locked.
+            Err(_) => now + MINUTE,
+        };
+        held.insert((outcome, until)).0.clone()
+    }
+}
+
+impl fmt::Debug for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Provider")
+    }
+}
 
 /// One channel of credentials.
 #[derive(Clone, Debug, Default)]
@@ -7,4 +106,97 @@ pub enum Credentials {
     #[default]
     Ambient,
     Unsigned,
+    Keys(Arc<Keys>),
+    Provided(Arc<Provider>),
+}
+
+impl Credentials {
+    /// Reads keys, `"unsigned"`, or null for the ambient ones.
+    pub fn from_json(value: &serde_json::Value) -> Result<Self> {
+        match value {
+            serde_json::Value::Null => Ok(Self::Ambient),
+            serde_json::Value::String(word) if word.eq_ignore_ascii_case("unsigned") => Ok(Self::Unsigned),
+            keys => Keys::from_json(keys).map(|keys| Self::Keys(keys.into())),
+        }
+    }
+
+    /// The keys to sign with now, if there are any.
+    pub fn keys(&self) -> Result<Option<Keys>> {
+        match self {
+            Self::Ambient => ambient()?.keys.clone().map_or_else(super::instance::keys, |keys| Ok(Some(keys))),
+            Self::Unsigned => Ok(None),
+            Self::Keys(keys) => Ok(Some((**keys).clone())),
+            Self::Provided(provider) => provider.keys().map(Some),
+        }
+    }
+
+    /// Equal for channels that sign as the same user.
+    pub fn identity(&self) -> u64 {
+        use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+        match self {
+            Self::Ambient => 0,
+            Self::Unsigned => 1,
+            Self::Keys(keys) => BuildHasherDefault::<DefaultHasher>::default().hash_one(keys),
+            Self::Provided(provider) => Arc::as_ptr(provider).addr() as u64,
+        }
+    }
+}
+
+/// What the usual AWS variables and the chosen profile say.
+pub struct Ambient {
+    keys: Option<Keys>,
+    pub region: String,
+    profile_endpoint: Option<String>,
+}
+
+impl Ambient {
+    /// The custom endpoint of `service`, such as `S3`, if there is one.
+    pub fn endpoint(&self, service: &str) -> Option<String> {
+        let named = variable(&format!("AWS_ENDPOINT_URL_{service}")).or_else(|| variable("AWS_ENDPOINT_URL"));
+        named.or_else(|| self.profile_endpoint.clone())
+    }
+}
+
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn ambient() -> Result<&'static Ambient> {
+    static AMBIENT: LazyLock<Result<Ambient>> = LazyLock::new(read_ambient);
+    AMBIENT.as_ref().map_err(Clone::clone)
+}
+
+fn read_ambient() -> Result<Ambient> {
+    let chosen = variable("AWS_PROFILE");
+    let name = chosen.as_deref().unwrap_or("default");
+    let mut sections = Vec::new();
+    for (path_variable, file, section) in [
+        ("AWS_SHARED_CREDENTIALS_FILE", "credentials", name.to_owned()),
+        ("AWS_CONFIG_FILE", "config", if name == "default" { name.to_owned() } else { format!("profile {name}") }),
+    ] {
+        let path = variable(path_variable).map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".aws").join(file)));
+        let Some(path) = path.filter(|path: &std::path::PathBuf| path.is_file()) else { continue };
+        let parsed = ini::Ini::load_from_file_noescape(&path).map_err(|_| error!("{} is not a valid AWS settings file", path.display()))?;
+        sections.extend(parsed.section(Some(section)).cloned());
+    }
+    if chosen.is_some() && sections.is_empty() {
+        return Err(error!("AWS_PROFILE names `{name}`, which is in neither ~/.aws/credentials nor ~/.aws/config"));
+    }
+    let profile = |key: &str| sections.iter().find_map(|section| section.get(key).map(str::to_owned));
+    let keys = |get: &dyn Fn(&str) -> Option<String>| {
+        Some(Keys {
+            access_key_id: get("aws_access_key_id")?,
+            secret_access_key: get("aws_secret_access_key")?,
+            session_token: get("aws_session_token"),
+            expiration: None,
+            region: None,
+            endpoint_url: None,
+        })
+    };
+    let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")).or_else(|| profile("region"));
+    Ok(Ambient {
+        keys: keys(&|key| variable(&key.to_uppercase())).or_else(|| keys(&profile)).map(Keys::checked).transpose()?,
+        region: region.unwrap_or_else(|| DEFAULT_REGION.to_owned()),
+        profile_endpoint: profile("endpoint_url"),
+    })
 }

@@ -44,7 +44,9 @@ pub struct LocalFile {
 impl LocalFile {
     pub fn open(path: &Path) -> Result<Self> {
         let found = match path.metadata() {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => bail!("there is no such file"),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
+                return Err(error!("there is no such file").of_kind(crate::base::ErrorKind::Absent));
+            }
             found => found?,
         };
         // Opening a pipe would wait for ever.

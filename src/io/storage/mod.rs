@@ -1,7 +1,14 @@
 //! Bytes, wherever they are: stores of named objects, and single files read by range.
 //! Everything here is opened through a [`Reach`], which checks the grants.
 
-mod credentials;
+mod ahead;
+pub mod credentials;
+pub mod earthdata;
+pub mod http;
+mod instance;
+mod net;
+mod remote;
+mod remote_file;
 mod local;
 mod local_file;
 mod pattern;
@@ -106,10 +113,6 @@ pub trait ByteSource: Send + Sync {
     /// Fills `into` with the bytes at `offset`.
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()>;
 
-    /// Like `read_at`, for the small, scattered reads of a parser.
-    fn read_metadata(&self, offset: u64, into: &mut [u8]) -> Result<()> {
-        self.read_at(offset, into)
-    }
 
     /// Whether reads wait on a network.
     fn is_remote(&self) -> bool {

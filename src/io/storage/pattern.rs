@@ -4,9 +4,9 @@ use std::path::Path;
 
 use glob::{MatchOptions, Pattern};
 
-use super::Reach;
+use super::{Children, Reach, Store};
 use crate::base::grants::Access;
-use crate::base::{Result, budget, error};
+use crate::base::{Result, budget, error, pool};
 use crate::io::Uri;
 
 const SHELL_RULES: MatchOptions =
@@ -20,6 +20,10 @@ fn has_wildcard(text: &str) -> bool {
 pub fn expand(uri: &Uri, reach: &Reach) -> Result<Vec<Uri>> {
     let mut found = match uri {
         Uri::Local(path) if has_wildcard(&path.to_string_lossy()) && !path.exists() => local_matches(path)?,
+        Uri::S3 { bucket, key } if has_wildcard(key) => {
+            reach.check(Access::Read, uri)?;
+            remote_matches(bucket, key, reach)?
+        }
         _ => return Ok(vec![uri.clone()]),
     };
     let refusal = found.iter().find_map(|each| reach.check(Access::Read, each).err());
@@ -30,6 +34,31 @@ pub fn expand(uri: &Uri, reach: &Reach) -> Result<Vec<Uri>> {
     }
     found.sort();
     Ok(found)
+}
+
+/// Lists one level at a time, so that the chunks inside a store that matches are never listed.
+fn remote_matches(bucket: &str, key: &str, reach: &Reach) -> Result<Vec<Uri>> {
+    let root = Uri::S3 { bucket: bucket.to_owned(), key: String::new() };
+    let (store, mut found) = (super::remote::RemoteStore::new(&root, reach, Access::Read)?, vec![String::new()]);
+    let compile = |text: &str| Pattern::new(text).map_err(|cause| error!("{key} is not a valid glob: {}", cause.msg));
+    let parts: Vec<&str> = key.split('/').collect();
+    let fixed = parts.iter().take_while(|part| !has_wildcard(part)).count();
+    if parts.contains(&"**") {
+        let (pattern, keys) = (compile(key)?, store.list(&parts[..fixed].join("/"))?);
+        return Ok(keys.iter().filter(|key| pattern.matches_with(key, SHELL_RULES)).map(|key| root.join(key)).collect());
+    }
+    found[0] = parts[..fixed].join("/");
+    for (depth, part) in parts.iter().enumerate().skip(fixed) {
+        let pattern = compile(part)?;
+        let below = |prefix: &String| {
+            let Children { objects, folders } = store.children(prefix)?;
+            let names = folders.into_iter().chain(objects.into_iter().filter(|_| depth + 1 == parts.len()));
+            let matching = names.filter(|name| pattern.matches_with(name, SHELL_RULES));
+            Ok(matching.map(|name| format!("{prefix}/{name}")).collect::<Vec<_>>())
+        };
+        found = pool::map_waiting(&found, below)?.concat();
+    }
+    Ok(found.iter().map(|key| root.join(key)).collect())
 }
 
 fn local_matches(path: &Path) -> Result<Vec<Uri>> {

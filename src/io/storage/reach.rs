@@ -1,6 +1,5 @@
 //! What a caller may reach, and as whom: the one door to storage.
 
-use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -8,10 +7,12 @@ use tempfile::NamedTempFile;
 
 use super::local::LocalStore;
 use super::local_file::LocalFile;
-use super::{ByteSource, Credentials, Store};
+use super::remote::RemoteStore;
+use super::remote_file::RemoteFile;
+use super::{ByteSource, Credentials, Stat, Store};
 use crate::base::grants::{Access, Grants};
 use crate::base::memory::Bytes;
-use crate::base::{Context, Result, bail, files};
+use crate::base::{Context, Error, Result, bail, budget, files};
 use crate::io::Uri;
 
 /// Grants and credentials. The default is the user's own access: everything.
@@ -34,10 +35,20 @@ impl Reach {
         Self { grants: grants.into(), credentials: Credentials::default(), chunks_decoded: Arc::default() }
     }
 
+    pub fn signed(&self, credentials: Credentials) -> Self {
+        Self { credentials, ..self.clone() }
+    }
+
+    pub fn granted(&self, grants: Grants) -> Self {
+        Self { grants: grants.into(), ..self.clone() }
+    }
+
     pub fn check(&self, access: Access, uri: &Uri) -> Result<()> {
         match uri {
             Uri::Local(path) => self.grants.check_path(access, path),
-            _ => bail!("only local files can be reached"),
+            _ if self.grants.is_unlimited() => Ok(()),
+            Uri::Http(url) => self.grants.check_url(access, url),
+            Uri::S3 { .. } => self.grants.check_url(access, &crate::base::grants::parse_url(&uri.to_string())?),
         }
     }
 
@@ -46,7 +57,7 @@ impl Reach {
         self.check(access, uri)?;
         match uri {
             Uri::Local(path) => Ok(Arc::new(LocalStore::new(path, self.grants.clone(), access)?)),
-            _ => bail!("only local files can be reached"),
+            _ => Ok(Arc::new(RemoteStore::new(uri, self, access)?)),
         }
     }
 
@@ -55,25 +66,46 @@ impl Reach {
         self.check(Access::Read, uri)?;
         match uri {
             Uri::Local(path) => Ok(Arc::new(LocalFile::open(path)?)),
-            _ => bail!("only local files can be reached"),
+            _ => Ok(Arc::new(RemoteFile::open(RemoteStore::new(uri, self, Access::Read)?)?)),
         }
+    }
+
+    /// The size and version of the file at `uri`, if there is one.
+    pub fn stat(&self, uri: &Uri) -> Result<Option<Stat>> {
+        self.store(uri, Access::Read)?.stat("")
+    }
+
+    /// A whole file of at most `limit` bytes.
+    pub fn read(&self, uri: &Uri, limit: u64) -> Result<Vec<u8>> {
+        let read = || {
+            let file = self.open_file(uri)?;
+            if file.size() > limit {
+                bail!("the file is over the limit of {}", Bytes(limit as usize));
+            }
+            budget::reserve(file.size() as usize)?;
+            let mut bytes = vec![0; file.size() as usize];
+            file.read_at(0, &mut bytes).map(|()| bytes)
+        };
+        read().within(|| uri)
     }
 
     /// A whole UTF-8 file of at most `limit` bytes, without a byte-order mark.
     pub fn read_text(&self, uri: &Uri, limit: u64) -> Result<String> {
-        self.check(Access::Read, uri)?;
         match uri {
-            Uri::Local(path) => files::read_text(path, limit),
-            _ => bail!("only local files can be reached"),
+            // This also reads a pipe, such as the shell's `<(...)`.
+            Uri::Local(path) if self.grants.is_unlimited() => files::read_text(path, limit),
+            _ => String::from_utf8(self.read(uri, limit)?).map(files::without_mark).map_err(Error::new).within(|| uri),
         }
     }
 
     /// Has `write` fill a local draft, which then appears at `uri` whole or not at all.
     pub fn write_file<T>(&self, uri: &Uri, write: impl FnOnce(&mut NamedTempFile) -> Result<T>) -> Result<T> {
         self.check(Access::Write, uri)?;
-        match uri {
-            Uri::Local(path) => files::write_whole(path, write),
-            _ => bail!("only local files can be reached"),
+        if let Uri::Local(path) = uri {
+            return files::write_whole(path, write);
         }
+        let (store, mut draft) = (RemoteStore::new(uri, self, Access::Write)?, NamedTempFile::new()?);
+        let result = write(&mut draft)?;
+        store.upload(draft.path()).map(|()| result)
     }
 }

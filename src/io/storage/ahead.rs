@@ -1,0 +1,98 @@
+//! Bytes that are fetched before they are read, so that many requests are in flight at once.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::net;
+use crate::base::{Result, error, memory};
+
+const MOST_IN_FLIGHT: usize = 128;
+const MOST_BYTES: usize = 192 << 20;
+
+/// The outcome of one request, or `None` for an absent object.
+pub type Fetch = Shared<BoxFuture<'static, Result<Option<Bytes>>>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    /// The first bytes of a file, by the file's id.
+    Head(usize),
+    Range(usize, Range<u64>),
+    Object(usize, String),
+}
+
+#[derive(Clone)]
+struct Entry {
+    fetch: Fetch,
+    /// The part of the reply that the key stands for, if not all.
+    part: Option<Range<usize>>,
+    bytes: usize,
+}
+
+struct Cache {
+    entries: LruCache<Key, Entry>,
+    bytes: usize,
+}
+
+static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(|| Mutex::new(Cache { entries: LruCache::unbounded(), bytes: 0 }));
+
+pub fn new_id() -> usize {
+    static NEXT: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
+}
+
+/// Starts `request` as soon as there is room among those in flight.
+pub fn start(request: impl Future<Output = Result<Option<Bytes>>> + Send + 'static) -> Fetch {
+    static ROOM: Semaphore = Semaphore::const_new(MOST_IN_FLIGHT);
+    let task = net::runtime().map(|runtime| {
+        runtime.spawn(async {
+            let _turn = ROOM.acquire().await;
+            request.await
+        })
+    });
+    async { task?.await.map_err(|cause| error!("a request was lost: {cause}"))? }.boxed().shared()
+}
+
+pub fn ready(bytes: Bytes) -> Fetch {
+    futures::future::ready(Ok(Some(bytes))).boxed().shared()
+}
+
+/// Whether `key` is here or on its way. If so, it is kept longer.
+pub fn expects(key: &Key) -> bool {
+    CACHE.lock().entries.get(key).is_some()
+}
+
+/// Keeps `part` of what `fetch` will give, which takes about `bytes`.
+pub fn keep(key: Key, fetch: Fetch, part: Option<Range<usize>>, bytes: usize) {
+    let mut cache = CACHE.lock();
+    cache.bytes += bytes;
+    cache.bytes -= cache.entries.put(key, Entry { fetch, part, bytes }).map_or(0, |old| old.bytes);
+    while cache.bytes > MOST_BYTES.min(memory::limit() / 4)
+        && let Some((_, oldest)) = cache.entries.pop_lru()
+    {
+        cache.bytes -= oldest.bytes;
+    }
+}
+
+/// Waits for what was kept under `key`. `None` if nothing was, or if it failed and should be asked for again.
+pub fn take(key: &Key) -> Option<Option<Bytes>> {
+    let entry = {
+        let mut cache = CACHE.lock();
+        let entry = cache.entries.get(key)?.clone();
+        match key {
+            Key::Head(_) => {}
+            Key::Range(..) => drop(cache.entries.demote(key)),
+            // An object may be written again, so this copy serves once.
+            Key::Object(..) => cache.bytes -= cache.entries.pop(key).map_or(0, |entry| entry.bytes),
+        }
+        entry
+    };
+    let bytes = net::wait(entry.fetch).ok()?;
+    Some(bytes.map(|bytes| entry.part.map_or(bytes.clone(), |part| bytes.slice(part))))
+}

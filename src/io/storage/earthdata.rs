@@ -1,0 +1,79 @@
+//! NASA Earthdata: the user's token, and the temporary S3 keys that it buys.
+
+use std::sync::{Arc, LazyLock};
+
+use url::Url;
+
+use super::credentials::{Keys, Provider, variable};
+use super::http::{Request, basic_authorization};
+use crate::base::grants::Grants;
+use crate::base::{Context, Error, Result, error};
+
+pub const PROVIDERS: [(&str, &str); 3] = [
+    ("nsidc", "https://data.nsidc.earthdatacloud.nasa.gov"),
+    ("gesdisc", "https://data.gesdisc.earthdata.nasa.gov"),
+    ("lpdaac", "https://data.lpdaac.earthdatacloud.nasa.gov"),
+];
+const LOGIN_HOST: &str = "urs.earthdata.nasa.gov";
+const TRUSTED_DOMAINS: [&str; 4] = [".earthdata.nasa.gov", ".earthdatacloud.nasa.gov", ".eosdis.nasa.gov", ".gesdisc.nasa.gov"];
+
+/// A server that stands in for all of Earthdata, such as a mirror or a test's.
+fn stand_in() -> Option<Url> {
+    Url::parse(&variable("RHAIN_EARTHDATA_URL")?).ok()
+}
+
+fn address(host: &str, path: &str) -> String {
+    format!("{}/{path}", stand_in().map_or(host.to_owned(), String::from).trim_end_matches('/'))
+}
+
+fn json(request: &Request) -> Result<serde_json::Value> {
+    let reply = request.send(&Arc::new(Grants::everything()))?.successful().within(|| request.place())?;
+    serde_json::from_slice(&reply.body).map_err(|_| error!("{} did not answer with JSON", request.place()))
+}
+
+fn login() -> Result<Option<(String, String)>> {
+    if let Some(login) = variable("EARTHDATA_USERNAME").zip(variable("EARTHDATA_PASSWORD")) {
+        return Ok(Some(login));
+    }
+    let path = variable("NETRC").map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".netrc")));
+    let Some(path) = path.filter(|path: &std::path::PathBuf| path.is_file()) else { return Ok(None) };
+    let entries = netrc::Netrc::from_file(&path).map_err(|_| error!("{} is not a valid netrc file", path.display()))?;
+    Ok(entries.hosts.get(LOGIN_HOST).map(|entry| (entry.login.clone(), entry.password.clone())))
+}
+
+fn find_token() -> Result<Option<String>> {
+    if let Some(token) = variable("EARTHDATA_TOKEN") {
+        return Ok(Some(token));
+    }
+    let Some((user, password)) = login()? else { return Ok(None) };
+    let request = Request::new("POST", &address(&format!("https://{LOGIN_HOST}"), "api/users/find_or_create_token"))?;
+    let reply = json(&request.header("authorization", &basic_authorization(&user, &password))?)?;
+    reply["access_token"].as_str().map(|token| Some(token.to_owned())).ok_or_else(|| error!("the reply has no access_token"))
+}
+
+fn bearer() -> Result<Option<String>> {
+    static TOKEN: LazyLock<Result<Option<String>>> = LazyLock::new(|| find_token().within(|| "Earthdata login"));
+    Ok(TOKEN.as_ref().map_err(Error::clone)?.as_ref().map(|token| format!("Bearer {token}")))
+}
+
+/// The header for a request to `url`. The token goes only to Earthdata's own hosts, over HTTPS.
+pub fn authorization_for(url: &Url) -> Result<Option<String>> {
+    let host = url.host_str().unwrap_or_default();
+    let trusted = match stand_in() {
+        Some(server) => server.origin() == url.origin(),
+        None => url.scheme() == "https" && TRUSTED_DOMAINS.iter().any(|domain| host.ends_with(domain)),
+    };
+    if trusted { bearer() } else { Ok(None) }
+}
+
+/// The provider of this name, if it is built in.
+pub fn provider(name: &str) -> Option<Arc<Provider>> {
+    let &(name, host) = PROVIDERS.iter().find(|(known, _)| *known == name)?;
+    let fetch = move || {
+        let help = format!("set EARTHDATA_TOKEN, or EARTHDATA_USERNAME and EARTHDATA_PASSWORD, or add {LOGIN_HOST} to ~/.netrc");
+        let bearer = bearer()?.ok_or_else(|| error!("there is no Earthdata login").help(help))?;
+        let keys = Keys::from_json(&json(&Request::new("GET", &address(host, "s3credentials"))?.header("authorization", &bearer)?)?)?;
+        Ok::<_, Error>(Keys { region: Some("us-west-2".to_owned()), ..keys })
+    };
+    Some(Provider::new(move || fetch().within(|| format!("credentials provider `{name}`"))))
+}

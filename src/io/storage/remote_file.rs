@@ -1,0 +1,165 @@
+//! A remote file, read by byte range, or from one download if that is all that will do.
+
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, LazyLock};
+
+use bytes::Bytes;
+use lru::LruCache;
+use parking_lot::Mutex;
+use tempfile::NamedTempFile;
+
+use super::ahead::{self, Key};
+use super::remote::{Object, RemoteStore, failure};
+use super::{ByteSource, Stat, changed, check_within, net};
+use crate::base::memory;
+use crate::base::{Result, bail};
+
+/// The first request takes this much, which is all the metadata of most files and the whole of a mask.
+const HEAD_BYTES: u64 = 128 << 10;
+/// Ranges this close share a request, up to the size below.
+const GAP_BYTES: u64 = 8 << 10;
+const REQUEST_BYTES: u64 = 8 << 20;
+
+type Download = Arc<Mutex<Option<Arc<NamedTempFile>>>>;
+
+/// Whole copies by the file's id, with their sizes.
+static DOWNLOADS: LazyLock<Mutex<LruCache<usize, (Download, u64)>>> = LazyLock::new(|| Mutex::new(LruCache::unbounded()));
+
+/// The disk that downloads may take.
+fn download_room() -> Result<u64> {
+    let asked = super::credentials::variable("RHAIN_DOWNLOAD_CACHE").map(|size| size.parse::<memory::Bytes>());
+    Ok(asked.transpose()?.map_or(8 << 30, |size| size.0 as u64))
+}
+
+fn keep_download(id: usize, size: u64) -> Result<Download> {
+    /// Each download holds a descriptor.
+    const MOST_DOWNLOADS: usize = 128;
+    let (mut downloads, room) = (DOWNLOADS.lock(), download_room()?);
+    let slot = downloads.get_or_insert(id, || (Download::default(), size)).0.clone();
+    while downloads.len() > MOST_DOWNLOADS || downloads.len() > 1 && downloads.iter().map(|(_, held)| held.1).sum::<u64>() > room {
+        downloads.pop_lru();
+    }
+    Ok(slot)
+}
+
+fn download(object: &Object) -> Result<(Arc<NamedTempFile>, Stat)> {
+    let copy = tempfile::Builder::new().prefix("rhain-download-").tempfile()?;
+    let stat = net::wait(object.download(copy.as_file()))?;
+    Ok((Arc::new(copy), stat))
+}
+
+async fn fetch(object: Object, range: Range<u64>, expected: Stat) -> Result<Bytes> {
+    let (bytes, stat) = object.get(Some(range.clone())).await.map_err(failure)?;
+    if stat != expected {
+        return Err(changed());
+    }
+    if bytes.len() as u64 != range.end - range.start {
+        bail!("the server sent {} bytes where {} were asked for", bytes.len(), range.end - range.start);
+    }
+    Ok(bytes)
+}
+
+pub struct RemoteFile {
+    id: usize,
+    store: RemoteStore,
+    stat: Stat,
+    takes_ranges: bool,
+}
+
+impl RemoteFile {
+    /// `store` has the file at its root.
+    pub fn open(store: RemoteStore) -> Result<Self> {
+        let (id, object) = (ahead::new_id(), store.object("")?);
+        match net::wait(async { Ok(object.get(Some(0..HEAD_BYTES)).await) })? {
+            Ok((head, stat)) => {
+                let size = head.len();
+                ahead::keep(Key::Head(id), ahead::ready(head), None, size);
+                Ok(Self { id, store, stat, takes_ranges: true })
+            }
+            // An empty file has no first range either.
+            Err(cause) if matches!(cause, object_store::Error::NotSupported { .. }) || cause.to_string().contains("416 Range") => {
+                let (copy, stat) = download(&object)?;
+                *keep_download(id, stat.size)?.lock() = Some(copy);
+                Ok(Self { id, store, stat, takes_ranges: false })
+            }
+            Err(cause) => Err(failure(cause)),
+        }
+    }
+
+    fn copy(&self) -> Result<Arc<NamedTempFile>> {
+        let slot = keep_download(self.id, self.stat.size)?;
+        let mut held = slot.lock();
+        if let Some(copy) = &*held {
+            return Ok(copy.clone());
+        }
+        let (copy, stat) = download(&self.store.object("")?)?;
+        if stat == self.stat { Ok(held.insert(copy).clone()) } else { Err(changed()) }
+    }
+
+    fn at_hand(&self, range: &Range<u64>) -> Option<Bytes> {
+        let head = (range.end <= HEAD_BYTES).then(|| ahead::take(&Key::Head(self.id))).flatten().flatten();
+        match head.filter(|head| range.end <= head.len() as u64) {
+            Some(head) => Some(head.slice(range.start as usize..range.end as usize)),
+            None => ahead::take(&Key::Range(self.id, range.clone())).flatten(),
+        }
+    }
+}
+
+impl ByteSource for RemoteFile {
+    fn size(&self) -> u64 {
+        self.stat.size
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        check_within(self.size(), offset, into.len() as u64)?;
+        if !self.takes_ranges {
+            return Ok(self.copy()?.as_file().read_exact_at(into, offset)?);
+        }
+        let range = offset..offset + into.len() as u64;
+        into.copy_from_slice(&match self.at_hand(&range) {
+            Some(bytes) => bytes,
+            None if range.is_empty() => Bytes::new(),
+            None => net::wait(fetch(self.store.object("")?, range, self.stat.clone()))?,
+        });
+        Ok(())
+    }
+
+    fn is_remote(&self) -> bool {
+        self.takes_ranges
+    }
+
+    fn prefetch(&self, mut ranges: Vec<Range<u64>>) {
+        let Ok(object) = self.store.object("") else { return };
+        ranges.retain(|range| (HEAD_BYTES + 1..=self.size()).contains(&range.end) && !range.is_empty());
+        ranges.retain(|range| !ahead::expects(&Key::Range(self.id, range.clone())));
+        ranges.sort_by_key(|range| range.start);
+        let mut rest = &ranges[..];
+        while let Some(first) = rest.first() {
+            let mut all = first.clone();
+            let joins = |next: &&Range<u64>| {
+                let near = next.start <= all.end + GAP_BYTES && (*next == first || next.end - all.start <= REQUEST_BYTES);
+                all.end = if near { all.end.max(next.end) } else { all.end };
+                near
+            };
+            let together;
+            (together, rest) = rest.split_at(rest.iter().take_while(joins).count());
+            let request = fetch(object.clone(), all.clone(), self.stat.clone());
+            let reply = ahead::start(async { request.await.map(Some) });
+            for range in together {
+                let part = (range.start - all.start) as usize..(range.end - all.start) as usize;
+                ahead::keep(Key::Range(self.id, range.clone()), reply.clone(), Some(part.clone()), part.len());
+            }
+        }
+    }
+
+    fn with_path(&self, work: &mut dyn FnMut(&std::path::Path) -> Result<()>) -> Result<()> {
+        work(self.copy()?.path())
+    }
+}
+
+impl Drop for RemoteFile {
+    fn drop(&mut self) {
+        DOWNLOADS.lock().pop(&self.id);
+    }
+}

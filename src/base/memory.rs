@@ -32,6 +32,24 @@ fn count(bytes: isize) {
     HELD.set(HELD.get().wrapping_add(bytes));
 }
 
+/// Memory that passes from one thread to another, such as a worker's result.
+pub(super) struct Handover(isize);
+
+impl Handover {
+    /// Does `work`, and takes what it leaves allocated off this thread's count.
+    pub fn of<T>(work: impl FnOnce() -> T) -> (T, Self) {
+        let (before, result) = (held(), work());
+        let left = held().wrapping_sub(before);
+        count(left.wrapping_neg());
+        (result, Self(left))
+    }
+
+    /// Adds it to this thread's count.
+    pub fn accept(self) {
+        count(self.0);
+    }
+}
+
 /// The system allocator, with a count per thread.
 ///
 /// Install it as the `#[global_allocator]` to have memory budgets count a script's strings, arrays

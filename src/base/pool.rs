@@ -8,6 +8,7 @@ use std::sync::{OnceLock, mpsc};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::memory::Handover;
 use super::{Error, Result, budget, error};
 
 /// Scripts recurse on the native stack; the sandbox's depth limits are sized for this.
@@ -64,13 +65,14 @@ pub fn ordered<T: Send>(
                 scope.spawn_fifo(move |_| {
                     if !abandoned.load(Ordering::Relaxed) {
                         // The receiver outlives the scope, so this cannot fail.
-                        drop(sender.send((index, budget.spend(|| guarded(|| work(index))))));
+                        drop(sender.send((index, Handover::of(|| budget.spend(|| guarded(|| work(index)))))));
                     }
                 });
                 started += 1;
             }
             loop {
-                if let Some(result) = finished.remove(&next) {
+                if let Some((result, memory)) = finished.remove(&next) {
+                    Handover::accept(memory);
                     return take(next, result?);
                 }
                 finished.extend(receiver.recv());
@@ -102,7 +104,7 @@ pub fn ordered_waiting<T: Send>(
             let serve = || {
                 let next = || queue.lock().recv().ok();
                 while let Some(index) = next() {
-                    drop(sender.send((index, budget.spend(|| work(index)))));
+                    drop(sender.send((index, Handover::of(|| budget.spend(|| work(index))))));
                 }
             };
             std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve)?;
@@ -113,7 +115,10 @@ pub fn ordered_waiting<T: Send>(
             while !finished.contains_key(&next) {
                 finished.extend(results.recv());
             }
-            finished.remove(&next).map_or(Ok(()), |result| take(next, result?))?;
+            if let Some((result, memory)) = finished.remove(&next) {
+                Handover::accept(memory);
+                take(next, result?)?;
+            }
             if next + width < count { orders.send(next + width).map_err(Error::new) } else { Ok(()) }
         })
     })

@@ -86,6 +86,10 @@ impl Labelled for Dataset {
         &self.coords
     }
 
+    fn member(&self, name: &str) -> Option<&Variable> {
+        self.variables.get(name).or_else(|| self.coords.get(name))
+    }
+
     fn sizes(&self) -> Sizes {
         self.variables.values().chain(self.coords.values()).flat_map(Variable::sizes).collect()
     }

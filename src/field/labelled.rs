@@ -32,6 +32,11 @@ pub trait Labelled: Clone {
         self.with_coords(coords)
     }
 
+    /// A coordinate, or in a dataset also a data variable.
+    fn member(&self, name: &str) -> Option<&Variable> {
+        self.coords().get(name)
+    }
+
     fn size_of(&self, dim: &str) -> Result<usize> {
         let sizes = self.sizes();
         sizes.get(dim).copied().ok_or_else(|| unknown("dimension", dim, sizes.keys()))

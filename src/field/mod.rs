@@ -1,7 +1,12 @@
 //! Fields, datasets, axes, calendars, the lazy plan and its kernels. Knows no file format and no Rhai.
 
 pub mod align;
+pub mod along;
 mod attrs;
+pub mod geo;
+mod interpolate;
+mod units;
+pub mod windows;
 pub mod axis;
 pub mod combine;
 pub mod compute;

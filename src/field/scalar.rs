@@ -37,6 +37,11 @@ impl DType {
         }
     }
 
+    /// The type of a result that need not be whole.
+    pub fn float(self) -> Self {
+        if self == Self::F32 { self } else { Self::F64 }
+    }
+
     /// The nearest type that has a missing value.
     pub fn nullable(self) -> Self {
         match self {

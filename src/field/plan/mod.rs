@@ -4,7 +4,9 @@
 //! windows of its inputs, so a selection reaches the chunks through whatever lies between.
 
 mod ahead;
+mod blend;
 mod fused;
+mod scan;
 mod groups;
 mod layout;
 mod memo;
@@ -17,7 +19,10 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use ahead::{ReadAhead, Wanted};
+pub use blend::{Blending, Weights};
 pub use groups::Groups;
+pub use scan::{Halo, Kernel};
+pub use series::quantile_of;
 pub use reduce::Reduction;
 
 use super::index::{Index, cells, shape_of};

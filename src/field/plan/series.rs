@@ -137,12 +137,7 @@ impl Pick {
         match self {
             Self::First => series[0].widen(),
             Self::Last => series[series.len() - 1].widen(),
-            Self::Quantile(q) => {
-                let place = q * (series.len() - 1) as f64;
-                let (_, low, above) = series.select_nth_unstable_by(place as usize, T::order);
-                let low = low.widen();
-                between(low, above.iter().copied().min_by(T::order).map_or(low, T::widen), place.fract())
-            }
+            Self::Quantile(q) => quantile_of(series, q),
         }
     }
 
@@ -170,6 +165,14 @@ impl Pick {
             }
         }
     }
+}
+
+/// Reorders `series`, which is not empty and has no missing value.
+pub fn quantile_of<T: Float>(series: &mut [T], q: f64) -> f64 {
+    let place = q * (series.len() - 1) as f64;
+    let (_, low, above) = series.select_nth_unstable_by(place as usize, T::order);
+    let low = low.widen();
+    between(low, above.iter().copied().min_by(T::order).map_or(low, T::widen), place.fract())
 }
 
 fn between(low: f64, high: f64, share: f64) -> f64 {

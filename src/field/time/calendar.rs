@@ -74,6 +74,16 @@ impl Calendar {
         if self == Self::Standard && julian { Self::Julian } else { self }
     }
 
+    /// The mean length of a year.
+    pub fn days_in_year(self) -> f64 {
+        match self {
+            Self::Day360 => 360.0,
+            Self::NoLeap => 365.0,
+            Self::AllLeap => 366.0,
+            _ => 365.25,
+        }
+    }
+
     /// The number of the last day of a month.
     pub fn last_day(self, year: i64, month: i64) -> i64 {
         let rules = self.rules_in(year <= LAST_JULIAN.year);

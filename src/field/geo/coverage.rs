@@ -1,0 +1,131 @@
+//! The exact share of each cell that polygons cover, in the plane of longitude and latitude.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::Axis;
+use crate::base::{Result, budget};
+
+/// Rings of longitude and latitude: the outline, then any holes.
+pub type Polygon = Vec<Vec<[f64; 2]>>;
+
+/// Neighbouring cells of one row that are covered alike.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub row: usize,
+    pub columns: Range<usize>,
+    pub share: f64,
+}
+
+/// Less than this is rounding, not cover.
+const LEAST_SHARE: f64 = 1e-9;
+
+/// An axis's edges in rising order, whichever way it runs.
+pub struct Edges {
+    edges: Vec<f64>,
+    reversed: bool,
+}
+
+impl Edges {
+    pub(super) fn of(axis: &Axis) -> Self {
+        let reversed = axis.centres.first() > axis.centres.last();
+        let mut edges: Vec<f64> = axis.cells.iter().map(|cell| cell.0).chain(axis.cells.iter().map(|cell| cell.1).reduce(f64::max)).collect();
+        edges.sort_by(f64::total_cmp);
+        Self { edges, reversed }
+    }
+
+    fn len(&self) -> usize {
+        self.edges.len().saturating_sub(1)
+    }
+
+    /// The shares of the way from `a` to `b` at which an edge is crossed.
+    fn crossings(&self, a: f64, b: f64) -> impl Iterator<Item = f64> {
+        let first = self.edges.partition_point(|&edge| edge <= a.min(b));
+        self.edges[first..].iter().take_while(move |&&edge| edge < a.max(b)).map(move |edge| (edge - a) / (b - a))
+    }
+
+    fn as_stored(&self, rising: Range<usize>) -> Range<usize> {
+        if self.reversed { self.len() - rising.end..self.len() - rising.start } else { rising }
+    }
+}
+
+fn sides(ring: &[[f64; 2]]) -> impl Iterator<Item = ([f64; 2], [f64; 2])> {
+    ring.iter().copied().zip(ring.iter().copied().cycle().skip(1))
+}
+
+/// Each ring with the sign that makes outlines add and holes take away, however they are wound.
+fn signed_rings(polygons: &[Polygon]) -> impl Iterator<Item = (&[[f64; 2]], f64)> {
+    polygons.iter().flat_map(|rings| rings.iter().enumerate()).map(|(nth, ring)| {
+        let clockwise = sides(ring).map(|(a, b)| (b[0] - a[0]) * (b[1] + a[1])).sum::<f64>() > 0.0;
+        (&ring[..], if clockwise == (nth == 0) { 1.0 } else { -1.0 })
+    })
+}
+
+/// The area of polygons on the unit sphere, with sides that are straight in longitude and latitude.
+pub fn area(polygons: &[Polygon]) -> f64 {
+    let under = |(a, b): ([f64; 2], [f64; 2])| {
+        let (middle, half) = (((a[1] + b[1]) / 2.0).to_radians(), ((b[1] - a[1]) / 2.0).to_radians());
+        (b[0] - a[0]).to_radians() * middle.sin() * if half == 0.0 { 1.0 } else { half.sin() / half }
+    };
+    signed_rings(polygons).map(|(ring, sign)| sign * sides(ring).map(under).sum::<f64>()).sum()
+}
+
+/// Each side adds, to every cell east of it in its row, the share of the row's height that it spans.
+/// So only the cells that a side crosses are visited, and the rest follow from a running total.
+pub fn cover(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> Result<Vec<Stretch>> {
+    // By row and column: what a cell gets itself, and what it and all cells east of it get.
+    let (mut marks, mut cuts) = (BTreeMap::<(usize, usize), (f64, f64)>::new(), Vec::new());
+    let (xs, ys) = (&columns.edges, &rows.edges);
+    for ((ring, sign), turn) in signed_rings(polygons).flat_map(|ring| [-360.0, 0.0, 360.0].map(|turn| (ring, turn))) {
+        if ring.iter().all(|point| point[0] + turn <= xs[0]) || ring.iter().all(|point| point[0] + turn >= xs[xs.len() - 1]) {
+            continue;
+        }
+        for (a, b) in sides(ring).filter(|(a, b)| a[1] != b[1]) {
+            budget::checkpoint().and_then(|()| budget::reserve(0))?;
+            cuts.clear();
+            cuts.extend([0.0, 1.0].into_iter().chain(columns.crossings(a[0] + turn, b[0] + turn)).chain(rows.crossings(a[1], b[1])));
+            cuts.sort_by(f64::total_cmp);
+            for pair in cuts.windows(2) {
+                let middle = (pair[0] + pair[1]) / 2.0;
+                let (x, y) = (a[0] + turn + middle * (b[0] - a[0]), a[1] + middle * (b[1] - a[1]));
+                let (row, east) = (ys.partition_point(|&edge| edge <= y).wrapping_sub(1), xs.partition_point(|&edge| edge <= x));
+                if row >= rows.len() || east > columns.len() {
+                    continue;
+                }
+                let rise = sign * (pair[1] - pair[0]) * (b[1] - a[1]) / (ys[row + 1] - ys[row]);
+                marks.entry((row, east)).or_default().1 += rise;
+                if east > 0 {
+                    marks.entry((row, east - 1)).or_default().0 += rise * (xs[east] - x) / (xs[east] - xs[east - 1]);
+                }
+            }
+        }
+    }
+    let (marks, mut stretches): (Vec<_>, _) = (marks.into_iter().collect(), Vec::new());
+    for row in marks.chunk_by(|a, b| a.0.0 == b.0.0) {
+        let mut total = 0.0;
+        for (nth, &((at, column), (own, onward))) in row.iter().enumerate().filter(|(_, mark)| mark.0.1 < columns.len()) {
+            total += onward;
+            let next = row.get(nth + 1).map_or(columns.len(), |mark| mark.0.1);
+            for (span, share) in [(column..column + 1, total + own), (column + 1..next, total)] {
+                if share > LEAST_SHARE && !span.is_empty() {
+                    let share = if share > 1.0 - LEAST_SHARE { 1.0 } else { share };
+                    stretches.push(Stretch { row: rows.as_stored(at..at + 1).start, columns: columns.as_stored(span), share });
+                }
+            }
+        }
+    }
+    stretches.sort_by_key(|stretch| (stretch.row, stretch.columns.start));
+    Ok(stretches)
+}
+
+/// Whether the grid holds all of the polygons.
+pub fn lies_within(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> bool {
+    let ends = |axis: &Edges| axis.edges[0] - LEAST_SHARE..=axis.edges[axis.len()] + LEAST_SHARE;
+    let (across, up) = (ends(columns), ends(rows));
+    let is_global = across.end() - across.start() >= 360.0 - 1e-3;
+    let holds = |ring: &Vec<[f64; 2]>| {
+        let fits = |turn: &f64| ring.iter().all(|point| across.contains(&(point[0] + turn)));
+        ring.iter().all(|point| up.contains(&point[1])) && (is_global || [-360.0, 0.0, 360.0].iter().any(fits))
+    };
+    polygons.iter().flatten().all(holds)
+}

@@ -55,7 +55,7 @@ impl Rolling {
     fn quantiles(&self, q: f64) -> Kernel {
         let (Halo(behind, ahead), least) = (self.halo(), self.min_periods);
         Box::new(move |_, series| {
-            let (values, mut window) = (series.to_vec(), Vec::new());
+            let (values, mut window) = (series.to_vec(), Vec::<f64>::new());
             for (at, result) in series.iter_mut().enumerate() {
                 window.clear();
                 let near = &values[at.saturating_sub(behind)..values.len().min(at.saturating_add(ahead) + 1)];

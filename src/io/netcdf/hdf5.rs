@@ -6,7 +6,8 @@ use std::sync::Arc;
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::filter_pipeline::FilterDescription;
 use hdf5_reader::messages::layout::DataLayout;
-use hdf5_reader::{ByteOrder, Datatype, DynStorage, Hdf5File};
+use hdf5_reader::storage::DynStorage;
+use hdf5_reader::{ByteOrder, Datatype, Hdf5File};
 use netcdf_reader::NcVariable;
 
 use super::contiguous::Contiguous;

@@ -1,0 +1,225 @@
+//! Mistakes that show before a script runs: unknown names, wrong numbers of arguments, and
+//! expressions that Rhai reads differently from numpy.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use rhai::{AST, ASTFlags, ASTNode, Engine, Expr, FnAccess, FnCallExpr, Position, ScriptFuncPayload, Stmt};
+
+use super::engine::CONSTANTS;
+use super::modules::Script;
+use super::reference;
+use crate::base::{Error, Result, Source, Span, closest, error, listing, log, unknown};
+
+/// More than this would only bury the first.
+const MOST_MISTAKES: usize = 8;
+/// What Rhai handles itself, with no registered function.
+const KEYWORD_FUNCTIONS: [&str; 9] = ["print", "debug", "type_of", "Fn", "call", "curry", "is_shared", "is_def_fn", "is_def_var"];
+
+/// What exists already when a script starts.
+#[derive(Default)]
+pub struct Known {
+    /// Seen at the top level only.
+    pub variables: Vec<String>,
+    /// Seen in functions too.
+    pub globals: Vec<String>,
+    pub functions: Vec<(String, usize)>,
+    pub modules: HashMap<String, Arc<Script>>,
+}
+
+/// The names of the top-level constants.
+pub fn constants(ast: &AST) -> impl Iterator<Item = &str> {
+    declared(ast).filter(|(_, constant)| *constant).map(|(name, _)| name)
+}
+
+fn declared(ast: &AST) -> impl Iterator<Item = (&str, bool)> {
+    ast.statements().iter().filter_map(|statement| match statement {
+        Stmt::Var(parts, flags, _) => Some((parts.0.name.as_str(), flags.contains(ASTFlags::CONSTANT))),
+        _ => None,
+    })
+}
+
+struct Checker<'a> {
+    ast: &'a AST,
+    source: &'a Arc<Source>,
+    known: &'a Known,
+    native: HashMap<String, BTreeSet<usize>>,
+    scripted: HashMap<String, BTreeSet<usize>>,
+    modules: HashMap<String, Arc<Script>>,
+    /// Every variable that is declared anywhere.
+    locals: HashSet<String>,
+}
+
+pub fn check(
+    engine: &Engine,
+    ast: &AST,
+    source: &Arc<Source>,
+    known: &Known,
+    import: &dyn Fn(&str) -> Result<Arc<Script>>,
+) -> Result<()> {
+    let arities = |functions: Vec<(String, usize)>| {
+        let mut all = HashMap::<String, BTreeSet<usize>>::new();
+        functions.into_iter().for_each(|(name, arity)| drop(all.entry(name).or_default().insert(arity)));
+        all
+    };
+    let native = engine.collect_fn_metadata(None, |info| Some((info.metadata.name.to_string(), info.metadata.num_params)), true);
+    let own = ast.iter_functions().map(|function| (function.name.to_owned(), function.params.len()));
+    let scripted = arities(own.chain(known.functions.iter().cloned()).collect());
+    let mut checker = Checker { ast, source, known, native: arities(native), scripted, modules: known.modules.clone(), locals: HashSet::new() };
+    let mut mistakes = Vec::new();
+    ast.walk(&mut |path| {
+        mistakes.extend(checker.declare(&path[path.len() - 1], import).err());
+        mistakes.is_empty()
+    });
+    Error::all(std::mem::take(&mut mistakes))?;
+    let bodies = ast.iter_fn_def().filter_map(|function| match &function.body {
+        ScriptFuncPayload::Statements(block) => Some((block.statements(), Some(&function.params[..]))),
+    });
+    for (statements, parameters) in [(ast.statements(), None)].into_iter().chain(bodies) {
+        for statement in statements {
+            statement.walk(&mut Vec::new(), &mut |path: &[ASTNode]| {
+                if mistakes.len() < MOST_MISTAKES {
+                    mistakes.extend(checker.inspect(&path[path.len() - 1], parameters).err());
+                }
+                true
+            });
+        }
+    }
+    warn_of_floor_division(source);
+    Error::all(mistakes)
+}
+
+impl Checker<'_> {
+    fn at(&self, position: Position) -> Span {
+        self.source.at(position.line().unwrap_or(1), position.position().unwrap_or(1))
+    }
+
+    fn declare(&mut self, node: &ASTNode, import: &dyn Fn(&str) -> Result<Arc<Script>>) -> Result<()> {
+        match node {
+            ASTNode::Stmt(Stmt::Var(parts, ..)) => drop(self.locals.insert(parts.0.name.to_string())),
+            ASTNode::Stmt(Stmt::Import(parts, _)) => {
+                let span = self.at(parts.0.start_position());
+                let Expr::StringConstant(path, _) = &parts.0 else {
+                    return Err(error!("an import takes a plain name in quotes, so that it can be checked first").at(span));
+                };
+                self.modules.insert(parts.1.name.to_string(), import(path).map_err(|error| error.at(span))?);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// `parameters` are those of the function that holds `node`, if one does.
+    fn inspect(&self, node: &ASTNode, parameters: Option<&[rhai::ImmutableString]>) -> Result<()> {
+        let outcome = match node {
+            ASTNode::Expr(Expr::Variable(parts, None, _)) if parts.0.is_none() && parts.2.is_empty() => self.variable(&parts.1, parameters),
+            ASTNode::Expr(Expr::FnCall(call, position)) | ASTNode::Stmt(Stmt::FnCall(call, position)) => match call.name.as_str() {
+                "**" => self.power(call, *position),
+                _ if !call.namespace.is_empty() => self.qualified(call),
+                _ => self.call(&call.name, call.args.len(), false),
+            },
+            ASTNode::Expr(Expr::MethodCall(call, _)) => self.call(&call.name, call.args.len() + 1, true),
+            _ => Ok(()),
+        };
+        outcome.map_err(|error| error.at(self.at(node.position())))
+    }
+
+    fn variable(&self, name: &str, parameters: Option<&[rhai::ImmutableString]>) -> Result<()> {
+        let (built_in, own) = (CONSTANTS.iter().map(|(name, _)| *name), parameters.unwrap_or_default());
+        let outer = self.known.variables.iter().filter(|_| parameters.is_none()).chain(&self.known.globals);
+        let visible = outer.map(String::as_str).chain(built_in).chain(constants(self.ast)).chain(own.iter().map(|name| name.as_str()));
+        let visible: Vec<&str> = visible.collect();
+        if visible.contains(&name) || self.scripted.contains_key(name) {
+            return Ok(());
+        }
+        let error = error!("there is no variable `{name}`");
+        let outside = declared(self.ast).any(|(other, _)| other == name) || self.known.variables.iter().any(|other| other == name);
+        let others = visible.iter().copied().chain(self.locals.iter().map(String::as_str)).filter(|other| *other != name);
+        Err(match (name, closest(name, others)) {
+            _ if parameters.is_some() && outside => error.help("a function sees only its parameters and constants: pass it in, or declare it with `const`"),
+            ("np" | "numpy" | "xr", _) => error.help("functions have no prefix here: write sqrt(x), not np.sqrt(x)"),
+            ("True" | "False", _) => error.help("write true and false in lower case"),
+            (_, Some(guess)) => error.help(format_args!("did you mean `{guess}`?")),
+            _ => error.help(format_args!("declare it first, with `let {name} = ...`")),
+        })
+    }
+
+    /// `arity` counts a method's receiver.
+    fn call(&self, name: &str, arity: usize, method: bool) -> Result<()> {
+        let (native, scripted) = (self.native.get(name), self.scripted.get(name));
+        let takes = |arities: Option<&BTreeSet<usize>>, arity| arities.is_some_and(|arities| arities.contains(&arity));
+        let is_operator = !name.starts_with(|c: char| c.is_alphabetic() || c == '_');
+        if is_operator || KEYWORD_FUNCTIONS.contains(&name) || takes(native, arity) || takes(scripted, arity - usize::from(method)) {
+            return Ok(());
+        }
+        if method && takes(scripted, arity) {
+            return Err(error!("`{name}` is a script function, which is not called with a dot").help(format_args!("write {name}(x, ...)")));
+        }
+        if let Some(arities) = scripted.or(native) {
+            let error = wrong_arity(name, arities.iter().copied(), arity);
+            return Err(reference::usage_of(name).into_iter().filter(|_| scripted.is_none()).fold(error, Error::help));
+        }
+        let error = error!("there is no function `{name}`");
+        if self.native.contains_key(&format!("get${name}")) {
+            return Err(error.help(format_args!("it is a property: write .{name} without brackets")));
+        }
+        let alike = || closest(name, self.native.keys().chain(self.scripted.keys())).map(|guess| format!("did you mean `{guess}`?"));
+        // A map's entry may be a function, which only shows when the script runs.
+        match reference::also_known_as(name).or_else(alike) {
+            _ if method && self.source.text().contains(&format!("{name}:")) => Ok(()),
+            Some(help) => Err(error.help(help)),
+            None => Err(error),
+        }
+    }
+
+    fn qualified(&self, call: &FnCallExpr) -> Result<()> {
+        let root = call.namespace.root();
+        let Some(module) = self.modules.get(root) else {
+            return Err(error!("there is no module `{root}` here").help(format_args!("import it first: import \"{root}\" as {root};")));
+        };
+        if call.namespace.path.len() > 1 {
+            return Ok(());
+        }
+        let public = || module.ast.iter_functions().filter(|function| function.access == FnAccess::Public && !function.name.contains('$'));
+        let arities: BTreeSet<usize> = public().filter(|function| function.name == call.name).map(|function| function.params.len()).collect();
+        match arities.contains(&call.args.len()) {
+            true => Ok(()),
+            false if arities.is_empty() => Err(unknown("function", &call.name, public().map(|function| function.name)).within(root)),
+            false => Err(wrong_arity(&call.name, arities.into_iter(), call.args.len())),
+        }
+    }
+
+    /// Rhai reads `-x**2` as `(-x)**2`, and numpy as `-(x**2)`.
+    fn power(&self, call: &FnCallExpr, operator: Position) -> Result<()> {
+        let minus = match &call.args[0] {
+            Expr::FnCall(inner, position) if inner.name == "-" && inner.args.len() == 1 => *position,
+            Expr::IntegerConstant(_, position) | Expr::FloatConstant(_, position) => *position,
+            _ => return Ok(()),
+        };
+        let (start, end) = (self.at(minus).range().start, self.at(operator).range().start);
+        let base = self.source.text().get(start..end).unwrap_or_default();
+        if !base.starts_with('-') || base.matches(')').count() > base.matches('(').count() {
+            return Ok(());
+        }
+        Err(error!("a minus before a power is ambiguous").help("write -(x ** 2) or (-x) ** 2"))
+    }
+}
+
+fn wrong_arity(name: &str, arities: impl Iterator<Item = usize>, given: usize) -> Error {
+    let counts = listing(arities.map(|arity| arity.to_string()));
+    let counts = counts.rsplit_once(", ").map_or(counts.clone(), |(first, last)| format!("{first} or {last}"));
+    error!("`{name}` takes {counts} argument{}, not {given}", if counts == "1" { "" } else { "s" })
+}
+
+/// `7 // 2` is 7 and a comment.
+fn warn_of_floor_division(source: &Arc<Source>) {
+    for (line, number) in source.text().lines().zip(1..) {
+        let Some((code, comment)) = line.split_once("//") else { continue };
+        let after_operand = code.trim_end().ends_with(|c: char| c.is_alphanumeric() || ")]".contains(c));
+        let is_operand = comment.trim().parse::<f64>().is_ok() || comment.trim_end().ends_with(';');
+        if after_operand && is_operand && code.matches('"').count() % 2 == 0 {
+            let warning = error!("`//` starts a comment").help("to divide and round down, use floor_divide(a, b)");
+            log::warn(warning.at(source.at(number, code.chars().count() + 1)));
+        }
+    }
+}

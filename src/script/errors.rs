@@ -1,0 +1,61 @@
+//! Between Rhai's errors and rhain's.
+
+use rhai::{Dynamic, EvalAltResult, LexError, ParseErrorType, Position};
+
+use super::convert::peek;
+use super::engine::{DEEPEST_CALLS, DEEPEST_EXPRESSION};
+use super::modules::Loader;
+use super::show;
+use crate::base::{Error, ErrorKind, error};
+
+pub type Outcome<T = Dynamic> = Result<T, Box<EvalAltResult>>;
+
+/// The error as a script meets it. `try` catches it, unless a budget has run out.
+pub fn raise(error: Error) -> Box<EvalAltResult> {
+    Box::new(match error.kind() {
+        ErrorKind::Stopped => EvalAltResult::ErrorTerminated(Dynamic::from(error), Position::NONE),
+        _ => EvalAltResult::ErrorRuntime(Dynamic::from(error), Position::NONE),
+    })
+}
+
+/// A failure in the script called `source`, with the lines that led to it.
+pub fn explain(mut failure: EvalAltResult, source: Option<&str>, loader: &Loader) -> Error {
+    use EvalAltResult::*;
+    let span = loader.span(source, failure.take_position());
+    let error = match failure {
+        ErrorInFunctionCall(_, home, inner, _) => explain(*inner, if home.is_empty() { source } else { Some(&home) }, loader),
+        ErrorInModule(home, inner, _) => explain(*inner, Some(&home), loader),
+        ErrorRuntime(thrown, _) | ErrorTerminated(thrown, _) => {
+            peek(&thrown).unwrap_or_else(|| show::text(&thrown).map_or_else(|cause| cause, Error::new))
+        }
+        ErrorParsing(mistake, _) => syntax(&mistake),
+        ErrorStackOverflow(_) => error!("functions call each other more than {DEEPEST_CALLS} levels deep")
+            .help("check that the recursion ends, or use a loop"),
+        ErrorMismatchDataType(wanted, found, _) if wanted == "bool" && found == "Field" => {
+            error!("a condition must be true or false, not a field")
+                .help("for cell by cell, use `&`, `|` and where(); for one answer, any() or all()")
+        }
+        ErrorPropertyNotFound(key, _) => error!("the map has no key `{key}`")
+            .help(format_args!("if it is optional, test for it with `\"{key}\" in map`, or use map.get(\"{key}\") ?? default")),
+        ErrorFunctionNotFound(signature, _) => error!("there is no function {}", signature.replace("&str | ImmutableString | String", "string")),
+        ErrorMismatchDataType(wanted, found, _) if wanted == "i64" && found == "f64" => {
+            error!("expected a whole number, found a float").help("`/` always gives a float: use floor_divide() or to_int()")
+        }
+        other => Error::new(other),
+    };
+    error.at(span)
+}
+
+pub fn syntax(mistake: &ParseErrorType) -> Error {
+    let error = Error::new(mistake);
+    match mistake {
+        ParseErrorType::ExprTooDeep => error!("an expression nests more than {DEEPEST_EXPRESSION} levels deep"),
+        ParseErrorType::Reserved(word) if word == "var" => error.help("a variance is variance(), and a variable starts with `let`"),
+        ParseErrorType::Reserved(_) => error.help("pick another name; as a key, put it in quotes"),
+        ParseErrorType::BadInput(LexError::MalformedChar(_)) => error.help("text takes double quotes"),
+        ParseErrorType::MissingToken(token, purpose) if token == "," && purpose.contains("arguments") => {
+            error.help("keyword arguments are a map, as in sel(#{lat: 50})")
+        }
+        _ => error,
+    }
+}

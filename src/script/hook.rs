@@ -1,0 +1,130 @@
+//! The one way to name an extension: `hooks.p90` is the function `p90` in `hooks.rhai`.
+
+use std::sync::Arc;
+
+use rhai::{Caches, Dynamic, EvalAltResult, EvalContext, FnAccess, Module, Scope, ScriptFuncPayload};
+
+use super::convert::FromScript;
+use super::engine::Scripts;
+use super::errors;
+use super::host::Host;
+use super::modules::Script;
+use crate::base::budget::{self, Limits};
+use crate::base::{Context, Result, Source, Span, bail, error, pool, unknown};
+
+/// A whole module, whose top level has run.
+#[derive(Clone)]
+pub struct Plugin {
+    scripts: Arc<Scripts>,
+    script: Arc<Script>,
+    module: Arc<Module>,
+}
+
+/// A script function that native code calls.
+#[derive(Clone)]
+pub struct Hook {
+    plugin: Plugin,
+    /// As the user wrote it.
+    name: String,
+    function: String,
+    arity: usize,
+    definition: Span,
+    limits: Limits,
+}
+
+impl Scripts {
+    /// The module with a dotted name such as `sources.chirps`, or at a path that ends in `.rhai`.
+    pub fn plugin(self: &Arc<Self>, name: &str) -> Result<Plugin> {
+        let path = if name.ends_with(".rhai") { name.to_owned() } else { name.replace('.', "/") };
+        let script = self.loader.import(&self.engine, "", &path)?;
+        let load = || pool::guarded(|| self.loader.load(&self.engine, &script));
+        let module = Host::nothing().serve(|| budget::spend(self.hook_limits, load)).within(|| script.source.name())?;
+        Ok(Plugin { scripts: self.clone(), script, module })
+    }
+
+    /// The function with a dotted name, which may take any leading part of `parameters`.
+    pub fn hook(self: &Arc<Self>, name: &str, parameters: &[&str]) -> Result<Hook> {
+        let Some((module, function)) = name.rsplit_once('.').filter(|(module, function)| !module.is_empty() && !function.is_empty()) else {
+            return Err(error!("`{name}` does not name a script function").help("write module.function, as in hooks.p90 for `fn p90` in hooks.rhai"));
+        };
+        Ok(Hook { name: name.to_owned(), ..self.plugin(module)?.require(function, parameters)? })
+    }
+}
+
+impl Plugin {
+    pub fn source(&self) -> &Arc<Source> {
+        &self.script.source
+    }
+
+    /// The text of the `//!` comments.
+    pub fn doc(&self) -> String {
+        super::reference::comment_text(self.script.ast.doc().lines())
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = &str> {
+        let public = self.script.ast.iter_functions().filter(|function| function.access == FnAccess::Public);
+        public.map(|function| function.name).filter(|name| !name.contains('$'))
+    }
+
+    pub fn constants(&self) -> impl Iterator<Item = &str> {
+        self.module.iter_var().map(|(name, _)| name)
+    }
+
+    pub fn constant<T: FromScript>(&self, name: &str) -> Result<Option<T>> {
+        let value = self.module.get_var(name).map(|value| T::from_script(&value));
+        value.transpose().within(|| format!("{name} in {}", self.source().name()))
+    }
+
+    pub fn require(&self, name: &str, parameters: &[&str]) -> Result<Hook> {
+        self.function(name, parameters)?.ok_or_else(|| unknown("function", name, self.functions()).within(self.source().name()))
+    }
+
+    /// Of several with one name, the one that takes the most of `parameters`.
+    pub fn function(&self, name: &str, parameters: &[&str]) -> Result<Option<Hook>> {
+        let named = || self.script.ast.iter_fn_def().filter(|function| function.name == name && function.access == FnAccess::Public);
+        let fitting = named().filter(|function| function.params.len() <= parameters.len());
+        let Some(found) = fitting.max_by_key(|function| function.params.len()).or_else(|| named().next()) else { return Ok(None) };
+        let ScriptFuncPayload::Statements(body) = &found.body;
+        let definition = self.source().at(body.position().line().unwrap_or(1), 1);
+        if found.params.len() > parameters.len() {
+            let error = error!("`{name}` takes {} parameters, and is given {}", found.params.len(), parameters.len());
+            return Err(error.help(format_args!("write fn {name}({}); trailing ones may be left off", parameters.join(", "))).at(definition));
+        }
+        let (name, limits) = (name.to_owned(), self.scripts.hook_limits);
+        Ok(Some(Hook { plugin: self.clone(), function: name.clone(), name, arity: found.params.len(), definition, limits }))
+    }
+}
+
+impl Hook {
+    /// How many parameters it takes. Later ones need not be made.
+    pub fn arity(&self) -> usize {
+        self.arity
+    }
+
+    /// The same hook with `factor` times the time, for work that waits on files or servers.
+    pub fn patient(mut self, factor: u32) -> Self {
+        self.limits.time = self.limits.time.map(|time| time.saturating_mul(factor));
+        self
+    }
+
+    /// Calls it under its budget. `read` takes the result, under the same budget, since a result may be lazy.
+    pub fn call<T>(&self, host: &Arc<Host>, mut args: Vec<Dynamic>, read: impl FnOnce(&Dynamic) -> Result<T>) -> Result<T> {
+        let Scripts { engine, loader, .. } = &*self.plugin.scripts;
+        let run = || {
+            if args.len() < self.arity {
+                bail!("it takes {} parameters, and is given {}", self.arity, args.len());
+            }
+            let (mut global, mut caches, mut scope) = (engine.new_global_runtime_state(), Caches::new(), Scope::new());
+            global.lib.push(self.plugin.module.clone());
+            let mut context = EvalContext::new(engine, &mut global, &mut caches, &mut scope, None);
+            let mut args: Vec<&mut Dynamic> = args.iter_mut().take(self.arity).collect();
+            let result = match context.call_fn_raw(&self.function, false, false, &mut args).map_err(|failure| *failure) {
+                Ok(result) | Err(EvalAltResult::Exit(result, _)) => result,
+                Err(failure) => return Err(errors::explain(failure, None, loader)),
+            };
+            read(&result.flatten()).within(|| "its result")
+        };
+        let outcome = host.serve(|| budget::spend(self.limits, || pool::guarded(run)));
+        outcome.map_err(|error| if error.span().is_some() { error } else { error.at(self.definition.clone()) }.within(&self.name))
+    }
+}

@@ -1,0 +1,104 @@
+//! What a running script can see of the world. Native functions find it on their thread.
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use rhai::Map;
+
+use crate::base::grants::Grants;
+use crate::base::{Result, log};
+use crate::io::{Reach, Uri};
+
+/// Where `print` goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Printer {
+    Stdout,
+    Stderr,
+    /// To stderr, up to a limit: a hook may run a million times.
+    Capped,
+}
+
+const MOST_HOOK_OUTPUT: usize = 1 << 20;
+
+impl Printer {
+    pub fn print(self, text: &str) {
+        static PRINTED: AtomicUsize = AtomicUsize::new(0);
+        // Escape sequences would let a script rewrite the user's terminal.
+        let text = text.replace(|c: char| c.is_control() && !c.is_whitespace(), "\u{fffd}");
+        match self {
+            // A reader that has gone, such as `head`, is no reason to stop the work.
+            Self::Stdout => drop(writeln!(std::io::stdout(), "{text}")),
+            Self::Stderr => log::line(text),
+            Self::Capped => match MOST_HOOK_OUTPUT.checked_sub(PRINTED.fetch_add(text.len() + 1, Ordering::Relaxed)) {
+                Some(room) if text.len() < room => log::line(text),
+                Some(_) => log::line("warning: hooks have printed 1 MB, and further output is not shown"),
+                None => {}
+            },
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Host {
+    pub reach: Reach,
+    /// Where relative paths start.
+    pub folder: Uri,
+    /// Texts from the command line. A path that is built on one starts from the working directory.
+    pub typed: Vec<String>,
+    /// Names that every function can read, such as `args`.
+    pub globals: Map,
+    pub printer: Printer,
+    /// Whether the script may know the time of day.
+    pub clock: bool,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Option<Arc<Host>>> = const { RefCell::new(None) };
+}
+
+impl Host {
+    /// A host for hooks, which reach only `grants`.
+    pub fn confined(grants: Grants) -> Self {
+        Self {
+            reach: Reach::new(grants),
+            folder: Path::new(".").into(),
+            typed: Vec::new(),
+            globals: Map::new(),
+            printer: Printer::Capped,
+            clock: false,
+        }
+    }
+
+    /// No file, network, environment or clock.
+    pub fn nothing() -> &'static Arc<Self> {
+        static NOTHING: LazyLock<Arc<Host>> = LazyLock::new(|| Arc::new(Host::confined(Grants::default())));
+        &NOTHING
+    }
+
+    pub fn current() -> Arc<Self> {
+        CURRENT.with_borrow(|host| host.as_ref().unwrap_or(Self::nothing()).clone())
+    }
+
+    pub(super) fn serve<T>(self: &Arc<Self>, work: impl FnOnce() -> T) -> T {
+        struct Restore(Option<Arc<Host>>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(self.0.take());
+            }
+        }
+        let _outer = Restore(CURRENT.replace(Some(self.clone())));
+        work()
+    }
+
+    /// The place that a script means by `text`.
+    pub fn locate(&self, text: &str) -> Result<Uri> {
+        let builds_on = |typed: &String| {
+            let joined = |rest: &str| rest.starts_with(char::is_alphanumeric) && typed.ends_with(char::is_alphanumeric);
+            !typed.is_empty() && text.strip_prefix(typed.as_str()).is_some_and(|rest| !joined(rest))
+        };
+        if self.typed.iter().any(builds_on) { Uri::parse(text) } else { Uri::resolve(text, &self.folder) }
+    }
+}

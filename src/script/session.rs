@@ -1,0 +1,111 @@
+//! Scripts that a user runs: one after another, with variables, functions and imports that last.
+
+use std::sync::Arc;
+
+use rhai::{AST, Dynamic, Engine, EvalAltResult, Expr, LexError, ParseErrorType, Scope, Stmt};
+
+use super::check::Known;
+use super::engine::{Scripts, Setup};
+use super::errors;
+use super::host::Host;
+use crate::base::budget::{self, Limits};
+use crate::base::{Result, Source, pool};
+
+pub struct Session {
+    scripts: Scripts,
+    host: Arc<Host>,
+    limits: Limits,
+    scope: Scope<'static>,
+    functions: AST,
+    known: Known,
+}
+
+impl Session {
+    /// `limits` hold for each run.
+    pub fn new(setup: Setup, host: Host, limits: Limits) -> Result<Self> {
+        let known = Known { globals: host.globals.keys().map(|name| name.to_string()).collect(), ..Known::default() };
+        Ok(Self { scripts: Scripts::new(setup)?, host: Arc::new(host), limits, scope: Scope::new(), functions: AST::empty(), known })
+    }
+
+    pub fn engine_mut(&mut self) -> &mut Engine {
+        &mut self.scripts.engine
+    }
+
+    pub fn set(&mut self, name: &str, value: Dynamic) {
+        self.scope.set_or_push(name, value);
+        self.known.variables.push(name.to_owned());
+    }
+
+    pub fn variable(&self, name: &str) -> Option<Dynamic> {
+        self.scope.get(name).map(Dynamic::flatten_clone)
+    }
+
+    /// The variables, functions and modules that earlier runs have left, the last with their functions.
+    pub fn names(&self) -> Vec<String> {
+        let Known { variables, globals, functions, modules } = &self.known;
+        let imported = modules.iter().flat_map(|(alias, script)| {
+            script.ast.iter_functions().map(move |function| format!("{alias}::{}", function.name))
+        });
+        let own = variables.iter().chain(globals).chain(functions.iter().map(|(name, _)| name)).cloned();
+        own.chain(imported).filter(|name| !name.contains('$')).collect()
+    }
+
+    /// Whether `text` ends in the middle of something, so that another line could complete it.
+    pub fn is_unfinished(&self, text: &str) -> bool {
+        let padded = format!("{text}\n\n");
+        self.scripts.engine.compile(&padded).is_err_and(|mistake| match &*mistake.0 {
+            ParseErrorType::UnexpectedEOF => true,
+            ParseErrorType::BadInput(LexError::UnterminatedString) => text.matches('`').count() % 2 == 1,
+            _ => mistake.1.line().is_none_or(|line| line > text.lines().count().max(1)),
+        })
+    }
+
+    /// Checks `source` and all that it imports, and runs nothing. Gives the names of its functions without parameters.
+    pub fn check(&self, source: &Arc<Source>) -> Result<Vec<String>> {
+        let ast = self.scripts.loader.compile(&self.scripts.engine, source, &self.known)?;
+        Ok(ast.iter_functions().filter(|function| function.params.is_empty()).map(|function| function.name.to_owned()).collect())
+    }
+
+    /// Runs `source`. `read` takes its value under the same budget, since a value may be lazy.
+    pub fn run<T>(&mut self, source: &Arc<Source>, read: impl FnOnce(Dynamic) -> Result<T>) -> Result<T> {
+        self.scripts.loader.forget();
+        let mut ast = self.scripts.loader.compile(&self.scripts.engine, source, &self.known)?;
+        self.functions.combine(ast.clone_functions_only());
+        ast.combine(self.functions.clone()).set_source(source.name());
+        let (host, limits) = (self.host.clone(), self.limits);
+        let run = || {
+            let Scripts { engine, loader, .. } = &self.scripts;
+            match engine.eval_ast_with_scope::<Dynamic>(&mut self.scope, &ast).map_err(|failure| *failure) {
+                Ok(value) | Err(EvalAltResult::Exit(value, _)) => self.keep_imports(&ast).and_then(|()| read(value.flatten())),
+                Err(failure) => Err(errors::explain(failure, Some(source.name()), loader)),
+            }
+        };
+        let outcome = host.serve(|| budget::spend(limits, || pool::guarded(run)));
+        self.keep_names();
+        outcome
+    }
+
+    fn keep_imports(&mut self, ast: &AST) -> Result<()> {
+        for statement in ast.statements() {
+            let Stmt::Import(parts, _) = statement else { continue };
+            let (Expr::StringConstant(path, _), alias) = (&parts.0, parts.1.name.as_str()) else { continue };
+            let Scripts { engine, loader, .. } = &mut self.scripts;
+            let script = loader.import(engine, ast.source().unwrap_or_default(), path)?;
+            let module = loader.load(engine, &script)?;
+            engine.register_static_module(alias, module);
+            self.known.modules.insert(alias.to_owned(), script);
+        }
+        Ok(())
+    }
+
+    /// A variable that was declared again lets go of its old value.
+    fn keep_names(&mut self) {
+        self.scope = self.scope.clone_visible();
+        for (name, _, value) in self.scope.iter().filter(|(_, constant, _)| *constant) {
+            Arc::make_mut(&mut self.host).globals.insert(name.into(), value);
+        }
+        self.known.variables = self.scope.iter_raw().map(|(name, ..)| name.to_owned()).collect();
+        self.known.globals = self.host.globals.keys().map(|name| name.to_string()).collect();
+        self.known.functions = self.functions.iter_functions().map(|function| (function.name.to_owned(), function.params.len())).collect();
+    }
+}

@@ -53,7 +53,7 @@ impl Handover {
 /// The system allocator, with a count per thread.
 ///
 /// Install it as the `#[global_allocator]` to have memory budgets count a script's strings, arrays
-/// and maps in total. Without it, budgets still bound each single value and each loaded field.
+/// and maps in total. Without it, they bound only each loaded field.
 #[derive(Debug)]
 pub struct MeteredAllocator;
 

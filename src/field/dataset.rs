@@ -54,6 +54,20 @@ impl Dataset {
             .map(|(name, variable)| (name, Field::new(Some(name.clone()), variable.clone(), &self.coords)))
     }
 
+    /// Whether `field` only describes the grid, as cell bounds and a grid mapping do.
+    pub(crate) fn is_auxiliary(&self, field: &Field) -> bool {
+        let names = |variable: &Variable, key| field.name().is_some() && variable.text_attr(key) == field.name();
+        self.coords.values().any(|coord| names(coord, "bounds") || names(coord, "climatology"))
+            || field.variable.attrs.contains_key("grid_mapping_name")
+            || field.dims().is_empty() && self.variables.values().any(|variable| names(variable, "grid_mapping"))
+    }
+
+    /// Without these variables and coordinates.
+    pub(crate) fn without(&self, names: &[Name]) -> Result<Self> {
+        let rest = |all: &Variables| all.clone().into_iter().filter(|(name, _)| !names.contains(name)).collect();
+        Self::new(rest(&self.variables), rest(&self.coords), self.attrs.clone())
+    }
+
     /// Only the named data variables, in that order, with the coordinates that they lie on.
     pub(crate) fn subset<S: AsRef<str>>(&self, names: &[S]) -> Result<Self> {
         let mut variables = Variables::new();

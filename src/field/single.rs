@@ -108,6 +108,29 @@ impl Field {
         Ok(self.values()?.get(0))
     }
 
+    /// The field repeated along the dimensions of `grid`, in their order.
+    pub(crate) fn broadcast_like(&self, grid: &impl Labelled) -> Result<Self> {
+        let field = super::align::onto(grid, self)?;
+        let (sizes, coords) = (grid.sizes().into_iter().chain(field.sizes()), field.coords.iter().chain(grid.coords().iter()));
+        let coords = coords.map(|(name, coord)| (name.clone(), coord.clone())).collect::<Variables>();
+        Ok(Self::new(field.name, field.variable.broadcast(&sizes.collect())?, &coords.into()))
+    }
+
+    /// The cells of `dims` in a row, along the dimension `name`, which takes the place of the first of them.
+    pub(crate) fn stacked(&self, dims: &[Name], name: &Name) -> Result<Self> {
+        let Some((outer, inner)) = dims.split_first().filter(|(_, inner)| !inner.is_empty()) else {
+            let bare = Field { coords: Arc::default(), ..self.clone() };
+            return dims.iter().try_fold(bare, |field, dim| field.rename_axis(dim, name));
+        };
+        let row = |at| Ok(self.at(outer, at)?.stacked(inner, name)?.variable);
+        let rows: Vec<Variable> = (0..self.size_of(outer)?).map(row).collect::<Result<_>>()?;
+        let (Some(first), plans) = (rows.first(), rows.iter().map(|row| row.data.clone())) else { bail!("`{outer}` is empty") };
+        let data = Plan::concat(&plans.collect::<Vec<_>>(), first.axis_of(name).unwrap_or(0))?;
+        let mut coords = (*self.coords).clone();
+        coords.retain(|_, coord| !dims.iter().any(|dim| coord.has_dim(dim)));
+        Ok(Self::new(self.name.clone(), first.with_data(data), &coords.into()))
+    }
+
     pub(crate) fn axis_of(&self, dim: &str) -> Result<usize> {
         self.variable.axis_of(dim).ok_or_else(|| unknown("dimension", dim, self.dims()))
     }

@@ -3,7 +3,9 @@
 
 pub mod cf;
 pub mod chunks;
+pub mod geojson;
 pub mod netcdf;
+pub mod plot;
 pub mod raw;
 pub mod storage;
 pub mod table;

@@ -151,6 +151,13 @@ impl Call<'_> {
         self.options(if is_map || must_be { last } else { self.args.len() }, known)
     }
 
+    /// The word at `nth`, or else options there, which may hold that word under `key`.
+    pub fn word_or_options(&self, nth: usize, key: &str, others: &[&str]) -> Result<(Option<String>, Options)> {
+        let word = self.unless_options(nth)?;
+        let options = self.options(if word.is_some() { self.args.len() } else { nth }, &[&[key], others].concat())?;
+        Ok((word.or(options.get(key)?), options))
+    }
+
     /// The path or URI at `nth`.
     pub fn uri(&self, nth: usize) -> Result<Uri> {
         Host::current().locate(&self.get::<String>(nth)?)

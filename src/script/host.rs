@@ -24,10 +24,18 @@ pub enum Printer {
 const MOST_HOOK_OUTPUT: usize = 1 << 20;
 
 impl Printer {
+    /// Escape sequences would let a script rewrite the user's terminal.
     pub fn print(self, text: &str) {
+        self.print_trusted(&text.replace(|c: char| c.is_control() && !c.is_whitespace(), "\u{fffd}"));
+    }
+
+    pub fn is_terminal(self) -> bool {
+        use std::io::IsTerminal;
+        self == Self::Stdout && std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+    }
+
+    pub fn print_trusted(self, text: &str) {
         static PRINTED: AtomicUsize = AtomicUsize::new(0);
-        // Escape sequences would let a script rewrite the user's terminal.
-        let text = text.replace(|c: char| c.is_control() && !c.is_whitespace(), "\u{fffd}");
         match self {
             // A reader that has gone, such as `head`, is no reason to stop the work.
             Self::Stdout => drop(writeln!(std::io::stdout(), "{text}")),

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod duration;
+pub mod format;
 mod frequency;
 mod instant;
 

@@ -1,7 +1,10 @@
 //! Tables, written batch by batch as CSV or Parquet.
 
 mod csv;
+mod long;
 mod parquet;
+
+pub use long::write_dataset;
 
 use std::io::{BufWriter, Write};
 

@@ -1,0 +1,124 @@
+//! Work along one axis.
+
+use rhai::{Dynamic, Map};
+
+use crate::base::{Context, Result, bail};
+use crate::field::axis::Role;
+use crate::field::select::Method;
+use crate::field::time::parse_duration;
+use crate::field::{Field, Labelled, Name, Values};
+use crate::script::convert::{FromScript, peek};
+use crate::script::data::{Data, Grouped, Split};
+use crate::script::function::{Call, Topic, choose, define, give};
+
+pub const TOPIC: Topic = Topic {
+    title: "Along an axis",
+    functions: &[
+        define(
+            "shift(data, by)",
+            "Moves values along dimensions. The coordinates stay, and what comes in is missing.",
+            "field([1, 2, 3]).shift(#{dim_0: 1}).values() => [NaN, 1.0, 2.0]",
+            |call| {
+                let shift = |data: Data, dim: &str, by| {
+                    let by = i64::from_script(by).within(|| dim)?;
+                    data.along(&[dim.into()], |field, _| field.shift(dim, by))
+                };
+                give(call.get::<Map>(1)?.iter().try_fold(call.get(0)?, |data, (dim, by)| shift(data, dim, by))?)
+            },
+        )
+        .aka("lag"),
+        define(
+            "diff(data, dim?, order?)",
+            "Each value less the one before, labelled by the later. Here and below, the default dimension is time, or the only one.",
+            "field([1, 4, 9]).diff().values() => [3, 5]",
+            |call| {
+                let order = call.optional::<usize>(2)?.unwrap_or(1);
+                along(call, |field, dim| (0..order).try_fold(field.clone(), |field, _| field.diff(dim)))
+            },
+        )
+        .aka("deltat"),
+        define("cumsum(data, dim?)", "The running total. Missing cells add nothing.", "field([1.0, NAN, 3.0]).cumsum().values() => [1.0, 1.0, 4.0]", |call| {
+            along(call, |field, dim| field.cumsum(dim))
+        })
+        .aka("timcumsum"),
+        define(
+            "differentiate(data, dim?, unit?)",
+            "The derivative by the coordinate, as numpy's `gradient` takes it. Along time it is per `unit`, such as \"h\"; the default is the second.",
+            r#"sample().t2m.differentiate("time", "D").max() => 4.0"#,
+            |call| time_unit(call).and_then(|unit| along(call, |field, dim| field.differentiate(dim, unit))),
+        )
+        .aka("gradient derivative"),
+        define(
+            "integrate(data, dim?, unit?)",
+            "The integral by the trapezoid rule, with time counted in `unit`. One missing value makes it missing.",
+            r#"sample().rain.integrate("time", "h").max() => 57.0"#,
+            |call| time_unit(call).and_then(|unit| along(call, |field, dim| field.integrate(dim, unit))),
+        )
+        .aka("trapz trapezoid vertint"),
+        define(
+            "interp(data, labels, method?)",
+            "Interpolates to new labels, \"linear\" or \"nearest\". Outside the axis the result is missing.",
+            "sample().t2m.interp(#{lat: [15, 45]}).isel(#{time: 0, lon: 0}).values() => [295.0, 280.0]",
+            interp,
+        )
+        .aka("intlevel inttime interpolate"),
+        define(
+            "trend(data, dim?)",
+            "The least-squares slope: per year along time, and otherwise per unit of the coordinate.",
+            "field([1, 3, 5]).trend().item() => 2.0",
+            |call| along(call, |field, dim| field.trend(dim)),
+        )
+        .aka("polyfit regres slope linregress"),
+        define(
+            "correlation | corr(a, b, dims?)",
+            "Pearson's correlation where both have a value: a number without `dims`, and a field with them.",
+            "correlation(field([1, 2, 3]), field([6, 4, 2])) => -1.0",
+            |call| match (call.get::<Field>(0)?, call.get::<Field>(1)?, call.optional::<Vec<Name>>(2)?) {
+                (a, b, Some(dims)) => give(a.correlation(&b, &dims)?),
+                (a, b, None) => give(a.correlation(&b, &a.sizes().into_iter().chain(crate::field::align::onto(&a, &b)?.sizes()).collect::<crate::field::Sizes>().into_keys().collect::<Vec<_>>())?.item()?),
+            },
+        )
+        .aka("timcor fldcor"),
+        define(
+            "run_lengths(flags, dim?)",
+            "At each true cell, the length of the unbroken run that it is in, and elsewhere 0. After `resample` or \
+             `groupby`, a run ends with its group.",
+            "field([true, true, false, true]).run_lengths().max() => 2",
+            |call| match peek::<Grouped>(&call.args[0]) {
+                Some(Grouped { data, by }) => {
+                    let Split::Groups(grouping) = &*by else { bail!("runs can be split only by groupby() or resample()") };
+                    let data = data.along(std::slice::from_ref(&grouping.dim), |field, _| field.run_lengths(&grouping.dim, &grouping.members))?;
+                    give(Grouped { data, by })
+                }
+                None => along(call, |field, dim| field.run_lengths(dim, &[])),
+            },
+        )
+        .aka("consecsum consects spell rle"),
+    ],
+};
+
+fn along(call: &Call, work: impl Fn(&Field, &Name) -> Result<Field>) -> Result<Dynamic> {
+    let data = call.get::<Data>(0)?;
+    let only = || Some(data.sizes()).filter(|sizes| sizes.len() == 1).and_then(|sizes| sizes.into_keys().next());
+    let dim = call.optional::<Name>(1)?.or_else(only).map_or_else(|| data.dim_for(Role::Time), Ok)?;
+    give(data.along(&[dim], |field, dims| work(field, &dims[0]))?)
+}
+
+/// In microseconds.
+fn time_unit(call: &Call) -> Result<f64> {
+    let unit = call.word_or_options(2, "datetime_unit", &[])?.0.unwrap_or("s".to_owned());
+    let counted = if unit.starts_with(|c: char| c.is_ascii_digit()) { unit } else { format!("1{unit}") };
+    parse_duration(&counted).map(|micros| micros as f64)
+}
+
+fn interp(call: &Call) -> Result<Dynamic> {
+    let word = call.word_or_options(2, "method", &[])?.0.unwrap_or("linear".to_owned());
+    let method = choose("method", &word, &[("linear", Method::Exact), ("nearest", Method::Nearest)])?;
+    let one = |data: &Data, dim: &str, wanted: &Dynamic| {
+        let wanted = Values::from_script(wanted).within(|| format!("along `{dim}`"))?;
+        let labels = wanted.clone().reshaped(&[wanted.len()]);
+        let result = data.along(&[dim.into()], |field, dims| field.interpolate(&dims[0], &labels, method))?;
+        if wanted.shape().is_empty() { result.at(dim, 0) } else { Ok(result) }
+    };
+    give(super::select::with_points(call.get(0)?, call.get(1)?, one)?)
+}

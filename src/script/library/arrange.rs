@@ -1,0 +1,207 @@
+//! Names, attributes and the order of things.
+
+use rhai::{Dynamic, FnPtr, Map};
+
+use super::make::{as_labels, with_coords, with_fields};
+use crate::base::{Result, bail, unknown};
+use crate::field::{Attrs, Dataset, Field, Labelled, Name, Values, Variables, align};
+use crate::script::Data;
+use crate::script::convert::{FromScript, IntoScript};
+use crate::script::function::{Call, Topic, define, give};
+
+pub const TOPIC: Topic = Topic {
+    title: "Arrange",
+    functions: &[
+        define(
+            "rename(data, names)",
+            "Gives a field a name, or renames variables, coordinates and dimensions by a map from old to new.",
+            r#"sample().rename(#{t2m: "tas", lat: "y"}).tas.dims => ["time", "y", "lon"]"#,
+            rename,
+        )
+        .aka("chname setname rename_vars rename_dims"),
+        define(
+            "assign(dataset, fields)",
+            "Adds or replaces variables. `ds.name = field` does the same in place.",
+            r#"let ds = sample(); ds.assign(#{wet: ds.rain > 0}).variables => ["t2m", "rain", "wet"]"#,
+            |call| give(with_fields(call.get(0)?, &call.get(1)?)?),
+        )
+        .aka("aexpr expr"),
+        define(
+            "assign_coords(data, coords)",
+            "Adds or replaces coordinates: labels for a dimension, a field, or one value.",
+            "let ds = sample(); ds.assign_coords(#{lon: (ds.lon + 180) % 360 - 180}).lon.values() => [0.0, 90.0, -180.0, -90.0]",
+            |call| give(with_coords(call.get(0)?, &call.get(1)?)?),
+        )
+        .aka("setgrid shifttime"),
+        define(
+            "assign_attrs(data, attrs)",
+            "Adds or replaces attributes. `()` removes one.",
+            r#"sample().rain.assign_attrs(#{units: "kg m-2"}).units => "kg m-2""#,
+            |call| {
+                let data = call.get::<Data>(0)?;
+                let mut attrs: Attrs = data.attrs().iter().map(|(key, attr)| (key.clone(), attr.clone())).chain(call.get::<Attrs>(1)?).collect();
+                attrs.retain(|_, attr| *attr != crate::field::Attr::Null);
+                give(data.with_attrs(attrs))
+            },
+        )
+        .aka("setattribute"),
+        define(
+            "drop_vars(data, names, options?)",
+            "Leaves out variables or coordinates. With `#{errors: \"ignore\"}` they need not exist.",
+            r#"sample().drop_vars("rain").variables => ["t2m"]"#,
+            drop_vars,
+        )
+        .aka("delname delete"),
+        define(
+            "set_coords(dataset, names)",
+            "Makes variables into coordinates.",
+            r#"sample().set_coords("rain").variables => ["t2m"]"#,
+            |call| {
+                let dataset = call.get::<Dataset>(0)?;
+                let coords = call.get::<Vec<String>>(1)?.into_iter().map(|name| Ok((name.as_str().into(), dataset.field(&name)?.into_script())));
+                give(with_coords(Data::Dataset(dataset.clone()), &coords.collect::<Result<_>>()?)?)
+            },
+        ),
+        define(
+            "swap_dims(data, names)",
+            "Has a one-dimensional coordinate or variable name and label its dimension.",
+            r#"sample().lat.assign_coords(#{y: sample().lat * 2}).swap_dims(#{lat: "y"}).dims => ["y"]"#,
+            swap_dims,
+        ),
+        define(
+            "expand_dims(data, dims)",
+            "Adds dimensions in front: by name, or by a map from name to labels.",
+            r#"field([1, 2]).expand_dims(#{time: ["2020-01-01"]}).time.item() => 2020-01-01T00:00:00"#,
+            |call| {
+                let new: Vec<(Name, Option<Values>)> = match call.get::<Map>(1) {
+                    Ok(map) => map.iter().map(|(dim, labels)| {
+                        let labels = as_labels(dim, Values::from_script(labels)?)?;
+                        Ok((dim.as_str().into(), Some(labels.clone().reshaped(&[labels.len()]))))
+                    }).collect::<Result<_>>()?,
+                    Err(_) => call.get::<Vec<Name>>(1)?.into_iter().map(|dim| (dim, None)).collect(),
+                };
+                give(new.into_iter().rev().try_fold(call.get::<Data>(0)?, |data, (dim, labels)| data.expand_dims(&dim, labels))?)
+            },
+        ),
+        define(
+            "squeeze(data, dims?)",
+            "Removes dimensions of length 1. Their labels stay as scalar coordinates.",
+            r#"sample().t2m.isel(#{time: [0]}).squeeze().dims => ["lat", "lon"]"#,
+            |call| {
+                let data = call.get::<Data>(0)?;
+                let single = || data.sizes().into_iter().filter(|(_, len)| *len == 1).map(|(dim, _)| dim).collect();
+                let squeeze = |data: Data, dim: &Name| match data.size_of(dim)? {
+                    1 => data.at(dim, 0),
+                    len => bail!("cannot squeeze `{dim}`, which has {len} positions"),
+                };
+                give(call.optional::<Vec<Name>>(1)?.unwrap_or_else(single).iter().try_fold(data, squeeze)?)
+            },
+        ),
+        define(
+            "transpose(data, dims?, second?, third?, fourth?)",
+            "Puts these dimensions first, in this order. Without any, it reverses them.",
+            r#"sample().t2m.transpose(["lon", "time"]).dims => ["lon", "time", "lat"]"#,
+            |call| {
+                let data = call.get::<Data>(0)?;
+                let named = (1..call.args.len()).map(|nth| call.get::<Vec<Name>>(nth)).collect::<Result<Vec<_>>>()?.concat();
+                give(data.transpose(&if call.args.len() == 1 { data.sizes().into_keys().rev().collect() } else { named })?)
+            },
+        ),
+        define(
+            "sortby(data, keys, ascending?)",
+            "Orders dimensions by coordinates, or by fields along them.",
+            r#"sample().sortby("lat", false).lat.values() => [60.0, 30.0, 0.0]"#,
+            |call| {
+                let ascending = call.unless_options(2)?.map_or_else(|| call.options(2, &["ascending"])?.get("ascending"), |flag| Ok(Some(flag)))?;
+                let sort = |data: Data, key: &Dynamic| {
+                    let key = match String::from_script(key) {
+                        Ok(name) => data.member(&name).cloned().map_or_else(|| data.coord(&name).map(|coord| coord.variable), Ok)?,
+                        Err(_) => align::onto(&data, &Field::from_script(key)?)?.variable,
+                    };
+                    data.sort_by(&key, ascending.unwrap_or(true))
+                };
+                give(call.get::<Vec<Dynamic>>(1)?.iter().rev().try_fold(call.get::<Data>(0)?, sort)?)
+            },
+        )
+        .aka("invertlat sorttimestamp"),
+        define(
+            "broadcast_like(field, other)",
+            "Repeats a field along the dimensions of another.",
+            "sample().lat.broadcast_like(sample().t2m).shape => [8, 3, 4]",
+            |call| give(call.get::<Field>(0)?.broadcast_like(&call.get::<Data>(1)?)?),
+        )
+        .aka("enlarge"),
+        define(
+            "to_dataset(field, name?)",
+            "A dataset of one field.",
+            r#"sample().rain.to_dataset("pr").variables => ["pr"]"#,
+            |call| give(call.optional::<String>(1)?.map_or_else(|| call.get::<Data>(0)?.into_dataset(), |name| call.get::<Field>(0)?.to_dataset(&name))?),
+        ),
+        define(
+            "map(dataset, function)",
+            "A dataset of what a function makes of each variable.",
+            "sample().map(|x| x * 2).rain.max() => 10.0",
+            |call| {
+                let function = call.get::<FnPtr>(1)?;
+                give(Data::Dataset(call.get(0)?).each(|field| Field::from_script(&call.back(&function, vec![field.clone().into_script()])?))?)
+            },
+        )
+        .aka("apply"),
+    ],
+};
+
+fn rename(call: &Call) -> Result<Dynamic> {
+    let Ok(names) = call.get::<Map>(1) else { return give(call.get::<Field>(0)?.named(&call.get::<String>(1)?)) };
+    let one = |data: Data, old: &str, new: &str| match data {
+        Data::Dataset(dataset) if dataset.variables.contains_key(old) => {
+            if dataset.member(new).is_some() {
+                bail!("cannot rename `{old}` to `{new}`, which exists");
+            }
+            let (mut variables, mut coords) = (Variables::new(), (*dataset.coords).clone());
+            for (name, variable) in dataset.variables.iter() {
+                let name = if **name == *old { new.into() } else { name.clone() };
+                // A variable with the name of its dimension is that dimension's coordinate.
+                if *variable.dims == [name.clone()] { &mut coords } else { &mut variables }.insert(name, variable.clone());
+            }
+            Dataset::new(variables, coords, dataset.attrs).map(Data::Dataset)
+        }
+        Data::Dataset(dataset) if dataset.variables.get(new).is_some_and(|variable| *variable.dims == [Name::from(old)]) => {
+            let labels = dataset.field(new)?.variable;
+            dataset.without(&[new.into()])?.assign_coord(new, labels)?.rename_axis(old, new).map(Data::Dataset)
+        }
+        _ => data.rename_axis(old, new),
+    };
+    let mut data = call.get::<Data>(0)?;
+    // Through names that nothing has, so that two can be swapped.
+    for old in names.keys() {
+        if data.member(old).is_none() && data.size_of(old).is_err() {
+            let variables = if let Data::Dataset(dataset) = &data { dataset.variables.keys().cloned().collect() } else { Vec::new() };
+            return Err(unknown("variable, coordinate or dimension", old, variables.into_iter().chain(data.coords().keys().cloned())));
+        }
+        data = one(data, old, &format!("{old} (renamed)"))?;
+    }
+    give(names.iter().try_fold(data, |data, (old, new)| one(data, &format!("{old} (renamed)"), &String::from_script(new)?))?)
+}
+
+fn drop_vars(call: &Call) -> Result<Dynamic> {
+    let (data, names) = (call.get::<Data>(0)?, call.get::<Vec<Name>>(1)?);
+    let strict = call.options(2, &["errors"])?.choice("errors", &[("raise", true), ("ignore", false)])?.unwrap_or(true);
+    let absent = names.iter().find(|name| strict && data.member(name).is_none());
+    match (data, absent) {
+        (Data::Dataset(dataset), Some(name)) => Err(unknown("variable", name, dataset.variables.keys().chain(dataset.coords.keys()))),
+        (Data::Field(field), Some(name)) => Err(unknown("coordinate", name, field.coords.keys())),
+        (Data::Dataset(dataset), None) => give(dataset.without(&names)?),
+        (Data::Field(field), None) => give(field.with_coords((*field.coords).clone().into_iter().filter(|(name, _)| !names.contains(name)).collect())?),
+    }
+}
+
+fn swap_dims(call: &Call) -> Result<Dynamic> {
+    let swap = |data: Data, old: &str, new: Name| {
+        let Some(labels) = data.member(&new).filter(|labels| *labels.dims == [Name::from(old)]).cloned() else {
+            bail!("there is no `{new}` that lies along `{old}` alone");
+        };
+        let data = if let Data::Dataset(dataset) = data { Data::Dataset(dataset.without(std::slice::from_ref(&new))?) } else { data };
+        data.assign_coord(&new, labels.loaded()?)?.map_all(|variable| variable.renamed_dims(|dim| if **dim == *old { new.clone() } else { dim.clone() }))
+    };
+    give(call.get::<Map>(1)?.iter().try_fold(call.get::<Data>(0)?, |data, (old, new)| swap(data, old, Name::from_script(new)?))?)
+}

@@ -1,0 +1,138 @@
+//! Reading and writing.
+
+use rhai::{Dynamic, Map};
+
+use crate::base::{Result, bail, error};
+use crate::cube;
+use crate::field::{Field, Scalar, Values};
+use crate::io::table::{self, Table, TableFormat};
+use crate::io::{self, OpenOptions, netcdf, plot};
+use crate::script::convert::FromScript;
+use crate::script::function::{Call, Topic, define, give};
+use crate::script::{Data, Host};
+
+pub const TOPIC: Topic = Topic {
+    title: "Read and write",
+    functions: &[
+        define(
+            "open(uris, options?)",
+            "A lazy dataset from NetCDF, Zarr or GeoTIFF. A glob or an array of URIs is joined along time, and files \
+             that are split by variable are merged. Options: `group`; `credentials`, which are keys or \"unsigned\".",
+            r#"sample().to_netcdf("a.nc"); open("a.nc").t2m.shape => [8, 3, 4]"#,
+            open,
+        )
+        .aka("open_dataset open_mfdataset open_zarr load_dataset mergetime read"),
+        define(
+            "groups(uri)",
+            "The paths of the groups in a file or store.",
+            r#"sample().to_netcdf("a.nc"); groups("a.nc") => []"#,
+            |call| give(io::groups(&call.uri(0)?, &Host::current().reach)?),
+        ),
+        define(
+            "to_netcdf(data, uri, options?)",
+            "Writes CF NetCDF-4, block by block. The file appears whole or not at all. Option: `compression`, a \
+             deflate level from 1 to 9; the default is none.",
+            r#"sample().rain.to_netcdf("rain.nc"); open("rain.nc").rain.units => "mm""#,
+            |call| {
+                let level = call.options(2, &["compression"])?.get("compression")?.unwrap_or(0);
+                give(netcdf::write(&call.get::<Data>(0)?.into_dataset()?, &call.uri(1)?, &Host::current().reach, level)?)
+            },
+        )
+        .aka("save write copy"),
+        define(
+            "to_zarr(data, uri, options?)",
+            "Writes a Zarr v3 store. One that exists is refused, unless `mode` is \"w\" to replace it, or `append_dim` \
+             names the dimension to add to. Other options: `group`; `chunks`, by dimension.",
+            r#"sample().to_zarr("a.zarr", #{chunks: #{time: 4}}); open("a.zarr").rain.sum() => 144.0"#,
+            to_zarr,
+        ),
+        define(
+            "to_csv | to_parquet(data, uri)",
+            "Writes a table with one row for each cell: dimensions, coordinates, then variables. An array of maps \
+             gives one row for each map.",
+            r#"[#{a: 1, b: 0.5}].to_csv("t.csv"); read_text("t.csv") => "a,b\n1,0.5\n""#,
+            to_table,
+        )
+        .aka("to_dataframe outputtab table"),
+        define(
+            "plot(field, uri?, options?)",
+            "Draws a series or a map: in the terminal, or as a PNG file with axes, units and a colour bar. Options: \
+             `title`, `vmin`, `vmax`.",
+            r#"sample().t2m.mean("time").plot("map.png"); exists("map.png") => true"#,
+            draw,
+        )
+        .aka("imshow pcolormesh shaded graph"),
+        define(
+            "glob(pattern)",
+            "The paths or URIs that match, sorted. None at all is an error.",
+            r#"write_text("a.txt", ""); glob("*.txt").len() => 1"#,
+            |call| {
+                let absolute = |uri: io::Uri| match uri.as_path() {
+                    Some(path) => Ok(std::path::absolute(path)?.display().to_string()),
+                    None => Ok(uri.unredacted()),
+                };
+                give(io::expand(&call.uri(0)?, &Host::current().reach)?.into_iter().map(absolute).collect::<Result<Vec<_>>>()?)
+            },
+        )
+        .aka("files ls list"),
+        define("exists(uri)", "Whether there is a file or folder.", r#"exists("nothing.nc") => false"#, |call| {
+            let (uri, reach) = (call.uri(0)?, Host::current().reach.clone());
+            reach.check(crate::base::grants::Access::Read, &uri)?;
+            give(uri.as_path().map_or_else(|| reach.stat(&uri).map(|found| found.is_some()), |path| Ok(path.exists()))?)
+        }),
+    ],
+};
+
+fn open(call: &Call) -> Result<Dynamic> {
+    let (host, options) = (Host::current(), call.options(1, &["group", "credentials"])?);
+    let uris: Vec<_> = call.get::<Vec<String>>(0)?.iter().map(|text| host.locate(text)).collect::<Result<_>>()?;
+    let reach = match options.get("credentials")? {
+        Some(given) => host.reach.signed(io::storage::Credentials::from_json(&given)?),
+        None => host.reach.clone(),
+    };
+    give(io::open_all(&uris, &OpenOptions { group: options.get("group")?, reach, ..OpenOptions::default() })?)
+}
+
+fn to_zarr(call: &Call) -> Result<Dynamic> {
+    let options = call.options(2, &["mode", "append_dim", "group", "chunks"])?;
+    let (append_dim, replaces) = (options.get::<String>("append_dim")?, [("w", Some(true)), ("w-", Some(false)), ("a", None)]);
+    let mode = match (options.choice("mode", &replaces)?, &append_dim) {
+        (None | Some(Some(false)), None) => cube::Mode::Create,
+        (Some(Some(true)), None) => cube::Mode::Overwrite,
+        (None | Some(None), Some(_)) => cube::Mode::Append,
+        _ => bail!("mode \"a\" and `append_dim` go together"),
+    };
+    let chunks = options.get::<Map>("chunks")?.unwrap_or_default();
+    let chunks = chunks.iter().map(|(dim, len)| Ok((dim.to_string(), usize::from_script(len)?))).collect::<Result<_>>()?;
+    let request = cube::Request { mode, layout: cube::Layout { chunks, ..cube::Layout::default() }, ..cube::Request::default() };
+    let (dataset, group) = (call.get::<Data>(0)?.into_dataset()?, options.get::<String>("group")?.unwrap_or_default());
+    give(cube::write_dataset(&call.uri(1)?, &Host::current().reach, &request, &group, &dataset, append_dim.as_deref())?)
+}
+
+fn to_table(call: &Call) -> Result<Dynamic> {
+    let format = if call.name == "to_csv" { TableFormat::Csv } else { TableFormat::Parquet };
+    let (uri, host) = (call.uri(1)?, Host::current());
+    let rows = call.get::<Vec<Map>>(0).ok();
+    let Some(rows) = rows else { return give(table::write_dataset(&call.get::<Data>(0)?.into_dataset()?, &uri, &host.reach, format)?) };
+    let names: indexmap::IndexSet<_> = rows.iter().flat_map(Map::keys).collect();
+    let column = |name: &str| {
+        let cell = |row: &Map| row.get(name).filter(|cell| !cell.is_unit()).map_or(Ok(Scalar::MISSING), Scalar::from_script);
+        let cells = rows.iter().map(cell).collect::<Result<Vec<_>>>().and_then(|cells| Values::from_scalars(&[cells.len()], &cells));
+        Ok((name.to_owned(), cells.map_err(|cause| cause.within(format_args!("column `{name}`")))?))
+    };
+    give(Table { columns: names.iter().map(|name| column(name)).collect::<Result<_>>()? }.write(&uri, &host.reach, format)?)
+}
+
+fn draw(call: &Call) -> Result<Dynamic> {
+    let (host, options) = (Host::current(), call.last_options(1, &["title", "vmin", "vmax"])?);
+    let style = plot::Style { title: options.get("title")?, low: options.get("vmin")?, high: options.get("vmax")? };
+    let figure = plot::Figure::of(&call.get::<Field>(0)?, style)?;
+    if call.unless_options::<String>(1)?.is_none() {
+        host.printer.print_trusted(&figure.to_text(host.printer.is_terminal()));
+        return give(());
+    }
+    match call.uri(1)? {
+        uri if uri.suffix() == "png" => give(figure.write_png(&uri, &host.reach)?),
+        uri => Err(error!("cannot draw {uri}").help("a picture's name ends in .png")),
+    }
+}

@@ -1,0 +1,52 @@
+//! The functions that every script has, by topic. Each is a thin binding over `field` or `io`.
+
+mod along;
+mod arrange;
+mod cells;
+mod files;
+mod geo;
+mod group;
+mod look;
+mod make;
+mod reduce;
+mod select;
+mod testing;
+mod text;
+mod times;
+
+use std::any::TypeId;
+
+use rhai::{ImmutableString, Map, Module};
+
+pub use cells::{BINARY, UNARY};
+
+use super::function::Topic;
+
+pub const TOPICS: [&Topic; 13] = [
+    &files::TOPIC,
+    &make::TOPIC,
+    &look::TOPIC,
+    &select::TOPIC,
+    &cells::TOPIC,
+    &reduce::TOPIC,
+    &group::TOPIC,
+    &along::TOPIC,
+    &arrange::TOPIC,
+    &geo::TOPIC,
+    &times::TOPIC,
+    &text::TOPIC,
+    &testing::TOPIC,
+];
+
+pub fn register(module: &mut Module) {
+    let (float, text, map) = (TypeId::of::<f64>(), TypeId::of::<ImmutableString>(), TypeId::of::<Map>());
+    // Rhai has these too, with other meanings.
+    let replaced = [("log", float), ("round", float), ("sign", float), ("parse_json", text), ("to_json", map)];
+    for function in TOPICS.iter().flat_map(|topic| topic.functions) {
+        function.register(module);
+        for (name, operand) in replaced.iter().filter(|(name, _)| function.names().any(|own| own == *name)) {
+            function.bind(module, name, name, &[*operand]);
+        }
+    }
+    look::register_syntax(module);
+}

@@ -4,6 +4,7 @@
 mod base;
 mod field;
 mod io;
+mod script;
 
 pub use base::grants::Grants;
 pub use base::memory::MeteredAllocator;

@@ -8,7 +8,7 @@ use super::convert::FromScript;
 use super::engine::Scripts;
 use super::errors;
 use super::host::Host;
-use super::modules::Script;
+use super::modules::{Loader, Script};
 use crate::base::budget::{self, Limits};
 use crate::base::{Context, Result, Source, Span, bail, error, pool, unknown};
 
@@ -28,7 +28,7 @@ pub struct Hook {
     name: String,
     function: String,
     arity: usize,
-    definition: Span,
+    definition: Option<Span>,
     limits: Limits,
 }
 
@@ -36,7 +36,16 @@ impl Scripts {
     /// The module with a dotted name such as `sources.chirps`, or at a path that ends in `.rhai`.
     pub fn plugin(self: &Arc<Self>, name: &str) -> Result<Plugin> {
         let path = if name.ends_with(".rhai") { name.to_owned() } else { name.replace('.', "/") };
-        let script = self.loader.import(&self.engine, "", &path)?;
+        self.loaded(self.loader.import(&self.engine, "", &path)?)
+    }
+
+    /// A function with this `body`, which stands for what the user wrote as `name`.
+    pub(super) fn generated(self: &Arc<Self>, name: &str, body: &str, parameters: &[&str]) -> Result<Hook> {
+        let script = Loader::generated(&self.engine, &format!("fn run({}) {{ {body} }}", parameters.join(", ")))?;
+        Ok(Hook { name: format!("`{name}`"), definition: None, ..self.loaded(script)?.require("run", parameters)? })
+    }
+
+    fn loaded(self: &Arc<Self>, script: Arc<Script>) -> Result<Plugin> {
         let load = || pool::guarded(|| self.loader.load(&self.engine, &script));
         let module = Host::nothing().serve(|| budget::spend(self.hook_limits, load)).within(|| script.source.name())?;
         Ok(Plugin { scripts: self.clone(), script, module })
@@ -91,7 +100,7 @@ impl Plugin {
             return Err(error.help(format_args!("write fn {name}({}); trailing ones may be left off", parameters.join(", "))).at(definition));
         }
         let (name, limits) = (name.to_owned(), self.scripts.hook_limits);
-        Ok(Some(Hook { plugin: self.clone(), function: name.clone(), name, arity: found.params.len(), definition, limits }))
+        Ok(Some(Hook { plugin: self.clone(), function: name.clone(), name, arity: found.params.len(), definition: Some(definition), limits }))
     }
 }
 

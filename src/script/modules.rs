@@ -125,6 +125,12 @@ impl Loader {
         Ok(Arc::new(Script { source, ast, module: Mutex::default() }))
     }
 
+    /// A module from code that rhain wrote. Its lines are kept out of messages, since no user has seen them.
+    pub fn generated(engine: &Engine, code: &str) -> Result<Arc<Script>> {
+        let ast = engine.compile(code).map_err(|mistake| errors::syntax(&mistake.0))?;
+        Ok(Arc::new(Script { source: Source::new("", code), ast, module: Mutex::default() }))
+    }
+
     fn find(&self, importer: &str, path: &str) -> Result<Arc<Source>> {
         let stem = path.strip_suffix(".rhai").unwrap_or(path);
         if let Some(bundle) = &self.shipped {

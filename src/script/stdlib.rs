@@ -1,0 +1,30 @@
+//! The Rhai modules that are compiled into the binary.
+
+use std::sync::Arc;
+
+use crate::base::Source;
+
+const PREFIX: &str = "<stdlib>/";
+
+macro_rules! modules {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../stdlib/", $name, ".rhai")))),*] };
+}
+
+const MODULES: &[(&str, &str)] = modules!("thermo", "wind", "anomalies", "indices", "events", "quantity");
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    MODULES.iter().map(|(name, _)| *name)
+}
+
+pub fn source(name: &str) -> Option<Arc<Source>> {
+    MODULES.iter().find(|(known, _)| *known == name).map(|(_, text)| Source::new(format!("{PREFIX}{name}.rhai"), *text))
+}
+
+/// Whether `name` is that of a source from here.
+pub fn is_name(name: &str) -> bool {
+    name.starts_with(PREFIX)
+}
+
+pub fn holds(source: &Source) -> bool {
+    is_name(source.name())
+}

@@ -1,0 +1,42 @@
+//! Climatologies, and departures from them. `by` is a date part such as "month", the default, "season" or
+//! "dayofyear". `base` is the part of the record that defines normal, such as `slice("1991", "2020")`; the
+//! default is all of it.
+
+private fn grouped(data, by) {
+    data.groupby(data.axis("time") + "." + by)
+}
+
+private fn reference(data, by, base) {
+    let labels = #{};
+    labels[data.axis("time")] = base;
+    grouped(if base == () { data } else { data.sel(labels) }, by)
+}
+
+/// The mean for each month, or other date part.
+/// Also: ymonmean ydaymean yseasmean
+/// Example: anomalies::climatology(sample().t2m, "hour").shape => [4, 3, 4]
+fn climatology(data, by, base) { reference(data, by, base).mean() }
+fn climatology(data, by) { climatology(data, by, ()) }
+fn climatology(data) { climatology(data, "month") }
+
+/// Each value less its climatology.
+/// Also: ymonsub ydaysub
+/// Example: anomalies::anomaly(sample().t2m).max() => 3.5
+fn anomaly(data, by, base) { grouped(data, by) - climatology(data, by, base) }
+fn anomaly(data, by) { anomaly(data, by, ()) }
+fn anomaly(data) { anomaly(data, "month") }
+
+/// The anomaly in standard deviations of its group.
+/// Also: zscore
+/// Example: anomalies::standardized(sample().t2m, "hour").max() => 1.0
+fn standardized(data, by, base) { grouped(anomaly(data, by, base), by) / reference(data, by, base).std() }
+fn standardized(data, by) { standardized(data, by, ()) }
+fn standardized(data) { standardized(data, "month") }
+
+/// Whether each value is above the quantile `q` of its group. It is missing where the value is.
+/// Example: anomalies::exceeds(sample().t2m, 0.75).sum() => 24.0
+fn exceeds(data, q, by, base) {
+    select(grouped(data, by) > reference(data, by, base).quantile(q), 1.0, 0.0).where(data.notnull())
+}
+fn exceeds(data, q, by) { exceeds(data, q, by, ()) }
+fn exceeds(data, q) { exceeds(data, q, "month") }

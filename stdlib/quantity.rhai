@@ -1,0 +1,13 @@
+//! Units for functions that take both numbers and fields.
+
+/// A field with a `units` attribute, converted to `units`. Anything else is taken to be in them already.
+/// Example: quantity::given_in(field(850, #{attrs: #{units: "hPa"}}), "Pa").item() => 85000.0
+fn given_in(x, units) {
+    if type_of(x) == "Field" && x.units != () && x.units != units { x.convert_units(units) } else { x }
+}
+
+/// A field with this name and these units, and no other attribute. A number stays as it is.
+/// Example: quantity::labelled(field(3) * 2, "speed", "m s-1").units => "m s-1"
+fn labelled(x, name, units) {
+    if type_of(x) == "Field" { field(x, #{name: name, attrs: #{units: units}}) } else { x }
+}

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod base;
+mod events;
 mod field;
 mod io;
 mod script;
@@ -9,5 +10,6 @@ mod script;
 pub use base::grants::Grants;
 pub use base::memory::MeteredAllocator;
 pub use base::{Error, ErrorKind, Result};
+pub use events::{Event, Pipeline, Report};
 pub use field::time::Time;
 pub use field::{Dataset, Field, Scalar};

@@ -17,7 +17,7 @@ fn inside(event, statics, spec) {
 /// Mask: the event from latitude `params.south` to `params.north`.
 /// Example: events::latitude_band(sample().rain, #{}, #{params: #{south: 20, north: 40}}).sum() => 48.0
 fn latitude_band(event, statics, spec) {
-    let lat = event[event.axis("latitude")];
+    let lat = event[event.axis("lat")];
     event.where((lat >= (spec.params.get("south") ?? -90)) & (lat <= (spec.params.get("north") ?? 90)), 0)
 }
 

@@ -49,8 +49,8 @@ fn divergence(u, v) {
 }
 
 private fn spreading(east, north) {
-    let lat = east.axis("latitude");
+    let lat = east.axis("lat");
     let latitude = east[lat].where(abs(east[lat]) < 90);
-    let zonal = degrees(east.differentiate(east.axis("longitude"))) / cos(radians(latitude));
-    (zonal + degrees(north.differentiate(north.axis("latitude"))) - north * tan(radians(latitude))) / RADIUS
+    let zonal = degrees(east.differentiate(east.axis("lon"))) / cos(radians(latitude));
+    (zonal + degrees(north.differentiate(north.axis("lat"))) - north * tan(radians(latitude))) / RADIUS
 }

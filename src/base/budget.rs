@@ -28,6 +28,11 @@ impl Limits {
         }
     }
 
+    /// The same with `factor` times the time.
+    pub fn patient(self, factor: u32) -> Self {
+        Self { time: self.time.map(|time| time.saturating_mul(factor)), ..self }
+    }
+
     /// The limits of a whole run.
     pub fn run(time: Option<Duration>) -> Self {
         Self { time, memory: memory::limit(), time_flag: "--timeout", memory_flag: "--memory" }

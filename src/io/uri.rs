@@ -106,6 +106,11 @@ impl Uri {
         if let Self::Local(path) = self { Some(path) } else { None }
     }
 
+    /// The same place, from any working directory.
+    pub fn absolute(&self) -> Result<Self> {
+        Ok(self.as_path().map(std::path::absolute).transpose()?.map_or_else(|| self.clone(), Self::Local))
+    }
+
     /// The whole text, secrets included, which `parse` reads back. Never for a message.
     pub fn unredacted(&self) -> String {
         if let Self::Http(url) = self { url.to_string() } else { self.to_string() }

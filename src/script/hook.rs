@@ -105,15 +105,18 @@ impl Plugin {
 }
 
 impl Hook {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// How many parameters it takes. Later ones need not be made.
     pub fn arity(&self) -> usize {
         self.arity
     }
 
     /// The same hook with `factor` times the time, for work that waits on files or servers.
-    pub fn patient(mut self, factor: u32) -> Self {
-        self.limits.time = self.limits.time.map(|time| time.saturating_mul(factor));
-        self
+    pub fn patient(self, factor: u32) -> Self {
+        Self { limits: self.limits.patient(factor), ..self }
     }
 
     /// Calls it under its budget. `read` takes the result, under the same budget, since a result may be lazy.

@@ -69,10 +69,7 @@ pub const TOPIC: Topic = Topic {
             "The paths or URIs that match, sorted. None at all is an error.",
             r#"write_text("a.txt", ""); glob("*.txt").len() => 1"#,
             |call| {
-                let absolute = |uri: io::Uri| match uri.as_path() {
-                    Some(path) => Ok(std::path::absolute(path)?.display().to_string()),
-                    None => Ok(uri.unredacted()),
-                };
+                let absolute = |uri: io::Uri| Ok(uri.absolute()?.unredacted());
                 give(io::expand(&call.uri(0)?, &Host::current().reach)?.into_iter().map(absolute).collect::<Result<Vec<_>>>()?)
             },
         )

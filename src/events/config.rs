@@ -1,0 +1,179 @@
+//! A zagg temporal config, checked, with every name resolved and every script compiled.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::collection::Collection;
+use super::spec::Spec;
+use crate::base::budget::Limits;
+use crate::base::grants::Grants;
+use crate::base::yaml::{Document, Node};
+use crate::base::{Error, Result, error, files, unknown};
+use crate::io::storage::{Keys, Provider, earthdata};
+use crate::io::table::TableFormat;
+use crate::io::{Reach, Uri};
+use crate::script::convert::FromScript;
+use crate::script::function::choose;
+use crate::script::{Hook, Host, Scripts, Setup};
+
+/// Whose numbers to give where zagg's are wrong.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Compat {
+    /// The right ones.
+    #[default]
+    None,
+    /// zagg's, so that a published table can be reproduced.
+    Zagg,
+}
+
+/// A config that turns events into rows of attributes.
+pub struct Pipeline {
+    pub(crate) document: Document,
+    pub(crate) scripts: Arc<Scripts>,
+    pub(crate) compat: Compat,
+    /// What inputs are read with.
+    pub(crate) reach: Reach,
+    pub(crate) provider: Option<Arc<Provider>>,
+    pub(super) collections: Vec<Collection>,
+    pub(super) specs: Vec<Spec>,
+    pub(super) reader: Option<Hook>,
+    /// What the user granted to scripts.
+    pub(super) grants: Grants,
+    pub(super) hook_limits: Limits,
+}
+
+/// A script may wait on files and servers this many times as long as it may compute.
+pub(super) const PATIENCE: u32 = 30;
+
+/// A built-in by its plain name, or a script function by its dotted one.
+#[derive(Clone)]
+pub(super) enum Capability<B> {
+    BuiltIn(B),
+    Script(Hook),
+}
+
+impl<B: Copy> Capability<B> {
+    pub fn named(node: &Node, scripts: &Arc<Scripts>, kind: &str, built_in: &[(&str, B)], parameters: &[&str]) -> Result<Self> {
+        node.parsed(|name| match name.contains('.') {
+            true => scripts.hook(name, parameters).map(Self::Script),
+            false => choose(kind, name, built_in).map(Self::BuiltIn).map_err(|error| error.help("a script function has a dotted name, such as hooks.p90")),
+        })
+    }
+
+    pub fn script(&self) -> Option<&Hook> {
+        if let Self::Script(hook) = self { Some(hook) } else { None }
+    }
+}
+
+/// Keeps a mistake for later, so that all of a config's are shown at once.
+fn noting<T>(mistakes: &mut Vec<Error>, outcome: Result<T>) -> Option<T> {
+    outcome.map_err(|mistake| mistakes.push(mistake)).ok()
+}
+
+impl Pipeline {
+    /// Reads and checks a config, and the scripts beside it that it names. No data is read.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read(path.as_ref(), Setup::default())
+    }
+
+    /// Gives zagg's numbers where they are wrong, as `--compat zagg` does.
+    pub fn compatible_with_zagg(self) -> Self {
+        Self { compat: Compat::Zagg, ..self }
+    }
+
+    pub(crate) fn read(path: &Path, setup: Setup) -> Result<Self> {
+        Self::new(Document::read(path)?, Setup { roots: vec![files::folder_of(path).to_owned()], ..setup })
+    }
+
+    pub(crate) fn new(document: Document, setup: Setup) -> Result<Self> {
+        let (grants, hook_limits, on_worker) = (setup.grants.clone(), setup.hook_limits, setup.shipped.is_some());
+        let (root, scripts, mut mistakes) = (document.root(), Arc::new(Scripts::new(setup)?), Vec::new());
+        root.entries()?;
+        root.warn_of_unknown_keys(&["pipeline", "data_source", "aggregation", "output", "slurm", "lambda"], false);
+        let compat = noting(&mut mistakes, compat_of(&root)).unwrap_or_default();
+        let source = root.require("data_source")?;
+        source.warn_of_unknown_keys(&["reader", "collections", "credentials_provider", "static_data"], false);
+        let reader = source.get("reader").map(|node| Capability::named(&node, &scripts, "reader", &[("xarray_s3", ())], &["uri", "options"]));
+        let reader = noting(&mut mistakes, reader.transpose()).flatten().and_then(|reader| Some(reader.script()?.clone().patient(PATIENCE)));
+        let provider = source.get("credentials_provider").filter(|_| !on_worker).map(|node| provider_of(&node, &scripts, &grants));
+        let provider = noting(&mut mistakes, provider.transpose()).flatten();
+
+        let listed = source.require("collections")?;
+        let named: Vec<(String, Option<Node>)> = match listed.value().is_mapping() {
+            true => listed.entries()?.into_iter().map(|(name, node)| (name, Some(node).filter(|node| !node.value().is_null()))).collect(),
+            false => listed.items()?.iter().map(|node| Ok((node.text()?, None))).collect::<Result<_>>()?,
+        };
+        let parsed = |(name, node): &(String, Option<Node>)| {
+            noting(&mut mistakes, Collection::parse(name, node.as_ref(), &scripts)).unwrap_or_else(|| Collection::plain(name))
+        };
+        let mut collections: Vec<Collection> = named.iter().map(parsed).collect();
+
+        let variables = root.require("aggregation")?.require("variables")?;
+        let parsed = |(name, node): &(String, Node)| noting(&mut mistakes, Spec::parse(name, node, &mut collections, &scripts));
+        let specs: Vec<Spec> = variables.entries()?.iter().filter_map(parsed).collect();
+        noting(&mut mistakes, format_of(&root));
+        Error::all(mistakes)?;
+        if specs.is_empty() {
+            return Err(variables.error("there is no attribute to compute"));
+        }
+        let reach = Reach::new(Grants::everything());
+        Ok(Self { document, scripts, compat, reach, provider, collections, specs, reader, grants, hook_limits })
+    }
+
+    /// Where the table goes, and as what: `given`, or else `output.store`, which is relative to `folder`.
+    pub(crate) fn output(&self, given: Option<Uri>, folder: &Path) -> Result<Option<(Uri, TableFormat)>> {
+        let (root, overridden) = (self.document.root(), given.is_some());
+        let stored = || root.get("output")?.get("store").map(|node| node.parsed(|text| Uri::resolve(text, folder)));
+        let Some(uri) = given.map(Ok).or_else(stored).transpose()? else { return Ok(None) };
+        match (TableFormat::from_suffix(&uri.suffix()), format_of(&root)?) {
+            (None, _) => Err(error!("cannot write a table to {uri}").help("its name must end in .csv, .parquet or .pq")),
+            (Some(format), Some(stated)) if format != stated && !overridden => {
+                Err(error!("`output.format` disagrees with the name {uri}").help("change one, or leave the format out"))
+            }
+            (Some(format), _) => Ok(Some((uri, format))),
+        }
+    }
+
+    /// The keys that the table is written with, if the config has any.
+    pub(crate) fn output_credentials(&self) -> Result<Option<Keys>> {
+        let root = self.document.root();
+        let Some(node) = root.get("output_credentials").or_else(|| root.get("output")?.get("credentials")) else { return Ok(None) };
+        let keys = serde_json::to_value(node.value()).map_err(Error::new).and_then(|value| Keys::from_json(&value));
+        keys.map(Some).map_err(|error| error.within("output_credentials"))
+    }
+
+    pub(crate) fn attributes(&self) -> impl Iterator<Item = &str> {
+        self.specs.iter().map(|spec| spec.name.as_str())
+    }
+
+    pub(super) fn like_zagg(&self) -> bool {
+        self.compat == Compat::Zagg
+    }
+}
+
+fn compat_of(root: &Node) -> Result<Compat> {
+    let Some(pipeline) = root.get("pipeline") else { return Ok(Compat::None) };
+    pipeline.warn_of_unknown_keys(&["type", "compat"], false);
+    if let Some(kind) = pipeline.get("type") {
+        kind.parsed(|word| choose("pipeline type", word, &[("temporal", ()), ("event", ())]))?;
+    }
+    let words = [("zagg", Compat::Zagg), ("none", Compat::None)];
+    pipeline.get("compat").map_or(Ok(Compat::None), |node| node.parsed(|word| choose("compat", word, &words)))
+}
+
+fn format_of(root: &Node) -> Result<Option<TableFormat>> {
+    let formats = [("csv", Some(TableFormat::Csv)), ("parquet", Some(TableFormat::Parquet)), ("tabular", None)];
+    let stated = root.get("output").and_then(|output| output.get("format"));
+    stated.map_or(Ok(None), |node| node.parsed(|word| choose("format", word, &formats)))
+}
+
+fn provider_of(node: &Node, scripts: &Arc<Scripts>, grants: &Grants) -> Result<Arc<Provider>> {
+    node.parsed(|name| {
+        if !name.contains('.') {
+            return earthdata::provider(name).ok_or_else(|| unknown("credentials provider", name, earthdata::PROVIDERS.map(|(name, _)| name)));
+        }
+        let (hook, host) = (scripts.hook(name, &[])?.patient(PATIENCE), Arc::new(Host { clock: true, ..Host::confined(grants.clone()) }));
+        Ok(Provider::new(move || hook.call(&host, Vec::new(), |keys| Keys::from_json(&FromScript::from_script(keys)?))))
+    })
+}

@@ -1,0 +1,78 @@
+//! The cells that a mask covers at one step, and the windows that hold them.
+
+use std::ops::Range;
+
+use crate::base::Result;
+use crate::field::{Grain, Values};
+
+/// Cells are numbered row by row on the mask's own axes.
+#[derive(Default)]
+pub struct Footprint {
+    pub cells: Vec<usize>,
+    /// The mask's value at each.
+    pub weights: Vec<f64>,
+}
+
+/// Storage that is cut finer than this has no tiles worth skipping.
+const NARROWEST_TILE: usize = 4;
+
+impl Footprint {
+    /// The cells above 0. A missing one is outside.
+    pub fn of(mask: &Values) -> Result<Self> {
+        fn above_zero(values: impl Iterator<Item = f64>) -> Footprint {
+            let (cells, weights) = values.enumerate().filter(|(_, value)| *value > 0.0).unzip();
+            Footprint { cells, weights }
+        }
+        Ok(match mask {
+            Values::Int(_) => above_zero(mask.cells::<i64>().iter().map(|&value| value as f64)),
+            _ => above_zero(mask.to_f64()?.into_iter()),
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, f64)> + Clone + '_ {
+        self.cells.iter().copied().zip(self.weights.iter().copied())
+    }
+
+    pub fn filtered(&self, keep: impl Fn(usize) -> bool) -> Self {
+        let (cells, weights) = self.iter().filter(|(cell, _)| keep(*cell)).unzip();
+        Self { cells, weights }
+    }
+}
+
+/// Rows and columns.
+pub type Window = [Range<usize>; 2];
+
+/// The mask's axes, cut where a variable's chunks end.
+pub struct Tiles {
+    /// The tile of each row, and of each column.
+    pieces: [Vec<usize>; 2],
+}
+
+impl Tiles {
+    pub fn new(grains: [&Grain; 2], shape: [usize; 2]) -> Self {
+        let pieces = |axis: usize| {
+            let (grain, len) = (grains[axis], shape[axis]);
+            let tiled = grain.longest(len) >= NARROWEST_TILE;
+            (0..len).map(|at| if tiled { grain.piece_at(at) } else { 0 }).collect()
+        };
+        Self { pieces: [pieces(0), pieces(1)] }
+    }
+
+    /// For each tile under any of `lists` of cells, the smallest window that holds those in it.
+    pub fn windows<'a>(&self, lists: impl Iterator<Item = &'a [usize]>) -> Vec<Window> {
+        let [rows, columns] = &self.pieces;
+        let count = |pieces: &[usize]| pieces.last().map_or(0, |last| last + 1);
+        let (mut windows, mut row) = (vec![None::<Window>; count(rows) * count(columns)], 0);
+        for &cell in lists.flatten() {
+            // Cells mostly come in order, which saves the division.
+            if cell.wrapping_sub(row * columns.len()) >= columns.len() {
+                row = cell / columns.len();
+            }
+            let column = cell - row * columns.len();
+            let [down, across] = windows[rows[row] * count(columns) + columns[column]].get_or_insert([row..row, column..column]);
+            *down = down.start.min(row)..down.end.max(row + 1);
+            *across = across.start.min(column)..across.end.max(column + 1);
+        }
+        windows.into_iter().flatten().collect()
+    }
+}

@@ -1,0 +1,107 @@
+//! Lists of events in zagg's URI shape, as JSON, JSON Lines or YAML.
+
+use std::collections::HashSet;
+
+use serde_json::{Map, Value, json};
+
+use super::event::{Event, Input};
+use crate::base::yaml::Document;
+use crate::base::{Context, Error, Result, Source, bail, closest, error, log};
+use crate::field::Scalar;
+use crate::io::storage::Credentials;
+use crate::io::{Reach, Uri};
+
+/// About a million events.
+const LARGEST_MANIFEST: u64 = 1 << 30;
+const KEYS: [&str; 6] = ["event_key", "event_mask_uri", "collection_uris", "static_uris", "s3_credentials", "input_credentials"];
+
+/// A manifest may hold keys, so its errors give a line's number and never its text.
+pub fn read(uri: &Uri, reach: &Reach) -> Result<Vec<Event>> {
+    let text = reach.read_text(uri, LARGEST_MANIFEST)?;
+    let mut events = Vec::new();
+    let mut add = |value: Value| {
+        let items = match value {
+            Value::Array(items) => items,
+            Value::Object(mut map) if map.contains_key("events") && !map.contains_key("event_key") => {
+                serde_json::from_value(map["events"].take()).map_err(|_| error!("`events` must be a list"))?
+            }
+            Value::Null => Vec::new(),
+            one => vec![one],
+        };
+        for item in items {
+            events.push(event(&item, &uri.parent()).within(|| format!("event number {}", events.len() + 1))?);
+        }
+        Ok(())
+    };
+    let is_yaml = matches!(uri.suffix().as_str(), "yaml" | "yml") || !text.trim_start().starts_with(['[', '{']);
+    let parsed = match is_yaml {
+        true => Document::parse(Source::new(uri.to_string(), text))
+            .map_err(|cause| cause.span().map_or(Error::new(&cause), |span| error!("{cause}, at {span}")))
+            .and_then(|document| add(serde_json::to_value(document.root().value()).map_err(Error::new)?)),
+        false => serde_json::Deserializer::from_str(&text).into_iter().try_for_each(|value| add(value.map_err(Error::new)?)),
+    };
+    parsed.and_then(|()| check_keys(&events)).within(|| uri)?;
+    Ok(events)
+}
+
+/// Two rows with one key could not be told apart.
+pub fn check_keys(events: &[Event]) -> Result<()> {
+    let mut seen = HashSet::new();
+    match events.iter().find(|event| !seen.insert(event.key.to_string())) {
+        Some(event) => Err(error!("the event key `{}` occurs twice", event.key).help("give each event a key of its own")),
+        None => Ok(()),
+    }
+}
+
+pub fn key_of(value: &Value) -> Result<Scalar> {
+    Ok(match value {
+        Value::String(text) => Scalar::Text(text.as_str().into()),
+        Value::Number(number) => number.as_i64().map_or_else(|| Scalar::Text(number.to_string().into()), Scalar::Int),
+        _ => bail!("`event_key` must be text or a number"),
+    })
+}
+
+/// One event, whose relative paths start at `folder`.
+pub fn event(value: &Value, folder: &Uri) -> Result<Event> {
+    let Value::Object(map) = value else { bail!("expected a mapping with event_key, event_mask_uri and collection_uris") };
+    for (key, guess) in map.keys().filter(|key| !KEYS.contains(&key.as_str())).filter_map(|key| Some((key, closest(key, KEYS)?))) {
+        log::warn(error!("an event has the unknown key `{key}`").help(format_args!("did you mean `{guess}`?")));
+    }
+    let given = |key: &str| map.get(key).filter(|value| !value.is_null());
+    let missing: Vec<&str> = KEYS[..3].iter().copied().filter(|key| given(key).is_none()).collect();
+    if !missing.is_empty() {
+        bail!("missing keys: {}", missing.join(", "));
+    }
+    let stored = |value: &Value| match value.as_str() {
+        Some(text) => Uri::resolve(text, folder).map(Input::Stored),
+        None => bail!("expected a path or URI"),
+    };
+    let entries = |key: &str| match given(key) {
+        Some(Value::Object(entries)) => Ok(entries.iter().collect()),
+        Some(_) => Err(error!("`{key}` must map names to paths or URIs")),
+        None => Ok(Vec::new()),
+    };
+    let credentials = |key: &str| given(key).map(Credentials::from_json).transpose().within(|| key);
+    let mut event = Event::of(key_of(&map["event_key"])?, stored(&map["event_mask_uri"]).within(|| "event_mask_uri")?);
+    for (name, uris) in entries("collection_uris")? {
+        let uris = uris.as_array().map_or(std::slice::from_ref(uris), Vec::as_slice).iter().map(stored);
+        event.collections.insert(name.clone(), uris.collect::<Result<_>>().within(|| format!("collection_uris.{name}"))?);
+    }
+    for (name, uri) in entries("static_uris")? {
+        event.statics.insert(name.clone(), stored(uri).within(|| format!("static_uris.{name}"))?);
+    }
+    Ok(Event { source_credentials: credentials("s3_credentials")?, input_credentials: credentials("input_credentials")?, ..event })
+}
+
+/// The event in a form that means the same from any working directory. It holds no credentials.
+pub fn to_json(event: &Event) -> Result<Map<String, Value>> {
+    let text = |input: &Input| {
+        let uri = input.uri().ok_or_else(|| error!("event {} is in memory, and cannot be sent to a worker", event.key))?;
+        Ok::<_, Error>(Value::from(uri.absolute()?.unredacted()))
+    };
+    let list = |(name, inputs): (&String, &Vec<Input>)| Ok((name.clone(), inputs.iter().map(text).collect::<Result<Value>>()?));
+    let collections: Value = event.collections.iter().map(list).collect::<Result<_>>()?;
+    let statics: Value = event.statics.iter().map(|(name, input)| Ok((name.clone(), text(input)?))).collect::<Result<_>>()?;
+    let key = if let Scalar::Int(number) = event.key { json!(number) } else { json!(event.key.to_string()) };
+    Ok(KEYS.iter().map(|key| (*key).to_owned()).zip([key, text(&event.mask)?, collections, statics]).collect())
+}

@@ -1,0 +1,239 @@
+//! The loop over an event's steps. Only the chunks under a footprint are read, unless a script is to see the field.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use rhai::Dynamic;
+
+use super::config::{Capability, PATIENCE};
+use super::footprint::{Footprint, Tiles, Window};
+use super::prepared::{Prepared, Quantity};
+use super::reducer::{self, Measure};
+use super::spatial::{Levels, Spatial};
+use super::spec::{Region, Spec};
+use crate::base::{Context, Result, budget, error};
+use crate::field::compute::{binary, choose};
+use crate::field::index::{Index, whole};
+use crate::field::kernel::{Binary, Unary};
+use crate::field::plan::Wanted;
+use crate::field::{DType, Field, Labelled, Scalar, Values};
+use crate::script::convert::{FromScript, IntoScript};
+use crate::script::{Hook, Host};
+
+/// Remote chunks are requested for this many cells' worth of steps at once.
+const CELLS_AHEAD: usize = 1 << 19;
+
+/// A mask provider's result for one step.
+struct Cover {
+    footprint: Footprint,
+    /// As scripts see it.
+    field: OnceCell<Field>,
+}
+
+/// What one step needs.
+struct Step {
+    number: usize,
+    /// For each spec, unless its trigger skips the step.
+    covers: Vec<Option<Rc<Cover>>>,
+    /// For each quantity.
+    windows: Vec<Vec<Window>>,
+}
+
+impl Prepared<'_> {
+    /// The event's attributes, in the order of the config.
+    pub fn measure(&self) -> Result<Vec<Scalar>> {
+        let specs = &self.pipeline.specs;
+        let admitted = specs.iter().map(|spec| self.admitted(spec).within(|| naming(spec))).collect::<Result<Vec<_>>>()?;
+        let is_remote = self.quantities.iter().any(|quantity| quantity.field.data().is_remote());
+        let batch = if is_remote { (CELLS_AHEAD / self.mask.cells().max(1)).clamp(1, 64) } else { 1 };
+        let (mut measures, mut buffer) = (vec![Vec::new(); specs.len()], Vec::new());
+        for numbers in (0..self.mask.times.len()).collect::<Vec<_>>().chunks(batch) {
+            let steps = numbers.iter().map(|&number| self.plan(number, &admitted)).collect::<Result<Vec<_>>>()?;
+            if is_remote {
+                self.request(&steps);
+            }
+            for step in &steps {
+                budget::checkpoint()?;
+                for (quantity, windows) in self.quantities.iter().zip(&step.windows) {
+                    self.measure_step(step, quantity, windows, &mut buffer, &mut measures).within(|| self.mask.times[step.number])?;
+                }
+            }
+        }
+        specs.iter().zip(&measures).map(|(spec, steps)| reducer::reduce(spec, steps, &self.mask).within(|| naming(spec))).collect()
+    }
+
+    fn plan(&self, number: usize, admitted: &[Vec<bool>]) -> Result<Step> {
+        let specs = &self.pipeline.specs;
+        let raw = Rc::new(Cover { footprint: self.mask.footprint(number)?, field: OnceCell::new() });
+        let mut covers: Vec<Option<Rc<Cover>>> = Vec::new();
+        for (spec, admitted) in specs.iter().zip(admitted) {
+            let alike = specs.iter().zip(&covers).filter(|(other, _)| same_mask(spec, other)).find_map(|(_, cover)| cover.clone());
+            let cover = admitted[number].then(|| alike.map_or_else(|| self.cover(spec, number, &raw), Ok)).transpose();
+            covers.push(cover.within(|| naming(spec)).within(|| self.mask.times[number])?);
+        }
+        let windows = self.quantities.iter().map(|quantity| self.windows(quantity, number, &covers)).collect();
+        Ok(Step { number, covers, windows })
+    }
+
+    fn cover(&self, spec: &Spec, step: usize, raw: &Rc<Cover>) -> Result<Rc<Cover>> {
+        Ok(match &spec.mask {
+            Capability::BuiltIn(Region::Full) => raw.clone(),
+            Capability::BuiltIn(region) => {
+                let ice = self.statics.map("ais_mask")?;
+                let footprint = raw.footprint.filtered(|cell| self.holds(ice.cells[cell]) == (*region == Region::Ice));
+                Rc::new(Cover { footprint, field: OnceCell::new() })
+            }
+            Capability::Script(hook) => {
+                let fitted = |result: &Dynamic| self.mask.fit_map(&Field::from_script(result)?)?.loaded();
+                let field = self.call(hook, self.shown(raw, step, Region::Full)?, spec, fitted)?;
+                Rc::new(Cover { footprint: Footprint::of(&field.values()?)?, field: field.into() })
+            }
+        })
+    }
+
+    /// A cover as a field.
+    fn shown<'c>(&self, cover: &'c Cover, step: usize, region: Region) -> Result<&'c Field> {
+        if let Some(field) = cover.field.get() {
+            return Ok(field);
+        }
+        let mut field = self.mask.field.at(&self.mask.time, step)?.loaded()?;
+        if field.dtype() == DType::Bool {
+            field = field.cast(DType::Int)?;
+        }
+        if region != Region::Full {
+            let inside = self.statics.map("ais_mask")?.cells.iter().map(|&ice| self.holds(ice) == (region == Region::Ice)).collect();
+            field = field.keep_where(field.with_data(Values::new(field.shape(), inside).into()), Scalar::Int(0))?;
+        }
+        Ok(cover.field.get_or_init(|| field))
+    }
+
+    fn windows(&self, quantity: &Quantity, step: usize, covers: &[Option<Rc<Cover>>]) -> Vec<Window> {
+        let active = || quantity.specs.iter().filter_map(|&nth| Some((&self.pipeline.specs[nth], covers[nth].as_ref()?)));
+        let shape = self.mask.shape();
+        if active().any(|(spec, _)| spec.shows_field()) {
+            return vec![shape.map(|len| 0..len)];
+        }
+        let graded = active().filter(|(spec, _)| matches!(spec.spatial, Capability::BuiltIn(Spatial::MaxGradient)));
+        let halos: Vec<Vec<usize>> = graded.filter_map(|(_, cover)| Some(self.gradient.as_ref()?.halo(&cover.footprint))).collect();
+        let mut distinct: Vec<&Rc<Cover>> = active().map(|(_, cover)| cover).collect();
+        distinct.dedup_by(|a, b| Rc::ptr_eq(a, b));
+        let grains = quantity.field.data().grain_of(&within(quantity, step, &shape.map(|len| 0..len)));
+        let tiles = Tiles::new([&grains[grains.len() - 2], &grains[grains.len() - 1]], shape);
+        tiles.windows(distinct.iter().map(|cover| &cover.footprint.cells[..]).chain(halos.iter().map(Vec::as_slice)))
+    }
+
+    fn request(&self, steps: &[Step]) {
+        let mut wanted = Wanted::default();
+        for step in steps {
+            for (quantity, windows) in self.quantities.iter().zip(&step.windows) {
+                windows.iter().for_each(|window| wanted.add(quantity.field.data(), &within(quantity, step.number, window)));
+            }
+        }
+        wanted.request();
+    }
+
+    /// A lazy field that a script made is its work too, and so has a budget.
+    fn read(&self, quantity: &Quantity, step: usize, window: &Window) -> Result<Values> {
+        let spec = &self.pipeline.specs[quantity.specs[0]];
+        let collection = &self.pipeline.collections[spec.collection];
+        let fetch = || quantity.field.data().fetch(&within(quantity, step, window));
+        let scripted = collection.is_scripted() || self.pipeline.reader.is_some();
+        let values = if scripted { budget::spend(self.pipeline.hook_limits.patient(PATIENCE), fetch) } else { fetch() };
+        values.within(|| format!("collection `{}`", collection.name))
+    }
+
+    fn measure_step(&self, step: &Step, quantity: &Quantity, windows: &[Window], buffer: &mut Vec<f64>, measures: &mut [Vec<(usize, Measure)>]) -> Result<()> {
+        let active = || quantity.specs.iter().filter_map(|&nth| Some((nth, &self.pipeline.specs[nth], step.covers[nth].as_deref()?)));
+        let size = quantity.field.shape()[1..].iter().product();
+        budget::reserve(size * size_of::<f64>())?;
+        buffer.resize(size.max(buffer.len()), f64::NAN);
+        let mut shown = None;
+        for window in windows {
+            let values = self.read(quantity, step.number, window)?;
+            if active().any(|(_, spec, _)| !spec.shows_field()) {
+                paste(&values, window, self.mask.shape(), buffer)?;
+            }
+            if active().any(|(_, spec, _)| spec.shows_field()) {
+                let values = values.reshaped(&quantity.field.shape()[1..]);
+                shown = Some(quantity.field.at(&self.mask.time, step.number)?.with_data(values.into()));
+            }
+        }
+        for (nth, spec, cover) in active() {
+            let measure = match (&shown, &spec.spatial) {
+                (Some(field), _) if spec.shows_field() => self.scripted(spec, field, cover, step.number),
+                (_, Capability::BuiltIn(spatial)) => self.built_in(*spatial, spec, &buffer[..size], &cover.footprint),
+                _ => Err(error!("the field was not read")),
+            };
+            measures[nth].push((step.number, measure.within(|| naming(spec))?));
+        }
+        Ok(())
+    }
+
+    fn built_in(&self, spatial: Spatial, spec: &Spec, values: &[f64], footprint: &Footprint) -> Result<Measure> {
+        let levels = Levels { values, cells: self.mask.cells(), sign: if spec.negate { -1.0 } else { 1.0 } };
+        if values.len() > levels.cells && !spatial.takes_levels() {
+            let error = error!("`{}` has {} levels, and this spatial_func takes one", spec.variable, values.len() / levels.cells);
+            return Err(error.help(format_args!("derive a single level, as in `{}.sel(lev=850)`, or use min_over_levels", spec.variable)));
+        }
+        Ok(match (spatial, &self.gradient) {
+            (Spatial::Max, _) => levels.extreme(footprint, f64::max),
+            (Spatial::Min, _) => levels.extreme(footprint, f64::min),
+            (Spatial::MaxGradient, Some(gradient)) => Measure::number(gradient.steepest(values, footprint)),
+            _ => levels.weighted(spatial, footprint, &self.statics.map("cell_areas")?.cells, self.pipeline.like_zagg()),
+        })
+    }
+
+    fn scripted(&self, spec: &Spec, field: &Field, cover: &Cover, step: usize) -> Result<Measure> {
+        let transformed = |hook| self.call(hook, field, spec, |result| self.mask.fit(&Field::from_script(result)?)?.loaded());
+        let field = spec.transform.as_ref().and_then(Capability::script).map_or(Ok(field.clone()), transformed)?;
+        match &spec.spatial {
+            Capability::BuiltIn(spatial) => self.built_in(*spatial, spec, &field.values()?.to_f64()?, &cover.footprint),
+            Capability::Script(hook) => {
+                let region = if let Capability::BuiltIn(region) = spec.mask { region } else { Region::Full };
+                let field = if spec.negate { field.unary(Unary::Negate)? } else { field };
+                self.spatial_hook(hook, spec, field, self.shown(cover, step, region)?)
+            }
+        }
+    }
+
+    /// A hook may take `areas` only to get at `spec`, so the event need not have any.
+    fn spatial_hook(&self, hook: &Hook, spec: &Spec, field: Field, mask: &Field) -> Result<Measure> {
+        let lacks_areas = hook.arity() >= 3 && !self.statics.has("cell_areas");
+        let areas = (hook.arity() >= 3 && !lacks_areas).then(|| self.statics.map("cell_areas")).transpose()?;
+        let args = vec![field.into_script(), mask.clone().into_script(), areas.map(|areas| areas.field.clone()).into_script(), spec.entry_for(hook, 4)];
+        let note = |error: crate::base::Error| if lacks_areas { error.help("`areas` is (), since the event has no static `cell_areas`") } else { error };
+        hook.call(Host::nothing(), args, Measure::from_script).map_err(note)
+    }
+}
+
+fn naming(spec: &Spec) -> String {
+    format!("attribute `{}`", spec.name)
+}
+
+/// A hook that does not take the spec gives every attribute the same mask.
+fn same_mask(a: &Spec, b: &Spec) -> bool {
+    match (&a.mask, &b.mask) {
+        (Capability::BuiltIn(a), Capability::BuiltIn(b)) => a == b,
+        (Capability::Script(a), Capability::Script(b)) => a.name() == b.name() && a.arity() < 3,
+        _ => false,
+    }
+}
+
+/// One step and every level of `quantity`, in `window`.
+fn within(quantity: &Quantity, step: usize, window: &Window) -> Vec<Index> {
+    let shape = quantity.field.shape();
+    [Index::one(step)].into_iter().chain(whole(&shape[1..shape.len() - 2])).chain(window.clone().map(Index::Span)).collect()
+}
+
+/// Copies each level of `values` to its place among maps of `shape`.
+fn paste(values: &Values, [rows, columns]: &Window, shape: [usize; 2], maps: &mut [f64]) -> Result<()> {
+    let starts = (0..).flat_map(|level| rows.clone().map(move |row| (level * shape[0] + row) * shape[1] + columns.start));
+    match values {
+        _ if values.len() == 0 => {}
+        Values::F32(_) => values.cells::<f32>().chunks(columns.len()).zip(starts).for_each(|(row, start)| {
+            maps[start..].iter_mut().zip(row).for_each(|(to, from)| *to = f64::from(*from));
+        }),
+        _ => values.to_f64()?.chunks(columns.len()).zip(starts).for_each(|(row, start)| maps[start..][..row.len()].copy_from_slice(row)),
+    }
+    Ok(())
+}

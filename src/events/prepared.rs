@@ -1,0 +1,167 @@
+//! An event with its files open and checked, and a lazy field for each thing that attributes read.
+
+use std::rc::Rc;
+
+use rhai::Dynamic;
+
+use super::config::{Capability, Pipeline};
+use super::event::Event;
+use super::gradient::Gradient;
+use super::mask::Mask;
+use super::sources::Sources;
+use super::spatial::Spatial;
+use super::spec::{Region, Spec};
+use super::statics::Statics;
+use crate::base::{Context, Result, bail, error, listing};
+use crate::field::compute::binary;
+use crate::field::kernel::Binary;
+use crate::field::{DType, Dataset, Field, Labelled, Scalar, Sizes, Values, align};
+use crate::script::convert::{FromScript, IntoScript, peek};
+use crate::script::{Hook, Host};
+
+/// A variable, or its anomaly, which one or more attributes read.
+pub struct Quantity {
+    /// On the mask's steps, any levels, and the mask's rows and columns.
+    pub field: Field,
+    /// Which of the pipeline's.
+    pub specs: Vec<usize>,
+}
+
+pub struct Prepared<'a> {
+    pub pipeline: &'a Pipeline,
+    pub mask: Rc<Mask>,
+    pub statics: Statics<'a>,
+    pub quantities: Vec<Quantity>,
+    pub gradient: Option<Gradient>,
+}
+
+impl<'a> Prepared<'a> {
+    pub fn new(pipeline: &'a Pipeline, sources: &'a Sources<'a>, event: &'a Event) -> Result<Self> {
+        let mask = Rc::new(sources.mask_file(event).and_then(|file| Mask::of(&file)).within(|| &event.mask).within(|| "mask")?);
+        let statics = Statics::new(event, sources, mask.clone());
+        let mut prepared = Self { pipeline, mask, statics, quantities: Vec::new(), gradient: None };
+        for (nth, collection) in pipeline.collections.iter().enumerate() {
+            if !pipeline.specs.iter().any(|spec| spec.collection == nth) {
+                continue;
+            }
+            let open = || {
+                let Some(inputs) = event.collections.get(&collection.name) else {
+                    let error = error!("the event does not have it, only ({})", listing(event.collections.keys()));
+                    return Err(error.help("add it to the event's collection_uris"));
+                };
+                collection.prepare(&sources.granules(event, collection, inputs)?, &prepared.mask, pipeline.like_zagg())
+            };
+            let dataset = open().within(|| format!("collection `{}`", collection.name))?;
+            for (number, spec) in pipeline.specs.iter().enumerate().filter(|(_, spec)| spec.collection == nth) {
+                prepared.add(number, spec, &dataset).within(|| format!("attribute `{}`", spec.name))?;
+            }
+        }
+        Ok(prepared)
+    }
+
+    fn add(&mut self, number: usize, spec: &Spec, dataset: &Dataset) -> Result<()> {
+        let reads_the_same = |quantity: &Quantity| {
+            let other = &self.pipeline.specs[quantity.specs[0]];
+            (other.collection, &other.variable, other.is_anomaly()) == (spec.collection, &spec.variable, spec.is_anomaly())
+        };
+        match self.quantities.iter().position(reads_the_same) {
+            Some(found) => self.quantities[found].specs.push(number),
+            None => self.quantities.push(Quantity { field: self.field_of(spec, dataset)?, specs: vec![number] }),
+        }
+        if matches!(spec.mask, Capability::BuiltIn(Region::Ice | Region::Ocean)) {
+            self.statics.map("ais_mask")?;
+        }
+        if let Some(Capability::BuiltIn(_)) = spec.trigger {
+            self.statics.map(&spec.trigger_mask)?;
+        }
+        match spec.spatial {
+            Capability::BuiltIn(spatial) if spatial.needs_areas() => drop(self.statics.map("cell_areas")?),
+            Capability::BuiltIn(Spatial::MaxGradient) if self.gradient.is_none() => self.gradient = Some(Gradient::new(&self.mask, self.pipeline.like_zagg())?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn field_of(&self, spec: &Spec, dataset: &Dataset) -> Result<Field> {
+        let (mask, mut field) = (&self.mask, dataset.field(&spec.variable)?);
+        if !field.dtype().is_numeric() {
+            bail!("`{}` holds {} values, not numbers", spec.variable, field.dtype());
+        }
+        let mut sizes = Sizes::from([(mask.time.clone(), mask.times.len())]);
+        sizes.extend(field.sizes().into_iter().filter(|(dim, _)| !mask.space.contains(dim)));
+        sizes.extend(mask.space.iter().cloned().zip(mask.shape()));
+        // Hooks compare these with the mask's own, which is quickest when they are the very same.
+        let mut coords = (**field.coords()).clone();
+        coords.extend((**mask.field.coords()).clone());
+        field = Field::new(field.name.clone(), field.variable.broadcast(&sizes)?, &coords.into());
+        if !spec.is_anomaly() {
+            return Ok(field);
+        }
+        let rivals: Vec<&str> = dataset.names().chain(self.pipeline.specs.iter().map(|other| other.variable.as_str())).collect();
+        let levels = &field.dims()[1..field.dims().len() - 2];
+        let normals = align::cut(&field, &self.statics.normals(&field, &spec.variable, &rivals)?, levels)?;
+        if let Some(dim) = normals.dims().iter().find(|dim| !field.variable.has_dim(dim)) {
+            bail!("the climatology has the dimension `{dim}`, and `{}` does not", spec.variable);
+        }
+        Ok(field.with_data(binary(Binary::Subtract, &field, normals)?.variable.arranged(field.dims())?.data))
+    }
+
+    /// Whether a static mask holds at a cell. To zagg, a missing value does.
+    pub fn holds(&self, value: f64) -> bool {
+        value != 0.0 && (self.pipeline.like_zagg() || !value.is_nan())
+    }
+
+    /// Calls a hook that takes a field, the statics and the spec.
+    pub fn call<T>(&self, hook: &Hook, field: &Field, spec: &Spec, read: impl FnOnce(&Dynamic) -> Result<T>) -> Result<T> {
+        let statics = if hook.arity() >= 2 { self.statics.for_hooks()? } else { Dynamic::UNIT };
+        hook.call(Host::nothing(), vec![field.clone().into_script(), statics, spec.entry_for(hook, 3)], read)
+    }
+
+    /// For each step, whether it counts toward `spec`.
+    pub fn admitted(&self, spec: &Spec) -> Result<Vec<bool>> {
+        let times = &self.mask.times;
+        match &spec.trigger {
+            None => Ok(vec![true; times.len()]),
+            Some(Capability::Script(hook)) => self.call(hook, &self.mask.field, spec, |result| self.steps_named(result)),
+            Some(Capability::BuiltIn(_)) => {
+                let (region, mut admitted) = (self.statics.map(&spec.trigger_mask)?, vec![false; times.len()]);
+                let mut in_time: Vec<usize> = (0..times.len()).collect();
+                in_time.sort_by_key(|&step| times[step].micros());
+                for step in in_time {
+                    if self.mask.footprint(step)?.cells.iter().any(|&cell| self.holds(region.cells[cell])) {
+                        admitted[step] = true;
+                        break;
+                    }
+                }
+                Ok(admitted)
+            }
+        }
+    }
+
+    /// The steps that a trigger's result names: by their times, or by a flag for each.
+    fn steps_named(&self, result: &Dynamic) -> Result<Vec<bool>> {
+        let Mask { time, times, .. } = &*self.mask;
+        let named: Vec<Scalar> = match peek::<Field>(result) {
+            Some(flags) if flags.dtype() == DType::Bool => {
+                if flags.dims() != std::slice::from_ref(time) {
+                    let error = error!("expected flags over `{time}` alone, found them on ({})", listing(flags.dims()));
+                    return Err(error.help("reduce over space, as with any([\"lat\", \"lon\"])"));
+                }
+                let labels = if flags.labels(time).is_some() { flags.coord(time)? } else { align::onto(&self.mask.field, &flags).and(self.mask.field.coord(time))? };
+                labels.values()?.scalars().zip(flags.values()?.cells::<bool>()).filter(|(_, flag)| **flag).map(|(label, _)| label).collect()
+            }
+            _ => Values::from_script(result)?.scalars().filter(|label| !label.is_missing()).collect(),
+        };
+        let mut admitted = vec![false; times.len()];
+        for label in named {
+            if !matches!(label, Scalar::Time(_) | Scalar::Text(_)) {
+                bail!("expected a time, an array of times or a boolean field over time, found {label}");
+            }
+            let Some(first) = times.first() else { break };
+            let wanted = label.as_time(first.calendar())?.micros();
+            let step = times.iter().position(|time| time.micros() == wanted);
+            admitted[step.ok_or_else(|| error!("{label} is not one of the event's times"))?] = true;
+        }
+        Ok(admitted)
+    }
+}

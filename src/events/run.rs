@@ -1,0 +1,50 @@
+//! Many events on this machine: in time order, so that they share chunks, and each on its own.
+
+use super::config::Pipeline;
+use super::event::Event;
+use super::prepared::Prepared;
+use super::report::{Report, Row};
+use super::sources::Sources;
+use crate::base::{Context, Result, budget, pool};
+
+/// Remote events mostly wait, so this many run for each worker.
+const WAITING_PER_WORKER: usize = 8;
+
+impl Pipeline {
+    /// Computes the attributes of `events`. One that fails costs only its own row.
+    pub fn run(&self, events: &[Event]) -> Result<Report> {
+        super::manifest::check_keys(events)?;
+        let mut outcomes = Vec::new();
+        self.compute(&events.iter().collect::<Vec<_>>(), |nth, outcome| {
+            outcomes.push((nth, outcome));
+            Ok(())
+        })?;
+        outcomes.sort_by_key(|(nth, _)| *nth);
+        Ok(Report::new(self.attributes(), outcomes.into_iter().map(|(nth, outcome)| (events[nth].key.clone(), outcome))))
+    }
+
+    /// Gives `take` the place in `events` and the outcome of each, as they finish.
+    pub(crate) fn compute(&self, events: &[&Event], take: impl FnMut(usize, Result<Row>) -> Result<()>) -> Result<()> {
+        self.each(events, |event| Ok(Row { values: event.measure()?, steps: event.mask.times.len() }), take)
+    }
+
+    /// Opens and checks all that each event needs, and reads no collection's values. The outcome is its number of steps.
+    pub(crate) fn rehearse(&self, events: &[&Event], take: impl FnMut(usize, Result<usize>) -> Result<()>) -> Result<()> {
+        self.each(events, |event| Ok(event.mask.times.len()), take)
+    }
+
+    fn each<T: Send>(&self, events: &[&Event], work: impl Fn(&Prepared) -> Result<T> + Sync, mut take: impl FnMut(usize, Result<T>) -> Result<()>) -> Result<()> {
+        let (sources, order) = (Sources::new(self), Event::in_time_order(events));
+        let one = |nth: usize| {
+            let event = events[order[nth]];
+            let outcome = pool::guarded(|| work(&Prepared::new(self, &sources, event)?));
+            // An interruption, or the end of the whole run's time, is not this event's failure.
+            budget::checkpoint().map(|()| outcome.within(|| format!("event `{}`", event.key)))
+        };
+        let take = |nth: usize, outcome| take(order[nth], outcome);
+        match events.iter().flat_map(|event| event.uris()).all(|uri| uri.as_path().is_some()) {
+            true => pool::ordered(events.len(), 64, one, take),
+            false => pool::ordered_waiting(events.len(), WAITING_PER_WORKER * pool::threads().clamp(2, 8), one, take),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! An event's static fields, on the mask's axes. Each is opened when something first needs it.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use rhai::{Dynamic, Map};
+
+use super::event::Event;
+use super::mask::Mask;
+use super::sources::Sources;
+use crate::base::{Context, Result, bail, error, listing, unknown};
+use crate::field::select::{Method, positions};
+use crate::field::time::DatePart;
+use crate::field::{Dataset, Field, Labelled, Values, align, units};
+use crate::script::Data;
+use crate::script::convert::IntoScript;
+
+pub struct Statics<'a> {
+    event: &'a Event,
+    sources: &'a Sources<'a>,
+    mask: Rc<Mask>,
+    maps: RefCell<HashMap<String, Rc<StaticMap>>>,
+    for_hooks: OnceCell<Dynamic>,
+}
+
+/// A static field with one value for each of the mask's cells.
+pub struct StaticMap {
+    pub field: Field,
+    pub cells: Vec<f64>,
+}
+
+impl<'a> Statics<'a> {
+    pub fn new(event: &'a Event, sources: &'a Sources<'a>, mask: Rc<Mask>) -> Self {
+        Self { event, sources, mask, maps: RefCell::default(), for_hooks: OnceCell::new() }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.event.statics.contains_key(name)
+    }
+
+    /// Gives `read` the static `name`: a field if its file holds one, beside such things as a `crs`.
+    fn with<T>(&self, name: &str, read: impl FnOnce(Data) -> Result<T>) -> Result<T> {
+        let Some(input) = self.event.statics.get(name) else {
+            let error = error!("the event has no static `{name}`, only ({})", listing(self.event.statics.keys()));
+            let default = if name == "ais_mask" { ", or set `mask: full`, since the default mask is `ais`" } else { "" };
+            return Err(error.help(format_args!("add it to the event's static_uris{default}")));
+        };
+        let open = || {
+            let file: Dataset = align::cut(&self.mask.field, &self.sources.static_file(self.event, input)?, &self.mask.space)?;
+            let is_map = |field: &Field| self.mask.space.iter().any(|dim| field.variable.has_dim(dim)) && !file.is_auxiliary(field);
+            let maps: Vec<Field> = file.fields().map(|(_, field)| field).filter(is_map).collect();
+            read(match &maps[..] {
+                [only] => Data::Field(only.clone()),
+                _ => Data::Dataset(file),
+            })
+        };
+        open().within(|| input).within(|| format!("static `{name}`"))
+    }
+
+    pub fn map(&self, name: &str) -> Result<Rc<StaticMap>> {
+        if let Some(map) = self.maps.borrow().get(name) {
+            return Ok(map.clone());
+        }
+        let map = Rc::new(self.with(name, |data| {
+            let field = match data {
+                Data::Field(field) => field,
+                Data::Dataset(file) => file.field(name).within(|| "it does not hold just one field on the mask's grid")?,
+            };
+            let field = self.mask.fit_map(&field)?.loaded()?;
+            Ok(StaticMap { cells: field.values()?.to_f64()?, field })
+        })?);
+        self.maps.borrow_mut().insert(name.to_owned(), map.clone());
+        Ok(map)
+    }
+
+    /// The climatology of `of` at each of the mask's steps. `rivals` are variables that it might be meant for instead.
+    pub fn normals(&self, of: &Field, variable: &str, rivals: &[&str]) -> Result<Field> {
+        self.with("climatology", |data| {
+            let normals = match data {
+                Data::Dataset(file) => file.field(variable)?,
+                Data::Field(only) => match only.name() {
+                    Some(name) if name != variable && rivals.contains(&name) => return Err(unknown("variable", variable, [name])),
+                    _ => only,
+                },
+            };
+            if let (Some(theirs), Some(ours)) = (normals.variable.text_attr("units"), of.variable.text_attr("units"))
+                && units::conversion(theirs, ours).is_ok_and(|conversion| conversion != (1.0, 0.0))
+            {
+                bail!("it is in `{theirs}`, and `{variable}` is in `{ours}`");
+            }
+            let months = Values::vector(self.mask.times.iter().map(|time| time.part(DatePart::Month)).collect());
+            normals.size_of("month")?;
+            let labels = normals.labels("month").ok_or_else(|| error!("`month` needs a coordinate of 1 to 12"))?;
+            let by_step = normals.take("month", &positions("month", labels, &months, Method::Exact)?)?;
+            let mut coords = (**by_step.coords()).clone();
+            coords.retain(|name, coord| !coord.has_dim("month") && *name != self.mask.time);
+            by_step.with_coords(coords)?.rename_axis("month", &self.mask.time)
+        })
+    }
+
+    /// All of them, by name. Maps are in memory, and the rest lazy.
+    pub fn for_hooks(&self) -> Result<Dynamic> {
+        if let Some(all) = self.for_hooks.get() {
+            return Ok(all.clone());
+        }
+        let shown = |data| match data {
+            Data::Field(field) if field.data().cells() <= self.mask.cells() => {
+                let single: Vec<_> = field.sizes().into_iter().filter(|(dim, len)| *len == 1 && **dim != *"month" && !self.mask.space.contains(dim)).collect();
+                let mut map = single.iter().try_fold(field, |field, (dim, _)| field.at(dim, 0))?;
+                std::sync::Arc::make_mut(&mut map.coords).shift_remove(&self.mask.time);
+                Ok(map.loaded()?.into_script())
+            }
+            other => Ok(other.into_script()),
+        };
+        let all = self.event.statics.keys().map(|name| Ok((name.into(), self.with(name, shown)?))).collect::<Result<Map>>()?;
+        Ok(self.for_hooks.get_or_init(|| all.into()).clone())
+    }
+}

@@ -2,6 +2,8 @@
 #![allow(dead_code, unused_imports)]
 
 mod base;
+mod cli;
+mod embed;
 mod events;
 mod field;
 mod io;
@@ -10,6 +12,9 @@ mod script;
 pub use base::grants::Grants;
 pub use base::memory::MeteredAllocator;
 pub use base::{Error, ErrorKind, Result};
+pub use cli::command_line;
+pub use embed::Runtime;
+pub use rhai;
 pub use events::{Event, Pipeline, Report};
 pub use field::time::Time;
 pub use field::{Dataset, Field, Scalar};

@@ -32,6 +32,14 @@ fn pool() -> Result<&'static ThreadPool> {
     started.as_ref().map_err(Error::clone)
 }
 
+/// Does `work` on a thread with the stack that scripts need.
+pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
 /// Turns a panic in `work` into an error, so that one bad call does not end the process.
 pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {

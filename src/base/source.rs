@@ -13,11 +13,23 @@ use super::{Result, files};
 pub struct Source {
     name: String,
     text: String,
+    /// Where its own part starts, after lines that have run before.
+    start: usize,
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into() })
+        Arc::new(Self { name: name.into(), text: text.into(), start: 0 })
+    }
+
+    /// `code` that follows the lines of `earlier`.
+    pub fn continuing(name: &str, earlier: &str, code: &str) -> Arc<Self> {
+        Arc::new(Self { name: name.to_owned(), text: format!("{earlier}{code}"), start: earlier.len() })
+    }
+
+    /// Its own part, with every line at its number.
+    pub fn code(&self) -> String {
+        "\n".repeat(self.text[..self.start].lines().count()) + &self.text[self.start..]
     }
 
     /// Reads a UTF-8 file of at most `limit` bytes.

@@ -24,9 +24,13 @@ pub enum Printer {
 const MOST_HOOK_OUTPUT: usize = 1 << 20;
 
 impl Printer {
-    /// Escape sequences would let a script rewrite the user's terminal.
+    /// Escape sequences would let a script or a file rewrite the user's terminal.
+    pub fn harmless(text: &str) -> String {
+        text.replace(|c: char| c.is_control() && !c.is_whitespace(), "\u{fffd}")
+    }
+
     pub fn print(self, text: &str) {
-        self.print_trusted(&text.replace(|c: char| c.is_control() && !c.is_whitespace(), "\u{fffd}"));
+        self.print_trusted(&Self::harmless(text));
     }
 
     pub fn is_terminal(self) -> bool {

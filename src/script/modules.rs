@@ -88,7 +88,7 @@ impl Loader {
     fn compile_below(&self, engine: &Engine, source: &Arc<Source>, known: &Known, importers: &[&str]) -> Result<AST> {
         self.sources.write().insert(source.name().to_owned(), source.clone());
         let at = |position| self.span(Some(source.name()), position);
-        let ast = engine.compile(source.text()).map_err(|mistake| errors::syntax(&mistake.0).at(at(mistake.1)))?;
+        let ast = engine.compile(source.code()).map_err(|mistake| errors::syntax(&mistake.0).at(at(mistake.1)))?;
         let chain = [importers, &[source.name()]].concat();
         check::check(engine, &ast, source, known, &|path| self.import_below(engine, path, &chain))?;
         let mut ast = ast;
@@ -119,7 +119,7 @@ impl Loader {
 
     /// Every top-level constant of a module is exported.
     fn module_of(&self, engine: &Engine, source: Arc<Source>, chain: &[&str]) -> Result<Arc<Script>> {
-        let mut ast = self.compile_below(engine, &source, &Known::default(), chain)?;
+        let mut ast = self.compile_below(engine, &source, &Known { globals: vec!["args".to_owned()], ..Known::default() }, chain)?;
         let exports: String = check::constants(&ast).map(|name| format!("export {name};")).collect();
         ast.combine(engine.compile(exports).map_err(Error::new)?).set_source(source.name());
         Ok(Arc::new(Script { source, ast, module: Mutex::default() }))

@@ -18,13 +18,14 @@ pub struct Session {
     scope: Scope<'static>,
     functions: AST,
     known: Known,
+    transcript: String,
 }
 
 impl Session {
     /// `limits` hold for each run.
     pub fn new(setup: Setup, host: Host, limits: Limits) -> Result<Self> {
         let known = Known { globals: host.globals.keys().map(|name| name.to_string()).collect(), ..Known::default() };
-        Ok(Self { scripts: Scripts::new(setup)?, host: Arc::new(host), limits, scope: Scope::new(), functions: AST::empty(), known })
+        Ok(Self { scripts: Scripts::new(setup)?, host: Arc::new(host), limits, scope: Scope::new(), functions: AST::empty(), known, transcript: String::new() })
     }
 
     pub fn engine_mut(&mut self) -> &mut Engine {
@@ -60,10 +61,22 @@ impl Session {
         })
     }
 
-    /// Checks `source` and all that it imports, and runs nothing. Gives the names of its functions without parameters.
-    pub fn check(&self, source: &Arc<Source>) -> Result<Vec<String>> {
-        let ast = self.scripts.loader.compile(&self.scripts.engine, source, &self.known)?;
-        Ok(ast.iter_functions().filter(|function| function.params.is_empty()).map(|function| function.name.to_owned()).collect())
+    /// Checks `source` and all that it imports, and runs nothing.
+    pub fn check(&self, source: &Arc<Source>) -> Result<()> {
+        self.scripts.loader.compile(&self.scripts.engine, source, &self.known).map(drop)
+    }
+
+    /// `code` with a semicolon, if another statement could not follow it without one.
+    pub fn terminated(&self, code: &str) -> String {
+        let ends = |text: &String| self.scripts.engine.compile(format!("{text}\nlet next = 0;")).is_ok();
+        [code.to_owned(), format!("{code};")].into_iter().find(ends).unwrap_or_else(|| format!("{code}\n;"))
+    }
+
+    /// Runs `code` as the next lines of one long script, so that a failure in an earlier function still shows its line.
+    pub fn run_next<T>(&mut self, name: &str, code: &str, read: impl FnOnce(Dynamic) -> Result<T>) -> Result<T> {
+        let source = Source::continuing(name, &self.transcript, code);
+        self.transcript = format!("{}\n", source.text());
+        self.run(&source, read)
     }
 
     /// Runs `source`. `read` takes its value under the same budget, since a value may be lazy.

@@ -117,6 +117,8 @@ fn member(owner: &Dynamic, key: &Dynamic) -> Result<Dynamic> {
             "dt" => give(field),
             part => give(field.date_part(part.parse::<DatePart>()?)?.named(part)),
         },
+        // A static file with one variable is a field, and a hook may still ask it for that variable.
+        Data::Field(field) if field.name() == Some(&name) && field.coord(&name).is_err() => give(field),
         Data::Field(field) => give(field.coord(&name)?),
     }
 }

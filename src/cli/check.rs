@@ -1,0 +1,52 @@
+//! `rhain check`.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::{Global, counted, has_suffix, is_config, print, script};
+use crate::base::yaml::Document;
+use crate::base::{Error, Result, Source, bail, files, log};
+use crate::events::Pipeline;
+use crate::script::LARGEST_SCRIPT;
+
+/// Each of `paths` that is a file, and the visible files that are `wanted` in each that is a folder.
+pub fn files_in(paths: &[PathBuf], wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for path in paths {
+        let visible = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".") && !has_suffix(entry.path(), &["zarr"])
+        };
+        for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible) {
+            let entry = entry.map_err(Error::new)?;
+            if entry.path().is_file() && (entry.depth() == 0 || wanted(entry.path())) {
+                found.push(entry.into_path());
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// A `.d.rhai` file only describes functions.
+pub fn is_script(path: &Path) -> bool {
+    has_suffix(path, &["rhai"]) && !has_suffix(&path.with_extension(""), &["d"])
+}
+
+pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
+    let may_be_pipeline = |path: &Path| Document::read(path).map_or(true, |document| document.root().get("aggregation").is_some());
+    let files = files_in(paths, |path| is_script(path) || has_suffix(path, &["yaml", "yml"]) && may_be_pipeline(path))?;
+    let failed = files.iter().filter_map(|file| check(file, global).err()).inspect(log::report).count();
+    match (files.len(), failed) {
+        (0, _) => bail!("there is no config or script to check"),
+        (all, 0) => print(format_args!("no mistakes in {}", counted(all, "file"))),
+        (all, _) => bail!("mistakes in {failed} of {}", counted(all, "file")),
+    }
+}
+
+fn check(file: &Path, global: &Global) -> Result<()> {
+    let folder = files::folder_of(file);
+    match is_config(file) {
+        true => Pipeline::read(file, global.setup()?)?.output(None, folder).map(drop),
+        false => script::Flags::default().session(folder, global.grants()?, global)?.check(&Source::read(file, LARGEST_SCRIPT)?),
+    }
+}

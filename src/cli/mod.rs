@@ -1,0 +1,150 @@
+//! The commands. Results go to stdout; progress, warnings and errors to stderr.
+
+mod check;
+mod info;
+mod options;
+mod pipeline;
+mod reference;
+mod repl;
+mod script;
+mod test;
+
+use std::fmt::Display;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::options::Global;
+use crate::base::{Error, ErrorKind, Result, budget, error, log, pool};
+use crate::script::function::Topic;
+
+/// What scripts have beyond the core library.
+const TOPICS: &[&Topic] = &[&crate::events::TOPIC, &reference::TOPIC];
+
+/// A runtime for gridded climate data whose pipelines are Rhai scripts.
+#[derive(Parser)]
+#[command(name = "rhain", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run an event pipeline or a script
+    #[command(after_help = "Examples:\n  rhain run pipeline.yaml --events events.json --output storms.csv\n  rhain run daily.rhai --arg files='data/*.nc' --arg out=daily.nc")]
+    Run {
+        /// A config (.yaml) or a script (.rhai)
+        file: PathBuf,
+        #[command(flatten)]
+        script: script::Flags,
+        #[command(flatten)]
+        pipeline: pipeline::Flags,
+    },
+    /// Run code and print its value
+    #[command(after_help = "Example:\n  rhain eval 'open(\"era5.nc\").t2m.area_mean().max()'")]
+    Eval {
+        #[arg(allow_hyphen_values = true)]
+        code: String,
+        #[command(flatten)]
+        script: script::Flags,
+    },
+    /// Explore data line by line
+    #[command(after_help = "Example:\n  rhain repl 'data/*.nc' helpers.rhai")]
+    Repl {
+        /// Scripts to load, and data to open as `ds`
+        files: Vec<String>,
+    },
+    /// Describe a file, a store or a glob, without reading its values
+    #[command(after_help = "Example:\n  rhain info s3://bucket/cube.zarr --group default")]
+    Info(info::Flags),
+    /// Find mistakes in configs and scripts, without reading data
+    #[command(after_help = "Example:\n  rhain check pipeline.yaml scripts/")]
+    Check {
+        /// Files or folders
+        #[arg(required = true)]
+        paths: Vec<PathBuf>,
+    },
+    /// Run the functions in scripts whose names start with test_
+    #[command(after_help = "Example:\n  rhain test hooks.rhai")]
+    Test {
+        /// Files or folders
+        #[arg(default_value = ".")]
+        paths: Vec<PathBuf>,
+    },
+    /// Look up script functions, by rhain's, xarray's or CDO's names
+    #[command(after_help = "Examples:\n  rhain reference fldmean\n  rhain reference --definitions > rhain.d.rhai")]
+    Reference(reference::Flags),
+}
+
+impl Command {
+    fn run(self, global: &Global) -> Result<()> {
+        match self {
+            Self::Run { file, script, pipeline } if !pipeline.is_used() && !is_config(&file) => script::run_file(&file, &script, global),
+            Self::Run { file, script, .. } if script.is_used() || has_suffix(&file, &["rhai"]) => {
+                Err(usage("a config takes --events and its flags, and a script takes --arg, --arg-json and --json"))
+            }
+            Self::Run { file, pipeline, .. } => global.bounded(|| pipeline::run(&file, &pipeline, global)),
+            Self::Eval { code, script } => script::eval(&code, &script, global),
+            Self::Repl { files } => repl::run(&files, global),
+            Self::Info(flags) => global.bounded(|| info::run(&flags)),
+            Self::Check { paths } => check::run(&paths, global),
+            Self::Test { paths } => test::run(&paths, global),
+            Self::Reference(flags) => reference::run(&flags),
+        }
+    }
+}
+
+fn has_suffix(path: &std::path::Path, suffixes: &[&str]) -> bool {
+    path.extension().is_some_and(|suffix| suffixes.iter().any(|known| suffix.eq_ignore_ascii_case(known)))
+}
+
+fn is_config(path: &std::path::Path) -> bool {
+    has_suffix(path, &["yaml", "yml", "json"])
+}
+
+fn usage(message: impl Display) -> Error {
+    Error::new(message).of_kind(ErrorKind::Usage)
+}
+
+/// Writes to stdout. A reader that has seen enough, such as `head`, is no failure.
+fn output(write: impl FnOnce(&mut std::io::Stdout) -> std::io::Result<()>) -> Result<()> {
+    let mut stdout = std::io::stdout();
+    match write(&mut stdout).and_then(|()| stdout.flush()) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => Err(error!("cannot write the output: {cause}")),
+        _ => Ok(()),
+    }
+}
+
+fn print(text: impl Display) -> Result<()> {
+    output(|stdout| writeln!(stdout, "{text}"))
+}
+
+/// `count` and its noun, as in `1 event` and `2 events`.
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Runs the `rhain` program on the arguments of this process.
+pub fn command_line() -> ExitCode {
+    let Arguments { command, global } = Arguments::parse();
+    global.apply();
+    // The first Ctrl-C lets the work clean up after itself. A second does not wait for that.
+    let on_interrupt = || {
+        if budget::interrupt(true) {
+            std::process::exit(130);
+        }
+    };
+    let work = move || ctrlc::set_handler(on_interrupt).map_err(Error::new).and_then(|()| pool::guarded(|| command.run(&global)));
+    match pool::on_deep_stack(work) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            log::report(&failure);
+            ExitCode::from(if failure.kind() == ErrorKind::Usage { 2 } else { 1 })
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! `rhain run pipeline.yaml --events FILE`.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use clap::Args;
+
+use super::{Global, counted, print, usage};
+use crate::base::{Error, Result, bail, files, log};
+use crate::events::{Compat, Event, Pipeline, Report, manifest};
+use crate::io::storage::Credentials;
+use crate::io::table::{self, TableFormat};
+use crate::io::{Reach, Uri};
+
+/// After this many, a failure is shown on one line.
+const FAILURES_IN_FULL: usize = 10;
+
+#[derive(Args)]
+#[command(next_help_heading = "Event pipelines")]
+#[group(id = "pipeline")]
+pub struct Flags {
+    /// The events, as JSON, JSON Lines or YAML
+    #[arg(long, value_name = "FILE")]
+    events: Option<String>,
+    /// The table, a .csv or .parquet file [default: the config's output.store, or else stdout]
+    #[arg(long, short, value_name = "URI")]
+    output: Option<String>,
+    /// Give a peer's numbers even where they are wrong
+    #[arg(long, value_name = "PEER")]
+    compat: Option<Compat>,
+    /// Open and check every event's inputs, and compute and write nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Flags {
+    pub fn is_used(&self) -> bool {
+        self.events.is_some() || self.output.is_some() || self.compat.is_some() || self.dry_run
+    }
+}
+
+/// Shows failures as they happen, and counts them.
+#[derive(Default)]
+struct Failures(usize);
+
+impl Failures {
+    fn show(&mut self, failure: &Error) {
+        self.0 += 1;
+        if self.0 <= FAILURES_IN_FULL { log::report(failure) } else { log::line(format_args!("error: {failure}")) }
+    }
+
+    fn verdict(&self, events: usize) -> Result<()> {
+        if self.0 > 0 { bail!("{} of {} failed", self.0, counted(events, "event")) } else { Ok(()) }
+    }
+}
+
+pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
+    let Some(listed) = &flags.events else { return Err(usage("a pipeline needs its events").help("add --events FILE")) };
+    let mut pipeline = Pipeline::read(config, global.setup()?)?;
+    pipeline.compat = flags.compat.unwrap_or(pipeline.compat);
+    let output = pipeline.output(flags.output.as_deref().map(Uri::parse).transpose()?, files::folder_of(config))?;
+    let writer = pipeline.output_credentials()?.map_or(pipeline.reach.clone(), |keys| pipeline.reach.signed(Credentials::Keys(keys.into())));
+    let events = manifest::read(&Uri::parse(listed)?, &pipeline.reach)?;
+    if events.is_empty() {
+        bail!("{listed} lists no event");
+    }
+    if flags.dry_run {
+        return rehearse(&pipeline, &events, output.as_ref().map(|(uri, _)| uri));
+    }
+    let (bar, mut failures, mut outcomes) = (log::progress(events.len(), "events"), Failures::default(), vec![None; events.len()]);
+    pipeline.compute(&events.iter().collect::<Vec<_>>(), |nth, outcome| {
+        bar.inc(1);
+        outcomes[nth] = Some(outcome.inspect_err(|failure| failures.show(failure)));
+        Ok(())
+    })?;
+    drop(bar);
+    if failures.0 < events.len() {
+        let outcomes = events.iter().zip(outcomes).filter_map(|(event, outcome)| Some((event.key.clone(), outcome?)));
+        write(&Report::new(pipeline.attributes(), outcomes), output.as_ref(), &writer)?;
+    }
+    failures.verdict(events.len())
+}
+
+fn write(report: &Report, output: Option<&(Uri, TableFormat)>, reach: &Reach) -> Result<()> {
+    let table = report.table()?;
+    let Some((uri, format)) = output else {
+        let mut text = Vec::new();
+        table::write_to(&mut text, TableFormat::Csv, &table.schema(), |append| append(&table))?;
+        return super::output(|stdout| std::io::Write::write_all(stdout, &text));
+    };
+    table.write(uri, reach, *format)?;
+    log::line(format_args!("wrote {} to {uri}", counted(table.rows(), "row")));
+    Ok(())
+}
+
+fn rehearse(pipeline: &Pipeline, events: &[Event], output: Option<&Uri>) -> Result<()> {
+    let (bar, mut failures, mut steps) = (log::progress(events.len(), "events"), Failures::default(), 0);
+    pipeline.rehearse(&events.iter().collect::<Vec<_>>(), |_, outcome| {
+        bar.inc(1);
+        steps += outcome.inspect_err(|failure| failures.show(failure)).unwrap_or(0);
+        Ok(())
+    })?;
+    drop(bar);
+    let files: HashSet<String> = events.iter().flat_map(Event::uris).map(Uri::unredacted).collect();
+    print(format_args!(
+        "would compute {} for {} ({}) from {}, and write to {}",
+        counted(pipeline.attributes().count(), "attribute"),
+        counted(events.len() - failures.0, "event"),
+        counted(steps, "step"),
+        counted(files.len(), "file"),
+        output.map_or("stdout".to_owned(), Uri::to_string),
+    ))?;
+    failures.verdict(events.len())
+}

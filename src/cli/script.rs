@@ -1,0 +1,86 @@
+//! `rhain run script.rhai` and `rhain eval`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use clap::Args;
+use rhai::{Dynamic, Map};
+use serde_json::Value as Json;
+
+use super::{Global, print};
+use crate::base::grants::{Access, Grants};
+use crate::base::{Result, Source, error, files};
+use crate::io::Reach;
+use crate::script::convert::{FromScript, IntoScript};
+use crate::script::{Host, LARGEST_SCRIPT, Printer, Session, Setup, show};
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Scripts")]
+#[group(id = "script")]
+pub struct Flags {
+    /// Put text in the map `args`. The script may read and write a path, glob or URI that is given so
+    #[arg(long, value_name = "KEY=TEXT", value_parser = pair)]
+    arg: Vec<(String, String)>,
+    /// Put a number, list or map in `args`
+    #[arg(long, value_name = "KEY=JSON", value_parser = json_pair)]
+    arg_json: Vec<(String, Json)>,
+    /// Print the script's value as JSON, and send its own prints to stderr
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn pair(text: &str) -> Result<(String, String)> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(|| error!("expected KEY=VALUE"))?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn json_pair(text: &str) -> Result<(String, Json)> {
+    let (key, value) = pair(text)?;
+    Ok((key, serde_json::from_str(&value).map_err(|cause| error!("{cause}; plain text goes in --arg"))?))
+}
+
+impl Flags {
+    pub fn is_used(&self) -> bool {
+        self.json || !self.arg.is_empty() || !self.arg_json.is_empty()
+    }
+
+    fn args(&self) -> Map {
+        let texts = self.arg.iter().map(|(key, text)| (key.into(), text.into()));
+        texts.chain(self.arg_json.iter().map(|(key, value)| (key.into(), value.into_script()))).collect()
+    }
+
+    /// A session for code in `folder` that may reach `grants`.
+    pub fn session(&self, folder: &Path, grants: Grants, global: &Global) -> Result<Session> {
+        let host = Host {
+            reach: Reach::new(grants.clone()),
+            folder: folder.into(),
+            typed: self.arg.iter().map(|(_, text)| text.clone()).collect(),
+            globals: Map::from([("args".into(), self.args().into())]),
+            printer: if self.json { Printer::Stderr } else { Printer::Stdout },
+            clock: true,
+        };
+        Session::new(Setup { roots: vec![folder.to_owned()], grants, ..global.setup()? }, host, global.limits())
+    }
+
+    fn run(&self, mut session: Session, source: &Arc<Source>) -> Result<()> {
+        let shown = |value: Dynamic| match self.json {
+            true => Json::from_script(&value).map(|json| Some(json.to_string())),
+            false => (!value.is_unit()).then(|| show::text(&value).map(|text| Printer::harmless(&text))).transpose(),
+        };
+        session.run(source, shown)?.map_or(Ok(()), print)
+    }
+}
+
+pub fn run_file(path: &Path, flags: &Flags, global: &Global) -> Result<()> {
+    let (source, folder, here) = (Source::read(path, LARGEST_SCRIPT)?, files::folder_of(path), Path::new("."));
+    let mut grants = global.grants()?.allow_visible(Access::Read, folder)?.allow_visible(Access::Read, here)?.allow_visible(Access::Write, here)?;
+    for (_, text) in flags.arg.iter().filter(|(_, text)| !text.is_empty()) {
+        // Text that is no place grants nothing.
+        grants = grants.clone().allow_read(text).and_then(|more| more.allow_write(text)).unwrap_or(grants);
+    }
+    flags.run(flags.session(folder, grants, global)?, &source)
+}
+
+pub fn eval(code: &str, flags: &Flags, global: &Global) -> Result<()> {
+    flags.run(flags.session(Path::new("."), Grants::everything(), global)?, &Source::new("<eval>", code))
+}

@@ -1,0 +1,43 @@
+//! The script engine, for Rust programs that add functions of their own.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rhai::{Dynamic, Engine};
+
+use crate::base::budget::Limits;
+use crate::base::grants::Grants;
+use crate::base::{Result, error, pool};
+use crate::script::function::Topic;
+use crate::script::{Host, Printer, Session, Setup};
+
+const TOPICS: &[&Topic] = &[&crate::events::TOPIC];
+
+/// A sandboxed engine with rhain's library. Variables, functions and imports last from one run to the next.
+///
+/// Memory is limited only in a program whose global allocator is [`MeteredAllocator`](crate::MeteredAllocator).
+pub struct Runtime(Session);
+
+impl Runtime {
+    /// Scripts reach only `grants`, and each run is stopped after `timeout`.
+    pub fn new(grants: Grants, timeout: Option<Duration>) -> Result<Self> {
+        let setup = Setup { roots: vec![PathBuf::from(".")], grants: grants.clone(), topics: TOPICS, ..Setup::default() };
+        Session::new(setup, Host { printer: Printer::Stdout, ..Host::confined(grants) }, Limits::run(timeout)).map(Self)
+    }
+
+    /// The Rhai engine, to register functions on. They may take and return [`Field`](crate::Field) and [`Dataset`](crate::Dataset).
+    pub fn engine(&mut self) -> &mut Engine {
+        self.0.engine_mut()
+    }
+
+    /// Gives scripts a variable.
+    pub fn set(&mut self, name: &str, value: impl rhai::Variant + Clone) {
+        self.0.set(name, Dynamic::from(value));
+    }
+
+    /// Runs `code`, and gives its value.
+    pub fn eval<T: rhai::Variant + Clone>(&mut self, code: &str) -> Result<T> {
+        let typed = |value: Dynamic| value.try_cast_result().map_err(|value| error!("the script gave {}, not {}", value.type_name(), std::any::type_name::<T>()));
+        pool::on_deep_stack(|| self.0.run_next("script", code, typed))
+    }
+}

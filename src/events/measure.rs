@@ -144,7 +144,7 @@ impl Prepared<'_> {
 
     fn measure_step(&self, step: &Step, quantity: &Quantity, windows: &[Window], buffer: &mut Vec<f64>, measures: &mut [Vec<(usize, Measure)>]) -> Result<()> {
         let active = || quantity.specs.iter().filter_map(|&nth| Some((nth, &self.pipeline.specs[nth], step.covers[nth].as_deref()?)));
-        let size = quantity.field.shape()[1..].iter().product();
+        let size: usize = quantity.field.shape()[1..].iter().product();
         budget::reserve(size * size_of::<f64>())?;
         buffer.resize(size.max(buffer.len()), f64::NAN);
         let mut shown = None;

@@ -5,7 +5,7 @@ pub mod along;
 mod attrs;
 pub mod geo;
 mod interpolate;
-mod units;
+pub mod units;
 pub mod windows;
 pub mod axis;
 pub mod combine;

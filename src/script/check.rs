@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use rhai::{AST, ASTFlags, ASTNode, Engine, Expr, FnAccess, FnCallExpr, Position, ScriptFuncPayload, Stmt};
+use rhai::{AST, ASTFlags, ASTNode, Engine, Expr, FnAccess, FnCallExpr, Position, Stmt};
 
 use super::engine::CONSTANTS;
 use super::modules::Script;
@@ -72,19 +72,17 @@ pub fn check(
         mistakes.is_empty()
     });
     Error::all(std::mem::take(&mut mistakes))?;
-    let bodies = ast.iter_fn_def().filter_map(|function| match &function.body {
-        ScriptFuncPayload::Statements(block) => Some((block.statements(), Some(&function.params[..]))),
+    let mut inspect = |part: AST, parameters| {
+        part.walk(&mut |path| {
+            mistakes.extend(checker.inspect(&path[path.len() - 1], parameters).err());
+            mistakes.len() < MOST_MISTAKES
+        })
+    };
+    inspect(ast.clone_statements_only(), None);
+    ast.iter_fn_def().all(|function| {
+        let alone = ast.clone_functions_only_filtered(|_, _, _, name, arity| name == function.name && arity == function.params.len());
+        inspect(alone, Some(&function.params[..]))
     });
-    for (statements, parameters) in [(ast.statements(), None)].into_iter().chain(bodies) {
-        for statement in statements {
-            statement.walk(&mut Vec::new(), &mut |path: &[ASTNode]| {
-                if mistakes.len() < MOST_MISTAKES {
-                    mistakes.extend(checker.inspect(&path[path.len() - 1], parameters).err());
-                }
-                true
-            });
-        }
-    }
     warn_of_floor_division(source);
     Error::all(mistakes)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rhai::{Caches, Dynamic, EvalAltResult, EvalContext, FnAccess, Module, Scope, ScriptFuncPayload};
+use rhai::{Caches, Dynamic, EvalAltResult, EvalContext, FnAccess, Module, Scope};
 
 use super::convert::FromScript;
 use super::engine::Scripts;
@@ -93,8 +93,7 @@ impl Plugin {
         let named = || self.script.ast.iter_fn_def().filter(|function| function.name == name && function.access == FnAccess::Public);
         let fitting = named().filter(|function| function.params.len() <= parameters.len());
         let Some(found) = fitting.max_by_key(|function| function.params.len()).or_else(|| named().next()) else { return Ok(None) };
-        let ScriptFuncPayload::Statements(body) = &found.body;
-        let definition = self.source().at(body.position().line().unwrap_or(1), 1);
+        let definition = self.source().at(found.body.start_position().line().unwrap_or(1), 1);
         if found.params.len() > parameters.len() {
             let error = error!("`{name}` takes {} parameters, and is given {}", found.params.len(), parameters.len());
             return Err(error.help(format_args!("write fn {name}({}); trailing ones may be left off", parameters.join(", "))).at(definition));

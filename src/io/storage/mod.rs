@@ -18,7 +18,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-pub use credentials::Credentials;
+pub use credentials::{Credentials, Keys, Provider};
 pub use pattern::expand;
 pub use reach::Reach;
 

@@ -186,7 +186,7 @@ fn date_range(call: &Call) -> Result<Dynamic> {
 }
 
 fn arange(call: &Call) -> Result<Dynamic> {
-    let (start, stop) = call.optional(1)?.map_or(call.get(0).map(|stop| (0.0, stop)), |stop| call.get(0).map(|start| (start, stop)))?;
+    let (start, stop): (f64, f64) = call.optional(1)?.map_or(call.get(0).map(|stop| (0.0, stop)), |stop| call.get(0).map(|start| (start, stop)))?;
     let step: f64 = call.optional(2)?.unwrap_or(1.0);
     let count = ((stop - start) / step).ceil();
     if !count.is_finite() {

@@ -55,7 +55,7 @@ fn translate(text: &str) -> Result<(String, Vec<String>)> {
     if parser.next < parser.tokens.len() {
         return Err(parser.unexpected("an operator"));
     }
-    Ok((parser.lines.join("\n") + &result, parser.names))
+    Ok((parser.lines.join("\n") + result.as_str(), parser.names))
 }
 
 #[derive(Default)]

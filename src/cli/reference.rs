@@ -56,7 +56,7 @@ mod tests {
             let import = entry.names[0].split_once("::").map(|(module, _)| format!("import \"{module}\" as {module};"));
             let folder = tempfile::tempdir().unwrap();
             let mut session = script::Flags::default().session(folder.path(), Grants::everything(), &Global::default()).unwrap();
-            let shown = session.run(&Source::new("example", import.unwrap_or_default() + code), |value| show::code(&value));
+            let shown = session.run(&Source::new("example", import.unwrap_or_default() + code.as_str()), |value| show::code(&value));
             let shown = shown.unwrap_or_else(|error| error.render(false));
             wrong.extend((shown != *expected).then(|| format!("{code}\n  gives {shown}\n  not   {expected}")));
         }

@@ -80,7 +80,8 @@ pub fn check(
     };
     inspect(ast.clone_statements_only(), None);
     ast.iter_fn_def().all(|function| {
-        let alone = ast.clone_functions_only_filtered(|_, _, _, name, arity| name == function.name && arity == function.params.len());
+        let mut alone = ast.clone_functions_only();
+        alone.retain_functions(|_, _, name, arity| name == function.name && arity == function.params.len());
         inspect(alone, Some(&function.params[..]))
     });
     warn_of_floor_division(source);

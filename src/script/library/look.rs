@@ -112,7 +112,7 @@ fn member(owner: &Dynamic, key: &Dynamic) -> Result<Dynamic> {
     let name = String::from_script(key)?;
     match data {
         Data::Dataset(dataset) => give(dataset.field(&name)?),
-        Data::Field(field) if name == "values" => Err(unknown("property", &name, ["values()"])),
+        Data::Field(_) if name == "values" => Err(unknown("property", &name, ["values()"])),
         Data::Field(field) if matches!(field.dtype(), DType::Time(_)) && field.coord(&name).is_err() => match name.as_str() {
             "dt" => give(field),
             part => give(field.date_part(part.parse::<DatePart>()?)?.named(part)),

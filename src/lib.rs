@@ -3,6 +3,7 @@
 
 mod base;
 mod cli;
+mod cube;
 mod embed;
 mod events;
 mod field;

@@ -5,7 +5,8 @@ private fn param(spec, name) {
 }
 
 private fn space(event) {
-    event.dims.filter(|dim| dim != event.axis("time"))
+    let time = event.axis("time");
+    event.dims.filter(|dim| dim != time)
 }
 
 /// Mask: the event where the static `params.region` is nonzero.

@@ -30,7 +30,7 @@ private fn days(x, condition, freq, name) {
 }
 
 private fn spell(x, condition, freq, name) {
-    let longest = condition.resample(freq).run_lengths().resample(freq).max();
+    let longest = condition.resample(freq).run_lengths().max();
     quantity::labelled(longest.where(whole(x, freq).max().notnull()), name, "days")
 }
 

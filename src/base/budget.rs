@@ -44,6 +44,8 @@ struct Budget {
     limits: Limits,
     deadline: Option<Instant>,
     outer: Option<Arc<Budget>>,
+    /// Whether Ctrl-C waits for it.
+    shielded: bool,
     /// Once set it stays, so that a script's `try` cannot carry on.
     spent: OnceLock<Error>,
 }
@@ -102,7 +104,8 @@ pub fn interrupt(stop: bool) -> bool {
 
 /// Fails if the user has interrupted or the time is up.
 pub fn checkpoint() -> Result<()> {
-    if INTERRUPTED.load(Ordering::Relaxed) {
+    let is_shielded = || ACCOUNT.with_borrow(|account| account.as_ref().is_some_and(|account| account.budget.shielded));
+    if INTERRUPTED.load(Ordering::Relaxed) && !is_shielded() {
         return Err(error!("interrupted").of_kind(ErrorKind::Stopped));
     }
     ACCOUNT.with_borrow(|account| account.as_ref().map_or(Ok(()), |account| account.budget.check_time()))
@@ -125,9 +128,16 @@ pub fn spend<T>(limits: Limits, work: impl FnOnce() -> Result<T>) -> Result<T> {
     budget.spent.get().cloned().map_or(Ok(result), Err)
 }
 
+/// Does `work` whatever has run out or been interrupted: for a commit, or for tidying after a failure.
+pub fn to_the_end<T>(work: impl FnOnce() -> T) -> T {
+    let limits = Limits { memory: usize::MAX, ..Limits::run(None) };
+    let budget = Arc::new(Budget { limits, deadline: None, outer: None, shielded: true, spent: OnceLock::new() });
+    with_account(Some(Account { budget, held_at_start: memory::held() }), work)
+}
+
 fn open(limits: Limits) -> Account {
     let deadline = limits.time.and_then(|time| Instant::now().checked_add(time));
-    let budget = Budget { limits, deadline, outer: Shared::current().0, spent: OnceLock::new() };
+    let budget = Budget { limits, deadline, outer: Shared::current().0, shielded: false, spent: OnceLock::new() };
     Account { budget: Arc::new(budget), held_at_start: memory::held() }
 }
 

@@ -59,7 +59,7 @@ pub fn check(
 ) -> Result<()> {
     let arities = |functions: Vec<(String, usize)>| {
         let mut all = HashMap::<String, BTreeSet<usize>>::new();
-        functions.into_iter().for_each(|(name, arity)| drop(all.entry(name).or_default().insert(arity)));
+        functions.into_iter().for_each(|(name, arity)| _ = all.entry(name).or_default().insert(arity));
         all
     };
     let native = engine.collect_fn_metadata(None, |info| Some((info.metadata.name.to_string(), info.metadata.num_params)), true);

@@ -41,6 +41,8 @@ pub fn explain(mut failure: EvalAltResult, source: Option<&str>, loader: &Loader
         ErrorMismatchDataType(wanted, found, _) if wanted == "i64" && found == "f64" => {
             error!("expected a whole number, found a float").help("`/` always gives a float: use floor_divide() or to_int()")
         }
+        ErrorDataRace(..) => error!("a closure uses the variable whose method is calling it")
+            .help("take the list first, as in `let names = ds.variables; names.map(|name| ds[name])`"),
         other => Error::new(other),
     };
     error.at(span)

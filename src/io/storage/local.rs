@@ -20,7 +20,7 @@ use crate::io::Uri;
 
 /// Hidden names that are part of a store, and so are granted along with it.
 const OWN_HIDDEN_NAMES: [&str; 5] = [".zarray", ".zattrs", ".zgroup", ".zmetadata", ".rhain"];
-const DRAFT_PREFIX: &str = ".rhain-draft-";
+pub const DRAFT_PREFIX: &str = ".rhain-draft-";
 
 pub struct LocalStore {
     uri: Uri,

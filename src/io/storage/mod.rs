@@ -19,6 +19,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 pub use credentials::{Credentials, Keys, Provider};
+pub use local::DRAFT_PREFIX;
 pub use pattern::expand;
 pub use reach::Reach;
 

@@ -156,6 +156,36 @@ impl Array {
         Ok(Chunk::Texts(texts.into_iter().map(Arc::from).collect()))
     }
 
+    /// How many objects lie along each axis.
+    pub fn counts(&self) -> Result<Vec<usize>> {
+        Ok(self.metadata.shape()?.iter().zip(&self.object_shape).map(|(len, object)| len.div_ceil(*object)).collect())
+    }
+
+    /// The cells of a whole chunk or shard, from what is stored for it.
+    pub fn decode_object(&self, stored: &[u8]) -> Result<Chunk> {
+        let (data_type, fill) = (self.inner.data_type(), self.inner.fill_value());
+        self.decoded(self.inner.codecs().decode(stored.into(), &self.extent(), data_type, fill, &one_thread()).map_err(damaged)?)
+    }
+
+    /// A whole chunk or shard, in the form that [`Array::encode`] takes.
+    pub fn read_object(&self, position: &[usize]) -> Result<Encoded> {
+        Ok(match self.whole_object(position)? {
+            Chunk::Plain(bytes) => Encoded::Bytes(bytes),
+            Chunk::Shuffled(planes) => Encoded::Bytes(crate::io::chunks::unshuffle(&planes, self.stored().size())),
+            Chunk::Filled(cell) => Encoded::Bytes(cell.repeat(cells(&self.object_shape))),
+            Chunk::Texts(texts) => Encoded::Texts(texts),
+        })
+    }
+
+    fn whole_object(&self, position: &[usize]) -> Result<Chunk> {
+        let (data_type, count) = (self.inner.data_type(), cells(&self.object_shape) as u64);
+        match self.store.get(&self.key(position))? {
+            Some(stored) => self.decode_object(&stored),
+            None if matches!(self.element, Element::Number(_)) => Ok(Chunk::Filled(self.fill().to_vec())),
+            None => self.decoded(ArrayBytes::new_fill_value(data_type, count, self.inner.fill_value()).map_err(damaged)?),
+        }
+    }
+
     fn read_from_shard(&self, position: &[usize]) -> Result<Chunk> {
         let first = |axis: usize| position[axis] * self.chunk_shape[axis];
         let shard = (0..position.len()).map(|axis| (first(axis) / self.object_shape[axis]) as u64);
@@ -171,18 +201,7 @@ impl Array {
 
 impl ChunkSource for Array {
     fn read(&self, position: &[usize]) -> Result<Chunk> {
-        if self.chunk_shape != self.object_shape {
-            return self.read_from_shard(position);
-        }
-        let (data_type, fill) = (self.inner.data_type(), self.inner.fill_value());
-        match self.store.get(&self.key(position))? {
-            Some(stored) => {
-                let codecs = self.inner.codecs();
-                self.decoded(codecs.decode(stored[..].into(), &self.extent(), data_type, fill, &one_thread()).map_err(damaged)?)
-            }
-            None if matches!(self.element, Element::Number(_)) => Ok(Chunk::Filled(self.fill().to_vec())),
-            None => self.decoded(ArrayBytes::new_fill_value(data_type, cells(&self.chunk_shape) as u64, fill).map_err(damaged)?),
-        }
+        if self.chunk_shape == self.object_shape { self.whole_object(position) } else { self.read_from_shard(position) }
     }
 
     fn is_remote(&self) -> bool {

@@ -3,7 +3,6 @@
 use rhai::{Dynamic, Map};
 
 use crate::base::{Result, bail, error};
-#[cfg(any())]
 use crate::cube;
 use crate::field::{Field, Scalar, Values};
 use crate::io::table::{self, Table, TableFormat};
@@ -40,7 +39,6 @@ pub const TOPIC: Topic = Topic {
             },
         )
         .aka("save write copy"),
-        #[cfg(any())]
         define(
             "to_zarr(data, uri, options?)",
             "Writes a Zarr v3 store. One that exists is refused, unless `mode` is \"w\" to replace it, or `append_dim` \
@@ -92,7 +90,6 @@ fn open(call: &Call) -> Result<Dynamic> {
     give(io::open_all(&uris, &OpenOptions { group: options.get("group")?, reach, ..OpenOptions::default() })?)
 }
 
-#[cfg(any())]
 fn to_zarr(call: &Call) -> Result<Dynamic> {
     let options = call.options(2, &["mode", "append_dim", "group", "chunks"])?;
     let (append_dim, replaces) = (options.get::<String>("append_dim")?, [("w", Some(true)), ("w-", Some(false)), ("a", None)]);

@@ -1,0 +1,153 @@
+//! Builds the objects of a write, each a chunk or a shard. Values stream from the sources straight into them.
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::Request;
+use super::arrays::Target;
+use super::group::Change;
+use super::steps::Origin;
+use crate::base::{Context, Result, bail, budget, log, memory, pool};
+use crate::field::index::{Index, cells, unravel};
+use crate::field::values::for_each_run;
+use crate::field::{Plan, Values};
+use crate::io::cf::Encoded;
+use crate::io::raw::Stored;
+
+/// Sources whose chunks lie across the store's are held in a form that is cheap to read, this many at a time.
+const SOURCES_HELD: NonZeroUsize = NonZeroUsize::new(64).unwrap();
+
+/// One object to write.
+pub struct Object<'a> {
+    change: &'a Change,
+    pub target: &'a Target,
+    position: Vec<usize>,
+    /// The changes that fall in it.
+    steps: &'a [(usize, Origin)],
+}
+
+/// The positions of all objects in a grid of `counts`.
+pub fn positions(counts: &[usize]) -> impl Iterator<Item = Vec<usize>> + '_ {
+    (0..cells(counts)).map(|nth| unravel(nth, counts))
+}
+
+/// Every object that `changes` touch, in the order of time, so that each source is read while it is at hand.
+pub fn objects(changes: &[Change]) -> Result<Vec<Object<'_>>> {
+    let mut objects = Vec::new();
+    for (change, target) in changes.iter().flat_map(|change| change.arrays.iter().map(move |target| (change, target))) {
+        let mut counts = target.array.counts()?;
+        let Some((axis, steps)) = &target.steps else {
+            budget::reserve(cells(&counts).saturating_mul(256))?;
+            objects.extend(positions(&counts).map(|position| Object { change, target, position, steps: &[] }));
+            continue;
+        };
+        let len = target.array.object_shape[*axis];
+        counts[*axis] = 1;
+        for steps in steps.chunk_by(|a, b| a.0 / len == b.0 / len) {
+            budget::reserve(cells(&counts).saturating_mul(256))?;
+            objects.extend(positions(&counts).map(|mut position| {
+                position[*axis] = steps[0].0 / len;
+                Object { change, target, position, steps }
+            }));
+        }
+    }
+    objects.sort_by_key(|object| object.steps.first().map(|(position, _)| *position));
+    Ok(objects)
+}
+
+type Sources = Mutex<LruCache<(String, usize), Plan>>;
+
+impl Object<'_> {
+    pub fn key(&self) -> String {
+        self.target.array.key(&self.position)
+    }
+
+    /// How many of its steps are stored already.
+    fn stored_steps(&self) -> usize {
+        let Some((axis, _)) = self.target.steps else { return 0 };
+        let len = self.target.array.object_shape[axis];
+        self.target.kept_steps.saturating_sub(self.position[axis] * len).min(len)
+    }
+
+    /// Whether a reader may look under its key before the write is decided.
+    pub fn is_visible(&self) -> bool {
+        self.stored_steps() > 0 || self.target.overwrites_all() || self.change.discarded.contains(&self.target.path)
+    }
+
+    fn bytes(&self) -> usize {
+        cells(&self.target.array.object_shape).saturating_mul(self.target.array.stored().size().max(1))
+    }
+
+    /// All its cells: stored ones as they are, bit for bit, and the new ones encoded.
+    fn cells(&self, sources: &Sources) -> Result<Encoded> {
+        let Target { array, variable, .. } = self.target;
+        budget::reserve(self.bytes())?;
+        let changed = self.steps.iter().filter(|(position, _)| *position < self.target.kept_steps).count();
+        let mut cells = match array.stored() {
+            _ if changed < self.stored_steps() => array.read_object(&self.position).within(|| format!("the stored chunk {}", self.key()))?,
+            Stored::Text => Encoded::Texts(vec!["".into(); cells(&array.object_shape)]),
+            _ => Encoded::Bytes(array.fill().repeat(cells(&array.object_shape))),
+        };
+        let starts = self.position.iter().zip(&array.object_shape).map(|(position, len)| position * len);
+        let mut window: Vec<Range<usize>> = starts.zip(&array.object_shape).zip(variable.shape()).map(|((start, len), end)| start..(start + len).min(*end)).collect();
+        let mut corner = vec![0; window.len()];
+        let Some((axis, _)) = self.target.steps else { return self.copy(&variable.data, &window, &corner, &mut cells).map(|()| cells) };
+        for run in self.steps.chunk_by(|a, b| b.0 == a.0 + 1 && b.1 == Origin { part: a.1.part, at: a.1.at + 1 }) {
+            let (position, Origin { part, at }) = run[0];
+            let source = || Ok::<_, crate::base::Error>(self.target.source(&self.change.parts[part])?.data.readable_in(&array.object_shape));
+            let plan = sources.lock().try_get_or_insert((self.target.path.clone(), part), source)?.clone();
+            (window[axis], corner[axis]) = (at..at + run.len(), position % array.object_shape[axis]);
+            self.copy(&plan, &window, &corner, &mut cells).within(|| &self.change.parts[part].name)?;
+        }
+        Ok(cells)
+    }
+
+    /// Encodes `window` of `plan` into `cells`, from `corner` on.
+    fn copy(&self, plan: &Plan, window: &[Range<usize>], corner: &[usize], cells: &mut Encoded) -> Result<()> {
+        fn scatter<T: Clone>(mut from: &[T], into: &mut [T], shape: &[usize], place: &[Index], size: usize) {
+            for_each_run(shape, place, |run| {
+                let (piece, rest) = from.split_at(run.len() * size);
+                into[run.start * size..run.end * size].clone_from_slice(piece);
+                from = rest;
+            });
+        }
+        let (array, window): (_, Vec<Index>) = (&self.target.array, window.iter().cloned().map(Index::Span).collect());
+        let paste = |block: &[Index], encoded: Encoded| {
+            let place: Vec<Index> = block.iter().zip(corner).map(|(index, start)| Index::Span(start + index.get(0)..start + index.get(0) + index.len())).collect();
+            match (&encoded, &mut *cells) {
+                (Encoded::Bytes(from), Encoded::Bytes(into)) => scatter(from, into, &array.object_shape, &place, array.stored().size()),
+                (Encoded::Texts(from), Encoded::Texts(into)) => scatter(from, into, &array.object_shape, &place, 1),
+                _ => bail!("text and numbers cannot share an array"),
+            }
+            Ok(())
+        };
+        let encode = |_: &[Index], values: Values| self.target.coding.encode(&values);
+        plan.stream(&window, &plan.tiling(&window), encode, paste).within(|| format!("variable `{}`", self.target.name))
+    }
+}
+
+/// Builds each of `objects` and gives it to `put`, on a worker: as `None` if it is all fill and need not be stored.
+/// A dry run only checks the values. `waits` says that `put` waits on a network.
+pub fn build<T: Send>(objects: &[Object], request: &Request, waits: bool, put: impl Fn(usize, Option<Vec<u8>>) -> Result<T> + Sync) -> Result<Vec<T>> {
+    let (sources, bar) = (Mutex::new(LruCache::new(SOURCES_HELD)), request.shows_progress.then(|| log::progress(objects.len(), "chunks")));
+    let one = |nth: usize| {
+        let (object, cells) = (&objects[nth], objects[nth].cells(&sources)?);
+        put(nth, if request.dry_run { None } else { object.target.array.encode(cells, request.layout.write_empty_chunks)? })
+    };
+    let mut results = Vec::with_capacity(objects.len());
+    let keep = |_, result| {
+        bar.iter().for_each(|bar| bar.inc(1));
+        results.push(result);
+        Ok(())
+    };
+    // An object in the making is held as cells and as encoded bytes.
+    let room = (memory::limit() / (3 * objects.iter().map(Object::bytes).max().unwrap_or(1).max(1))).max(1);
+    match waits || room < pool::threads() {
+        true => pool::ordered_waiting(objects.len(), room.min(4 * pool::threads().max(2)), one, keep)?,
+        false => pool::ordered(objects.len(), 8, one, keep)?,
+    }
+    Ok(results)
+}

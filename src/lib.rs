@@ -7,6 +7,7 @@ mod cube;
 mod embed;
 mod events;
 mod field;
+mod ingest;
 mod io;
 mod script;
 

@@ -28,9 +28,9 @@ impl Limits {
         }
     }
 
-    /// The same with `factor` times the time.
-    pub fn patient(self, factor: u32) -> Self {
-        Self { time: self.time.map(|time| time.saturating_mul(factor)), ..self }
+    /// The same with 30 times the time, for work that waits on files or servers.
+    pub fn patient(self) -> Self {
+        Self { time: self.time.map(|time| time.saturating_mul(30)), ..self }
     }
 
     /// The limits of a whole run.

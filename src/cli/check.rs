@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::{Global, counted, has_suffix, is_config, print, script};
+use super::{Global, counted, has_suffix, is_config, plugins, print, script};
+use crate::ingest::Ingestor;
 use crate::base::yaml::Document;
 use crate::base::{Error, Result, Source, bail, files, log};
 use crate::events::Pipeline;
@@ -47,6 +48,7 @@ fn check(file: &Path, global: &Global) -> Result<()> {
     let folder = files::folder_of(file);
     match is_config(file) {
         true => Pipeline::read(file, global.setup()?)?.output(None, folder).map(drop),
+        false if plugins::looks_like_plugin(file) => Ingestor::load(&file.to_string_lossy(), &[], global.setup()?)?.dim(None).map(drop),
         false => script::Flags::default().session(folder, global.grants()?, global)?.check(&Source::read(file, LARGEST_SCRIPT)?),
     }
 }

@@ -2,7 +2,9 @@
 
 mod check;
 mod info;
+mod ingest;
 mod options;
+mod plugins;
 mod pipeline;
 mod reference;
 mod repl;
@@ -21,7 +23,7 @@ use crate::base::{Error, ErrorKind, Result, budget, error, log, pool};
 use crate::script::function::Topic;
 
 /// What scripts have beyond the core library.
-const TOPICS: &[&Topic] = &[&crate::events::TOPIC, &reference::TOPIC];
+const TOPICS: &[&Topic] = &[&crate::events::TOPIC, &crate::ingest::TOPIC, &reference::TOPIC];
 
 /// A runtime for gridded climate data whose pipelines are Rhai scripts.
 #[derive(Parser)]
@@ -29,6 +31,9 @@ const TOPICS: &[&Topic] = &[&crate::events::TOPIC, &reference::TOPIC];
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// Firecube takes this flag of `ingest` before the command.
+    #[arg(long, hide = true)]
+    config_file: Option<PathBuf>,
     #[command(flatten)]
     global: Global,
 }
@@ -76,6 +81,15 @@ enum Command {
         #[arg(default_value = ".")]
         paths: Vec<PathBuf>,
     },
+    /// Append files to a Zarr store, through a plugin
+    #[command(after_help = "Examples:\n  rhain ingest netcdf -i incoming/ -t cube.zarr\n  rhain ingest my_plugin.rhai -i s3://bucket/in -t s3://bucket/cube.zarr --option update=true")]
+    Ingest(ingest::Flags),
+    /// List, describe and create ingest plugins
+    #[command(subcommand, after_help = "Example:\n  rhain plugins create my_plugin")]
+    Plugins(plugins::Command),
+    /// Check a Zarr store's metadata and every chunk
+    #[command(after_help = "Example:\n  rhain verify cube.zarr")]
+    Verify { store: String },
     /// Look up script functions, by rhain's, xarray's or CDO's names
     #[command(after_help = "Examples:\n  rhain reference fldmean\n  rhain reference --definitions > rhain.d.rhai")]
     Reference(reference::Flags),
@@ -94,6 +108,9 @@ impl Command {
             Self::Info(flags) => global.bounded(|| info::run(&flags)),
             Self::Check { paths } => check::run(&paths, global),
             Self::Test { paths } => test::run(&paths, global),
+            Self::Ingest(flags) => global.bounded(|| ingest::run(&flags, global)),
+            Self::Plugins(command) => plugins::run(&command, global),
+            Self::Verify { store } => global.bounded(|| ingest::verify(&store)),
             Self::Reference(flags) => reference::run(&flags),
         }
     }
@@ -131,7 +148,10 @@ fn counted(count: usize, noun: &str) -> String {
 
 /// Runs the `rhain` program on the arguments of this process.
 pub fn command_line() -> ExitCode {
-    let Arguments { command, global } = Arguments::parse();
+    let Arguments { mut command, config_file, global } = Arguments::parse();
+    if let Command::Ingest(flags) = &mut command {
+        flags.config_file = flags.config_file.take().or(config_file);
+    }
     global.apply();
     // The first Ctrl-C lets the work clean up after itself. A second does not wait for that.
     let on_interrupt = || {

@@ -43,9 +43,6 @@ pub struct Pipeline {
     pub(super) hook_limits: Limits,
 }
 
-/// A script may wait on files and servers this many times as long as it may compute.
-pub(super) const PATIENCE: u32 = 30;
-
 /// A built-in by its plain name, or a script function by its dotted one.
 #[derive(Clone)]
 pub(super) enum Capability<B> {
@@ -95,7 +92,7 @@ impl Pipeline {
         let source = root.require("data_source")?;
         source.warn_of_unknown_keys(&["reader", "collections", "credentials_provider", "static_data"], false);
         let reader = source.get("reader").map(|node| Capability::named(&node, &scripts, "reader", &[("xarray_s3", ())], &["uri", "options"]));
-        let reader = noting(&mut mistakes, reader.transpose()).flatten().and_then(|reader| Some(reader.script()?.clone().patient(PATIENCE)));
+        let reader = noting(&mut mistakes, reader.transpose()).flatten().and_then(|reader| Some(reader.script()?.clone().patient()));
         let provider = source.get("credentials_provider").filter(|_| !on_worker).map(|node| provider_of(&node, &scripts, &grants));
         let provider = noting(&mut mistakes, provider.transpose()).flatten();
 
@@ -173,7 +170,7 @@ fn provider_of(node: &Node, scripts: &Arc<Scripts>, grants: &Grants) -> Result<A
         if !name.contains('.') {
             return earthdata::provider(name).ok_or_else(|| unknown("credentials provider", name, earthdata::PROVIDERS.map(|(name, _)| name)));
         }
-        let (hook, host) = (scripts.hook(name, &[])?.patient(PATIENCE), Arc::new(Host { clock: true, ..Host::confined(grants.clone()) }));
+        let (hook, host) = (scripts.hook(name, &[])?.patient(), Arc::new(Host { clock: true, ..Host::confined(grants.clone()) }));
         Ok(Provider::new(move || hook.call(&host, Vec::new(), |keys| Keys::from_json(&FromScript::from_script(keys)?))))
     })
 }

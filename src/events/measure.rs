@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rhai::Dynamic;
 
-use super::config::{Capability, PATIENCE};
+use super::config::Capability;
 use super::footprint::{Footprint, Tiles, Window};
 use super::prepared::{Prepared, Quantity};
 use super::reducer::{self, Measure};
@@ -138,7 +138,7 @@ impl Prepared<'_> {
         let collection = &self.pipeline.collections[spec.collection];
         let fetch = || quantity.field.data().fetch(&within(quantity, step, window));
         let scripted = collection.is_scripted() || self.pipeline.reader.is_some();
-        let values = if scripted { budget::spend(self.pipeline.hook_limits.patient(PATIENCE), fetch) } else { fetch() };
+        let values = if scripted { budget::spend(self.pipeline.hook_limits.patient(), fetch) } else { fetch() };
         values.within(|| format!("collection `{}`", collection.name))
     }
 

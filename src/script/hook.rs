@@ -113,9 +113,9 @@ impl Hook {
         self.arity
     }
 
-    /// The same hook with `factor` times the time, for work that waits on files or servers.
-    pub fn patient(self, factor: u32) -> Self {
-        Self { limits: self.limits.patient(factor), ..self }
+    /// The same hook with more time, for work that waits on files or servers.
+    pub fn patient(self) -> Self {
+        Self { limits: self.limits.patient(), ..self }
     }
 
     /// Calls it under its budget. `read` takes the result, under the same budget, since a result may be lazy.

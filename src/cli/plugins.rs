@@ -1,0 +1,171 @@
+//! `rhain plugins`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand, ValueEnum};
+use serde_json::{Value, json};
+
+use super::check::{files_in, is_script};
+use super::{Global, output, print, usage};
+use crate::base::{Context, Error, Result, bail, files, log};
+use crate::field::Values;
+use crate::ingest::Ingestor;
+use crate::io::table::{self, Table, TableFormat};
+use crate::script::{LARGEST_SCRIPT, Printer};
+
+const BUILT_IN: [&str; 1] = ["netcdf"];
+const TEMPLATE: &str = include_str!("plugin_template.rhai");
+
+#[derive(Args)]
+pub struct Folders {
+    /// A folder of plugins, searched after the working directory [default: plugins]
+    #[arg(long, value_name = "FOLDER")]
+    plugins_dir: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Style {
+    Table,
+    Json,
+    Csv,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the built-in plugins, and those in the working directory and the plugins folder
+    List {
+        #[arg(short, long, default_value = "table")]
+        format: Style,
+        #[command(flatten)]
+        folders: Folders,
+    },
+    /// Show a plugin's product, time dimension, hooks and options
+    Describe {
+        name: String,
+        #[arg(short, long, default_value = "table")]
+        format: Style,
+        #[command(flatten)]
+        folders: Folders,
+    },
+    /// Write NAME.rhai, a plugin that runs as it is and has a test
+    Create {
+        name: String,
+        #[arg(long, default_value = ".", value_name = "FOLDER")]
+        target_dir: PathBuf,
+        /// Firecube's flag. One plugin serves every output format here
+        #[arg(long, hide = true, value_parser = ["zarr", "parquet", "base"])]
+        template: Option<String>,
+    },
+}
+
+impl Folders {
+    fn all(&self) -> Vec<PathBuf> {
+        let usual = self.plugins_dir.is_empty().then(|| PathBuf::from("plugins")).filter(|folder| folder.is_dir());
+        [PathBuf::from(".")].into_iter().chain(self.plugins_dir.iter().cloned()).chain(usual).collect()
+    }
+
+    pub fn load(&self, name: &str, global: &Global) -> Result<Ingestor> {
+        Ingestor::load(name, &self.all(), global.setup()?)
+    }
+
+    /// The names of the scripts that look like plugins. Others are not loaded, since that would run them.
+    fn names(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for folder in self.all() {
+
+            let paths = match folder == Path::new(".") {
+                true => folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?,
+                false => files_in(std::slice::from_ref(&folder), is_script)?,
+            };
+            let plugins = paths.iter().filter(|path| is_script(path) && looks_like_plugin(path));
+            names.extend(plugins.filter_map(|path| Some(path.strip_prefix(&folder).ok()?.with_extension("").to_str()?.replace('/', "."))));
+        }
+        names.extend(BUILT_IN.map(str::to_owned));
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
+}
+
+pub fn looks_like_plugin(path: &Path) -> bool {
+    files::read_text(path, LARGEST_SCRIPT).is_ok_and(|text| text.contains("fn read_dataset") || text.contains("fn build_dataset"))
+}
+
+fn overview(plugin: &Ingestor) -> Value {
+    let (file, doc) = (plugin.module.source().name(), plugin.module.doc());
+    json!({"name": plugin.name, "product": plugin.product, "time_dim": plugin.time_dim, "file": file, "description": doc.lines().next()})
+}
+
+/// `rows` are maps with the same keys.
+fn show(rows: &[Value], style: Style) -> Result<()> {
+    let text = |value: &Value| value.as_str().map_or_else(|| if value.is_null() { String::new() } else { value.to_string() }, Printer::harmless);
+    let names = rows.first().and_then(Value::as_object).into_iter().flat_map(|row| row.keys());
+    let columns: Vec<(&String, Vec<String>)> = names.map(|name| (name, rows.iter().map(|row| text(&row[name])).collect())).collect();
+    match style {
+        Style::Json => print(format_args!("{:#}", json!(rows))),
+        Style::Csv => {
+            let column = |(name, cells): &(&String, Vec<String>)| ((*name).clone(), Values::vector(cells.iter().map(|cell| cell.as_str().into()).collect::<Vec<std::sync::Arc<str>>>()));
+            let (table, mut text) = (Table { columns: columns.iter().map(column).collect() }, Vec::new());
+            table::write_to(&mut text, TableFormat::Csv, &table.schema(), |append| append(&table))?;
+            output(|stdout| stdout.write_all(&text))
+        }
+        Style::Table => (0..=rows.len()).try_for_each(|line| {
+            let cell = |(name, cells): &(&String, Vec<String>)| {
+                let width = cells.iter().chain([*name]).map(|cell| cell.chars().count()).max().unwrap_or(0);
+                format!("{:width$}  ", line.checked_sub(1).map_or(*name, |row| &cells[row]))
+            };
+            print(columns.iter().map(cell).collect::<String>().trim_end())
+        }),
+    }
+}
+
+fn option_rows(plugin: &Ingestor) -> Vec<Value> {
+    plugin.all_options().iter().map(|option| json!(option)).collect()
+}
+
+pub fn show_options(plugin: &Ingestor) -> Result<()> {
+    show(&option_rows(plugin), Style::Table)
+}
+
+fn describe(plugin: &Ingestor, style: Style) -> Result<()> {
+    let mut all = overview(plugin);
+    all["hooks"] = json!(plugin.hook_names());
+    match style {
+        Style::Json => {
+            all["options"] = json!(option_rows(plugin));
+            print(format_args!("{all:#}"))
+        }
+        Style::Csv => show(&option_rows(plugin), style),
+        Style::Table => {
+            let (dim, hooks) = (plugin.time_dim.as_deref().unwrap_or("not set"), plugin.hook_names().join(", "));
+            let text = format!("{} ({})\n{}\n\nproduct: {}\ntime dimension: {dim}\nhooks: {hooks}\n", plugin.name, plugin.module.source().name(), plugin.module.doc(), plugin.product);
+            print(Printer::harmless(&text)).and_then(|()| show_options(plugin))
+        }
+    }
+}
+
+fn create(name: &str, folder: &Path) -> Result<()> {
+    if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) {
+        return Err(usage(format_args!("`{name}` cannot name a plugin")).help("use letters, digits, _ and -"));
+    }
+    let path = folder.join(format!("{name}.rhai"));
+    if path.exists() {
+        bail!("{} exists", path.display());
+    }
+    std::fs::create_dir_all(folder).within(|| folder.display())?;
+    let text = TEMPLATE.replace("PRODUCT_NAME", "\0").replace("NAME", name).replace('\0', "PRODUCT_NAME");
+    files::write_whole(&path, |file| file.write_all(text.as_bytes()).map_err(Error::from))?;
+    print(format_args!("wrote {0}\n  rhain test {0}\n  rhain ingest {0} -i FOLDER -t {name}.zarr", path.display()))
+}
+
+pub fn run(command: &Command, global: &Global) -> Result<()> {
+    match command {
+        Command::List { format, folders } => {
+            let loaded = folders.names()?.into_iter().filter_map(|name| folders.load(&name, global).map_err(log::warn).ok());
+            show(&loaded.map(|plugin| overview(&plugin)).collect::<Vec<_>>(), *format)
+        }
+        Command::Describe { name, format, folders } => describe(&folders.load(name, global)?, *format),
+        Command::Create { name, target_dir, .. } => create(name, target_dir),
+    }
+}

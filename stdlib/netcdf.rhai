@@ -1,0 +1,19 @@
+//! NetCDF and HDF5 files, alone or in zips, appended along `time`.
+
+const TIME_DIM = "time";
+
+const OPTIONS = #{
+    group: #{type: "string", help: "The group of each file that holds the variables"},
+    variables: #{type: "list", help: "The variables to keep; the default is all"},
+};
+
+fn read_dataset(item, ctx) {
+    let files = if item.to_lower().ends_with(".zip") { ctx.unzip(item) } else { [item] };
+    let variables = ctx.option("variables");
+    let datasets = [];
+    for file in files {
+        let ds = open(file, #{group: ctx.option("group")});
+        datasets.push(if variables == () { ds } else { ds[variables] });
+    }
+    datasets
+}

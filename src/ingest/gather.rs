@@ -105,7 +105,7 @@ impl Caller<'_> {
 
     fn call_on<T>(&self, name: &str, before: Option<&str>, items: &[&Item], more: &[(&str, Dynamic)], read: impl FnOnce(&Dynamic) -> Result<T>) -> Result<Option<T>> {
         let values = items.iter().map(|item| item.value.clone()).collect::<Vec<_>>().into_script();
-        self.call(name, before.map(Dynamic::from).into_iter().chain([values]).collect(), more, items, read)
+        self.call(name, before.map(IntoScript::into_script).into_iter().chain([values]).collect(), more, items, read)
     }
 
     pub fn gather(&self, batch: &mut Batch, all: &[Item]) -> Result<()> {

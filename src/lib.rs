@@ -1,5 +1,4 @@
 //! A runtime for gridded climate data whose pipelines are Rhai scripts.
-#![allow(dead_code, unused_imports)]
 
 mod base;
 mod cli;
@@ -7,6 +6,7 @@ mod cube;
 mod embed;
 mod events;
 mod field;
+mod fleet;
 mod ingest;
 mod io;
 mod script;

@@ -128,6 +128,16 @@ pub fn spend<T>(limits: Limits, work: impl FnOnce() -> Result<T>) -> Result<T> {
     budget.spent.get().cloned().map_or(Ok(result), Err)
 }
 
+/// Waits, and can be stopped while it does.
+pub fn sleep(length: Duration) -> Result<()> {
+    let start = Instant::now();
+    while let Some(left) = length.checked_sub(start.elapsed()) {
+        checkpoint()?;
+        std::thread::sleep(left.min(Duration::from_millis(20)));
+    }
+    Ok(())
+}
+
 /// Does `work` whatever has run out or been interrupted: for a commit, or for tidying after a failure.
 pub fn to_the_end<T>(work: impl FnOnce() -> T) -> T {
     let limits = Limits { memory: usize::MAX, ..Limits::run(None) };

@@ -2,6 +2,7 @@
 
 pub mod budget;
 mod diagnostic;
+mod digest;
 pub mod files;
 pub mod grants;
 pub mod log;
@@ -13,5 +14,6 @@ pub mod yaml;
 
 pub use diagnostic::{Context, Error, ErrorKind, Result};
 pub(crate) use diagnostic::{bail, error};
+pub use digest::digest;
 pub use source::{Source, Span};
 pub use suggest::{closest, listing, unknown};

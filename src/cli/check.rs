@@ -47,7 +47,7 @@ pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
 fn check(file: &Path, global: &Global) -> Result<()> {
     let folder = files::folder_of(file);
     match is_config(file) {
-        true => Pipeline::read(file, global.setup()?)?.output(None, folder).map(drop),
+        true => Pipeline::read(file, global.setup()?).and_then(|pipeline| pipeline.output(None, folder).and(crate::fleet::check(&pipeline))),
         false if plugins::looks_like_plugin(file) => Ingestor::load(&file.to_string_lossy(), &[], global.setup()?)?.dim(None).map(drop),
         false => script::Flags::default().session(folder, global.grants()?, global)?.check(&Source::read(file, LARGEST_SCRIPT)?),
     }

@@ -10,6 +10,7 @@ mod reference;
 mod repl;
 mod script;
 mod test;
+mod worker;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -90,6 +91,12 @@ enum Command {
     /// Check a Zarr store's metadata and every chunk
     #[command(after_help = "Example:\n  rhain verify cube.zarr")]
     Verify { store: String },
+    /// Run one work unit, or serve as a Lambda function
+    #[command(after_help = "Example:\n  rhain worker unit.json")]
+    Worker {
+        /// A JSON file or URI [default: stdin, or on Lambda each invocation]
+        payload: Option<String>,
+    },
     /// Look up script functions, by rhain's, xarray's or CDO's names
     #[command(after_help = "Examples:\n  rhain reference fldmean\n  rhain reference --definitions > rhain.d.rhai")]
     Reference(reference::Flags),
@@ -111,6 +118,7 @@ impl Command {
             Self::Ingest(flags) => global.bounded(|| ingest::run(&flags, global)),
             Self::Plugins(command) => plugins::run(&command, global),
             Self::Verify { store } => global.bounded(|| ingest::verify(&store)),
+            Self::Worker { payload } => worker::run(payload.as_deref(), global),
             Self::Reference(flags) => reference::run(&flags),
         }
     }
@@ -148,7 +156,10 @@ fn counted(count: usize, noun: &str) -> String {
 
 /// Runs the `rhain` program on the arguments of this process.
 pub fn command_line() -> ExitCode {
-    let Arguments { mut command, config_file, global } = Arguments::parse();
+    let Arguments { mut command, config_file, global } = match std::env::args_os().len() == 1 && worker::is_on_lambda() {
+        true => Arguments::parse_from(["rhain", "worker"]),
+        false => Arguments::parse(),
+    };
     if let Command::Ingest(flags) = &mut command {
         flags.config_file = flags.config_file.take().or(config_file);
     }

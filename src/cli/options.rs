@@ -68,6 +68,10 @@ impl Global {
         Ok(self.allow_env.iter().fold(grants, |grants, name| grants.allow_env(name)))
     }
 
+    pub fn grants_any(&self) -> bool {
+        [&self.allow_read, &self.allow_write, &self.allow_net, &self.allow_env].iter().any(|given| !given.is_empty())
+    }
+
     pub fn limits(&self) -> Limits {
         Limits::run(self.timeout)
     }

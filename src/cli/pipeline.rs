@@ -8,6 +8,7 @@ use clap::Args;
 use super::{Global, counted, print, usage};
 use crate::base::{Error, Result, bail, files, log};
 use crate::events::{Compat, Event, Pipeline, Report, manifest};
+use crate::fleet::{self, Backend, Run};
 use crate::io::storage::Credentials;
 use crate::io::table::{self, TableFormat};
 use crate::io::{Reach, Uri};
@@ -28,6 +29,15 @@ pub struct Flags {
     /// Give a peer's numbers even where they are wrong
     #[arg(long, value_name = "PEER")]
     compat: Option<Compat>,
+    /// Where to compute [default: local]
+    #[arg(long)]
+    backend: Option<Backend>,
+    /// Compute only the events that have no result under this config and these scripts
+    #[arg(long)]
+    resume: bool,
+    /// The folder that keeps results, for --resume and for workers [default: the output's name and .status]
+    #[arg(long, value_name = "URI")]
+    status: Option<String>,
     /// Open and check every event's inputs, and compute and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -35,7 +45,7 @@ pub struct Flags {
 
 impl Flags {
     pub fn is_used(&self) -> bool {
-        self.events.is_some() || self.output.is_some() || self.compat.is_some() || self.dry_run
+        self.events.is_some() || self.output.is_some() || self.compat.is_some() || self.dry_run || self.backend.is_some() || self.resume || self.status.is_some()
     }
 }
 
@@ -59,6 +69,7 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     let mut pipeline = Pipeline::read(config, global.setup()?)?;
     pipeline.compat = flags.compat.unwrap_or(pipeline.compat);
     let output = pipeline.output(flags.output.as_deref().map(Uri::parse).transpose()?, files::folder_of(config))?;
+    fleet::check(&pipeline)?;
     let writer = pipeline.output_credentials()?.map_or(pipeline.reach.clone(), |keys| pipeline.reach.signed(Credentials::Keys(keys.into())));
     let events = manifest::read(&Uri::parse(listed)?, &pipeline.reach)?;
     if events.is_empty() {
@@ -67,16 +78,20 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     if flags.dry_run {
         return rehearse(&pipeline, &events, output.as_ref().map(|(uri, _)| uri));
     }
-    let (bar, mut failures, mut outcomes) = (log::progress(events.len(), "events"), Failures::default(), vec![None; events.len()]);
-    pipeline.compute(&events.iter().collect::<Vec<_>>(), |nth, outcome| {
+    let backend = flags.backend.unwrap_or_default();
+    if backend != Backend::Local && global.grants_any() && pipeline.provider.is_none() {
+        log::warn(Error::new("the --allow flags do not reach workers, whose scripts get only their event's inputs"));
+    }
+    let beside_output = || output.as_ref().map(|(uri, _)| Ok(uri.parent().join(&format!("{}.status", uri.name()))));
+    let status = flags.status.as_deref().map(Uri::parse).or_else(beside_output).transpose()?.map(|uri| (uri, &writer));
+    let (bar, mut failures) = (log::progress(events.len(), "events"), Failures::default());
+    let report = Run { pipeline: &pipeline, events: &events, backend, status, resume: flags.resume }.execute(&mut |outcome| {
         bar.inc(1);
-        outcomes[nth] = Some(outcome.inspect_err(|failure| failures.show(failure)));
-        Ok(())
+        outcome.as_ref().err().into_iter().for_each(|failure| failures.show(failure));
     })?;
     drop(bar);
     if failures.0 < events.len() {
-        let outcomes = events.iter().zip(outcomes).filter_map(|(event, outcome)| Some((event.key.clone(), outcome?)));
-        write(&Report::new(pipeline.attributes(), outcomes), output.as_ref(), &writer)?;
+        write(&report, output.as_ref(), &writer)?;
     }
     failures.verdict(events.len())
 }

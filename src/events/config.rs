@@ -14,7 +14,7 @@ use crate::io::table::TableFormat;
 use crate::io::{Reach, Uri};
 use crate::script::convert::FromScript;
 use crate::script::function::choose;
-use crate::script::{Hook, Host, Scripts, Setup};
+use crate::script::{Bundle, Hook, Host, Scripts, Setup};
 
 /// Whose numbers to give where zagg's are wrong.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
@@ -30,7 +30,8 @@ pub enum Compat {
 /// A config that turns events into rows of attributes.
 pub struct Pipeline {
     pub(crate) document: Document,
-    pub(crate) scripts: Arc<Scripts>,
+    /// The scripts that a worker needs.
+    pub(crate) shipped: Bundle,
     pub(crate) compat: Compat,
     /// What inputs are read with.
     pub(crate) reach: Reach,
@@ -40,7 +41,7 @@ pub struct Pipeline {
     pub(super) reader: Option<Hook>,
     /// What the user granted to scripts.
     pub(super) grants: Grants,
-    pub(super) hook_limits: Limits,
+    pub(crate) hook_limits: Limits,
 }
 
 /// A built-in by its plain name, or a script function by its dotted one.
@@ -93,8 +94,7 @@ impl Pipeline {
         source.warn_of_unknown_keys(&["reader", "collections", "credentials_provider", "static_data"], false);
         let reader = source.get("reader").map(|node| Capability::named(&node, &scripts, "reader", &[("xarray_s3", ())], &["uri", "options"]));
         let reader = noting(&mut mistakes, reader.transpose()).flatten().and_then(|reader| Some(reader.script()?.clone().patient()));
-        let provider = source.get("credentials_provider").filter(|_| !on_worker).map(|node| provider_of(&node, &scripts, &grants));
-        let provider = noting(&mut mistakes, provider.transpose()).flatten();
+
 
         let listed = source.require("collections")?;
         let named: Vec<(String, Option<Node>)> = match listed.value().is_mapping() {
@@ -109,13 +109,17 @@ impl Pipeline {
         let variables = root.require("aggregation")?.require("variables")?;
         let parsed = |(name, node): &(String, Node)| noting(&mut mistakes, Spec::parse(name, node, &mut collections, &scripts));
         let specs: Vec<Spec> = variables.entries()?.iter().filter_map(parsed).collect();
+        // A provider's script may hold keys, and runs only here. So the bundle is made before it is loaded.
+        let shipped = scripts.bundle();
+        let provider = source.get("credentials_provider").filter(|_| !on_worker).map(|node| provider_of(&node, &scripts, &grants));
+        let provider = noting(&mut mistakes, provider.transpose()).flatten();
         noting(&mut mistakes, format_of(&root));
         Error::all(mistakes)?;
         if specs.is_empty() {
             return Err(variables.error("there is no attribute to compute"));
         }
         let reach = Reach::new(Grants::everything());
-        Ok(Self { document, scripts, compat, reach, provider, collections, specs, reader, grants, hook_limits })
+        Ok(Self { document, shipped, compat, reach, provider, collections, specs, reader, grants, hook_limits })
     }
 
     /// Where the table goes, and as what: `given`, or else `output.store`, which is relative to `folder`.
@@ -151,7 +155,7 @@ impl Pipeline {
 
 fn compat_of(root: &Node) -> Result<Compat> {
     let Some(pipeline) = root.get("pipeline") else { return Ok(Compat::None) };
-    pipeline.warn_of_unknown_keys(&["type", "compat"], false);
+    pipeline.warn_of_unknown_keys(&["type", "compat", "slurm", "lambda"], false);
     if let Some(kind) = pipeline.get("type") {
         kind.parsed(|word| choose("pipeline type", word, &[("temporal", ()), ("event", ())]))?;
     }

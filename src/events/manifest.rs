@@ -13,7 +13,7 @@ use crate::io::{Reach, Uri};
 
 /// About a million events.
 const LARGEST_MANIFEST: u64 = 1 << 30;
-const KEYS: [&str; 6] = ["event_key", "event_mask_uri", "collection_uris", "static_uris", "s3_credentials", "input_credentials"];
+pub const KEYS: [&str; 6] = ["event_key", "event_mask_uri", "collection_uris", "static_uris", "s3_credentials", "input_credentials"];
 
 /// A manifest may hold keys, so its errors give a line's number and never its text.
 pub fn read(uri: &Uri, reach: &Reach) -> Result<Vec<Event>> {

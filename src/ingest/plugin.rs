@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::options::{self, Declared};
 use crate::base::{Context, Result, closest, error, files, log};
@@ -72,7 +71,7 @@ impl Ingestor {
         let options = entries.and_then(|entries| entries.iter().map(declare).collect()).within(|| format!("OPTIONS in {file}"))?;
         let bundle = scripts.bundle();
         let imported = bundle.texts().filter(|text| *text != module.source().text());
-        let script_hash = hash([module.source().text()].into_iter().chain(imported));
+        let script_hash = crate::base::digest([module.source().text()].into_iter().chain(imported));
         let product = module.constant("PRODUCT_NAME")?.unwrap_or_else(|| name.to_owned());
         let time_dim = module.constant::<String>("TIME_DIM")?.filter(|dim| !dim.is_empty());
         Ok(Self { name: name.to_owned(), module, product, time_dim, options, hooks, script_hash })
@@ -94,9 +93,4 @@ impl Ingestor {
     pub fn hook_names(&self) -> Vec<&'static str> {
         HOOKS.iter().map(|(name, _)| *name).filter(|name| self.hooks.contains_key(name)).collect()
     }
-}
-
-/// The SHA-256 of `texts`, one after another.
-fn hash<'a>(texts: impl Iterator<Item = &'a str>) -> String {
-    texts.fold(Sha256::new(), Sha256::chain_update).finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,7 +1,7 @@
 //! Rhai's own functions that could hang, or allocate far more than they were given, before any
 //! budget is checked. These take their place, and mean the same.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rhai::{Array, Dynamic, FuncRegistration, ImmutableString, Module};
 
@@ -43,14 +43,8 @@ fn pieces<T: Into<Dynamic>>(pieces: impl Iterator<Item = T> + Clone) -> Outcome<
     Ok(pieces.map(T::into).collect())
 }
 
-/// A sleeping script can still be stopped.
 fn sleep(seconds: f64) -> Outcome<()> {
-    let (start, length) = (Instant::now(), Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX));
-    while let Some(left) = length.checked_sub(start.elapsed()) {
-        budget::checkpoint().map_err(raise)?;
-        std::thread::sleep(left.min(Duration::from_millis(20)));
-    }
-    Ok(())
+    budget::sleep(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX)).map_err(raise)
 }
 
 pub fn register(module: &mut Module) {

@@ -60,6 +60,10 @@ impl Keys {
         }
     }
 
+    pub fn has_expired(&self) -> bool {
+        self.end().is_some_and(|end| end <= Time::now().micros())
+    }
+
     /// Microseconds since 1970.
     fn end(&self) -> Option<i64> {
         Time::parse(self.expiration.as_ref()?, Calendar::Standard).ok().map(Time::micros)

@@ -25,6 +25,8 @@ pub struct Request {
     body: Vec<u8>,
     /// Further tries after a failure of the network, a 429 or a 5xx.
     pub retries: usize,
+    /// Whether the server may work in silence for as long as a Lambda function can.
+    pub is_patient: bool,
 }
 
 pub struct Response {
@@ -49,7 +51,7 @@ impl Request {
         let Uri::Http(mut url) = Uri::parse(url)? else { return Err(error!("an address must start with http:// or https://")) };
         let method = method.to_uppercase().parse().map_err(|_| error!("`{method}` is not an HTTP method"))?;
         let login = take_login(&mut url);
-        let request = Self { url, method, headers: HeaderMap::new(), body: Vec::new(), retries: net::RETRIES };
+        let request = Self { url, method, headers: HeaderMap::new(), body: Vec::new(), retries: net::RETRIES, is_patient: false };
         login.into_iter().try_fold(request, |request, login| request.header(AUTHORIZATION.as_str(), &login))
     }
 
@@ -117,7 +119,7 @@ impl Request {
     /// `sink` gets the body piece by piece, and `None` when it must start again.
     fn exchange(&self, grants: &Arc<Grants>, sink: &mut dyn FnMut(Option<&[u8]>) -> Result<()>) -> Result<Response> {
         if self.method == Method::GET { grants.check_url(Access::Read, &self.url)? } else { grants.check_host(&self.url)? }
-        let route = Route::new(grants.clone());
+        let route = Route { is_patient: self.is_patient, ..Route::new(grants.clone()) };
         let exchange = async {
             let mut attempt = 0;
             loop {

@@ -1,6 +1,6 @@
 //! The network under all remote storage: one runtime, one client, and redirects that keep to the grants.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -45,13 +45,15 @@ fn patience() -> Duration {
     seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(Duration::from_secs(30))
 }
 
-fn client() -> Result<&'static reqwest::Client> {
-    static CLIENT: LazyLock<Result<reqwest::Client>> = LazyLock::new(|| {
+fn client(is_patient: bool) -> Result<&'static reqwest::Client> {
+    static CLIENTS: [OnceLock<Result<reqwest::Client>>; 2] = [OnceLock::new(), OnceLock::new()];
+    let client = CLIENTS[usize::from(is_patient)].get_or_init(|| {
+        let silence = if is_patient { Duration::from_secs(16 * 60) } else { patience() };
         let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).http1_only();
         let builder = builder.user_agent(concat!("rhain/", env!("CARGO_PKG_VERSION"))).connect_timeout(patience());
-        builder.read_timeout(patience()).build().map_err(|cause| error!("cannot start the HTTP client: {cause}"))
+        builder.read_timeout(silence).build().map_err(|cause| error!("cannot start the HTTP client: {cause}"))
     });
-    CLIENT.as_ref().map_err(Error::clone)
+    client.as_ref().map_err(Error::clone)
 }
 
 pub fn backoff(attempt: usize) -> Duration {
@@ -76,6 +78,7 @@ pub struct Route {
     pub grants: Arc<Grants>,
     pub query: Option<String>,
     pub authorization: Option<HeaderValue>,
+    pub is_patient: bool,
 }
 
 impl std::fmt::Debug for Route {
@@ -90,7 +93,7 @@ fn refusal(cause: Error) -> HttpError {
 
 impl Route {
     pub fn new(grants: Arc<Grants>) -> Self {
-        Self { grants, query: None, authorization: None }
+        Self { grants, query: None, authorization: None, is_patient: false }
     }
 
     pub async fn send(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
@@ -103,7 +106,7 @@ impl Route {
         }
         for _ in 0..MOST_REDIRECTS {
             *request.uri_mut() = url.as_str().parse().map_err(|_| refusal(error!("an address is not valid")))?;
-            let response = client().map_err(refusal)?.call(request.clone()).await?;
+            let response = client(self.is_patient).map_err(refusal)?.call(request.clone()).await?;
             let location = response.headers().get(header::LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
             let Some(next) = location.filter(|_| response.status().is_redirection()) else { return Ok(response) };
             self.redirect(&mut request, response.status(), &url, &next).map_err(refusal)?;

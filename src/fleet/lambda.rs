@@ -1,0 +1,147 @@
+//! Units as invocations of a Lambda function.
+//!
+//! With a status folder on S3 they are asynchronous, and results come through it. Otherwise each waits for its answer.
+
+use std::collections::HashMap;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::driver::{End, Fleet};
+use super::results::Status;
+use super::settings;
+use super::unit::{self, Secrets, Unit};
+use crate::base::grants::Grants;
+use crate::base::memory::Bytes;
+use crate::base::{Context, Error, Result, budget, error, log};
+use crate::io::storage::credentials::ambient;
+use crate::io::storage::http::Request;
+use crate::io::storage::{Credentials, Keys};
+
+const LARGEST_ASYNCHRONOUS_PAYLOAD: usize = 250 << 10;
+const LARGEST_PAYLOAD: usize = 6_000_000;
+/// An asynchronous invocation may wait in Lambda's queue before it starts.
+const TIME_IN_QUEUE: Duration = Duration::from_secs(90);
+
+pub struct Lambda<'a> {
+    settings: &'a settings::Lambda,
+    /// One that workers can reach.
+    status: Option<&'a Status>,
+    run_id: String,
+    url: String,
+    region: String,
+    /// When each unit that has not ended counts as lost.
+    deadlines: HashMap<String, Instant>,
+    /// The keys of the units that were too large to send.
+    stored: Vec<String>,
+    replies: (mpsc::Sender<Reply>, mpsc::Receiver<Reply>),
+}
+
+/// For a unit: an end, nothing yet, or a refusal that no other unit would escape.
+type Reply = (String, Result<Option<End>>);
+
+impl<'a> Lambda<'a> {
+    pub fn new(settings: &'a settings::Lambda, status: Option<&'a Status>, run_id: &str) -> Result<Self> {
+        let region = settings.region.clone().unwrap_or(ambient()?.region.clone());
+        let endpoint = ambient()?.endpoint("LAMBDA").unwrap_or_else(|| format!("https://lambda.{region}.amazonaws.com"));
+        let function = utf8_percent_encode(&settings.function, NON_ALPHANUMERIC).to_string().replace("%2D", "-").replace("%5F", "_");
+        let url = format!("{}/2015-03-31/functions/{function}/invocations", endpoint.trim_end_matches('/'));
+        let (status, run_id) = (status.filter(|status| status.store.is_remote()), run_id.to_owned());
+        Ok(Self { settings, status, run_id, url, region, deadlines: HashMap::new(), stored: Vec::new(), replies: mpsc::channel() })
+    }
+
+    fn cancel_key(&self) -> String {
+        format!("cancelled/{}", self.run_id)
+    }
+
+    fn payload(&mut self, name: &str, mut unit: Unit, secrets: &Secrets) -> Result<Vec<u8>> {
+        let url = |key: &str| self.status.map(|status| status.store.uri().join(key).unredacted());
+        (unit.result_url, unit.cancel_url) = (url(&Status::result_key(name)), url(&self.cancel_key()));
+        let with_secrets = |mut payload: Value| {
+            payload["secrets"] = json!(secrets);
+            payload.to_string().into_bytes()
+        };
+        let (whole, key) = (with_secrets(json!(unit)), format!("units/{name}.json"));
+        match self.status {
+            Some(status) if whole.len() > LARGEST_ASYNCHRONOUS_PAYLOAD => {
+                status.store.put(&key, json!(unit).to_string().into())?;
+                let pointer = with_secrets(json!({"mode": unit::MODE, "unit_url": url(&key)}));
+                self.stored.push(key);
+                Ok(pointer)
+            }
+            None if whole.len() > LARGEST_PAYLOAD => {
+                Err(error!("a unit of {} is too large to send", Bytes(whole.len())).help("add --status s3://..., through which large units go"))
+            }
+            _ => Ok(whole),
+        }
+    }
+
+    fn request(&self, payload: Vec<u8>, keys: &Keys) -> Result<Request> {
+        let mut request = Request::new("POST", &self.url)?.header("x-amz-invocation-type", if self.status.is_some() { "Event" } else { "RequestResponse" })?;
+        request.is_patient = true;
+        request.header("content-type", "application/json")?.body(payload).signed(keys, "lambda", &self.region)
+    }
+}
+
+fn invoke(request: &Request) -> Result<Option<End>> {
+    let response = match request.send(&Grants::everything().into()) {
+        Ok(response) => response,
+        Err(failure) => return Ok(Some(End::Gone(failure.to_string()))),
+    };
+    let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+    let said = ["errorMessage", "message", "Message", "detail"].iter().find_map(|key| body[key].as_str()).map(|text| format!(": {text}")).unwrap_or_default();
+    match response.status {
+        429 | 500.. => Ok(Some(End::Gone(format!("Lambda answered {}{said}", response.status)))),
+        300.. => Err(error!("Lambda answered {}{said}", response.status).help("check lambda.function, lambda.region and your AWS keys")),
+        _ if !body["errorMessage"].is_null() => Ok(Some(End::Gone(format!("the function failed{said}")))),
+        _ => Ok(serde_json::from_value(body).ok().map(End::Answered)),
+    }
+}
+
+impl Fleet for Lambda<'_> {
+    fn room(&self, running: usize) -> usize {
+        self.settings.sharing.concurrency.saturating_sub(running)
+    }
+
+    fn start(&mut self, units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<()> {
+        let no_keys = || error!("invoking a Lambda function needs AWS keys").help("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE");
+        let keys = Credentials::Ambient.keys()?.ok_or_else(no_keys)?;
+        for (name, unit) in units {
+            let payload = self.payload(&name, unit, secrets)?;
+            let (request, replies) = (self.request(payload, &keys)?, self.replies.0.clone());
+            self.deadlines.insert(name.clone(), Instant::now() + self.settings.timeout + TIME_IN_QUEUE.min(self.settings.timeout));
+            // If the run is over by the time of the reply, nobody waits for it.
+            std::thread::Builder::new().spawn(move || drop(replies.send((name, invoke(&request)))))?;
+        }
+        Ok(())
+    }
+
+    fn ended(&mut self) -> Result<Vec<(String, End)>> {
+        let late = self.deadlines.iter().filter(|(_, deadline)| Instant::now() > **deadline);
+        let mut ended: Vec<(String, End)> = late.map(|(name, _)| (name.clone(), End::Gone("no result came in time".to_owned()))).collect();
+        for (name, reply) in self.replies.1.try_iter() {
+            ended.extend(reply.within(|| format!("the function `{}`", self.settings.function))?.map(|end| (name, end)));
+        }
+        Ok(ended)
+    }
+
+    fn forget(&mut self, name: &str) {
+        self.deadlines.remove(name);
+    }
+}
+
+impl Drop for Lambda<'_> {
+    /// Lambda cannot stop an invocation, so workers look for a mark.
+    fn drop(&mut self) {
+        let Some(Status { store }) = self.status else { return };
+        let tidy = || {
+            if !self.deadlines.is_empty() {
+                store.put(&self.cancel_key(), "cancelled".into())?;
+            }
+            self.stored.iter().try_for_each(|key| store.delete(key))
+        };
+        budget::to_the_end::<Result<(), Error>>(tidy).unwrap_or_else(log::warn);
+    }
+}

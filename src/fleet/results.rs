@@ -1,0 +1,129 @@
+//! Results as workers send them, and the folder that keeps them for `--resume`.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::grants::Access;
+use crate::base::{Error, Result, error, pool};
+use crate::events::Row;
+use crate::field::Scalar;
+use crate::field::time::Time;
+use crate::io::storage::Store;
+use crate::io::{Reach, Uri};
+
+/// The version of units and results.
+pub const FORMAT: u32 = 1;
+const RESULTS: &str = "results";
+
+/// One value, exactly: JSON has no NaN or infinity, so a number is its shortest text.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Cell {
+    Number(String),
+    Flag(bool),
+    Text(String),
+    Time(i64, String),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    /// Stands for the event, the config and the scripts.
+    pub id: String,
+    event_key: String,
+    #[serde(default)]
+    timesteps_processed: usize,
+    #[serde(default)]
+    values: Vec<Cell>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Results {
+    pub format: u32,
+    /// In microseconds since 1970.
+    pub made: i64,
+    /// An event that is not among them was not reached.
+    pub events: Vec<Entry>,
+    /// Why the worker stopped early.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<String>,
+}
+
+impl Results {
+    pub fn of(events: Vec<Entry>) -> Self {
+        Self { format: FORMAT, made: Time::now().micros(), events, stopped: None }
+    }
+}
+
+impl Entry {
+    pub fn new(id: &str, key: &Scalar, outcome: &Result<Row>) -> Self {
+        let cell = |value: &Scalar| match value {
+            Scalar::Bool(flag) => Cell::Flag(*flag),
+            Scalar::Text(text) => Cell::Text(text.to_string()),
+            Scalar::Time(time) => Cell::Time(time.micros(), time.calendar().to_string()),
+            number => Cell::Number(format!("{:?}", number.as_f64().unwrap_or(f64::NAN))),
+        };
+        let (timesteps_processed, values) = outcome.as_ref().map_or((0, Vec::new()), |row| (row.steps, row.values.iter().map(cell).collect()));
+        let error = outcome.as_ref().err().map(|failure| failure.render(false).trim_start_matches("error: ").to_owned());
+        Self { id: id.to_owned(), event_key: key.to_string(), timesteps_processed, values, error }
+    }
+
+    /// The row, which must have `attributes` values.
+    pub fn outcome(&self, attributes: usize) -> Result<Row> {
+        let value = |cell: &Cell| match cell {
+            Cell::Number(text) => text.parse().map(Scalar::Float).map_err(Error::new),
+            Cell::Flag(flag) => Ok(Scalar::Bool(*flag)),
+            Cell::Text(text) => Ok(Scalar::Text(text.as_str().into())),
+            Cell::Time(micros, calendar) => Ok(Scalar::Time(Time::new(*micros, calendar.parse()?))),
+        };
+        match &self.error {
+            Some(failure) => Err(Error::new(failure)),
+            None if self.values.len() != attributes => Err(error!("the stored result of event `{}` is damaged", self.event_key)),
+            None => Ok(Row { steps: self.timesteps_processed, values: self.values.iter().map(value).collect::<Result<_>>()? }),
+        }
+    }
+}
+
+/// The folder beside a run's output, through which units and results pass.
+pub struct Status {
+    pub store: Arc<dyn Store>,
+}
+
+impl Status {
+    pub fn open(uri: &Uri, reach: &Reach) -> Result<Self> {
+        Ok(Self { store: reach.store(&uri.absolute()?, Access::Write)? })
+    }
+
+    pub fn result_key(name: &str) -> String {
+        format!("{RESULTS}/{name}.json")
+    }
+
+    pub fn names(&self) -> Result<Vec<String>> {
+        Ok(self.store.children(RESULTS)?.objects.iter().filter_map(|name| name.strip_suffix(".json")).map(str::to_owned).collect())
+    }
+
+    /// What cannot be understood counts as no result, and is computed again.
+    pub fn read(&self, name: &str) -> Result<Option<Results>> {
+        let parsed = self.store.get(&Self::result_key(name))?.and_then(|bytes| serde_json::from_slice::<Results>(&bytes).ok());
+        Ok(parsed.filter(|results| results.format <= FORMAT))
+    }
+
+    pub fn write(&self, name: &str, results: &Results) -> Result<()> {
+        self.store.put(&Self::result_key(name), serde_json::to_vec(results).map_err(Error::new)?.into())
+    }
+
+    /// By id, each stored row and when it was made. The latest of several stands.
+    pub fn rows(&self) -> Result<HashMap<String, (Entry, i64)>> {
+        let mut all: Vec<Results> = pool::map_waiting(&self.names()?, |name| self.read(name))?.into_iter().flatten().collect();
+        all.sort_by_key(|results| results.made);
+        let entries = all.into_iter().flat_map(|Results { events, made, .. }| events.into_iter().map(move |entry| (entry, made)));
+        Ok(entries.filter(|(entry, _)| entry.error.is_none()).map(|(entry, made)| (entry.id.clone(), (entry, made))).collect())
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        pool::map_waiting(&self.names()?, |name| self.store.delete(&Self::result_key(name))).map(drop)
+    }
+}

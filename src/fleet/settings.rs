@@ -1,0 +1,90 @@
+//! The `slurm` and `lambda` sections of a config. A config may be a stranger's, so they hold no command, path or address.
+
+use std::time::Duration;
+
+use crate::base::Result;
+use crate::base::yaml::Node;
+use crate::events::Pipeline;
+use crate::field::time::parse_duration;
+
+/// Each key and the flag of `sbatch` that it sets.
+#[rustfmt::skip]
+const SBATCH: [(&str, &str); 7] = [
+    ("partition", "--partition"), ("time", "--time"), ("memory", "--mem"), ("cpus", "--cpus-per-task"),
+    ("account", "--account"), ("qos", "--qos"), ("constraint", "--constraint"),
+];
+const COMMON: [&str; 3] = ["events_per_unit", "concurrency", "retries"];
+
+pub struct Sharing {
+    pub events_per_unit: Option<usize>,
+    /// The most units that run at once.
+    pub concurrency: usize,
+    /// Further tries for a unit that is lost.
+    pub retries: usize,
+}
+
+pub struct Slurm {
+    pub sharing: Sharing,
+    pub flags: Vec<String>,
+}
+
+pub struct Lambda {
+    pub sharing: Sharing,
+    pub function: String,
+    pub region: Option<String>,
+    /// The function's own.
+    pub timeout: Duration,
+}
+
+/// The section `name`, at the top or under `pipeline`.
+fn section<'a>(pipeline: &'a Pipeline, name: &str, keys: &[&str]) -> Result<Option<Node<'a>>> {
+    let root = pipeline.document.root();
+    let Some(node) = root.get(name).or_else(|| root.get("pipeline")?.get(name)) else { return Ok(None) };
+    node.entries()?;
+    node.warn_of_unknown_keys(&[keys, &COMMON].concat(), true);
+    Ok(Some(node))
+}
+
+fn sharing(section: Option<&Node>) -> Result<Sharing> {
+    let count = |key: &str, least: usize| {
+        let at_least = |node: Node| node.count().and_then(|count| if count < least { Err(node.error(format_args!("expected {least} or more"))) } else { Ok(count) });
+        section.and_then(|section| section.get(key)).map(at_least).transpose()
+    };
+    Ok(Sharing { events_per_unit: count("events_per_unit", 1)?, concurrency: count("concurrency", 1)?.unwrap_or(100).min(1000), retries: count("retries", 0)?.unwrap_or(2).min(10) })
+}
+
+impl Slurm {
+    pub fn of(pipeline: &Pipeline) -> Result<Self> {
+        let section = section(pipeline, "slurm", &SBATCH.map(|(key, _)| key))?;
+        let flag = |(key, flag): &(&str, &str)| {
+            let value = section.as_ref()?.get(key)?.text();
+            // Slurm writes 4G for 4GB.
+            Some(value.map(|value| format!("{flag}={}", if *key == "memory" { value.replace(' ', "").trim_end_matches(['B', 'b', 'i']).to_owned() } else { value })))
+        };
+        Ok(Self { sharing: sharing(section.as_ref())?, flags: SBATCH.iter().filter_map(flag).collect::<Result<_>>()? })
+    }
+}
+
+impl Lambda {
+    pub fn of(pipeline: &Pipeline) -> Result<Self> {
+        let section = section(pipeline, "lambda", &["function", "region", "timeout"])?;
+        let get = |key: &str| section.as_ref()?.get(key);
+        let name = |node: Node, marks: &str| match node.text()? {
+            text if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c)) => Ok(text),
+            _ => Err(node.error(format_args!("expected letters, digits and any of {marks}"))),
+        };
+        let seconds = |node: Node| node.count().map(|seconds| seconds as u64).or_else(|_| node.parsed(parse_duration).map(|micros| micros.unsigned_abs() / 1_000_000));
+        let function = std::env::var("RHAIN_LAMBDA_FUNCTION").ok().or(get("function").map(|node| name(node, "-_:$")).transpose()?);
+        Ok(Self {
+            sharing: sharing(section.as_ref())?,
+            function: function.unwrap_or_else(|| "rhain".to_owned()),
+            region: get("region").map(|node| name(node, "-")).transpose()?,
+            timeout: Duration::from_secs(get("timeout").map_or(Ok(900), seconds)?.clamp(1, 900)),
+        })
+    }
+}
+
+/// Finds mistakes in both sections.
+pub fn check(pipeline: &Pipeline) -> Result<()> {
+    Slurm::of(pipeline).and(Lambda::of(pipeline)).map(drop)
+}

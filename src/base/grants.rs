@@ -90,15 +90,6 @@ impl Grants {
         Ok(self)
     }
 
-    /// What either allows.
-    pub(crate) fn and(mut self, more: &Grants) -> Self {
-        self.everything |= more.everything;
-        self.places.extend_from_slice(&more.places);
-        self.hosts.extend_from_slice(&more.hosts);
-        self.variables.extend_from_slice(&more.variables);
-        self
-    }
-
     pub(crate) fn is_unlimited(&self) -> bool {
         self.everything
     }

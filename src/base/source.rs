@@ -49,13 +49,6 @@ impl Source {
     pub fn at(self: &Arc<Self>, line: usize, column: usize) -> Span {
         Span { source: self.clone(), line: line.max(1), column: column.max(1) }
     }
-
-    /// The word at a byte offset.
-    pub fn at_offset(self: &Arc<Self>, offset: usize) -> Span {
-        let before = &self.text[..self.text.floor_char_boundary(offset)];
-        let last_line = before.rsplit('\n').next().unwrap_or_default();
-        self.at(before.matches('\n').count() + 1, last_line.chars().count() + 1)
-    }
 }
 
 /// A place in a [`Source`]. Cheap to make, since every lazy step keeps one.

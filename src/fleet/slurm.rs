@@ -65,13 +65,13 @@ impl Fleet for Slurm<'_> {
         if running <= self.settings.sharing.concurrency / 2 { LARGEST_ARRAY - running } else { 0 }
     }
 
-    fn start(&mut self, units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<()> {
+    fn start(&mut self, mut units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<()> {
         self.arrays += 1;
         let stem = self.folder.path().join(format!("units-{}", self.arrays));
-        for (task, (name, unit)) in units.iter().enumerate() {
-            let result_url = Some(self.status.store.uri().join(&Status::result_key(name)).unredacted());
+        for (task, (name, unit)) in units.iter_mut().enumerate() {
+            unit.result_url = Some(self.status.store.uri().join(&Status::result_key(name)).unredacted());
             let path = self.folder.path().join(format!("units-{}-{task}.json", self.arrays));
-            std::fs::write(&path, serde_json::to_vec(&Unit { result_url, ..unit.clone() }).map_err(Error::new)?).within(|| path.display())?;
+            std::fs::write(&path, serde_json::to_vec(unit).map_err(Error::new)?).within(|| path.display())?;
         }
         let at_once = (self.settings.sharing.concurrency - self.tasks.len().min(self.settings.sharing.concurrency)).max(1);
         let mut sbatch = Command::new("sbatch");

@@ -109,8 +109,10 @@ impl Unit {
         }
         let hook_limits = Limits { time: self.hook_timeout, memory: self.hook_memory, ..Limits::hook() };
         let setup = Setup { shipped: Some(self.recipe.scripts.clone()), hook_limits, topics: &[&crate::ingest::TOPIC], ..Setup::default() };
-        let provider = secrets.provided.clone().map(|keys| Provider::new(move || Ok(keys.clone())));
-        Ok(Pipeline { compat: self.recipe.compat, provider, ..Pipeline::new(Document::parse(Source::new("the config", &self.recipe.config))?, setup)? })
+        let mut pipeline = Pipeline::new(Document::parse(Source::new("the config", &self.recipe.config))?, setup)?;
+        pipeline.compat = self.recipe.compat;
+        pipeline.provider = secrets.provided.clone().map(|keys| Provider::new(move || Ok(keys.clone())));
+        Ok(pipeline)
     }
 
     /// Each event, and its id.

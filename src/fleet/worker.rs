@@ -83,7 +83,8 @@ const BARE: char = '\u{fdd0}';
 /// zagg's body is JSON in a string, with a bare `NaN` as Python writes it.
 fn response(status: u16, body: &Value) -> Value {
     let bare = |text: String, word: &str| text.replace(&format!("\"{BARE}{word}\""), word);
-    json!({"statusCode": status, "body": ["NaN", "Infinity", "-Infinity"].into_iter().fold(body.to_string(), bare)})
+    let body = ["NaN", "Infinity", "-Infinity"].into_iter().fold(body.to_string(), bare);
+    json!({"statusCode": status, "body": body})
 }
 
 fn answer_zagg(payload: &Value, time: Option<Duration>) -> Result<Value> {

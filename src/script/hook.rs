@@ -75,10 +75,6 @@ impl Plugin {
         public.map(|function| function.name).filter(|name| !name.contains('$'))
     }
 
-    pub fn constants(&self) -> impl Iterator<Item = &str> {
-        self.module.iter_var().map(|(name, _)| name)
-    }
-
     pub fn constant<T: FromScript>(&self, name: &str) -> Result<Option<T>> {
         let value = self.module.get_var(name).map(|value| T::from_script(&value));
         value.transpose().within(|| format!("{name} in {}", self.source().name()))

@@ -1,0 +1,46 @@
+# Needs Rust, a C compiler, make and Python. See the README.
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+RHAIN := $(TARGET)/release/rhain
+PYTHON ?= python3
+
+# The static NetCDF needs CMake 3.26. Without one on the PATH, CMake's own wheel goes into the build folder.
+HAS_CMAKE := $(shell cmake --version 2>/dev/null | awk 'NR == 1 { split($$3, v, "."); print (v[1] > 3 || v[1] == 3 && v[2] >= 26) }')
+ifneq ($(HAS_CMAKE),1)
+export CMAKE := $(TARGET)/cmake/cmake/data/bin/cmake
+TOOLS := $(CMAKE)
+endif
+
+.PHONY: build demo test lint test-peers install
+
+build: $(TOOLS)
+	cargo build --release --locked
+
+demo: build
+	mkdir -p examples/storms/data
+	cd examples/storms && "$(RHAIN)" run make_data.rhai && "$(RHAIN)" run pipeline.yaml --events data/events.json
+
+# Tests use the release profile too, so that NetCDF and the other dependencies are built once.
+test: $(TOOLS)
+	cargo test --release --locked
+
+lint: $(TOOLS) $(TARGET)/venv/ready
+	cargo fmt --check
+	cargo clippy --release --locked --all-targets -- -D warnings
+	"$(TARGET)/venv/bin/ruff" check .
+	"$(TARGET)/venv/bin/ruff" format --check .
+	"$(TARGET)/venv/bin/mypy" benches
+
+# Against xarray, MetPy and other peers, and against real servers. docs/developing.md says what these need.
+test-peers: build $(TARGET)/venv/ready
+	RHAIN="$(RHAIN)" PATH="$(TARGET)/venv/bin:$$PATH" pytest tests/peers $(PYTEST_FLAGS)
+
+install: $(TOOLS)
+	cargo install --locked --path . --target-dir "$(TARGET)"
+
+$(TARGET)/cmake/cmake/data/bin/cmake:
+	$(PYTHON) -m pip install --quiet --target "$(TARGET)/cmake" 'cmake>=3.26'
+
+$(TARGET)/venv/ready: tests/peers/requirements.txt
+	$(PYTHON) -m venv --clear "$(TARGET)/venv"
+	"$(TARGET)/venv/bin/pip" install --quiet --requirement $<
+	touch "$@"

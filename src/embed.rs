@@ -21,7 +21,8 @@ pub struct Runtime(Session);
 impl Runtime {
     /// Scripts reach only `grants`, and each run is stopped after `timeout`.
     pub fn new(grants: Grants, timeout: Option<Duration>) -> Result<Self> {
-        let setup = Setup { roots: vec![PathBuf::from(".")], grants: grants.clone(), topics: TOPICS, ..Setup::default() };
+        let setup =
+            Setup { roots: vec![PathBuf::from(".")], grants: grants.clone(), topics: TOPICS, ..Setup::default() };
         Session::new(setup, Host { printer: Printer::Stdout, ..Host::confined(grants) }, Limits::run(timeout)).map(Self)
     }
 
@@ -37,7 +38,11 @@ impl Runtime {
 
     /// Runs `code`, and gives its value.
     pub fn eval<T: rhai::Variant + Clone>(&mut self, code: &str) -> Result<T> {
-        let typed = |value: Dynamic| value.try_cast_result().map_err(|value| error!("the script gave {}, not {}", value.type_name(), std::any::type_name::<T>()));
+        let typed = |value: Dynamic| {
+            value
+                .try_cast_result()
+                .map_err(|value| error!("the script gave {}, not {}", value.type_name(), std::any::type_name::<T>()))
+        };
         pool::on_deep_stack(|| self.0.run_next("script", code, typed))
     }
 }

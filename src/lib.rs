@@ -16,7 +16,7 @@ pub use base::memory::MeteredAllocator;
 pub use base::{Error, ErrorKind, Result};
 pub use cli::command_line;
 pub use embed::Runtime;
-pub use {ndarray, rhai};
 pub use events::{Event, Pipeline, Report};
 pub use field::time::Time;
 pub use field::{Dataset, Field, Scalar};
+pub use {ndarray, rhai};

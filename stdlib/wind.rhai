@@ -2,7 +2,7 @@
 
 import "quantity" as quantity;
 
-/// The radius of the sphere on which `cell_areas` works, in metres.
+// The radius of the sphere on which `cell_areas` works, in metres.
 const RADIUS = 6371000.0;
 
 private fn si(x) { quantity::given_in(x, "m s-1") }

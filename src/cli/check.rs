@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::{Global, counted, has_suffix, is_config, plugins, print, script};
-use crate::ingest::Ingestor;
 use crate::base::yaml::Document;
 use crate::base::{Error, Result, Source, bail, files, log};
 use crate::events::Pipeline;
+use crate::ingest::Ingestor;
 use crate::script::LARGEST_SCRIPT;
 
 /// Each of `paths` that is a file, and the visible files that are `wanted` in each that is a folder.
@@ -16,7 +16,8 @@ pub fn files_in(paths: &[PathBuf], wanted: impl Fn(&Path) -> bool) -> Result<Vec
     let mut found = Vec::new();
     for path in paths {
         let visible = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".") && !has_suffix(entry.path(), &["zarr"])
+            entry.depth() == 0
+                || !entry.file_name().as_encoded_bytes().starts_with(b".") && !has_suffix(entry.path(), &["zarr"])
         };
         for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible) {
             let entry = entry.map_err(Error::new)?;
@@ -34,7 +35,8 @@ pub fn is_script(path: &Path) -> bool {
 }
 
 pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
-    let may_be_pipeline = |path: &Path| Document::read(path).map_or(true, |document| document.root().get("aggregation").is_some());
+    let may_be_pipeline =
+        |path: &Path| Document::read(path).map_or(true, |document| document.root().get("aggregation").is_some());
     let files = files_in(paths, |path| is_script(path) || has_suffix(path, &["yaml", "yml"]) && may_be_pipeline(path))?;
     let failed = files.iter().filter_map(|file| check(file, global).err()).inspect(log::report).count();
     match (files.len(), failed) {
@@ -47,8 +49,13 @@ pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
 fn check(file: &Path, global: &Global) -> Result<()> {
     let folder = files::folder_of(file);
     match is_config(file) {
-        true => Pipeline::read(file, global.setup()?).and_then(|pipeline| pipeline.output(None, folder).and(crate::fleet::check(&pipeline))),
-        false if plugins::looks_like_plugin(file) => Ingestor::load(&file.to_string_lossy(), &[], global.setup()?)?.dim(None).map(drop),
-        false => script::Flags::default().session(folder, global.grants()?, global)?.check(&Source::read(file, LARGEST_SCRIPT)?),
+        true => Pipeline::read(file, global.setup()?)
+            .and_then(|pipeline| pipeline.output(None, folder).and(crate::fleet::check(&pipeline))),
+        false if plugins::looks_like_plugin(file) => {
+            Ingestor::load(&file.to_string_lossy(), &[], global.setup()?)?.dim(None).map(drop)
+        }
+        false => script::Flags::default()
+            .session(folder, global.grants()?, global)?
+            .check(&Source::read(file, LARGEST_SCRIPT)?),
     }
 }

@@ -27,13 +27,16 @@ pub struct Flags {
 }
 
 pub fn run(flags: &Flags) -> Result<()> {
-    let (uris, options) = (flags.uris.iter().map(|text| Uri::parse(text)).collect::<Result<Vec<_>>>()?, OpenOptions::default());
+    let (uris, options) =
+        (flags.uris.iter().map(|text| Uri::parse(text)).collect::<Result<Vec<_>>>()?, OpenOptions::default());
     let first = io::expand(&uris[0], &options.reach)?.swap_remove(0);
     let paths = match &flags.group {
         Some(group) => vec![group.clone()],
         None => [String::new()].into_iter().chain(io::groups(&first, &options.reach)?).collect(),
     };
-    let open = |path: &String| Ok((path.clone(), io::open_all(&uris, &OpenOptions { group: Some(path.clone()), ..options.clone() })?));
+    let open = |path: &String| {
+        Ok((path.clone(), io::open_all(&uris, &OpenOptions { group: Some(path.clone()), ..options.clone() })?))
+    };
     let mut groups = paths.iter().map(open).collect::<Result<Vec<(String, Dataset)>>>()?;
     groups.retain(|(_, group)| paths.len() == 1 || !group.variables.is_empty() || !group.attrs.is_empty());
     let is_store = first.as_path().map_or(first.suffix() == "zarr", |path| path.is_dir());
@@ -42,23 +45,41 @@ pub fn run(flags: &Flags) -> Result<()> {
         let groups: Value = groups.iter().map(|(path, group)| (format!("/{path}"), described(group))).collect();
         return print(format_args!("{:#}", json!({"groups": groups, "runs": runs})));
     }
-    let text = |(path, group): &(String, Dataset)| if path.is_empty() { group.to_string() } else { format!("Group {path}: {group}") };
+    let text = |(path, group): &(String, Dataset)| {
+        if path.is_empty() { group.to_string() } else { format!("Group {path}: {group}") }
+    };
     print(Printer::harmless(&groups.iter().map(text).chain(history(&runs)).collect::<Vec<_>>().join("\n\n")))
 }
 
 fn history(runs: &[Run]) -> Option<String> {
     let line = |run: &Run| {
         let script = run.script_hash.as_ref().map(|hash| format!(" (script {})", hash.get(..12).unwrap_or(hash)));
-        let inputs = (!run.inputs.is_empty()).then(|| format!(", from {}", listing(run.inputs.iter().filter_map(|input| input.source.rsplit('/').next()))));
+        let inputs = (!run.inputs.is_empty()).then(|| {
+            format!(", from {}", listing(run.inputs.iter().filter_map(|input| input.source.rsplit('/').next())))
+        });
         let groups = run.groups.iter().map(|(group, written)| {
             let range = written.time_range.as_ref().map(|[first, last]| format!(", {first} .. {last}"));
             format!("\n    /{group}: {}{}", counted(written.steps, "step"), range.unwrap_or_default())
         });
-        format!("\n  {} {}{}{}{}", run.started, run.plugin, script.unwrap_or_default(), inputs.unwrap_or_default(), groups.collect::<String>())
+        format!(
+            "\n  {} {}{}{}{}",
+            run.started,
+            run.plugin,
+            script.unwrap_or_default(),
+            inputs.unwrap_or_default(),
+            groups.collect::<String>()
+        )
     };
     let earlier = runs.len().saturating_sub(RUNS_SHOWN);
-    let more = if earlier > 0 { format!(", of which these are the last {RUNS_SHOWN}; --json has all") } else { String::new() };
-    (!runs.is_empty()).then(|| format!("Written by {}{more}{}", counted(runs.len(), "run"), runs[earlier..].iter().map(line).collect::<String>()))
+    let more =
+        if earlier > 0 { format!(", of which these are the last {RUNS_SHOWN}; --json has all") } else { String::new() };
+    (!runs.is_empty()).then(|| {
+        format!(
+            "Written by {}{more}{}",
+            counted(runs.len(), "run"),
+            runs[earlier..].iter().map(line).collect::<String>()
+        )
+    })
 }
 
 fn described(dataset: &Dataset) -> Value {

@@ -71,18 +71,26 @@ impl Flags {
     fn configured(&self, plugin: &str) -> Result<serde_json::Map<String, Value>> {
         let Some(path) = &self.config_file else { return Ok(serde_json::Map::new()) };
         let text = files::read_text(path, LARGEST_CONFIG)?;
-        let line = |cause: &toml::de::Error| cause.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-        let config: Value = toml::from_str(&text).map_err(|cause| error!("{}:{}: {}", path.display(), line(&cause), cause.message()))?;
+        let line =
+            |cause: &toml::de::Error| cause.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
+        let config: Value = toml::from_str(&text)
+            .map_err(|cause| error!("{}:{}: {}", path.display(), line(&cause), cause.message()))?;
         Ok(config["plugins"][plugin].as_object().cloned().unwrap_or_default())
     }
 
     fn job(&self, ingestor: crate::ingest::Ingestor, global: &Global) -> Result<Job> {
         let mut configured = self.configured(&ingestor.name)?;
-        let (globs, product) = (configured.shift_remove("input_filters"), configured.shift_remove("default_product_name"));
-        let globs = self.input_filters.as_deref().map_or_else(|| globs.map_or(Ok(Vec::new()), serde_json::from_value), serde_json::from_str::<Vec<String>>);
+        let (globs, product) =
+            (configured.shift_remove("input_filters"), configured.shift_remove("default_product_name"));
+        let globs = self
+            .input_filters
+            .as_deref()
+            .map_or_else(|| globs.map_or(Ok(Vec::new()), serde_json::from_value), serde_json::from_str::<Vec<String>>);
         let globs = globs.map_err(|_| error!(r#"expected a JSON list of globs, such as '["*.cdf", "!draft_*"]'"#));
-        let given = configured.into_iter().chain(self.option.iter().map(|(key, text)| (key.clone(), text.as_str().into())));
-        let (options, target) = (Options::new(ingestor.all_options(), given)?, Uri::parse(self.target.as_deref().unwrap_or_default())?);
+        let given =
+            configured.into_iter().chain(self.option.iter().map(|(key, text)| (key.clone(), text.as_str().into())));
+        let (options, target) =
+            (Options::new(ingestor.all_options(), given)?, Uri::parse(self.target.as_deref().unwrap_or_default())?);
         if self.storage_type.as_deref().is_some_and(|kind| (kind == "local") != target.as_path().is_some()) {
             bail!("--storage-type does not agree with the target {target}");
         }
@@ -102,13 +110,23 @@ impl Flags {
             filters: globs.and_then(|globs| Filters::new(&globs)).within(|| "--input-filters")?,
             options,
             grants: global.grants()?,
-            reach: if self.storage_anonymous { Reach::default().signed(Credentials::Unsigned) } else { Reach::default() },
+            reach: if self.storage_anonymous {
+                Reach::default().signed(Credentials::Unsigned)
+            } else {
+                Reach::default()
+            },
         })
     }
 }
 
 pub fn run(flags: &Flags, global: &Global) -> Result<()> {
-    let ingestor = flags.folders.load(&flags.plugin, global).map_err(|error| if error.kind() == ErrorKind::Absent && error.span().is_none() { error.of_kind(ErrorKind::Usage) } else { error })?;
+    let ingestor = flags.folders.load(&flags.plugin, global).map_err(|error| {
+        if error.kind() == ErrorKind::Absent && error.span().is_none() {
+            error.of_kind(ErrorKind::Usage)
+        } else {
+            error
+        }
+    })?;
     if flags.show_options {
         return plugins::show_options(&ingestor);
     }
@@ -120,7 +138,12 @@ pub fn verify(store: &str) -> Result<()> {
     let verdict = crate::cube::verify(&Uri::parse(store)?, &Reach::default())?;
     verdict.faults.iter().take(100).for_each(log::report);
     match verdict.faults.len() {
-        0 => print(format_args!("sound: {} and {}, {} with checksums", counted(verdict.arrays, "array"), counted(verdict.chunks, "chunk"), verdict.compared)),
+        0 => print(format_args!(
+            "sound: {} and {}, {} with checksums",
+            counted(verdict.arrays, "array"),
+            counted(verdict.chunks, "chunk"),
+            verdict.compared
+        )),
         faults => Err(Error::new(format_args!("{store} has {}", counted(faults, "fault")))),
     }
 }

@@ -4,8 +4,8 @@ mod check;
 mod info;
 mod ingest;
 mod options;
-mod plugins;
 mod pipeline;
+mod plugins;
 mod reference;
 mod repl;
 mod script;
@@ -42,7 +42,9 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run an event pipeline or a script
-    #[command(after_help = "Examples:\n  rhain run pipeline.yaml --events events.json --output storms.csv\n  rhain run daily.rhai --arg files='data/*.nc' --arg out=daily.nc")]
+    #[command(
+        after_help = "Examples:\n  rhain run pipeline.yaml --events events.json --output storms.csv\n  rhain run daily.rhai --arg files='data/*.nc' --arg out=daily.nc"
+    )]
     Run {
         /// A config (.yaml) or a script (.rhai)
         file: PathBuf,
@@ -83,7 +85,9 @@ enum Command {
         paths: Vec<PathBuf>,
     },
     /// Append files to a Zarr store, through a plugin
-    #[command(after_help = "Examples:\n  rhain ingest netcdf -i incoming/ -t cube.zarr\n  rhain ingest my_plugin.rhai -i s3://bucket/in -t s3://bucket/cube.zarr --option update=true")]
+    #[command(
+        after_help = "Examples:\n  rhain ingest netcdf -i incoming/ -t cube.zarr\n  rhain ingest my_plugin.rhai -i s3://bucket/in -t s3://bucket/cube.zarr --option update=true"
+    )]
     Ingest(ingest::Flags),
     /// List, describe and create ingest plugins
     #[command(subcommand, after_help = "Example:\n  rhain plugins create my_plugin")]
@@ -105,7 +109,9 @@ enum Command {
 impl Command {
     fn run(self, global: &Global) -> Result<()> {
         match self {
-            Self::Run { file, script, pipeline } if !pipeline.is_used() && !is_config(&file) => script::run_file(&file, &script, global),
+            Self::Run { file, script, pipeline } if !pipeline.is_used() && !is_config(&file) => {
+                script::run_file(&file, &script, global)
+            }
             Self::Run { file, script, .. } if script.is_used() || has_suffix(&file, &["rhai"]) => {
                 Err(usage("a config takes --events and its flags, and a script takes --arg, --arg-json and --json"))
             }
@@ -156,7 +162,8 @@ fn counted(count: usize, noun: &str) -> String {
 
 /// Runs the `rhain` program on the arguments of this process.
 pub fn command_line() -> ExitCode {
-    let Arguments { mut command, config_file, global } = match std::env::args_os().len() == 1 && worker::is_on_lambda() {
+    let Arguments { mut command, config_file, global } = match std::env::args_os().len() == 1 && worker::is_on_lambda()
+    {
         true => Arguments::parse_from(["rhain", "worker"]),
         false => Arguments::parse(),
     };
@@ -170,7 +177,9 @@ pub fn command_line() -> ExitCode {
             std::process::exit(130);
         }
     };
-    let work = move || ctrlc::set_handler(on_interrupt).map_err(Error::new).and_then(|()| pool::guarded(|| command.run(&global)));
+    let work = move || {
+        ctrlc::set_handler(on_interrupt).map_err(Error::new).and_then(|()| pool::guarded(|| command.run(&global)))
+    };
     match pool::on_deep_stack(work) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {

@@ -83,7 +83,11 @@ impl Global {
 
     pub fn setup(&self) -> Result<Setup> {
         let usual = Limits::hook();
-        let hook_limits = Limits { time: self.hook_timeout.or(usual.time), memory: self.hook_memory.map_or(usual.memory, |bytes| bytes.0), ..usual };
+        let hook_limits = Limits {
+            time: self.hook_timeout.or(usual.time),
+            memory: self.hook_memory.map_or(usual.memory, |bytes| bytes.0),
+            ..usual
+        };
         Ok(Setup { grants: self.grants()?, topics: TOPICS, hook_limits, ..Setup::default() })
     }
 }

@@ -45,7 +45,13 @@ pub struct Flags {
 
 impl Flags {
     pub fn is_used(&self) -> bool {
-        self.events.is_some() || self.output.is_some() || self.compat.is_some() || self.dry_run || self.backend.is_some() || self.resume || self.status.is_some()
+        self.events.is_some()
+            || self.output.is_some()
+            || self.compat.is_some()
+            || self.dry_run
+            || self.backend.is_some()
+            || self.resume
+            || self.status.is_some()
     }
 }
 
@@ -65,12 +71,16 @@ impl Failures {
 }
 
 pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
-    let Some(listed) = &flags.events else { return Err(usage("a pipeline needs its events").help("add --events FILE")) };
+    let Some(listed) = &flags.events else {
+        return Err(usage("a pipeline needs its events").help("add --events FILE"));
+    };
     let mut pipeline = Pipeline::read(config, global.setup()?)?;
     pipeline.compat = flags.compat.unwrap_or(pipeline.compat);
     let output = pipeline.output(flags.output.as_deref().map(Uri::parse).transpose()?, files::folder_of(config))?;
     fleet::check(&pipeline)?;
-    let writer = pipeline.output_credentials()?.map_or(pipeline.reach.clone(), |keys| pipeline.reach.signed(Credentials::Keys(keys.into())));
+    let writer = pipeline
+        .output_credentials()?
+        .map_or(pipeline.reach.clone(), |keys| pipeline.reach.signed(Credentials::Keys(keys.into())));
     let events = manifest::read(&Uri::parse(listed)?, &pipeline.reach)?;
     if events.is_empty() {
         bail!("{listed} lists no event");
@@ -85,10 +95,12 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     let beside_output = || output.as_ref().map(|(uri, _)| Ok(uri.parent().join(&format!("{}.status", uri.name()))));
     let status = flags.status.as_deref().map(Uri::parse).or_else(beside_output).transpose()?.map(|uri| (uri, &writer));
     let (bar, mut failures) = (log::progress(events.len(), "events"), Failures::default());
-    let report = Run { pipeline: &pipeline, events: &events, backend, status, resume: flags.resume }.execute(&mut |outcome| {
-        bar.inc(1);
-        outcome.as_ref().err().into_iter().for_each(|failure| failures.show(failure));
-    })?;
+    let report = Run { pipeline: &pipeline, events: &events, backend, status, resume: flags.resume }.execute(
+        &mut |outcome| {
+            bar.inc(1);
+            outcome.as_ref().err().into_iter().for_each(|failure| failures.show(failure));
+        },
+    )?;
     drop(bar);
     if failures.0 < events.len() {
         write(&report, output.as_ref(), &writer)?;

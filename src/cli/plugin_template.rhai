@@ -1,11 +1,11 @@
 //! Ingests NAME files. `rhain ingest NAME.rhai -i FOLDER -t NAME.zarr` runs it, and `rhain test NAME.rhai` tests it.
 
-/// The time dimension of what `read_dataset` returns.
+// The time dimension of what `read_dataset` returns.
 const TIME_DIM = "time";
 
 const PRODUCT_NAME = "NAME";
 
-/// Set with `--option variables='["t2m"]'`.
+// Set with `--option variables='["t2m"]'`.
 const OPTIONS = #{
     variables: #{type: "list", help: "The variables to keep; the default is all"},
 };

@@ -73,13 +73,14 @@ impl Folders {
     fn names(&self) -> Result<Vec<String>> {
         let mut names = Vec::new();
         for folder in self.all() {
-
             let paths = match folder == Path::new(".") {
                 true => folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?,
                 false => files_in(std::slice::from_ref(&folder), is_script)?,
             };
             let plugins = paths.iter().filter(|path| is_script(path) && looks_like_plugin(path));
-            names.extend(plugins.filter_map(|path| Some(path.strip_prefix(&folder).ok()?.with_extension("").to_str()?.replace('/', "."))));
+            names.extend(plugins.filter_map(|path| {
+                Some(path.strip_prefix(&folder).ok()?.with_extension("").to_str()?.replace('/', "."))
+            }));
         }
         names.extend(BUILT_IN.map(str::to_owned));
         names.sort();
@@ -89,7 +90,8 @@ impl Folders {
 }
 
 pub fn looks_like_plugin(path: &Path) -> bool {
-    files::read_text(path, LARGEST_SCRIPT).is_ok_and(|text| text.contains("fn read_dataset") || text.contains("fn build_dataset"))
+    files::read_text(path, LARGEST_SCRIPT)
+        .is_ok_and(|text| text.contains("fn read_dataset") || text.contains("fn build_dataset"))
 }
 
 fn overview(plugin: &Ingestor) -> Value {
@@ -99,13 +101,23 @@ fn overview(plugin: &Ingestor) -> Value {
 
 /// `rows` are maps with the same keys.
 fn show(rows: &[Value], style: Style) -> Result<()> {
-    let text = |value: &Value| value.as_str().map_or_else(|| if value.is_null() { String::new() } else { value.to_string() }, Printer::harmless);
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| if value.is_null() { String::new() } else { value.to_string() }, Printer::harmless)
+    };
     let names = rows.first().and_then(Value::as_object).into_iter().flat_map(|row| row.keys());
-    let columns: Vec<(&String, Vec<String>)> = names.map(|name| (name, rows.iter().map(|row| text(&row[name])).collect())).collect();
+    let columns: Vec<(&String, Vec<String>)> =
+        names.map(|name| (name, rows.iter().map(|row| text(&row[name])).collect())).collect();
     match style {
         Style::Json => print(format_args!("{:#}", json!(rows))),
         Style::Csv => {
-            let column = |(name, cells): &(&String, Vec<String>)| ((*name).clone(), Values::vector(cells.iter().map(|cell| cell.as_str().into()).collect::<Vec<std::sync::Arc<str>>>()));
+            let column = |(name, cells): &(&String, Vec<String>)| {
+                (
+                    (*name).clone(),
+                    Values::vector(cells.iter().map(|cell| cell.as_str().into()).collect::<Vec<std::sync::Arc<str>>>()),
+                )
+            };
             let (table, mut text) = (Table { columns: columns.iter().map(column).collect() }, Vec::new());
             table::write_to(&mut text, TableFormat::Csv, &table.schema(), |append| append(&table))?;
             output(|stdout| stdout.write_all(&text))
@@ -139,7 +151,13 @@ fn describe(plugin: &Ingestor, style: Style) -> Result<()> {
         Style::Csv => show(&option_rows(plugin), style),
         Style::Table => {
             let (dim, hooks) = (plugin.time_dim.as_deref().unwrap_or("not set"), plugin.hook_names().join(", "));
-            let text = format!("{} ({})\n{}\n\nproduct: {}\ntime dimension: {dim}\nhooks: {hooks}\n", plugin.name, plugin.module.source().name(), plugin.module.doc(), plugin.product);
+            let text = format!(
+                "{} ({})\n{}\n\nproduct: {}\ntime dimension: {dim}\nhooks: {hooks}\n",
+                plugin.name,
+                plugin.module.source().name(),
+                plugin.module.doc(),
+                plugin.product
+            );
             print(Printer::harmless(&text)).and_then(|()| show_options(plugin))
         }
     }
@@ -162,7 +180,8 @@ fn create(name: &str, folder: &Path) -> Result<()> {
 pub fn run(command: &Command, global: &Global) -> Result<()> {
     match command {
         Command::List { format, folders } => {
-            let loaded = folders.names()?.into_iter().filter_map(|name| folders.load(&name, global).map_err(log::warn).ok());
+            let loaded =
+                folders.names()?.into_iter().filter_map(|name| folders.load(&name, global).map_err(log::warn).ok());
             show(&loaded.map(|plugin| overview(&plugin)).collect::<Vec<_>>(), *format)
         }
         Command::Describe { name, format, folders } => describe(&folders.load(name, global)?, *format),

@@ -23,7 +23,9 @@ pub static TOPIC: Topic = Topic {
         "help(words?)",
         "Prints what is known of a function, or searches for words and for xarray's and CDO's names. In the REPL, `help fldmean` will do.",
         r#"help("fldmean") => ()"#,
-        |call| give(Host::current().printer.print(&everything().help(&call.optional::<String>(0)?.unwrap_or_default()))),
+        |call| {
+            give(Host::current().printer.print(&everything().help(&call.optional::<String>(0)?.unwrap_or_default())))
+        },
     )],
 };
 
@@ -55,8 +57,10 @@ mod tests {
             let (code, expected) = entry.example.as_ref().unwrap_or_else(|| panic!("{} has no example", entry.usage));
             let import = entry.names[0].split_once("::").map(|(module, _)| format!("import \"{module}\" as {module};"));
             let folder = tempfile::tempdir().unwrap();
-            let mut session = script::Flags::default().session(folder.path(), Grants::everything(), &Global::default()).unwrap();
-            let shown = session.run(&Source::new("example", import.unwrap_or_default() + code.as_str()), |value| show::code(&value));
+            let mut session =
+                script::Flags::default().session(folder.path(), Grants::everything(), &Global::default()).unwrap();
+            let shown = session
+                .run(&Source::new("example", import.unwrap_or_default() + code.as_str()), |value| show::code(&value));
             let shown = shown.unwrap_or_else(|error| error.render(false));
             wrong.extend((shown != *expected).then(|| format!("{code}\n  gives {shown}\n  not   {expected}")));
         }
@@ -71,7 +75,9 @@ mod tests {
 
     #[test]
     fn peers_names_find_ours() {
-        for (theirs, ours) in [("fldmean", "area_mean("), ("open_mfdataset", "open("), ("eca_cdd", "indices::dry_spell(")] {
+        for (theirs, ours) in
+            [("fldmean", "area_mean("), ("open_mfdataset", "open("), ("eca_cdd", "indices::dry_spell(")]
+        {
             assert!(everything().help(theirs).starts_with(ours), "{theirs}");
         }
     }

@@ -30,7 +30,8 @@ pub struct Flags {
 }
 
 pub fn pair(text: &str) -> Result<(String, String)> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(|| error!("expected KEY=VALUE"))?;
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(|| error!("expected KEY=VALUE"))?;
     Ok((key.to_owned(), value.to_owned()))
 }
 
@@ -73,7 +74,11 @@ impl Flags {
 
 pub fn run_file(path: &Path, flags: &Flags, global: &Global) -> Result<()> {
     let (source, folder, here) = (Source::read(path, LARGEST_SCRIPT)?, files::folder_of(path), Path::new("."));
-    let mut grants = global.grants()?.allow_visible(Access::Read, folder)?.allow_visible(Access::Read, here)?.allow_visible(Access::Write, here)?;
+    let mut grants = global
+        .grants()?
+        .allow_visible(Access::Read, folder)?
+        .allow_visible(Access::Read, here)?
+        .allow_visible(Access::Write, here)?;
     for (_, text) in flags.arg.iter().filter(|(_, text)| !text.is_empty()) {
         // Text that is no place grants nothing.
         grants = grants.clone().allow_read(text).and_then(|more| more.allow_write(text)).unwrap_or(grants);

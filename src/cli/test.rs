@@ -23,7 +23,9 @@ pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
     };
     for file in files_in(paths, is_script)? {
         match tests_in(&file, global) {
-            Ok(tests) => tests.iter().try_for_each(|test| tell(format!("{}: {}", file.display(), test.name()), run_one(test, &file, global)))?,
+            Ok(tests) => tests.iter().try_for_each(|test| {
+                tell(format!("{}: {}", file.display(), test.name()), run_one(test, &file, global))
+            })?,
             Err(mistake) => tell(file.display().to_string(), Err(mistake))?,
         }
     }
@@ -37,10 +39,15 @@ pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
 /// Loading a module runs its top level, so one without tests is left alone.
 fn tests_in(file: &Path, global: &Global) -> Result<Vec<Hook>> {
     let text = files::read_text(file, LARGEST_SCRIPT)?;
-    if !text.split_whitespace().zip(text.split_whitespace().skip(1)).any(|(word, next)| word == "fn" && next.starts_with(PREFIX)) {
+    if !text
+        .split_whitespace()
+        .zip(text.split_whitespace().skip(1))
+        .any(|(word, next)| word == "fn" && next.starts_with(PREFIX))
+    {
         return Ok(Vec::new());
     }
-    let setup = Setup { roots: vec![files::folder_of(file).to_owned()], hook_limits: global.limits(), ..global.setup()? };
+    let setup =
+        Setup { roots: vec![files::folder_of(file).to_owned()], hook_limits: global.limits(), ..global.setup()? };
     let module = Arc::new(Scripts::new(setup)?).plugin(&file.file_name().unwrap_or_default().to_string_lossy())?;
     let mut names: Vec<&str> = module.functions().filter(|name| name.starts_with(PREFIX)).collect();
     names.sort_by_key(|name| text.find(&format!("{name}(")));
@@ -54,5 +61,9 @@ fn run_one(test: &Hook, file: &Path, global: &Global) -> Result<()> {
     let grants = global.grants()?.allow_visible(Access::Read, folder)?.allow_read(&place)?.allow_write(&place)?;
     let globals = Map::from([("args".into(), Map::from([("scratch".into(), place.into())]).into())]);
     let host = Host { folder: folder.into(), globals, printer: Printer::Stdout, clock: true, ..Host::confined(grants) };
-    test.call(&Arc::new(host), Vec::new(), |result| if result.as_bool() == Ok(false) { bail!("it is false") } else { Ok(()) })
+    test.call(
+        &Arc::new(host),
+        Vec::new(),
+        |result| if result.as_bool() == Ok(false) { bail!("it is false") } else { Ok(()) },
+    )
 }

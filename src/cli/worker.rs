@@ -22,5 +22,8 @@ pub fn run(payload: Option<&str>, global: &Global) -> Result<()> {
     let payload = serde_json::from_slice(&bytes).map_err(|cause| error!("the payload is not JSON: {cause}"))?;
     let answer = fleet::answer(payload, global.limits().time)?;
     print(&answer)?;
-    answer["statusCode"].as_u64().filter(|status| *status != 200).map_or(Ok(()), |status| Err(error!("the answer has the status {status}")))
+    answer["statusCode"]
+        .as_u64()
+        .filter(|status| *status != 200)
+        .map_or(Ok(()), |status| Err(error!("the answer has the status {status}")))
 }

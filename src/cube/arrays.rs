@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::Part;
 use super::group::check_name;
 use super::layout::{Layout, Purpose};
 use super::schema::members;
 use super::steps::Origin;
-use super::Part;
 use crate::base::{Context, Result, error, log};
 use crate::field::time::{NOT_A_TIME, SECOND};
 use crate::field::{DType, Name, Values, Variable, Variables};
@@ -76,16 +76,21 @@ impl Planner<'_> {
 
     /// The labels of the steps, and their bounds.
     fn is_axis(&self, name: &str, variables: &Variables) -> bool {
-        self.dim.as_ref().is_some_and(|dim| **dim == *name || variables.get(dim).and_then(|labels| labels.text_attr("bounds")) == Some(name))
+        self.dim.as_ref().is_some_and(|dim| {
+            **dim == *name || variables.get(dim).and_then(|labels| labels.text_attr("bounds")) == Some(name)
+        })
     }
 
     /// The values that `parts` have for `name`, if they are times and few.
     fn times(&self, name: &str, variable: &Variable, parts: &[Part]) -> Result<Option<Vec<Values>>> {
         let axis = self.growing_axis(variable);
-        let per_step: usize = variable.shape().iter().enumerate().filter(|(nth, _)| Some(*nth) != axis).map(|(_, len)| len).product();
+        let per_step: usize =
+            variable.shape().iter().enumerate().filter(|(nth, _)| Some(*nth) != axis).map(|(_, len)| len).product();
         match (variable.dtype(), axis) {
             (DType::Time(_), None) => Ok(Some(vec![variable.data.load()?])),
-            (DType::Time(_), _) if per_step <= MOST_TIMES_A_STEP => parts.iter().map(|part| variable_in(part, name)?.data.load()).collect::<Result<_>>().map(Some),
+            (DType::Time(_), _) if per_step <= MOST_TIMES_A_STEP => {
+                parts.iter().map(|part| variable_in(part, name)?.data.load()).collect::<Result<_>>().map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -95,7 +100,8 @@ impl Planner<'_> {
         let DType::Time(calendar) = variables[name].dtype() else { return Ok(None) };
         let mut in_seconds = true;
         for member in family(name, variables) {
-            let whole = |times: &Values| times.cells::<i64>().iter().all(|&time| time == NOT_A_TIME || time % SECOND == 0);
+            let whole =
+                |times: &Values| times.cells::<i64>().iter().all(|&time| time == NOT_A_TIME || time % SECOND == 0);
             in_seconds &= self.times(member, &variables[member], parts)?.is_some_and(|all| all.iter().all(whole));
         }
         Ok(Some(Coding::of_times(TimeUnits::since_1970(if in_seconds { SECOND } else { 1 }, calendar), Stored::I64)))
@@ -112,19 +118,35 @@ impl Planner<'_> {
             None => vec![variable],
         };
         let dtype = all.iter().try_fold(variable.dtype(), |dtype, other| dtype.common(other.dtype()))?;
-        let width = |variable: &Variable| Coding::as_read(variable).map(|coding| coding.stored).filter(|stored| stored.is_integer());
-        Ok(match width(variable).filter(|&stored| dtype == DType::Int && all.iter().all(|other| width(other) == Some(stored))) {
-            Some(stored) => Coding::bare(stored),
-            None if dtype == variable.dtype() => Coding::for_new_file(name, variables)?,
-            None => Coding::holding(dtype),
-        })
+        let width = |variable: &Variable| {
+            Coding::as_read(variable).map(|coding| coding.stored).filter(|stored| stored.is_integer())
+        };
+        Ok(
+            match width(variable)
+                .filter(|&stored| dtype == DType::Int && all.iter().all(|other| width(other) == Some(stored)))
+            {
+                Some(stored) => Coding::bare(stored),
+                None if dtype == variable.dtype() => Coding::for_new_file(name, variables)?,
+                None => Coding::holding(dtype),
+            },
+        )
     }
 
     fn target(&self, name: &Name, variable: &Variable, mut metadata: Metadata, coding: Coding) -> Result<Target> {
         let (path, axis) = (key(self.path, name), self.growing_axis(variable));
         axis.into_iter().for_each(|axis| metadata.0["shape"][axis] = self.steps.into());
-        let (array, steps) = (Array::new(self.hierarchy.store.clone(), &path, metadata)?, axis.map(|axis| (axis, self.changes.clone())));
-        Ok(Target { name: name.clone(), path, array, coding, variable: variable.clone(), steps, kept_steps: self.stored_steps, successor_of: None })
+        let (array, steps) =
+            (Array::new(self.hierarchy.store.clone(), &path, metadata)?, axis.map(|axis| (axis, self.changes.clone())));
+        Ok(Target {
+            name: name.clone(),
+            path,
+            array,
+            coding,
+            variable: variable.clone(),
+            steps,
+            kept_steps: self.stored_steps,
+            successor_of: None,
+        })
     }
 
     pub fn created(&self, variables: &Variables) -> Result<Vec<Target>> {
@@ -133,16 +155,28 @@ impl Planner<'_> {
             if self.hierarchy.node(&key(self.path, name))?.is_some_and(|node| !node.is_array()) {
                 return Err(error!("the store has a group of that name"));
             }
-            let purpose = Purpose { growing_axis: self.growing_axis(variable), is_axis: self.is_axis(name, variables) || *variable.dims == [name.clone()] };
+            let purpose = Purpose {
+                growing_axis: self.growing_axis(variable),
+                is_axis: self.is_axis(name, variables) || *variable.dims == [name.clone()],
+            };
             let coding = self.new_coding(name, variables)?;
-            self.target(name, variable, self.layout.metadata(self.hierarchy.version, variable, &coding, purpose)?, coding)
+            self.target(
+                name,
+                variable,
+                self.layout.metadata(self.hierarchy.version, variable, &coding, purpose)?,
+                coding,
+            )
         };
-        variables.iter().map(|(name, variable)| create(name, variable).within(|| format!("variable `{name}`"))).collect()
+        variables
+            .iter()
+            .map(|(name, variable)| create(name, variable).within(|| format!("variable `{name}`")))
+            .collect()
     }
 
     /// Each array follows its own encoding, unless that cannot hold a time.
     pub fn extended(&self, group: &Group, variables: &Variables) -> Result<Vec<Target>> {
-        let coding_of = |name: &str| Coding::as_read(&variables[name]).ok_or_else(|| error!("cannot tell how `{name}` is stored"));
+        let coding_of =
+            |name: &str| Coding::as_read(&variables[name]).ok_or_else(|| error!("cannot tell how `{name}` is stored"));
         let holds_all = |name: &str| {
             let (coding, times) = (coding_of(name)?, self.times(name, &variables[name], self.given())?);
             Ok(times.into_iter().flatten().all(|times| coding.encode(&times).is_ok()))
@@ -150,7 +184,9 @@ impl Planner<'_> {
         let extend = |name: &Name, variable: &Variable| {
             let (metadata, coding) = (group.arrays[&**name].clone(), coding_of(name)?);
             let fits = family(name, variables).into_iter().map(holds_all).collect::<Result<Vec<bool>>>()?;
-            if let Some(finer) = fits.contains(&false).then(|| self.time_coding(name, variables, self.parts)).transpose()?.flatten() {
+            if let Some(finer) =
+                fits.contains(&false).then(|| self.time_coding(name, variables, self.parts)).transpose()?.flatten()
+            {
                 return self.encoded_again(name, variable, metadata, finer);
             }
             let is_double = |part: &Part| variable_in(part, name).is_ok_and(|given| given.dtype() == DType::F64);
@@ -168,10 +204,13 @@ impl Planner<'_> {
         let old = Array::new(self.hierarchy.store.clone(), &key(self.path, name), old)?;
         let purpose = Purpose { growing_axis: self.growing_axis(variable), is_axis: true };
         let mut metadata = Layout::default().metadata(self.hierarchy.version, variable, &coding, purpose)?;
-        if metadata.version() == Version::V3 && old.key(&vec![0; variable.dims.len()]).starts_with(&format!("{}/c/", key(self.path, name))) {
+        if metadata.version() == Version::V3
+            && old.key(&vec![0; variable.dims.len()]).starts_with(&format!("{}/c/", key(self.path, name)))
+        {
             metadata.0["chunk_key_encoding"]["configuration"] = json!({"separator": "."});
         }
-        let mut all: Vec<(usize, Origin)> = (0..self.steps).map(|at| (at, Origin { part: self.parts.len() - 1, at })).collect();
+        let mut all: Vec<(usize, Origin)> =
+            (0..self.steps).map(|at| (at, Origin { part: self.parts.len() - 1, at })).collect();
         self.changes.iter().for_each(|&(position, origin)| all[position].1 = origin);
         let steps = purpose.growing_axis.map(|axis| (axis, all.into()));
         Ok(Target { steps, kept_steps: 0, successor_of: Some(old), ..self.target(name, variable, metadata, coding)? })
@@ -180,7 +219,10 @@ impl Planner<'_> {
 
 /// A time with its bounds, or bounds with their time. Bounds may take their units from it.
 fn family<'a>(name: &'a str, variables: &'a Variables) -> Vec<&'a str> {
-    let parent = variables.iter().find(|(_, variable)| variable.text_attr("bounds") == Some(name)).map_or(name, |(parent, _)| parent);
+    let parent = variables
+        .iter()
+        .find(|(_, variable)| variable.text_attr("bounds") == Some(name))
+        .map_or(name, |(parent, _)| parent);
     let is_time = |name: &&str| variables.get(*name).is_some_and(|variable| matches!(variable.dtype(), DType::Time(_)));
     [Some(parent), variables[parent].text_attr("bounds")].into_iter().flatten().filter(is_time).collect()
 }

@@ -87,17 +87,29 @@ impl Object<'_> {
         budget::reserve(self.bytes())?;
         let changed = self.steps.iter().filter(|(position, _)| *position < self.target.kept_steps).count();
         let mut cells = match array.stored() {
-            _ if changed < self.stored_steps() => array.read_object(&self.position).within(|| format!("the stored chunk {}", self.key()))?,
+            _ if changed < self.stored_steps() => {
+                array.read_object(&self.position).within(|| format!("the stored chunk {}", self.key()))?
+            }
             Stored::Text => Encoded::Texts(vec!["".into(); cells(&array.object_shape)]),
             _ => Encoded::Bytes(array.fill().repeat(cells(&array.object_shape))),
         };
         let starts = self.position.iter().zip(&array.object_shape).map(|(position, len)| position * len);
-        let mut window: Vec<Range<usize>> = starts.zip(&array.object_shape).zip(variable.shape()).map(|((start, len), end)| start..(start + len).min(*end)).collect();
+        let mut window: Vec<Range<usize>> = starts
+            .zip(&array.object_shape)
+            .zip(variable.shape())
+            .map(|((start, len), end)| start..(start + len).min(*end))
+            .collect();
         let mut corner = vec![0; window.len()];
-        let Some((axis, _)) = self.target.steps else { return self.copy(&variable.data, &window, &corner, &mut cells).map(|()| cells) };
+        let Some((axis, _)) = self.target.steps else {
+            return self.copy(&variable.data, &window, &corner, &mut cells).map(|()| cells);
+        };
         for run in self.steps.chunk_by(|a, b| b.0 == a.0 + 1 && b.1 == Origin { part: a.1.part, at: a.1.at + 1 }) {
             let (position, Origin { part, at }) = run[0];
-            let source = || Ok::<_, crate::base::Error>(self.target.source(&self.change.parts[part])?.data.readable_in(&array.object_shape));
+            let source = || {
+                Ok::<_, crate::base::Error>(
+                    self.target.source(&self.change.parts[part])?.data.readable_in(&array.object_shape),
+                )
+            };
             let plan = sources.lock().try_get_or_insert((self.target.path.clone(), part), source)?.clone();
             (window[axis], corner[axis]) = (at..at + run.len(), position % array.object_shape[axis]);
             self.copy(&plan, &window, &corner, &mut cells).within(|| &self.change.parts[part].name)?;
@@ -116,9 +128,15 @@ impl Object<'_> {
         }
         let (array, window): (_, Vec<Index>) = (&self.target.array, window.iter().cloned().map(Index::Span).collect());
         let paste = |block: &[Index], encoded: Encoded| {
-            let place: Vec<Index> = block.iter().zip(corner).map(|(index, start)| Index::Span(start + index.get(0)..start + index.get(0) + index.len())).collect();
+            let place: Vec<Index> = block
+                .iter()
+                .zip(corner)
+                .map(|(index, start)| Index::Span(start + index.get(0)..start + index.get(0) + index.len()))
+                .collect();
             match (&encoded, &mut *cells) {
-                (Encoded::Bytes(from), Encoded::Bytes(into)) => scatter(from, into, &array.object_shape, &place, array.stored().size()),
+                (Encoded::Bytes(from), Encoded::Bytes(into)) => {
+                    scatter(from, into, &array.object_shape, &place, array.stored().size())
+                }
                 (Encoded::Texts(from), Encoded::Texts(into)) => scatter(from, into, &array.object_shape, &place, 1),
                 _ => bail!("text and numbers cannot share an array"),
             }
@@ -131,11 +149,26 @@ impl Object<'_> {
 
 /// Builds each of `objects` and gives it to `put`, on a worker: as `None` if it is all fill and need not be stored.
 /// A dry run only checks the values. `waits` says that `put` waits on a network.
-pub fn build<T: Send>(objects: &[Object], request: &Request, waits: bool, put: impl Fn(usize, Option<Vec<u8>>) -> Result<T> + Sync) -> Result<Vec<T>> {
-    let (sources, bar) = (Mutex::new(LruCache::new(SOURCES_HELD)), request.shows_progress.then(|| log::progress(objects.len(), "chunks")));
+pub fn build<T: Send>(
+    objects: &[Object],
+    request: &Request,
+    waits: bool,
+    put: impl Fn(usize, Option<Vec<u8>>) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let (sources, bar) = (
+        Mutex::new(LruCache::new(SOURCES_HELD)),
+        request.shows_progress.then(|| log::progress(objects.len(), "chunks")),
+    );
     let one = |nth: usize| {
         let (object, cells) = (&objects[nth], objects[nth].cells(&sources)?);
-        put(nth, if request.dry_run { None } else { object.target.array.encode(cells, request.layout.write_empty_chunks)? })
+        put(
+            nth,
+            if request.dry_run {
+                None
+            } else {
+                object.target.array.encode(cells, request.layout.write_empty_chunks)?
+            },
+        )
     };
     let mut results = Vec::with_capacity(objects.len());
     let keep = |_, result| {

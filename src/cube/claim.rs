@@ -27,14 +27,17 @@ pub enum Claim {
 }
 
 fn taken(by: &str) -> Error {
-    error!("another writer{by} is at work on this store").help("wait for it to finish; the claim of one that has died frees itself")
+    error!("another writer{by} is at work on this store")
+        .help("wait for it to finish; the claim of one that has died frees itself")
 }
 
 impl Claim {
     pub fn take(store: &Arc<dyn Store>) -> Result<Self> {
         match store.uri().as_path() {
             // Asking the store first has it judge where the path really leads.
-            Some(root) => store.stat(&control("lock")).and_then(|_| Lock::take(root)).map(|lock| Self::Locked { _lock: lock }),
+            Some(root) => {
+                store.stat(&control("lock")).and_then(|_| Lock::take(root)).map(|lock| Self::Locked { _lock: lock })
+            }
             None => Lease::take(store).map(Self::Leased),
         }
     }
@@ -60,7 +63,8 @@ pub struct Lock {
 impl Lock {
     fn take(root: &Path) -> Result<Self> {
         let path = root.join(control("lock"));
-        let made: Vec<PathBuf> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_owned).collect();
+        let made: Vec<PathBuf> =
+            path.ancestors().skip(1).take_while(|folder| !folder.exists()).map(Path::to_owned).collect();
         loop {
             budget::checkpoint()?;
             std::fs::create_dir_all(files::folder_of(&path))?;
@@ -83,7 +87,11 @@ impl Drop for Lock {
     /// A run that wrote nothing leaves nothing. What cannot be removed does no harm.
     fn drop(&mut self) {
         drop(std::fs::remove_file(&self.path));
-        self.path.parent().into_iter().chain(self.made.iter().map(PathBuf::as_path)).for_each(|folder| drop(std::fs::remove_dir(folder)));
+        self.path
+            .parent()
+            .into_iter()
+            .chain(self.made.iter().map(PathBuf::as_path))
+            .for_each(|folder| drop(std::fs::remove_dir(folder)));
     }
 }
 
@@ -98,8 +106,10 @@ struct Holder {
 
 impl Holder {
     fn this_process() -> Self {
-        let (boot, namespace) = (std::fs::read_to_string("/proc/sys/kernel/random/boot_id"), std::fs::read_link("/proc/self/ns/pid"));
-        let machine = boot.ok().zip(namespace.ok()).map(|(boot, namespace)| format!("{} {}", boot.trim(), namespace.display()));
+        let (boot, namespace) =
+            (std::fs::read_to_string("/proc/sys/kernel/random/boot_id"), std::fs::read_link("/proc/self/ns/pid"));
+        let machine =
+            boot.ok().zip(namespace.ok()).map(|(boot, namespace)| format!("{} {}", boot.trim(), namespace.display()));
         Self { machine, process: std::process::id(), until: Time::now().micros() + LEASE_LASTS }
     }
 
@@ -116,7 +126,10 @@ impl Holder {
             return Ok(Some((version, holder.until)));
         }
         // A put whose answer was lost is sent again, and then fails on its own success.
-        Ok(store.get_versioned(&control(LEASE))?.filter(|(found, _)| *found == text).map(|(_, version)| (version, holder.until)))
+        Ok(store
+            .get_versioned(&control(LEASE))?
+            .filter(|(found, _)| *found == text)
+            .map(|(_, version)| (version, holder.until)))
     }
 }
 

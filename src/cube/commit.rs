@@ -65,12 +65,16 @@ fn staged_key(nth: usize) -> String {
 impl Transaction<'_> {
     pub fn run(hierarchy: &Hierarchy, claim: &Claim, request: &Request, changes: &[Change], record: Run) -> Result<()> {
         let store = &*hierarchy.store;
-        let Err(failure) = (Transaction { store, claim, request }).attempt(hierarchy, changes, record) else { return Ok(()) };
+        let Err(failure) = (Transaction { store, claim, request }).attempt(hierarchy, changes, record) else {
+            return Ok(());
+        };
         // Whether the intent was recorded is for the store to say: an answer may have been lost.
         match claim.check().and_then(|()| recover(store)) {
             Ok(true) => Ok(()),
             Ok(false) => Err(failure),
-            Err(_) => Err(failure.help("the store could not be tidied, and nothing is lost: run the same command again")),
+            Err(_) => {
+                Err(failure.help("the store could not be tidied, and nothing is lost: run the same command again"))
+            }
         }
     }
 
@@ -80,7 +84,8 @@ impl Transaction<'_> {
         for (key, text) in documents::of(hierarchy, changes, self.request.layout.consolidate)? {
             intent.documents.push((key.clone(), text, seen(store, &key)?));
         }
-        let before = |key: &str| intent.documents.iter().find(|document| document.0 == key).and_then(|document| document.2);
+        let before =
+            |key: &str| intent.documents.iter().find(|document| document.0 == key).and_then(|document| document.2);
         let mut draft = Draft { format: FORMAT, arrays: BTreeMap::new() };
         for object in objects.iter().filter(|object| !object.is_visible()) {
             let document = metadata_key(hierarchy.version, &object.target.path);
@@ -99,7 +104,11 @@ impl Transaction<'_> {
         }
         changes.iter().try_for_each(|change| intent.add_group(store, change))?;
         let runs = Count::read(store)? + 1;
-        let records = [(history::record_name(runs), to_json(&record)?), (checksums_name(runs), to_json(&checksums)?), (COUNT.to_owned(), to_json(&Count { format: FORMAT, runs })?)];
+        let records = [
+            (history::record_name(runs), to_json(&record)?),
+            (checksums_name(runs), to_json(&checksums)?),
+            (COUNT.to_owned(), to_json(&Count { format: FORMAT, runs })?),
+        ];
         intent.records = records.map(|(name, text)| (control(&name), text)).into();
 
         store.flush()?;
@@ -116,22 +125,32 @@ impl Transaction<'_> {
         let deliver = |nth: usize, bytes: Option<Vec<u8>>| {
             self.claim.check()?;
             match (bytes, objects[nth].is_visible()) {
-                (Some(bytes), visible) => self.store.put(&if visible { staged_key(nth) } else { objects[nth].key() }, bytes.into()),
+                (Some(bytes), visible) => {
+                    self.store.put(&if visible { staged_key(nth) } else { objects[nth].key() }, bytes.into())
+                }
                 // Another program's failed write may have left something there.
                 (None, false) => self.store.delete(&objects[nth].key()),
                 (None, true) => Ok(()),
             }
         };
-        let workspace = self.request.staging.as_ref().map(|folder| tempfile::tempdir_in(folder).within(|| folder.display())).transpose()?;
+        let workspace = self
+            .request
+            .staging
+            .as_ref()
+            .map(|folder| tempfile::tempdir_in(folder).within(|| folder.display()))
+            .transpose()?;
         let local = |nth: usize| workspace.as_ref().map(|folder| folder.path().join(nth.to_string()));
-        let sums = chunks::build(objects, self.request, self.store.is_remote() && workspace.is_none(), |nth, bytes| {
-            let sum = bytes.as_deref().map(libdeflater::crc32);
-            match local(nth) {
-                Some(path) => bytes.map_or(Ok(()), |bytes| std::fs::write(&path, bytes)).within(|| path.display())?,
-                None => deliver(nth, bytes)?,
-            }
-            Ok(sum)
-        })?;
+        let sums =
+            chunks::build(objects, self.request, self.store.is_remote() && workspace.is_none(), |nth, bytes| {
+                let sum = bytes.as_deref().map(libdeflater::crc32);
+                match local(nth) {
+                    Some(path) => {
+                        bytes.map_or(Ok(()), |bytes| std::fs::write(&path, bytes)).within(|| path.display())?
+                    }
+                    None => deliver(nth, bytes)?,
+                }
+                Ok(sum)
+            })?;
         if workspace.is_some() {
             let upload = |nth: usize| deliver(nth, sums[nth].and(local(nth)).map(std::fs::read).transpose()?);
             pool::ordered_waiting(objects.len(), 8, upload, |_, ()| Ok(()))?;
@@ -145,20 +164,29 @@ impl Intent {
         if change.arrays.is_empty() && change.discarded.is_empty() {
             return Ok(());
         }
-        let arrays = change.arrays.iter().map(|target| (target.name.to_string(), target.array.metadata.0.clone())).collect();
+        let arrays =
+            change.arrays.iter().map(|target| (target.name.to_string(), target.array.metadata.0.clone())).collect();
         self.markers.push((key(&change.path, PENDING), to_json(&Pending { replaces: change.replaces, arrays })?));
-        let written: BTreeSet<&String> = self.moves.iter().map(|(_, to)| to).chain(self.documents.iter().map(|document| &document.0)).collect();
+        let written: BTreeSet<&String> =
+            self.moves.iter().map(|(_, to)| to).chain(self.documents.iter().map(|document| &document.0)).collect();
         for path in &change.discarded {
             self.deletes.extend(store.list(path)?.into_iter().filter(|key| !written.contains(key)));
         }
         for old in change.arrays.iter().filter_map(|target| target.successor_of.as_ref()) {
-            self.obsolete.extend(chunks::positions(&old.counts()?).map(|position| old.key(&position)).filter(|key| !written.contains(key)));
+            self.obsolete.extend(
+                chunks::positions(&old.counts()?)
+                    .map(|position| old.key(&position))
+                    .filter(|key| !written.contains(key)),
+            );
         }
         Ok(())
     }
 
     fn carry_out(&self, store: &dyn Store) -> Result<()> {
-        let (put, delete) = (|(key, text): &(String, String)| store.put(key, text.clone().into()), |key: &String| store.stat(key)?.map_or(Ok(()), |_| store.delete(key)));
+        let (put, delete) = (
+            |(key, text): &(String, String)| store.put(key, text.clone().into()),
+            |key: &String| store.stat(key)?.map_or(Ok(()), |_| store.delete(key)),
+        );
         self.markers.iter().try_for_each(put)?;
         each(store, &self.deletes, delete)?;
         each(store, &self.moves, |(from, to)| store.stat(from)?.map_or(Ok(()), |_| store.rename(from, to)))?;
@@ -177,8 +205,13 @@ impl Intent {
     fn check_untouched(&self, store: &dyn Store) -> Result<()> {
         for (key, text, before) in &self.documents {
             if ![*before, Some(libdeflater::crc32(text.as_bytes()))].contains(&seen(store, key)?) {
-                let help = format!("check the store with `rhain verify`; to go on with it as it is, remove {} and each {PENDING}", control(INTENT));
-                return Err(error!("a killed write cannot be finished, since another program has changed {key}").help(help));
+                let help = format!(
+                    "check the store with `rhain verify`; to go on with it as it is, remove {} and each {PENDING}",
+                    control(INTENT)
+                );
+                return Err(
+                    error!("a killed write cannot be finished, since another program has changed {key}").help(help)
+                );
             }
         }
         Ok(())
@@ -193,7 +226,12 @@ pub fn is_unfinished(store: &dyn Store) -> Result<bool> {
 fn sweep<'a>(store: &dyn Store, keys: impl Iterator<Item = &'a String>) -> Result<()> {
     let folders: BTreeSet<&str> = keys.map(|key| key.rsplit_once('/').map_or("", |(folder, _)| folder)).collect();
     for folder in folders.into_iter().filter(|_| !store.is_remote()) {
-        store.children(folder)?.objects.iter().filter(|name| name.starts_with(DRAFT_PREFIX)).try_for_each(|name| store.delete(&key(folder, name)))?;
+        store
+            .children(folder)?
+            .objects
+            .iter()
+            .filter(|name| name.starts_with(DRAFT_PREFIX))
+            .try_for_each(|name| store.delete(&key(folder, name)))?;
     }
     Ok(())
 }
@@ -205,7 +243,14 @@ pub fn recover(store: &dyn Store) -> Result<bool> {
         if let Some(intent) = read_control::<Intent>(store, INTENT)? {
             history::check_format(intent.format)?;
             intent.check_untouched(store)?;
-            sweep(store, intent.documents.iter().map(|document| &document.0).chain(intent.markers.iter().chain(&intent.records).map(|(key, _)| key)))?;
+            sweep(
+                store,
+                intent
+                    .documents
+                    .iter()
+                    .map(|document| &document.0)
+                    .chain(intent.markers.iter().chain(&intent.records).map(|(key, _)| key)),
+            )?;
             return intent.carry_out(store).map(|()| true);
         }
         let Some(draft) = read_control::<Draft>(store, DRAFT)? else { return Ok(false) };

@@ -13,15 +13,24 @@ const CONSOLIDATED_V2: &str = ".zmetadata";
 
 /// The groups above `path` and itself, from the inside out. The root is the empty path.
 fn lineage(path: &str) -> impl Iterator<Item = &str> {
-    std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| path.rsplit_once('/').map_or("", |(above, _)| above)))
+    std::iter::successors(Some(path), |path| {
+        (!path.is_empty()).then(|| path.rsplit_once('/').map_or("", |(above, _)| above))
+    })
 }
 
 /// The copy of `nodes` that the group at `path` holds, if it is consolidated.
 pub fn consolidated(version: Version, path: &str, nodes: &IndexMap<String, Metadata>) -> Value {
     let prefix = key(path, "");
-    let below = nodes.iter().filter(|(own, _)| *own != path).filter_map(|(own, node)| Some((own.strip_prefix(&prefix)?, node)));
+    let below =
+        nodes.iter().filter(|(own, _)| *own != path).filter_map(|(own, node)| Some((own.strip_prefix(&prefix)?, node)));
     if version == Version::V2 {
-        let documents: Value = nodes.get(path).map(|own| ("", own)).into_iter().chain(below).flat_map(|(name, node)| node.documents(name)).collect();
+        let documents: Value = nodes
+            .get(path)
+            .map(|own| ("", own))
+            .into_iter()
+            .chain(below)
+            .flat_map(|(name, node)| node.documents(name))
+            .collect();
         return json!({"metadata": documents, "zarr_consolidated_format": 1});
     }
     let inline = |metadata: Value| json!({"kind": "inline", "must_understand": false, "metadata": metadata});
@@ -47,7 +56,8 @@ pub fn stored_copy(hierarchy: &Hierarchy, path: &str, group: &Metadata) -> Resul
 pub fn of(hierarchy: &Hierarchy, changes: &[Change], consolidate: Option<bool>) -> Result<Vec<(String, String)>> {
     let (version, root) = (hierarchy.version, hierarchy.node("")?);
     let consolidates_root = consolidate.unwrap_or(root.is_none());
-    let mut nodes: IndexMap<String, Metadata> = root.map(|root| (String::new(), root)).into_iter().chain(hierarchy.descendants("")?).collect();
+    let mut nodes: IndexMap<String, Metadata> =
+        root.map(|root| (String::new(), root)).into_iter().chain(hierarchy.descendants("")?).collect();
     let (mut documents, mut groups) = (Vec::new(), IndexMap::<&str, Option<&Metadata>>::new());
     for change in changes.iter().filter(|change| !change.arrays.is_empty() || change.metadata.is_some()) {
         nodes.retain(|path, _| !change.discarded.contains(path));
@@ -64,7 +74,8 @@ pub fn of(hierarchy: &Hierarchy, changes: &[Change], consolidate: Option<bool>) 
         if old.as_ref().is_some_and(Metadata::is_array) {
             crate::base::bail!("`{path}` is an array, and cannot hold a group");
         }
-        let is_consolidated = path.is_empty() && consolidates_root || old.as_ref().map(|old| stored_copy(hierarchy, path, old)).transpose()?.flatten().is_some();
+        let is_consolidated = path.is_empty() && consolidates_root
+            || old.as_ref().map(|old| stored_copy(hierarchy, path, old)).transpose()?.flatten().is_some();
         let mut group = new.or(old.as_ref()).cloned().unwrap_or_else(|| Metadata::group(version, &Attrs::new()));
         nodes.insert(path.to_owned(), group.clone());
         let copy = is_consolidated.then(|| consolidated(version, path, &nodes));

@@ -30,31 +30,57 @@ pub struct Change {
 
 /// A name that Zarr could mistake for its own, or that leads out of its group, cannot be stored.
 pub fn check_name(name: &str) -> Result<()> {
-    if name.is_empty() || name.starts_with('.') || name.starts_with("__") || name == "zarr.json" || name.contains(['/', '\\', '\0']) {
+    if name.is_empty()
+        || name.starts_with('.')
+        || name.starts_with("__")
+        || name == "zarr.json"
+        || name.contains(['/', '\\', '\0'])
+    {
         return Err(error!("`{name}` cannot name a group or an array in a Zarr store").help("rename it"));
     }
     Ok(())
 }
 
 impl Change {
-    pub fn plan(hierarchy: &Hierarchy, reach: &Reach, request: &Request, content: &Content, provenance: &Provenance) -> Result<Self> {
+    pub fn plan(
+        hierarchy: &Hierarchy,
+        reach: &Reach,
+        request: &Request,
+        content: &Content,
+        provenance: &Provenance,
+    ) -> Result<Self> {
         let path = &content.group;
         path.split('/').filter(|_| !path.is_empty()).try_for_each(check_name)?;
         let found = hierarchy.group(path)?;
         let (mut old, mut discarded) = (found.as_ref().filter(|group| !group.arrays.is_empty()), Vec::new());
         match (old, request.mode) {
-            (Some(group), Mode::Overwrite) => (old, discarded) = (None, group.arrays.keys().map(|name| key(path, name)).collect()),
+            (Some(group), Mode::Overwrite) => {
+                (old, discarded) = (None, group.arrays.keys().map(|name| key(path, name)).collect())
+            }
             (Some(_), Mode::Create) => {
                 let help = match content.dim {
-                    Some(_) => "add --option resume_existing=true to append, force_reingest=true to replace steps, or update=true to follow the inputs",
+                    Some(_) => {
+                        "add --option resume_existing=true to append, force_reingest=true to replace steps, or update=true to follow the inputs"
+                    }
                     None => "use #{mode: \"w\"} to replace it, or #{append_dim: \"time\"} to add to it",
                 };
                 return Err(error!("it holds data already").help(help));
             }
             _ => {}
         }
-        let stored = old.map(|group| cf::decode(hierarchy.raw(path, group)?, hierarchy.store.uri(), reach)).transpose()?.unwrap_or_default();
-        let mut change = Self { path: path.clone(), metadata: None, arrays: Vec::new(), replaces: !discarded.is_empty(), discarded, parts: Vec::new(), outcome: Outcome::default() };
+        let stored = old
+            .map(|group| cf::decode(hierarchy.raw(path, group)?, hierarchy.store.uri(), reach))
+            .transpose()?
+            .unwrap_or_default();
+        let mut change = Self {
+            path: path.clone(),
+            metadata: None,
+            arrays: Vec::new(),
+            replaces: !discarded.is_empty(),
+            discarded,
+            parts: Vec::new(),
+            outcome: Outcome::default(),
+        };
         let (schema, placement, dim) = match &content.dim {
             Some(dim) => {
                 let (schema, placement) = change.place(dim, content, old, stored, request.mode, provenance)?;
@@ -67,10 +93,20 @@ impl Change {
         if content.parts.is_empty() || old.is_some() && placement.changes.is_empty() {
             return Ok(change);
         }
-        let stored_steps = dim.as_ref().and_then(|dim| change.parts[change.parts.len() - 1].dataset.size_of(dim).ok()).unwrap_or(0);
+        let stored_steps =
+            dim.as_ref().and_then(|dim| change.parts[change.parts.len() - 1].dataset.size_of(dim).ok()).unwrap_or(0);
         change.replaces |= placement.changes.first().is_some_and(|(position, _)| *position < stored_steps);
         let (variables, attrs) = cf::with_coordinates(&schema);
-        let planner = Planner { hierarchy, layout: &request.layout, path, dim, parts: &change.parts, changes: placement.changes.into(), stored_steps, steps: change.outcome.steps_stored };
+        let planner = Planner {
+            hierarchy,
+            layout: &request.layout,
+            path,
+            dim,
+            parts: &change.parts,
+            changes: placement.changes.into(),
+            stored_steps,
+            steps: change.outcome.steps_stored,
+        };
         change.arrays = match old {
             Some(group) => planner.extended(group, &variables)?,
             None => request.layout.check(&schema.sizes()).and_then(|()| planner.created(&variables))?,
@@ -78,7 +114,10 @@ impl Change {
         // Version 2 has no other keys for a re-encoded axis than those that readers see.
         change.replaces |= change.arrays.iter().any(Target::overwrites_all);
         if old.is_none() {
-            let kept = found.filter(|_| request.mode != Mode::Overwrite).map(|group| group.metadata.attrs()).unwrap_or_default();
+            let kept = found
+                .filter(|_| request.mode != Mode::Overwrite)
+                .map(|group| group.metadata.attrs())
+                .unwrap_or_default();
             change.metadata = Some(Metadata::group(hierarchy.version, &attrs.into_iter().chain(kept).collect()));
         }
         Ok(change)
@@ -89,13 +128,26 @@ impl Change {
         let [part] = &content.parts[..] else { bail!("several parts need a dimension to be joined along") };
         let dim = combine::time_name(&part.dataset).filter(|dim| part.dataset.sizes().contains_key(dim));
         let steps = dim.as_ref().map_or(Ok(0), |dim| part.dataset.size_of(dim))?;
-        self.parts = vec![part.clone(), Part { name: THE_STORE.to_owned(), dataset: Dataset::default(), inputs: Vec::new() }];
+        self.parts =
+            vec![part.clone(), Part { name: THE_STORE.to_owned(), dataset: Dataset::default(), inputs: Vec::new() }];
         let outcome = Outcome { steps_written: steps, steps_stored: steps, ..Outcome::default() };
-        Ok((part.dataset.clone(), Placement { changes: (0..steps).map(|at| (at, Origin { part: 0, at })).collect(), outcome }, dim))
+        Ok((
+            part.dataset.clone(),
+            Placement { changes: (0..steps).map(|at| (at, Origin { part: 0, at })).collect(), outcome },
+            dim,
+        ))
     }
 
     /// Checks the parts against each other and the store. Gives what they all are like, and where their steps go.
-    fn place(&mut self, dim: &str, content: &Content, old: Option<&Group>, mut stored: Dataset, mode: Mode, provenance: &Provenance) -> Result<(Dataset, Placement)> {
+    fn place(
+        &mut self,
+        dim: &str,
+        content: &Content,
+        old: Option<&Group>,
+        mut stored: Dataset,
+        mode: Mode,
+        provenance: &Provenance,
+    ) -> Result<(Dataset, Placement)> {
         let mut parts = content.parts.iter().map(|part| stepped(part, dim)).collect::<Result<Vec<Part>>>()?;
         if let Some(group) = old {
             stored.size_of(dim).map_err(|error| error.within(THE_STORE))?;
@@ -103,7 +155,10 @@ impl Change {
                 bail!("rhain cannot read the array `{name}`, so it cannot keep it in step with the others");
             }
         }
-        let starts = parts.iter().map(|part| Ok(Keys::of(part, dim)?.and_then(|keys| keys.keys.into_iter().min()))).collect::<Result<Vec<_>>>()?;
+        let starts = parts
+            .iter()
+            .map(|part| Ok(Keys::of(part, dim)?.and_then(|keys| keys.keys.into_iter().min())))
+            .collect::<Result<Vec<_>>>()?;
         let mut in_time: Vec<usize> = (0..parts.len()).collect();
         in_time.sort_by_key(|&nth| starts[nth].unwrap_or(i64::MAX));
         let mut schema = match (old, in_time.first()) {
@@ -115,13 +170,16 @@ impl Change {
         let schema = schema.dataset;
         if let Some(state) = stored.variables.get(STATE).map(Variable::loaded).transpose()? {
             for part in &mut parts {
-                let present = Field::from(Scalar::Int(1)).variable.broadcast(&[(dim.into(), part.dataset.size_of(dim)?)].into())?;
+                let present = Field::from(Scalar::Int(1))
+                    .variable
+                    .broadcast(&[(dim.into(), part.dataset.size_of(dim)?)].into())?;
                 Arc::make_mut(&mut part.dataset.variables).insert(STATE.into(), present);
             }
             Arc::make_mut(&mut stored.variables).insert(STATE.into(), state);
         }
         parts.push(Part { name: THE_STORE.to_owned(), dataset: stored, inputs: Vec::new() });
-        let placement = Steps { dim, mode, parts: &parts, standing: provenance.standing.get(&content.group) }.place()?;
+        let placement =
+            Steps { dim, mode, parts: &parts, standing: provenance.standing.get(&content.group) }.place()?;
         self.parts = parts;
         Ok((schema, placement))
     }

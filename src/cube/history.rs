@@ -23,7 +23,10 @@ pub struct Count {
 pub fn check_format(format: u32) -> Result<()> {
     match format {
         ..=FORMAT => Ok(()),
-        _ => Err(error!("its control files have format {format}, and this rhain knows {FORMAT}").help("use a newer rhain")),
+        _ => {
+            Err(error!("its control files have format {format}, and this rhain knows {FORMAT}")
+                .help("use a newer rhain"))
+        }
     }
 }
 
@@ -87,8 +90,14 @@ fn compressed(steps: &[i64]) -> Vec<[i64; 3]> {
     let mut stretches: Vec<[i64; 3]> = Vec::new();
     for &step in steps {
         match stretches.last_mut() {
-            Some([first, distance, count @ 1]) if step.checked_sub(*first).is_some() => (*distance, *count) = (step - *first, 2),
-            Some([first, distance, count]) if i128::from(*first) + i128::from(*distance) * i128::from(*count) == step.into() => *count += 1,
+            Some([first, distance, count @ 1]) if step.checked_sub(*first).is_some() => {
+                (*distance, *count) = (step - *first, 2)
+            }
+            Some([first, distance, count])
+                if i128::from(*first) + i128::from(*distance) * i128::from(*count) == step.into() =>
+            {
+                *count += 1
+            }
             _ => stretches.push([step, 0, 1]),
         }
     }
@@ -97,7 +106,9 @@ fn compressed(steps: &[i64]) -> Vec<[i64; 3]> {
 
 impl Input {
     pub fn steps_by_group(&self) -> impl Iterator<Item = (&String, impl Iterator<Item = i64>)> {
-        let stretch = |&[first, distance, count]: &[i64; 3]| (0..count.min(1 << 28)).map(move |nth| first.wrapping_add(distance.wrapping_mul(nth)));
+        let stretch = |&[first, distance, count]: &[i64; 3]| {
+            (0..count.min(1 << 28)).map(move |nth| first.wrapping_add(distance.wrapping_mul(nth)))
+        };
         self.steps.iter().map(move |(group, stretches)| (group, stretches.iter().flat_map(stretch)))
     }
 }
@@ -108,14 +119,20 @@ impl Provenance {
         let now = Time::now();
         let started = Time::new(now.micros() / SECOND * SECOND, now.calendar()).to_string();
         let id = format!("{}-{:06}", started.replace(['-', ':'], ""), now.micros() % SECOND);
-        Self { run: Run { id, started: format!("{started}Z"), plugin: plugin.to_owned(), ..Run::default() }, standing: HashMap::new() }
+        Self {
+            run: Run { id, started: format!("{started}Z"), plugin: plugin.to_owned(), ..Run::default() },
+            standing: HashMap::new(),
+        }
     }
 
     /// The run's record. An input is left out if the store took nothing of what it gave.
     pub(super) fn record(&self, contents: &[Content], outcomes: &[Outcome]) -> Run {
         let mut run = self.run.clone();
         for (content, outcome) in contents.iter().zip(outcomes) {
-            run.groups.insert(content.group.clone(), Written { steps: outcome.steps_written, time_range: outcome.written_range.clone() });
+            run.groups.insert(
+                content.group.clone(),
+                Written { steps: outcome.steps_written, time_range: outcome.written_range.clone() },
+            );
             for (part, taken) in content.parts.iter().zip(&outcome.parts) {
                 for &nth in &part.inputs {
                     let input = &mut run.inputs[nth];

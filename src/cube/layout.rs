@@ -54,7 +54,12 @@ impl Layout {
 
     fn chunk_shape(&self, variable: &Variable, size: usize, purpose: Purpose) -> Vec<usize> {
         let named = |axis: usize| self.chunks.get(&*variable.dims[axis]).copied().filter(|_| !purpose.is_axis);
-        let mut shape: Vec<usize> = variable.shape().iter().enumerate().map(|(axis, &len)| named(axis).unwrap_or(len).min(len).max(1)).collect();
+        let mut shape: Vec<usize> = variable
+            .shape()
+            .iter()
+            .enumerate()
+            .map(|(axis, &len)| named(axis).unwrap_or(len).min(len).max(1))
+            .collect();
         let bytes = |shape: &[usize]| shape.iter().fold(size, |bytes, &len| bytes.saturating_mul(len));
         purpose.growing_axis.into_iter().for_each(|axis| shape[axis] = 1);
         while self.chunks.is_empty() && bytes(&shape) > 2 * CHUNK_BYTES {
@@ -69,12 +74,23 @@ impl Layout {
         shape
     }
 
-    fn shard_shape(&self, variable: &Variable, chunk: &[usize], size: usize, purpose: Purpose) -> Result<Option<Vec<usize>>> {
-        let Some(given) = self.shards.as_ref().filter(|_| !purpose.is_axis && variable.dims.len() > 1) else { return Ok(None) };
+    fn shard_shape(
+        &self,
+        variable: &Variable,
+        chunk: &[usize],
+        size: usize,
+        purpose: Purpose,
+    ) -> Result<Option<Vec<usize>>> {
+        let Some(given) = self.shards.as_ref().filter(|_| !purpose.is_axis && variable.dims.len() > 1) else {
+            return Ok(None);
+        };
         let along = |(axis, &chunk): (usize, &usize)| {
             let (dim, whole) = (&*variable.dims[axis], variable.shape()[axis].max(1).next_multiple_of(chunk));
             match given.get(dim) {
-                Some(len) if !len.is_multiple_of(self.chunks.get(dim).copied().unwrap_or(chunk)) && *len != variable.shape()[axis] => {
+                Some(len)
+                    if !len.is_multiple_of(self.chunks.get(dim).copied().unwrap_or(chunk))
+                        && *len != variable.shape()[axis] =>
+                {
                     bail!("a shard of {len} along `{dim}` is not a multiple of the chunk, {chunk}")
                 }
                 Some(&len) if purpose.growing_axis == Some(axis) => Ok(len.next_multiple_of(chunk)),
@@ -84,36 +100,56 @@ impl Layout {
         };
         let mut shape = chunk.iter().enumerate().map(along).collect::<Result<Vec<_>>>()?;
         if let Some(axis) = purpose.growing_axis.filter(|&axis| !given.contains_key(&*variable.dims[axis])) {
-            shape[axis] *= (SHARD_BYTES / shape.iter().fold(size, |bytes, &len| bytes.saturating_mul(len))).clamp(1, 16);
+            shape[axis] *=
+                (SHARD_BYTES / shape.iter().fold(size, |bytes, &len| bytes.saturating_mul(len))).clamp(1, 16);
         }
         Ok(Some(shape))
     }
 
     fn codecs_for(&self, stored: Stored) -> Vec<Value> {
         let mut codecs = self.codecs.clone().unwrap_or_else(|| vec![json!({"name": "blosc"})]);
-        let is_serializer = |codec: &Value| ["bytes", "vlen-utf8", "sharding_indexed"].iter().any(|name| codec["name"] == *name);
+        let is_serializer =
+            |codec: &Value| ["bytes", "vlen-utf8", "sharding_indexed"].iter().any(|name| codec["name"] == *name);
         if stored == Stored::Text {
-            return vec![json!({"name": "vlen-utf8", "configuration": {}}), json!({"name": "zstd", "configuration": {"level": 0, "checksum": false}})];
+            return vec![
+                json!({"name": "vlen-utf8", "configuration": {}}),
+                json!({"name": "zstd", "configuration": {"level": 0, "checksum": false}}),
+            ];
         }
         if !codecs.iter().any(is_serializer) {
-            codecs.insert(codecs.iter().take_while(|codec| codec["name"] == "transpose").count(), json!({"name": "bytes"}));
+            codecs.insert(
+                codecs.iter().take_while(|codec| codec["name"] == "transpose").count(),
+                json!({"name": "bytes"}),
+            );
         }
         for codec in codecs.iter_mut().filter(|codec| codec.is_object()) {
             let mut settings = match codec["name"].as_str() {
                 Some("bytes") => json!({"endian": "little"}),
-                Some("blosc") => json!({"typesize": stored.size(), "cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": 0}),
+                Some("blosc") => {
+                    json!({"typesize": stored.size(), "cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": 0})
+                }
                 Some("zstd") => json!({"level": 0, "checksum": false}),
                 Some("gzip") => json!({"level": 5}),
                 _ => continue,
             };
-            codec["configuration"].as_object().into_iter().flatten().for_each(|(key, value)| settings[key] = value.clone());
+            codec["configuration"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .for_each(|(key, value)| settings[key] = value.clone());
             codec["configuration"] = settings;
         }
         codecs
     }
 
     /// The document of a new array that holds `variable`.
-    pub fn metadata(&self, version: Version, variable: &Variable, coding: &Coding, purpose: Purpose) -> Result<Metadata> {
+    pub fn metadata(
+        &self,
+        version: Version,
+        variable: &Variable,
+        coding: &Coding,
+        purpose: Purpose,
+    ) -> Result<Metadata> {
         let (stored, size) = (coding.stored, if coding.stored == Stored::Text { 64 } else { coding.stored.size() });
         let chunk = self.chunk_shape(variable, size, purpose);
         let shard = self.shard_shape(variable, &chunk, size, purpose)?.filter(|_| stored != Stored::Text);
@@ -121,7 +157,8 @@ impl Layout {
         if object.iter().fold(size, |bytes, &len| bytes.saturating_mul(len)) > LARGEST_OBJECT {
             bail!("a chunk or shard of {object:?} is over the limit of 2 GiB");
         }
-        let mut attrs: Attrs = coding.attrs_with(&variable.attrs).into_iter().map(|(name, attr)| (name, attr.value)).collect();
+        let mut attrs: Attrs =
+            coding.attrs_with(&variable.attrs).into_iter().map(|(name, attr)| (name, attr.value)).collect();
         let marker = attrs.shift_remove("_FillValue");
         let fill = match stored {
             Stored::Text => json!(""),
@@ -130,14 +167,23 @@ impl Layout {
             _ => marker.as_ref().map_or(json!(0), zarr_json::from_attr),
         };
         let mut metadata = Metadata(match version {
-            Version::V2 if self.codecs.is_some() || shard.is_some() => bail!("codecs and shards need Zarr v3, and this store is v2"),
+            Version::V2 if self.codecs.is_some() || shard.is_some() => {
+                bail!("codecs and shards need Zarr v3, and this store is v2")
+            }
             // In version 2 the fill value is the marker of missing cells.
             Version::V2 => version_2(variable, stored, &chunk, if marker.is_some() { fill } else { Value::Null }),
             Version::V3 => {
                 // xarray wants a float's marker as a little-endian float64, in base64.
-                let spelt = |marker| if stored.is_float() { Attr::Text(BASE64_STANDARD.encode(as_f64(&marker).to_le_bytes())) } else { marker };
+                let spelt = |marker| {
+                    if stored.is_float() {
+                        Attr::Text(BASE64_STANDARD.encode(as_f64(&marker).to_le_bytes()))
+                    } else {
+                        marker
+                    }
+                };
                 attrs.extend(marker.map(|marker| ("_FillValue".to_owned(), spelt(marker))));
-                let index_codecs = json!([{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]);
+                let index_codecs =
+                    json!([{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]);
                 let settings = json!({"chunk_shape": chunk, "codecs": self.codecs_for(stored), "index_codecs": index_codecs, "index_location": "end"});
                 json!({
                     "zarr_format": 3,
@@ -161,7 +207,10 @@ fn version_2(variable: &Variable, stored: Stored, chunk: &[usize], fill: Value) 
     let (kind, filters) = match stored {
         Stored::Text => ("|O".to_owned(), json!([{"id": "vlen-utf8"}])),
         Stored::Bool => ("|b1".to_owned(), Value::Null),
-        _ => (format!("{}{}{}", if stored.size() == 1 { '|' } else { '<' }, &stored.to_string()[..1], stored.size()), Value::Null),
+        _ => (
+            format!("{}{}{}", if stored.size() == 1 { '|' } else { '<' }, &stored.to_string()[..1], stored.size()),
+            Value::Null,
+        ),
     };
     let compressor = json!({"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 1, "blocksize": 0});
     json!({"zarr_format": 2, "shape": variable.shape(), "chunks": chunk, "dtype": kind, "compressor": compressor, "fill_value": fill, "order": "C", "filters": filters})

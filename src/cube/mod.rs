@@ -102,8 +102,11 @@ impl Cube {
 
     fn on(store: Arc<dyn Store>, reach: &Reach, dry_run: bool) -> Result<Self> {
         let children = store.children("")?;
-        let is_foreign = children.objects.iter().chain(&children.folders).any(|name| !name.starts_with('.')) && !children.folders.iter().any(|name| name == CONTROL);
-        if store.uri().as_path().is_some_and(|path| path.is_file()) || is_foreign && Hierarchy::detect(store.clone())?.is_none() {
+        let is_foreign = children.objects.iter().chain(&children.folders).any(|name| !name.starts_with('.'))
+            && !children.folders.iter().any(|name| name == CONTROL);
+        if store.uri().as_path().is_some_and(|path| path.is_file())
+            || is_foreign && Hierarchy::detect(store.clone())?.is_none()
+        {
             return Err(error!("there is something here that is not a Zarr store").help("write to a new name"));
         }
         history::Count::read(&*store)?;
@@ -125,7 +128,11 @@ impl Cube {
     /// Writes all of `contents`, or nothing. Gives what became of each.
     pub fn write(&self, request: &Request, contents: &[Content], provenance: &Provenance) -> Result<Vec<Outcome>> {
         // The rerun of a killed command finds its own steps stored.
-        let mode = if self.recovered && matches!(request.mode, Mode::Create | Mode::Append) { Mode::Resume } else { request.mode };
+        let mode = if self.recovered && matches!(request.mode, Mode::Create | Mode::Append) {
+            Mode::Resume
+        } else {
+            request.mode
+        };
         let request = &Request { mode, ..request.clone() };
         let plan = |content: &Content| {
             let planned = Change::plan(&self.hierarchy, &self.reach, request, content, provenance);
@@ -136,7 +143,9 @@ impl Cube {
         let record = provenance.record(contents, &outcomes);
         match &self.claim {
             None => drop(chunks::build(&chunks::objects(&changes)?, request, false, |_, _| Ok(()))?),
-            Some(_) if changes.iter().all(|change| change.arrays.is_empty() && change.metadata.is_none()) && (mode != Mode::Update || record.inputs.is_empty()) => {}
+            Some(_)
+                if changes.iter().all(|change| change.arrays.is_empty() && change.metadata.is_none())
+                    && (mode != Mode::Update || record.inputs.is_empty()) => {}
             Some(claim) => Transaction::run(&self.hierarchy, claim, request, &changes, record)?,
         }
         Ok(outcomes)
@@ -144,7 +153,14 @@ impl Cube {
 }
 
 /// Writes one dataset to one group.
-pub fn write_dataset(uri: &Uri, reach: &Reach, request: &Request, group: &str, dataset: &Dataset, dim: Option<&str>) -> Result<()> {
+pub fn write_dataset(
+    uri: &Uri,
+    reach: &Reach,
+    request: &Request,
+    group: &str,
+    dataset: &Dataset,
+    dim: Option<&str>,
+) -> Result<()> {
     let part = Part { name: "the dataset".to_owned(), dataset: dataset.clone(), inputs: Vec::new() };
     let content = Content { group: group.trim_matches('/').to_owned(), dim: dim.map(str::to_owned), parts: vec![part] };
     Cube::open(uri, reach, request.dry_run)?.write(request, &[content], &Provenance::of("to_zarr")).map(drop)
@@ -156,7 +172,10 @@ fn control(name: &str) -> String {
 
 /// A control file, if it is there.
 fn read_control<T: serde::de::DeserializeOwned>(store: &dyn Store, name: &str) -> Result<Option<T>> {
-    let parse = |bytes: bytes::Bytes| serde_json::from_slice(&bytes).map_err(|cause| error!("{} is damaged: {cause}", store.uri().join(&control(name))));
+    let parse = |bytes: bytes::Bytes| {
+        serde_json::from_slice(&bytes)
+            .map_err(|cause| error!("{} is damaged: {cause}", store.uri().join(&control(name))))
+    };
     store.get(&control(name))?.map(parse).transpose()
 }
 

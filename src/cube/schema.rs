@@ -44,7 +44,13 @@ pub struct Schema<'a> {
 impl<'a> Schema<'a> {
     pub fn new(dim: &'a str, name: &'a str, dataset: &Dataset, is_stored: bool) -> Result<Self> {
         // Static values are compared with every part, and are read once if they are not large.
-        let hold = |variable: &Variable| if variable.has_dim(dim) || variable.data.cells() > 1 << 22 { Ok(variable.clone()) } else { variable.loaded() };
+        let hold = |variable: &Variable| {
+            if variable.has_dim(dim) || variable.data.cells() > 1 << 22 {
+                Ok(variable.clone())
+            } else {
+                variable.loaded()
+            }
+        };
         Ok(Self { dim, name, dataset: dataset.map_all(hold).within(|| name)?, is_stored, brought_by: Vec::new() })
     }
 
@@ -54,10 +60,14 @@ impl<'a> Schema<'a> {
 
     /// In a new group, takes on the static variables that only `part` has.
     pub fn widen(&mut self, part: &'a Part) -> Result<()> {
-        for (name, variable) in members(&part.dataset).filter(|(_, variable)| !self.is_stored && !variable.has_dim(self.dim)) {
+        for (name, variable) in
+            members(&part.dataset).filter(|(_, variable)| !self.is_stored && !variable.has_dim(self.dim))
+        {
             if self.find(name).is_none() {
-                let (mut variables, mut coords): (Variables, Variables) = ((*self.dataset.variables).clone(), (*self.dataset.coords).clone());
-                (if part.dataset.coords.contains_key(name) { &mut coords } else { &mut variables }).insert(name.clone(), variable.clone());
+                let (mut variables, mut coords): (Variables, Variables) =
+                    ((*self.dataset.variables).clone(), (*self.dataset.coords).clone());
+                (if part.dataset.coords.contains_key(name) { &mut coords } else { &mut variables })
+                    .insert(name.clone(), variable.clone());
                 self.dataset = Dataset::new(variables, coords, self.dataset.attrs.clone()).within(|| &part.name)?;
                 self.brought_by.push((name.clone(), &part.name));
             }
@@ -69,12 +79,18 @@ impl<'a> Schema<'a> {
         let against = |other: &str| format!("{} does not match {other}", part.name);
         self.check_grid(&part.dataset).within(|| against(self.name))?;
         let has = |name: &str| members(&part.dataset).any(|(own, _)| **own == *name);
-        if let Some((name, _)) = members(&self.dataset).find(|(name, variable)| variable.has_dim(self.dim) && &***name != STATE && !has(name)) {
-            return Err(error!("it lacks the variable `{name}`").help("every input needs the same variables along time").within(against(self.name)));
+        if let Some((name, _)) = members(&self.dataset)
+            .find(|(name, variable)| variable.has_dim(self.dim) && &***name != STATE && !has(name))
+        {
+            return Err(error!("it lacks the variable `{name}`")
+                .help("every input needs the same variables along time")
+                .within(against(self.name)));
         }
         for (name, variable) in members(&part.dataset) {
             let other = self.brought_by.iter().find(|(own, _)| own == name).map_or(self.name, |(_, part)| part);
-            self.check_variable(name, variable, &part.dataset).within(|| format!("variable `{name}`")).within(|| against(other))?;
+            self.check_variable(name, variable, &part.dataset)
+                .within(|| format!("variable `{name}`"))
+                .within(|| against(other))?;
         }
         warn_of_drift("the group", &self.dataset.attrs, &part.dataset.attrs);
         Ok(())
@@ -85,7 +101,10 @@ impl<'a> Schema<'a> {
         for (dim, len) in part.sizes().iter().filter(|(dim, _)| &***dim != self.dim && sizes.contains_key(*dim)) {
             let in_order = |(ours, theirs): (&Variable, &Variable)| {
                 let (stored, given) = (ours.data.load()?, theirs.data.load()?);
-                Ok::<_, Error>(stored.same_as(&given) || positions(dim, ours, &given, Method::Exact).is_ok_and(|found| found.is_all(*len)))
+                Ok::<_, Error>(
+                    stored.same_as(&given)
+                        || positions(dim, ours, &given, Method::Exact).is_ok_and(|found| found.is_all(*len)),
+                )
             };
             let agree = match (self.dataset.labels(dim), part.labels(dim)) {
                 _ if sizes[dim] != *len => false,
@@ -93,8 +112,14 @@ impl<'a> Schema<'a> {
                 (ours, _) => ours.is_none(),
             };
             if !agree {
-                let error = error!("the grids differ along `{dim}`: {} against {}", align::describe(part, dim), align::describe(&self.dataset, dim));
-                return Err(error.help("make them match in read_dataset, as with sortby(), sel() or regrid(), or write to a new store"));
+                let error = error!(
+                    "the grids differ along `{dim}`: {} against {}",
+                    align::describe(part, dim),
+                    align::describe(&self.dataset, dim)
+                );
+                return Err(error.help(
+                    "make them match in read_dataset, as with sortby(), sel() or regrid(), or write to a new store",
+                ));
             }
         }
         Ok(())
@@ -102,7 +127,8 @@ impl<'a> Schema<'a> {
 
     fn check_variable(&self, name: &str, theirs: &Variable, part: &Dataset) -> Result<()> {
         let Some(ours) = self.find(name) else {
-            return Err(error!("only the first of them has it").help("drop it in read_dataset with drop_vars(), or write to a new store"));
+            return Err(error!("only the first of them has it")
+                .help("drop it in read_dataset with drop_vars(), or write to a new store"));
         };
         if ours.dims.len() != theirs.dims.len() || !ours.dims.iter().all(|dim| theirs.has_dim(dim)) {
             bail!("it lies on ({}) against ({})", listing(&*theirs.dims), listing(&*ours.dims));
@@ -111,7 +137,8 @@ impl<'a> Schema<'a> {
         let is_grid = name != self.dim && part.labels(name).is_some();
         match (theirs.text_attr("units").map(str::trim), ours.text_attr("units").map(str::trim)) {
             (Some(new), Some(old)) if new != old && !is_grid && !is_respelt(new, old) => {
-                return Err(error!("its units are `{new}` against `{old}`").help("convert it in read_dataset, with convert_units()"));
+                return Err(error!("its units are `{new}` against `{old}`")
+                    .help("convert it in read_dataset, with convert_units()"));
             }
             _ => warn_of_drift(&format!("`{name}`"), &ours.attrs, &theirs.attrs),
         }
@@ -129,7 +156,9 @@ fn is_respelt(new: &str, old: &str) -> bool {
 }
 
 fn warn_of_drift(owner: &str, first: &crate::field::Attrs, later: &crate::field::Attrs) {
-    let differs = |(name, value): &(&String, &crate::field::Attr)| first.get(*name).is_none_or(|kept| kept != *value && kept.to_string() != value.to_string());
+    let differs = |(name, value): &(&String, &crate::field::Attr)| {
+        first.get(*name).is_none_or(|kept| kept != *value && kept.to_string() != value.to_string())
+    };
     for (name, _) in later.iter().filter(differs) {
         log::warn(error!("the attribute `{name}` of {owner} differs between inputs, and the first is kept"));
     }

@@ -64,10 +64,18 @@ pub struct Keys {
 impl Keys {
     /// `None` if the labels are absent or have no order.
     pub fn of(part: &Part, dim: &str) -> Result<Option<Self>> {
-        let Some(labels) = part.dataset.labels(dim).filter(|labels| labels.dtype() != DType::Text) else { return Ok(None) };
+        let Some(labels) = part.dataset.labels(dim).filter(|labels| labels.dtype() != DType::Text) else {
+            return Ok(None);
+        };
         let labels = labels.data.load()?;
-        let ordered = |number: f64| if number.is_nan() { NOT_A_TIME } else { number.abs().to_bits() as i64 * if number < 0.0 { -1 } else { 1 } };
-        let keys: Vec<i64> = if let DType::Time(_) = labels.dtype() { labels.cells().to_vec() } else { labels.to_f64()?.into_iter().map(ordered).collect() };
+        let ordered = |number: f64| {
+            if number.is_nan() { NOT_A_TIME } else { number.abs().to_bits() as i64 * if number < 0.0 { -1 } else { 1 } }
+        };
+        let keys: Vec<i64> = if let DType::Time(_) = labels.dtype() {
+            labels.cells().to_vec()
+        } else {
+            labels.to_f64()?.into_iter().map(ordered).collect()
+        };
         if keys.contains(&NOT_A_TIME) {
             bail!("{}: a step has no `{dim}`", part.name);
         }
@@ -93,8 +101,13 @@ impl Steps<'_> {
     fn difference(&self, a: Origin, b: Origin) -> Result<Option<Name>> {
         let step = |origin: Origin| self.parts[origin.part].dataset.take(self.dim, &Index::one(origin.at));
         let (ours, theirs): (Dataset, Dataset) = (step(a)?, step(b)?);
-        for (name, variable) in members(&ours).filter(|(name, variable)| variable.has_dim(self.dim) && &***name != STATE) {
-            if !members(&theirs).find(|(own, _)| *own == name).map_or(Ok(false), |(_, other)| variable.same_values(other))? {
+        for (name, variable) in
+            members(&ours).filter(|(name, variable)| variable.has_dim(self.dim) && &***name != STATE)
+        {
+            if !members(&theirs)
+                .find(|(own, _)| *own == name)
+                .map_or(Ok(false), |(_, other)| variable.same_values(other))?
+            {
                 return Ok(Some(name.clone()));
             }
         }
@@ -107,18 +120,27 @@ impl Steps<'_> {
             let error = error!("`{}` needs a coordinate, to tell which step is which", self.dim);
             return Err(error.help("give it times in read_dataset, with assign_coords()").within(&self.parts[0].name));
         }
-        let (stored, added) = (self.parts[1].dataset.size_of(self.dim).unwrap_or(0), self.parts[0].dataset.size_of(self.dim)?);
+        let (stored, added) =
+            (self.parts[1].dataset.size_of(self.dim).unwrap_or(0), self.parts[0].dataset.size_of(self.dim)?);
         let outcome = Outcome { steps_written: added, steps_stored: stored + added, ..Outcome::default() };
         Ok(Placement { changes: (0..added).map(|at| (stored + at, Origin { part: 0, at })).collect(), outcome })
     }
 
     pub fn place(&self) -> Result<Placement> {
         let store = self.store();
-        let Some(mut keys) = self.parts[..store].iter().map(|part| Keys::of(part, self.dim)).collect::<Result<Option<Vec<Keys>>>>()? else {
+        let Some(mut keys) =
+            self.parts[..store].iter().map(|part| Keys::of(part, self.dim)).collect::<Result<Option<Vec<Keys>>>>()?
+        else {
             return self.by_position();
         };
-        keys.push(Keys::of(&self.parts[store], self.dim)?.unwrap_or(Keys { keys: Vec::new(), labels: Values::vector(Vec::<i64>::new()) }));
-        let (key, label) = (|origin: Origin| keys[origin.part].keys[origin.at], |origin: Origin| keys[origin.part].labels.get(origin.at));
+        keys.push(
+            Keys::of(&self.parts[store], self.dim)?
+                .unwrap_or(Keys { keys: Vec::new(), labels: Values::vector(Vec::<i64>::new()) }),
+        );
+        let (key, label) = (
+            |origin: Origin| keys[origin.part].keys[origin.at],
+            |origin: Origin| keys[origin.part].labels.get(origin.at),
+        );
         let steps_of = |part: usize| (0..keys[part].keys.len()).map(move |at| Origin { part, at });
         let mut given: Vec<Origin> = (0..store).flat_map(steps_of).collect();
         given.sort_by_key(|&origin| key(origin));
@@ -126,10 +148,18 @@ impl Steps<'_> {
         self.check_repeats(&alike, &label)?;
 
         let stored: HashMap<i64, usize> = keys[store].keys.iter().copied().zip(0..).collect();
-        let judge = |same: &&[Origin]| stored.get(&key(same[0])).map(|&at| self.replaces(same[0], at, key(same[0]), &label(same[0]))).transpose();
-        let verdicts = if self.mode == Mode::Update { pool::map(&alike, judge)? } else { alike.iter().map(judge).collect::<Result<_>>()? };
-        let (mut axis, last): (Vec<Origin>, _) = (steps_of(store).collect(), steps_of(store).max_by_key(|&origin| key(origin)));
-        let (mut outcome, mut written) = (Outcome { parts: vec![Taken::default(); store], ..Outcome::default() }, Vec::new());
+        let judge = |same: &&[Origin]| {
+            stored.get(&key(same[0])).map(|&at| self.replaces(same[0], at, key(same[0]), &label(same[0]))).transpose()
+        };
+        let verdicts = if self.mode == Mode::Update {
+            pool::map(&alike, judge)?
+        } else {
+            alike.iter().map(judge).collect::<Result<_>>()?
+        };
+        let (mut axis, last): (Vec<Origin>, _) =
+            (steps_of(store).collect(), steps_of(store).max_by_key(|&origin| key(origin)));
+        let (mut outcome, mut written) =
+            (Outcome { parts: vec![Taken::default(); store], ..Outcome::default() }, Vec::new());
         let mut needs_sorting = false;
         for (same, replaces) in alike.iter().zip(verdicts) {
             let step = same[0];
@@ -137,8 +167,14 @@ impl Steps<'_> {
                 (Some(true), _) => axis[stored[&key(step)]] = step,
                 (Some(false), _) => outcome.steps_skipped += 1,
                 (None, Some(last)) if self.mode != Mode::Update => {
-                    let error = error!("its step {} is new, and earlier than the last that is stored, {}", label(step), label(last));
-                    return Err(error.help("`rhain ingest` puts a late step in its place with --option update=true").within(&self.parts[step.part].name));
+                    let error = error!(
+                        "its step {} is new, and earlier than the last that is stored, {}",
+                        label(step),
+                        label(last)
+                    );
+                    return Err(error
+                        .help("`rhain ingest` puts a late step in its place with --option update=true")
+                        .within(&self.parts[step.part].name));
                 }
                 (None, late) => {
                     needs_sorting |= late.is_some();
@@ -157,22 +193,40 @@ impl Steps<'_> {
         if needs_sorting {
             axis.sort_by_key(|&origin| key(origin));
         }
-        let range = |first: Option<&Origin>, last: Option<&Origin>| Some([label(*first?).to_string(), label(*last?).to_string()]);
-        let step = usual_step(axis.iter().map(|&origin| key(origin))).filter(|_| matches!(label(axis[0]), Scalar::Time(_)));
-        let is_gap = |pair: &&[Origin]| step.is_some_and(|step| key(pair[1]).saturating_sub(key(pair[0])) > step.saturating_add(step / 2));
-        outcome.gaps = axis.windows(2).filter(is_gap).filter_map(|pair| range(pair.first(), pair.last())).take(MOST_GAPS).collect();
-        (outcome.time_range, outcome.written_range) = (range(axis.first(), axis.last()), range(written.first(), written.last()));
+        let range = |first: Option<&Origin>, last: Option<&Origin>| {
+            Some([label(*first?).to_string(), label(*last?).to_string()])
+        };
+        let step =
+            usual_step(axis.iter().map(|&origin| key(origin))).filter(|_| matches!(label(axis[0]), Scalar::Time(_)));
+        let is_gap = |pair: &&[Origin]| {
+            step.is_some_and(|step| key(pair[1]).saturating_sub(key(pair[0])) > step.saturating_add(step / 2))
+        };
+        outcome.gaps = axis
+            .windows(2)
+            .filter(is_gap)
+            .filter_map(|pair| range(pair.first(), pair.last()))
+            .take(MOST_GAPS)
+            .collect();
+        (outcome.time_range, outcome.written_range) =
+            (range(axis.first(), axis.last()), range(written.first(), written.last()));
         (outcome.steps_written, outcome.steps_stored) = (written.len(), axis.len());
-        let changes = axis.into_iter().enumerate().filter(|&(at, origin)| origin != Origin { part: store, at }).collect();
+        let changes =
+            axis.into_iter().enumerate().filter(|&(at, origin)| origin != Origin { part: store, at }).collect();
         Ok(Placement { changes, outcome })
     }
 
     /// A step that a run has twice is stored once, if both are equal.
     fn check_repeats(&self, alike: &[&[Origin]], label: &(impl Fn(Origin) -> Scalar + Sync)) -> Result<()> {
-        let pairs: Vec<(Origin, Origin)> = alike.iter().flat_map(|same| same[1..].iter().map(|&other| (same[0], other))).collect();
+        let pairs: Vec<(Origin, Origin)> =
+            alike.iter().flat_map(|same| same[1..].iter().map(|&other| (same[0], other))).collect();
         let check = |&(a, b): &(Origin, Origin)| match self.difference(a, b)? {
             Some(name) => {
-                let error = error!("{} and {} both have the step {}, and differ in `{name}`", self.parts[a.part].name, self.parts[b.part].name, label(a));
+                let error = error!(
+                    "{} and {} both have the step {}, and differ in `{name}`",
+                    self.parts[a.part].name,
+                    self.parts[b.part].name,
+                    label(a)
+                );
                 Err(error.help("leave one of them out, as with --input-filters"))
             }
             None => Ok(()),
@@ -183,12 +237,17 @@ impl Steps<'_> {
     /// Whether `step` takes the place of the stored one `at`.
     fn replaces(&self, step: Origin, at: usize, key: i64, label: &Scalar) -> Result<bool> {
         let (part, state) = (&self.parts[step.part].name, self.parts[self.store()].dataset.variables.get(STATE));
-        let is_present = state.map_or(Ok(true), |state| state.data.read(&[Index::one(at)]).map(|cell| cell.get(0).as_f64() == Some(1.0)))?;
+        let is_present = state.map_or(Ok(true), |state| {
+            state.data.read(&[Index::one(at)]).map(|cell| cell.get(0).as_f64() == Some(1.0))
+        })?;
         match self.mode {
             _ if !is_present => Ok(true),
             Mode::Resume => Ok(false),
             Mode::Force => Ok(true),
-            Mode::Update => match (self.difference(step, Origin { part: self.store(), at }).within(|| part)?, self.standing.and_then(|steps| steps.get(&key))) {
+            Mode::Update => match (
+                self.difference(step, Origin { part: self.store(), at }).within(|| part)?,
+                self.standing.and_then(|steps| steps.get(&key)),
+            ) {
                 (Some(name), Some(other)) => {
                     let error = error!("{part} and {other} both have the step {label}, and differ in `{name}`");
                     Err(error.help("leave one of them out, as with --input-filters"))

@@ -41,7 +41,8 @@ pub fn metadata_key(version: Version, path: &str) -> String {
 impl Checksums {
     pub fn new(version: Version, changes: &[Change], documents: &[(String, String, Option<u32>)]) -> Self {
         let sums = |target: &super::arrays::Target| {
-            let (_, text, before) = documents.iter().find(|document| document.0 == metadata_key(version, &target.path))?;
+            let (_, text, before) =
+                documents.iter().find(|document| document.0 == metadata_key(version, &target.path))?;
             let (before, after) = (before.filter(|_| target.kept_steps > 0), Some(libdeflater::crc32(text.as_bytes())));
             Some((target.path.clone(), ArraySums { before, after, objects: BTreeMap::new() }))
         };
@@ -56,7 +57,8 @@ impl Checksums {
     fn of_store(hierarchy: &Hierarchy) -> Result<Self> {
         let mut all = Self::default();
         for run in 1..=Count::read(&*hierarchy.store)? {
-            for (path, mut sums) in read_control::<Self>(&*hierarchy.store, &checksums_name(run))?.unwrap_or_default().0 {
+            for (path, mut sums) in read_control::<Self>(&*hierarchy.store, &checksums_name(run))?.unwrap_or_default().0
+            {
                 if let Some(mut earlier) = all.0.remove(&path).filter(|earlier| earlier.after == sums.before) {
                     earlier.objects.extend(sums.objects);
                     sums.objects = earlier.objects;
@@ -80,11 +82,14 @@ pub struct Verdict {
 pub fn verify(uri: &Uri, reach: &Reach) -> Result<Verdict> {
     let (store, mut verdict) = (reach.store(uri, Access::Read)?, Verdict::default());
     if is_unfinished(&*store)? {
-        verdict.faults.push(error!("a write is not finished").help("wait for it, or if it was killed, run the same command again"));
+        verdict.faults.push(
+            error!("a write is not finished").help("wait for it, or if it was killed, run the same command again"),
+        );
         return Ok(verdict);
     }
     let Some(hierarchy) = Hierarchy::detect(store)? else { bail!("there is no Zarr store at {uri}") };
-    let nodes: IndexMap<String, Metadata> = hierarchy.node("")?.map(|root| (String::new(), root)).into_iter().chain(hierarchy.descendants("")?).collect();
+    let nodes: IndexMap<String, Metadata> =
+        hierarchy.node("")?.map(|root| (String::new(), root)).into_iter().chain(hierarchy.descendants("")?).collect();
     let checksums = Checksums::of_store(&hierarchy)?;
     for (path, node) in &nodes {
         let checked = match node.is_array() {
@@ -106,7 +111,9 @@ fn check_copy(hierarchy: &Hierarchy, path: &str, nodes: &IndexMap<String, Metada
     };
     let (stored, true_ones) = (shapes(&copy), shapes(&documents::consolidated(hierarchy.version, path, nodes)));
     match true_ones.keys().chain(stored.keys()).find(|name| stored.get(*name) != true_ones.get(*name)) {
-        Some(name) => Err(error!("its consolidated metadata is stale for `{name}`").help("the next append by rhain refreshes it")),
+        Some(name) => {
+            Err(error!("its consolidated metadata is stale for `{name}`").help("the next append by rhain refreshes it"))
+        }
         None => Ok(()),
     }
 }
@@ -116,16 +123,26 @@ fn check_group(hierarchy: &Hierarchy, path: &str, reach: &Reach) -> Result<()> {
     let dataset = cf::decode(hierarchy.open(path)?, hierarchy.store.uri(), reach)?;
     let Some(labels) = combine::time_name(&dataset).and_then(|dim| dataset.labels(&dim)) else { return Ok(()) };
     let times = labels.data.load()?;
-    match matches!(times.dtype(), DType::Time(_)).then(|| times.cells::<i64>().windows(2).position(|pair| pair[0] >= pair[1])).flatten() {
+    match matches!(times.dtype(), DType::Time(_))
+        .then(|| times.cells::<i64>().windows(2).position(|pair| pair[0] >= pair[1]))
+        .flatten()
+    {
         Some(at) => bail!("its times do not increase: {} is followed by {}", times.get(at), times.get(at + 1)),
         None => Ok(()),
     }
 }
 
 impl Verdict {
-    fn check_array(&mut self, hierarchy: &Hierarchy, path: &str, metadata: &Metadata, mut sums: Option<&ArraySums>) -> Result<()> {
+    fn check_array(
+        &mut self,
+        hierarchy: &Hierarchy,
+        path: &str,
+        metadata: &Metadata,
+        mut sums: Option<&ArraySums>,
+    ) -> Result<()> {
         let store = &hierarchy.store;
-        if sums.is_some() && sums.and_then(|sums| sums.after) != seen(&**store, &metadata_key(hierarchy.version, path))? {
+        if sums.is_some() && sums.and_then(|sums| sums.after) != seen(&**store, &metadata_key(hierarchy.version, path))?
+        {
             log::warn(error!("another program has changed /{path}, so its checksums are not compared"));
             sums = None;
         }
@@ -135,15 +152,20 @@ impl Verdict {
             let expected = sums.and_then(|sums| sums.objects.get(&key));
             let fault = match (expected, &bytes) {
                 (Some(Some(_)), None) => Some(error!("it is missing")),
-                (Some(sum), Some(bytes)) if *sum != Some(libdeflater::crc32(bytes)) => Some(error!("it is not what was written")),
+                (Some(sum), Some(bytes)) if *sum != Some(libdeflater::crc32(bytes)) => {
+                    Some(error!("it is not what was written"))
+                }
                 (_, Some(bytes)) => array.decode_object(bytes).err(),
                 (_, None) => None,
             };
             Ok((bytes.is_some(), expected.is_some(), fault.map(|fault| fault.within(format_args!("the chunk {key}")))))
         };
         let positions: Vec<Vec<usize>> = chunks::positions(&array.counts()?).collect();
-        for (present, compared, fault) in if store.is_remote() { pool::map_waiting(&positions, check)? } else { pool::map(&positions, check)? } {
-            (self.chunks, self.compared) = (self.chunks + usize::from(present), self.compared + usize::from(present && compared));
+        for (present, compared, fault) in
+            if store.is_remote() { pool::map_waiting(&positions, check)? } else { pool::map(&positions, check)? }
+        {
+            (self.chunks, self.compared) =
+                (self.chunks + usize::from(present), self.compared + usize::from(present && compared));
             self.faults.extend(fault);
         }
         self.arrays += 1;

@@ -70,7 +70,11 @@ impl Collection {
         let mut collection = Self {
             group: node.get("group").map(|node| node.text()).transpose()?,
             options: Map::from_script(&node.value().into_script())?,
-            coord_round: node.get("coord_round").map(|node| node.count()).transpose()?.map(|digits| digits.min(20) as i32),
+            coord_round: node
+                .get("coord_round")
+                .map(|node| node.count())
+                .transpose()?
+                .map(|digits| digits.min(20) as i32),
             variables: node.get("variables").map(names).transpose()?,
             time_offset: node.get("time_offset").map_or(Ok(0), |node| node.parsed(parse_duration))?,
             resampling: node.get("resample").map(|node| Resampling::parse(&node)).transpose()?,
@@ -80,7 +84,11 @@ impl Collection {
             let recipe = Recipe::parse(&node, scripts)?;
             match &recipe {
                 Recipe::Expression(expression) => {
-                    expression.names().iter().try_for_each(|name| collection.require(name)).map_err(|error| node.blame(error))?;
+                    expression
+                        .names()
+                        .iter()
+                        .try_for_each(|name| collection.require(name))
+                        .map_err(|error| node.blame(error))?;
                 }
                 Recipe::Function(..) => collection.needs_all = true,
             }
@@ -94,7 +102,9 @@ impl Collection {
         let derived = || self.derived.iter().map(|derived| &derived.name);
         match &self.variables {
             _ if derived().any(|own| own == name) => {}
-            Some(listed) if !listed.iter().any(|own| own == name) => return Err(unknown("variable", name, listed.iter().chain(derived()))),
+            Some(listed) if !listed.iter().any(|own| own == name) => {
+                return Err(unknown("variable", name, listed.iter().chain(derived())));
+            }
             _ => drop(self.needed.insert(name.to_owned())),
         }
         Ok(())
@@ -115,7 +125,10 @@ impl Collection {
         let mut dataset = if series.len() == 1 { series.remove(0).1 } else { combine::merge(&series)? };
         for Derived { name, recipe, written } in &self.derived {
             let add = |field: Field| dataset.with_field(name, &field.padded_to(&dataset, &mask.time)?);
-            dataset = recipe.evaluate(&dataset).and_then(add).map_err(|error| error.within(format_args!("derived `{name}`")).at(written.clone()))?;
+            dataset = recipe
+                .evaluate(&dataset)
+                .and_then(add)
+                .map_err(|error| error.within(format_args!("derived `{name}`")).at(written.clone()))?;
         }
         dataset.take(&mask.time, &steps_in(&dataset, mask, granules)?)
     }
@@ -123,14 +136,19 @@ impl Collection {
     fn check_variables(&self, granules: &[Part]) -> Result<()> {
         let Some((first, example)) = granules.first() else { bail!("the event lists no granule") };
         let stored = |name: &&String| granules.iter().any(|(_, granule)| granule.variables.contains_key(name.as_str()));
-        let Some(absent) = self.needed.iter().chain(self.variables.iter().flatten()).find(|name| !stored(name)) else { return Ok(()) };
+        let Some(absent) = self.needed.iter().chain(self.variables.iter().flatten()).find(|name| !stored(name)) else {
+            return Ok(());
+        };
         let error = match example.coords.contains_key(absent.as_str()) {
-            true => error!("`{absent}` is a coordinate").help(format_args!("in an expression, take it from a variable, as in T2M.{absent}")),
+            true => error!("`{absent}` is a coordinate")
+                .help(format_args!("in an expression, take it from a variable, as in T2M.{absent}")),
             false => unknown("variable", absent, example.names()),
         };
         let reads_it = |derived: &&Derived| matches!(&derived.recipe, Recipe::Expression(expression) if expression.names().contains(absent));
         Err(match self.derived.iter().find(reads_it) {
-            Some(derived) => error.within(first).within(format_args!("derived `{}`", derived.name)).at(derived.written.clone()),
+            Some(derived) => {
+                error.within(first).within(format_args!("derived `{}`", derived.name)).at(derived.written.clone())
+            }
             None => error.within(first),
         })
     }
@@ -147,8 +165,13 @@ impl Collection {
         if !granule.sizes().contains_key(&time) {
             granule = granule.expand_dims(&time, None)?;
         }
-        let changed = |granule: &Dataset, dim: &str, op| granule.assign_coord(dim, granule.coord(dim)?.unary(op)?.variable);
-        for (dim, digits) in [Role::Latitude, Role::Longitude].map(|role| granule.find_dim(role).zip(self.coord_round)).into_iter().flatten() {
+        let changed =
+            |granule: &Dataset, dim: &str, op| granule.assign_coord(dim, granule.coord(dim)?.unary(op)?.variable);
+        for (dim, digits) in [Role::Latitude, Role::Longitude]
+            .map(|role| granule.find_dim(role).zip(self.coord_round))
+            .into_iter()
+            .flatten()
+        {
             if let Some(labels) = granule.labels(&dim).cloned() {
                 let rounded = granule.coord(&dim)?.unary(Unary::Round(digits))?;
                 granule = granule.assign_coord(&dim, labels.with_data(rounded.data().clone()))?;
@@ -170,19 +193,31 @@ impl Collection {
     fn join(&self, series: &[Part], mask: &Mask, like_zagg: bool) -> Result<Dataset> {
         let joined = combine::in_time_order(&combine::concat(series, &mask.time)?, &mask.time)?;
         let (times, calendar) = times_of(&joined, &mask.time)?;
-        let matters = |time: i64| self.resampling.is_some() || self.is_scripted() || mask.times.iter().any(|step| step.micros() == time);
+        let matters = |time: i64| {
+            self.resampling.is_some() || self.is_scripted() || mask.times.iter().any(|step| step.micros() == time)
+        };
         if let Some(pair) = times.windows(2).find(|pair| pair[0] == pair[1] && matters(pair[0])) {
             let holds = |part: &&Part| times_of(&part.1, &mask.time).is_ok_and(|(times, _)| times.contains(&pair[0]));
             let holders = crate::base::listing(series.iter().filter(holds).map(|(name, _)| name));
-            return Err(error!("the time {} occurs twice, in {holders}", Time::new(pair[0], calendar)).help("list each granule once"));
+            return Err(error!("the time {} occurs twice, in {holders}", Time::new(pair[0], calendar))
+                .help("list each granule once"));
         }
         let Some(Resampling { frequency, how, scale }) = self.resampling else { return Ok(joined) };
         let sums = how == Reduction::Sum;
         let min_coverage = if sums && !like_zagg { 1.0 } else { 0.0 };
         let bins = Resample { min_coverage, ..Resample::new(frequency) }.bins(&joined)?;
-        check_bins(&bins, &if like_zagg { Vec::new() } else { gaps_between(series, &mask.time, &times)? }, mask, calendar)?;
+        check_bins(
+            &bins,
+            &if like_zagg { Vec::new() } else { gaps_between(series, &mask.time, &times)? },
+            mask,
+            calendar,
+        )?;
         bins.grouping.reduce_dataset(&joined, how)?.map_fields(|field| {
-            let field = if sums && like_zagg && field.variable.has_dim(&mask.time) { field.fill_missing(0.0)? } else { field.clone() };
+            let field = if sums && like_zagg && field.variable.has_dim(&mask.time) {
+                field.fill_missing(0.0)?
+            } else {
+                field.clone()
+            };
             if scale == 1.0 || !field.dtype().is_numeric() {
                 return Ok(Some(field));
             }
@@ -210,7 +245,8 @@ impl Recipe {
             return node.parsed(|text| Expression::compile(scripts, text)).map(Self::Expression);
         }
         node.warn_of_unknown_keys(&["function", "params"], true);
-        let params = node.get("params").map(|params| params.entries().map(|_| params.value().into_script())).transpose()?;
+        let params =
+            node.get("params").map(|params| params.entries().map(|_| params.value().into_script())).transpose()?;
         let hook = node.require("function")?.parsed(|name| scripts.hook(name, &["ds", "params"]))?;
         Ok(Self::Function(hook, params.unwrap_or(Map::new().into())))
     }
@@ -218,7 +254,9 @@ impl Recipe {
     fn evaluate(&self, dataset: &Dataset) -> Result<Field> {
         match self {
             Self::Expression(expression) => expression.evaluate(dataset),
-            Self::Function(hook, params) => hook.call(Host::nothing(), vec![dataset.clone().into_script(), params.clone()], Field::from_script),
+            Self::Function(hook, params) => {
+                hook.call(Host::nothing(), vec![dataset.clone().into_script(), params.clone()], Field::from_script)
+            }
         }
     }
 }
@@ -227,15 +265,21 @@ fn times_of(dataset: &Dataset, dim: &str) -> Result<(Vec<i64>, Calendar)> {
     let values = dataset.coord(dim)?.values()?;
     match values.dtype() {
         DType::Time(calendar) => Ok((values.cells::<i64>().to_vec(), calendar)),
-        other => Err(error!("`{dim}` holds {other} values, not times").help("it needs units such as \"hours since 2020-01-01\"")),
+        other => {
+            Err(error!("`{dim}` holds {other} values, not times")
+                .help("it needs units such as \"hours since 2020-01-01\""))
+        }
     }
 }
 
 /// The times that would lie between one granule and the next in an unbroken record.
 fn gaps_between(series: &[Part], dim: &str, times: &[i64]) -> Result<Vec<Range<i64>>> {
     let Some(step) = usual_step(times.iter().copied()) else { return Ok(Vec::new()) };
-    let ends = series.iter().map(|(_, part)| Ok(times_of(part, dim)?.0.into_iter().max())).collect::<Result<Vec<_>>>()?;
-    let is_gap = |pair: &&[i64]| pair[1].saturating_sub(pair[0]) > step.saturating_add(step / 2) && ends.contains(&Some(pair[0]));
+    let ends =
+        series.iter().map(|(_, part)| Ok(times_of(part, dim)?.0.into_iter().max())).collect::<Result<Vec<_>>>()?;
+    let is_gap = |pair: &&[i64]| {
+        pair[1].saturating_sub(pair[0]) > step.saturating_add(step / 2) && ends.contains(&Some(pair[0]))
+    };
     Ok(times.windows(2).filter(is_gap).map(|pair| pair[0] + step..pair[1] - step + 1).collect())
 }
 
@@ -248,7 +292,8 @@ fn check_bins(bins: &Bins, gaps: &[Range<i64>], mask: &Mask, calendar: Calendar)
         let gap = gaps.iter().find(|gap| gap.start < span.end && span.start < gap.end);
         if gap.is_some() || bins.grouping.members[bin].is_empty() {
             let lacking = Time::new(gap.map_or(span.start, |gap| gap.start.max(span.start)), calendar);
-            return Err(error!("the step at {step} needs the time {lacking}, which no granule holds").help("add the granule that is missing"));
+            return Err(error!("the step at {step} needs the time {lacking}, which no granule holds")
+                .help("add the granule that is missing"));
         }
     }
     Ok(())
@@ -258,10 +303,21 @@ fn check_bins(bins: &Bins, gaps: &[Range<i64>], mask: &Mask, calendar: Calendar)
 fn steps_in(dataset: &Dataset, mask: &Mask, granules: &[Part]) -> Result<Index> {
     let (labels, wanted) = (dataset.coord(&mask.time)?, mask.field.coord(&mask.time)?.values()?);
     positions(&mask.time, &labels.variable, &wanted, Method::Exact).map_err(|cause| {
-        let (times, files) = (labels.values().map(|times| times.scalars().collect::<Vec<Scalar>>()), granules.iter().map(|(name, _)| name));
-        match wanted.scalars().find(|time| times.as_ref().is_ok_and(|times| !times.contains(time))).filter(|_| labels.dtype() == wanted.dtype()) {
-            Some(time) => error!("the mask's time {time} is not in {} (times: {})", crate::base::listing(files), align::describe(dataset, &mask.time))
-                .help("add the granule that holds it, or check time_offset and resample"),
+        let (times, files) = (
+            labels.values().map(|times| times.scalars().collect::<Vec<Scalar>>()),
+            granules.iter().map(|(name, _)| name),
+        );
+        match wanted
+            .scalars()
+            .find(|time| times.as_ref().is_ok_and(|times| !times.contains(time)))
+            .filter(|_| labels.dtype() == wanted.dtype())
+        {
+            Some(time) => error!(
+                "the mask's time {time} is not in {} (times: {})",
+                crate::base::listing(files),
+                align::describe(dataset, &mask.time)
+            )
+            .help("add the granule that holds it, or check time_offset and resample"),
             None => cause,
         }
     })

@@ -52,10 +52,18 @@ pub(super) enum Capability<B> {
 }
 
 impl<B: Copy> Capability<B> {
-    pub fn named(node: &Node, scripts: &Arc<Scripts>, kind: &str, built_in: &[(&str, B)], parameters: &[&str]) -> Result<Self> {
+    pub fn named(
+        node: &Node,
+        scripts: &Arc<Scripts>,
+        kind: &str,
+        built_in: &[(&str, B)],
+        parameters: &[&str],
+    ) -> Result<Self> {
         node.parsed(|name| match name.contains('.') {
             true => scripts.hook(name, parameters).map(Self::Script),
-            false => choose(kind, name, built_in).map(Self::BuiltIn).map_err(|error| error.help("a script function has a dotted name, such as hooks.p90")),
+            false => choose(kind, name, built_in)
+                .map(Self::BuiltIn)
+                .map_err(|error| error.help("a script function has a dotted name, such as hooks.p90")),
         })
     }
 
@@ -92,26 +100,36 @@ impl Pipeline {
         let compat = noting(&mut mistakes, compat_of(&root)).unwrap_or_default();
         let source = root.require("data_source")?;
         source.warn_of_unknown_keys(&["reader", "collections", "credentials_provider", "static_data"], false);
-        let reader = source.get("reader").map(|node| Capability::named(&node, &scripts, "reader", &[("xarray_s3", ())], &["uri", "options"]));
-        let reader = noting(&mut mistakes, reader.transpose()).flatten().and_then(|reader| Some(reader.script()?.clone().patient()));
-
+        let reader = source
+            .get("reader")
+            .map(|node| Capability::named(&node, &scripts, "reader", &[("xarray_s3", ())], &["uri", "options"]));
+        let reader = noting(&mut mistakes, reader.transpose())
+            .flatten()
+            .and_then(|reader| Some(reader.script()?.clone().patient()));
 
         let listed = source.require("collections")?;
         let named: Vec<(String, Option<Node>)> = match listed.value().is_mapping() {
-            true => listed.entries()?.into_iter().map(|(name, node)| (name, Some(node).filter(|node| !node.value().is_null()))).collect(),
+            true => listed
+                .entries()?
+                .into_iter()
+                .map(|(name, node)| (name, Some(node).filter(|node| !node.value().is_null())))
+                .collect(),
             false => listed.items()?.iter().map(|node| Ok((node.text()?, None))).collect::<Result<_>>()?,
         };
         let parsed = |(name, node): &(String, Option<Node>)| {
-            noting(&mut mistakes, Collection::parse(name, node.as_ref(), &scripts)).unwrap_or_else(|| Collection::plain(name))
+            noting(&mut mistakes, Collection::parse(name, node.as_ref(), &scripts))
+                .unwrap_or_else(|| Collection::plain(name))
         };
         let mut collections: Vec<Collection> = named.iter().map(parsed).collect();
 
         let variables = root.require("aggregation")?.require("variables")?;
-        let parsed = |(name, node): &(String, Node)| noting(&mut mistakes, Spec::parse(name, node, &mut collections, &scripts));
+        let parsed =
+            |(name, node): &(String, Node)| noting(&mut mistakes, Spec::parse(name, node, &mut collections, &scripts));
         let specs: Vec<Spec> = variables.entries()?.iter().filter_map(parsed).collect();
         // A provider's script may hold keys, and runs only here. So the bundle is made before it is loaded.
         let shipped = scripts.bundle();
-        let provider = source.get("credentials_provider").filter(|_| !on_worker).map(|node| provider_of(&node, &scripts, &grants));
+        let provider =
+            source.get("credentials_provider").filter(|_| !on_worker).map(|node| provider_of(&node, &scripts, &grants));
         let provider = noting(&mut mistakes, provider.transpose()).flatten();
         noting(&mut mistakes, format_of(&root));
         Error::all(mistakes)?;
@@ -128,7 +146,9 @@ impl Pipeline {
         let stored = || root.get("output")?.get("store").map(|node| node.parsed(|text| Uri::resolve(text, folder)));
         let Some(uri) = given.map(Ok).or_else(stored).transpose()? else { return Ok(None) };
         match (TableFormat::from_suffix(&uri.suffix()), format_of(&root)?) {
-            (None, _) => Err(error!("cannot write a table to {uri}").help("its name must end in .csv, .parquet or .pq")),
+            (None, _) => {
+                Err(error!("cannot write a table to {uri}").help("its name must end in .csv, .parquet or .pq"))
+            }
             (Some(format), Some(stated)) if format != stated && !overridden => {
                 Err(error!("`output.format` disagrees with the name {uri}").help("change one, or leave the format out"))
             }
@@ -139,7 +159,9 @@ impl Pipeline {
     /// The keys that the table is written with, if the config has any.
     pub(crate) fn output_credentials(&self) -> Result<Option<Keys>> {
         let root = self.document.root();
-        let Some(node) = root.get("output_credentials").or_else(|| root.get("output")?.get("credentials")) else { return Ok(None) };
+        let Some(node) = root.get("output_credentials").or_else(|| root.get("output")?.get("credentials")) else {
+            return Ok(None);
+        };
         let keys = serde_json::to_value(node.value()).map_err(Error::new).and_then(|value| Keys::from_json(&value));
         keys.map(Some).map_err(|error| error.within("output_credentials"))
     }
@@ -172,9 +194,11 @@ fn format_of(root: &Node) -> Result<Option<TableFormat>> {
 fn provider_of(node: &Node, scripts: &Arc<Scripts>, grants: &Grants) -> Result<Arc<Provider>> {
     node.parsed(|name| {
         if !name.contains('.') {
-            return earthdata::provider(name).ok_or_else(|| unknown("credentials provider", name, earthdata::PROVIDERS.map(|(name, _)| name)));
+            return earthdata::provider(name)
+                .ok_or_else(|| unknown("credentials provider", name, earthdata::PROVIDERS.map(|(name, _)| name)));
         }
-        let (hook, host) = (scripts.hook(name, &[])?.patient(), Arc::new(Host { clock: true, ..Host::confined(grants.clone()) }));
+        let (hook, host) =
+            (scripts.hook(name, &[])?.patient(), Arc::new(Host { clock: true, ..Host::confined(grants.clone()) }));
         Ok(Provider::new(move || hook.call(&host, Vec::new(), |keys| Keys::from_json(&FromScript::from_script(keys)?))))
     })
 }

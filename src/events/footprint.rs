@@ -69,7 +69,8 @@ impl Tiles {
                 row = cell / columns.len();
             }
             let column = cell - row * columns.len();
-            let [down, across] = windows[rows[row] * count(columns) + columns[column]].get_or_insert([row..row, column..column]);
+            let [down, across] =
+                windows[rows[row] * count(columns) + columns[column]].get_or_insert([row..row, column..column]);
             *down = down.start.min(row)..down.end.max(row + 1);
             *across = across.start.min(column)..across.end.max(column + 1);
         }

@@ -32,10 +32,13 @@ fn aggregate(call: &Call) -> Result<Dynamic> {
     let host = Host::current();
     let (source, folder) = match call.args[0].is_map() {
         true => (Source::new("the config", format!("{:#}", call.get::<Json>(0)?)), host.folder.clone()),
-        false => call.uri(0).and_then(|uri| Ok((Source::new(uri.to_string(), host.reach.read_text(&uri, LARGEST_CONFIG)?), uri.parent())))?,
+        false => call.uri(0).and_then(|uri| {
+            Ok((Source::new(uri.to_string(), host.reach.read_text(&uri, LARGEST_CONFIG)?), uri.parent()))
+        })?,
     };
     // Scripts beside a config are found only if this script could read them itself.
-    let roots = folder.as_path().filter(|_| host.reach.check(Access::Read, &folder).is_ok()).map(|path| path.to_owned());
+    let roots =
+        folder.as_path().filter(|_| host.reach.check(Access::Read, &folder).is_ok()).map(|path| path.to_owned());
     let setup = Setup { roots: roots.into_iter().collect(), grants: (*host.reach.grants).clone(), ..Setup::default() };
     let mut pipeline = Pipeline { reach: host.reach.clone(), ..Pipeline::new(Document::parse(source)?, setup)? };
     if call.options(2, &["compat"])?.choice("compat", &[("zagg", true), ("none", false)])? == Some(true) {
@@ -67,7 +70,9 @@ fn event_of(map: Map, host: &Host) -> Result<Event> {
     };
     let mut event = Event::of(manifest::key_of(&key)?, input(&mask)?);
     for (name, granules) in given.get::<Map>("collections")?.unwrap_or_default() {
-        event.collections.insert(name.into(), Vec::<Dynamic>::from_script(&granules)?.iter().map(input).collect::<Result<_>>()?);
+        event
+            .collections
+            .insert(name.into(), Vec::<Dynamic>::from_script(&granules)?.iter().map(input).collect::<Result<_>>()?);
     }
     for (name, data) in given.get::<Map>("static_data")?.unwrap_or_default() {
         event.statics.insert(name.into(), input(&data)?);

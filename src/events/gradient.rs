@@ -34,7 +34,9 @@ pub struct Gradient {
 /// Links each of `order` to the next, and with `closed` the last to the first.
 fn chain(order: &[usize], closed: bool, distance: impl Fn(usize, usize) -> f64) -> Vec<Beside> {
     let mut links = vec![Beside::default(); order.len()];
-    for (&from, &to) in order.iter().zip(order.iter().cycle().skip(1)).take(order.len().saturating_sub(usize::from(!closed))) {
+    for (&from, &to) in
+        order.iter().zip(order.iter().cycle().skip(1)).take(order.len().saturating_sub(usize::from(!closed)))
+    {
         links[from].ahead = Some((to, distance(from, to)));
         links[to].behind = Some((from, distance(from, to)));
     }
@@ -61,7 +63,9 @@ fn around(longitudes: &[f64]) -> Vec<Beside> {
 impl Beside {
     fn slope(self, here: f64, value: impl Fn(usize) -> f64) -> f64 {
         match (self.behind, self.ahead) {
-            (Some((before, behind)), Some((after, ahead))) => slope_between([value(before), here, value(after)], behind, ahead),
+            (Some((before, behind)), Some((after, ahead))) => {
+                slope_between([value(before), here, value(after)], behind, ahead)
+            }
             (Some((before, behind)), None) => (here - value(before)) / behind,
             (None, Some((after, ahead))) => (value(after) - here) / ahead,
             (None, None) => f64::NAN,
@@ -76,7 +80,9 @@ impl Beside {
 impl Gradient {
     /// zagg divides by the sine of the latitude, and knows no seam.
     pub fn new(mask: &Mask, like_zagg: bool) -> Result<Self> {
-        let [Some((_, north)), Some((_, east))] = [Role::Latitude, Role::Longitude].map(|role| find_coord(mask.field.coords(), role)) else {
+        let [Some((_, north)), Some((_, east))] =
+            [Role::Latitude, Role::Longitude].map(|role| find_coord(mask.field.coords(), role))
+        else {
             bail!("a gradient needs the mask's latitudes and longitudes");
         };
         let stored = |len: usize| (0..len).collect::<Vec<_>>();
@@ -86,7 +92,9 @@ impl Gradient {
             return Ok(Self { rows, columns, metric: Metric::Places(places(north)?, places(east)?) });
         }
         let (latitudes, longitudes) = (north.data.load()?.to_f64()?, east.data.load()?.to_f64()?);
-        let line = |labels: &[f64], order: Vec<usize>| chain(&order, false, |from, to| (labels[to] - labels[from]).to_radians());
+        let line = |labels: &[f64], order: Vec<usize>| {
+            chain(&order, false, |from, to| (labels[to] - labels[from]).to_radians())
+        };
         let parallel = |latitude: &f64| {
             let length = if like_zagg { latitude.to_radians().sin() } else { latitude.to_radians().cos() };
             if length.abs() < 1e-9 { f64::NAN } else { length }
@@ -103,7 +111,10 @@ impl Gradient {
         let width = self.columns.len();
         let beside = |&cell: &usize| {
             let (row, column) = (cell / width, cell % width);
-            self.rows[row].neighbours().map(move |row| row * width + column).chain(self.columns[column].neighbours().map(move |column| row * width + column))
+            self.rows[row]
+                .neighbours()
+                .map(move |row| row * width + column)
+                .chain(self.columns[column].neighbours().map(move |column| row * width + column))
         };
         footprint.cells.iter().flat_map(beside).collect()
     }

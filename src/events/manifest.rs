@@ -13,7 +13,8 @@ use crate::io::{Reach, Uri};
 
 /// About a million events.
 const LARGEST_MANIFEST: u64 = 1 << 30;
-pub const KEYS: [&str; 6] = ["event_key", "event_mask_uri", "collection_uris", "static_uris", "s3_credentials", "input_credentials"];
+pub const KEYS: [&str; 6] =
+    ["event_key", "event_mask_uri", "collection_uris", "static_uris", "s3_credentials", "input_credentials"];
 
 /// A manifest may hold keys, so its errors give a line's number and never its text.
 pub fn read(uri: &Uri, reach: &Reach) -> Result<Vec<Event>> {
@@ -38,7 +39,9 @@ pub fn read(uri: &Uri, reach: &Reach) -> Result<Vec<Event>> {
         true => Document::parse(Source::new(uri.to_string(), text))
             .map_err(|cause| cause.span().map_or(Error::new(&cause), |span| error!("{cause}, at {span}")))
             .and_then(|document| add(serde_json::to_value(document.root().value()).map_err(Error::new)?)),
-        false => serde_json::Deserializer::from_str(&text).into_iter().try_for_each(|value| add(value.map_err(Error::new)?)),
+        false => {
+            serde_json::Deserializer::from_str(&text).into_iter().try_for_each(|value| add(value.map_err(Error::new)?))
+        }
     };
     parsed.and_then(|()| check_keys(&events)).within(|| uri)?;
     Ok(events)
@@ -48,7 +51,9 @@ pub fn read(uri: &Uri, reach: &Reach) -> Result<Vec<Event>> {
 pub fn check_keys(events: &[Event]) -> Result<()> {
     let mut seen = HashSet::new();
     match events.iter().find(|event| !seen.insert(event.key.to_string())) {
-        Some(event) => Err(error!("the event key `{}` occurs twice", event.key).help("give each event a key of its own")),
+        Some(event) => {
+            Err(error!("the event key `{}` occurs twice", event.key).help("give each event a key of its own"))
+        }
         None => Ok(()),
     }
 }
@@ -63,8 +68,12 @@ pub fn key_of(value: &Value) -> Result<Scalar> {
 
 /// One event, whose relative paths start at `folder`.
 pub fn event(value: &Value, folder: &Uri) -> Result<Event> {
-    let Value::Object(map) = value else { bail!("expected a mapping with event_key, event_mask_uri and collection_uris") };
-    for (key, guess) in map.keys().filter(|key| !KEYS.contains(&key.as_str())).filter_map(|key| Some((key, closest(key, KEYS)?))) {
+    let Value::Object(map) = value else {
+        bail!("expected a mapping with event_key, event_mask_uri and collection_uris")
+    };
+    for (key, guess) in
+        map.keys().filter(|key| !KEYS.contains(&key.as_str())).filter_map(|key| Some((key, closest(key, KEYS)?)))
+    {
         log::warn(error!("an event has the unknown key `{key}`").help(format_args!("did you mean `{guess}`?")));
     }
     let given = |key: &str| map.get(key).filter(|value| !value.is_null());
@@ -85,23 +94,33 @@ pub fn event(value: &Value, folder: &Uri) -> Result<Event> {
     let mut event = Event::of(key_of(&map["event_key"])?, stored(&map["event_mask_uri"]).within(|| "event_mask_uri")?);
     for (name, uris) in entries("collection_uris")? {
         let uris = uris.as_array().map_or(std::slice::from_ref(uris), Vec::as_slice).iter().map(stored);
-        event.collections.insert(name.clone(), uris.collect::<Result<_>>().within(|| format!("collection_uris.{name}"))?);
+        event
+            .collections
+            .insert(name.clone(), uris.collect::<Result<_>>().within(|| format!("collection_uris.{name}"))?);
     }
     for (name, uri) in entries("static_uris")? {
         event.statics.insert(name.clone(), stored(uri).within(|| format!("static_uris.{name}"))?);
     }
-    Ok(Event { source_credentials: credentials("s3_credentials")?, input_credentials: credentials("input_credentials")?, ..event })
+    Ok(Event {
+        source_credentials: credentials("s3_credentials")?,
+        input_credentials: credentials("input_credentials")?,
+        ..event
+    })
 }
 
 /// The event in a form that means the same from any working directory. It holds no credentials.
 pub fn to_json(event: &Event) -> Result<Map<String, Value>> {
     let text = |input: &Input| {
-        let uri = input.uri().ok_or_else(|| error!("event {} is in memory, and cannot be sent to a worker", event.key))?;
+        let uri =
+            input.uri().ok_or_else(|| error!("event {} is in memory, and cannot be sent to a worker", event.key))?;
         Ok::<_, Error>(Value::from(uri.absolute()?.unredacted()))
     };
-    let list = |(name, inputs): (&String, &Vec<Input>)| Ok((name.clone(), inputs.iter().map(text).collect::<Result<Value>>()?));
+    let list = |(name, inputs): (&String, &Vec<Input>)| {
+        Ok((name.clone(), inputs.iter().map(text).collect::<Result<Value>>()?))
+    };
     let collections: Value = event.collections.iter().map(list).collect::<Result<_>>()?;
-    let statics: Value = event.statics.iter().map(|(name, input)| Ok((name.clone(), text(input)?))).collect::<Result<_>>()?;
+    let statics: Value =
+        event.statics.iter().map(|(name, input)| Ok((name.clone(), text(input)?))).collect::<Result<_>>()?;
     let key = if let Scalar::Int(number) = event.key { json!(number) } else { json!(event.key.to_string()) };
     Ok(KEYS.iter().map(|key| (*key).to_owned()).zip([key, text(&event.mask)?, collections, statics]).collect())
 }

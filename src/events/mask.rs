@@ -22,9 +22,13 @@ impl Mask {
     /// The first variable that lies on time and space, whatever its name.
     pub fn of(file: &Dataset) -> Result<Self> {
         let Some(time) = combine::time_name(file) else { bail!("it has no time axis") };
-        let candidates = file.fields().map(|(_, field)| field).filter(|field| field.dtype().is_numeric() && !file.is_auxiliary(field));
+        let candidates = file
+            .fields()
+            .map(|(_, field)| field)
+            .filter(|field| field.dtype().is_numeric() && !file.is_auxiliary(field));
         let spatial = |field: &Field| field.dims().iter().filter(|dim| **dim != time).count();
-        let fits = |field: &Field| spatial(field) >= 2 && field.variable.has_dim(&time) == file.sizes().contains_key(&time);
+        let fits =
+            |field: &Field| spatial(field) >= 2 && field.variable.has_dim(&time) == file.sizes().contains_key(&time);
         let Some(mut field) = candidates.into_iter().find(fits) else {
             bail!("none of its variables ({}) lies on time and two spatial dimensions", listing(file.names()));
         };
@@ -38,11 +42,21 @@ impl Mask {
             (_, [rows, columns]) => [rows.clone(), columns.clone()],
             _ => bail!("cannot tell which of ({}) are the two spatial dimensions", listing(&others)),
         };
-        field = without_others(field, &[&time, &space[0], &space[1]])?.transpose(&[time.clone(), space[0].clone(), space[1].clone()])?;
+        field = without_others(field, &[&time, &space[0], &space[1]])?.transpose(&[
+            time.clone(),
+            space[0].clone(),
+            space[1].clone(),
+        ])?;
         if field.data().cells() <= MOST_LOADED_CELLS {
             field = field.loaded()?;
         }
-        let as_time = |label| if let Scalar::Time(time) = label { Ok(time) } else { Err(error!("`{time}` holds {label}, which is not a time")) };
+        let as_time = |label| {
+            if let Scalar::Time(time) = label {
+                Ok(time)
+            } else {
+                Err(error!("`{time}` holds {label}, which is not a time"))
+            }
+        };
         let times: Vec<Time> = field.coord(&time)?.values()?.scalars().map(as_time).collect::<Result<_>>()?;
         let mut sorted: Vec<&Time> = times.iter().collect();
         sorted.sort_by_key(|time| time.micros());

@@ -42,7 +42,8 @@ impl Prepared<'_> {
     /// The event's attributes, in the order of the config.
     pub fn measure(&self) -> Result<Vec<Scalar>> {
         let specs = &self.pipeline.specs;
-        let admitted = specs.iter().map(|spec| self.admitted(spec).within(|| naming(spec))).collect::<Result<Vec<_>>>()?;
+        let admitted =
+            specs.iter().map(|spec| self.admitted(spec).within(|| naming(spec))).collect::<Result<Vec<_>>>()?;
         let is_remote = self.quantities.iter().any(|quantity| quantity.field.data().is_remote());
         let batch = if is_remote { (CELLS_AHEAD / self.mask.cells().max(1)).clamp(1, 64) } else { 1 };
         let (mut measures, mut buffer) = (vec![Vec::new(); specs.len()], Vec::new());
@@ -54,11 +55,16 @@ impl Prepared<'_> {
             for step in &steps {
                 budget::checkpoint()?;
                 for (quantity, windows) in self.quantities.iter().zip(&step.windows) {
-                    self.measure_step(step, quantity, windows, &mut buffer, &mut measures).within(|| self.mask.times[step.number])?;
+                    self.measure_step(step, quantity, windows, &mut buffer, &mut measures)
+                        .within(|| self.mask.times[step.number])?;
                 }
             }
         }
-        specs.iter().zip(&measures).map(|(spec, steps)| reducer::reduce(spec, steps, &self.mask).within(|| naming(spec))).collect()
+        specs
+            .iter()
+            .zip(&measures)
+            .map(|(spec, steps)| reducer::reduce(spec, steps, &self.mask).within(|| naming(spec)))
+            .collect()
     }
 
     fn plan(&self, number: usize, admitted: &[Vec<bool>]) -> Result<Step> {
@@ -66,7 +72,11 @@ impl Prepared<'_> {
         let raw = Rc::new(Cover { footprint: self.mask.footprint(number)?, field: OnceCell::new() });
         let mut covers: Vec<Option<Rc<Cover>>> = Vec::new();
         for (spec, admitted) in specs.iter().zip(admitted) {
-            let alike = specs.iter().zip(&covers).filter(|(other, _)| same_mask(spec, other)).find_map(|(_, cover)| cover.clone());
+            let alike = specs
+                .iter()
+                .zip(&covers)
+                .filter(|(other, _)| same_mask(spec, other))
+                .find_map(|(_, cover)| cover.clone());
             let cover = admitted[number].then(|| alike.map_or_else(|| self.cover(spec, number, &raw), Ok)).transpose();
             covers.push(cover.within(|| naming(spec)).within(|| self.mask.times[number])?);
         }
@@ -100,20 +110,28 @@ impl Prepared<'_> {
             field = field.cast(DType::Int)?;
         }
         if region != Region::Full {
-            let inside = self.statics.map("ais_mask")?.cells.iter().map(|&ice| self.holds(ice) == (region == Region::Ice)).collect();
+            let inside = self
+                .statics
+                .map("ais_mask")?
+                .cells
+                .iter()
+                .map(|&ice| self.holds(ice) == (region == Region::Ice))
+                .collect();
             field = field.keep_where(field.with_data(Values::new(field.shape(), inside).into()), Scalar::Int(0))?;
         }
         Ok(cover.field.get_or_init(|| field))
     }
 
     fn windows(&self, quantity: &Quantity, step: usize, covers: &[Option<Rc<Cover>>]) -> Vec<Window> {
-        let active = || quantity.specs.iter().filter_map(|&nth| Some((&self.pipeline.specs[nth], covers[nth].as_ref()?)));
+        let active =
+            || quantity.specs.iter().filter_map(|&nth| Some((&self.pipeline.specs[nth], covers[nth].as_ref()?)));
         let shape = self.mask.shape();
         if active().any(|(spec, _)| spec.shows_field()) {
             return vec![shape.map(|len| 0..len)];
         }
         let graded = active().filter(|(spec, _)| matches!(spec.spatial, Capability::BuiltIn(Spatial::MaxGradient)));
-        let halos: Vec<Vec<usize>> = graded.filter_map(|(_, cover)| Some(self.gradient.as_ref()?.halo(&cover.footprint))).collect();
+        let halos: Vec<Vec<usize>> =
+            graded.filter_map(|(_, cover)| Some(self.gradient.as_ref()?.halo(&cover.footprint))).collect();
         let mut distinct: Vec<&Rc<Cover>> = active().map(|(_, cover)| cover).collect();
         distinct.dedup_by(|a, b| Rc::ptr_eq(a, b));
         let grains = quantity.field.data().grain_of(&within(quantity, step, &shape.map(|len| 0..len)));
@@ -125,7 +143,9 @@ impl Prepared<'_> {
         let mut wanted = Wanted::default();
         for step in steps {
             for (quantity, windows) in self.quantities.iter().zip(&step.windows) {
-                windows.iter().for_each(|window| wanted.add(quantity.field.data(), &within(quantity, step.number, window)));
+                windows
+                    .iter()
+                    .for_each(|window| wanted.add(quantity.field.data(), &within(quantity, step.number, window)));
             }
         }
         wanted.request();
@@ -141,8 +161,20 @@ impl Prepared<'_> {
         values.within(|| format!("collection `{}`", collection.name))
     }
 
-    fn measure_step(&self, step: &Step, quantity: &Quantity, windows: &[Window], buffer: &mut Vec<f64>, measures: &mut [Vec<(usize, Measure)>]) -> Result<()> {
-        let active = || quantity.specs.iter().filter_map(|&nth| Some((nth, &self.pipeline.specs[nth], step.covers[nth].as_deref()?)));
+    fn measure_step(
+        &self,
+        step: &Step,
+        quantity: &Quantity,
+        windows: &[Window],
+        buffer: &mut Vec<f64>,
+        measures: &mut [Vec<(usize, Measure)>],
+    ) -> Result<()> {
+        let active = || {
+            quantity
+                .specs
+                .iter()
+                .filter_map(|&nth| Some((nth, &self.pipeline.specs[nth], step.covers[nth].as_deref()?)))
+        };
         let size: usize = quantity.field.shape()[1..].iter().product();
         budget::reserve(size * size_of::<f64>())?;
         buffer.resize(size.max(buffer.len()), f64::NAN);
@@ -171,8 +203,15 @@ impl Prepared<'_> {
     fn built_in(&self, spatial: Spatial, spec: &Spec, values: &[f64], footprint: &Footprint) -> Result<Measure> {
         let levels = Levels { values, cells: self.mask.cells(), sign: if spec.negate { -1.0 } else { 1.0 } };
         if values.len() > levels.cells && !spatial.takes_levels() {
-            let error = error!("`{}` has {} levels, and this spatial_func takes one", spec.variable, values.len() / levels.cells);
-            return Err(error.help(format_args!("derive a single level, as in `{}.sel(lev=850)`, or use min_over_levels", spec.variable)));
+            let error = error!(
+                "`{}` has {} levels, and this spatial_func takes one",
+                spec.variable,
+                values.len() / levels.cells
+            );
+            return Err(error.help(format_args!(
+                "derive a single level, as in `{}.sel(lev=850)`, or use min_over_levels",
+                spec.variable
+            )));
         }
         Ok(match (spatial, &self.gradient) {
             (Spatial::Max, _) => levels.extreme(footprint, f64::max),
@@ -183,7 +222,8 @@ impl Prepared<'_> {
     }
 
     fn scripted(&self, spec: &Spec, field: &Field, cover: &Cover, step: usize) -> Result<Measure> {
-        let transformed = |hook| self.call(hook, field, spec, |result| self.mask.fit(&Field::from_script(result)?)?.loaded());
+        let transformed =
+            |hook| self.call(hook, field, spec, |result| self.mask.fit(&Field::from_script(result)?)?.loaded());
         let field = spec.transform.as_ref().and_then(Capability::script).map_or(Ok(field.clone()), transformed)?;
         match &spec.spatial {
             Capability::BuiltIn(spatial) => self.built_in(*spatial, spec, &field.values()?.to_f64()?, &cover.footprint),
@@ -199,8 +239,15 @@ impl Prepared<'_> {
     fn spatial_hook(&self, hook: &Hook, spec: &Spec, field: Field, mask: &Field) -> Result<Measure> {
         let lacks_areas = hook.arity() >= 3 && !self.statics.has("cell_areas");
         let areas = (hook.arity() >= 3 && !lacks_areas).then(|| self.statics.map("cell_areas")).transpose()?;
-        let args = vec![field.into_script(), mask.clone().into_script(), areas.map(|areas| areas.field.clone()).into_script(), spec.entry_for(hook, 4)];
-        let note = |error: crate::base::Error| if lacks_areas { error.help("`areas` is (), since the event has no static `cell_areas`") } else { error };
+        let args = vec![
+            field.into_script(),
+            mask.clone().into_script(),
+            areas.map(|areas| areas.field.clone()).into_script(),
+            spec.entry_for(hook, 4),
+        ];
+        let note = |error: crate::base::Error| {
+            if lacks_areas { error.help("`areas` is (), since the event has no static `cell_areas`") } else { error }
+        };
         hook.call(Host::nothing(), args, Measure::from_script).map_err(note)
     }
 }
@@ -221,18 +268,27 @@ fn same_mask(a: &Spec, b: &Spec) -> bool {
 /// One step and every level of `quantity`, in `window`.
 fn within(quantity: &Quantity, step: usize, window: &Window) -> Vec<Index> {
     let shape = quantity.field.shape();
-    [Index::one(step)].into_iter().chain(whole(&shape[1..shape.len() - 2])).chain(window.clone().map(Index::Span)).collect()
+    [Index::one(step)]
+        .into_iter()
+        .chain(whole(&shape[1..shape.len() - 2]))
+        .chain(window.clone().map(Index::Span))
+        .collect()
 }
 
 /// Copies each level of `values` to its place among maps of `shape`.
 fn paste(values: &Values, [rows, columns]: &Window, shape: [usize; 2], maps: &mut [f64]) -> Result<()> {
-    let starts = (0..).flat_map(|level| rows.clone().map(move |row| (level * shape[0] + row) * shape[1] + columns.start));
+    let starts =
+        (0..).flat_map(|level| rows.clone().map(move |row| (level * shape[0] + row) * shape[1] + columns.start));
     match values {
         _ if values.len() == 0 => {}
         Values::F32(_) => values.cells::<f32>().chunks(columns.len()).zip(starts).for_each(|(row, start)| {
             maps[start..].iter_mut().zip(row).for_each(|(to, from)| *to = f64::from(*from));
         }),
-        _ => values.to_f64()?.chunks(columns.len()).zip(starts).for_each(|(row, start)| maps[start..][..row.len()].copy_from_slice(row)),
+        _ => values
+            .to_f64()?
+            .chunks(columns.len())
+            .zip(starts)
+            .for_each(|(row, start)| maps[start..][..row.len()].copy_from_slice(row)),
     }
     Ok(())
 }

@@ -17,6 +17,8 @@ mod sources;
 mod spatial;
 mod spec;
 mod statics;
+#[cfg(test)]
+mod tests;
 
 pub use config::{Compat, Pipeline};
 pub use event::Event;

@@ -37,7 +37,9 @@ pub struct Prepared<'a> {
 
 impl<'a> Prepared<'a> {
     pub fn new(pipeline: &'a Pipeline, sources: &'a Sources<'a>, event: &'a Event) -> Result<Self> {
-        let mask = Rc::new(sources.mask_file(event).and_then(|file| Mask::of(&file)).within(|| &event.mask).within(|| "mask")?);
+        let mask = Rc::new(
+            sources.mask_file(event).and_then(|file| Mask::of(&file)).within(|| &event.mask).within(|| "mask")?,
+        );
         let statics = Statics::new(event, sources, mask.clone());
         let mut prepared = Self { pipeline, mask, statics, quantities: Vec::new(), gradient: None };
         for (nth, collection) in pipeline.collections.iter().enumerate() {
@@ -62,7 +64,8 @@ impl<'a> Prepared<'a> {
     fn add(&mut self, number: usize, spec: &Spec, dataset: &Dataset) -> Result<()> {
         let reads_the_same = |quantity: &Quantity| {
             let other = &self.pipeline.specs[quantity.specs[0]];
-            (other.collection, &other.variable, other.is_anomaly()) == (spec.collection, &spec.variable, spec.is_anomaly())
+            (other.collection, &other.variable, other.is_anomaly())
+                == (spec.collection, &spec.variable, spec.is_anomaly())
         };
         match self.quantities.iter().position(reads_the_same) {
             Some(found) => self.quantities[found].specs.push(number),
@@ -76,7 +79,9 @@ impl<'a> Prepared<'a> {
         }
         match spec.spatial {
             Capability::BuiltIn(spatial) if spatial.needs_areas() => drop(self.statics.map("cell_areas")?),
-            Capability::BuiltIn(Spatial::MaxGradient) if self.gradient.is_none() => self.gradient = Some(Gradient::new(&self.mask, self.pipeline.like_zagg())?),
+            Capability::BuiltIn(Spatial::MaxGradient) if self.gradient.is_none() => {
+                self.gradient = Some(Gradient::new(&self.mask, self.pipeline.like_zagg())?)
+            }
             _ => {}
         }
         Ok(())
@@ -97,7 +102,8 @@ impl<'a> Prepared<'a> {
         if !spec.is_anomaly() {
             return Ok(field);
         }
-        let rivals: Vec<&str> = dataset.names().chain(self.pipeline.specs.iter().map(|other| other.variable.as_str())).collect();
+        let rivals: Vec<&str> =
+            dataset.names().chain(self.pipeline.specs.iter().map(|other| other.variable.as_str())).collect();
         let levels = &field.dims()[1..field.dims().len() - 2];
         let normals = align::cut(&field, &self.statics.normals(&field, &spec.variable, &rivals)?, levels)?;
         if let Some(dim) = normals.dims().iter().find(|dim| !field.variable.has_dim(dim)) {
@@ -112,7 +118,13 @@ impl<'a> Prepared<'a> {
     }
 
     /// Calls a hook that takes a field, the statics and the spec.
-    pub fn call<T>(&self, hook: &Hook, field: &Field, spec: &Spec, read: impl FnOnce(&Dynamic) -> Result<T>) -> Result<T> {
+    pub fn call<T>(
+        &self,
+        hook: &Hook,
+        field: &Field,
+        spec: &Spec,
+        read: impl FnOnce(&Dynamic) -> Result<T>,
+    ) -> Result<T> {
         let statics = if hook.arity() >= 2 { self.statics.for_hooks()? } else { Dynamic::UNIT };
         hook.call(Host::nothing(), vec![field.clone().into_script(), statics, spec.entry_for(hook, 3)], read)
     }
@@ -122,7 +134,9 @@ impl<'a> Prepared<'a> {
         let times = &self.mask.times;
         match &spec.trigger {
             None => Ok(vec![true; times.len()]),
-            Some(Capability::Script(hook)) => self.call(hook, &self.mask.field, spec, |result| self.steps_named(result)),
+            Some(Capability::Script(hook)) => {
+                self.call(hook, &self.mask.field, spec, |result| self.steps_named(result))
+            }
             Some(Capability::BuiltIn(_)) => {
                 let (region, mut admitted) = (self.statics.map(&spec.trigger_mask)?, vec![false; times.len()]);
                 let mut in_time: Vec<usize> = (0..times.len()).collect();
@@ -147,8 +161,18 @@ impl<'a> Prepared<'a> {
                     let error = error!("expected flags over `{time}` alone, found them on ({})", listing(flags.dims()));
                     return Err(error.help("reduce over space, as with any([\"lat\", \"lon\"])"));
                 }
-                let labels = if flags.labels(time).is_some() { flags.coord(time)? } else { align::onto(&self.mask.field, &flags).and(self.mask.field.coord(time))? };
-                labels.values()?.scalars().zip(flags.values()?.cells::<bool>()).filter(|(_, flag)| **flag).map(|(label, _)| label).collect()
+                let labels = if flags.labels(time).is_some() {
+                    flags.coord(time)?
+                } else {
+                    align::onto(&self.mask.field, &flags).and(self.mask.field.coord(time))?
+                };
+                labels
+                    .values()?
+                    .scalars()
+                    .zip(flags.values()?.cells::<bool>())
+                    .filter(|(_, flag)| **flag)
+                    .map(|(label, _)| label)
+                    .collect()
             }
             _ => Values::from_script(result)?.scalars().filter(|label| !label.is_missing()).collect(),
         };

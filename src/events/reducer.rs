@@ -67,7 +67,8 @@ impl Reducer {
             Self::First => measures.map(|measure| measure.value()).next(),
             Self::WeightedMean => {
                 let counted = measures.filter(|measure| !measure.sum.is_nan() && !measure.weight.is_nan());
-                let (sum, weight) = counted.fold((0.0, 0.0), |(sum, weight), measure| (sum + measure.sum, weight + measure.weight));
+                let (sum, weight) =
+                    counted.fold((0.0, 0.0), |(sum, weight), measure| (sum + measure.sum, weight + measure.weight));
                 (weight > 0.0).then(|| sum / weight)
             }
         };
@@ -79,11 +80,16 @@ impl Reducer {
 pub fn reduce(spec: &Spec, steps: &[(usize, Measure)], mask: &Mask) -> Result<Scalar> {
     let hook = match &spec.reducer {
         _ if steps.is_empty() => return Ok(Scalar::MISSING),
-        Capability::BuiltIn(reducer) => return Ok(Scalar::Float(reducer.apply(steps.iter().map(|(_, measure)| *measure)))),
+        Capability::BuiltIn(reducer) => {
+            return Ok(Scalar::Float(reducer.apply(steps.iter().map(|(_, measure)| *measure))));
+        }
         Capability::Script(hook) => hook,
     };
-    let times = mask.field.coord(&mask.time)?.variable.take(&mask.time, &steps.iter().map(|(step, _)| *step).collect())?;
-    let series = |part: fn(&Measure) -> f64| Variable::along(&mask.time, Values::vector(steps.iter().map(|(_, measure)| part(measure)).collect()));
+    let times =
+        mask.field.coord(&mask.time)?.variable.take(&mask.time, &steps.iter().map(|(step, _)| *step).collect())?;
+    let series = |part: fn(&Measure) -> f64| {
+        Variable::along(&mask.time, Values::vector(steps.iter().map(|(_, measure)| part(measure)).collect()))
+    };
     let variables = [("value".into(), series(Measure::value)?), ("weight".into(), series(|measure| measure.weight)?)];
     let steps = Dataset::new(variables.into(), [(mask.time.clone(), times)].into(), std::sync::Arc::default())?;
     hook.call(Host::nothing(), vec![steps.into_script(), spec.entry_for(hook, 2)], |result| {

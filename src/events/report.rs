@@ -25,8 +25,12 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new<'a>(attributes: impl Iterator<Item = &'a str>, outcomes: impl Iterator<Item = (Scalar, Result<Row>)>) -> Self {
-        let mut report = Self { attributes: attributes.map(str::to_owned).collect(), rows: Vec::new(), failures: Vec::new() };
+    pub(crate) fn new<'a>(
+        attributes: impl Iterator<Item = &'a str>,
+        outcomes: impl Iterator<Item = (Scalar, Result<Row>)>,
+    ) -> Self {
+        let mut report =
+            Self { attributes: attributes.map(str::to_owned).collect(), rows: Vec::new(), failures: Vec::new() };
         for (key, outcome) in outcomes {
             match outcome {
                 Ok(row) => report.rows.push((key, row)),
@@ -44,7 +48,8 @@ impl Report {
     /// The table, with one variable for each column, along `event_key`.
     pub fn to_dataset(&self) -> Result<Dataset> {
         let dim = Name::from(LEADING_COLUMNS[0]);
-        let mut columns = self.table()?.columns.into_iter().map(|(name, values)| Ok((name.into(), Variable::along(&dim, values)?)));
+        let mut columns =
+            self.table()?.columns.into_iter().map(|(name, values)| Ok((name.into(), Variable::along(&dim, values)?)));
         let keys = columns.by_ref().take(1).collect::<Result<_>>()?;
         Dataset::new(columns.collect::<Result<_>>()?, keys, Arc::default())
     }

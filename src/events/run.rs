@@ -20,7 +20,10 @@ impl Pipeline {
             Ok(())
         })?;
         outcomes.sort_by_key(|(nth, _)| *nth);
-        Ok(Report::new(self.attributes(), outcomes.into_iter().map(|(nth, outcome)| (events[nth].key.clone(), outcome))))
+        Ok(Report::new(
+            self.attributes(),
+            outcomes.into_iter().map(|(nth, outcome)| (events[nth].key.clone(), outcome)),
+        ))
     }
 
     /// Gives `take` the place in `events` and the outcome of each, as they finish.
@@ -29,11 +32,20 @@ impl Pipeline {
     }
 
     /// Opens and checks all that each event needs, and reads no collection's values. The outcome is its number of steps.
-    pub(crate) fn rehearse(&self, events: &[&Event], take: impl FnMut(usize, Result<usize>) -> Result<()>) -> Result<()> {
+    pub(crate) fn rehearse(
+        &self,
+        events: &[&Event],
+        take: impl FnMut(usize, Result<usize>) -> Result<()>,
+    ) -> Result<()> {
         self.each(events, |event| Ok(event.mask.times.len()), take)
     }
 
-    fn each<T: Send>(&self, events: &[&Event], work: impl Fn(&Prepared) -> Result<T> + Sync, mut take: impl FnMut(usize, Result<T>) -> Result<()>) -> Result<()> {
+    fn each<T: Send>(
+        &self,
+        events: &[&Event],
+        work: impl Fn(&Prepared) -> Result<T> + Sync,
+        mut take: impl FnMut(usize, Result<T>) -> Result<()>,
+    ) -> Result<()> {
         let (sources, order) = (Sources::new(self), Event::in_time_order(events));
         let one = |nth: usize| {
             let event = events[order[nth]];

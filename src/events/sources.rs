@@ -40,7 +40,13 @@ impl<'a> Sources<'a> {
     }
 
     /// Threads that want the same file wait for one opening.
-    fn shared(&self, uri: &Uri, reach: &Reach, variant: Option<&str>, open: impl FnOnce() -> Result<Dataset>) -> Result<Dataset> {
+    fn shared(
+        &self,
+        uri: &Uri,
+        reach: &Reach,
+        variant: Option<&str>,
+        open: impl FnOnce() -> Result<Dataset>,
+    ) -> Result<Dataset> {
         let key = (uri.unredacted(), reach.credentials.identity(), variant.map(str::to_owned));
         let slot = self.open.lock().get_or_insert(key, Arc::default).clone();
         let mut held = slot.lock();
@@ -53,7 +59,10 @@ impl<'a> Sources<'a> {
     pub fn mask_file(&self, event: &Event) -> Result<Dataset> {
         match &event.mask {
             Input::Given(dataset) => Ok(dataset.clone()),
-            Input::Stored(uri) => io::open(uri, &OpenOptions { reach: self.signed(event.input_credentials.clone()), ..OpenOptions::default() }),
+            Input::Stored(uri) => io::open(
+                uri,
+                &OpenOptions { reach: self.signed(event.input_credentials.clone()), ..OpenOptions::default() },
+            ),
         }
     }
 
@@ -66,11 +75,18 @@ impl<'a> Sources<'a> {
     }
 
     pub fn granules(&self, event: &Event, collection: &Collection, inputs: &[Input]) -> Result<Vec<Part>> {
-        let reach = self.signed(event.source_credentials.clone().or(self.pipeline.provider.clone().map(Credentials::Provided)));
-        let (options, reader) = (OpenOptions { reach, group: collection.group.clone(), library: false }, self.pipeline.reader.as_ref());
+        let reach =
+            self.signed(event.source_credentials.clone().or(self.pipeline.provider.clone().map(Credentials::Provided)));
+        let (options, reader) =
+            (OpenOptions { reach, group: collection.group.clone(), library: false }, self.pipeline.reader.as_ref());
         let variant = (reader.is_some() || collection.group.is_some()).then_some(collection.name.as_str());
         let granule = |uri: &Uri| {
-            let open = || reader.map_or_else(|| io::open(uri, &options), |reader| self.read_with(reader, uri, collection, &options.reach));
+            let open = || {
+                reader.map_or_else(
+                    || io::open(uri, &options),
+                    |reader| self.read_with(reader, uri, collection, &options.reach),
+                )
+            };
             Ok((uri.to_string(), self.shared(uri, &options.reach, variant, open)?))
         };
         let (mut parts, mut uris) = (Vec::new(), Vec::new());
@@ -90,7 +106,8 @@ impl<'a> Sources<'a> {
     /// A reader reaches its one input and a scratch folder, and what the user granted.
     fn read_with(&self, reader: &Hook, uri: &Uri, collection: &Collection, reach: &Reach) -> Result<Dataset> {
         reach.check(Access::Read, uri)?;
-        let scratch = self.scratch.get_or_init(|| Ok(TempDir::with_prefix("rhain-")?)).as_ref().map_err(Clone::clone)?;
+        let scratch =
+            self.scratch.get_or_init(|| Ok(TempDir::with_prefix("rhain-")?)).as_ref().map_err(Clone::clone)?;
         let (place, scratch) = (uri.absolute()?.unredacted(), scratch.path().display().to_string());
         let grants = self.pipeline.grants.clone().allow_read(&place)?.allow_read(&scratch)?.allow_write(&scratch)?;
         let host = Arc::new(Host { reach: reach.granted(grants), ..Host::nothing().as_ref().clone() });

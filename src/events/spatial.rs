@@ -62,12 +62,19 @@ impl Levels<'_> {
         };
         let shares = footprint.iter().map(|(cell, mask)| (cell, mask * areas[cell]));
         match how {
-            Spatial::MinOverLevels => shares.for_each(|(cell, share)| add(self.column(cell).fold(f64::NAN, f64::min), share)),
-            _ => self.values.chunks(self.cells.max(1)).for_each(|map| shares.clone().for_each(|(cell, share)| add(map[cell] * self.sign, share))),
+            Spatial::MinOverLevels => {
+                shares.for_each(|(cell, share)| add(self.column(cell).fold(f64::NAN, f64::min), share))
+            }
+            _ => self
+                .values
+                .chunks(self.cells.max(1))
+                .for_each(|map| shares.clone().for_each(|(cell, share)| add(map[cell] * self.sign, share))),
         }
         let is_missing = if footprint.cells.is_empty() { how == Spatial::MinOverLevels } else { !seen && !like_zagg };
         match how {
-            _ if is_missing => Measure { sum: f64::NAN, weight: if how == Spatial::WeightedSum { 1.0 } else { f64::NAN } },
+            _ if is_missing => {
+                Measure { sum: f64::NAN, weight: if how == Spatial::WeightedSum { 1.0 } else { f64::NAN } }
+            }
             Spatial::WeightedSum => Measure::number(sum),
             _ => Measure { sum, weight },
         }

@@ -62,15 +62,36 @@ impl Spec {
             return Err(node.error("every table has a column of this name").help("give the attribute another"));
         }
         let names = || collections.iter().map(|collection| &collection.name);
-        let collection = node.require("collection")?.parsed(|name| names().position(|own| own == name).ok_or_else(|| unknown("collection", name, names())))?;
-        let variable = node.require("variable")?.parsed(|name| collections[collection].require(name).map(|()| name.to_owned()))?;
+        let collection = node
+            .require("collection")?
+            .parsed(|name| names().position(|own| own == name).ok_or_else(|| unknown("collection", name, names())))?;
+        let variable =
+            node.require("variable")?.parsed(|name| collections[collection].require(name).map(|()| name.to_owned()))?;
         let flag = |key| node.get(key).map_or(Ok(false), |node| node.flag());
         let on_event = ["event", "statics", "spec"];
-        let trigger = node.get("trigger").map(|node| Capability::named(&node, scripts, "trigger", &TRIGGERS, &on_event)).transpose()?;
-        let mask = node.get("mask").map(|node| Capability::named(&node, scripts, "mask", &REGIONS, &on_event)).transpose()?;
-        let transform = |node| Capability::named(&node, scripts, "transform", &[("monthly_anomaly", MonthlyAnomaly)], &["field", "statics", "spec"]);
+        let trigger = node
+            .get("trigger")
+            .map(|node| Capability::named(&node, scripts, "trigger", &TRIGGERS, &on_event))
+            .transpose()?;
+        let mask =
+            node.get("mask").map(|node| Capability::named(&node, scripts, "mask", &REGIONS, &on_event)).transpose()?;
+        let transform = |node| {
+            Capability::named(
+                &node,
+                scripts,
+                "transform",
+                &[("monthly_anomaly", MonthlyAnomaly)],
+                &["field", "statics", "spec"],
+            )
+        };
         let transform = node.get("transform").map(transform).transpose()?;
-        let spatial = Capability::named(&node.require("spatial_func")?, scripts, "spatial_func", &SPATIAL_FUNCS, &["field", "mask", "areas", "spec"])?;
+        let spatial = Capability::named(
+            &node.require("spatial_func")?,
+            scripts,
+            "spatial_func",
+            &SPATIAL_FUNCS,
+            &["field", "mask", "areas", "spec"],
+        )?;
         let named_reducer = node.require("temporal_reducer")?;
         let reducer = Capability::named(&named_reducer, scripts, "temporal_reducer", &REDUCERS, &["steps", "spec"])?;
         if matches!(reducer, Capability::BuiltIn(Reducer::First)) && trigger.is_none() {

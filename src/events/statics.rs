@@ -43,12 +43,16 @@ impl<'a> Statics<'a> {
     fn with<T>(&self, name: &str, read: impl FnOnce(Data) -> Result<T>) -> Result<T> {
         let Some(input) = self.event.statics.get(name) else {
             let error = error!("the event has no static `{name}`, only ({})", listing(self.event.statics.keys()));
-            let default = if name == "ais_mask" { ", or set `mask: full`, since the default mask is `ais`" } else { "" };
+            let default =
+                if name == "ais_mask" { ", or set `mask: full`, since the default mask is `ais`" } else { "" };
             return Err(error.help(format_args!("add it to the event's static_uris{default}")));
         };
         let open = || {
-            let file: Dataset = align::cut(&self.mask.field, &self.sources.static_file(self.event, input)?, &self.mask.space)?;
-            let is_map = |field: &Field| self.mask.space.iter().any(|dim| field.variable.has_dim(dim)) && !file.is_auxiliary(field);
+            let file: Dataset =
+                align::cut(&self.mask.field, &self.sources.static_file(self.event, input)?, &self.mask.space)?;
+            let is_map = |field: &Field| {
+                self.mask.space.iter().any(|dim| field.variable.has_dim(dim)) && !file.is_auxiliary(field)
+            };
             let maps: Vec<Field> = file.fields().map(|(_, field)| field).filter(is_map).collect();
             read(match &maps[..] {
                 [only] => Data::Field(only.clone()),
@@ -65,7 +69,9 @@ impl<'a> Statics<'a> {
         let map = Rc::new(self.with(name, |data| {
             let field = match data {
                 Data::Field(field) => field,
-                Data::Dataset(file) => file.field(name).within(|| "it does not hold just one field on the mask's grid")?,
+                Data::Dataset(file) => {
+                    file.field(name).within(|| "it does not hold just one field on the mask's grid")?
+                }
             };
             let field = self.mask.fit_map(&field)?.loaded()?;
             Ok(StaticMap { cells: field.values()?.to_f64()?, field })
@@ -80,7 +86,9 @@ impl<'a> Statics<'a> {
             let normals = match data {
                 Data::Dataset(file) => file.field(variable)?,
                 Data::Field(only) => match only.name() {
-                    Some(name) if name != variable && rivals.contains(&name) => return Err(unknown("variable", variable, [name])),
+                    Some(name) if name != variable && rivals.contains(&name) => {
+                        return Err(unknown("variable", variable, [name]));
+                    }
                     _ => only,
                 },
             };
@@ -106,14 +114,23 @@ impl<'a> Statics<'a> {
         }
         let shown = |data| match data {
             Data::Field(field) if field.data().cells() <= self.mask.cells() => {
-                let single: Vec<_> = field.sizes().into_iter().filter(|(dim, len)| *len == 1 && **dim != *"month" && !self.mask.space.contains(dim)).collect();
+                let single: Vec<_> = field
+                    .sizes()
+                    .into_iter()
+                    .filter(|(dim, len)| *len == 1 && **dim != *"month" && !self.mask.space.contains(dim))
+                    .collect();
                 let mut map = single.iter().try_fold(field, |field, (dim, _)| field.at(dim, 0))?;
                 std::sync::Arc::make_mut(&mut map.coords).shift_remove(&self.mask.time);
                 Ok(map.loaded()?.into_script())
             }
             other => Ok(other.into_script()),
         };
-        let all = self.event.statics.keys().map(|name| Ok((name.into(), self.with(name, shown)?))).collect::<Result<Map>>()?;
+        let all = self
+            .event
+            .statics
+            .keys()
+            .map(|name| Ok((name.into(), self.with(name, shown)?)))
+            .collect::<Result<Map>>()?;
         Ok(self.for_hooks.get_or_init(|| all.into()).clone())
     }
 }

@@ -80,7 +80,8 @@ impl Field {
     /// Each value less the one before, labelled by the later.
     pub(crate) fn diff(&self, dim: &str) -> Result<Field> {
         let len = self.size_of(dim)?;
-        let (later, earlier) = (self.take(dim, &Index::Span(len.min(1)..len))?, self.take(dim, &Index::all(len.saturating_sub(1)))?);
+        let (later, earlier) =
+            (self.take(dim, &Index::Span(len.min(1)..len))?, self.take(dim, &Index::all(len.saturating_sub(1)))?);
         let op = if self.dtype() == DType::Bool { Binary::NotEqual } else { Binary::Subtract };
         Ok(later.with_data(Plan::elementwise(Op::Binary(op), &[later.data(), earlier.data()])?))
     }
@@ -112,9 +113,14 @@ impl Field {
         }
         let slopes = move |start: usize, series: &mut [f64]| {
             let (values, step) = (series.to_vec(), |at: usize| places[start + at + 1] - places[start + at]);
-            series.iter_mut().enumerate().for_each(|(at, result)| *result = slope(|at| values[at], step, at, values.len()));
+            series
+                .iter_mut()
+                .enumerate()
+                .for_each(|(at, result)| *result = slope(|at| values[at], step, at, values.len()));
         };
-        Ok(self.with_data(self.data().scan(axis, Halo(1, 1), self.dtype().float(), Box::new(slopes))?).without_meaning())
+        Ok(self
+            .with_data(self.data().scan(axis, Halo(1, 1), self.dtype().float(), Box::new(slopes))?)
+            .without_meaning())
     }
 
     /// By the trapezoid rule. One missing value makes the integral missing.
@@ -122,7 +128,8 @@ impl Field {
         let (axis, places) = (self.axis_of(dim)?, self.positions_along(dim, time_unit)?);
         let len = places.len();
         let widths = (0..len).map(|at| (places[(at + 1).min(len - 1)] - places[at.saturating_sub(1)]) / 2.0);
-        let terms = binary(Binary::Multiply, self, self.coord(dim)?.with_data(Values::vector(widths.collect()).into()))?;
+        let terms =
+            binary(Binary::Multiply, self, self.coord(dim)?.with_data(Values::vector(widths.collect()).into()))?;
         let groups = Groups::none(self.dims().len()).along(axis, [Index::all(len)].into()).needing(axis, [len].into());
         let total = terms.reduced_variable(Reduction::Sum, groups)?.without(std::slice::from_ref(dim))?;
         Field::new(self.name.clone(), total, &self.coords).cast(self.dtype().float())
@@ -137,7 +144,8 @@ impl Field {
         let measure = move |_, series: &mut [f64]| {
             let mut start = 0;
             while start < series.len() {
-                let continues = |at: &usize| series[*at] != 0.0 && !series[*at].is_nan() && group_of[*at] == group_of[start];
+                let continues =
+                    |at: &usize| series[*at] != 0.0 && !series[*at].is_nan() && group_of[*at] == group_of[start];
                 let length = (start..series.len()).take_while(continues).count();
                 series[start..start + length].fill(length as f64);
                 start += length.max(1);

@@ -13,8 +13,12 @@ use crate::base::{Context, Result, bail, error};
 /// An axis of longitudes that goes round the globe has no outside.
 pub fn weights(labels: &[f64], wanted: &[f64], circular: bool, method: Method) -> Result<Weights> {
     let labels = if circular { super::geo::unwrapped(labels) } else { labels.to_vec() };
-    let mut marks: Vec<(f64, usize)> = sorted_order(&Values::vector(labels.clone())).into_iter().map(|at| (labels[at], at)).collect();
-    if marks.is_empty() || marks.windows(2).any(|pair| pair[0].0 == pair[1].0) || labels.iter().any(|label| !label.is_finite()) {
+    let mut marks: Vec<(f64, usize)> =
+        sorted_order(&Values::vector(labels.clone())).into_iter().map(|at| (labels[at], at)).collect();
+    if marks.is_empty()
+        || marks.windows(2).any(|pair| pair[0].0 == pair[1].0)
+        || labels.iter().any(|label| !label.is_finite())
+    {
         bail!("interpolation needs labels that are all present and all different");
     }
     let (first, last) = (marks[0], marks[marks.len() - 1]);
@@ -51,7 +55,11 @@ impl Field {
             steps.push((self.axis_of(&dim)?, weights));
             coords.insert(dim, labels);
         }
-        Ok(Field::new(self.name.clone(), self.variable.with_data(self.data().blend(steps, blending)?), &Arc::new(coords)))
+        Ok(Field::new(
+            self.name.clone(),
+            self.variable.with_data(self.data().blend(steps, blending)?),
+            &Arc::new(coords),
+        ))
     }
 
     /// The values at the `wanted` labels of `dim`. With `Method::Exact` they are interpolated linearly.
@@ -68,11 +76,16 @@ impl Field {
         let have = labels.data.load()?;
         let origin = if matches!(have.dtype(), DType::Time(_)) { have.cells::<i64>().first().copied() } else { None };
         let numbers = |values: &Values| match origin {
-            Some(origin) => Ok(Unary::ToFloat.apply(values)?.to_f64()?.iter().map(|time| time - origin as f64).collect()),
+            Some(origin) => {
+                Ok(Unary::ToFloat.apply(values)?.to_f64()?.iter().map(|time| time - origin as f64).collect())
+            }
             None => values.to_f64(),
         };
         let circular = Role::of(dim, Some(labels)) == Some(Role::Longitude);
         let found = numbers(&have).and_then(|have| weights(&have, &numbers(&wanted)?, circular, method));
-        self.blended(vec![(dim.clone(), found.within(|| format!("along `{dim}`"))?, labels.with_data(wanted.into()))], Blending::Strict)
+        self.blended(
+            vec![(dim.clone(), found.within(|| format!("along `{dim}`"))?, labels.with_data(wanted.into()))],
+            Blending::Strict,
+        )
     }
 }

@@ -3,17 +3,15 @@
 pub mod align;
 pub mod along;
 mod attrs;
-pub mod geo;
-mod interpolate;
-pub mod units;
-pub mod windows;
 pub mod axis;
 pub mod combine;
 pub mod compute;
 mod dataset;
+pub mod geo;
 mod grain;
 pub mod group;
 pub mod index;
+mod interpolate;
 pub mod kernel;
 mod labelled;
 pub mod plan;
@@ -23,9 +21,13 @@ mod scalar;
 pub mod select;
 mod single;
 mod summary;
+#[cfg(test)]
+mod tests;
 pub mod time;
+pub mod units;
 pub mod values;
 mod variable;
+pub mod windows;
 
 pub use attrs::{Attr, Attrs};
 pub use dataset::Dataset;

@@ -111,7 +111,8 @@ impl Field {
     /// The field repeated along the dimensions of `grid`, in their order.
     pub(crate) fn broadcast_like(&self, grid: &impl Labelled) -> Result<Self> {
         let field = super::align::onto(grid, self)?;
-        let (sizes, coords) = (grid.sizes().into_iter().chain(field.sizes()), field.coords.iter().chain(grid.coords().iter()));
+        let (sizes, coords) =
+            (grid.sizes().into_iter().chain(field.sizes()), field.coords.iter().chain(grid.coords().iter()));
         let coords = coords.map(|(name, coord)| (name.clone(), coord.clone())).collect::<Variables>();
         Ok(Self::new(field.name, field.variable.broadcast(&sizes.collect())?, &coords.into()))
     }
@@ -124,7 +125,9 @@ impl Field {
         };
         let row = |at| Ok(self.at(outer, at)?.stacked(inner, name)?.variable);
         let rows: Vec<Variable> = (0..self.size_of(outer)?).map(row).collect::<Result<_>>()?;
-        let (Some(first), plans) = (rows.first(), rows.iter().map(|row| row.data.clone())) else { bail!("`{outer}` is empty") };
+        let (Some(first), plans) = (rows.first(), rows.iter().map(|row| row.data.clone())) else {
+            bail!("`{outer}` is empty")
+        };
         let data = Plan::concat(&plans.collect::<Vec<_>>(), first.axis_of(name).unwrap_or(0))?;
         let mut coords = (*self.coords).clone();
         coords.retain(|_, coord| !dims.iter().any(|dim| coord.has_dim(dim)));

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::Field;
 use super::compute::binary;
 use super::kernel::Binary;
-use super::Field;
 use crate::base::{Result, error};
 
 /// Powers of mass, length, time, temperature and angle.
@@ -97,8 +97,13 @@ fn parse(text: &str) -> Option<Unit> {
             sign = -1;
             continue;
         }
-        let (name, power) = term.split_at(if term == "1" { 1 } else { term.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-').len() });
-        let power = std::mem::replace(&mut sign, 1) * if power.is_empty() { 1 } else { i32::from(power.parse::<i8>().ok()?) };
+        let (name, power) = term.split_at(if term == "1" {
+            1
+        } else {
+            term.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-').len()
+        });
+        let power =
+            std::mem::replace(&mut sign, 1) * if power.is_empty() { 1 } else { i32::from(power.parse::<i8>().ok()?) };
         let (_, size, powers) = UNITS.iter().find(|(spellings, ..)| is_spelt(spellings, name))?;
         unit.size *= size.powi(power);
         unit.powers.iter_mut().zip(powers).for_each(|(total, own)| *total += own * power);
@@ -109,7 +114,10 @@ fn parse(text: &str) -> Option<Unit> {
 /// The scale and offset that take values from one unit to another. A mass of water per area is a depth.
 pub fn conversion(from: &str, to: &str) -> Result<(f64, f64)> {
     let known = |text: &str| {
-        parse(text).ok_or_else(|| error!("rhain does not know the unit `{text}`").help("write units as in K, degC, hPa, m s-1, mm/day or W m-2"))
+        parse(text).ok_or_else(|| {
+            error!("rhain does not know the unit `{text}`")
+                .help("write units as in K, degC, hPa, m s-1, mm/day or W m-2")
+        })
     };
     let (ours, theirs) = (known(from)?, known(to)?);
     let differs_by = |power: i32| (0..5).all(|nth| ours.powers[nth] - theirs.powers[nth] == power * DENSITY[nth]);
@@ -123,7 +131,8 @@ impl Field {
     /// The field in the units `to`. `from` stands in for its `units` attribute.
     pub(crate) fn convert_units(&self, to: &str, from: Option<&str>) -> Result<Field> {
         let help = "say what they are, as in convert_units(\"degC\", \"K\"); arithmetic drops a field's units";
-        let from = from.or(self.variable.text_attr("units")).ok_or_else(|| error!("the field has no units").help(help))?;
+        let from =
+            from.or(self.variable.text_attr("units")).ok_or_else(|| error!("the field has no units").help(help))?;
         let (scale, offset) = if from == to { (1.0, 0.0) } else { conversion(from, to)? };
         let mut converted = self.clone();
         if (scale, offset) != (1.0, 0.0) {

@@ -35,7 +35,8 @@ impl Rolling {
             for at in 0..series.len() {
                 let back = last - at;
                 to_here[at] = if at > 0 && segment(at - 1) == segment(at) { to_here[at - 1] } else { F::EMPTY };
-                from_here[back] = if at > 0 && segment(back + 1) == segment(back) { from_here[back + 1] } else { F::EMPTY };
+                from_here[back] =
+                    if at > 0 && segment(back + 1) == segment(back) { from_here[back + 1] } else { F::EMPTY };
                 to_here[at].add(series[at]);
                 from_here[back].add(series[back]);
             }
@@ -82,9 +83,16 @@ impl Rolling {
             Reduction::All => self.folding(|truths: &Truths| f64::from(truths.true_ones() == truths.count())),
             Reduction::Quantile(q) if (0.0..=1.0).contains(&q) => self.quantiles(q),
             Reduction::Quantile(q) => bail!("a quantile lies between 0 and 1, not at {q}"),
-            Reduction::First | Reduction::Last => return Err(error!("a rolling window has no first or last").help("use shift()")),
+            Reduction::First | Reduction::Last => {
+                return Err(error!("a rolling window has no first or last").help("use shift()"));
+            }
         };
-        let mut rolled = field.with_data(field.data().scan(field.axis_of(&self.dim)?, self.halo(), field.dtype().float(), kernel)?);
+        let mut rolled = field.with_data(field.data().scan(
+            field.axis_of(&self.dim)?,
+            self.halo(),
+            field.dtype().float(),
+            kernel,
+        )?);
         if !reduction.keeps_units() {
             rolled.variable.attrs = no_attrs();
         }
@@ -121,7 +129,8 @@ impl Coarsen {
                 Boundary::Pad => len.div_ceil(*width),
                 _ => len / width,
             };
-            groups = groups.along(axis, (0..count).map(|nth| Index::Span(nth * width..len.min((nth + 1) * width))).collect());
+            groups = groups
+                .along(axis, (0..count).map(|nth| Index::Span(nth * width..len.min((nth + 1) * width))).collect());
         }
         Ok(groups)
     }

@@ -52,13 +52,19 @@ pub struct Driver<'a, 'b> {
 impl Driver<'_, '_> {
     pub fn run(&mut self, fleet: &mut dyn Fleet) -> Result<()> {
         let open = self.ledger.open();
-        let in_time: Vec<usize> = Event::in_time_order(&open.iter().map(|&nth| &self.ledger.events[nth]).collect::<Vec<_>>()).into_iter().map(|nth| open[nth]).collect();
+        let in_time: Vec<usize> =
+            Event::in_time_order(&open.iter().map(|&nth| &self.ledger.events[nth]).collect::<Vec<_>>())
+                .into_iter()
+                .map(|nth| open[nth])
+                .collect();
         let size = self.sharing.events_per_unit.unwrap_or(open.len().div_ceil(self.sharing.concurrency).clamp(4, 200));
-        let mut waiting: VecDeque<Lot> = in_time.chunks(size).map(|events| Lot { events: events.to_vec(), failed_tries: 0 }).collect();
+        let mut waiting: VecDeque<Lot> =
+            in_time.chunks(size).map(|events| Lot { events: events.to_vec(), failed_tries: 0 }).collect();
         let (mut running, mut sent, mut pause) = (HashMap::<String, Lot>::new(), 0, FIRST_PAUSE);
         while !waiting.is_empty() || !running.is_empty() {
             let lots = waiting.drain(..fleet.room(running.len()).min(waiting.len())).zip(sent..);
-            let named: Vec<(String, Lot)> = lots.map(|(lot, number)| (format!("{}-{number}", self.ledger.run_id), lot)).collect();
+            let named: Vec<(String, Lot)> =
+                lots.map(|(lot, number)| (format!("{}-{number}", self.ledger.run_id), lot)).collect();
             sent += named.len();
             self.send(fleet, &named)?;
             running.extend(named);
@@ -67,7 +73,9 @@ impl Driver<'_, '_> {
             pause = if ended.is_empty() { LONGEST_PAUSE.min(pause * 5 / 4) } else { FIRST_PAUSE.max(pause / 2) };
             for (name, end) in ended {
                 fleet.forget(&name);
-                waiting.extend(running.remove(&name).map(|lot| self.settle(&name, lot, end)).transpose()?.into_iter().flatten());
+                waiting.extend(
+                    running.remove(&name).map(|lot| self.settle(&name, lot, end)).transpose()?.into_iter().flatten(),
+                );
             }
         }
         Ok(())
@@ -80,7 +88,15 @@ impl Driver<'_, '_> {
         let Ledger { pipeline, events, ids, .. } = &*self.ledger;
         let mut secrets = Secrets::current(pipeline)?;
         let unit = |(name, lot): &(String, Lot)| {
-            Ok((name.clone(), Unit::new(self.recipe, pipeline.hook_limits, lot.events.iter().map(|&nth| (&events[nth], &ids[nth])), &mut secrets)?))
+            Ok((
+                name.clone(),
+                Unit::new(
+                    self.recipe,
+                    pipeline.hook_limits,
+                    lot.events.iter().map(|&nth| (&events[nth], &ids[nth])),
+                    &mut secrets,
+                )?,
+            ))
         };
         let units = lots.iter().map(unit).collect::<Result<_>>()?;
         fleet.start(units, &secrets)
@@ -104,10 +120,13 @@ impl Driver<'_, '_> {
     /// Takes a unit's results, and gives what must go out again: in halves, so that one bad event holds up few others.
     fn settle(&mut self, name: &str, lot: Lot, end: End) -> Result<Vec<Lot>> {
         let (entries, cause) = match end {
-            End::Answered(results) => (results.events, results.stopped.unwrap_or_else(|| "its results were incomplete".to_owned())),
+            End::Answered(results) => {
+                (results.events, results.stopped.unwrap_or_else(|| "its results were incomplete".to_owned()))
+            }
             End::Gone(cause) => (Vec::new(), cause),
         };
-        let (entries, mut left): (HashMap<_, _>, _) = (entries.iter().map(|entry| (&entry.id, entry)).collect(), Vec::new());
+        let (entries, mut left): (HashMap<_, _>, _) =
+            (entries.iter().map(|entry| (&entry.id, entry)).collect(), Vec::new());
         for &nth in &lot.events {
             match entries.get(&self.ledger.ids[nth]) {
                 Some(entry) => self.ledger.settle(nth, entry.outcome(self.ledger.pipeline.attributes().count())),
@@ -117,13 +136,17 @@ impl Driver<'_, '_> {
         let failed_tries = lot.failed_tries + usize::from(left.len() == lot.events.len());
         if failed_tries > self.sharing.retries {
             for nth in left.drain(..) {
-                let failure = error!("its unit was lost {failed_tries} times, the last because {cause}").help("--resume computes only the events that have no result");
+                let failure = error!("its unit was lost {failed_tries} times, the last because {cause}")
+                    .help("--resume computes only the events that have no result");
                 self.ledger.settle(nth, Err(failure.within(format_args!("event `{}`", self.ledger.events[nth].key))));
             }
         }
         if !left.is_empty() {
             log::warn(error!("unit {name} is sent again, because {cause}"));
         }
-        Ok(left.chunks(left.len().div_ceil(2).max(1)).map(|events| Lot { events: events.to_vec(), failed_tries }).collect())
+        Ok(left
+            .chunks(left.len().div_ceil(2).max(1))
+            .map(|events| Lot { events: events.to_vec(), failed_tries })
+            .collect())
     }
 }

@@ -12,14 +12,20 @@ const TIME_TO_REPORT: Duration = Duration::from_secs(5);
 
 /// Answers invocations until Lambda ends the process.
 pub fn serve() -> Result<()> {
-    let needed = ["AWS_LAMBDA_RUNTIME_API", "AWS_LAMBDA_FUNCTION_NAME", "AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "AWS_LAMBDA_FUNCTION_VERSION"];
+    let needed = [
+        "AWS_LAMBDA_RUNTIME_API",
+        "AWS_LAMBDA_FUNCTION_NAME",
+        "AWS_LAMBDA_FUNCTION_MEMORY_SIZE",
+        "AWS_LAMBDA_FUNCTION_VERSION",
+    ];
     if let Some(name) = needed.iter().find(|name| std::env::var_os(name).is_none()) {
         bail!("this is not a Lambda function: {name} is not set");
     }
     let handle = async |LambdaEvent { payload, context }: LambdaEvent<Value>| {
         let left = context.deadline().duration_since(SystemTime::now()).ok();
         let time = left.map(|left| left - TIME_TO_REPORT.min(left / 4));
-        let answered = tokio::task::spawn_blocking(move || pool::on_deep_stack(|| pool::guarded(|| super::answer(payload, time))));
+        let answered =
+            tokio::task::spawn_blocking(move || pool::on_deep_stack(|| pool::guarded(|| super::answer(payload, time))));
         Ok::<Value, lambda_runtime::Error>(answered.await??)
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

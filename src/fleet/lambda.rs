@@ -45,11 +45,24 @@ type Reply = (String, Result<Option<End>>);
 impl<'a> Lambda<'a> {
     pub fn new(settings: &'a settings::Lambda, status: Option<&'a Status>, run_id: &str) -> Result<Self> {
         let region = settings.region.clone().unwrap_or(ambient()?.region.clone());
-        let endpoint = ambient()?.endpoint("LAMBDA").unwrap_or_else(|| format!("https://lambda.{region}.amazonaws.com"));
-        let function = utf8_percent_encode(&settings.function, NON_ALPHANUMERIC).to_string().replace("%2D", "-").replace("%5F", "_");
+        let endpoint =
+            ambient()?.endpoint("LAMBDA").unwrap_or_else(|| format!("https://lambda.{region}.amazonaws.com"));
+        let function = utf8_percent_encode(&settings.function, NON_ALPHANUMERIC)
+            .to_string()
+            .replace("%2D", "-")
+            .replace("%5F", "_");
         let url = format!("{}/2015-03-31/functions/{function}/invocations", endpoint.trim_end_matches('/'));
         let (status, run_id) = (status.filter(|status| status.store.is_remote()), run_id.to_owned());
-        Ok(Self { settings, status, run_id, url, region, deadlines: HashMap::new(), stored: Vec::new(), replies: mpsc::channel() })
+        Ok(Self {
+            settings,
+            status,
+            run_id,
+            url,
+            region,
+            deadlines: HashMap::new(),
+            stored: Vec::new(),
+            replies: mpsc::channel(),
+        })
     }
 
     fn cancel_key(&self) -> String {
@@ -72,14 +85,16 @@ impl<'a> Lambda<'a> {
                 Ok(pointer)
             }
             None if whole.len() > LARGEST_PAYLOAD => {
-                Err(error!("a unit of {} is too large to send", Bytes(whole.len())).help("add --status s3://..., through which large units go"))
+                Err(error!("a unit of {} is too large to send", Bytes(whole.len()))
+                    .help("add --status s3://..., through which large units go"))
             }
             _ => Ok(whole),
         }
     }
 
     fn request(&self, payload: Vec<u8>, keys: &Keys) -> Result<Request> {
-        let mut request = Request::new("POST", &self.url)?.header("x-amz-invocation-type", if self.status.is_some() { "Event" } else { "RequestResponse" })?;
+        let mut request = Request::new("POST", &self.url)?
+            .header("x-amz-invocation-type", if self.status.is_some() { "Event" } else { "RequestResponse" })?;
         request.is_patient = true;
         request.header("content-type", "application/json")?.body(payload).signed(keys, "lambda", &self.region)
     }
@@ -91,10 +106,15 @@ fn invoke(request: &Request) -> Result<Option<End>> {
         Err(failure) => return Ok(Some(End::Gone(failure.to_string()))),
     };
     let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
-    let said = ["errorMessage", "message", "Message", "detail"].iter().find_map(|key| body[key].as_str()).map(|text| format!(": {text}")).unwrap_or_default();
+    let said = ["errorMessage", "message", "Message", "detail"]
+        .iter()
+        .find_map(|key| body[key].as_str())
+        .map(|text| format!(": {text}"))
+        .unwrap_or_default();
     match response.status {
         429 | 500.. => Ok(Some(End::Gone(format!("Lambda answered {}{said}", response.status)))),
-        300.. => Err(error!("Lambda answered {}{said}", response.status).help("check lambda.function, lambda.region and your AWS keys")),
+        300.. => Err(error!("Lambda answered {}{said}", response.status)
+            .help("check lambda.function, lambda.region and your AWS keys")),
         _ if !body["errorMessage"].is_null() => Ok(Some(End::Gone(format!("the function failed{said}")))),
         _ => Ok(serde_json::from_value(body).ok().map(End::Answered)),
     }
@@ -106,12 +126,18 @@ impl Fleet for Lambda<'_> {
     }
 
     fn start(&mut self, units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<()> {
-        let no_keys = || error!("invoking a Lambda function needs AWS keys").help("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE");
+        let no_keys = || {
+            error!("invoking a Lambda function needs AWS keys")
+                .help("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
+        };
         let keys = Credentials::Ambient.keys()?.ok_or_else(no_keys)?;
         for (name, unit) in units {
             let payload = self.payload(&name, unit, secrets)?;
             let (request, replies) = (self.request(payload, &keys)?, self.replies.0.clone());
-            self.deadlines.insert(name.clone(), Instant::now() + self.settings.timeout + TIME_IN_QUEUE.min(self.settings.timeout));
+            self.deadlines.insert(
+                name.clone(),
+                Instant::now() + self.settings.timeout + TIME_IN_QUEUE.min(self.settings.timeout),
+            );
             // If the run is over by the time of the reply, nobody waits for it.
             std::thread::Builder::new().spawn(move || drop(replies.send((name, invoke(&request)))))?;
         }
@@ -120,7 +146,8 @@ impl Fleet for Lambda<'_> {
 
     fn ended(&mut self) -> Result<Vec<(String, End)>> {
         let late = self.deadlines.iter().filter(|(_, deadline)| Instant::now() > **deadline);
-        let mut ended: Vec<(String, End)> = late.map(|(name, _)| (name.clone(), End::Gone("no result came in time".to_owned()))).collect();
+        let mut ended: Vec<(String, End)> =
+            late.map(|(name, _)| (name.clone(), End::Gone("no result came in time".to_owned()))).collect();
         for (name, reply) in self.replies.1.try_iter() {
             ended.extend(reply.within(|| format!("the function `{}`", self.settings.function))?.map(|end| (name, end)));
         }

@@ -66,8 +66,10 @@ impl Entry {
             Scalar::Time(time) => Cell::Time(time.micros(), time.calendar().to_string()),
             number => Cell::Number(format!("{:?}", number.as_f64().unwrap_or(f64::NAN))),
         };
-        let (timesteps_processed, values) = outcome.as_ref().map_or((0, Vec::new()), |row| (row.steps, row.values.iter().map(cell).collect()));
-        let error = outcome.as_ref().err().map(|failure| failure.render(false).trim_start_matches("error: ").to_owned());
+        let (timesteps_processed, values) =
+            outcome.as_ref().map_or((0, Vec::new()), |row| (row.steps, row.values.iter().map(cell).collect()));
+        let error =
+            outcome.as_ref().err().map(|failure| failure.render(false).trim_start_matches("error: ").to_owned());
         Self { id: id.to_owned(), event_key: key.to_string(), timesteps_processed, values, error }
     }
 
@@ -81,8 +83,13 @@ impl Entry {
         };
         match &self.error {
             Some(failure) => Err(Error::new(failure)),
-            None if self.values.len() != attributes => Err(error!("the stored result of event `{}` is damaged", self.event_key)),
-            None => Ok(Row { steps: self.timesteps_processed, values: self.values.iter().map(value).collect::<Result<_>>()? }),
+            None if self.values.len() != attributes => {
+                Err(error!("the stored result of event `{}` is damaged", self.event_key))
+            }
+            None => Ok(Row {
+                steps: self.timesteps_processed,
+                values: self.values.iter().map(value).collect::<Result<_>>()?,
+            }),
         }
     }
 }
@@ -102,12 +109,20 @@ impl Status {
     }
 
     pub fn names(&self) -> Result<Vec<String>> {
-        Ok(self.store.children(RESULTS)?.objects.iter().filter_map(|name| name.strip_suffix(".json")).map(str::to_owned).collect())
+        Ok(self
+            .store
+            .children(RESULTS)?
+            .objects
+            .iter()
+            .filter_map(|name| name.strip_suffix(".json"))
+            .map(str::to_owned)
+            .collect())
     }
 
     /// What cannot be understood counts as no result, and is computed again.
     pub fn read(&self, name: &str) -> Result<Option<Results>> {
-        let parsed = self.store.get(&Self::result_key(name))?.and_then(|bytes| serde_json::from_slice::<Results>(&bytes).ok());
+        let parsed =
+            self.store.get(&Self::result_key(name))?.and_then(|bytes| serde_json::from_slice::<Results>(&bytes).ok());
         Ok(parsed.filter(|results| results.format <= FORMAT))
     }
 
@@ -117,10 +132,15 @@ impl Status {
 
     /// By id, each stored row and when it was made. The latest of several stands.
     pub fn rows(&self) -> Result<HashMap<String, (Entry, i64)>> {
-        let mut all: Vec<Results> = pool::map_waiting(&self.names()?, |name| self.read(name))?.into_iter().flatten().collect();
+        let mut all: Vec<Results> =
+            pool::map_waiting(&self.names()?, |name| self.read(name))?.into_iter().flatten().collect();
         all.sort_by_key(|results| results.made);
-        let entries = all.into_iter().flat_map(|Results { events, made, .. }| events.into_iter().map(move |entry| (entry, made)));
-        Ok(entries.filter(|(entry, _)| entry.error.is_none()).map(|(entry, made)| (entry.id.clone(), (entry, made))).collect())
+        let entries =
+            all.into_iter().flat_map(|Results { events, made, .. }| events.into_iter().map(move |entry| (entry, made)));
+        Ok(entries
+            .filter(|(entry, _)| entry.error.is_none())
+            .map(|(entry, made)| (entry.id.clone(), (entry, made)))
+            .collect())
     }
 
     pub fn clear(&self) -> Result<()> {

@@ -59,13 +59,22 @@ impl Ledger<'_> {
     fn resume(&mut self, status: &Status) -> Result<()> {
         let (rows, events) = (status.rows()?, self.events);
         let changed_after = |uri: &&Uri, made: i64| {
-            let changed = uri.as_path().and_then(|path| path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok());
+            let changed =
+                uri.as_path().and_then(|path| path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok());
             changed.is_some_and(|changed| changed.as_micros() as i64 > made)
         };
         for (nth, event) in events.iter().enumerate() {
-            let Some((Ok(row), made)) = rows.get(&self.ids[nth]).map(|(entry, made)| (entry.outcome(self.pipeline.attributes().count()), *made)) else { continue };
+            let Some((Ok(row), made)) = rows
+                .get(&self.ids[nth])
+                .map(|(entry, made)| (entry.outcome(self.pipeline.attributes().count()), *made))
+            else {
+                continue;
+            };
             if let Some(uri) = event.uris().find(|uri| changed_after(uri, made)) {
-                log::warn(error!("{uri} has changed since rows that are kept were computed from it").help("run without --resume to compute them again"));
+                log::warn(
+                    error!("{uri} has changed since rows that are kept were computed from it")
+                        .help("run without --resume to compute them again"),
+                );
             }
             self.settle(nth, Ok(row));
         }
@@ -79,17 +88,22 @@ impl Ledger<'_> {
         let mut save = |unsaved: &mut Vec<Entry>| {
             saves += 1;
             let results = Results::of(std::mem::take(unsaved));
-            status.filter(|_| !results.events.is_empty()).map_or(Ok(()), |status| status.write(&format!("{run_id}-{saves}"), &results))
+            status
+                .filter(|_| !results.events.is_empty())
+                .map_or(Ok(()), |status| status.write(&format!("{run_id}-{saves}"), &results))
         };
-        let computed = self.pipeline.compute(&open.iter().map(|&nth| &events[nth]).collect::<Vec<_>>(), |nth, outcome| {
-            unsaved.extend(outcome.is_ok().then(|| Entry::new(&self.ids[open[nth]], &events[open[nth]].key, &outcome)));
-            self.settle(open[nth], outcome);
-            if saved.elapsed() < SAVE_EVERY {
-                return Ok(());
-            }
-            saved = Instant::now();
-            save(&mut unsaved)
-        });
+        let computed =
+            self.pipeline.compute(&open.iter().map(|&nth| &events[nth]).collect::<Vec<_>>(), |nth, outcome| {
+                unsaved.extend(
+                    outcome.is_ok().then(|| Entry::new(&self.ids[open[nth]], &events[open[nth]].key, &outcome)),
+                );
+                self.settle(open[nth], outcome);
+                if saved.elapsed() < SAVE_EVERY {
+                    return Ok(());
+                }
+                saved = Instant::now();
+                save(&mut unsaved)
+            });
         let kept = budget::to_the_end(|| save(&mut unsaved));
         computed.and(kept)
     }
@@ -100,7 +114,8 @@ impl Run<'_> {
     pub fn execute(&self, tell: &mut dyn FnMut(&Result<Row>)) -> Result<Report> {
         let Self { pipeline, events, .. } = *self;
         let (recipe, run_id) = (Recipe::of(pipeline)?, format!("{}-{}", Time::now().micros(), std::process::id()));
-        let mut ledger = Ledger { pipeline, events, ids: recipe.ids(events)?, run_id, outcomes: vec![None; events.len()], tell };
+        let mut ledger =
+            Ledger { pipeline, events, ids: recipe.ids(events)?, run_id, outcomes: vec![None; events.len()], tell };
         let status = self.status.as_ref().map(|(uri, reach)| Status::open(uri, reach)).transpose()?;
         let needs_status = || error!("this run needs a place for its results").help("add --output or --status");
         match (&status, self.resume) {
@@ -110,7 +125,9 @@ impl Run<'_> {
             (None, false) => {}
         }
         let (status, run_id) = (status.as_ref(), ledger.run_id.clone());
-        let mut drive = |sharing: &Sharing, fleet: &mut dyn Fleet| Driver { ledger: &mut ledger, recipe: &recipe, status, sharing }.run(fleet);
+        let mut drive = |sharing: &Sharing, fleet: &mut dyn Fleet| {
+            Driver { ledger: &mut ledger, recipe: &recipe, status, sharing }.run(fleet)
+        };
         match self.backend {
             Backend::Local => ledger.compute_here(status)?,
             Backend::Slurm => {
@@ -122,6 +139,9 @@ impl Run<'_> {
                 drive(&settings.sharing, &mut Lambda::new(&settings, status, &run_id)?)?;
             }
         }
-        Ok(Report::new(pipeline.attributes(), events.iter().zip(ledger.outcomes).filter_map(|(event, outcome)| Some((event.key.clone(), outcome?)))))
+        Ok(Report::new(
+            pipeline.attributes(),
+            events.iter().zip(ledger.outcomes).filter_map(|(event, outcome)| Some((event.key.clone(), outcome?))),
+        ))
     }
 }

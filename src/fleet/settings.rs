@@ -47,10 +47,18 @@ fn section<'a>(pipeline: &'a Pipeline, name: &str, keys: &[&str]) -> Result<Opti
 
 fn sharing(section: Option<&Node>) -> Result<Sharing> {
     let count = |key: &str, least: usize| {
-        let at_least = |node: Node| node.count().and_then(|count| if count < least { Err(node.error(format_args!("expected {least} or more"))) } else { Ok(count) });
+        let at_least = |node: Node| {
+            node.count().and_then(|count| {
+                if count < least { Err(node.error(format_args!("expected {least} or more"))) } else { Ok(count) }
+            })
+        };
         section.and_then(|section| section.get(key)).map(at_least).transpose()
     };
-    Ok(Sharing { events_per_unit: count("events_per_unit", 1)?, concurrency: count("concurrency", 1)?.unwrap_or(100).min(1000), retries: count("retries", 0)?.unwrap_or(2).min(10) })
+    Ok(Sharing {
+        events_per_unit: count("events_per_unit", 1)?,
+        concurrency: count("concurrency", 1)?.unwrap_or(100).min(1000),
+        retries: count("retries", 0)?.unwrap_or(2).min(10),
+    })
 }
 
 impl Slurm {
@@ -59,7 +67,16 @@ impl Slurm {
         let flag = |(key, flag): &(&str, &str)| {
             let value = section.as_ref()?.get(key)?.text();
             // Slurm writes 4G for 4GB.
-            Some(value.map(|value| format!("{flag}={}", if *key == "memory" { value.replace(' ', "").trim_end_matches(['B', 'b', 'i']).to_owned() } else { value })))
+            Some(value.map(|value| {
+                format!(
+                    "{flag}={}",
+                    if *key == "memory" {
+                        value.replace(' ', "").trim_end_matches(['B', 'b', 'i']).to_owned()
+                    } else {
+                        value
+                    }
+                )
+            }))
         };
         Ok(Self { sharing: sharing(section.as_ref())?, flags: SBATCH.iter().filter_map(flag).collect::<Result<_>>()? })
     }
@@ -70,11 +87,19 @@ impl Lambda {
         let section = section(pipeline, "lambda", &["function", "region", "timeout"])?;
         let get = |key: &str| section.as_ref()?.get(key);
         let name = |node: Node, marks: &str| match node.text()? {
-            text if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c)) => Ok(text),
+            text if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c)) => {
+                Ok(text)
+            }
             _ => Err(node.error(format_args!("expected letters, digits and any of {marks}"))),
         };
-        let seconds = |node: Node| node.count().map(|seconds| seconds as u64).or_else(|_| node.parsed(parse_duration).map(|micros| micros.unsigned_abs() / 1_000_000));
-        let function = std::env::var("RHAIN_LAMBDA_FUNCTION").ok().or(get("function").map(|node| name(node, "-_:$")).transpose()?);
+        let seconds = |node: Node| {
+            node.count()
+                .map(|seconds| seconds as u64)
+                .or_else(|_| node.parsed(parse_duration).map(|micros| micros.unsigned_abs() / 1_000_000))
+        };
+        let function = std::env::var("RHAIN_LAMBDA_FUNCTION")
+            .ok()
+            .or(get("function").map(|node| name(node, "-_:$")).transpose()?);
         Ok(Self {
             sharing: sharing(section.as_ref())?,
             function: function.unwrap_or_else(|| "rhain".to_owned()),

@@ -36,7 +36,9 @@ pub struct Slurm<'a> {
 /// What a Slurm command printed. It has a process group of its own, so that Ctrl-C cannot lose the id of a job.
 fn run(command: &mut Command) -> Result<String> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let output = command.stdin(Stdio::null()).process_group(0).output().map_err(|cause| error!("cannot run {program}: {cause}").help("run this where Slurm's commands are on the PATH"))?;
+    let output = command.stdin(Stdio::null()).process_group(0).output().map_err(|cause| {
+        error!("cannot run {program}: {cause}").help("run this where Slurm's commands are on the PATH")
+    })?;
     if !output.status.success() {
         bail!("{program} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
     }
@@ -45,7 +47,8 @@ fn run(command: &mut Command) -> Result<String> {
 
 impl<'a> Slurm<'a> {
     pub fn new(settings: &'a settings::Slurm, status: &'a Status) -> Result<Self> {
-        let shared = std::path::absolute(status.store.uri().as_path().map_or(Path::new("."), crate::base::files::folder_of))?;
+        let shared =
+            std::path::absolute(status.store.uri().as_path().map_or(Path::new("."), crate::base::files::folder_of))?;
         let folder = TempDir::with_prefix_in(".rhain-slurm-", &shared).within(|| shared.display())?;
         Ok(Self { settings, status, folder, arrays: 0, tasks: HashMap::new(), last_heard: Instant::now() })
     }
@@ -73,13 +76,28 @@ impl Fleet for Slurm<'_> {
             let path = self.folder.path().join(format!("units-{}-{task}.json", self.arrays));
             std::fs::write(&path, serde_json::to_vec(unit).map_err(Error::new)?).within(|| path.display())?;
         }
-        let at_once = (self.settings.sharing.concurrency - self.tasks.len().min(self.settings.sharing.concurrency)).max(1);
+        let at_once =
+            (self.settings.sharing.concurrency - self.tasks.len().min(self.settings.sharing.concurrency)).max(1);
         let mut sbatch = Command::new("sbatch");
-        sbatch.args(["--parsable", "--job-name=rhain", "--export=ALL", "--no-requeue", "--output=%A_%a.log"]).args(&self.settings.flags);
-        sbatch.arg(format!("--array=0-{}%{at_once}", units.len() - 1)).arg("--chdir").arg(self.folder.path()).args(["--wrap", TASK]);
-        sbatch.env("RHAIN_PROGRAM", std::env::current_exe()?).env("RHAIN_UNITS", stem).env(SECRETS_VARIABLE, serde_json::to_string(secrets).map_err(Error::new)?);
+        sbatch
+            .args(["--parsable", "--job-name=rhain", "--export=ALL", "--no-requeue", "--output=%A_%a.log"])
+            .args(&self.settings.flags);
+        sbatch
+            .arg(format!("--array=0-{}%{at_once}", units.len() - 1))
+            .arg("--chdir")
+            .arg(self.folder.path())
+            .args(["--wrap", TASK]);
+        sbatch
+            .env("RHAIN_PROGRAM", std::env::current_exe()?)
+            .env("RHAIN_UNITS", stem)
+            .env(SECRETS_VARIABLE, serde_json::to_string(secrets).map_err(Error::new)?);
         let printed = run(&mut sbatch)?;
-        let job = printed.trim().lines().last().and_then(|line| line.split(';').next()).filter(|id| id.parse::<u64>().is_ok());
+        let job = printed
+            .trim()
+            .lines()
+            .last()
+            .and_then(|line| line.split(';').next())
+            .filter(|id| id.parse::<u64>().is_ok());
         let job = job.ok_or_else(|| error!("sbatch did not print the id of a job, but `{}`", printed.trim()))?;
         log::line(format_args!("submitted Slurm job {job}, an array of {}", units.len()));
         self.tasks.extend(units.into_iter().enumerate().map(|(task, (name, _))| (name, (job.to_owned(), task))));
@@ -87,7 +105,13 @@ impl Fleet for Slurm<'_> {
     }
 
     fn ended(&mut self) -> Result<Vec<(String, End)>> {
-        let queued = match run(Command::new("squeue").args(["--noheader", "--array", "--format=%F_%K", "--jobs", &self.jobs().join(",")])) {
+        let queued = match run(Command::new("squeue").args([
+            "--noheader",
+            "--array",
+            "--format=%F_%K",
+            "--jobs",
+            &self.jobs().join(","),
+        ])) {
             Ok(listing) => listing,
             // That is its answer for a job that ended some time ago.
             Err(failure) if failure.to_string().contains("Invalid job id") => String::new(),
@@ -99,9 +123,22 @@ impl Fleet for Slurm<'_> {
         let end = |(name, place): (&String, &(String, usize))| {
             let log = std::fs::read_to_string(self.log_of(place)).unwrap_or_default();
             let last_words = log.lines().rfind(|line| !line.trim().is_empty()).map(|line| format!(": {line}"));
-            (name.clone(), End::Gone(format!("Slurm task {}_{} ended without a result{}", place.0, place.1, last_words.unwrap_or_default())))
+            (
+                name.clone(),
+                End::Gone(format!(
+                    "Slurm task {}_{} ended without a result{}",
+                    place.0,
+                    place.1,
+                    last_words.unwrap_or_default()
+                )),
+            )
         };
-        Ok(self.tasks.iter().filter(|(_, (job, task))| !queued.contains(format!("{job}_{task}").as_str())).map(end).collect())
+        Ok(self
+            .tasks
+            .iter()
+            .filter(|(_, (job, task))| !queued.contains(format!("{job}_{task}").as_str()))
+            .map(end)
+            .collect())
     }
 
     fn forget(&mut self, name: &str) {
@@ -112,7 +149,8 @@ impl Fleet for Slurm<'_> {
 impl Drop for Slurm<'_> {
     fn drop(&mut self) {
         if !self.tasks.is_empty() {
-            run(Command::new("scancel").args(self.jobs())).map_or_else(log::warn, |_| log::line("cancelled the Slurm jobs"));
+            run(Command::new("scancel").args(self.jobs()))
+                .map_or_else(log::warn, |_| log::line("cancelled the Slurm jobs"));
         }
     }
 }

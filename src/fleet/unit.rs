@@ -59,15 +59,27 @@ impl Recipe {
             parts.insert(key.into(), root.require(key)?.value().clone());
         }
         parts["data_source"].as_mapping_mut().map(|source| source.shift_remove("credentials_provider"));
-        Ok(Self { config: serde_yaml::to_string(&parts).map_err(Error::new)?, scripts: pipeline.shipped.clone(), compat: pipeline.compat })
+        Ok(Self {
+            config: serde_yaml::to_string(&parts).map_err(Error::new)?,
+            scripts: pipeline.shipped.clone(),
+            compat: pipeline.compat,
+        })
     }
 
     /// The id of each event's result. It is the same from any working directory.
     pub fn ids(&self, events: &[Event]) -> Result<Vec<String>> {
         let mut scripts: Vec<&str> = self.scripts.texts().collect();
         scripts.sort_unstable();
-        let common = crate::base::digest([json!([env!("CARGO_PKG_VERSION"), self.config, self.compat, scripts]).to_string().as_str()]);
-        events.iter().map(|event| Ok(crate::base::digest([common.as_str(), &Value::from(manifest::to_json(event)?).to_string()])[..32].to_owned())).collect()
+        let common = crate::base::digest([json!([env!("CARGO_PKG_VERSION"), self.config, self.compat, scripts])
+            .to_string()
+            .as_str()]);
+        events
+            .iter()
+            .map(|event| {
+                Ok(crate::base::digest([common.as_str(), &Value::from(manifest::to_json(event)?).to_string()])[..32]
+                    .to_owned())
+            })
+            .collect()
     }
 }
 
@@ -79,7 +91,8 @@ impl Secrets {
     }
 
     fn place_of(&mut self, credentials: &Credentials) -> Result<usize> {
-        let value = if matches!(credentials, Credentials::Unsigned) { json!("unsigned") } else { json!(credentials.keys()?) };
+        let value =
+            if matches!(credentials, Credentials::Unsigned) { json!("unsigned") } else { json!(credentials.keys()?) };
         Ok(self.listed.iter().position(|known| *known == value).unwrap_or_else(|| {
             self.listed.push(value);
             self.listed.len() - 1
@@ -89,17 +102,39 @@ impl Secrets {
 
 impl Unit {
     /// Adds the events' own credentials to `secrets`.
-    pub fn new<'a>(recipe: &Recipe, limits: Limits, events: impl Iterator<Item = (&'a Event, &'a String)>, secrets: &mut Secrets) -> Result<Self> {
+    pub fn new<'a>(
+        recipe: &Recipe,
+        limits: Limits,
+        events: impl Iterator<Item = (&'a Event, &'a String)>,
+        secrets: &mut Secrets,
+    ) -> Result<Self> {
         let described = |(event, id): (&Event, &String)| {
             let mut entry = manifest::to_json(event)?;
-            for (channel, credentials) in CHANNELS.into_iter().zip([&event.source_credentials, &event.input_credentials]) {
-                entry.extend(credentials.as_ref().map(|credentials| secrets.place_of(credentials)).transpose()?.map(|place| (channel.to_owned(), place.into())));
+            for (channel, credentials) in
+                CHANNELS.into_iter().zip([&event.source_credentials, &event.input_credentials])
+            {
+                entry.extend(
+                    credentials
+                        .as_ref()
+                        .map(|credentials| secrets.place_of(credentials))
+                        .transpose()?
+                        .map(|place| (channel.to_owned(), place.into())),
+                );
             }
             entry.insert("id".to_owned(), id.as_str().into());
             Ok(entry)
         };
         let (mode, events) = (MODE.to_owned(), events.map(described).collect::<Result<_>>()?);
-        Ok(Self { mode, format: FORMAT, recipe: recipe.clone(), hook_timeout: limits.time, hook_memory: limits.memory, events, result_url: None, cancel_url: None })
+        Ok(Self {
+            mode,
+            format: FORMAT,
+            recipe: recipe.clone(),
+            hook_timeout: limits.time,
+            hook_memory: limits.memory,
+            events,
+            result_url: None,
+            cancel_url: None,
+        })
     }
 
     /// Its scripts come from the unit alone, and are granted nothing.
@@ -108,7 +143,12 @@ impl Unit {
             bail!("the unit has format {}, and this worker knows {FORMAT}: update the worker", self.format);
         }
         let hook_limits = Limits { time: self.hook_timeout, memory: self.hook_memory, ..Limits::hook() };
-        let setup = Setup { shipped: Some(self.recipe.scripts.clone()), hook_limits, topics: &[&crate::ingest::TOPIC], ..Setup::default() };
+        let setup = Setup {
+            shipped: Some(self.recipe.scripts.clone()),
+            hook_limits,
+            topics: &[&crate::ingest::TOPIC],
+            ..Setup::default()
+        };
         let mut pipeline = Pipeline::new(Document::parse(Source::new("the config", &self.recipe.config))?, setup)?;
         pipeline.compat = self.recipe.compat;
         pipeline.provider = secrets.provided.clone().map(|keys| Provider::new(move || Ok(keys.clone())));
@@ -120,8 +160,16 @@ impl Unit {
         let read = |entry: &Map<String, Value>| {
             let mut entry = entry.clone();
             let id = entry.shift_remove("id").and_then(|id| id.as_str().map(str::to_owned)).unwrap_or_default();
-            for (place, value) in entry.iter_mut().filter(|(key, _)| CHANNELS.contains(&key.as_str())).filter_map(|(_, value)| Some((value.as_u64()?, value))) {
-                *value = secrets.listed.get(place as usize).cloned().ok_or_else(|| error!("the unit's credentials did not arrive"))?;
+            for (place, value) in entry
+                .iter_mut()
+                .filter(|(key, _)| CHANNELS.contains(&key.as_str()))
+                .filter_map(|(_, value)| Some((value.as_u64()?, value)))
+            {
+                *value = secrets
+                    .listed
+                    .get(place as usize)
+                    .cloned()
+                    .ok_or_else(|| error!("the unit's credentials did not arrive"))?;
             }
             Ok((manifest::event(&entry.into(), &Uri::parse(".")?)?, id))
         };

@@ -39,8 +39,15 @@ pub fn answer(mut payload: Value, time: Option<Duration>) -> Result<Value> {
     if payload["mode"] != unit::MODE {
         return Ok(response(400, &json!({"error": format!("`mode` must be {} or process_event", unit::MODE)})));
     }
-    let given = payload.get_mut("secrets").map(Value::take).or_else(|| serde_json::from_str(&std::env::var(SECRETS_VARIABLE).ok()?).ok());
-    let secrets: Secrets = given.map(serde_json::from_value).transpose().map_err(|_| error!("the unit's credentials cannot be read"))?.unwrap_or_default();
+    let given = payload
+        .get_mut("secrets")
+        .map(Value::take)
+        .or_else(|| serde_json::from_str(&std::env::var(SECRETS_VARIABLE).ok()?).ok());
+    let secrets: Secrets = given
+        .map(serde_json::from_value)
+        .transpose()
+        .map_err(|_| error!("the unit's credentials cannot be read"))?
+        .unwrap_or_default();
     let reach = signed(secrets.output.as_ref());
     let unit: Unit = match payload["unit_url"].as_str() {
         Some(url) => serde_json::from_slice(&reach.read(&Uri::parse(url)?, LARGEST_UNIT)?),
@@ -48,7 +55,9 @@ pub fn answer(mut payload: Value, time: Option<Duration>) -> Result<Value> {
     }
     .map_err(|cause| error!("this is not a work unit: {cause}"))?;
     let mut entries = Vec::new();
-    let stopped = budget::spend(Limits::run(time), || work(&unit, &secrets, &reach, &mut entries)).err().map(|cause| cause.to_string());
+    let stopped = budget::spend(Limits::run(time), || work(&unit, &secrets, &reach, &mut entries))
+        .err()
+        .map(|cause| cause.to_string());
     let results = serde_json::to_value(Results { stopped, ..Results::of(entries) }).map_err(Error::new)?;
     match &unit.result_url {
         Some(url) => put(url, &reach, &results).map(|()| json!({"result_url": url})),
@@ -58,10 +67,11 @@ pub fn answer(mut payload: Value, time: Option<Duration>) -> Result<Value> {
 
 fn work(unit: &Unit, secrets: &Secrets, reach: &Reach, entries: &mut Vec<Entry>) -> Result<()> {
     let (pipeline, events, mut looked) = (unit.pipeline(secrets)?, unit.events(secrets)?, Instant::now());
-    let check_wanted = || match unit.cancel_url.as_deref().map(|url| reach.stat(&Uri::parse(url)?)).transpose()?.flatten() {
-        Some(_) => bail!("the run was cancelled"),
-        None => Ok(()),
-    };
+    let check_wanted =
+        || match unit.cancel_url.as_deref().map(|url| reach.stat(&Uri::parse(url)?)).transpose()?.flatten() {
+            Some(_) => bail!("the run was cancelled"),
+            None => Ok(()),
+        };
     check_wanted()?;
     pipeline.compute(&events.iter().map(|(event, _)| event).collect::<Vec<_>>(), |nth, outcome| {
         // That is no fault of the event. The driver sends it again, with fresh keys.
@@ -91,14 +101,23 @@ fn answer_zagg(payload: &Value, time: Option<Duration>) -> Result<Value> {
     let needs_store = (payload["return_results"] != true).then_some("store_path");
     let required = ["event_key", "event_mask_uri", "collection_uris", "config"].into_iter().chain(needs_store);
     let missing: Vec<&str> = required.filter(|key| payload[key].is_null()).collect();
-    let keys = Some(&payload["output_credentials"]).filter(|keys| !keys.is_null()).map(Keys::from_json).transpose().within(|| "output_credentials");
+    let keys = Some(&payload["output_credentials"])
+        .filter(|keys| !keys.is_null())
+        .map(Keys::from_json)
+        .transpose()
+        .within(|| "output_credentials");
     let reach = signed(keys.as_ref().ok().and_then(Option::as_ref));
     let answer = match keys {
-        _ if !missing.is_empty() => response(400, &json!({"error": format!("Missing required parameters: {}", missing.join(", "))})),
+        _ if !missing.is_empty() => {
+            response(400, &json!({"error": format!("Missing required parameters: {}", missing.join(", "))}))
+        }
         Err(mistake) => response(400, &json!({"error": mistake.to_string()})),
         Ok(_) => match budget::spend(Limits::run(time), || process_event(payload, &reach)) {
             Ok(body) => response(200, &body),
-            Err(failure) => response(500, &json!({"error": failure.to_string(), "mode": "process_event", "event_key": payload["event_key"]})),
+            Err(failure) => response(
+                500,
+                &json!({"error": failure.to_string(), "mode": "process_event", "event_key": payload["event_key"]}),
+            ),
         },
     };
     payload["result_url"].as_str().map_or(Ok(()), |url| put(url, &reach, &answer)).map(|()| answer)
@@ -111,19 +130,28 @@ fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
     let event = manifest::event(&described, &Uri::parse(".")?)?;
     let report = pipeline.run(std::slice::from_ref(&event))?;
     Error::all(report.failures().to_vec())?;
-    let (table, store) = (report.table()?, payload["store_path"].as_str().filter(|_| payload["return_results"] != true));
+    let (table, store) =
+        (report.table()?, payload["store_path"].as_str().filter(|_| payload["return_results"] != true));
     if let Some(uri) = store.map(Uri::parse).transpose()? {
-        table.write(&uri, reach, TableFormat::from_suffix(&uri.suffix()).ok_or_else(|| error!("`store_path` must end in .csv, .parquet or .pq"))?)?;
+        table.write(
+            &uri,
+            reach,
+            TableFormat::from_suffix(&uri.suffix())
+                .ok_or_else(|| error!("`store_path` must end in .csv, .parquet or .pq"))?,
+        )?;
     }
     let cell = |value: Scalar| match value {
         Scalar::Float(number) if number.is_nan() => json!(format!("{BARE}NaN")),
-        Scalar::Float(number) if number.is_infinite() => json!(format!("{BARE}{}Infinity", if number < 0.0 { "-" } else { "" })),
+        Scalar::Float(number) if number.is_infinite() => {
+            json!(format!("{BARE}{}Infinity", if number < 0.0 { "-" } else { "" }))
+        }
         Scalar::Float(number) => json!(number),
         Scalar::Int(whole) => json!(whole),
         Scalar::Bool(flag) => json!(flag),
         other => json!(other.to_string()),
     };
-    let (key, steps, mut collections) = (&payload["event_key"], cell(table.columns[1].1.get(0)), event.collections.keys().collect::<Vec<_>>());
+    let (key, steps, mut collections) =
+        (&payload["event_key"], cell(table.columns[1].1.get(0)), event.collections.keys().collect::<Vec<_>>());
     let mut body = json!({
         "ok": true,
         "mode": "process_event",

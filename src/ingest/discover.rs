@@ -9,7 +9,8 @@ use crate::io::{self, Reach, Uri};
 pub const DATA_SUFFIXES: [&str; 5] = ["nc", "nc4", "h5", "hdf", "he5"];
 
 pub fn has_data_suffix(name: &str) -> bool {
-    name.rsplit_once('.').is_some_and(|(_, suffix)| DATA_SUFFIXES.iter().any(|known| suffix.eq_ignore_ascii_case(known)))
+    name.rsplit_once('.')
+        .is_some_and(|(_, suffix)| DATA_SUFFIXES.iter().any(|known| suffix.eq_ignore_ascii_case(known)))
 }
 
 /// Globs that add to the usual suffixes, and globs that exclude.
@@ -21,8 +22,11 @@ pub struct Filters {
 
 /// As in Python's `fnmatch`: `*` crosses `/`, and a bracket without a partner is itself.
 pub fn glob(text: &str) -> Result<Pattern> {
-    let single: String = text.char_indices().filter(|&(at, c)| c != '*' || !text[..at].ends_with('*')).map(|(_, c)| c).collect();
-    Pattern::new(&single).or_else(|_| Pattern::new(&single.replace('[', "[[]"))).map_err(|cause| error!("`{text}` is not a glob: {}", cause.msg))
+    let single: String =
+        text.char_indices().filter(|&(at, c)| c != '*' || !text[..at].ends_with('*')).map(|(_, c)| c).collect();
+    Pattern::new(&single)
+        .or_else(|_| Pattern::new(&single.replace('[', "[[]")))
+        .map_err(|cause| error!("`{text}` is not a glob: {}", cause.msg))
 }
 
 impl Filters {
@@ -32,7 +36,9 @@ impl Filters {
             match text.strip_prefix('!') {
                 _ if text.trim().is_empty() || text == "!" => bail!("a filter is empty"),
                 Some(excluded) => filters.excluded.push(glob(excluded)?),
-                None => filters.added.push(glob(text.strip_prefix('\\').filter(|rest| rest.starts_with('!')).unwrap_or(text))?),
+                None => filters
+                    .added
+                    .push(glob(text.strip_prefix('\\').filter(|rest| rest.starts_with('!')).unwrap_or(text))?),
             }
         }
         Ok(filters)
@@ -41,7 +47,9 @@ impl Filters {
     /// Each glob is tried on the base name, the path below the input, and the whole path.
     fn admit(&self, file: &Uri, relative: &str, is_usual: bool) -> bool {
         let whole = file.to_string();
-        let any = |globs: &[Pattern]| globs.iter().any(|glob| [file.name(), relative, &whole].iter().any(|text| glob.matches(text)));
+        let any = |globs: &[Pattern]| {
+            globs.iter().any(|glob| [file.name(), relative, &whole].iter().any(|text| glob.matches(text)))
+        };
         (is_usual || any(&self.added)) && !any(&self.excluded)
     }
 }
@@ -63,7 +71,9 @@ pub fn files(input: &Uri, filters: &Filters, target: &Uri, reach: &Reach) -> Res
         let (written, keys) = (format!("{target}/"), reach.store(&place, Access::Read)?.list("")?);
         let admitted = |key: &String| {
             let file = place.join(key);
-            (filters.admit(&file, key, has_data_suffix(key) || file.suffix() == "zip") && !file.to_string().starts_with(&written)).then_some(file)
+            (filters.admit(&file, key, has_data_suffix(key) || file.suffix() == "zip")
+                && !file.to_string().starts_with(&written))
+            .then_some(file)
         };
         found.extend(keys.iter().filter_map(admitted));
     }

@@ -68,13 +68,18 @@ fn scratch(call: &Call) -> Result<PathBuf> {
     let (host, root) = (Host::current(), call.get::<Map>(0)?.get("temp_root").map(String::from_script).transpose()?);
     let root = host.locate(&root.ok_or_else(|| error!("the first argument must be the plugin's `ctx`"))?)?;
     host.reach.check(Access::Write, &root)?;
-    Ok(tempfile::TempDir::with_prefix_in("item-", root.as_path().ok_or_else(|| error!("{root} is not a local folder"))?)?.keep())
+    Ok(tempfile::TempDir::with_prefix_in(
+        "item-",
+        root.as_path().ok_or_else(|| error!("{root} is not a local folder"))?,
+    )?
+    .keep())
 }
 
 fn materialize(call: &Call) -> Result<PathBuf> {
     let (item, host): (Uri, _) = (call.uri(1)?, Host::current());
     let download = |file: std::sync::Arc<dyn crate::io::storage::ByteSource>| {
-        let path = scratch(call)?.join(Some(base_name(item.name())).filter(|name| !["", ".", ".."].contains(name)).unwrap_or("item"));
+        let path = scratch(call)?
+            .join(Some(base_name(item.name())).filter(|name| !["", ".", ".."].contains(name)).unwrap_or("item"));
         let mut copy = std::fs::File::create_new(&path)?;
         for start in (0..file.size()).step_by(DOWNLOAD_PIECE as usize) {
             budget::checkpoint()?;
@@ -84,14 +89,25 @@ fn materialize(call: &Call) -> Result<PathBuf> {
         }
         Ok(path)
     };
-    let local = host.reach.open_file(&item).and_then(|file| item.as_path().map_or_else(|| download(file), |path| Ok(std::path::absolute(path)?)));
+    let local = host
+        .reach
+        .open_file(&item)
+        .and_then(|file| item.as_path().map_or_else(|| download(file), |path| Ok(std::path::absolute(path)?)));
     local.within(|| &item)
 }
 
 fn unzip(call: &Call) -> Result<Dynamic> {
-    let globs = call.optional::<Vec<String>>(2)?.map(|globs| globs.iter().map(|text| discover::glob(text)).collect::<Result<Vec<_>>>()).transpose()?;
-    let wanted = |name: &str| globs.as_ref().map_or(discover::has_data_suffix(name), |globs| globs.iter().any(|glob| glob.matches(name) || glob.matches(base_name(name))));
+    let globs = call
+        .optional::<Vec<String>>(2)?
+        .map(|globs| globs.iter().map(|text| discover::glob(text)).collect::<Result<Vec<_>>>())
+        .transpose()?;
+    let wanted = |name: &str| {
+        globs.as_ref().map_or(discover::has_data_suffix(name), |globs| {
+            globs.iter().any(|glob| glob.matches(name) || glob.matches(base_name(name)))
+        })
+    };
     let item = call.uri(1)?;
-    let members = unzip::extract(&materialize(call)?, &std::path::absolute(scratch(call)?)?, wanted).within(|| &item)?;
+    let members =
+        unzip::extract(&materialize(call)?, &std::path::absolute(scratch(call)?)?, wanted).within(|| &item)?;
     give(members.iter().map(|path| path.display().to_string()).collect::<Vec<_>>())
 }

@@ -71,39 +71,70 @@ fn datasets(result: &Dynamic) -> Result<Vec<Dataset>> {
 
 impl Caller<'_> {
     /// Calls the hook `name`, if the plugin has it, with `args` and then `ctx`, which also holds `more`.
-    pub fn call<T>(&self, name: &str, mut args: Vec<Dynamic>, more: &[(&str, Dynamic)], about: &[&Item], read: impl FnOnce(&Dynamic) -> Result<T>) -> Result<Option<T>> {
+    pub fn call<T>(
+        &self,
+        name: &str,
+        mut args: Vec<Dynamic>,
+        more: &[(&str, Dynamic)],
+        about: &[&Item],
+        read: impl FnOnce(&Dynamic) -> Result<T>,
+    ) -> Result<Option<T>> {
         let Some(hook) = self.ingestor.hooks.get(name) else { return Ok(None) };
         let mut context = self.context.clone();
         context.extend(more.iter().map(|(key, value)| ((*key).into(), value.clone())));
         args.push(context.into());
-        let mut links = about.iter().flat_map(|item| &item.files).filter(|file| file.as_path().is_some_and(|path| path.is_symlink())).map(Uri::unredacted);
-        let grants = links.try_fold((*self.host.reach.grants).clone(), |grants, link| if self.found.contains(&link) { grants.allow_read(&link) } else { Ok(grants) })?;
-        hook.call(&Arc::new(Host { reach: self.host.reach.granted(grants), ..(*self.host).clone() }), args, read).map(Some)
+        let mut links = about
+            .iter()
+            .flat_map(|item| &item.files)
+            .filter(|file| file.as_path().is_some_and(|path| path.is_symlink()))
+            .map(Uri::unredacted);
+        let grants = links.try_fold((*self.host.reach.grants).clone(), |grants, link| {
+            if self.found.contains(&link) { grants.allow_read(&link) } else { Ok(grants) }
+        })?;
+        hook.call(&Arc::new(Host { reach: self.host.reach.granted(grants), ..(*self.host).clone() }), args, read)
+            .map(Some)
     }
 
     /// The run's items: the files that the host found, or what the plugin makes of those, less what it filters out.
     pub fn items(&self, found: &[Uri]) -> Result<Vec<Item>> {
         let single = |file: &Uri| Item { files: vec![file.clone()], value: file.unredacted().into() };
         let chosen = |value: Dynamic| {
-            let files = Vec::<String>::from_script(&value)?.iter().map(|text| self.host.locate(text)?.absolute()).collect::<Result<Vec<Uri>>>()?;
-            for file in files.iter().filter(|file| !self.found.contains(&file.unredacted()) && file.suffix() != "zarr") {
+            let files = Vec::<String>::from_script(&value)?
+                .iter()
+                .map(|text| self.host.locate(text)?.absolute())
+                .collect::<Result<Vec<Uri>>>()?;
+            for file in files.iter().filter(|file| !self.found.contains(&file.unredacted()) && file.suffix() != "zarr")
+            {
                 if self.host.reach.stat(file)?.is_none() {
-                    return Err(error!("{file} is missing").within(crate::base::listing(files.iter().map(Uri::to_string))));
+                    return Err(
+                        error!("{file} is missing").within(crate::base::listing(files.iter().map(Uri::to_string)))
+                    );
                 }
             }
             Ok(Item { files, value })
         };
         let discovered = [("discovered", found.iter().map(Uri::unredacted).collect::<Vec<_>>().into_script())];
-        let own = self.call("discover_source_files", Vec::new(), &discovered, &[], |items| Vec::<Dynamic>::from_script(items)?.into_iter().map(chosen).collect())?;
+        let own = self.call("discover_source_files", Vec::new(), &discovered, &[], |items| {
+            Vec::<Dynamic>::from_script(items)?.into_iter().map(chosen).collect()
+        })?;
         let items: Vec<Item> = own.unwrap_or_else(|| found.iter().map(single).collect());
         if !self.ingestor.hooks.contains_key("filter_item") {
             return Ok(items);
         }
-        let kept = pool::map(&items, |item| self.call("filter_item", vec![item.value.clone()], &[], &[item], bool::from_script).within(|| item.name()))?;
+        let kept = pool::map(&items, |item| {
+            self.call("filter_item", vec![item.value.clone()], &[], &[item], bool::from_script).within(|| item.name())
+        })?;
         Ok(items.into_iter().zip(kept).filter(|(_, kept)| *kept != Some(false)).map(|(item, _)| item).collect())
     }
 
-    fn call_on<T>(&self, name: &str, before: Option<&str>, items: &[&Item], more: &[(&str, Dynamic)], read: impl FnOnce(&Dynamic) -> Result<T>) -> Result<Option<T>> {
+    fn call_on<T>(
+        &self,
+        name: &str,
+        before: Option<&str>,
+        items: &[&Item],
+        more: &[(&str, Dynamic)],
+        read: impl FnOnce(&Dynamic) -> Result<T>,
+    ) -> Result<Option<T>> {
         let values = items.iter().map(|item| item.value.clone()).collect::<Vec<_>>().into_script();
         self.call(name, before.map(IntoScript::into_script).into_iter().chain([values]).collect(), more, items, read)
     }
@@ -112,12 +143,19 @@ impl Caller<'_> {
         let items: Vec<&Item> = batch.items.iter().map(|&nth| &all[nth]).collect();
         batch.started = true;
         self.call("batch_setup", Vec::new(), &[], &items, ignore)?;
-        batch.prepared = self.call_on("prepare_batch_data", None, &items, &[], Dynamic::from_script)?.unwrap_or_default();
-        let groups = self.call_on("get_batch_groups", None, &items, &[], Vec::<String>::from_script)?.unwrap_or_else(|| vec!["default".to_owned()]);
+        batch.prepared =
+            self.call_on("prepare_batch_data", None, &items, &[], Dynamic::from_script)?.unwrap_or_default();
+        let groups = self
+            .call_on("get_batch_groups", None, &items, &[], Vec::<String>::from_script)?
+            .unwrap_or_else(|| vec!["default".to_owned()]);
         let builds_whole = self.ingestor.hooks.contains_key("build_dataset");
-        let mut units: Vec<Vec<usize>> = batch.items.chunks(if builds_whole { items.len() } else { 1 }).rev().map(<[usize]>::to_vec).collect();
+        let mut units: Vec<Vec<usize>> =
+            batch.items.chunks(if builds_whole { items.len() } else { 1 }).rev().map(<[usize]>::to_vec).collect();
         while let Some(unit) = units.pop() {
-            let parts = groups.iter().map(|group| self.read(group.trim_matches('/'), &unit, all, &batch.prepared)).collect::<Result<Vec<_>>>();
+            let parts = groups
+                .iter()
+                .map(|group| self.read(group.trim_matches('/'), &unit, all, &batch.prepared))
+                .collect::<Result<Vec<_>>>();
             match (parts, &unit[..]) {
                 (Ok(parts), _) => batch.parts.extend(parts.concat()),
                 (Err(failure), _) if !self.passes_over(&failure) => return Err(failure),
@@ -135,15 +173,22 @@ impl Caller<'_> {
     }
 
     fn read(&self, group: &str, unit: &[usize], all: &[Item], prepared: &Dynamic) -> Result<Vec<(String, Part)>> {
-        let (items, more): (Vec<&Item>, _) = (unit.iter().map(|&nth| &all[nth]).collect(), [("group", group.into()), ("prepared", prepared.clone())]);
+        let (items, more): (Vec<&Item>, _) =
+            (unit.iter().map(|&nth| &all[nth]).collect(), [("group", group.into()), ("prepared", prepared.clone())]);
         let name = crate::base::listing(items.iter().map(|item| item.name()));
         let given = match self.call_on("build_dataset", Some(group), &items, &more, datasets).within(|| &name)? {
             Some(built) => built,
-            None => self.call("read_dataset", vec![items[0].value.clone()], &more, &items, datasets).within(|| &name)?.unwrap_or_default(),
+            None => self
+                .call("read_dataset", vec![items[0].value.clone()], &more, &items, datasets)
+                .within(|| &name)?
+                .unwrap_or_default(),
         };
         let is_several = given.len() > 1;
         let part = |dataset: Dataset| {
-            let file = dataset.variables.values().find_map(|variable| variable.encoding.get("source")?.as_text()?.rsplit('/').next());
+            let file = dataset
+                .variables
+                .values()
+                .find_map(|variable| variable.encoding.get("source")?.as_text()?.rsplit('/').next());
             let name = file.filter(|_| is_several).map_or(name.clone(), |file| format!("{name} ({file})"));
             (group.to_owned(), Part { name, dataset, inputs: unit.to_vec() })
         };
@@ -153,11 +198,14 @@ impl Caller<'_> {
     /// Runs a batch's closing hooks, once the run has been committed or has failed. They cannot undo either.
     pub fn finish(&self, batch: &Batch, all: &[Item], failure: Option<&Error>) -> Result<()> {
         budget::checkpoint()?;
-        let (items, more): (Vec<&Item>, _) = (batch.items.iter().map(|&nth| &all[nth]).collect(), [("prepared", batch.prepared.clone())]);
+        let (items, more): (Vec<&Item>, _) =
+            (batch.items.iter().map(|&nth| &all[nth]).collect(), [("prepared", batch.prepared.clone())]);
         let values = items.iter().map(|item| item.value.clone()).collect::<Vec<_>>().into_script();
         let told = match failure {
             None => self.call("on_batch_success", vec![values], &more, &items, ignore),
-            Some(failure) => self.call("on_batch_failure", vec![values, failure.to_string().into()], &more, &items, ignore),
+            Some(failure) => {
+                self.call("on_batch_failure", vec![values, failure.to_string().into()], &more, &items, ignore)
+            }
         };
         let cleaned = self.call_on("cleanup_batch_data", None, &items, &more, ignore);
         let torn_down = self.call("batch_teardown", Vec::new(), &more, &items, ignore);

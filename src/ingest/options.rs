@@ -64,7 +64,13 @@ impl Kind {
         Some(match value {
             Value::Null => return None,
             Value::Bool(_) => Self::Bool,
-            Value::Number(number) => if number.is_f64() { Self::Float } else { Self::Int },
+            Value::Number(number) => {
+                if number.is_f64() {
+                    Self::Float
+                } else {
+                    Self::Int
+                }
+            }
             Value::String(_) => Self::String,
             Value::Array(_) => Self::List,
             Value::Object(_) => Self::Map,
@@ -73,11 +79,22 @@ impl Kind {
 
     /// `value` as this kind. Text is what a command line gives for any kind.
     fn convert(self, value: Value) -> Result<Value> {
-        let flags = [("true", true), ("yes", true), ("on", true), ("1", true), ("false", false), ("no", false), ("off", false), ("0", false)];
+        let flags = [
+            ("true", true),
+            ("yes", true),
+            ("on", true),
+            ("1", true),
+            ("false", false),
+            ("no", false),
+            ("off", false),
+            ("0", false),
+        ];
         let value = match (&value, self) {
             (Value::String(_), Self::String) => value,
             (Value::String(text), Self::Bool) => choose("", text.trim(), &flags).map_or(value, Value::Bool),
-            (Value::String(text), Self::Float) => text.trim().parse::<f64>().ok().filter(|number| number.is_finite()).map_or(value, Value::from),
+            (Value::String(text), Self::Float) => {
+                text.trim().parse::<f64>().ok().filter(|number| number.is_finite()).map_or(value, Value::from)
+            }
             (Value::String(text), _) => serde_json::from_str(text).unwrap_or(value),
             _ => value,
         };
@@ -109,7 +126,12 @@ impl Declared {
             ("bool", Kind::Bool), ("int", Kind::Int), ("float", Kind::Float), ("string", Kind::String), ("str", Kind::String),
             ("list", Kind::List), ("array", Kind::List), ("map", Kind::Map), ("dict", Kind::Map),
         ];
-        let kind = entry["type"].as_str().map(|word| choose("type", word, &kinds)).transpose()?.or(Kind::of(default)).unwrap_or(Kind::String);
+        let kind = entry["type"]
+            .as_str()
+            .map(|word| choose("type", word, &kinds))
+            .transpose()?
+            .or(Kind::of(default))
+            .unwrap_or(Kind::String);
         let (required, help) = (entry["required"] == true, entry["help"].as_str().unwrap_or_default().to_owned());
         Ok(Self { name: name.to_owned(), kind, default: kind.convert(default.clone())?, required, help })
     }
@@ -128,8 +150,11 @@ impl Options {
             let value = options.typed(&key, value)?;
             options.given.insert(key, value);
         }
-        if let Some(absent) = options.declared.iter().find(|option| option.required && options.get(&option.name).is_null()) {
-            return Err(error!("the plugin needs the option `{}`", absent.name).help(format_args!("add --option {}=VALUE", absent.name)));
+        if let Some(absent) =
+            options.declared.iter().find(|option| option.required && options.get(&option.name).is_null())
+        {
+            return Err(error!("the plugin needs the option `{}`", absent.name)
+                .help(format_args!("add --option {}=VALUE", absent.name)));
         }
         if options.get("pipeline_batch_size").as_u64().is_none_or(|size| size == 0) {
             bail!("the option `pipeline_batch_size` must be at least 1");
@@ -140,8 +165,11 @@ impl Options {
     fn typed(&self, key: &str, value: Value) -> Result<Value> {
         match self.declared.iter().find(|option| option.name == key) {
             Some(option) => option.kind.convert(value).within(|| format!("option `{key}`")),
-            None if key.starts_with("x_") => Ok(value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(value)),
-            None => Err(unknown("option", key, self.declared.iter().map(|option| &option.name)).help("--show-options lists them")),
+            None if key.starts_with("x_") => {
+                Ok(value.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(value))
+            }
+            None => Err(unknown("option", key, self.declared.iter().map(|option| &option.name))
+                .help("--show-options lists them")),
         }
     }
 
@@ -156,7 +184,10 @@ impl Options {
     }
 
     pub fn get(&self, key: &str) -> &Value {
-        self.given.get(key).or_else(|| Some(&self.declared.iter().find(|option| option.name == key)?.default)).unwrap_or(&Value::Null)
+        self.given
+            .get(key)
+            .or_else(|| Some(&self.declared.iter().find(|option| option.name == key)?.default))
+            .unwrap_or(&Value::Null)
     }
 
     pub fn is_set(&self, key: &str) -> bool {
@@ -164,7 +195,11 @@ impl Options {
     }
 
     pub fn all(&self) -> Value {
-        self.declared.iter().map(|option| (option.name.clone(), option.default.clone())).chain(self.given.clone()).collect()
+        self.declared
+            .iter()
+            .map(|option| (option.name.clone(), option.default.clone()))
+            .chain(self.given.clone())
+            .collect()
     }
 
     /// With `update`, `force_reingest` only has every input opened again.
@@ -176,7 +211,9 @@ impl Options {
     pub fn layout(&self) -> Result<Layout> {
         let lengths = |key: &str| {
             let parsed = serde_json::from_value::<Option<IndexMap<String, usize>>>(self.get(key).clone()).ok();
-            parsed.filter(|shape| shape.iter().flatten().all(|(_, len)| *len > 0)).ok_or_else(|| error!("the option `{key}` must give each dimension a length of 1 or more"))
+            parsed
+                .filter(|shape| shape.iter().flatten().all(|(_, len)| *len > 0))
+                .ok_or_else(|| error!("the option `{key}` must give each dimension a length of 1 or more"))
         };
         let codecs = match (self.get("zarr_codecs").as_array(), self.is_set("zarr_compression")) {
             (Some(_), false) => bail!("the options `zarr_codecs` and `zarr_compression=false` contradict each other"),

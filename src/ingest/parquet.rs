@@ -18,7 +18,8 @@ pub fn write(batches: &[Batch], dim: &str, target: &Uri, reach: &Reach, dry_run:
     let mut tables = IndexMap::<String, Vec<combine::Part>>::new();
     for (nth, batch) in batches.iter().enumerate() {
         for (group, part) in &batch.parts {
-            let name = crate::io::zarr::key(if group == "default" { "" } else { group }, &format!("part-{nth:05}.parquet"));
+            let name =
+                crate::io::zarr::key(if group == "default" { "" } else { group }, &format!("part-{nth:05}.parquet"));
             tables.entry(name).or_default().push((part.name.clone(), part.dataset.clone()));
         }
     }

@@ -36,12 +36,17 @@ fn field(inside: &str) -> Result<Piece> {
             let width = time.width();
             (Kind::Time(time), Some(width))
         }
-        _ if !digits.bytes().all(|byte| byte.is_ascii_digit()) => bail!("`{format}` is not a format: a width is a number, as in 04d"),
+        _ if !digits.bytes().all(|byte| byte.is_ascii_digit()) => {
+            bail!("`{format}` is not a format: a width is a number, as in 04d")
+        }
         "" | "s" => (Kind::Text, digits.parse().ok()),
         "d" => (Kind::Whole(10), digits.parse().ok()),
         "x" | "X" => (Kind::Whole(16), digits.parse().ok()),
         "f" => (Kind::Float, digits.parse().ok()),
-        _ => return Err(error!("`{format}` is not a format").help("use s, d, x or f, each with an optional width, or a time such as %Y%m%d")),
+        _ => {
+            return Err(error!("`{format}` is not a format")
+                .help("use s, d, x or f, each with an optional width, or a time such as %Y%m%d"));
+        }
     };
     Ok(Piece::Field { name: name.to_owned(), kind, width })
 }
@@ -78,7 +83,9 @@ impl Kind {
 fn matches<'a>(pieces: &'a [Piece], text: &str, found: &mut Vec<(&'a str, Scalar)>, tries: &mut usize) -> Result<bool> {
     let (name, kind, width, rest) = match pieces {
         [] => return Ok(text.is_empty()),
-        [Piece::Literal(literal), rest @ ..] => return text.strip_prefix(literal.as_str()).map_or(Ok(false), |after| matches(rest, after, found, tries)),
+        [Piece::Literal(literal), rest @ ..] => {
+            return text.strip_prefix(literal.as_str()).map_or(Ok(false), |after| matches(rest, after, found, tries));
+        }
         [Piece::Field { name, kind, width }, rest @ ..] => (name, kind, width, rest),
     };
     let mut ends: Vec<usize> = text.char_indices().map(|(at, _)| at).chain([text.len()]).collect();
@@ -90,7 +97,8 @@ fn matches<'a>(pieces: &'a [Piece], text: &str, found: &mut Vec<(&'a str, Scalar
     for end in ends {
         *tries += 1;
         if *tries > MOST_TRIES {
-            return Err(error!("the pattern can split this name in too many ways").help("put fixed text or widths between its fields"));
+            return Err(error!("the pattern can split this name in too many ways")
+                .help("put fixed text or widths between its fields"));
         }
         budget::checkpoint()?;
         let agrees = |value: &Scalar| found.iter().all(|(earlier, same)| earlier != name || same == value);

@@ -52,23 +52,36 @@ impl Ingestor {
         };
         let scripts = Arc::new(Scripts::new(Setup { roots, ..setup })?);
         let module = scripts.plugin(&module)?;
-        let hook = |(name, parameters): (&'static str, &[&str])| Ok(module.function(name, parameters)?.map(|hook| (name, hook.patient())));
+        let hook = |(name, parameters): (&'static str, &[&str])| {
+            Ok(module.function(name, parameters)?.map(|hook| (name, hook.patient())))
+        };
         let hooks: HashMap<_, _> = HOOKS.into_iter().map(hook).filter_map(Result::transpose).collect::<Result<_>>()?;
         let file = module.source().name().to_owned();
         if !hooks.contains_key("read_dataset") && !hooks.contains_key("build_dataset") {
             return Err(error!("{file} has no `read_dataset`").help("add `fn read_dataset(item, ctx) { open(item) }`"));
         }
-        for function in module.functions().filter(|function| !hooks.contains_key(function) && !function.starts_with("test_")) {
-            let meant = closest(function, HOOKS.map(|(name, _)| name)).filter(|name| strsim::damerau_levenshtein(function, name) <= 2);
-            meant.into_iter().for_each(|name| log::warn(error!("{file}: `{function}` is never called by rhain").help(format_args!("did you mean `{name}`?"))));
+        for function in
+            module.functions().filter(|function| !hooks.contains_key(function) && !function.starts_with("test_"))
+        {
+            let meant = closest(function, HOOKS.map(|(name, _)| name))
+                .filter(|name| strsim::damerau_levenshtein(function, name) <= 2);
+            meant.into_iter().for_each(|name| {
+                log::warn(
+                    error!("{file}: `{function}` is never called by rhain")
+                        .help(format_args!("did you mean `{name}`?")),
+                )
+            });
         }
         let entries = module.constant::<Value>("OPTIONS")?.unwrap_or_else(|| serde_json::json!({}));
-        let declare = |(name, entry): (&String, &Value)| match options::of_host().iter().any(|option| option.name == *name) {
-            true => Err(error!("`{name}` is an option of every plugin").help("give yours another name")),
-            false => Declared::new(name, entry).within(|| format!("`{name}`")),
-        };
+        let declare =
+            |(name, entry): (&String, &Value)| match options::of_host().iter().any(|option| option.name == *name) {
+                true => Err(error!("`{name}` is an option of every plugin").help("give yours another name")),
+                false => Declared::new(name, entry).within(|| format!("`{name}`")),
+            };
         let entries = entries.as_object().ok_or_else(|| error!("expected a map such as #{{scale: 1.0}}"));
-        let options = entries.and_then(|entries| entries.iter().map(declare).collect()).within(|| format!("OPTIONS in {file}"))?;
+        let options = entries
+            .and_then(|entries| entries.iter().map(declare).collect())
+            .within(|| format!("OPTIONS in {file}"))?;
         let bundle = scripts.bundle();
         let imported = bundle.texts().filter(|text| *text != module.source().text());
         let script_hash = crate::base::digest([module.source().text()].into_iter().chain(imported));

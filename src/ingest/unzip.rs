@@ -39,7 +39,8 @@ pub fn extract(archive: &Path, folder: &Path, wanted: impl Fn(&str) -> bool) -> 
         let path = folder.join(name);
         let mut write = || {
             std::fs::create_dir_all(files::folder_of(&path))?;
-            let (mut member, mut file, mut written) = (archive.by_index(*nth).map_err(Error::new)?, File::create_new(&path)?, 0);
+            let (mut member, mut file, mut written) =
+                (archive.by_index(*nth).map_err(Error::new)?, File::create_new(&path)?, 0);
             while let copied @ 1.. = std::io::copy(&mut member.by_ref().take(PIECE), &mut file)? {
                 budget::checkpoint()?;
                 written += copied;

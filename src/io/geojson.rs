@@ -8,7 +8,8 @@ use crate::field::geo::{Polygon, Zone};
 
 /// One zone for each feature, named by the property `key`, or else by its `id`, its `name` or its position.
 pub fn zones(document: &Value, key: Option<&str>) -> Result<Vec<Zone>> {
-    let features = document["features"].as_array().or(document.as_array()).map_or(std::slice::from_ref(document), Vec::as_slice);
+    let features =
+        document["features"].as_array().or(document.as_array()).map_or(std::slice::from_ref(document), Vec::as_slice);
     let zone = |(nth, feature): (usize, &Value)| {
         let properties = &feature["properties"];
         let name = match key {
@@ -16,7 +17,10 @@ pub fn zones(document: &Value, key: Option<&str>) -> Result<Vec<Zone>> {
                 let known = listing(properties.as_object().into_iter().flat_map(|all| all.keys()));
                 error!("feature {nth} has no property `{key}`").help(format_args!("it has: {known}"))
             })?,
-            None => [&feature["id"], &properties["name"], &properties["NAME"], &properties["id"]].into_iter().find(|name| !name.is_null()).unwrap_or(&Value::Null),
+            None => [&feature["id"], &properties["name"], &properties["NAME"], &properties["id"]]
+                .into_iter()
+                .find(|name| !name.is_null())
+                .unwrap_or(&Value::Null),
         };
         let name = match name {
             Value::String(text) => text.clone(),
@@ -29,7 +33,8 @@ pub fn zones(document: &Value, key: Option<&str>) -> Result<Vec<Zone>> {
     let zones: Vec<Zone> = features.iter().enumerate().map(zone).collect::<Result<_>>()?;
     let mut seen = std::collections::HashSet::new();
     match zones.iter().find(|zone| !seen.insert(&zone.name)) {
-        Some(twice) => Err(error!("two features are named `{}`", twice.name).help("name them by another property, with #{id: \"code\"}")),
+        Some(twice) => Err(error!("two features are named `{}`", twice.name)
+            .help("name them by another property, with #{id: \"code\"}")),
         None => Ok(zones),
     }
 }

@@ -9,6 +9,8 @@ pub mod plot;
 pub mod raw;
 pub mod storage;
 pub mod table;
+#[cfg(test)]
+mod tests;
 mod uri;
 pub mod zarr;
 
@@ -65,7 +67,8 @@ impl Container {
 
 /// Opens one file or store. Only metadata and one-dimensional coordinates are read.
 pub fn open(uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
-    let (group, trusted) = (options.group.as_deref().unwrap_or_default().trim_matches('/'), options.reach.grants.is_unlimited());
+    let (group, trusted) =
+        (options.group.as_deref().unwrap_or_default().trim_matches('/'), options.reach.grants.is_unlimited());
     let raw = Container::open(uri, &options.reach).and_then(|container| match container {
         // The parser goes first even here, since it refuses links into other files.
         Container::Netcdf(file) if options.library => {
@@ -85,7 +88,11 @@ pub fn open_all(uris: &[Uri], options: &OpenOptions) -> Result<Dataset> {
     }
     let origin = crate::base::Span::running();
     let part = |uri: &Uri| Ok((uri.to_string(), crate::base::Span::run(origin.clone(), || open(uri, options))?));
-    combine::archive(if uris[0].as_path().is_some() { pool::map(&uris, part)? } else { pool::map_waiting(&uris, part)? })
+    combine::archive(if uris[0].as_path().is_some() {
+        pool::map(&uris, part)?
+    } else {
+        pool::map_waiting(&uris, part)?
+    })
 }
 
 /// The paths of all groups below the root of a file or store.

@@ -14,7 +14,8 @@ use crate::base::{Error, Result, Source, Span, closest, error, listing, log, unk
 /// More than this would only bury the first.
 const MOST_MISTAKES: usize = 8;
 /// What Rhai handles itself, with no registered function.
-const KEYWORD_FUNCTIONS: [&str; 9] = ["print", "debug", "type_of", "Fn", "call", "curry", "is_shared", "is_def_fn", "is_def_var"];
+const KEYWORD_FUNCTIONS: [&str; 9] =
+    ["print", "debug", "type_of", "Fn", "call", "curry", "is_shared", "is_def_fn", "is_def_var"];
 
 /// What exists already when a script starts.
 #[derive(Default)]
@@ -62,10 +63,19 @@ pub fn check(
         functions.into_iter().for_each(|(name, arity)| _ = all.entry(name).or_default().insert(arity));
         all
     };
-    let native = engine.collect_fn_metadata(None, |info| Some((info.metadata.name.to_string(), info.metadata.num_params)), true);
+    let native =
+        engine.collect_fn_metadata(None, |info| Some((info.metadata.name.to_string(), info.metadata.num_params)), true);
     let own = ast.iter_functions().map(|function| (function.name.to_owned(), function.params.len()));
     let scripted = arities(own.chain(known.functions.iter().cloned()).collect());
-    let mut checker = Checker { ast, source, known, native: arities(native), scripted, modules: known.modules.clone(), locals: HashSet::new() };
+    let mut checker = Checker {
+        ast,
+        source,
+        known,
+        native: arities(native),
+        scripted,
+        modules: known.modules.clone(),
+        locals: HashSet::new(),
+    };
     let mut mistakes = Vec::new();
     ast.walk(&mut |path| {
         mistakes.extend(checker.declare(&path[path.len() - 1], import).err());
@@ -99,7 +109,9 @@ impl Checker<'_> {
             ASTNode::Stmt(Stmt::Import(parts, _)) => {
                 let span = self.at(parts.0.start_position());
                 let Expr::StringConstant(path, _) = &parts.0 else {
-                    return Err(error!("an import takes a plain name in quotes, so that it can be checked first").at(span));
+                    return Err(
+                        error!("an import takes a plain name in quotes, so that it can be checked first").at(span)
+                    );
                 };
                 self.modules.insert(parts.1.name.to_string(), import(path).map_err(|error| error.at(span))?);
             }
@@ -111,12 +123,16 @@ impl Checker<'_> {
     /// `parameters` are those of the function that holds `node`, if one does.
     fn inspect(&self, node: &ASTNode, parameters: Option<&[rhai::ImmutableString]>) -> Result<()> {
         let outcome = match node {
-            ASTNode::Expr(Expr::Variable(parts, None, _)) if parts.0.is_none() && parts.2.is_empty() => self.variable(&parts.1, parameters),
-            ASTNode::Expr(Expr::FnCall(call, position)) | ASTNode::Stmt(Stmt::FnCall(call, position)) => match call.name.as_str() {
-                "**" => self.power(call, *position),
-                _ if !call.namespace.is_empty() => self.qualified(call),
-                _ => self.call(&call.name, call.args.len(), false),
-            },
+            ASTNode::Expr(Expr::Variable(parts, None, _)) if parts.0.is_none() && parts.2.is_empty() => {
+                self.variable(&parts.1, parameters)
+            }
+            ASTNode::Expr(Expr::FnCall(call, position)) | ASTNode::Stmt(Stmt::FnCall(call, position)) => {
+                match call.name.as_str() {
+                    "**" => self.power(call, *position),
+                    _ if !call.namespace.is_empty() => self.qualified(call),
+                    _ => self.call(&call.name, call.args.len(), false),
+                }
+            }
             ASTNode::Expr(Expr::MethodCall(call, _)) => self.call(&call.name, call.args.len() + 1, true),
             _ => Ok(()),
         };
@@ -126,16 +142,24 @@ impl Checker<'_> {
     fn variable(&self, name: &str, parameters: Option<&[rhai::ImmutableString]>) -> Result<()> {
         let (built_in, own) = (CONSTANTS.iter().map(|(name, _)| *name), parameters.unwrap_or_default());
         let outer = self.known.variables.iter().filter(|_| parameters.is_none()).chain(&self.known.globals);
-        let visible = outer.map(String::as_str).chain(built_in).chain(constants(self.ast)).chain(own.iter().map(|name| name.as_str()));
+        let visible = outer
+            .map(String::as_str)
+            .chain(built_in)
+            .chain(constants(self.ast))
+            .chain(own.iter().map(|name| name.as_str()));
         let visible: Vec<&str> = visible.collect();
         if visible.contains(&name) || self.scripted.contains_key(name) {
             return Ok(());
         }
         let error = error!("there is no variable `{name}`");
-        let outside = declared(self.ast).any(|(other, _)| other == name) || self.known.variables.iter().any(|other| other == name);
-        let others = visible.iter().copied().chain(self.locals.iter().map(String::as_str)).filter(|other| *other != name);
+        let outside = declared(self.ast).any(|(other, _)| other == name)
+            || self.known.variables.iter().any(|other| other == name);
+        let others =
+            visible.iter().copied().chain(self.locals.iter().map(String::as_str)).filter(|other| *other != name);
         Err(match (name, closest(name, others)) {
-            _ if parameters.is_some() && outside => error.help("a function sees only its parameters and constants: pass it in, or declare it with `const`"),
+            _ if parameters.is_some() && outside => {
+                error.help("a function sees only its parameters and constants: pass it in, or declare it with `const`")
+            }
             ("np" | "numpy" | "xr", _) => error.help("functions have no prefix here: write sqrt(x), not np.sqrt(x)"),
             ("True" | "False", _) => error.help("write true and false in lower case"),
             (_, Some(guess)) => error.help(format_args!("did you mean `{guess}`?")),
@@ -148,11 +172,16 @@ impl Checker<'_> {
         let (native, scripted) = (self.native.get(name), self.scripted.get(name));
         let takes = |arities: Option<&BTreeSet<usize>>, arity| arities.is_some_and(|arities| arities.contains(&arity));
         let is_operator = !name.starts_with(|c: char| c.is_alphabetic() || c == '_');
-        if is_operator || KEYWORD_FUNCTIONS.contains(&name) || takes(native, arity) || takes(scripted, arity - usize::from(method)) {
+        if is_operator
+            || KEYWORD_FUNCTIONS.contains(&name)
+            || takes(native, arity)
+            || takes(scripted, arity - usize::from(method))
+        {
             return Ok(());
         }
         if method && takes(scripted, arity) {
-            return Err(error!("`{name}` is a script function, which is not called with a dot").help(format_args!("write {name}(x, ...)")));
+            return Err(error!("`{name}` is a script function, which is not called with a dot")
+                .help(format_args!("write {name}(x, ...)")));
         }
         if let Some(arities) = scripted.or(native) {
             let error = wrong_arity(name, arities.iter().copied(), arity);
@@ -162,7 +191,10 @@ impl Checker<'_> {
         if self.native.contains_key(&format!("get${name}")) {
             return Err(error.help(format_args!("it is a property: write .{name} without brackets")));
         }
-        let alike = || closest(name, self.native.keys().chain(self.scripted.keys())).map(|guess| format!("did you mean `{guess}`?"));
+        let alike = || {
+            closest(name, self.native.keys().chain(self.scripted.keys()))
+                .map(|guess| format!("did you mean `{guess}`?"))
+        };
         // A map's entry may be a function, which only shows when the script runs.
         match reference::also_known_as(name).or_else(alike) {
             _ if method && self.source.text().contains(&format!("{name}:")) => Ok(()),
@@ -174,16 +206,25 @@ impl Checker<'_> {
     fn qualified(&self, call: &FnCallExpr) -> Result<()> {
         let root = call.namespace.root();
         let Some(module) = self.modules.get(root) else {
-            return Err(error!("there is no module `{root}` here").help(format_args!("import it first: import \"{root}\" as {root};")));
+            return Err(error!("there is no module `{root}` here")
+                .help(format_args!("import it first: import \"{root}\" as {root};")));
         };
         if call.namespace.path.len() > 1 {
             return Ok(());
         }
-        let public = || module.ast.iter_functions().filter(|function| function.access == FnAccess::Public && !function.name.contains('$'));
-        let arities: BTreeSet<usize> = public().filter(|function| function.name == call.name).map(|function| function.params.len()).collect();
+        let public = || {
+            module
+                .ast
+                .iter_functions()
+                .filter(|function| function.access == FnAccess::Public && !function.name.contains('$'))
+        };
+        let arities: BTreeSet<usize> =
+            public().filter(|function| function.name == call.name).map(|function| function.params.len()).collect();
         match arities.contains(&call.args.len()) {
             true => Ok(()),
-            false if arities.is_empty() => Err(unknown("function", &call.name, public().map(|function| function.name)).within(root)),
+            false if arities.is_empty() => {
+                Err(unknown("function", &call.name, public().map(|function| function.name)).within(root))
+            }
             false => Err(wrong_arity(&call.name, arities.into_iter(), call.args.len())),
         }
     }

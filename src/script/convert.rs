@@ -224,7 +224,8 @@ fn to_json(value: &Dynamic, depth: usize) -> Result<Json> {
     if let Some(field) = peek::<Field>(value).filter(|field| !field.dims().is_empty()) {
         let cells = |variable: &Variable| inner(&nested(&variable.data.load()?)?);
         let labelled = field.dims().iter().filter_map(|dim| Some((dim, field.labels(dim)?)));
-        let coords: Json = labelled.map(|(dim, labels)| Ok((dim.to_string(), cells(labels)?))).collect::<Result<_>>()?;
+        let coords: Json =
+            labelled.map(|(dim, labels)| Ok((dim.to_string(), cells(labels)?))).collect::<Result<_>>()?;
         let dims: Vec<&str> = field.dims().iter().map(|dim| &**dim).collect();
         let (name, attrs, values) = (field.name(), &*field.variable.attrs, cells(&field.variable)?);
         return Ok(serde_json::json!({"name": name, "dims": dims, "coords": coords, "attrs": attrs, "values": values}));

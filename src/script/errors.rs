@@ -23,7 +23,9 @@ pub fn explain(mut failure: EvalAltResult, source: Option<&str>, loader: &Loader
     use EvalAltResult::*;
     let span = loader.span(source, failure.take_position());
     let error = match failure {
-        ErrorInFunctionCall(_, home, inner, _) => explain(*inner, if home.is_empty() { source } else { Some(&home) }, loader),
+        ErrorInFunctionCall(_, home, inner, _) => {
+            explain(*inner, if home.is_empty() { source } else { Some(&home) }, loader)
+        }
         ErrorInModule(home, inner, _) => explain(*inner, Some(&home), loader),
         ErrorRuntime(thrown, _) | ErrorTerminated(thrown, _) => {
             peek(&thrown).unwrap_or_else(|| show::text(&thrown).map_or_else(|cause| cause, Error::new))
@@ -35,11 +37,15 @@ pub fn explain(mut failure: EvalAltResult, source: Option<&str>, loader: &Loader
             error!("a condition must be true or false, not a field")
                 .help("for cell by cell, use `&`, `|` and where(); for one answer, any() or all()")
         }
-        ErrorPropertyNotFound(key, _) => error!("the map has no key `{key}`")
-            .help(format_args!("if it is optional, test for it with `\"{key}\" in map`, or use map.get(\"{key}\") ?? default")),
-        ErrorFunctionNotFound(signature, _) => error!("there is no function {}", signature.replace("&str | ImmutableString | String", "string")),
+        ErrorPropertyNotFound(key, _) => error!("the map has no key `{key}`").help(format_args!(
+            "if it is optional, test for it with `\"{key}\" in map`, or use map.get(\"{key}\") ?? default"
+        )),
+        ErrorFunctionNotFound(signature, _) => {
+            error!("there is no function {}", signature.replace("&str | ImmutableString | String", "string"))
+        }
         ErrorMismatchDataType(wanted, found, _) if wanted == "i64" && found == "f64" => {
-            error!("expected a whole number, found a float").help("`/` always gives a float: use floor_divide() or to_int()")
+            error!("expected a whole number, found a float")
+                .help("`/` always gives a float: use floor_divide() or to_int()")
         }
         ErrorDataRace(..) => error!("a closure uses the variable whose method is calling it")
             .help("take the list first, as in `let names = ds.variables; names.map(|name| ds[name])`"),
@@ -52,7 +58,9 @@ pub fn syntax(mistake: &ParseErrorType) -> Error {
     let error = Error::new(mistake);
     match mistake {
         ParseErrorType::ExprTooDeep => error!("an expression nests more than {DEEPEST_EXPRESSION} levels deep"),
-        ParseErrorType::Reserved(word) if word == "var" => error.help("a variance is variance(), and a variable starts with `let`"),
+        ParseErrorType::Reserved(word) if word == "var" => {
+            error.help("a variance is variance(), and a variable starts with `let`")
+        }
         ParseErrorType::Reserved(_) => error.help("pick another name; as a key, put it in quotes"),
         ParseErrorType::BadInput(LexError::MalformedChar(_)) => error.help("text takes double quotes"),
         ParseErrorType::MissingToken(token, purpose) if token == "," && purpose.contains("arguments") => {

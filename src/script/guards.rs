@@ -52,7 +52,8 @@ pub fn register(module: &mut Module) {
     let (reading, changing) = (FuncRegistration::new, |name| FuncRegistration::new(name).with_purity(false));
     let most = |count: i64| usize::try_from(count).unwrap_or(0).max(1);
     changing("replace").set_into_module(module, replace);
-    changing("replace").set_into_module(module, |text: &mut Text, old: char, new: &str| replace(text, &old.to_string(), new));
+    changing("replace")
+        .set_into_module(module, |text: &mut Text, old: char, new: &str| replace(text, &old.to_string(), new));
     changing("pad").set_into_module(module, pad);
     changing("pad").set_into_module(module, |text: &mut Text, len: i64, with: char| pad(text, len, &with.to_string()));
     changing("pad").set_into_module(module, pad_array);
@@ -60,12 +61,16 @@ pub fn register(module: &mut Module) {
     reading("split").set_into_module(module, |text: &str| pieces(text.split_whitespace()));
     reading("split").set_into_module(module, |text: &str, at: &str| pieces(text.split(at)));
     reading("split").set_into_module(module, |text: &str, at: char| pieces(text.split(at)));
-    reading("split").set_into_module(module, move |text: &str, at: &str, count: i64| pieces(text.splitn(most(count), at)));
-    reading("split").set_into_module(module, move |text: &str, at: char, count: i64| pieces(text.splitn(most(count), at)));
+    reading("split")
+        .set_into_module(module, move |text: &str, at: &str, count: i64| pieces(text.splitn(most(count), at)));
+    reading("split")
+        .set_into_module(module, move |text: &str, at: char, count: i64| pieces(text.splitn(most(count), at)));
     reading("split_rev").set_into_module(module, |text: &str, at: char| pieces(text.rsplit(at)));
-    reading("split_rev").set_into_module(module, move |text: &str, at: char, count: i64| pieces(text.rsplitn(most(count), at)));
+    reading("split_rev")
+        .set_into_module(module, move |text: &str, at: char, count: i64| pieces(text.rsplitn(most(count), at)));
     reading("split_rev").set_into_module(module, |text: &str, at: &str| pieces(text.rsplit(at)));
-    reading("split_rev").set_into_module(module, move |text: &str, at: &str, count: i64| pieces(text.rsplitn(most(count), at)));
+    reading("split_rev")
+        .set_into_module(module, move |text: &str, at: &str, count: i64| pieces(text.rsplitn(most(count), at)));
     reading("sleep").set_into_module(module, sleep);
     reading("sleep").set_into_module(module, |seconds: i64| sleep(seconds as f64));
 }

@@ -53,8 +53,11 @@ impl Scripts {
 
     /// The function with a dotted name, which may take any leading part of `parameters`.
     pub fn hook(self: &Arc<Self>, name: &str, parameters: &[&str]) -> Result<Hook> {
-        let Some((module, function)) = name.rsplit_once('.').filter(|(module, function)| !module.is_empty() && !function.is_empty()) else {
-            return Err(error!("`{name}` does not name a script function").help("write module.function, as in hooks.p90 for `fn p90` in hooks.rhai"));
+        let Some((module, function)) =
+            name.rsplit_once('.').filter(|(module, function)| !module.is_empty() && !function.is_empty())
+        else {
+            return Err(error!("`{name}` does not name a script function")
+                .help("write module.function, as in hooks.p90 for `fn p90` in hooks.rhai"));
         };
         Ok(Hook { name: name.to_owned(), ..self.plugin(module)?.require(function, parameters)? })
     }
@@ -81,21 +84,38 @@ impl Plugin {
     }
 
     pub fn require(&self, name: &str, parameters: &[&str]) -> Result<Hook> {
-        self.function(name, parameters)?.ok_or_else(|| unknown("function", name, self.functions()).within(self.source().name()))
+        self.function(name, parameters)?
+            .ok_or_else(|| unknown("function", name, self.functions()).within(self.source().name()))
     }
 
     /// Of several with one name, the one that takes the most of `parameters`.
     pub fn function(&self, name: &str, parameters: &[&str]) -> Result<Option<Hook>> {
-        let named = || self.script.ast.iter_fn_def().filter(|function| function.name == name && function.access == FnAccess::Public);
+        let named = || {
+            self.script
+                .ast
+                .iter_fn_def()
+                .filter(|function| function.name == name && function.access == FnAccess::Public)
+        };
         let fitting = named().filter(|function| function.params.len() <= parameters.len());
-        let Some(found) = fitting.max_by_key(|function| function.params.len()).or_else(|| named().next()) else { return Ok(None) };
+        let Some(found) = fitting.max_by_key(|function| function.params.len()).or_else(|| named().next()) else {
+            return Ok(None);
+        };
         let definition = self.source().at(found.body.start_position().line().unwrap_or(1), 1);
         if found.params.len() > parameters.len() {
             let error = error!("`{name}` takes {} parameters, and is given {}", found.params.len(), parameters.len());
-            return Err(error.help(format_args!("write fn {name}({}); trailing ones may be left off", parameters.join(", "))).at(definition));
+            return Err(error
+                .help(format_args!("write fn {name}({}); trailing ones may be left off", parameters.join(", ")))
+                .at(definition));
         }
         let (name, limits) = (name.to_owned(), self.scripts.hook_limits);
-        Ok(Some(Hook { plugin: self.clone(), function: name.clone(), name, arity: found.params.len(), definition: Some(definition), limits }))
+        Ok(Some(Hook {
+            plugin: self.clone(),
+            function: name.clone(),
+            name,
+            arity: found.params.len(),
+            definition: Some(definition),
+            limits,
+        }))
     }
 }
 
@@ -115,7 +135,12 @@ impl Hook {
     }
 
     /// Calls it under its budget. `read` takes the result, under the same budget, since a result may be lazy.
-    pub fn call<T>(&self, host: &Arc<Host>, mut args: Vec<Dynamic>, read: impl FnOnce(&Dynamic) -> Result<T>) -> Result<T> {
+    pub fn call<T>(
+        &self,
+        host: &Arc<Host>,
+        mut args: Vec<Dynamic>,
+        read: impl FnOnce(&Dynamic) -> Result<T>,
+    ) -> Result<T> {
         let Scripts { engine, loader, .. } = &*self.plugin.scripts;
         let run = || {
             if args.len() < self.arity {
@@ -125,13 +150,16 @@ impl Hook {
             global.lib.push(self.plugin.module.clone());
             let mut context = EvalContext::new(engine, &mut global, &mut caches, &mut scope, None);
             let mut args: Vec<&mut Dynamic> = args.iter_mut().take(self.arity).collect();
-            let result = match context.call_fn_raw(&self.function, false, false, &mut args).map_err(|failure| *failure) {
+            let result = match context.call_fn_raw(&self.function, false, false, &mut args).map_err(|failure| *failure)
+            {
                 Ok(result) | Err(EvalAltResult::Exit(result, _)) => result,
                 Err(failure) => return Err(errors::explain(failure, None, loader)),
             };
             read(&result.flatten()).within(|| "its result")
         };
         let outcome = host.serve(|| budget::spend(self.limits, || pool::guarded(run)));
-        outcome.map_err(|error| if error.span().is_some() { error } else { error.at(self.definition.clone()) }.within(&self.name))
+        outcome.map_err(|error| {
+            if error.span().is_some() { error } else { error.at(self.definition.clone()) }.within(&self.name)
+        })
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use rhai::{AST, Engine, Module, ModuleResolver, NativeCallContext, Position, Scope};
+use rhai::{AST, Engine, Module, ModuleResolver, NativeCallContext, ParseError, ParseErrorType, Position, Scope};
 use serde::{Deserialize, Serialize};
 
 use super::check::{self, Known};
@@ -53,7 +53,8 @@ pub struct Loader {
 
 impl Loader {
     pub fn new(setup: &Setup) -> Result<Self> {
-        let grants = setup.roots.iter().try_fold(setup.grants.clone(), |all, root| all.allow_visible(Access::Read, root))?;
+        let grants =
+            setup.roots.iter().try_fold(setup.grants.clone(), |all, root| all.allow_visible(Access::Read, root))?;
         let (roots, shipped) = (setup.roots.clone(), setup.shipped.clone());
         Ok(Self { roots, grants, shipped, sources: RwLock::default(), imports: Mutex::default() })
     }
@@ -73,7 +74,9 @@ impl Loader {
 
     pub fn bundle(&self) -> Bundle {
         let mut bundle = Bundle::default();
-        for ((importer, path), script) in self.imports.lock().iter().filter(|(_, script)| !stdlib::holds(&script.source)) {
+        for ((importer, path), script) in
+            self.imports.lock().iter().filter(|(_, script)| !stdlib::holds(&script.source))
+        {
             bundle.imports.entry(importer.clone()).or_default().insert(path.clone(), script.source.name().to_owned());
             bundle.sources.insert(script.source.name().to_owned(), script.source.text().to_owned());
         }
@@ -88,7 +91,7 @@ impl Loader {
     fn compile_below(&self, engine: &Engine, source: &Arc<Source>, known: &Known, importers: &[&str]) -> Result<AST> {
         self.sources.write().insert(source.name().to_owned(), source.clone());
         let at = |position| self.span(Some(source.name()), position);
-        let ast = engine.compile(source.code()).map_err(|mistake| errors::syntax(&mistake.0).at(at(mistake.1)))?;
+        let ast = parse(engine, &source.code()).map_err(|mistake| errors::syntax(&mistake.0).at(at(mistake.1)))?;
         let chain = [importers, &[source.name()]].concat();
         check::check(engine, &ast, source, known, &|path| self.import_below(engine, path, &chain))?;
         let mut ast = ast;
@@ -108,7 +111,10 @@ impl Loader {
         }
         let source = self.find(&key.0, path)?;
         if chain.contains(&source.name()) || chain.len() > DEEPEST_IMPORTS {
-            let error = error!("modules import each other in a circle: {}", listing(chain.iter().filter(|name| !name.is_empty())));
+            let error = error!(
+                "modules import each other in a circle: {}",
+                listing(chain.iter().filter(|name| !name.is_empty()))
+            );
             return Err(error.help("to reach a standard module of the same name, put `stdlib/` in front"));
         }
         let compiled = self.imports.lock().values().find(|script| script.source.name() == source.name()).cloned();
@@ -119,7 +125,12 @@ impl Loader {
 
     /// Every top-level constant of a module is exported.
     fn module_of(&self, engine: &Engine, source: Arc<Source>, chain: &[&str]) -> Result<Arc<Script>> {
-        let mut ast = self.compile_below(engine, &source, &Known { globals: vec!["args".to_owned()], ..Known::default() }, chain)?;
+        let mut ast = self.compile_below(
+            engine,
+            &source,
+            &Known { globals: vec!["args".to_owned()], ..Known::default() },
+            chain,
+        )?;
         let exports: String = check::constants(&ast).map(|name| format!("export {name};")).collect();
         ast.combine(engine.compile(exports).map_err(Error::new)?).set_source(source.name());
         Ok(Arc::new(Script { source, ast, module: Mutex::default() }))
@@ -150,7 +161,8 @@ impl Loader {
                 Err(error) => refusal = refusal.or(Some(error)),
             }
         }
-        stdlib::source(stem.strip_prefix("stdlib/").unwrap_or(stem)).ok_or_else(|| refusal.unwrap_or_else(|| self.absent(stem)))
+        stdlib::source(stem.strip_prefix("stdlib/").unwrap_or(stem))
+            .ok_or_else(|| refusal.unwrap_or_else(|| self.absent(stem)))
     }
 
     fn absent(&self, stem: &str) -> Error {
@@ -161,7 +173,10 @@ impl Loader {
             Some(guess) => error.help(format_args!("did you mean `{guess}`?")),
             None => {
                 let folders = listing(self.roots.iter().map(|root| root.display().to_string()));
-                error.help(format_args!("looked for {stem}.rhai in: {folders}; the standard modules are: {}", listing(stdlib::names())))
+                error.help(format_args!(
+                    "looked for {stem}.rhai in: {folders}; the standard modules are: {}",
+                    listing(stdlib::names())
+                ))
             }
         }
     }
@@ -179,6 +194,19 @@ impl Loader {
     }
 }
 
+/// Rhai allows `///` only before a function. People also write it before a constant, where it is then a plain comment.
+fn parse(engine: &Engine, code: &str) -> Result<AST, ParseError> {
+    engine.compile(code).or_else(|mistake| match *mistake.0 {
+        ParseErrorType::WrongDocComment => {
+            let plain = |line: &str| {
+                if line.trim_start().starts_with("///") { line.replacen("///", "// ", 1) } else { line.to_owned() }
+            };
+            engine.compile(code.split_inclusive('\n').map(plain).collect::<String>())
+        }
+        _ => Err(mistake),
+    })
+}
+
 /// One name for a file however it was reached, and a short one below the working directory.
 fn plainly(file: &Path) -> Result<PathBuf> {
     let Some(name) = file.file_name() else { bail!("{} is not a file", file.display()) };
@@ -191,6 +219,8 @@ pub struct Resolver(pub Arc<Loader>);
 impl ModuleResolver for Resolver {
     fn resolve(&self, engine: &Engine, importer: Option<&str>, path: &str, position: Position) -> Outcome<Arc<Module>> {
         let script = self.0.import(engine, importer.unwrap_or_default(), path);
-        script.and_then(|script| self.0.load(engine, &script)).map_err(|error| errors::raise(error.at(self.0.span(importer, position))))
+        script
+            .and_then(|script| self.0.load(engine, &script))
+            .map_err(|error| errors::raise(error.at(self.0.span(importer, position))))
     }
 }

@@ -38,7 +38,8 @@ const COMPARISONS: [(&str, Binary); 6] = [
 ];
 
 pub fn register(module: &mut Module) {
-    let (any, int, float, flag) = (TypeId::of::<Dynamic>(), TypeId::of::<i64>(), TypeId::of::<f64>(), TypeId::of::<bool>());
+    let (any, int, float, flag) =
+        (TypeId::of::<Dynamic>(), TypeId::of::<i64>(), TypeId::of::<f64>(), TypeId::of::<bool>());
     let ours = [TypeId::of::<Field>(), TypeId::of::<Dataset>(), TypeId::of::<Grouped>(), TypeId::of::<Time>()];
     let numbers = [[int, int], [int, float], [float, int], [float, float]];
     for (symbol, op) in ARITHMETIC {

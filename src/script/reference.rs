@@ -36,14 +36,18 @@ pub fn comment_text<'a>(lines: impl Iterator<Item = &'a str>) -> String {
 
 /// How a core function is called.
 pub fn usage_of(name: &str) -> Option<String> {
-    let function = TOPICS.iter().flat_map(|topic| topic.functions).find(|function| function.names().any(|own| own == name))?;
+    let function =
+        TOPICS.iter().flat_map(|topic| topic.functions).find(|function| function.names().any(|own| own == name))?;
     Some(format!("write {name}({})", listing(function.parameters())))
 }
 
 /// Our word for what xarray or CDO calls `name`, or for a function that must be imported.
 pub fn also_known_as(name: &str) -> Option<String> {
     let reference = Reference::new(&[]);
-    let matches = |entry: &&Entry| entry.aka.split(' ').any(|word| word == name) || entry.names.iter().any(|own| own.rsplit("::").next() == Some(name));
+    let matches = |entry: &&Entry| {
+        entry.aka.split(' ').any(|word| word == name)
+            || entry.names.iter().any(|own| own.rsplit("::").next() == Some(name))
+    };
     let found: Vec<&str> = reference.entries().filter(matches).map(|entry| entry.usage.as_str()).collect();
     (!found.is_empty()).then(|| format!("here that is {}", found.join(" or ")))
 }
@@ -69,19 +73,34 @@ fn scripted(module: &'static str) -> Option<Section> {
     let ast = Engine::new_raw().set_max_expr_depths(0, 0).compile(stdlib::source(module)?.text()).ok()?;
     let public = || ast.iter_functions().filter(|function| function.access == FnAccess::Public);
     let entry = |function: rhai::ScriptFnMetadata| {
-        let least = public().filter(|other| other.name == function.name).map(|other| other.params.len()).min().unwrap_or(0);
-        let parameters = function.params.iter().enumerate().map(|(nth, name)| format!("{name}{}", if nth < least { "" } else { "?" }));
+        let least =
+            public().filter(|other| other.name == function.name).map(|other| other.params.len()).min().unwrap_or(0);
+        let parameters = function
+            .params
+            .iter()
+            .enumerate()
+            .map(|(nth, name)| format!("{name}{}", if nth < least { "" } else { "?" }));
         let text = comment_text(function.comments.iter().copied()).replace('\n', " ");
         let (text, example) = text.split_once("Example:").unwrap_or((&text, ""));
         let (doc, aka) = text.split_once("Also:").unwrap_or((text, ""));
         let name = format!("{module}::{}", function.name);
         let usage = format!("{name}({})", parameters.collect::<Vec<_>>().join(", "));
-        Entry { names: vec![name], usage, doc: doc.trim().to_owned(), aka: aka.trim().to_owned(), example: example_of(example) }
+        Entry {
+            names: vec![name],
+            usage,
+            doc: doc.trim().to_owned(),
+            aka: aka.trim().to_owned(),
+            example: example_of(example),
+        }
     };
     let mut entries: Vec<Entry> = public().filter(|function| !function.comments.is_empty()).map(entry).collect();
     entries.sort_by(|a, b| a.usage.cmp(&b.usage));
     let module_doc = comment_text(ast.doc().lines()).replace('\n', " ");
-    (!entries.is_empty()).then(|| Section { title: format!("Module {module}"), module: Some((module, module_doc)), entries })
+    (!entries.is_empty()).then(|| Section {
+        title: format!("Module {module}"),
+        module: Some((module, module_doc)),
+        entries,
+    })
 }
 
 impl Entry {
@@ -95,7 +114,14 @@ impl Entry {
 impl Reference {
     /// The core library, `more`, and the standard modules.
     pub fn new(more: &[&Topic]) -> Self {
-        Self { sections: TOPICS.iter().chain(more).map(|topic| native(topic)).chain(stdlib::names().filter_map(scripted)).collect() }
+        Self {
+            sections: TOPICS
+                .iter()
+                .chain(more)
+                .map(|topic| native(topic))
+                .chain(stdlib::names().filter_map(scripted))
+                .collect(),
+        }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
@@ -111,14 +137,19 @@ impl Reference {
         let query = query.trim().trim_matches(['"', '.', '(', ')']).to_lowercase();
         if query.is_empty() {
             let line = |section: &Section| {
-                let names = section.entries.iter().flat_map(|entry| &entry.names).filter_map(|name| name.rsplit("::").next());
+                let names =
+                    section.entries.iter().flat_map(|entry| &entry.names).filter_map(|name| name.rsplit("::").next());
                 format!("{}: {}\n", section.title, names.collect::<Vec<_>>().join(" "))
             };
-            return self.sections.iter().map(line).collect::<String>() + "\n`help WORD` searches these, and xarray's and CDO's names too.";
+            return self.sections.iter().map(line).collect::<String>()
+                + "\n`help WORD` searches these, and xarray's and CDO's names too.";
         }
-        let named = |entry: &&Entry| entry.names.iter().any(|name| *name == query || name.rsplit("::").next() == Some(&query));
-        let known_as = |entry: &&Entry| !named(entry) && entry.aka.split(' ').any(|word| word.eq_ignore_ascii_case(&query));
-        let exact: Vec<String> = self.entries().filter(named).chain(self.entries().filter(known_as)).map(Entry::text).collect();
+        let named =
+            |entry: &&Entry| entry.names.iter().any(|name| *name == query || name.rsplit("::").next() == Some(&query));
+        let known_as =
+            |entry: &&Entry| !named(entry) && entry.aka.split(' ').any(|word| word.eq_ignore_ascii_case(&query));
+        let exact: Vec<String> =
+            self.entries().filter(named).chain(self.entries().filter(known_as)).map(Entry::text).collect();
         if !exact.is_empty() {
             return exact.join("\n\n");
         }
@@ -126,8 +157,11 @@ impl Reference {
             let text = format!("{} {} {} {}", section.title, entry.usage, entry.doc, entry.aka).to_lowercase();
             query.split_whitespace().all(|word| text.contains(word))
         };
-        let found = self.sections.iter().flat_map(|section| section.entries.iter().filter(|entry| mentions(section, entry)));
-        let brief: Vec<String> = found.map(|entry| format!("{}\n  {}", entry.usage, entry.doc.split_inclusive(". ").next().unwrap_or_default())).collect();
+        let found =
+            self.sections.iter().flat_map(|section| section.entries.iter().filter(|entry| mentions(section, entry)));
+        let brief: Vec<String> = found
+            .map(|entry| format!("{}\n  {}", entry.usage, entry.doc.split_inclusive(". ").next().unwrap_or_default()))
+            .collect();
         match (brief.is_empty(), closest(&query, self.names())) {
             (false, _) => brief.join("\n"),
             (_, Some(guess)) => format!("Nothing matches `{query}`. Did you mean `{guess}`?"),
@@ -147,7 +181,9 @@ impl Reference {
                 page += &format!("\n### `{}`\n\n{}", entry.usage, entry.doc);
                 page.extend((!entry.aka.is_empty()).then(|| format!(" Elsewhere: {}.", entry.aka.replace(' ', ", "))));
                 page += "\n";
-                page.extend(entry.example.as_ref().map(|(code, shown)| format!("\n```rhai\n{code}\n// {shown}\n```\n")));
+                page.extend(
+                    entry.example.as_ref().map(|(code, shown)| format!("\n```rhai\n{code}\n// {shown}\n```\n")),
+                );
             }
         }
         page
@@ -158,7 +194,9 @@ impl Reference {
         let mut text = "module static;\n".to_owned();
         for section in &self.sections {
             text.extend(section.module.as_ref().map(|(name, doc)| format!("\n/// {doc}\nmodule {name} {{\n")));
-            for (entry, name) in section.entries.iter().flat_map(|entry| entry.names.iter().map(move |name| (entry, name))) {
+            for (entry, name) in
+                section.entries.iter().flat_map(|entry| entry.names.iter().map(move |name| (entry, name)))
+            {
                 let name = name.rsplit("::").next().unwrap_or(name);
                 let Some((_, list)) = entry.usage.trim_end_matches(')').split_once('(') else {
                     text += &format!("\n/// {}\nfn get {name}(of: ?) -> ?;\n", entry.doc);
@@ -166,7 +204,8 @@ impl Reference {
                 };
                 let parameters: Vec<&str> = list.split(", ").filter(|name| !name.is_empty()).collect();
                 for arity in parameters.iter().filter(|name| !name.ends_with('?')).count()..=parameters.len() {
-                    let typed: Vec<String> = parameters[..arity].iter().map(|name| format!("{}: ?", name.trim_end_matches('?'))).collect();
+                    let typed: Vec<String> =
+                        parameters[..arity].iter().map(|name| format!("{}: ?", name.trim_end_matches('?'))).collect();
                     text += &format!("\n/// {}\nfn {name}({}) -> ?;\n", entry.doc, typed.join(", "));
                 }
             }

@@ -25,7 +25,15 @@ impl Session {
     /// `limits` hold for each run.
     pub fn new(setup: Setup, host: Host, limits: Limits) -> Result<Self> {
         let known = Known { globals: host.globals.keys().map(|name| name.to_string()).collect(), ..Known::default() };
-        Ok(Self { scripts: Scripts::new(setup)?, host: Arc::new(host), limits, scope: Scope::new(), functions: AST::empty(), known, transcript: String::new() })
+        Ok(Self {
+            scripts: Scripts::new(setup)?,
+            host: Arc::new(host),
+            limits,
+            scope: Scope::new(),
+            functions: AST::empty(),
+            known,
+            transcript: String::new(),
+        })
     }
 
     pub fn engine_mut(&mut self) -> &mut Engine {
@@ -89,7 +97,9 @@ impl Session {
         let run = || {
             let Scripts { engine, loader, .. } = &self.scripts;
             match engine.eval_ast_with_scope::<Dynamic>(&mut self.scope, &ast).map_err(|failure| *failure) {
-                Ok(value) | Err(EvalAltResult::Exit(value, _)) => self.keep_imports(&ast).and_then(|()| read(value.flatten())),
+                Ok(value) | Err(EvalAltResult::Exit(value, _)) => {
+                    self.keep_imports(&ast).and_then(|()| read(value.flatten()))
+                }
                 Err(failure) => Err(errors::explain(failure, Some(source.name()), loader)),
             }
         };
@@ -119,6 +129,7 @@ impl Session {
         }
         self.known.variables = self.scope.iter_raw().map(|(name, ..)| name.to_owned()).collect();
         self.known.globals = self.host.globals.keys().map(|name| name.to_string()).collect();
-        self.known.functions = self.functions.iter_functions().map(|function| (function.name.to_owned(), function.params.len())).collect();
+        self.known.functions =
+            self.functions.iter_functions().map(|function| (function.name.to_owned(), function.params.len())).collect();
     }
 }

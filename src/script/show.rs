@@ -32,7 +32,8 @@ fn append(out: &mut String, value: &Dynamic, depth: usize) -> Result<()> {
         out.push_str("#{");
         for (nth, (key, item)) in entries.iter().enumerate() {
             out.push_str(if nth > 0 { ", " } else { "" });
-            if rhai::is_valid_identifier(key) { write!(out, "{key}: ") } else { write!(out, "{key:?}: ") }.map_err(Error::new)?;
+            if rhai::is_valid_identifier(key) { write!(out, "{key}: ") } else { write!(out, "{key:?}: ") }
+                .map_err(Error::new)?;
             append(out, item, depth + 1)?;
         }
         out.push('}');

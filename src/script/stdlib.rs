@@ -28,3 +28,14 @@ pub fn is_name(name: &str) -> bool {
 pub fn holds(source: &Source) -> bool {
     is_name(source.name())
 }
+
+#[cfg(test)]
+mod tests {
+    /// The reference is made from the modules that parse, so one that does not would leave it in silence.
+    #[test]
+    fn every_module_parses_with_its_doc_comments() {
+        for (name, text) in super::MODULES {
+            assert_eq!(rhai::Engine::new_raw().set_max_expr_depths(0, 0).compile(text).err(), None, "{name}");
+        }
+    }
+}

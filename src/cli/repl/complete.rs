@@ -37,7 +37,8 @@ impl Assistant {
             Data::Dataset(dataset) => dataset.field(name).ok().map(Data::Field),
             Data::Field(field) => field.coord(name).ok().map(Data::Field),
         })?;
-        let variables: Vec<String> = if let Data::Dataset(dataset) = &data { dataset.names().map(str::to_owned).collect() } else { Vec::new() };
+        let variables: Vec<String> =
+            if let Data::Dataset(dataset) = &data { dataset.names().map(str::to_owned).collect() } else { Vec::new() };
         Some(variables.into_iter().chain(data.coords().keys().map(|name| name.to_string())).collect())
     }
 }
@@ -52,15 +53,22 @@ impl Completer for Assistant {
         let (before, word) = typed.split_at(start);
         let matching = |names: Vec<String>| names.into_iter().filter(|name| name.starts_with(word)).collect::<Vec<_>>();
         let native = || self.functions.iter().filter(|name| !name.contains("::")).cloned();
-        let mut names = match (before.strip_suffix("[\"").and_then(|owner| self.members(owner)), before.strip_suffix('.')) {
-            (Some(members), _) => matching(members),
-            _ if quote.is_some() || typed.starts_with(':') && start > 0 => return self.paths.complete_path(line, position),
-            _ if typed.starts_with(':') => matching(COMMANDS.map(|(name, _)| name.to_owned()).into()),
-            _ if start > 0 && help_query(typed).is_some() => matching(self.functions.clone()),
-            // A dataset's own names are what is wanted, if any fits.
-            (_, Some(owner)) => self.members(owner).map(matching).filter(|own| !own.is_empty()).unwrap_or_else(|| matching(native().collect())),
-            _ => matching(self.session.borrow().names().into_iter().chain(native()).collect()),
-        };
+        let mut names =
+            match (before.strip_suffix("[\"").and_then(|owner| self.members(owner)), before.strip_suffix('.')) {
+                (Some(members), _) => matching(members),
+                _ if quote.is_some() || typed.starts_with(':') && start > 0 => {
+                    return self.paths.complete_path(line, position);
+                }
+                _ if typed.starts_with(':') => matching(COMMANDS.map(|(name, _)| name.to_owned()).into()),
+                _ if start > 0 && help_query(typed).is_some() => matching(self.functions.clone()),
+                // A dataset's own names are what is wanted, if any fits.
+                (_, Some(owner)) => self
+                    .members(owner)
+                    .map(matching)
+                    .filter(|own| !own.is_empty())
+                    .unwrap_or_else(|| matching(native().collect())),
+                _ => matching(self.session.borrow().names().into_iter().chain(native()).collect()),
+            };
         names.sort();
         names.dedup();
         Ok((start, names.into_iter().map(|name| Pair { display: name.clone(), replacement: name }).collect()))
@@ -71,8 +79,13 @@ impl Validator for Assistant {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let input = context.input();
         // Two empty lines end any input, so that nobody is stuck in one.
-        let is_code = !input.trim_start().starts_with(':') && help_query(input.trim()).is_none() && !input.ends_with("\n\n");
-        Ok(if is_code && self.session.borrow().is_unfinished(input) { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
+        let is_code =
+            !input.trim_start().starts_with(':') && help_query(input.trim()).is_none() && !input.ends_with("\n\n");
+        Ok(if is_code && self.session.borrow().is_unfinished(input) {
+            ValidationResult::Incomplete
+        } else {
+            ValidationResult::Valid(None)
+        })
     }
 }
 

@@ -31,14 +31,20 @@ struct Repl {
 }
 
 pub fn run(files: &[String], global: &Global) -> Result<()> {
-    let session = Rc::new(RefCell::new(script::Flags::default().session(Path::new("."), Grants::everything(), global)?));
+    let session =
+        Rc::new(RefCell::new(script::Flags::default().session(Path::new("."), Grants::everything(), global)?));
     let config = Config::builder().completion_type(CompletionType::List).max_history_size(5000).map_err(Error::new)?;
     let mut editor = Editor::<Assistant, FileHistory>::with_config(config.build()).map_err(Error::new)?;
     editor.set_helper(Some(Assistant::new(session.clone())));
-    let history = std::env::var_os("RHAIN_HISTORY").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".rhain_history")));
+    let history = std::env::var_os("RHAIN_HISTORY")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".rhain_history")));
     // Without a history file, as at the first start, the REPL works all the same.
     drop(history.as_ref().map(|path| editor.load_history(path)));
-    log::line(format_args!("rhain {}. Try `help`, `:help` or `sample()`. Tab completes; Ctrl-D leaves.", env!("CARGO_PKG_VERSION")));
+    log::line(format_args!(
+        "rhain {}. Try `help`, `:help` or `sample()`. Tab completes; Ctrl-D leaves.",
+        env!("CARGO_PKG_VERSION")
+    ));
     let mut repl = Repl { session, kept: Vec::new() };
     repl.open(files)?;
     loop {
@@ -72,9 +78,13 @@ fn help_query(input: &str) -> Option<&str> {
 
 impl Repl {
     fn open(&mut self, files: &[String]) -> Result<()> {
-        let (scripts, data): (Vec<&String>, Vec<&String>) = files.iter().partition(|file| has_suffix(Path::new(file), &["rhai"]));
+        let (scripts, data): (Vec<&String>, Vec<&String>) =
+            files.iter().partition(|file| has_suffix(Path::new(file), &["rhai"]));
         if !data.is_empty() {
-            let line = format!("let ds = open({});", if let [one] = data[..] { serde_json::json!(one) } else { serde_json::json!(data) });
+            let line = format!(
+                "let ds = open({});",
+                if let [one] = data[..] { serde_json::json!(one) } else { serde_json::json!(data) }
+            );
             self.evaluate("input", &line)?;
             let opened = self.session.borrow().variable("ds").unwrap_or_default();
             print(format_args!("ds = {}", Printer::harmless(&show::text(&opened)?)))?;
@@ -83,7 +93,8 @@ impl Repl {
     }
 
     fn answer(&mut self, input: &str) -> Result<()> {
-        let (word, rest) = input.split_once(' ').map_or((input, ""), |(word, rest)| (word, rest.trim().trim_matches('"')));
+        let (word, rest) =
+            input.split_once(' ').map_or((input, ""), |(word, rest)| (word, rest.trim().trim_matches('"')));
         match (word, help_query(input)) {
             ("", _) => Ok(()),
             (_, Some(query)) => print(reference::everything().help(query)),
@@ -113,11 +124,27 @@ impl Repl {
             bail!("{} exists: give another name", file.display());
         }
         // A script may define a function only once, and the last definition is the one in force.
-        let heading = |code: &String| code.strip_prefix("fn ").and_then(|rest| Some((rest.split_once('(')?.0.to_owned(), rest.split_once(')')?.0.matches(',').count())));
-        let replaced = |nth: usize| heading(&self.kept[nth]).is_some_and(|own| self.kept[nth + 1..].iter().any(|later| heading(later).as_ref() == Some(&own)));
-        let (secret, lines): (Vec<&String>, Vec<&String>) = (0..self.kept.len()).filter(|&nth| !replaced(nth)).map(|nth| &self.kept[nth]).partition(|code| holds_secret(code));
-        files::write_whole(file, |out| Ok(lines.iter().try_for_each(|code| std::io::Write::write_all(out, format!("{code}\n").as_bytes()))?))?;
-        let left_out = if secret.is_empty() { String::new() } else { format!(", and left out {} that may hold a secret", secret.len()) };
+        let heading = |code: &String| {
+            code.strip_prefix("fn ").and_then(|rest| {
+                Some((rest.split_once('(')?.0.to_owned(), rest.split_once(')')?.0.matches(',').count()))
+            })
+        };
+        let replaced = |nth: usize| {
+            heading(&self.kept[nth])
+                .is_some_and(|own| self.kept[nth + 1..].iter().any(|later| heading(later).as_ref() == Some(&own)))
+        };
+        let (secret, lines): (Vec<&String>, Vec<&String>) = (0..self.kept.len())
+            .filter(|&nth| !replaced(nth))
+            .map(|nth| &self.kept[nth])
+            .partition(|code| holds_secret(code));
+        files::write_whole(file, |out| {
+            Ok(lines.iter().try_for_each(|code| std::io::Write::write_all(out, format!("{code}\n").as_bytes()))?)
+        })?;
+        let left_out = if secret.is_empty() {
+            String::new()
+        } else {
+            format!(", and left out {} that may hold a secret", secret.len())
+        };
         print(format_args!("saved {} to {}{left_out}", super::counted(lines.len(), "input"), file.display()))
     }
 }

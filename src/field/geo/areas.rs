@@ -25,8 +25,11 @@ pub fn displacement(place: impl Fn(usize) -> (f64, f64), at: usize, len: usize) 
 }
 
 fn from_places(latitude: &Variable, longitude: &Variable) -> Result<Variable> {
-    let (north, east) = (latitude.data.load()?.to_f64()?, longitude.arranged(latitude.dims.clone())?.data.load()?.to_f64()?);
-    let &[rows @ (2..), columns @ (2..)] = latitude.shape() else { bail!("one row or column does not show how large a cell is") };
+    let (north, east) =
+        (latitude.data.load()?.to_f64()?, longitude.arranged(latitude.dims.clone())?.data.load()?.to_f64()?);
+    let &[rows @ (2..), columns @ (2..)] = latitude.shape() else {
+        bail!("one row or column does not show how large a cell is")
+    };
     let place = |row: usize, column: usize| (north[row * columns + column], east[row * columns + column]);
     let area = |cell: usize| {
         let (row, column) = (cell / columns, cell % columns);
@@ -42,7 +45,9 @@ fn from_places(latitude: &Variable, longitude: &Variable) -> Result<Variable> {
 pub fn cell_areas(grid: &impl Labelled) -> Result<Field> {
     let places = [Role::Latitude, Role::Longitude].map(|role| find_coord(grid.coords(), role).map(|(_, coord)| coord));
     let variable = match places {
-        [Some(latitude), Some(longitude)] if latitude.dims.len() == 2 && longitude.dims.len() == 2 => from_places(latitude, longitude)?,
+        [Some(latitude), Some(longitude)] if latitude.dims.len() == 2 && longitude.dims.len() == 2 => {
+            from_places(latitude, longitude)?
+        }
         _ => {
             let along = |role, size: fn((f64, f64)) -> f64| {
                 let axis = Axis::of(grid, role)?;

@@ -29,7 +29,8 @@ pub struct Edges {
 impl Edges {
     pub(super) fn of(axis: &Axis) -> Self {
         let reversed = axis.centres.first() > axis.centres.last();
-        let mut edges: Vec<f64> = axis.cells.iter().map(|cell| cell.0).chain(axis.cells.iter().map(|cell| cell.1).reduce(f64::max)).collect();
+        let mut edges: Vec<f64> =
+            axis.cells.iter().map(|cell| cell.0).chain(axis.cells.iter().map(|cell| cell.1).reduce(f64::max)).collect();
         edges.sort_by(f64::total_cmp);
         Self { edges, reversed }
     }
@@ -77,18 +78,26 @@ pub fn cover(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> Result<Vec<
     let (mut marks, mut cuts) = (BTreeMap::<(usize, usize), (f64, f64)>::new(), Vec::new());
     let (xs, ys) = (&columns.edges, &rows.edges);
     for ((ring, sign), turn) in signed_rings(polygons).flat_map(|ring| [-360.0, 0.0, 360.0].map(|turn| (ring, turn))) {
-        if ring.iter().all(|point| point[0] + turn <= xs[0]) || ring.iter().all(|point| point[0] + turn >= xs[xs.len() - 1]) {
+        if ring.iter().all(|point| point[0] + turn <= xs[0])
+            || ring.iter().all(|point| point[0] + turn >= xs[xs.len() - 1])
+        {
             continue;
         }
         for (a, b) in sides(ring).filter(|(a, b)| a[1] != b[1]) {
             budget::checkpoint().and_then(|()| budget::reserve(0))?;
             cuts.clear();
-            cuts.extend([0.0, 1.0].into_iter().chain(columns.crossings(a[0] + turn, b[0] + turn)).chain(rows.crossings(a[1], b[1])));
+            cuts.extend(
+                [0.0, 1.0]
+                    .into_iter()
+                    .chain(columns.crossings(a[0] + turn, b[0] + turn))
+                    .chain(rows.crossings(a[1], b[1])),
+            );
             cuts.sort_by(f64::total_cmp);
             for pair in cuts.windows(2) {
                 let middle = (pair[0] + pair[1]) / 2.0;
                 let (x, y) = (a[0] + turn + middle * (b[0] - a[0]), a[1] + middle * (b[1] - a[1]));
-                let (row, east) = (ys.partition_point(|&edge| edge <= y).wrapping_sub(1), xs.partition_point(|&edge| edge <= x));
+                let (row, east) =
+                    (ys.partition_point(|&edge| edge <= y).wrapping_sub(1), xs.partition_point(|&edge| edge <= x));
                 if row >= rows.len() || east > columns.len() {
                     continue;
                 }
@@ -103,13 +112,18 @@ pub fn cover(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> Result<Vec<
     let (marks, mut stretches): (Vec<_>, _) = (marks.into_iter().collect(), Vec::new());
     for row in marks.chunk_by(|a, b| a.0.0 == b.0.0) {
         let mut total = 0.0;
-        for (nth, &((at, column), (own, onward))) in row.iter().enumerate().filter(|(_, mark)| mark.0.1 < columns.len()) {
+        for (nth, &((at, column), (own, onward))) in row.iter().enumerate().filter(|(_, mark)| mark.0.1 < columns.len())
+        {
             total += onward;
             let next = row.get(nth + 1).map_or(columns.len(), |mark| mark.0.1);
             for (span, share) in [(column..column + 1, total + own), (column + 1..next, total)] {
                 if share > LEAST_SHARE && !span.is_empty() {
                     let share = if share > 1.0 - LEAST_SHARE { 1.0 } else { share };
-                    stretches.push(Stretch { row: rows.as_stored(at..at + 1).start, columns: columns.as_stored(span), share });
+                    stretches.push(Stretch {
+                        row: rows.as_stored(at..at + 1).start,
+                        columns: columns.as_stored(span),
+                        share,
+                    });
                 }
             }
         }

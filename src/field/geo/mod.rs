@@ -36,7 +36,8 @@ struct Axis {
 impl Axis {
     /// Edges are the grid's own bounds if it has them, and otherwise lie halfway between centres.
     fn of(grid: &impl Labelled, role: Role) -> Result<Self> {
-        let dim = grid.dim_for(role).map_err(|cause| cause.help("this needs one-dimensional latitude and longitude"))?;
+        let dim =
+            grid.dim_for(role).map_err(|cause| cause.help("this needs one-dimensional latitude and longitude"))?;
         let labels = grid.labels(&dim).ok_or_else(|| error!("`{dim}` has no coordinate"))?;
         let centres = labels.data.load()?.to_f64()?;
         let centres = if role == Role::Longitude { unwrapped(&centres) } else { centres };
@@ -44,12 +45,19 @@ impl Axis {
         if !centres.windows(2).all(|pair| pair[0] < pair[1]) && !centres.windows(2).all(|pair| pair[0] > pair[1]) {
             return Err(error!("`{dim}` neither rises nor falls throughout").help("put it in order with sortby()"));
         }
-        let bounds = labels.text_attr("bounds").and_then(|name| grid.member(name)).filter(|bounds| bounds.shape() == [len, 2]);
+        let bounds =
+            labels.text_attr("bounds").and_then(|name| grid.member(name)).filter(|bounds| bounds.shape() == [len, 2]);
         let edges: Vec<[f64; 2]> = match bounds {
             Some(bounds) => {
                 let near = |edge: f64, centre: f64| edge - 360.0 * ((edge - centre) / 360.0).round();
                 let pairs = bounds.data.load()?.to_f64()?;
-                pairs.as_chunks::<2>().0.iter().zip(&centres).map(|(pair, &centre)| pair.map(|edge| near(edge, centre))).collect()
+                pairs
+                    .as_chunks::<2>()
+                    .0
+                    .iter()
+                    .zip(&centres)
+                    .map(|(pair, &centre)| pair.map(|edge| near(edge, centre)))
+                    .collect()
             }
             None if len < 2 => bail!("one label along `{dim}` does not show how wide a cell is"),
             None => {

@@ -50,8 +50,12 @@ fn axis_weights(source: &impl Labelled, target: &impl Labelled, role: Role, meth
                 // A sliver is the rounding of two edges that are meant to be one.
                 let width = |(low, high): (f64, f64)| high - low;
                 let widest = shared.iter().map(|part| width(part.1)).fold(0.0, f64::max);
-                let real = shared.iter().filter(|(at, part)| width(*part) > 1e-4 * widest.max(width(from.cells[*at]) * 1e-3));
-                real.map(|&(at, part)| (at, size(part) / if method == Regridding::Sum { size(from.cells[at]) } else { 1.0 })).collect()
+                let real =
+                    shared.iter().filter(|(at, part)| width(*part) > 1e-4 * widest.max(width(from.cells[*at]) * 1e-3));
+                real.map(|&(at, part)| {
+                    (at, size(part) / if method == Regridding::Sum { size(from.cells[at]) } else { 1.0 })
+                })
+                .collect()
             };
             overlaps(&from, &Axis::of(target, role)?.cells, role).iter().map(weigh).collect()
         }

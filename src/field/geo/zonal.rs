@@ -90,14 +90,19 @@ impl Field {
             }
             (Statistic::Count, _) => return cover.gather(&present, Statistic::Sum)?.fill_missing(0.0),
             (Statistic::Coverage, Some(weights)) => {
-                return binary(Binary::Divide, total(&present)?, cover.gather(weights, Statistic::Sum)?)?.fill_missing(0.0);
+                return binary(Binary::Divide, total(&present)?, cover.gather(weights, Statistic::Sum)?)?
+                    .fill_missing(0.0);
             }
             (Statistic::Coverage, None) => {
                 // Inside the grid a zone is measured as its cells are, so that full cover is exactly 1.
                 let on_grid = cover.gather(&weight, Statistic::Sum)?;
                 let whole = |(zone, measured): (&Zone, f64)| {
                     let area = coverage::area(&zone.polygons) * EARTH_RADIUS.powi(2);
-                    if coverage::lies_within(&zone.polygons, &edges.0, &edges.1) { measured } else { area.max(measured) }
+                    if coverage::lies_within(&zone.polygons, &edges.0, &edges.1) {
+                        measured
+                    } else {
+                        area.max(measured)
+                    }
                 };
                 let areas = Values::vector(zones.iter().zip(on_grid.values()?.to_f64()?).map(whole).collect());
                 return binary(Binary::Divide, total(&present)?, on_grid.with_data(areas.into()))?.fill_missing(0.0);
@@ -141,7 +146,8 @@ impl Node for Gather {
                 let near = all[all.partition_point(|stretch| stretch.row < rows[0])..].iter();
                 for stretch in near.take_while(|stretch| stretch.row <= rows[rows.len() - 1]) {
                     let row = rows.partition_point(|&row| row < stretch.row) * columns.len();
-                    let [from, to] = [stretch.columns.start, stretch.columns.end].map(|end| columns.partition_point(|&at| at < end));
+                    let [from, to] =
+                        [stretch.columns.start, stretch.columns.end].map(|end| columns.partition_point(|&at| at < end));
                     for (map, first) in values.chunks_exact(rows.len() * columns.len()).zip(&firsts) {
                         let result = &mut results[first + nth];
                         for &value in map[row + from..row + to].iter().filter(|value| !value.is_nan()) {

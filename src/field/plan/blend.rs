@@ -40,8 +40,10 @@ impl Plan {
             let pieces = weights.iter().map(|terms| terms.first().map_or(usize::MAX, |term| grain.piece_at(term.0)));
             // New positions much denser than the old would make one piece too large.
             let dense = weights.len() > 4 * self.shape()[*axis];
-            layout.grain[*axis] = if *grain == Grain::FREE || dense { Grain::FREE } else { Grain::where_changes(pieces) };
-            layout.weight *= (weights.iter().map(Vec::len).sum::<usize>() as f64 / weights.len().max(1) as f64).max(1.0);
+            layout.grain[*axis] =
+                if *grain == Grain::FREE || dense { Grain::FREE } else { Grain::where_changes(pieces) };
+            layout.weight *=
+                (weights.iter().map(Vec::len).sum::<usize>() as f64 / weights.len().max(1) as f64).max(1.0);
             layout.shape[*axis] = weights.len();
         }
         Plan::derive(layout, &[self], Blend { input: self.clone(), axes, blending, dtype })

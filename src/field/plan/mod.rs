@@ -6,12 +6,12 @@
 mod ahead;
 mod blend;
 mod fused;
-mod scan;
 mod groups;
 mod layout;
 mod memo;
 mod reduce;
 mod run;
+mod scan;
 mod series;
 
 use std::any::Any;
@@ -21,9 +21,9 @@ use std::sync::Arc;
 pub use ahead::{ReadAhead, Wanted};
 pub use blend::{Blending, Weights};
 pub use groups::Groups;
+pub use reduce::Reduction;
 pub use scan::{Halo, Kernel};
 pub use series::quantile_of;
-pub use reduce::Reduction;
 
 use super::index::{Index, cells, shape_of};
 use super::{DType, Grain, Values};
@@ -203,7 +203,15 @@ impl Plan {
 impl From<Values> for Plan {
     fn from(values: Values) -> Self {
         let layout = Layout::free(values.shape(), values.dtype());
-        Self(Arc::new(Step { layout, body: Body::Loaded(values), depth: 0, forks: 0, holds_memo: false, remote: false, origin: None }))
+        Self(Arc::new(Step {
+            layout,
+            body: Body::Loaded(values),
+            depth: 0,
+            forks: 0,
+            holds_memo: false,
+            remote: false,
+            origin: None,
+        }))
     }
 }
 

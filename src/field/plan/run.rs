@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Plan, ReadAhead};
 use super::memo::Memo;
+use super::{Plan, ReadAhead};
 use crate::base::{Result, memory, pool};
 use crate::field::index::{Index, cells, narrow, shape_of, whole};
 use crate::field::{BLOCK_CELLS, Grain, Tiling, Values};

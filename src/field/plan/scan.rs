@@ -36,7 +36,8 @@ impl Plan {
         let (shape, mut input) = (self.shape(), self.clone());
         // Pieces several halos long keep the share that is read twice small.
         let piece = self.layout().grain[axis].longest(shape[axis]).max(1);
-        let length = halo.0.saturating_add(halo.1).saturating_mul(8).clamp(1, shape[axis].max(1)).next_multiple_of(piece);
+        let length =
+            halo.0.saturating_add(halo.1).saturating_mul(8).clamp(1, shape[axis].max(1)).next_multiple_of(piece);
         let mut layout = Layout { dtype, ..self.layout().clone() };
         if length > piece || halo.0 >= shape[axis] {
             layout.grain[axis] = Grain::Every(length);

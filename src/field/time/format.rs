@@ -79,7 +79,8 @@ impl Format {
 
     /// Every number must have its full width, so that no text has two readings.
     pub fn read(&self, text: &str, calendar: Calendar) -> Result<Time> {
-        let mismatch = || error!("`{text}` does not have the form of `{}`", self.write(Time::new(0, Calendar::Standard)));
+        let mismatch =
+            || error!("`{text}` does not have the form of `{}`", self.write(Time::new(0, Calendar::Standard)));
         let (mut rest, mut year, mut day_of_year, mut clock) = (text, None, None, 0);
         let (mut month, mut day) = (None, None);
         for piece in &self.0 {
@@ -91,7 +92,9 @@ impl Format {
                 Piece::Literal(c) if word.starts_with(c) => {}
                 Piece::Literal(_) => return Err(mismatch()),
                 Piece::MonthName => {
-                    month = Some(MONTHS.iter().position(|name| name.eq_ignore_ascii_case(word)).ok_or_else(mismatch)? as i64 + 1)
+                    month = Some(
+                        MONTHS.iter().position(|name| name.eq_ignore_ascii_case(word)).ok_or_else(mismatch)? as i64 + 1,
+                    )
                 }
                 // As POSIX has it, 69 is 1969 and 68 is 2068.
                 Piece::ShortYear => year = Some((below(100)? + 31) % 100 + 1969),

@@ -69,7 +69,8 @@ impl Coding {
         }
         let time = parent.filter(|parent| parent.dtype() == variable.dtype()).unwrap_or(variable);
         let bounds = time.text_attr("bounds").and_then(|bounds| variables.get(bounds));
-        let family: Vec<&Variable> = [Some(time), bounds.filter(|bounds| bounds.dtype() == time.dtype())].into_iter().flatten().collect();
+        let family: Vec<&Variable> =
+            [Some(time), bounds.filter(|bounds| bounds.dtype() == time.dtype())].into_iter().flatten().collect();
         Self::fitting_times(&family)
     }
 

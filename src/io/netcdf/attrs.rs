@@ -44,8 +44,12 @@ pub fn parsed(attributes: &[NcAttribute]) -> RawAttrs {
             NcAttrValue::Strings(items) => texts(items),
             // The fill value of an enumeration is one of these.
             NcAttrValue::UserDefined { values, .. } => {
-                let whole = |value| if let netcdf_reader::NcValue::Enum(item) = value { item.value.as_i128() } else { None };
-                RawAttr { stored: None, ..integers(values.into_iter().map(whole).collect::<Option<Vec<_>>>()?, Stored::I64) }
+                let whole =
+                    |value| if let netcdf_reader::NcValue::Enum(item) = value { item.value.as_i128() } else { None };
+                RawAttr {
+                    stored: None,
+                    ..integers(values.into_iter().map(whole).collect::<Option<Vec<_>>>()?, Stored::I64)
+                }
             }
         };
         Some((attribute.name.clone(), value))

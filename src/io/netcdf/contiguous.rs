@@ -38,16 +38,24 @@ impl Contiguous {
         big_endian: bool,
     ) -> Result<Cells> {
         let mut chunk_shape = stretch(shape, CHUNK_CELLS);
-        let mut strides: Vec<u64> = strides(shape).iter().map(|cells| cells.saturating_mul(cell_bytes) as u64).collect();
+        let mut strides: Vec<u64> =
+            strides(shape).iter().map(|cells| cells.saturating_mul(cell_bytes) as u64).collect();
         if let Some(stride) = record_stride.filter(|stride| strides.first().is_some_and(|own| own != stride)) {
             (strides[0], chunk_shape[0]) = (stride, 1);
         }
         if cells(shape) > 0 {
-            let reach = |end: u64, (&len, stride): (&usize, &u64)| end.saturating_add(stride.saturating_mul(len as u64 - 1));
+            let reach =
+                |end: u64, (&len, stride): (&usize, &u64)| end.saturating_add(stride.saturating_mul(len as u64 - 1));
             check_within(file.size(), start, shape.iter().zip(&strides).fold(cell_bytes as u64, reach))?;
         }
-        let source =
-            Self { file: file.clone(), start, shape: shape.to_vec(), chunk_shape: chunk_shape.clone(), strides, cell_bytes };
+        let source = Self {
+            file: file.clone(),
+            start,
+            shape: shape.to_vec(),
+            chunk_shape: chunk_shape.clone(),
+            strides,
+            cell_bytes,
+        };
         Ok(Cells { chunk_shape, big_endian, source: Arc::new(source) })
     }
 

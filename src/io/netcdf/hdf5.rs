@@ -59,17 +59,29 @@ pub fn cells(
     // A variable may be shorter than an unlimited dimension that another has grown.
     let is_full = dataset.shape() == variable.shape();
     if stored == Stored::Text && is_full {
-        return Ok(Cells { chunk_shape: whole, big_endian: false, source: Arc::new(Strings { file: file.clone(), path }) });
+        return Ok(Cells {
+            chunk_shape: whole,
+            big_endian: false,
+            source: Arc::new(Strings { file: file.clone(), path }),
+        });
     }
     let superblock = hdf5.superblock();
     let known = is_full && superblock.base_address == 0 && pipeline.iter().all(filters::is_known);
     let (Some(layout), Some(big_endian), true) = (layout, is_big_endian(dataset.dtype()), known) else {
         let chunks = dataset.chunks().map(|chunks| chunks.iter().map(|&len| len as usize).collect());
-        return Ok(library::cells(file, group, variable.name.trim_start_matches("_nc4_non_coord_"), stored, shape, chunks));
+        return Ok(library::cells(
+            file,
+            group,
+            variable.name.trim_start_matches("_nc4_non_coord_"),
+            stored,
+            shape,
+            chunks,
+        ));
     };
     let fill = dataset.fill_value().and_then(|fill| fill.value.clone()).filter(|fill| fill.len() == stored.size());
     let fill = fill.unwrap_or_else(|| vec![0; stored.size()]);
-    let defined = |address: u64| (address != u64::MAX >> (64 - 8 * superblock.offset_size.clamp(1, 8))).then_some(address);
+    let defined =
+        |address: u64| (address != u64::MAX >> (64 - 8 * superblock.offset_size.clamp(1, 8))).then_some(address);
     let constant = |chunk_shape, chunk| Ok(Cells { chunk_shape, big_endian, source: Arc::new(Constant(chunk)) });
     match layout {
         DataLayout::Compact { data } => constant(whole, Chunk::Plain(data)),
@@ -114,7 +126,12 @@ struct Strings {
 
 impl ChunkSource for Strings {
     fn read(&self, _: &[usize]) -> Result<Chunk> {
-        let read = || open(&self.file, metadata_storage(&self.file))?.dataset(&self.path).and_then(|found| found.read_strings()).map_err(damaged);
+        let read = || {
+            open(&self.file, metadata_storage(&self.file))?
+                .dataset(&self.path)
+                .and_then(|found| found.read_strings())
+                .map_err(damaged)
+        };
         Ok(Chunk::Texts(pool::guarded(read)?.into_iter().map(Arc::from).collect()))
     }
 }

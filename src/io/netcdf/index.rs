@@ -49,11 +49,13 @@ impl ChunkIndex {
         let counts: Vec<usize> =
             self.shape.iter().zip(&self.chunk_shape).map(|(len, &chunk)| len.div_ceil(chunk.into()) as usize).collect();
         let rows = (SLAB_CHUNKS / cells(&counts[1..]).max(1)).max(1);
-        let number = |position: &[usize]| position.iter().zip(&counts).fold(0, |number, (at, count)| number * count + at);
+        let number =
+            |position: &[usize]| position.iter().zip(&counts).fold(0, |number, (at, count)| number * count + at);
         let mut slabs = self.slabs.lock();
         let nth = position[0] / rows;
         if !slabs.contains_key(&nth) {
-            let (mut first, mut last) = (vec![0; counts.len()], counts.iter().map(|&n| n as u64 - 1).collect::<Vec<_>>());
+            let (mut first, mut last) =
+                (vec![0; counts.len()], counts.iter().map(|&n| n as u64 - 1).collect::<Vec<_>>());
             (first[0], last[0]) = ((nth * rows) as u64, last[0].min(((nth + 1) * rows - 1) as u64));
             let entries = pool::guarded(|| self.entries(address, (&first, &last)).map_err(damaged))?;
             let placed = entries.into_iter().filter_map(|entry| {
@@ -76,8 +78,15 @@ impl ChunkIndex {
         let largest = self.max_shape.as_ref().unwrap_or(&self.shape);
         let mut entries = match &self.kind {
             None => {
-                let leaves =
-                    collect_btree_v1_leaves_storage(storage, address, offsets, lengths, Some(rank as u32), chunk, bounds)?;
+                let leaves = collect_btree_v1_leaves_storage(
+                    storage,
+                    address,
+                    offsets,
+                    lengths,
+                    Some(rank as u32),
+                    chunk,
+                    bounds,
+                )?;
                 let entry = |(key, address)| match key {
                     BTreeV1Key::RawData { chunk_size, filter_mask, offsets } => {
                         Some(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })
@@ -89,18 +98,31 @@ impl ChunkIndex {
             Some(ChunkIndexing::SingleChunk { filtered_size, filters }) => {
                 vec![chunk_index::single_chunk_entry(address, *filtered_size, *filters, rank)]
             }
-            Some(ChunkIndexing::BTreeV2) => {
-                chunk_index::collect_v2_chunk_entries_storage(storage, address, offsets, lengths, rank as u32, chunk, bounds)?
-            }
-            Some(ChunkIndexing::Implicit) => {
-                chunk_index::collect_implicit_chunk_entries(address, largest, chunk, self.cell_bytes, bounds, storage.len())?
-            }
+            Some(ChunkIndexing::BTreeV2) => chunk_index::collect_v2_chunk_entries_storage(
+                storage,
+                address,
+                offsets,
+                lengths,
+                rank as u32,
+                chunk,
+                bounds,
+            )?,
+            Some(ChunkIndexing::Implicit) => chunk_index::collect_implicit_chunk_entries(
+                address,
+                largest,
+                chunk,
+                self.cell_bytes,
+                bounds,
+                storage.len(),
+            )?,
             Some(ChunkIndexing::FixedArray { .. }) => {
                 collect_fixed_array_chunk_entries_storage(storage, address, offsets, lengths, largest, chunk, bounds)?
             }
             Some(ChunkIndexing::ExtensibleArray { .. }) => {
                 let (shape, most) = (&self.shape, self.max_shape.as_deref());
-                collect_extensible_array_chunk_entries_storage(storage, address, offsets, lengths, shape, most, chunk, bounds)?
+                collect_extensible_array_chunk_entries_storage(
+                    storage, address, offsets, lengths, shape, most, chunk, bounds,
+                )?
             }
         };
         // Indexes of unfiltered chunks record no size.

@@ -78,11 +78,21 @@ pub fn open(file: &File, path: &str) -> Result<RawGroup> {
             return Ok(RawGroup { variables, attrs: attrs::from_library(opened.attributes()) });
         }
         let group = opened.group(path)?.ok_or_else(|| error!("there is no group `{path}`"))?;
-        Ok(RawGroup { variables: group.variables().filter_map(describe).collect(), attrs: attrs::from_library(group.attributes()) })
+        Ok(RawGroup {
+            variables: group.variables().filter_map(describe).collect(),
+            attrs: attrs::from_library(group.attributes()),
+        })
     })
 }
 
-pub fn cells(file: &File, group: &str, name: &str, stored: Stored, shape: &[usize], chunks: Option<Vec<usize>>) -> Cells {
+pub fn cells(
+    file: &File,
+    group: &str,
+    name: &str,
+    stored: Stored,
+    shape: &[usize],
+    chunks: Option<Vec<usize>>,
+) -> Cells {
     let chunks = chunks.filter(|chunks| chunks.len() == shape.len() && !chunks.contains(&0));
     let chunks = chunks.unwrap_or_else(|| vec![1; shape.len()]);
     let grid: Vec<usize> = shape.iter().zip(&chunks).map(|(len, chunk)| len.div_ceil(*chunk)).collect();
@@ -116,7 +126,9 @@ impl Library {
 
 impl ChunkSource for Library {
     fn read(&self, position: &[usize]) -> Result<Chunk> {
-        let span = |axis: usize| position[axis] * self.chunk_shape[axis]..self.shape[axis].min((position[axis] + 1) * self.chunk_shape[axis]);
+        let span = |axis: usize| {
+            position[axis] * self.chunk_shape[axis]..self.shape[axis].min((position[axis] + 1) * self.chunk_shape[axis])
+        };
         let spans: Vec<Range<usize>> = (0..position.len()).map(span).collect();
         let part: Vec<usize> = spans.iter().map(Range::len).collect();
         with_file(&self.file, |opened| {

@@ -103,9 +103,10 @@ fn define(
 fn fill(target: &mut VariableMut, variable: &Variable, coding: &Coding, chunks: Option<Vec<usize>>) -> Result<()> {
     let window = whole(variable.shape());
     let (plan, tiling) = match chunks {
-        Some(chunks) => {
-            (variable.data.readable_in(&chunks), Tiling::new(variable.shape(), chunks.into_iter().map(Grain::Every).collect()))
-        }
+        Some(chunks) => (
+            variable.data.readable_in(&chunks),
+            Tiling::new(variable.shape(), chunks.into_iter().map(Grain::Every).collect()),
+        ),
         None => (variable.data.clone(), variable.data.tiling(&window)),
     };
     let put = |block: &[Index], encoded: Encoded| {
@@ -117,7 +118,8 @@ fn fill(target: &mut VariableMut, variable: &Variable, coding: &Coding, chunks: 
             Encoded::Texts(texts) => {
                 let shape: Vec<usize> = spans.iter().map(Range::len).collect();
                 for (nth, text) in texts.iter().enumerate() {
-                    let at: Vec<usize> = unravel(nth, &shape).iter().zip(&spans).map(|(at, span)| span.start + at).collect();
+                    let at: Vec<usize> =
+                        unravel(nth, &shape).iter().zip(&spans).map(|(at, span)| span.start + at).collect();
                     target.put_string(&text.replace('\0', ""), &at[..])?;
                 }
             }

@@ -62,7 +62,9 @@ impl Axis {
         let title = titled(dim, labels.and_then(|labels| labels.text_attr("units")));
         let (places, calendar) = match labels.map(|labels| labels.data.load()).transpose()? {
             Some(values) => match values.dtype() {
-                DType::Time(calendar) => (values.cells::<i64>().iter().map(|&micros| micros as f64 / DAY as f64).collect(), Some(calendar)),
+                DType::Time(calendar) => {
+                    (values.cells::<i64>().iter().map(|&micros| micros as f64 / DAY as f64).collect(), Some(calendar))
+                }
                 _ => (values.to_f64()?, None),
             },
             None => ((0..field.size_of(dim)?).map(|at| at as f64).collect(), None),
@@ -77,7 +79,8 @@ impl Axis {
     fn extent(&self) -> std::ops::Range<f64> {
         let (places, last) = (&self.places, self.places.len() - 1);
         let half = |gap: f64| if gap > 0.0 { gap / 2.0 } else { 0.5 };
-        places[0] - half(places[last.min(1)] - places[0])..places[last] + half(places[last] - places[last.saturating_sub(1)])
+        places[0] - half(places[last.min(1)] - places[0])
+            ..places[last] + half(places[last] - places[last.saturating_sub(1)])
     }
 
     /// The cell under pixel `nth` of `count`.
@@ -99,7 +102,11 @@ impl Axis {
 
 impl Figure {
     pub fn of(field: &Field, style: Style) -> Result<Self> {
-        let mut field = field.sizes().iter().filter(|(_, len)| **len == 1).try_fold(field.clone(), |field, (dim, _)| field.at(dim, 0))?;
+        let mut field = field
+            .sizes()
+            .iter()
+            .filter(|(_, len)| **len == 1)
+            .try_fold(field.clone(), |field, (dim, _)| field.at(dim, 0))?;
         let mut dims: Vec<Name> = field.dims().to_vec();
         if !(1..=2).contains(&dims.len()) || field.data().cells() == 0 {
             let error = error!("a plot needs cells along one or two dimensions, and this has ({})", listing(&dims));
@@ -119,7 +126,9 @@ impl Figure {
         }
         let cells = field.transpose(&dims)?.values()?.to_f64()?;
         let finite = || cells.iter().copied().filter(|cell| cell.is_finite());
-        let (Some(low), Some(high)) = (style.low.or(finite().reduce(f64::min)), style.high.or(finite().reduce(f64::max))) else {
+        let (Some(low), Some(high)) =
+            (style.low.or(finite().reduce(f64::min)), style.high.or(finite().reduce(f64::max)))
+        else {
             bail!("there is nothing to plot: every cell is missing");
         };
         if low > high || !(high - low).is_finite() {
@@ -128,7 +137,9 @@ impl Figure {
         let margin = if low == high { low.abs().max(1.0) * 0.05 } else { 0.0 };
         let name = field.variable.text_attr("long_name").or(field.name()).unwrap_or("values");
         let fixed = field.coords().iter().filter(|(_, coord)| coord.dims.is_empty());
-        let fixed = fixed.map(|(name, coord)| Ok(format!(", {name} = {}", coord.data.load()?.get(0)))).collect::<Result<String>>()?;
+        let fixed = fixed
+            .map(|(name, coord)| Ok(format!(", {name} = {}", coord.data.load()?.get(0))))
+            .collect::<Result<String>>()?;
         Ok(Self {
             title: titled(&style.title.unwrap_or(format!("{name}{fixed}")), None),
             quantity: titled(field.name().unwrap_or(name), field.variable.text_attr("units")),
@@ -152,7 +163,12 @@ impl Figure {
     /// The shares of a map of `width` by `height` pixels, from the top row down.
     fn pixels(&self, y: &Axis, width: usize, height: usize) -> Vec<Vec<Option<f64>>> {
         let columns: Vec<usize> = (0..width).map(|nth| self.x.cell_at(nth, width)).collect();
-        let row = |nth| columns.iter().map(|column| self.share(self.cells[y.cell_at(nth, height) * self.x.places.len() + column])).collect();
+        let row = |nth| {
+            columns
+                .iter()
+                .map(|column| self.share(self.cells[y.cell_at(nth, height) * self.x.places.len() + column]))
+                .collect()
+        };
         (0..height).rev().map(row).collect()
     }
 }

@@ -17,7 +17,8 @@ type Drawn = Result<(), Box<dyn std::error::Error>>;
 
 impl Figure {
     pub fn write_png(&self, uri: &Uri, reach: &Reach) -> Result<()> {
-        plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular()).map_err(|_| error!("cannot load the font"))?;
+        plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular())
+            .map_err(|_| error!("cannot load the font"))?;
         let mut pixels = vec![u8::MAX; (WIDTH * HEIGHT * 3) as usize];
         self.draw(&BitMapBackend::with_buffer(&mut pixels, (WIDTH, HEIGHT)).into_drawing_area()).map_err(Error::new)?;
         reach.write_file(uri, |file| {
@@ -33,18 +34,33 @@ impl Figure {
         let Some(y) = &self.y else { return self.draw_series(&page) };
         let (map, bar) = page.split_horizontally(WIDTH - BAR_WIDTH);
         self.draw_map(&map, y)?;
-        let mut chart = ChartBuilder::on(&bar).margin(10).margin_bottom(60).right_y_label_area_size(90).build_cartesian_2d(0.0..1.0, self.low..self.high)?;
+        let mut chart = ChartBuilder::on(&bar)
+            .margin(10)
+            .margin_bottom(60)
+            .right_y_label_area_size(90)
+            .build_cartesian_2d(0.0..1.0, self.low..self.high)?;
         let label = |value: &f64| self.value_label(*value);
-        chart.configure_mesh().disable_mesh().y_label_formatter(&label).y_desc(&self.quantity).label_style((FONT, 15)).draw()?;
+        chart
+            .configure_mesh()
+            .disable_mesh()
+            .y_label_formatter(&label)
+            .y_desc(&self.quantity)
+            .label_style((FONT, 15))
+            .draw()?;
         let level = |nth: i32| self.low + (self.high - self.low) * f64::from(nth) / 200.0;
-        let band = |nth| Rectangle::new([(0.0, level(nth)), (1.0, level(nth + 1))], colour(self.share(level(nth))).filled());
+        let band =
+            |nth| Rectangle::new([(0.0, level(nth)), (1.0, level(nth + 1))], colour(self.share(level(nth))).filled());
         chart.draw_series((0..200).map(band))?;
         Ok(())
     }
 
     fn draw_map(&self, area: &Area, y: &Axis) -> Drawn {
         let mut builder = ChartBuilder::on(area);
-        let mut chart = builder.margin(10).x_label_area_size(50).y_label_area_size(80).build_cartesian_2d(self.x.extent(), y.extent())?;
+        let mut chart = builder
+            .margin(10)
+            .x_label_area_size(50)
+            .y_label_area_size(80)
+            .build_cartesian_2d(self.x.extent(), y.extent())?;
         let (across, up) = (|place: &f64| self.x.label(*place), |place: &f64| y.label(*place));
         let mut mesh = chart.configure_mesh();
         mesh.disable_mesh().x_labels(8).x_label_formatter(&across).y_label_formatter(&up);

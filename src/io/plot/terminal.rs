@@ -11,7 +11,10 @@ const SHADES: [char; 9] = ['.', ':', '-', '=', '+', '*', '#', '%', '@'];
 /// One character that shows two pixels, one above the other.
 fn pixel_pair(upper: Option<f64>, lower: Option<f64>, coloured: bool) -> String {
     if !coloured {
-        return upper.or(lower).map_or(' ', |share| SHADES[(share * (SHADES.len() - 1) as f64).round() as usize]).into();
+        return upper
+            .or(lower)
+            .map_or(' ', |share| SHADES[(share * (SHADES.len() - 1) as f64).round() as usize])
+            .into();
     }
     let code = |RGBColor(red, green, blue)| format!("2;{red};{green};{blue}");
     format!("\x1b[38;{};48;{}m▀\x1b[0m", code(colour(upper)), code(colour(lower)))
@@ -26,21 +29,44 @@ impl Figure {
         let margin = top.len().max(bottom.len());
         let mut text = format!("{}\n{side}\n", self.title);
         for (nth, row) in rows.iter().enumerate() {
-            let label = if nth == 0 { &top } else if nth == ROWS - 1 { &bottom } else { "" };
+            let label = if nth == 0 {
+                &top
+            } else if nth == ROWS - 1 {
+                &bottom
+            } else {
+                ""
+            };
             text += &format!("{label:>margin$} │{row}\n");
         }
         let (first, last) = (self.x.label(self.x.places[0]), self.x.label(self.x.places[self.x.places.len() - 1]));
         let between = COLUMNS.saturating_sub(first.len() + last.len());
-        text += &format!("{:margin$} └{}\n{:margin$}  {first}{:^between$}{last}", "", "─".repeat(COLUMNS), "", self.x.title);
+        text += &format!(
+            "{:margin$} └{}\n{:margin$}  {first}{:^between$}{last}",
+            "",
+            "─".repeat(COLUMNS),
+            "",
+            self.x.title
+        );
         if self.y.is_some() {
-            let bar: String = (0..18).map(|nth| Some(f64::from(nth) / 17.0)).map(|share| pixel_pair(share, share, coloured)).collect();
-            text += &format!("\n{:margin$}  {} {bar} {}  {}", "", self.value_label(self.low), self.value_label(self.high), self.quantity);
+            let bar: String = (0..18)
+                .map(|nth| Some(f64::from(nth) / 17.0))
+                .map(|share| pixel_pair(share, share, coloured))
+                .collect();
+            text += &format!(
+                "\n{:margin$}  {} {bar} {}  {}",
+                "",
+                self.value_label(self.low),
+                self.value_label(self.high),
+                self.quantity
+            );
         }
         text
     }
 
     fn map(&self, y: &Axis, coloured: bool) -> Vec<String> {
-        let row = |pair: &[Vec<Option<f64>>]| pair[0].iter().zip(&pair[1]).map(|(upper, lower)| pixel_pair(*upper, *lower, coloured)).collect();
+        let row = |pair: &[Vec<Option<f64>>]| {
+            pair[0].iter().zip(&pair[1]).map(|(upper, lower)| pixel_pair(*upper, *lower, coloured)).collect()
+        };
         self.pixels(y, COLUMNS, 2 * ROWS).chunks(2).map(row).collect()
     }
 
@@ -57,7 +83,10 @@ impl Figure {
             if let Some((to, from)) = here.zip(before.or(here)) {
                 let steps = (to.0 - from.0).abs().max((to.1 - from.1).abs()).ceil().max(1.0);
                 for along in (0..=steps as usize).map(|step| step as f64 / steps) {
-                    let (x, y) = ((from.0 + (to.0 - from.0) * along).round() as usize, (from.1 + (to.1 - from.1) * along).round() as usize);
+                    let (x, y) = (
+                        (from.0 + (to.0 - from.0) * along).round() as usize,
+                        (from.1 + (to.1 - from.1) * along).round() as usize,
+                    );
                     characters[y / 4][x / 2] |= DOTS[y % 4][x % 2];
                 }
             }

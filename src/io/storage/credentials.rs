@@ -48,7 +48,10 @@ impl Keys {
     }
 
     fn checked(self) -> Result<Self> {
-        [&self.access_key_id].into_iter().chain(&self.session_token).try_for_each(|text| super::net::secret(text).map(drop))?;
+        [&self.access_key_id]
+            .into_iter()
+            .chain(&self.session_token)
+            .try_for_each(|text| super::net::secret(text).map(drop))?;
         Ok(self)
     }
 
@@ -178,9 +181,11 @@ fn read_ambient() -> Result<Ambient> {
         ("AWS_SHARED_CREDENTIALS_FILE", "credentials", name.to_owned()),
         ("AWS_CONFIG_FILE", "config", if name == "default" { name.to_owned() } else { format!("profile {name}") }),
     ] {
-        let path = variable(path_variable).map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".aws").join(file)));
+        let path =
+            variable(path_variable).map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".aws").join(file)));
         let Some(path) = path.filter(|path: &std::path::PathBuf| path.is_file()) else { continue };
-        let parsed = ini::Ini::load_from_file_noescape(&path).map_err(|_| error!("{} is not a valid AWS settings file", path.display()))?;
+        let parsed = ini::Ini::load_from_file_noescape(&path)
+            .map_err(|_| error!("{} is not a valid AWS settings file", path.display()))?;
         sections.extend(parsed.section(Some(section)).cloned());
     }
     if chosen.is_some() && sections.is_empty() {

@@ -15,7 +15,8 @@ pub const PROVIDERS: [(&str, &str); 3] = [
     ("lpdaac", "https://data.lpdaac.earthdatacloud.nasa.gov"),
 ];
 const LOGIN_HOST: &str = "urs.earthdata.nasa.gov";
-const TRUSTED_DOMAINS: [&str; 4] = [".earthdata.nasa.gov", ".earthdatacloud.nasa.gov", ".eosdis.nasa.gov", ".gesdisc.nasa.gov"];
+const TRUSTED_DOMAINS: [&str; 4] =
+    [".earthdata.nasa.gov", ".earthdatacloud.nasa.gov", ".eosdis.nasa.gov", ".gesdisc.nasa.gov"];
 
 /// A server that stands in for all of Earthdata, such as a mirror or a test's.
 fn stand_in() -> Option<Url> {
@@ -48,7 +49,10 @@ fn find_token() -> Result<Option<String>> {
     let Some((user, password)) = login()? else { return Ok(None) };
     let request = Request::new("POST", &address(&format!("https://{LOGIN_HOST}"), "api/users/find_or_create_token"))?;
     let reply = json(&request.header("authorization", &basic_authorization(&user, &password))?)?;
-    reply["access_token"].as_str().map(|token| Some(token.to_owned())).ok_or_else(|| error!("the reply has no access_token"))
+    reply["access_token"]
+        .as_str()
+        .map(|token| Some(token.to_owned()))
+        .ok_or_else(|| error!("the reply has no access_token"))
 }
 
 fn bearer() -> Result<Option<String>> {
@@ -70,9 +74,13 @@ pub fn authorization_for(url: &Url) -> Result<Option<String>> {
 pub fn provider(name: &str) -> Option<Arc<Provider>> {
     let &(name, host) = PROVIDERS.iter().find(|(known, _)| *known == name)?;
     let fetch = move || {
-        let help = format!("set EARTHDATA_TOKEN, or EARTHDATA_USERNAME and EARTHDATA_PASSWORD, or add {LOGIN_HOST} to ~/.netrc");
+        let help = format!(
+            "set EARTHDATA_TOKEN, or EARTHDATA_USERNAME and EARTHDATA_PASSWORD, or add {LOGIN_HOST} to ~/.netrc"
+        );
         let bearer = bearer()?.ok_or_else(|| error!("there is no Earthdata login").help(help))?;
-        let keys = Keys::from_json(&json(&Request::new("GET", &address(host, "s3credentials"))?.header("authorization", &bearer)?)?)?;
+        let keys = Keys::from_json(&json(
+            &Request::new("GET", &address(host, "s3credentials"))?.header("authorization", &bearer)?,
+        )?)?;
         Ok::<_, Error>(Keys { region: Some("us-west-2".to_owned()), ..keys })
     };
     Some(Provider::new(move || fetch().within(|| format!("credentials provider `{name}`"))))

@@ -48,10 +48,13 @@ pub(super) fn take_login(url: &mut Url) -> Option<String> {
 
 impl Request {
     pub fn new(method: &str, url: &str) -> Result<Self> {
-        let Uri::Http(mut url) = Uri::parse(url)? else { return Err(error!("an address must start with http:// or https://")) };
+        let Uri::Http(mut url) = Uri::parse(url)? else {
+            return Err(error!("an address must start with http:// or https://"));
+        };
         let method = method.to_uppercase().parse().map_err(|_| error!("`{method}` is not an HTTP method"))?;
         let login = take_login(&mut url);
-        let request = Self { url, method, headers: HeaderMap::new(), body: Vec::new(), retries: net::RETRIES, is_patient: false };
+        let request =
+            Self { url, method, headers: HeaderMap::new(), body: Vec::new(), retries: net::RETRIES, is_patient: false };
         login.into_iter().try_fold(request, |request, login| request.header(AUTHORIZATION.as_str(), &login))
     }
 
@@ -118,7 +121,11 @@ impl Request {
 
     /// `sink` gets the body piece by piece, and `None` when it must start again.
     fn exchange(&self, grants: &Arc<Grants>, sink: &mut dyn FnMut(Option<&[u8]>) -> Result<()>) -> Result<Response> {
-        if self.method == Method::GET { grants.check_url(Access::Read, &self.url)? } else { grants.check_host(&self.url)? }
+        if self.method == Method::GET {
+            grants.check_url(Access::Read, &self.url)?
+        } else {
+            grants.check_host(&self.url)?
+        }
         let route = Route { is_patient: self.is_patient, ..Route::new(grants.clone()) };
         let exchange = async {
             let mut attempt = 0;
@@ -128,21 +135,34 @@ impl Request {
                 match route.send(self.build()?).await {
                     Err(cause) if last || cause.kind() == HttpErrorKind::Unknown => return Err(net::explain(&cause)),
                     Err(_) => {}
-                    Ok(reply) if !last && (reply.status().is_server_error() || reply.status() == StatusCode::TOO_MANY_REQUESTS) => {
-                        let asked = reply.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+                    Ok(reply)
+                        if !last
+                            && (reply.status().is_server_error()
+                                || reply.status() == StatusCode::TOO_MANY_REQUESTS) =>
+                    {
+                        let asked =
+                            reply.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
                         pause = asked.map_or(pause, |seconds: u64| std::time::Duration::from_secs(seconds.min(60)));
                     }
                     Ok(reply) => {
                         let (head, body) = reply.into_parts();
                         let (mut pieces, mut cut) = (body.bytes_stream(), None);
-                        while let Some(piece) = pieces.next().await.and_then(|piece| piece.map_err(|cause| cut = Some(cause)).ok()) {
+                        while let Some(piece) =
+                            pieces.next().await.and_then(|piece| piece.map_err(|cause| cut = Some(cause)).ok())
+                        {
                             budget::checkpoint().and_then(|()| sink(Some(&piece)))?;
                         }
                         let text = |(name, value): (&HeaderName, &reqwest::header::HeaderValue)| {
                             (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
                         };
                         match cut {
-                            None => return Ok(Response { status: head.status.as_u16(), headers: head.headers.iter().map(text).collect(), body: Vec::new() }),
+                            None => {
+                                return Ok(Response {
+                                    status: head.status.as_u16(),
+                                    headers: head.headers.iter().map(text).collect(),
+                                    body: Vec::new(),
+                                });
+                            }
                             Some(cause) if last => return Err(net::explain(&cause)),
                             Some(_) => {}
                         }

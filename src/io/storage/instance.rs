@@ -9,13 +9,18 @@ use super::net;
 use crate::base::{Error, Result};
 
 pub fn keys() -> Result<Option<Keys>> {
-    static ROLE: LazyLock<Result<AmazonS3>> =
-        LazyLock::new(|| AmazonS3Builder::from_env().with_bucket_name("any").build().map_err(|cause| net::explain(&cause)));
-    if !variable("RHAIN_INSTANCE_CREDENTIALS").is_some_and(|flag| ["1", "true", "yes"].contains(&flag.to_lowercase().as_str())) {
+    static ROLE: LazyLock<Result<AmazonS3>> = LazyLock::new(|| {
+        AmazonS3Builder::from_env().with_bucket_name("any").build().map_err(|cause| net::explain(&cause))
+    });
+    if !variable("RHAIN_INSTANCE_CREDENTIALS")
+        .is_some_and(|flag| ["1", "true", "yes"].contains(&flag.to_lowercase().as_str()))
+    {
         return Ok(None);
     }
     let role = ROLE.as_ref().map_err(Error::clone)?.credentials();
-    let found = net::wait(async { role.get_credential().await.map_err(|cause| net::explain(&cause).within("instance credentials")) })?;
+    let found = net::wait(async {
+        role.get_credential().await.map_err(|cause| net::explain(&cause).within("instance credentials"))
+    })?;
     Ok(Some(Keys {
         access_key_id: found.key_id.clone(),
         secret_access_key: found.secret_key.clone(),

@@ -6,13 +6,13 @@ pub mod credentials;
 pub mod earthdata;
 pub mod http;
 mod instance;
-mod net;
-mod remote;
-mod remote_file;
 mod local;
 mod local_file;
+mod net;
 mod pattern;
 mod reach;
+mod remote;
+mod remote_file;
 
 use std::ops::Range;
 
@@ -113,7 +113,6 @@ pub trait ByteSource: Send + Sync {
 
     /// Fills `into` with the bytes at `offset`.
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()>;
-
 
     /// Whether reads wait on a network.
     fn is_remote(&self) -> bool {

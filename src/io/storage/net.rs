@@ -4,7 +4,9 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use object_store::client::{HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService};
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+};
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, StatusCode};
@@ -17,11 +19,15 @@ use crate::base::{Error, Result, budget, error};
 const MOST_REDIRECTS: usize = 10;
 pub const RETRIES: usize = 5;
 /// All that a request keeps when it is redirected to another host. Any other header may be a secret.
-const HARMLESS: [HeaderName; 5] = [header::RANGE, header::ACCEPT, header::USER_AGENT, header::CONTENT_TYPE, header::CONTENT_LENGTH];
+const HARMLESS: [HeaderName; 5] =
+    [header::RANGE, header::ACCEPT, header::USER_AGENT, header::CONTENT_TYPE, header::CONTENT_LENGTH];
 
 pub fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: LazyLock<Result<Runtime>> = LazyLock::new(|| {
-        Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(crate::base::pool::threads().min(4)).enable_all().build()?)
+        Ok(tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(crate::base::pool::threads().min(4))
+            .enable_all()
+            .build()?)
     });
     RUNTIME.as_ref().map_err(Error::clone)
 }
@@ -67,7 +73,8 @@ pub fn retry_config() -> RetryConfig {
 
 /// A header value that is kept out of logs.
 pub fn secret(value: &str) -> Result<HeaderValue> {
-    let mut value = HeaderValue::from_str(value.trim()).map_err(|_| error!("a header or token holds a character that HTTP does not allow"))?;
+    let mut value = HeaderValue::from_str(value.trim())
+        .map_err(|_| error!("a header or token holds a character that HTTP does not allow"))?;
     value.set_sensitive(true);
     Ok(value)
 }
@@ -119,12 +126,18 @@ impl Route {
         if !to.scheme().starts_with("http") {
             return Err(error!("the server redirected to a {}: address", to.scheme()));
         }
-        if request.method() == Method::POST && ![StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&status) {
+        if request.method() == Method::POST
+            && ![StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&status)
+        {
             (*request.method_mut(), *request.body_mut()) = (Method::GET, Vec::new().into());
             request.headers_mut().remove(header::CONTENT_LENGTH);
         }
         let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
-        if only_reads { self.grants.check_url(Access::Read, to)? } else { self.grants.check_host(to)? }
+        if only_reads {
+            self.grants.check_url(Access::Read, to)?
+        } else {
+            self.grants.check_host(to)?
+        }
         if from.origin() != to.origin() {
             if !only_reads {
                 return Err(error!("the server redirected a request with a body to another host"));
@@ -137,7 +150,10 @@ impl Route {
 }
 
 impl HttpService for Route {
-    fn call<'route: 'call, 'call>(&'route self, request: HttpRequest) -> BoxFuture<'call, Result<HttpResponse, HttpError>> {
+    fn call<'route: 'call, 'call>(
+        &'route self,
+        request: HttpRequest,
+    ) -> BoxFuture<'call, Result<HttpResponse, HttpError>> {
         Box::pin(self.send(request))
     }
 }

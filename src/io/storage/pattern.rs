@@ -45,7 +45,11 @@ fn remote_matches(bucket: &str, key: &str, reach: &Reach) -> Result<Vec<Uri>> {
     let fixed = parts.iter().take_while(|part| !has_wildcard(part)).count();
     if parts.contains(&"**") {
         let (pattern, keys) = (compile(key)?, store.list(&parts[..fixed].join("/"))?);
-        return Ok(keys.iter().filter(|key| pattern.matches_with(key, SHELL_RULES)).map(|key| root.join(key)).collect());
+        return Ok(keys
+            .iter()
+            .filter(|key| pattern.matches_with(key, SHELL_RULES))
+            .map(|key| root.join(key))
+            .collect());
     }
     found[0] = parts[..fixed].join("/");
     for (depth, part) in parts.iter().enumerate().skip(fixed) {

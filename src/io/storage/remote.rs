@@ -50,11 +50,14 @@ pub fn stat_of(meta: &ObjectMeta) -> Stat {
 
 pub fn failure(cause: object_store::Error) -> Error {
     match cause {
-        object_store::Error::NotFound { .. } if cause.to_string().contains("NoSuchBucket") => error!("there is no such bucket"),
+        object_store::Error::NotFound { .. } if cause.to_string().contains("NoSuchBucket") => {
+            error!("there is no such bucket")
+        }
         object_store::Error::NotFound { .. } => error!("there is no such object").of_kind(ErrorKind::Absent),
-        object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => net::explain(&cause).help(
-            "check the credentials: the AWS variables or profile, the event's own, or for Earthdata EARTHDATA_TOKEN",
-        ),
+        object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => net::explain(
+            &cause,
+        )
+        .help("check the credentials: the AWS variables or profile, the event's own, or for Earthdata EARTHDATA_TOKEN"),
         cause => net::explain(&cause),
     }
 }
@@ -130,8 +133,10 @@ impl RemoteStore {
             }
             Uri::Local(_) => bail!("this is not a remote place"),
         };
-        let region = keys.and_then(|keys| keys.region.clone()).map_or_else(|| Ok::<_, Error>(ambient()?.region.clone()), Ok)?;
-        let mut builder = AmazonS3Builder::new().with_bucket_name(bucket).with_region(region).with_retry(net::retry_config());
+        let region =
+            keys.and_then(|keys| keys.region.clone()).map_or_else(|| Ok::<_, Error>(ambient()?.region.clone()), Ok)?;
+        let mut builder =
+            AmazonS3Builder::new().with_bucket_name(bucket).with_region(region).with_retry(net::retry_config());
         if let Some(endpoint) = keys.and_then(|keys| keys.endpoint_url.clone()).or(ambient()?.endpoint("S3")) {
             if !matches!(Uri::parse(&endpoint), Ok(Uri::Http(_))) {
                 bail!("an S3 endpoint must start with http:// or https://");
@@ -139,7 +144,8 @@ impl RemoteStore {
             builder = builder.with_endpoint(endpoint.trim());
         }
         // Credentials are always given: without any, `object_store` would ask the instance metadata address.
-        let none = || object_store::aws::AwsCredential { key_id: String::new(), secret_key: String::new(), token: None };
+        let none =
+            || object_store::aws::AwsCredential { key_id: String::new(), secret_key: String::new(), token: None };
         let credentials = object_store::StaticCredentialProvider::new(keys.map_or_else(none, Keys::for_signing));
         let builder = builder.with_credentials(Arc::new(credentials)).with_skip_signature(keys.is_none());
         Ok(Arc::new(builder.with_disable_bulk_delete(true).with_http_connector(route).build().map_err(failure)?))
@@ -175,7 +181,9 @@ impl RemoteStore {
     /// The keys and states of all objects below `prefix`.
     pub fn list_stats(&self, prefix: &str) -> Result<Vec<(String, Stat)>> {
         let root = self.object("")?.path;
-        let relative = |meta: ObjectMeta| (meta.location.as_ref()[root.as_ref().len()..].trim_start_matches('/').to_owned(), stat_of(&meta));
+        let relative = |meta: ObjectMeta| {
+            (meta.location.as_ref()[root.as_ref().len()..].trim_start_matches('/').to_owned(), stat_of(&meta))
+        };
         let mut found: Vec<(String, Stat)> = self.reading(prefix, |at| async move {
             at.backend.list(Some(&at.path)).map_ok(relative).try_collect().await.map_err(failure)
         })?;
@@ -192,7 +200,8 @@ impl RemoteStore {
         }
         self.writing("", |at| async move {
             let upload = at.backend.put_multipart(&at.path).await.map_err(failure)?;
-            let (mut parts, mut piece) = (WriteMultipart::new_with_chunk_size(upload, PART_BYTES.max(size / 9000)), vec![0; 1 << 20]);
+            let (mut parts, mut piece) =
+                (WriteMultipart::new_with_chunk_size(upload, PART_BYTES.max(size / 9000)), vec![0; 1 << 20]);
             loop {
                 let room = parts.wait_for_capacity(4).await.map_err(failure);
                 match room.and_then(|()| Ok(file.read(&mut piece)?)) {
@@ -215,7 +224,9 @@ impl Store for RemoteStore {
     }
 
     fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Version)>> {
-        self.reading(key, |at| async move { Ok(unless_absent(at.get(None).await)?.map(|(bytes, stat)| (bytes, stat.version))) })
+        self.reading(key, |at| async move {
+            Ok(unless_absent(at.get(None).await)?.map(|(bytes, stat)| (bytes, stat.version)))
+        })
     }
 
     fn get(&self, key: &str) -> Result<Option<Bytes>> {
@@ -226,7 +237,8 @@ impl Store for RemoteStore {
     }
 
     fn get_ranges(&self, key: &str, ranges: &[Range<u64>]) -> Result<Option<Vec<Bytes>>> {
-        let found = self.reading(key, |at| async move { unless_absent(at.backend.get_ranges(&at.path, ranges).await) })?;
+        let found =
+            self.reading(key, |at| async move { unless_absent(at.backend.get_ranges(&at.path, ranges).await) })?;
         if found.iter().flatten().zip(ranges).any(|(bytes, range)| bytes.len() as u64 != range.end - range.start) {
             bail!("{} is cut short", self.uri.join(key));
         }
@@ -244,7 +256,9 @@ impl Store for RemoteStore {
                 Ok(done) => Ok(Some(Version(done.e_tag.unwrap_or_default()))),
                 // If the reply to a first try was lost, the retry trips over that try's own success.
                 Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
-                    Ok(unless_absent(at.get(None).await)?.filter(|(found, _)| *found == bytes).map(|(_, stat)| stat.version))
+                    Ok(unless_absent(at.get(None).await)?
+                        .filter(|(found, _)| *found == bytes)
+                        .map(|(_, stat)| stat.version))
                 }
                 Err(cause) => Err(failure(cause)),
             }
@@ -261,7 +275,11 @@ impl Store for RemoteStore {
     }
 
     fn children(&self, prefix: &str) -> Result<Children> {
-        let listed = self.reading(prefix, |at| async move { at.backend.list_with_delimiter(Some(&at.path)).await.map_err(failure) })?;
+        let listed =
+            self.reading(
+                prefix,
+                |at| async move { at.backend.list_with_delimiter(Some(&at.path)).await.map_err(failure) },
+            )?;
         let names = |paths: &mut dyn Iterator<Item = &Path>| {
             let mut names: Vec<String> = paths.filter_map(Path::filename).map(str::to_owned).collect();
             names.sort();
@@ -294,7 +312,8 @@ impl Store for RemoteStore {
             let Ok(object) = self.object(&key) else { return };
             let key = Key::Object(self.id, key);
             if !ahead::expects(&key) {
-                let fetch = ahead::start(async move { Ok(unless_absent(object.get(None).await)?.map(|(bytes, _)| bytes)) });
+                let fetch =
+                    ahead::start(async move { Ok(unless_absent(object.get(None).await)?.map(|(bytes, _)| bytes)) });
                 ahead::keep(key, fetch, None, USUAL_OBJECT_BYTES);
             }
         }

@@ -24,7 +24,8 @@ const REQUEST_BYTES: u64 = 8 << 20;
 type Download = Arc<Mutex<Option<Arc<NamedTempFile>>>>;
 
 /// Whole copies by the file's id, with their sizes.
-static DOWNLOADS: LazyLock<Mutex<LruCache<usize, (Download, u64)>>> = LazyLock::new(|| Mutex::new(LruCache::unbounded()));
+static DOWNLOADS: LazyLock<Mutex<LruCache<usize, (Download, u64)>>> =
+    LazyLock::new(|| Mutex::new(LruCache::unbounded()));
 
 /// The disk that downloads may take.
 fn download_room() -> Result<u64> {
@@ -37,7 +38,9 @@ fn keep_download(id: usize, size: u64) -> Result<Download> {
     const MOST_DOWNLOADS: usize = 128;
     let (mut downloads, room) = (DOWNLOADS.lock(), download_room()?);
     let slot = downloads.get_or_insert(id, || (Download::default(), size)).0.clone();
-    while downloads.len() > MOST_DOWNLOADS || downloads.len() > 1 && downloads.iter().map(|(_, held)| held.1).sum::<u64>() > room {
+    while downloads.len() > MOST_DOWNLOADS
+        || downloads.len() > 1 && downloads.iter().map(|(_, held)| held.1).sum::<u64>() > room
+    {
         downloads.pop_lru();
     }
     Ok(slot)
@@ -78,7 +81,10 @@ impl RemoteFile {
                 Ok(Self { id, store, stat, takes_ranges: true })
             }
             // An empty file has no first range either.
-            Err(cause) if matches!(cause, object_store::Error::NotSupported { .. }) || cause.to_string().contains("416 Range") => {
+            Err(cause)
+                if matches!(cause, object_store::Error::NotSupported { .. })
+                    || cause.to_string().contains("416 Range") =>
+            {
                 let (copy, stat) = download(&object)?;
                 *keep_download(id, stat.size)?.lock() = Some(copy);
                 Ok(Self { id, store, stat, takes_ranges: false })
@@ -138,7 +144,8 @@ impl ByteSource for RemoteFile {
         while let Some(first) = rest.first() {
             let mut all = first.clone();
             let joins = |next: &&Range<u64>| {
-                let near = next.start <= all.end + GAP_BYTES && (*next == first || next.end - all.start <= REQUEST_BYTES);
+                let near =
+                    next.start <= all.end + GAP_BYTES && (*next == first || next.end - all.start <= REQUEST_BYTES);
                 all.end = if near { all.end.max(next.end) } else { all.end };
                 near
             };

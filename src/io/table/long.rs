@@ -8,7 +8,8 @@ use crate::io::{Reach, Uri};
 
 /// The columns are the dimensions, the other coordinates, and the variables.
 pub fn write_dataset(dataset: &Dataset, uri: &Uri, reach: &Reach, format: TableFormat) -> Result<()> {
-    let wanted: Vec<_> = dataset.fields().filter(|(_, field)| !dataset.is_auxiliary(field)).map(|(name, _)| name).collect();
+    let wanted: Vec<_> =
+        dataset.fields().filter(|(_, field)| !dataset.is_auxiliary(field)).map(|(name, _)| name).collect();
     let dataset = if wanted.is_empty() { dataset.clone() } else { dataset.subset(&wanted)? };
     let sizes: Sizes = dataset.sizes();
     let shape: Vec<usize> = sizes.values().copied().collect();

@@ -11,8 +11,8 @@ use super::adapter::Adapter;
 use super::element::Element;
 use super::{Metadata, Version, json};
 use crate::base::{Error, Result, bail, error, log, pool};
-use crate::field::index::cells;
 use crate::field::Attr;
+use crate::field::index::cells;
 use crate::io::cf::Encoded;
 use crate::io::raw::{Chunk, ChunkSource, RawAttrs, RawVariable, Stored};
 use crate::io::storage::Store;
@@ -152,7 +152,8 @@ impl Array {
         if self.element != Element::Text {
             return Ok(self.element.chunk(bytes.into_fixed().map_err(damaged)?.into_owned()));
         }
-        let texts: Vec<String> = zarrs::array::ElementOwned::from_array_bytes(self.inner.data_type(), bytes).map_err(damaged)?;
+        let texts: Vec<String> =
+            zarrs::array::ElementOwned::from_array_bytes(self.inner.data_type(), bytes).map_err(damaged)?;
         Ok(Chunk::Texts(texts.into_iter().map(Arc::from).collect()))
     }
 
@@ -164,7 +165,12 @@ impl Array {
     /// The cells of a whole chunk or shard, from what is stored for it.
     pub fn decode_object(&self, stored: &[u8]) -> Result<Chunk> {
         let (data_type, fill) = (self.inner.data_type(), self.inner.fill_value());
-        self.decoded(self.inner.codecs().decode(stored.into(), &self.extent(), data_type, fill, &one_thread()).map_err(damaged)?)
+        self.decoded(
+            self.inner
+                .codecs()
+                .decode(stored.into(), &self.extent(), data_type, fill, &one_thread())
+                .map_err(damaged)?,
+        )
     }
 
     /// A whole chunk or shard, in the form that [`Array::encode`] takes.
@@ -182,7 +188,9 @@ impl Array {
         match self.store.get(&self.key(position))? {
             Some(stored) => self.decode_object(&stored),
             None if matches!(self.element, Element::Number(_)) => Ok(Chunk::Filled(self.fill().to_vec())),
-            None => self.decoded(ArrayBytes::new_fill_value(data_type, count, self.inner.fill_value()).map_err(damaged)?),
+            None => {
+                self.decoded(ArrayBytes::new_fill_value(data_type, count, self.inner.fill_value()).map_err(damaged)?)
+            }
         }
     }
 

@@ -17,11 +17,15 @@ pub enum Element {
     /// A string of any length.
     Text,
     /// A string padded to `bytes`, in UTF-32 or else in UTF-8.
-    Padded { bytes: usize, utf32: bool },
+    Padded {
+        bytes: usize,
+        utf32: bool,
+    },
 }
 
 fn time(unit: &str) -> Option<Element> {
-    let names = [("D", "days"), ("h", "hours"), ("m", "minutes"), ("s", "seconds"), ("ms", "ms"), ("us", "us"), ("ns", "ns")];
+    let names =
+        [("D", "days"), ("h", "hours"), ("m", "minutes"), ("s", "seconds"), ("ms", "ms"), ("us", "us"), ("ns", "ns")];
     names.iter().find(|(known, _)| *known == unit).map(|(_, name)| Element::Time(format!("{name} since 1970-01-01")))
 }
 
@@ -47,7 +51,8 @@ fn of_numpy(code: &str) -> Option<Element> {
 
 fn of_version_3(dtype: &Value) -> Option<Element> {
     let settings = &dtype["configuration"];
-    let bytes = || settings["length_bytes"].as_u64().filter(|bytes| (1..1 << 18).contains(bytes)).map(|bytes| bytes as usize);
+    let bytes =
+        || settings["length_bytes"].as_u64().filter(|bytes| (1..1 << 18).contains(bytes)).map(|bytes| bytes as usize);
     match dtype.as_str().or(dtype["name"].as_str())? {
         "string" => Some(Element::Text),
         "fixed_length_utf32" => Some(Element::Padded { bytes: bytes()?, utf32: true }),
@@ -60,7 +65,8 @@ fn of_version_3(dtype: &Value) -> Option<Element> {
 impl Element {
     pub fn of(metadata: &Metadata) -> Result<Self> {
         let dtype = &metadata.0[if metadata.version() == Version::V2 { "dtype" } else { "data_type" }];
-        let found = if metadata.version() == Version::V2 { dtype.as_str().and_then(of_numpy) } else { of_version_3(dtype) };
+        let found =
+            if metadata.version() == Version::V2 { dtype.as_str().and_then(of_numpy) } else { of_version_3(dtype) };
         found.ok_or_else(|| error!("rhain does not read the type {dtype}"))
     }
 
@@ -95,7 +101,8 @@ impl Element {
                 Chunk::Plain(decoded.as_chunks().0.iter().flat_map(widen).collect())
             }
             Self::Padded { bytes, utf32 } => {
-                let letter = |code: &[u8; 4]| char::from_u32(u32::from_le_bytes(*code)).unwrap_or(char::REPLACEMENT_CHARACTER);
+                let letter =
+                    |code: &[u8; 4]| char::from_u32(u32::from_le_bytes(*code)).unwrap_or(char::REPLACEMENT_CHARACTER);
                 let text = |cell: &[u8]| match utf32 {
                     true => cell.as_chunks().0.iter().map(letter).collect(),
                     false => String::from_utf8_lossy(cell).into_owned(),

@@ -73,7 +73,11 @@ impl Hierarchy {
         };
         names.retain(|name| !name.starts_with('.'));
         let read = |name: &String| Ok(self.node(&key(path, name))?.map(|node| (name.clone(), node)));
-        let nodes = if self.store.is_remote() { pool::map_waiting(&names, read)? } else { names.iter().map(read).collect::<Result<_>>()? };
+        let nodes = if self.store.is_remote() {
+            pool::map_waiting(&names, read)?
+        } else {
+            names.iter().map(read).collect::<Result<_>>()?
+        };
         Ok(nodes.into_iter().flatten().collect())
     }
 

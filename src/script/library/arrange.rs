@@ -161,11 +161,14 @@ fn rename(call: &Call) -> Result<Dynamic> {
             for (name, variable) in dataset.variables.iter() {
                 let name = if **name == *old { new.into() } else { name.clone() };
                 // A variable with the name of its dimension is that dimension's coordinate.
-                if *variable.dims == [name.clone()] { &mut coords } else { &mut variables }.insert(name, variable.clone());
+                if *variable.dims == [name.clone()] { &mut coords } else { &mut variables }
+                    .insert(name, variable.clone());
             }
             Dataset::new(variables, coords, dataset.attrs).map(Data::Dataset)
         }
-        Data::Dataset(dataset) if dataset.variables.get(new).is_some_and(|variable| *variable.dims == [Name::from(old)]) => {
+        Data::Dataset(dataset)
+            if dataset.variables.get(new).is_some_and(|variable| *variable.dims == [Name::from(old)]) =>
+        {
             let labels = dataset.field(new)?.variable;
             dataset.without(&[new.into()])?.assign_coord(new, labels)?.rename_axis(old, new).map(Data::Dataset)
         }
@@ -175,12 +178,24 @@ fn rename(call: &Call) -> Result<Dynamic> {
     // Through names that nothing has, so that two can be swapped.
     for old in names.keys() {
         if data.member(old).is_none() && data.size_of(old).is_err() {
-            let variables = if let Data::Dataset(dataset) = &data { dataset.variables.keys().cloned().collect() } else { Vec::new() };
-            return Err(unknown("variable, coordinate or dimension", old, variables.into_iter().chain(data.coords().keys().cloned())));
+            let variables = if let Data::Dataset(dataset) = &data {
+                dataset.variables.keys().cloned().collect()
+            } else {
+                Vec::new()
+            };
+            return Err(unknown(
+                "variable, coordinate or dimension",
+                old,
+                variables.into_iter().chain(data.coords().keys().cloned()),
+            ));
         }
         data = one(data, old, &format!("{old} (renamed)"))?;
     }
-    give(names.iter().try_fold(data, |data, (old, new)| one(data, &format!("{old} (renamed)"), &String::from_script(new)?))?)
+    give(
+        names
+            .iter()
+            .try_fold(data, |data, (old, new)| one(data, &format!("{old} (renamed)"), &String::from_script(new)?))?,
+    )
 }
 
 fn drop_vars(call: &Call) -> Result<Dynamic> {
@@ -188,10 +203,15 @@ fn drop_vars(call: &Call) -> Result<Dynamic> {
     let strict = call.options(2, &["errors"])?.choice("errors", &[("raise", true), ("ignore", false)])?.unwrap_or(true);
     let absent = names.iter().find(|name| strict && data.member(name).is_none());
     match (data, absent) {
-        (Data::Dataset(dataset), Some(name)) => Err(unknown("variable", name, dataset.variables.keys().chain(dataset.coords.keys()))),
+        (Data::Dataset(dataset), Some(name)) => {
+            Err(unknown("variable", name, dataset.variables.keys().chain(dataset.coords.keys())))
+        }
         (Data::Field(field), Some(name)) => Err(unknown("coordinate", name, field.coords.keys())),
         (Data::Dataset(dataset), None) => give(dataset.without(&names)?),
-        (Data::Field(field), None) => give(field.with_coords((*field.coords).clone().into_iter().filter(|(name, _)| !names.contains(name)).collect())?),
+        (Data::Field(field), None) => give(
+            field
+                .with_coords((*field.coords).clone().into_iter().filter(|(name, _)| !names.contains(name)).collect())?,
+        ),
     }
 }
 
@@ -200,8 +220,17 @@ fn swap_dims(call: &Call) -> Result<Dynamic> {
         let Some(labels) = data.member(&new).filter(|labels| *labels.dims == [Name::from(old)]).cloned() else {
             bail!("there is no `{new}` that lies along `{old}` alone");
         };
-        let data = if let Data::Dataset(dataset) = data { Data::Dataset(dataset.without(std::slice::from_ref(&new))?) } else { data };
-        data.assign_coord(&new, labels.loaded()?)?.map_all(|variable| variable.renamed_dims(|dim| if **dim == *old { new.clone() } else { dim.clone() }))
+        let data = if let Data::Dataset(dataset) = data {
+            Data::Dataset(dataset.without(std::slice::from_ref(&new))?)
+        } else {
+            data
+        };
+        data.assign_coord(&new, labels.loaded()?)?
+            .map_all(|variable| variable.renamed_dims(|dim| if **dim == *old { new.clone() } else { dim.clone() }))
     };
-    give(call.get::<Map>(1)?.iter().try_fold(call.get::<Data>(0)?, |data, (old, new)| swap(data, old, Name::from_script(new)?))?)
+    give(
+        call.get::<Map>(1)?
+            .iter()
+            .try_fold(call.get::<Data>(0)?, |data, (old, new)| swap(data, old, Name::from_script(new)?))?,
+    )
 }

@@ -137,7 +137,9 @@ fn first(operands: &[Operand]) -> Field {
 }
 
 fn dtype(name: &str) -> Result<DType> {
-    let integers = ["int", "int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8", "i8", "i4", "i2", "i1", "i64"];
+    let integers = [
+        "int", "int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8", "i8", "i4", "i2", "i1", "i64",
+    ];
     let others = [
         (DType::F32, &["float32", "f4", "f32"][..]),
         (DType::F64, &["float64", "float", "f8", "f64", "double"]),
@@ -145,7 +147,11 @@ fn dtype(name: &str) -> Result<DType> {
         (DType::Text, &["str", "string"]),
         (DType::Int, &integers),
     ];
-    choose("type", name, &others.iter().flat_map(|(dtype, names)| names.iter().map(|name| (*name, *dtype))).collect::<Vec<_>>())
+    choose(
+        "type",
+        name,
+        &others.iter().flat_map(|(dtype, names)| names.iter().map(|name| (*name, *dtype))).collect::<Vec<_>>(),
+    )
 }
 
 fn select(condition: &Dynamic, yes: &Dynamic, no: &Dynamic) -> Result<Dynamic> {
@@ -156,7 +162,9 @@ fn keep_where(call: &Call) -> Result<Dynamic> {
     let other = call.unless_options::<Dynamic>(2)?.unwrap_or(f64::NAN.into());
     let (data, condition) = (&call.args[0], &call.args[1]);
     // Booleans first and no booleans second can only be numpy's order of arguments.
-    let is_flags = |value: &Dynamic| value.is_bool() || value.read_lock::<Field>().is_some_and(|field| field.dtype() == DType::Bool);
+    let is_flags = |value: &Dynamic| {
+        value.is_bool() || value.read_lock::<Field>().is_some_and(|field| field.dtype() == DType::Bool)
+    };
     if call.args.len() == 3 && !call.args[2].is_map() && is_flags(data) && !is_flags(condition) {
         return select(data, condition, &other);
     }
@@ -166,7 +174,9 @@ fn keep_where(call: &Call) -> Result<Dynamic> {
     }
     let kept = Data::from_script(&kept)?;
     let condition = crate::field::align::onto(&kept, &call.get::<Field>(1)?)?;
-    let narrow = |kept: Data, dim: &crate::field::Name| kept.take(dim, &super::select::holding(&condition, Reduction::Any, dim)?);
+    let narrow = |kept: Data, dim: &crate::field::Name| {
+        kept.take(dim, &super::select::holding(&condition, Reduction::Any, dim)?)
+    };
     give(condition.dims().iter().try_fold(kept, narrow)?)
 }
 

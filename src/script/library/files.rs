@@ -35,7 +35,12 @@ pub const TOPIC: Topic = Topic {
             r#"sample().rain.to_netcdf("rain.nc"); open("rain.nc").rain.units => "mm""#,
             |call| {
                 let level = call.options(2, &["compression"])?.get("compression")?.unwrap_or(0);
-                give(netcdf::write(&call.get::<Data>(0)?.into_dataset()?, &call.uri(1)?, &Host::current().reach, level)?)
+                give(netcdf::write(
+                    &call.get::<Data>(0)?.into_dataset()?,
+                    &call.uri(1)?,
+                    &Host::current().reach,
+                    level,
+                )?)
             },
         )
         .aka("save write copy"),
@@ -68,14 +73,22 @@ pub const TOPIC: Topic = Topic {
             r#"write_text("a.txt", ""); glob("*.txt").len() => 1"#,
             |call| {
                 let absolute = |uri: io::Uri| Ok(uri.absolute()?.unredacted());
-                give(io::expand(&call.uri(0)?, &Host::current().reach)?.into_iter().map(absolute).collect::<Result<Vec<_>>>()?)
+                give(
+                    io::expand(&call.uri(0)?, &Host::current().reach)?
+                        .into_iter()
+                        .map(absolute)
+                        .collect::<Result<Vec<_>>>()?,
+                )
             },
         )
         .aka("files ls list"),
         define("exists(uri)", "Whether there is a file or folder.", r#"exists("nothing.nc") => false"#, |call| {
             let (uri, reach) = (call.uri(0)?, Host::current().reach.clone());
             reach.check(crate::base::grants::Access::Read, &uri)?;
-            give(uri.as_path().map_or_else(|| reach.stat(&uri).map(|found| found.is_some()), |path| Ok(path.exists()))?)
+            give(
+                uri.as_path()
+                    .map_or_else(|| reach.stat(&uri).map(|found| found.is_some()), |path| Ok(path.exists()))?,
+            )
         }),
     ],
 };
@@ -92,7 +105,8 @@ fn open(call: &Call) -> Result<Dynamic> {
 
 fn to_zarr(call: &Call) -> Result<Dynamic> {
     let options = call.options(2, &["mode", "append_dim", "group", "chunks"])?;
-    let (append_dim, replaces) = (options.get::<String>("append_dim")?, [("w", Some(true)), ("w-", Some(false)), ("a", None)]);
+    let (append_dim, replaces) =
+        (options.get::<String>("append_dim")?, [("w", Some(true)), ("w-", Some(false)), ("a", None)]);
     let mode = match (options.choice("mode", &replaces)?, &append_dim) {
         (None | Some(Some(false)), None) => cube::Mode::Create,
         (Some(Some(true)), None) => cube::Mode::Overwrite,
@@ -100,8 +114,10 @@ fn to_zarr(call: &Call) -> Result<Dynamic> {
         _ => bail!("mode \"a\" and `append_dim` go together"),
     };
     let chunks = options.get::<Map>("chunks")?.unwrap_or_default();
-    let chunks = chunks.iter().map(|(dim, len)| Ok((dim.to_string(), usize::from_script(len)?))).collect::<Result<_>>()?;
-    let request = cube::Request { mode, layout: cube::Layout { chunks, ..cube::Layout::default() }, ..cube::Request::default() };
+    let chunks =
+        chunks.iter().map(|(dim, len)| Ok((dim.to_string(), usize::from_script(len)?))).collect::<Result<_>>()?;
+    let request =
+        cube::Request { mode, layout: cube::Layout { chunks, ..cube::Layout::default() }, ..cube::Request::default() };
     let (dataset, group) = (call.get::<Data>(0)?.into_dataset()?, options.get::<String>("group")?.unwrap_or_default());
     give(cube::write_dataset(&call.uri(1)?, &Host::current().reach, &request, &group, &dataset, append_dim.as_deref())?)
 }
@@ -110,14 +126,25 @@ fn to_table(call: &Call) -> Result<Dynamic> {
     let format = if call.name == "to_csv" { TableFormat::Csv } else { TableFormat::Parquet };
     let (uri, host) = (call.uri(1)?, Host::current());
     let rows = call.get::<Vec<Map>>(0).ok();
-    let Some(rows) = rows else { return give(table::write_dataset(&call.get::<Data>(0)?.into_dataset()?, &uri, &host.reach, format)?) };
+    let Some(rows) = rows else {
+        return give(table::write_dataset(&call.get::<Data>(0)?.into_dataset()?, &uri, &host.reach, format)?);
+    };
     let names: indexmap::IndexSet<_> = rows.iter().flat_map(Map::keys).collect();
     let column = |name: &str| {
-        let cell = |row: &Map| row.get(name).filter(|cell| !cell.is_unit()).map_or(Ok(Scalar::MISSING), Scalar::from_script);
-        let cells = rows.iter().map(cell).collect::<Result<Vec<_>>>().and_then(|cells| Values::from_scalars(&[cells.len()], &cells));
+        let cell =
+            |row: &Map| row.get(name).filter(|cell| !cell.is_unit()).map_or(Ok(Scalar::MISSING), Scalar::from_script);
+        let cells = rows
+            .iter()
+            .map(cell)
+            .collect::<Result<Vec<_>>>()
+            .and_then(|cells| Values::from_scalars(&[cells.len()], &cells));
         Ok((name.to_owned(), cells.map_err(|cause| cause.within(format_args!("column `{name}`")))?))
     };
-    give(Table { columns: names.iter().map(|name| column(name)).collect::<Result<_>>()? }.write(&uri, &host.reach, format)?)
+    give(Table { columns: names.iter().map(|name| column(name)).collect::<Result<_>>()? }.write(
+        &uri,
+        &host.reach,
+        format,
+    )?)
 }
 
 fn draw(call: &Call) -> Result<Dynamic> {

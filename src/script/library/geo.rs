@@ -57,16 +57,33 @@ pub const TOPIC: Topic = Topic {
 fn regrid(call: &Call) -> Result<Dynamic> {
     use Regridding::*;
     let word = call.word_or_options(2, "method", &[])?.0.unwrap_or("bilinear".to_owned());
-    let method = choose("method", &word, &[("bilinear", Bilinear), ("linear", Bilinear), ("nearest", Nearest), ("conservative", Conservative), ("sum", Sum)])?;
+    let method = choose(
+        "method",
+        &word,
+        &[
+            ("bilinear", Bilinear),
+            ("linear", Bilinear),
+            ("nearest", Nearest),
+            ("conservative", Conservative),
+            ("sum", Sum),
+        ],
+    )?;
     let target = match call.get::<Map>(1) {
         Ok(axes) => {
-            let lists = axes.iter().map(|(dim, labels)| Ok((dim.clone(), crate::script::convert::nested(&crate::script::convert::FromScript::from_script(labels)?)?)));
+            let lists = axes.iter().map(|(dim, labels)| {
+                Ok((
+                    dim.clone(),
+                    crate::script::convert::nested(&crate::script::convert::FromScript::from_script(labels)?)?,
+                ))
+            });
             super::make::with_coords(Data::Dataset(Dataset::default()), &lists.collect::<Result<_>>()?)?
         }
         Err(_) => call.get(1)?,
     };
     let data = call.get::<Data>(0)?;
-    give(data.along(&[data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?], |field, _| field.regrid(&data, &target, method))?)
+    give(data.along(&[data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?], |field, _| {
+        field.regrid(&data, &target, method)
+    })?)
 }
 
 fn zonal(call: &Call) -> Result<Dynamic> {
@@ -76,13 +93,23 @@ fn zonal(call: &Call) -> Result<Dynamic> {
     let zones = match call.args[1].is_string() {
         true => {
             let uri = call.uri(1)?;
-            let document = serde_json::from_str(&Host::current().reach.read_text(&uri, LARGEST_TEXT)?).map_err(Error::new);
+            let document =
+                serde_json::from_str(&Host::current().reach.read_text(&uri, LARGEST_TEXT)?).map_err(Error::new);
             document.and_then(|document| geojson::zones(&document, key.as_deref())).within(|| uri)?
         }
         false => geojson::zones(&call.get(1)?, key.as_deref())?,
     };
-    let (weights, dims) = (options.get::<Field>("weights")?, [data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?]);
-    let choices = [("mean", Mean), ("sum", Sum), ("min", Min), ("max", Max), ("std", Std), ("count", Count), ("coverage", Coverage)];
+    let (weights, dims) =
+        (options.get::<Field>("weights")?, [data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?]);
+    let choices = [
+        ("mean", Mean),
+        ("sum", Sum),
+        ("min", Min),
+        ("max", Max),
+        ("std", Std),
+        ("count", Count),
+        ("coverage", Coverage),
+    ];
     let one = |word: &str| {
         let statistic = choose("statistic", word, &choices)?;
         data.along(&dims, |field, _| field.zonal(&zones, statistic, weights.as_ref()))
@@ -95,7 +122,9 @@ fn zonal(call: &Call) -> Result<Dynamic> {
     let part = |word: &String| match one(word)? {
         Data::Field(field) => Ok((word.clone(), field.to_dataset(word)?)),
         Data::Dataset(each) => {
-            let renamed = each.fields().try_fold(Dataset::default(), |all, (name, field)| all.with_field(&format!("{name}_{word}"), &field));
+            let renamed = each
+                .fields()
+                .try_fold(Dataset::default(), |all, (name, field)| all.with_field(&format!("{name}_{word}"), &field));
             Ok((word.clone(), renamed?))
         }
     };

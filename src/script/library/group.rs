@@ -93,10 +93,16 @@ fn by_labels(data: Data, labels: Field) -> Result<Dynamic> {
 /// Widths by dimension. Options may stand among them, as keyword arguments do in xarray.
 fn with_options(call: &Call, known: &[&str]) -> Result<(crate::script::function::Options, Vec<(Name, usize)>)> {
     let (data, mut options) = (call.get::<Data>(0)?, call.optional::<Map>(2)?.unwrap_or_default());
-    let (among, widths): (Map, Map) = call.get::<Map>(1)?.into_iter().partition(|(key, _)| known.contains(&key.as_str()));
+    let (among, widths): (Map, Map) =
+        call.get::<Map>(1)?.into_iter().partition(|(key, _)| known.contains(&key.as_str()));
     options.extend(among);
-    let width = |dim: &str, width| data.size_of(dim).and_then(|_| usize::from_script(width).within(|| dim)).map(|width| (dim.into(), width));
-    Ok((crate::script::function::Options::new(options, known)?, widths.iter().map(|(dim, value)| width(dim, value)).collect::<Result<_>>()?))
+    let width = |dim: &str, width| {
+        data.size_of(dim).and_then(|_| usize::from_script(width).within(|| dim)).map(|width| (dim.into(), width))
+    };
+    Ok((
+        crate::script::function::Options::new(options, known)?,
+        widths.iter().map(|(dim, value)| width(dim, value)).collect::<Result<_>>()?,
+    ))
 }
 
 fn resample(call: &Call) -> Result<Dynamic> {
@@ -108,7 +114,12 @@ fn resample(call: &Call) -> Result<Dynamic> {
         _ => call.get::<String>(1)?,
     };
     let usual = Resample::new(frequency.parse()?);
-    let side = |key| options.get::<String>(key)?.map(|word| choose("side", &word, &[("left", Side::Left), ("right", Side::Right)])).transpose();
+    let side = |key| {
+        options
+            .get::<String>(key)?
+            .map(|word| choose("side", &word, &[("left", Side::Left), ("right", Side::Right)]))
+            .transpose()
+    };
     let resample = Resample {
         closed: side("closed")?.unwrap_or(usual.closed),
         label: side("label")?.unwrap_or(usual.label),

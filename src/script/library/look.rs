@@ -37,17 +37,30 @@ pub const TOPIC: Topic = Topic {
             of_field(call, |field| field.variable.text_attr("units").map(str::to_owned))
         })
         .aka("showunit"),
-        define(".dtype", "The type of the cells. Every integer is int64.", r#"sample().t2m.dtype => "float64""#, |call| {
-            of_field(call, |field| field.dtype().to_string())
-        }),
-        define(".attrs", "The attributes, as a map. It can be assigned to.", r#"sample().rain.attrs.long_name => "rain""#, |call| {
-            give(&**call.get::<Data>(0)?.attrs())
-        })
+        define(
+            ".dtype",
+            "The type of the cells. Every integer is int64.",
+            r#"sample().t2m.dtype => "float64""#,
+            |call| of_field(call, |field| field.dtype().to_string()),
+        ),
+        define(
+            ".attrs",
+            "The attributes, as a map. It can be assigned to.",
+            r#"sample().rain.attrs.long_name => "rain""#,
+            |call| give(&**call.get::<Data>(0)?.attrs()),
+        )
         .aka("showattribute"),
-        define(".coords", "The coordinates, as a map of fields.", r#"sample().coords.keys() => ["lat", "lon", "time"]"#, |call| {
-            let data = call.get::<Data>(0)?;
-            give(map_of(data.coords().keys().map(|name| Ok((name, data.coord(name)?))).collect::<Result<Vec<_>>>()?))
-        }),
+        define(
+            ".coords",
+            "The coordinates, as a map of fields.",
+            r#"sample().coords.keys() => ["lat", "lon", "time"]"#,
+            |call| {
+                let data = call.get::<Data>(0)?;
+                give(map_of(
+                    data.coords().keys().map(|name| Ok((name, data.coord(name)?))).collect::<Result<Vec<_>>>()?,
+                ))
+            },
+        ),
         define(
             ".variables | .data_vars",
             "The names of a dataset's variables. `ds.t2m` and `ds[\"t2m\"]` give one, `ds[[\"a\", \"b\"]]` a smaller \
@@ -62,7 +75,9 @@ pub const TOPIC: Topic = Topic {
             r#""lat" in sample() => true"#,
             |call| match (peek::<Error>(&call.args[0]), call.get::<String>(1)?) {
                 (Some(error), text) => give(error.to_string().contains(&text)),
-                (None, name) => call.get::<Data>(0).map(|data| (data.member(&name).is_some() || data.size_of(&name).is_ok()).into()),
+                (None, name) => {
+                    call.get::<Data>(0).map(|data| (data.member(&name).is_some() || data.size_of(&name).is_ok()).into())
+                }
             },
         ),
         define(
@@ -70,13 +85,17 @@ pub const TOPIC: Topic = Topic {
             "The name of the \"time\", \"lat\", \"lon\" or \"level\" dimension, by CF metadata or else by the usual names.",
             r#"sample().rename(#{lat: "y"}).axis("lat") => "y""#,
             |call| {
-                let roles = [("time", Role::Time), ("lat", Role::Latitude), ("lon", Role::Longitude), ("level", Role::Level)];
+                let roles =
+                    [("time", Role::Time), ("lat", Role::Latitude), ("lon", Role::Longitude), ("level", Role::Level)];
                 give(call.get::<Data>(0)?.dim_for(choose("role", &call.get::<String>(1)?, &roles)?)?)
             },
         ),
-        define("values(field)", "Computes the cells, as nested arrays.", "sample().lat.values() => [0.0, 30.0, 60.0]", |call| {
-            nested(&call.get::<Field>(0)?.values()?)
-        })
+        define(
+            "values(field)",
+            "Computes the cells, as nested arrays.",
+            "sample().lat.values() => [0.0, 30.0, 60.0]",
+            |call| nested(&call.get::<Field>(0)?.values()?),
+        )
         .aka("tolist to_numpy output"),
         define("item(field)", "Computes the only cell.", "sample().lat.isel(#{lat: 1}).item() => 30.0", |call| {
             give(call.get::<Field>(0)?.item()?)
@@ -102,9 +121,12 @@ fn of_field<T: IntoScript>(call: &Call, property: impl Fn(&Field) -> T) -> Resul
 fn member(owner: &Dynamic, key: &Dynamic) -> Result<Dynamic> {
     let data = Data::from_script(owner)?;
     match (&data, key) {
-        (Data::Dataset(dataset), _) if key.is_array() => return give(dataset.subset(&Vec::<String>::from_script(key)?)?),
+        (Data::Dataset(dataset), _) if key.is_array() => {
+            return give(dataset.subset(&Vec::<String>::from_script(key)?)?);
+        }
         (Data::Field(field), _) if !key.is_string() => {
-            let first = field.dims().first().ok_or_else(|| Error::new("a field without dimensions has no positions"))?;
+            let first =
+                field.dims().first().ok_or_else(|| Error::new("a field without dimensions has no positions"))?;
             return give(super::select::by_position(&data, first, key)?);
         }
         _ => {}
@@ -113,10 +135,12 @@ fn member(owner: &Dynamic, key: &Dynamic) -> Result<Dynamic> {
     match data {
         Data::Dataset(dataset) => give(dataset.field(&name)?),
         Data::Field(_) if name == "values" => Err(unknown("property", &name, ["values()"])),
-        Data::Field(field) if matches!(field.dtype(), DType::Time(_)) && field.coord(&name).is_err() => match name.as_str() {
-            "dt" => give(field),
-            part => give(field.date_part(part.parse::<DatePart>()?)?.named(part)),
-        },
+        Data::Field(field) if matches!(field.dtype(), DType::Time(_)) && field.coord(&name).is_err() => {
+            match name.as_str() {
+                "dt" => give(field),
+                part => give(field.date_part(part.parse::<DatePart>()?)?.named(part)),
+            }
+        }
         // A static file with one variable is a field, and a hook may still ask it for that variable.
         Data::Field(field) if field.name() == Some(&name) && field.coord(&name).is_err() => give(field),
         Data::Field(field) => give(field.coord(&name)?),
@@ -135,18 +159,30 @@ pub fn register_syntax(module: &mut Module) {
     // Rhai also calls a setter after any method on a property, so these must work on constants.
     let setter = |name| rhai::FuncRegistration::new_setter(name).with_purity(true);
     setter("attrs").set_into_module(module, |field: &mut Field, attrs: rhai::Map| {
-        Attrs::from_script(&attrs.into()).map(|attrs| field.variable.attrs = reordered(attrs, &field.variable.attrs).into()).map_err(raise)
+        Attrs::from_script(&attrs.into())
+            .map(|attrs| field.variable.attrs = reordered(attrs, &field.variable.attrs).into())
+            .map_err(raise)
     });
     setter("attrs").set_into_module(module, |dataset: &mut Dataset, attrs: rhai::Map| {
-        Attrs::from_script(&attrs.into()).map(|attrs| dataset.attrs = reordered(attrs, &dataset.attrs).into()).map_err(raise)
+        Attrs::from_script(&attrs.into())
+            .map(|attrs| dataset.attrs = reordered(attrs, &dataset.attrs).into())
+            .map_err(raise)
     });
-    setter("name").set_into_module(module, |field: &mut Field, name: ImmutableString| field.name = Some(Name::from(name.as_str())));
+    setter("name").set_into_module(module, |field: &mut Field, name: ImmutableString| {
+        field.name = Some(Name::from(name.as_str()))
+    });
     module.set_getter_fn("message", |error: &mut Error| Ok(error.to_string()));
     module.set_iter_result(field, |value| match Values::from_script(&value).and_then(|values| nested(&values)) {
         Ok(cells) => Box::new(peek::<Array>(&cells).unwrap_or_else(|| vec![cells]).into_iter().map(Ok)),
         Err(error) => Box::new(std::iter::once(Err(raise(error)))),
     });
-    let others = [TypeId::of::<Time>(), TypeId::of::<Grouped>(), TypeId::of::<Slice>(), TypeId::of::<Error>(), TypeId::of::<f64>()];
+    let others = [
+        TypeId::of::<Time>(),
+        TypeId::of::<Grouped>(),
+        TypeId::of::<Slice>(),
+        TypeId::of::<Error>(),
+        TypeId::of::<f64>(),
+    ];
     for owner in [field, dataset].into_iter().chain(others) {
         for name in ["to_string", "to_debug", "print", "debug"] {
             bind(module, name, &[owner], |_, args| show::text(args[0]).map(Dynamic::from).map_err(raise));

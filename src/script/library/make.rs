@@ -102,7 +102,9 @@ fn parts(items: Vec<Data>) -> Result<Vec<Part>> {
 fn field(call: &Call) -> Result<Dynamic> {
     let options = call.options(1, &["dims", "coords", "name", "attrs"])?;
     let (mut field, coords) = (call.get::<Field>(0)?, options.get::<Map>("coords")?.unwrap_or_default());
-    let only_coord = || (field.dims().len() == 1 && coords.len() == 1).then(|| coords.keys().map(|dim| dim.as_str().into()).collect());
+    let only_coord = || {
+        (field.dims().len() == 1 && coords.len() == 1).then(|| coords.keys().map(|dim| dim.as_str().into()).collect())
+    };
     if let Some(dims) = options.get::<Vec<Name>>("dims")?.or_else(only_coord) {
         field = Variable::new(dims, field.data().clone())?.with_attrs(field.variable.attrs.clone()).into();
     }
@@ -134,22 +136,29 @@ pub(super) fn with_coords(data: Data, coords: &Map) -> Result<Data> {
                 values if values.shape().is_empty() && !is_dim => Variable::new([], values),
                 values if is_dim => Ok(Variable::along(&name.into(), values)?
                     .with_attrs(data.labels(name).map(|old| old.attrs.clone()).unwrap_or_default())),
-                _ => Err(error!("there is no dimension of that name").help("name the dimensions, as in field(values, #{dims: [\"time\"]})")),
+                _ => Err(error!("there is no dimension of that name")
+                    .help("name the dimensions, as in field(values, #{dims: [\"time\"]})")),
             },
         }
     };
     let assign = |data: &Data, name: &str, value| {
         let data = match data {
-            Data::Dataset(dataset) if dataset.variables.contains_key(name) => Data::Dataset(dataset.without(&[name.into()])?),
+            Data::Dataset(dataset) if dataset.variables.contains_key(name) => {
+                Data::Dataset(dataset.without(&[name.into()])?)
+            }
             _ => data.clone(),
         };
         data.assign_coord(name, coord(&data, name, value)?)
     };
-    coords.iter().try_fold(data, |data, (name, value)| assign(&data, name, value).within(|| format!("coordinate `{name}`")))
+    coords
+        .iter()
+        .try_fold(data, |data, (name, value)| assign(&data, name, value).within(|| format!("coordinate `{name}`")))
 }
 
 pub(super) fn with_fields(dataset: Dataset, fields: &Map) -> Result<Dataset> {
-    let add = |dataset: Dataset, name: &str, value| dataset.with_field(name, &Field::from_script(value).within(|| format!("variable `{name}`"))?);
+    let add = |dataset: Dataset, name: &str, value| {
+        dataset.with_field(name, &Field::from_script(value).within(|| format!("variable `{name}`"))?)
+    };
     fields.iter().try_fold(dataset, |dataset, (name, value)| add(dataset, name, value))
 }
 
@@ -158,7 +167,8 @@ fn date_range(call: &Call) -> Result<Dynamic> {
     let start: Scalar = call.get(0)?;
     let own = if let Scalar::Time(time) = start { time.calendar() } else { Calendar::Standard };
     let calendar = options.get::<String>("calendar")?.map_or(Ok(own), |name| name.parse())?;
-    let frequency: Frequency = call.unless_options::<String>(2)?.or(options.get("freq")?).as_deref().unwrap_or("1D").parse()?;
+    let frequency: Frequency =
+        call.unless_options::<String>(2)?.or(options.get("freq")?).as_deref().unwrap_or("1D").parse()?;
     let (count, end) = match call.unless_options::<Scalar>(1)?.or(options.get("periods")?).or(options.get("end")?) {
         Some(Scalar::Int(count)) => (count.max(0) as usize, i64::MAX),
         Some(end) => (usize::MAX, end.as_time(calendar)?.micros()),
@@ -186,20 +196,25 @@ fn date_range(call: &Call) -> Result<Dynamic> {
 }
 
 fn arange(call: &Call) -> Result<Dynamic> {
-    let (start, stop): (f64, f64) = call.optional(1)?.map_or(call.get(0).map(|stop| (0.0, stop)), |stop| call.get(0).map(|start| (start, stop)))?;
+    let (start, stop): (f64, f64) =
+        call.optional(1)?.map_or(call.get(0).map(|stop| (0.0, stop)), |stop| call.get(0).map(|start| (start, stop)))?;
     let step: f64 = call.optional(2)?.unwrap_or(1.0);
     let count = ((stop - start) / step).ceil();
     if !count.is_finite() {
         bail!("there is no end to the steps of {step} from {start} to {stop}");
     }
     budget::reserve((count as usize).saturating_mul(16))?;
-    let numbers = crate::script::convert::unnamed(Values::vector((0..count as usize).map(|nth| start + nth as f64 * step).collect()))?;
+    let numbers = crate::script::convert::unnamed(Values::vector(
+        (0..count as usize).map(|nth| start + nth as f64 * step).collect(),
+    ))?;
     give(if call.args.iter().all(Dynamic::is_int) { numbers.cast(DType::Int)? } else { numbers })
 }
 
 fn sample() -> Result<Dataset> {
     use crate::field::kernel::Binary::Add;
-    let attrs = |pairs: &[(&str, &str)]| pairs.iter().map(|(key, text)| (key.to_string(), Attr::from(*text))).collect::<Attrs>();
+    let attrs = |pairs: &[(&str, &str)]| {
+        pairs.iter().map(|(key, text)| (key.to_string(), Attr::from(*text))).collect::<Attrs>()
+    };
     let part = |dim: &str, labels: Values, units: &[(&str, &str)], values: &[f64]| {
         let labels = Variable::along(&dim.into(), labels)?.with_attrs(attrs(units));
         Field::from(Variable::along(&dim.into(), Values::vector(values.to_vec()))?).assign_coord(dim, labels)
@@ -213,7 +228,17 @@ fn sample() -> Result<Dataset> {
         Ok::<_, crate::base::Error>(Field { variable: sum.variable.with_attrs(attrs(meaning)), ..sum })
     };
     let rising = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
-    let t2m = variable(rising, [300.0, 290.0, 270.0], [0.0, 1.0, 2.0, 1.0], &[("long_name", "2 m temperature"), ("units", "K")])?;
-    let rain = variable([0.0, 2.0, 4.0, 0.0, 0.0, 0.0, 1.0, 5.0], [0.0; 3], [0.0; 4], &[("long_name", "rain"), ("units", "mm")])?;
+    let t2m = variable(
+        rising,
+        [300.0, 290.0, 270.0],
+        [0.0, 1.0, 2.0, 1.0],
+        &[("long_name", "2 m temperature"), ("units", "K")],
+    )?;
+    let rain = variable(
+        [0.0, 2.0, 4.0, 0.0, 0.0, 0.0, 1.0, 5.0],
+        [0.0; 3],
+        [0.0; 4],
+        &[("long_name", "rain"), ("units", "mm")],
+    )?;
     Dataset::default().with_field("t2m", &t2m)?.with_field("rain", &rain)
 }

@@ -77,14 +77,18 @@ fn by_flags(data: &Data, dim: &str, flags: &Dynamic) -> Result<Data> {
 
 fn sel(call: &Call) -> Result<Dynamic> {
     let (word, _) = call.word_or_options(2, "method", &[])?;
-    let method = word.map_or(Ok(Method::Exact), |word| choose("method", &word, &[("nearest", Method::Nearest), ("exact", Method::Exact)]))?;
+    let method = word.map_or(Ok(Method::Exact), |word| {
+        choose("method", &word, &[("nearest", Method::Nearest), ("exact", Method::Exact)])
+    })?;
     let one = |data: &Data, dim: &str, wanted: &Dynamic| {
         if let Some(Slice { from, to, step }) = peek(wanted) {
             let data = data.sel(dim, &Labels::Slice(from, to), method)?;
-            return by_position(&data, dim, &Dynamic::from(Slice { from: None, to: None, step })).or_else(|cause| step.map_or(Ok(data), |_| Err(cause)));
+            return by_position(&data, dim, &Dynamic::from(Slice { from: None, to: None, step }))
+                .or_else(|cause| step.map_or(Ok(data), |_| Err(cause)));
         }
         if wanted.is::<Range<i64>>() || wanted.is::<RangeInclusive<i64>>() {
-            return Err(expected("labels", wanted).help("a stretch of labels is slice(a, b); a range of positions goes to isel()"));
+            return Err(expected("labels", wanted)
+                .help("a stretch of labels is slice(a, b); a range of positions goes to isel()"));
         }
         match Values::from_script(wanted).within(|| format!("along `{dim}`"))? {
             labels if labels.shape().is_empty() => data.sel(dim, &Labels::One(labels.get(0)), method),
@@ -98,7 +102,11 @@ fn sel(call: &Call) -> Result<Dynamic> {
 
 /// Selects along each dimension of `wanted` in turn. Fields that lie on a new dimension, such as
 /// stations, pick one point for each of its positions.
-pub(super) fn with_points(data: Data, wanted: Map, select: impl Fn(&Data, &str, &Dynamic) -> Result<Data>) -> Result<Data> {
+pub(super) fn with_points(
+    data: Data,
+    wanted: Map,
+    select: impl Fn(&Data, &str, &Dynamic) -> Result<Data>,
+) -> Result<Data> {
     let new_dim = |dim: &str, value: &Dynamic| {
         let field = peek::<Field>(value).filter(|field| field.dims().len() == 1 && field.dtype() != DType::Bool)?;
         let own = &field.dims()[0];
@@ -125,12 +133,15 @@ pub(super) fn with_points(data: Data, wanted: Map, select: impl Fn(&Data, &str, 
         Ok((format!("point {nth}"), points.iter().try_fold(data.clone(), pick)?.into_dataset()?))
     };
     let joined = combine::concat(&(0..count).map(point).collect::<Result<Vec<_>>>()?, along)?;
-    let joined = leader.labels(along).map_or(Ok(joined.clone()), |labels| joined.assign_coord(along, labels.clone()))?;
+    let joined =
+        leader.labels(along).map_or(Ok(joined.clone()), |labels| joined.assign_coord(along, labels.clone()))?;
     // The points take the place of the first dimension that they were picked along.
     let picked = |dim: &Name| points.iter().any(|(other, ..)| other.as_str() == &**dim);
     let before: Vec<Name> = data.sizes().into_keys().take_while(|dim| !picked(dim)).collect();
     match data {
-        Data::Field(field) => Data::Field(Field { name: field.name.clone(), ..joined.field(field.name().unwrap_or("data"))? }),
+        Data::Field(field) => {
+            Data::Field(Field { name: field.name.clone(), ..joined.field(field.name().unwrap_or("data"))? })
+        }
         Data::Dataset(_) => Data::Dataset(joined),
     }
     .transpose(&before)
@@ -149,7 +160,9 @@ pub(super) fn by_position(data: &Data, dim: &str, wanted: &Dynamic) -> Result<Da
     };
     let stretch = match (peek::<Range<i64>>(wanted), peek::<RangeInclusive<i64>>(wanted), peek::<Slice>(wanted)) {
         (Some(range), ..) => Some((Some(range.start), Some(range.end), 1)),
-        (_, Some(range), _) => Some((Some(*range.start()), Some(range.end().saturating_add(1)).filter(|end| *end != 0), 1)),
+        (_, Some(range), _) => {
+            Some((Some(*range.start()), Some(range.end().saturating_add(1)).filter(|end| *end != 0), 1))
+        }
         (.., Some(slice)) => Some((whole(slice.from)?, whole(slice.to)?, slice.step.unwrap_or(1))),
         _ => None,
     };
@@ -157,19 +170,29 @@ pub(super) fn by_position(data: &Data, dim: &str, wanted: &Dynamic) -> Result<Da
         Some((_, _, 0)) => bail!("a step cannot be 0"),
         Some((from, to, step)) => {
             let (low, high) = if step > 0 { (0, len) } else { (-1, len - 1) };
-            let end = |at: Option<i64>, open| at.map_or(open, |at| if at < 0 { at.saturating_add(len) } else { at }.clamp(low, high));
+            let end = |at: Option<i64>, open| {
+                at.map_or(open, |at| if at < 0 { at.saturating_add(len) } else { at }.clamp(low, high))
+            };
             let stride = step.unsigned_abs() as usize;
-            data.take(dim, &match step {
-                1 => Index::Span(end(from, low) as usize..end(to, high).max(end(from, low)) as usize),
-                2.. => (end(from, low)..end(to, high)).step_by(stride).map(|at| at as usize).collect(),
-                _ => (end(to, low) + 1..=end(from, high)).rev().step_by(stride).map(|at| at as usize).collect(),
-            })
+            data.take(
+                dim,
+                &match step {
+                    1 => Index::Span(end(from, low) as usize..end(to, high).max(end(from, low)) as usize),
+                    2.. => (end(from, low)..end(to, high)).step_by(stride).map(|at| at as usize).collect(),
+                    _ => (end(to, low) + 1..=end(from, high)).rev().step_by(stride).map(|at| at as usize).collect(),
+                },
+            )
         }
         None => match Values::from_script(wanted).within(|| format!("along `{dim}`"))? {
             positions if positions.dtype() == DType::Bool => by_flags(data, dim, wanted),
-            positions if positions.shape().is_empty() => data.at(dim, within(i64::from_script(wanted).within(|| format!("along `{dim}`"))?)?),
+            positions if positions.shape().is_empty() => {
+                data.at(dim, within(i64::from_script(wanted).within(|| format!("along `{dim}`"))?)?)
+            }
             positions if positions.shape().len() > 1 => bail!("positions along `{dim}` must be a list"),
-            positions => data.take(dim, &positions.scalars().map(|at| within(whole(Some(at))?.unwrap_or(0))).collect::<Result<_>>()?),
+            positions => data.take(
+                dim,
+                &positions.scalars().map(|at| within(whole(Some(at))?.unwrap_or(0))).collect::<Result<_>>()?,
+            ),
         },
     }
 }

@@ -39,7 +39,9 @@ fn assert_close(call: &Call) -> Result<Dynamic> {
     let (found, mut expected) = (call.get::<Field>(0)?, call.get::<Field>(1)?);
     let (relative, absolute) = match call.unless_options::<f64>(2)? {
         Some(absolute) => (0.0, absolute),
-        None => call.options(2, &["rtol", "atol"]).and_then(|given| Ok((given.get("rtol")?.unwrap_or(1e-5), given.get("atol")?.unwrap_or(1e-8))))?,
+        None => call
+            .options(2, &["rtol", "atol"])
+            .and_then(|given| Ok((given.get("rtol")?.unwrap_or(1e-5), given.get("atol")?.unwrap_or(1e-8))))?,
     };
     if call.args[..2].iter().any(Dynamic::is_array) && !expected.dims().is_empty() {
         if found.shape() != expected.shape() {
@@ -49,7 +51,9 @@ fn assert_close(call: &Call) -> Result<Dynamic> {
     }
     let both_missing = binary(Binary::And, found.unary(Unary::IsNull)?, expected.unary(Unary::IsNull)?)?;
     let mut agree = binary(Binary::Or, both_missing, binary(Binary::Equal, &found, &expected)?)?;
-    if !expected.dims().is_empty() && (agree.dims().len() != found.dims().len() || agree.dims().len() != expected.dims().len()) {
+    if !expected.dims().is_empty()
+        && (agree.dims().len() != found.dims().len() || agree.dims().len() != expected.dims().len())
+    {
         bail!("found the dimensions ({}), expected ({})", listing(found.dims()), listing(expected.dims()));
     }
     if found.dtype().is_numeric() {
@@ -61,7 +65,8 @@ fn assert_close(call: &Call) -> Result<Dynamic> {
     }
     let differ = agree.unary(Unary::Not)?;
     let Scalar::Int(count @ 1..) = differ.reduce_all(Reduction::Sum)? else { return give(()) };
-    let (mut found, mut expected, mut differ) = (found.broadcast_like(&differ)?, expected.broadcast_like(&differ)?, differ);
+    let (mut found, mut expected, mut differ) =
+        (found.broadcast_like(&differ)?, expected.broadcast_like(&differ)?, differ);
     let (cells, mut place) = (differ.data().cells(), Vec::new());
     while let Some(dim) = differ.dims().first().cloned() {
         let at = super::select::holding(&differ, Reduction::Any, &dim)?.get(0);
@@ -70,6 +75,11 @@ fn assert_close(call: &Call) -> Result<Dynamic> {
     }
     match place.is_empty() {
         true => bail!("found {}, expected {}", found.item()?, expected.item()?),
-        false => bail!("{count} of {cells} cells differ; at #{{{}}} found {}, expected {}", place.join(", "), found.item()?, expected.item()?),
+        false => bail!(
+            "{count} of {cells} cells differ; at #{{{}}} found {}, expected {}",
+            place.join(", "),
+            found.item()?,
+            expected.item()?
+        ),
     }
 }

@@ -65,13 +65,21 @@ fn rows(table: &str, delimiter: &str, texts: &[String]) -> Result<Vec<Map>> {
     if names.len() == 1 && names[0].contains([';', '\t']) {
         return Err(error!("the header `{}` is one column", &names[0]).help(help));
     }
-    if let Some((_, twice)) = names.iter().enumerate().find(|(nth, name)| !name.is_empty() && names.iter().take(*nth).any(|other| other == *name)) {
+    if let Some((_, twice)) = names
+        .iter()
+        .enumerate()
+        .find(|(nth, name)| !name.is_empty() && names.iter().take(*nth).any(|other| other == *name))
+    {
         return Err(error!("two columns are named `{twice}`"));
     }
     let cell = |name: &str, text: &str| match text {
         "" => Dynamic::UNIT,
         _ if texts.iter().any(|column| column == name) => text.into(),
-        _ => text.parse().map(Dynamic::from_int).or_else(|_| text.parse().map(Dynamic::from_float)).unwrap_or_else(|_| text.into()),
+        _ => text
+            .parse()
+            .map(Dynamic::from_int)
+            .or_else(|_| text.parse().map(Dynamic::from_float))
+            .unwrap_or_else(|_| text.into()),
     };
     let row = |record: csv::Result<csv::StringRecord>| {
         budget::reserve(0)?;

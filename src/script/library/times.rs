@@ -61,7 +61,9 @@ fn part(call: &Call) -> Result<Dynamic> {
     match call.get::<Data>(0)? {
         Data::Dataset(dataset) => give(dataset.field(call.name)?),
         Data::Field(field) if call.args[0].is::<Time>() => give(of(field)?.item()?),
-        Data::Field(field) if matches!(field.dtype(), DType::Time(_)) && field.member(call.name).is_none() => give(of(field)?.named(call.name)),
+        Data::Field(field) if matches!(field.dtype(), DType::Time(_)) && field.member(call.name).is_none() => {
+            give(of(field)?.named(call.name))
+        }
         Data::Field(field) => give(field.coord(call.name)?),
     }
 }

@@ -92,18 +92,22 @@ const METHODS: [&str; 16] = [
 
 pub fn attribute(of: &Term, name: &str) -> Result<Term> {
     Ok(match (of, name) {
-        (Term::Numpy, _) => match (CONSTANTS.iter().find(|(known, _)| *known == name), TYPES.iter().find(|known| **known == name)) {
-            (Some((_, code)), _) => Term::Value((*code).to_owned()),
-            (_, Some(name)) => Term::Type(name),
-            _ => return Err(unknown("numpy constant", name, CONSTANTS.map(|(name, _)| name))),
-        },
+        (Term::Numpy, _) => {
+            match (CONSTANTS.iter().find(|(known, _)| *known == name), TYPES.iter().find(|known| **known == name)) {
+                (Some((_, code)), _) => Term::Value((*code).to_owned()),
+                (_, Some(name)) => Term::Type(name),
+                _ => return Err(unknown("numpy constant", name, CONSTANTS.map(|(name, _)| name))),
+            }
+        }
         (Term::Dates(times), _) => {
             name.parse::<crate::field::time::DatePart>()?;
             Term::Value(format!("{times}.{name}"))
         }
         (_, "dt") => Term::Dates(of.value()?),
         (_, "values" | "data" | "T" | "shape" | "size" | "attrs" | "dims") => {
-            return Err(error!("`.{name}` is not supported").help("compute on the variable itself, or use a script function"));
+            return Err(
+                error!("`.{name}` is not supported").help("compute on the variable itself, or use a script function")
+            );
         }
         _ if METHODS.contains(&name) || REDUCTIONS.contains(&name) => bail!("`{name}` is a method: write .{name}(...)"),
         _ => Term::Value(format!("{}[{}]", of.value()?, quoted(name))),
@@ -131,10 +135,16 @@ fn function(name: &str, arguments: &Arguments) -> Result<String> {
         "round" | "around" => format!("round({})", arguments.bound(name, ["a", "decimals"], 1)?.join(", ")),
         "isin" => format!("isin({})", arguments.bound(name, ["element", "test_elements"], 2)?.join(", ")),
         "float32" | "float64" => format!("astype({}, \"{name}\")", arguments.bound(name, ["x"], 1)?[0]),
-        "ones_like" | "zeros_like" => format!("full_like({}, {})", arguments.bound(name, ["a"], 1)?[0], u8::from(name == "ones_like")),
-        _ if DELEGATED.contains(&reduction) => method(&arguments.bound(name, ["a"], 1)?[0], reduction, Arguments::default())?,
+        "ones_like" | "zeros_like" => {
+            format!("full_like({}, {})", arguments.bound(name, ["a"], 1)?[0], u8::from(name == "ones_like"))
+        }
+        _ if DELEGATED.contains(&reduction) => {
+            method(&arguments.bound(name, ["a"], 1)?[0], reduction, Arguments::default())?
+        }
         _ if unary().any(|known| known == name) => format!("{name}({})", arguments.bound(name, ["x"], 1)?[0]),
-        _ if BINARY.iter().any(|(known, _)| *known == name) => format!("{name}({})", arguments.bound(name, ["x1", "x2"], 2)?.join(", ")),
+        _ if BINARY.iter().any(|(known, _)| *known == name) => {
+            format!("{name}({})", arguments.bound(name, ["x1", "x2"], 2)?.join(", "))
+        }
         _ => match OPERATORS.iter().find(|(known, _)| *known == name) {
             Some((_, symbol)) => arguments.bound(name, ["x1", "x2"], 2)?.join(&format!(" {symbol} ")),
             None => {
@@ -148,7 +158,9 @@ fn function(name: &str, arguments: &Arguments) -> Result<String> {
 fn method(x: &str, name: &str, mut arguments: Arguments) -> Result<String> {
     let rest = match name {
         "where" => arguments.bound(name, ["cond", "other"], 1)?.join(", "),
-        "fillna" | "astype" | "isin" => arguments.bound(name, [if name == "astype" { "dtype" } else { "value" }], 1)?.join(", "),
+        "fillna" | "astype" | "isin" => {
+            arguments.bound(name, [if name == "astype" { "dtype" } else { "value" }], 1)?.join(", ")
+        }
         "clip" => arguments.bound(name, ["min", "max"], 0)?.join(", "),
         "round" => arguments.bound(name, ["decimals"], 0)?.join(", "),
         "isnull" | "notnull" => return arguments.bound(name, [], 0).map(|[]| format!("{name}({x})")),

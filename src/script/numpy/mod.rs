@@ -37,7 +37,9 @@ impl Expression {
     pub fn evaluate(&self, dataset: &Dataset) -> Result<Field> {
         if let Some(name) = self.names.iter().find(|name| !dataset.variables.contains_key(name.as_str())) {
             return Err(match dataset.coords.contains_key(name.as_str()) {
-                true => error!("`{name}` is a coordinate").help(format_args!("take it from a variable, as in T2M.{name}")),
+                true => {
+                    error!("`{name}` is a coordinate").help(format_args!("take it from a variable, as in T2M.{name}"))
+                }
                 false => crate::base::unknown("variable", name, dataset.names()),
             });
         }
@@ -107,10 +109,14 @@ impl Parser {
     }
 
     fn unexpected(&self, wanted: &str) -> Error {
-        let Some(found) = self.tokens.get(self.next) else { return error!("expected {wanted}, and the expression ends") };
+        let Some(found) = self.tokens.get(self.next) else {
+            return error!("expected {wanted}, and the expression ends");
+        };
         let error = error!("expected {wanted}, found {found}");
         match found {
-            Token::Name(word) if ["and", "or", "not"].contains(&word.as_str()) => error.help("arrays take &, | and ~, as in (a > 0) & (b > 0)"),
+            Token::Name(word) if ["and", "or", "not"].contains(&word.as_str()) => {
+                error.help("arrays take &, | and ~, as in (a > 0) & (b > 0)")
+            }
             Token::Name(word) if word == "if" => error.help("write np.where(condition, a, b)"),
             _ => error,
         }
@@ -122,20 +128,29 @@ impl Parser {
             bail!("an expression nests more than {DEEPEST_NESTING} levels deep");
         }
         let (mut left, mut compared) = (self.signed()?, false);
-        while let Some((symbol, power)) = self.symbol().and_then(|symbol| Some((symbol, binding(symbol)?))).filter(|(_, power)| *power >= least) {
+        while let Some((symbol, power)) =
+            self.symbol().and_then(|symbol| Some((symbol, binding(symbol)?))).filter(|(_, power)| *power >= least)
+        {
             if power == COMPARISON && std::mem::replace(&mut compared, true) {
-                return Err(error!("comparisons do not chain, and & and | bind tighter than they do").help("write (a < x) & (x < b)"));
+                return Err(error!("comparisons do not chain, and & and | bind tighter than they do")
+                    .help("write (a < x) & (x < b)"));
             }
             self.next += 1;
             let (a, b) = (left.value()?, self.expression(if power == POWER { SIGN } else { power + 1 })?.value()?);
-            left = Term::Value(self.emit(if symbol == "//" { format!("floor_divide({a}, {b})") } else { format!("{a} {symbol} {b}") }));
+            left = Term::Value(self.emit(if symbol == "//" {
+                format!("floor_divide({a}, {b})")
+            } else {
+                format!("{a} {symbol} {b}")
+            }));
         }
         self.depth -= 1;
         Ok(left)
     }
 
     fn signed(&mut self) -> Result<Term> {
-        let Some(sign) = self.symbol().filter(|symbol| ["-", "+", "~"].contains(symbol)) else { return self.postfixed() };
+        let Some(sign) = self.symbol().filter(|symbol| ["-", "+", "~"].contains(symbol)) else {
+            return self.postfixed();
+        };
         self.next += 1;
         let operand = self.expression(SIGN)?.value()?;
         Ok(Term::Value(match sign {
@@ -149,9 +164,15 @@ impl Parser {
         let mut term = self.atom()?;
         loop {
             let next = if self.accept(".") {
-                let Some(Token::Name(name)) = self.tokens.get(self.next).cloned() else { return Err(self.unexpected("a name")) };
+                let Some(Token::Name(name)) = self.tokens.get(self.next).cloned() else {
+                    return Err(self.unexpected("a name"));
+                };
                 self.next += 1;
-                if self.accept("(") { calls::call(&term, &name, self.arguments()?)? } else { calls::attribute(&term, &name)? }
+                if self.accept("(") {
+                    calls::call(&term, &name, self.arguments()?)?
+                } else {
+                    calls::attribute(&term, &name)?
+                }
             } else if self.accept("[") {
                 let Some(Token::Text(name)) = self.tokens.get(self.next).cloned() else {
                     return Err(self.unexpected("a coordinate's name").help("select by dimension, as in .isel(lev=0)"));

@@ -1,0 +1,60 @@
+use std::sync::atomic::Ordering;
+
+use ndarray::ArrayD;
+
+use super::event::Input;
+use super::{Event, Pipeline};
+use crate::cube::{self, Layout, Request};
+use crate::field::{Field, Scalar};
+use crate::io::{Reach, Uri};
+
+fn field(hours: &[&str], cell: impl Fn(usize, usize, usize) -> f64) -> Field {
+    let (cells, labels) = (
+        ArrayD::from_shape_fn(vec![hours.len(), 40, 40], |at| cell(at[0], at[1], at[2])),
+        (0..40).map(f64::from).collect::<Vec<_>>(),
+    );
+    let times: Vec<String> = hours.iter().map(|hour| format!("2020-01-01T{hour}")).collect();
+    let field = Field::from_array(&["time", "lat", "lon"], cells).unwrap().with_times(
+        "time",
+        &times.iter().map(String::as_str).collect::<Vec<_>>(),
+        "standard",
+    );
+    field.unwrap().with_coord("lat", &labels).unwrap().with_coord("lon", &labels).unwrap()
+}
+
+#[test]
+fn a_storm_reads_only_the_chunks_under_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, config) = (Uri::from(folder.path().join("rain.zarr")), folder.path().join("pipeline.yaml"));
+    let rain =
+        field(&["00", "01", "02", "03"], |t, y, x| (t * 10_000 + y * 100 + x) as f64).to_dataset("rain").unwrap();
+    let layout = Layout {
+        chunks: [("time", 1), ("lat", 10), ("lon", 10)].map(|(dim, len)| (dim.to_owned(), len)).into(),
+        ..Layout::default()
+    };
+    cube::write_dataset(&store, &Reach::default(), &Request { layout, ..Request::default() }, "", &rain, None).unwrap();
+    let spec = |func| {
+        format!("{func}: {{variable: rain, collection: c, spatial_func: {func}, temporal_reducer: {func}, mask: full}}")
+    };
+    std::fs::write(
+        &config,
+        format!("data_source: {{collections: [c]}}\naggregation: {{variables: {{{}, {}}}}}", spec("max"), spec("min")),
+    )
+    .unwrap();
+
+    // The mask's axes span all 16 tiles. It lies in one at its first step, and in two far corners at its second.
+    let mask = field(&["01", "03"], |t, y, x| {
+        f64::from([y / 10 == 1 && x / 10 == 2, (y, x) == (0, 0) || (y, x) == (39, 39)][t])
+    });
+    let mut event = Event::new("storm", &mask).unwrap();
+    event.collections.insert("c".to_owned(), vec![Input::Stored(store)]);
+    let pipeline = Pipeline::load(&config).unwrap();
+    let table = pipeline.run(&[event]).unwrap().to_dataset().unwrap();
+
+    assert_eq!(
+        ["max", "min"].map(|name| table.field(name).unwrap().item().unwrap()),
+        [33_939.0, 11_020.0].map(Scalar::Float)
+    );
+    let coordinates = 3;
+    assert_eq!(pipeline.reach.chunks_decoded.load(Ordering::Relaxed), coordinates + 1 + 2);
+}

@@ -1,0 +1,148 @@
+use serde_json::{Value, json};
+
+use crate::support::{Desk, in_project};
+
+#[test]
+fn plain_numbers_follow_python() {
+    let code = "[9 / 5, 4 ** (1 / 2), 2 ** -1, -7 % 3, 1e-20 > 0.0, NAN != NAN, INF > 1.0, log(100.0), round(2.5), sqrt(4), 1 / 0]";
+    assert_eq!(Desk::new().eval(code), "[1.8, 2.0, 0.5, 2, true, true, true, 4.605170185988092, 2.0, 2.0, inf]");
+}
+
+#[test]
+fn the_language_works_as_people_write_it() {
+    let desk = Desk::new();
+    desk.write("lib/units.rhai", "/// Freezing.\nconst ZERO = 273.15;\nfn celsius(t) { t - ZERO }");
+    for (code, expected) in [
+        (r#"import "lib/units" as u; [u::celsius(273.15), u::ZERO]"#, "[0.0, 273.15]"),
+        ("const K = 2; fn f(x) { [1, 2].map(|y| x * y * K) } f(3)", "[6, 12]"),
+        (r#"let ds = sample(); ds.c = ds.t2m - 270; ds["d"] = ds.c; ds.d.min()"#, "0.0"),
+        (r#"let ds = sample(); ds.t2m.attrs.units = "kelvin"; ds.t2m.units"#, "kelvin"),
+        ("const DS = sample(); DS.t2m.sel(#{lat: 30}).max()", "299.0"),
+        (r#"let r = ""; try { sample().nope; } catch (e) { r = e.message; } r.contains("nope")"#, "true"),
+        (r#"sample().rename(#{lat: "lon", lon: "lat"}).t2m.dims"#, r#"["time", "lon", "lat"]"#),
+        ("let total = 0; for x in field([1, 2]) { total += x; } total", "3"),
+        ("sample().sel(#{lon: slice(-90, 0)}).lon.values()", "[-90.0, 0.0]"),
+        ("sample().rain.where(sample().rain > 99).sum()", "NaN"),
+    ] {
+        assert_eq!(desk.eval(code), expected, "{code}");
+    }
+}
+
+#[test]
+fn what_would_be_a_silent_wrong_number_is_an_error() {
+    let desk = Desk::new();
+    for (code, words) in [
+        ("let x = 3; -x ** 2", "ambiguous"),
+        ("let x = 3; 1 < x < 5", "do not chain"),
+        ("if sample().rain > 1 { 1 }", "any()"),
+        ("sample().t2m + sample().t2m.isel(#{lat: 0..2})", "grids differ"),
+        ("field([9223372036854775807]) + 1", "64"),
+        ("sample().t2m.fldmean()", "area_mean"),
+        ("sample().t2mm", "did you mean `t2m`"),
+        ("np.sqrt(4)", "no prefix"),
+        (r#"import "indices" as i; i::frost_days(sample().t2m)"#, "daily"),
+        (r#"let ds = sample(); ds.variables.map(|name| ds[name])"#, "take the list first"),
+    ] {
+        desk.run(&["eval", code]).fails(&[words, "<eval>:1"]);
+    }
+}
+
+#[test]
+fn a_lazy_failure_shows_the_line_that_made_the_step() {
+    let desk = Desk::new();
+    desk.eval(r#"field([1, 2, 9000000000000000000]).rename("n").to_netcdf("n.nc")"#);
+    desk.write(
+        "s.rhai",
+        "let n = open(\"n.nc\").n;\nlet twice = n * 2;\nprint(\"lazy\");\ntwice.to_netcdf(\"out.nc\");",
+    );
+    assert_eq!(desk.rhain("run s.rhai").fails(&["s.rhai:2", "let twice = n * 2;"]).out, "lazy\n");
+    assert_eq!(desk.files(".").len(), 2);
+}
+
+#[test]
+fn arguments_go_in_and_json_comes_out() {
+    let code = r#"print("aside"); [args.a, args.b[0] + 1, NAN, time("2020-02-30T06", #{calendar: "360_day"})]"#;
+    let printed = Desk::new().run(&["eval", "--json", "--arg", "a=x=1", "--arg-json", "b=[1]", code]).json();
+    assert_eq!(printed, json!(["x=1", 2, null, "2020-02-30T06:00:00"]));
+}
+
+#[test]
+fn check_and_test_report_by_file_and_line() {
+    let desk = Desk::new();
+    desk.write(
+        "a/good.rhai",
+        "fn test_one() { assert_close(1, 1.0); }\nfn test_two() { assert_close([1, 2], [1, 3]); }",
+    );
+    let run = desk.rhain("test").fails(&["good.rhai:2", "1 of 2 tests failed"]);
+    assert!(
+        run.out.contains("ok     ./a/good.rhai: test_one") && run.out.contains("FAILED ./a/good.rhai: test_two"),
+        "{}",
+        run.out
+    );
+    desk.rhain("check .").ok();
+    desk.write("bad.rhai", "write_text(\"ran\", \"\");\nlet x = sampel();")
+        .rhain("check .")
+        .fails(&["bad.rhai:2", "did you mean `sample`"]);
+    desk.rhain("run bad.rhai").fails(&["bad.rhai:2"]);
+    assert!(!desk.path("ran").exists());
+}
+
+#[test]
+fn the_projects_own_scripts_are_sound() {
+    let (desk, path) = (Desk::new(), |folder| in_project(folder).display().to_string());
+    desk.run(&["check", &path("examples"), &path("scripts"), &path("stdlib"), &path("benches")]).ok();
+    assert!(desk.run(&["test", &path("examples")]).ok().contains("2 tests passed"));
+}
+
+#[test]
+fn the_ready_scripts_convert_subset_and_average() {
+    let desk = Desk::new();
+    desk.copy("scripts", "scripts").eval(r#"sample().to_netcdf("a.nc")"#);
+    desk.rhain("run scripts/convert.rhai --arg input=a.nc --arg output=b.zarr").ok();
+    desk.rhain("run scripts/subset.rhai --arg input=b.zarr --arg output=c.nc --arg variables=t2m --arg start=2020-01-02 --arg box=80,50,100,70").ok();
+    desk.rhain("run scripts/climatology.rhai --arg input=c.nc --arg output=d.csv").ok();
+    assert_eq!(desk.read("d.csv"), "month,lat,lon,t2m\n1,60.0,90.0,276.5\n");
+}
+
+#[test]
+fn odd_files_are_read_as_their_makers_meant() {
+    let desk = Desk::new();
+    let entries: Vec<Value> = serde_json::from_str(&desk.copy("tests/cases/files", ".").read("expected.json")).unwrap();
+    for entry in entries {
+        let code = format!(
+            "let v = open({})[{}]; [v.dims, v.shape, v.count(), v.min(), v.mean()]",
+            entry["file"], entry["variable"]
+        );
+        let found = desk.run(&["eval", "--json", &code]).json();
+        assert_eq!([&found[0], &found[1], &found[2]], [&entry["dims"], &entry["shape"], &entry["count"]], "{entry}");
+        let close = |found: &Value, key: &str| {
+            (found.as_f64().unwrap() - entry[key].as_f64().unwrap()).abs()
+                <= 1e-6 * entry["max"].as_f64().unwrap().abs()
+        };
+        assert!(close(&found[3], "min") && close(&found[4], "mean"), "{found} for {entry}");
+    }
+}
+
+#[test]
+fn a_zarr_store_is_replaced_or_extended_only_on_request() {
+    let desk = Desk::new();
+    desk.eval(r#"sample().isel(#{time: 0..5}).to_zarr("a.zarr")"#);
+    desk.run(&["eval", r#"sample().to_zarr("a.zarr")"#]).fails(&["holds data", "append_dim"]);
+    desk.run(&["eval", r#"sample().to_zarr("a.zarr", #{append_dim: "time"})"#]).fails(&["stored already"]);
+    desk.eval(r#"sample().isel(#{time: 5..8}).to_zarr("a.zarr", #{append_dim: "time"}); assert_close(open("a.zarr").t2m, sample().t2m)"#);
+    assert_eq!(desk.eval(r#"(open("a.zarr")[["rain"]] * 2).to_zarr("a.zarr", #{mode: "w"}); let ds = open("a.zarr"); [ds.variables, ds.rain.sum()]"#), r#"[["rain"], 288.0]"#);
+    desk.write("mine/notes.txt", "keep")
+        .run(&["eval", r#"sample().to_zarr("mine", #{mode: "w"})"#])
+        .fails(&["not a Zarr store"]);
+}
+
+#[test]
+fn a_program_can_embed_the_engine_and_add_a_function() {
+    let mut runtime = rhain::Runtime::new(rhain::Grants::default(), Some(std::time::Duration::from_secs(1))).unwrap();
+    runtime.engine().register_fn("rank", |field: rhain::Field| field.dims().len() as i64);
+    runtime.set("offset", 10_i64);
+    runtime.eval::<()>("let t = sample().t2m;").unwrap();
+    assert_eq!(runtime.eval::<i64>("t.rank() + offset").unwrap(), 13);
+    assert_eq!(runtime.eval::<()>("loop {}").unwrap_err().kind(), rhain::ErrorKind::Stopped);
+    assert_eq!(runtime.eval::<()>(r#"open("a.nc")"#).unwrap_err().kind(), rhain::ErrorKind::Denied);
+}

@@ -65,20 +65,22 @@ fn staged_key(nth: usize) -> String {
 impl Transaction<'_> {
     pub fn run(hierarchy: &Hierarchy, claim: &Claim, request: &Request, changes: &[Change], record: Run) -> Result<()> {
         let store = &*hierarchy.store;
-        let Err(failure) = (Transaction { store, claim, request }).attempt(hierarchy, changes, record) else {
-            return Ok(());
-        };
+        let decided = Transaction { store, claim, request }.decide(hierarchy, changes, record);
+        let is_decided = decided.is_ok();
+        let finished = decided.and_then(|intent| budget::to_the_end(|| store.flush().and_then(|()| intent.carry_out(store))));
+        let Err(failure) = finished else { return Ok(()) };
         // Whether the intent was recorded is for the store to say: an answer may have been lost.
         match claim.check().and_then(|()| recover(store)) {
-            Ok(true) => Ok(()),
-            Ok(false) => Err(failure),
+            Ok(finished) if finished || is_decided => Ok(()),
+            Ok(_) => Err(failure),
             Err(_) => {
                 Err(failure.help("the store could not be tidied, and nothing is lost: run the same command again"))
             }
         }
     }
 
-    fn attempt(&self, hierarchy: &Hierarchy, changes: &[Change], record: Run) -> Result<()> {
+    /// Writes all that readers cannot see yet, and last the intent.
+    fn decide(&self, hierarchy: &Hierarchy, changes: &[Change], record: Run) -> Result<Intent> {
         let (store, objects) = (self.store, chunks::objects(changes)?);
         let mut intent = Intent { format: FORMAT, ..Intent::default() };
         for (key, text) in documents::of(hierarchy, changes, self.request.layout.consolidate)? {
@@ -117,7 +119,7 @@ impl Transaction<'_> {
         if !store.create(&control(INTENT), to_json(&intent)?.into())? {
             return Err(error!("another write to this store is not finished"));
         }
-        budget::to_the_end(|| store.flush().and_then(|()| intent.carry_out(store)))
+        Ok(intent)
     }
 
     /// Gives each object's checksum, or `None` for one that is left out.

@@ -15,7 +15,7 @@ use super::statics::Statics;
 use crate::base::{Context, Result, bail, error, listing};
 use crate::field::compute::binary;
 use crate::field::kernel::Binary;
-use crate::field::{DType, Dataset, Field, Labelled, Scalar, Sizes, Values, align};
+use crate::field::{DType, Dataset, Field, Labelled, Scalar, Sizes, align};
 use crate::script::convert::{FromScript, IntoScript, peek};
 use crate::script::{Hook, Host};
 
@@ -174,10 +174,12 @@ impl<'a> Prepared<'a> {
                     .map(|(label, _)| label)
                     .collect()
             }
-            _ => Values::from_script(result)?.scalars().filter(|label| !label.is_missing()).collect(),
+            Some(times) => times.values()?.scalars().collect(),
+            None if result.is_unit() => Vec::new(),
+            None => Vec::from_script(result)?,
         };
         let mut admitted = vec![false; times.len()];
-        for label in named {
+        for label in named.into_iter().filter(|label| !label.is_missing()) {
             if !matches!(label, Scalar::Time(_) | Scalar::Text(_)) {
                 bail!("expected a time, an array of times or a boolean field over time, found {label}");
             }

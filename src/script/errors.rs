@@ -33,7 +33,7 @@ pub fn explain(mut failure: EvalAltResult, source: Option<&str>, loader: &Loader
         ErrorParsing(mistake, _) => syntax(&mistake),
         ErrorStackOverflow(_) => error!("functions call each other more than {DEEPEST_CALLS} levels deep")
             .help("check that the recursion ends, or use a loop"),
-        ErrorMismatchDataType(wanted, found, _) if wanted == "bool" && found == "Field" => {
+        ErrorMismatchDataType(wanted, found, _) if wanted == "bool" && found.ends_with("Field") => {
             error!("a condition must be true or false, not a field")
                 .help("for cell by cell, use `&`, `|` and where(); for one answer, any() or all()")
         }

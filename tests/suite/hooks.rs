@@ -139,7 +139,7 @@ fn scripts_in_place_of_every_built_in_give_the_same_table() {
     desk.write("events.json", serde_json::json!(events).to_string());
     let table = |config: &str| {
         desk.write(config, desk.read(config).replace("VFLXQV", "PRECLAND"));
-        desk.rhain(&format!("run {config} --events events.json -o out.csv")).ok() + &desk.read("out.csv")
+        desk.rhain(&format!("run {config} --events events.json -o out.csv")).ok() + desk.read("out.csv").as_str()
     };
     assert_same_table(&table("scripted.yaml"), &table("storms.yaml"));
 }

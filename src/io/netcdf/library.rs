@@ -21,11 +21,24 @@ impl From<netcdf::Error> for Error {
     }
 }
 
+/// HDF5 prints pages about each failure, on every thread but the one that first used the NetCDF library.
+#[allow(unsafe_code, reason = "no crate in use exposes this call")]
+pub fn silence_hdf5() {
+    use std::ffi::{c_int, c_void};
+    unsafe extern "C" {
+        fn H5Eset_auto2(stack: i64, handler: *const c_void, data: *mut c_void) -> c_int;
+    }
+    let _turn = netcdf_sys::libnetcdf_lock.lock();
+    // SAFETY: this is how HDF5's manual turns printing off: the default stack, 0, and no handler. The lock is held.
+    unsafe { H5Eset_auto2(0, std::ptr::null(), std::ptr::null_mut()) };
+}
+
 fn with_file<T>(file: &File, work: impl Fn(&netcdf::File) -> Result<T>) -> Result<T> {
     let mut result = None;
     file.with_path(&mut |path| {
         // The library is not safe against two threads that have one file open.
         let _turn = netcdf_sys::libnetcdf_lock.lock();
+        silence_hdf5();
         result = Some(work(&netcdf::open(path)?)?);
         Ok(())
     })?;

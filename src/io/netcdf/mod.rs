@@ -38,9 +38,15 @@ struct Cells {
 pub fn open(file: &File, group: &str, trusted: bool) -> Result<RawGroup> {
     match parse(file, |parsed| Ok(read_group(file, parsed, group))) {
         Ok(outcome) => outcome,
-        Err(cause) if cause.kind() == ErrorKind::Failed && trusted => library::open(file, group).map_err(|_| cause),
+        Err(cause) if cause.kind() == ErrorKind::Failed && trusted && !is_classic(file) => library::open(file, group).map_err(|_| cause),
         Err(cause) => Err(cause),
     }
+}
+
+/// The library reads what is cut off such a file as zeros, so it never gets one.
+fn is_classic(file: &File) -> bool {
+    let mut magic = [0; 3];
+    file.read_at(0, &mut magic).is_err() || magic == *b"CDF"
 }
 
 /// The arrays of one group, all read by the library.

@@ -38,6 +38,7 @@ pub fn write(dataset: &Dataset, uri: &Uri, reach: &Reach, compression: i64) -> R
 
 fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
     let (variables, attrs) = cf::with_coordinates(dataset);
+    super::library::silence_hdf5();
     let mut file = netcdf::create(path)?;
     for (dim, len) in crate::field::Labelled::sizes(dataset) {
         file.add_dimension(&dim, len).within(|| format!("dimension `{dim}`"))?;

@@ -19,7 +19,7 @@ use crate::base::{Context, Result, bail, budget, files};
 use crate::io::Uri;
 
 /// Hidden names that are part of a store, and so are granted along with it.
-const OWN_HIDDEN_NAMES: [&str; 5] = [".zarray", ".zattrs", ".zgroup", ".zmetadata", ".rhain"];
+const OWN_HIDDEN_NAMES: [&str; 6] = [".firecube", ".zarray", ".zattrs", ".zgroup", ".zmetadata", ".rhain"];
 pub const DRAFT_PREFIX: &str = ".rhain-draft-";
 
 pub struct LocalStore {

@@ -1,0 +1,134 @@
+"""A pipeline with scripted hooks on a real Slurm and on the Lambda emulator.
+
+RHAIN_FLEET_CASE names another folder of pipeline.yaml, hooks.rhai and events.json to use.
+"""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pytest
+import yaml
+from conftest import BARE, CASES, RHAIN, keys, rhain, running, wait_for
+
+RUN = ["run", "pipeline.yaml", "--events", "events.json"]
+FLEET = """
+slurm: {partition: short, time: "5:00", memory: 500MB, cpus: 1, events_per_unit: 2}
+lambda: {events_per_unit: 2, timeout: 10, concurrency: 2}
+"""
+
+
+@pytest.fixture
+def table():
+    """Lays out the case with six events, and gives the table of a local run."""
+    if case := os.environ.get("RHAIN_FLEET_CASE"):
+        folder, config, hooks = Path(case), Path(case, "pipeline.yaml").read_text(), Path(case, "hooks.rhai")
+    else:
+        folder, benches = CASES / "events/storm-attributes", CASES.parents[1] / "benches"
+        config, hooks = (benches / "scripted.yaml").read_text().replace("VFLXQV", "PRECLAND"), benches / "hooks.rhai"
+    absolute = re.sub(r'"([^"]+\.nc4?)"', lambda path: f'"{(folder / path[1]).resolve()}"', (folder / "events.json").read_text())
+    events = json.loads(absolute)
+    if not case:
+        granules = {name: f"{CASES}/events/data/{name}.*.nc4" for name in ("slv", "flx")}
+        events = [event | {"collection_uris": granules} for event in events]
+    Path("events.json").write_text(json.dumps([events[n % len(events)] | {"event_key": f"e{n}"} for n in range(6)]))
+    Path("pipeline.yaml").write_text(config + FLEET)
+    shutil.copyfile(hooks, "hooks.rhai")
+    rhain(*RUN, "-o", "local.csv")
+    return Path("local.csv").read_bytes()
+
+
+def slow_down(seconds):
+    """A worker then lingers before each unit, while it loads the scripts."""
+    Path("hooks.rhai").write_text(Path("hooks.rhai").read_text() + f"\nsleep({seconds});")
+
+
+def start(env, *words):
+    return subprocess.Popen([RHAIN, *RUN, *words], env=BARE | env, stderr=subprocess.PIPE, text=True)
+
+
+def queue(slurm, *flags):
+    return subprocess.check_output(["squeue", "--noheader", *flags], env=slurm, text=True).split()
+
+
+def slurm_workers():
+    """The workers of this test, known by their units, which lie in its folder."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            words = (process / "cmdline").read_text().split("\0")
+        except OSError:
+            continue
+        if words[:2] == [RHAIN, "worker"] and any(word.startswith(f"{Path.cwd()}/") for word in words):
+            found.append(int(process.name))
+    return found
+
+
+def test_slurm_gives_the_same_bits_with_a_worker_killed(slurm, table):
+    slow_down(1.5)
+    driver = start(slurm, "--backend", "slurm", "-o", "out.csv")
+    victim = wait_for(slurm_workers)[0]
+    assert set(queue(slurm, "--format=%P,%l,%m")) == {"short,5:00,500M"}
+    os.kill(victim, signal.SIGKILL)
+    assert "sent again" in driver.communicate(timeout=120)[1] and driver.returncode == 0
+    assert Path("out.csv").read_bytes() == table
+    assert "submitted" not in rhain(*RUN, "--backend", "slurm", "-o", "out.csv", "--resume", env=slurm).stderr
+
+
+def test_ctrl_c_cancels_the_slurm_jobs(slurm, table):
+    slow_down(4)
+    driver = start(slurm, "--backend", "slurm", "-o", "out.csv")
+    wait_for(slurm_workers)
+    driver.send_signal(signal.SIGINT)
+    assert "cancelled" in driver.communicate(timeout=30)[1] and driver.returncode == 1
+    wait_for(lambda: not queue(slurm), 20)
+    assert not Path("out.csv").exists() and not list(Path().glob("out.csv.status/results/*"))
+
+
+def test_a_shipped_script_gets_no_grant_and_no_key_reaches_a_file(slurm, s3):
+    spec = {"variable": "T2M", "collection": "c", "spatial_func": "max", "temporal_reducer": "hooks.f", "mask": "full"}
+    config = {"data_source": {"collections": ["c"]}, "aggregation": {"variables": {"a": spec}}}
+    Path("pipeline.yaml").write_text(json.dumps(config | {"output_credentials": keys("owner")}))
+    event = {"event_key": "a", "event_mask_uri": "s3://mine/data/storm_landfall.nc", "input_credentials": keys("me")}
+    event |= {"collection_uris": {"c": "s3://sources/data/slv.*.nc4"}, "s3_credentials": keys("archive")}
+    Path("events.json").write_text(json.dumps([event]))
+    Path("hooks.rhai").write_text('fn f(steps) { sleep(1); read_text("events.json") }')
+    driver = start(slurm | s3.endpoint, "--backend", "slurm", "-o", "s3://work/fleet/out.csv", "--allow-read", ".")
+    wait_for(slurm_workers)
+    assert all(b"secret-word" not in path.read_bytes() for path in Path().glob(".rhain-slurm-*/*"))
+    assert re.search("may not read.*hooks.rhai:1", driver.communicate(timeout=120)[1], re.DOTALL)
+
+
+@pytest.mark.parametrize("output", ["out.csv", "s3://work/lambda/out.csv"])
+def test_lambda_gives_the_same_bits_with_a_worker_killed(emulator, s3, table, output):
+    (client, function), log = emulator, Path("function.log").absolute()
+    # This makes each unit too large for an asynchronous invocation, so that it goes through storage.
+    Path("hooks.rhai").write_text(Path("hooks.rhai").read_text() + f'\nprint("loaded"); // {"x" * 300_000}')
+    slow_down(1)
+    with running([RHAIN], function | s3.env, log):
+        driver = start(client | s3.env, "--backend", "lambda", "-o", output)
+        wait_for(lambda: "loaded" in log.read_text())
+    with running([RHAIN], function | s3.env, log):
+        assert "sent again" in driver.communicate(timeout=120)[1] and driver.returncode == 0
+    assert (Path(output).read_bytes() if output == "out.csv" else s3.objects("work", "lambda")["out.csv"]) == table
+    assert not s3.objects("work", "lambda/out.csv.status/units")
+
+
+def test_the_function_answers_zaggs_payload(emulator, s3):
+    (client, function), case = emulator, CASES / "events/storm-attributes"
+    event = json.loads((case / "events.json").read_text().replace("../data", "s3://work/data"))[0]
+    event |= {"mode": "process_event", "config": yaml.safe_load((case / "pipeline.yaml").read_text())}
+    event |= {"return_results": True, "result_url": "s3://work/zagg/a.json"}
+    url = f"{client['AWS_ENDPOINT_URL_LAMBDA']}/2015-03-31/functions/rhain/invocations"
+    with running([RHAIN], function | s3.env, Path("function.log").absolute()):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        response = json.load(direct.open(url, json.dumps(event).encode(), timeout=60))
+    assert response["statusCode"] == 200 and response == json.loads(s3.objects("work", "zagg")["a.json"])
+    names, row = (line.split(",") for line in (case / "expected.csv").read_text().splitlines()[:2])
+    expected = {name: float(cell or "nan") for name, cell in zip(names[2:], row[2:], strict=True)}
+    assert json.loads(response["body"])["results"] == pytest.approx(expected, rel=1e-5, nan_ok=True)

@@ -1,0 +1,133 @@
+"""Web servers that behave and misbehave, and a stand-in for Earthdata."""
+
+import base64
+import json
+import os
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from conftest import CASES, evaluate, keys, rhain
+from web import Files, serving
+
+
+@pytest.fixture
+def archive(tmp_path):
+    cells = np.random.default_rng(3).random((40, 100, 200), "f4")
+    dataset = xr.Dataset({"v": (("time", "y", "x"), cells)})
+    dataset.to_netcdf("a.nc", encoding={"v": {"zlib": True, "chunksizes": (1, 50, 100)}})
+    return tmp_path, float(cells[30].max())
+
+
+def peak(server, before=""):
+    return f'let v = open("{server.url}/a.nc").v; {before} v.isel(#{{time: 30}}).max()'
+
+
+def test_only_the_needed_chunks_are_fetched(archive):
+    with serving(archive[0]) as server:
+        assert evaluate(peak(server)) == archive[1]
+    assert sum(server.sent) < os.path.getsize("a.nc") / 5
+
+
+def test_a_server_without_ranges_sends_the_file_once(archive):
+    class Plain(Files):
+        def do_GET(self):
+            del self.headers["Range"]
+            super().do_GET()
+
+    with serving(archive[0], Plain) as server:
+        assert evaluate(peak(server, "v.sum();")) == archive[1]
+    assert len(server.sent) <= 2
+
+
+@pytest.mark.parametrize("fault", ["503", "cut", "silence"])
+def test_faults_are_retried(archive, fault):
+    seen = set()
+
+    class Flaky(Files):
+        def reply(self, status, body=b"", headers=None):
+            if self.headers["Range"] in seen:
+                return super().reply(status, body, headers)
+            seen.add(self.headers["Range"])
+            self.close_connection = True
+            if fault == "503":
+                return super().reply(503, headers={"Connection": "close"})
+            time.sleep(fault == "silence")
+            super().reply(status, body[: len(body) // 2], (headers or {}) | {"Content-Length": str(len(body))})
+
+    with serving(archive[0], Flaky) as server:
+        assert evaluate(peak(server), {"RHAIN_HTTP_TIMEOUT": "0.5"}) == archive[1]
+
+
+def test_an_object_that_changes_during_a_read_is_an_error(archive):
+    class Changing(Files):
+        def do_GET(self):
+            super().do_GET()
+            os.utime("a.nc", ns=(0, time.time_ns()))
+
+    with serving(archive[0], Changing) as server:
+        assert "changed" in rhain("eval", peak(server), code=1).stderr
+
+
+def test_a_zarr_store_is_read_through_its_consolidated_metadata(tmp_path):
+    rhain("eval", 'sample().to_zarr("a.zarr")')
+    with serving(tmp_path) as server:
+        assert evaluate(f'open("{server.url}/a.zarr").rain.sum()') == 144
+
+
+def test_a_redirect_carries_no_token_and_leaves_no_grant(archive):
+    heard = {"here": set(), "there": set()}
+
+    class Elsewhere(Files):
+        def do_GET(self):
+            heard["there"].add(self.headers["Authorization"])
+            super().do_GET()
+
+    class Earthdata(Files):
+        def do_GET(self):
+            heard["here"].add(self.headers["Authorization"])
+            self.reply(307, headers={"Location": f"{elsewhere.url}/a.nc?signature=secret-word"})
+
+    with serving(archive[0], Elsewhere) as elsewhere, serving(archive[0], Earthdata) as server:
+        env = {"RHAIN_EARTHDATA_URL": server.url, "EARTHDATA_TOKEN": "secret-word"}
+        Path("s.rhai").write_text(peak(server))
+        refusal = rhain("run", "s.rhai", "--allow-net", server.url.removeprefix("http://"), env=env, code=1)
+        assert "--allow-net" in refusal.stderr and not heard["there"]
+        assert evaluate(peak(server), env) == archive[1]
+    assert heard == {"here": {"Bearer secret-word"}, "there": {None}}
+
+
+@pytest.mark.parametrize("provider", ["nsidc", "gesdisc", "lpdaac"])
+@pytest.mark.parametrize("login", ["variables", "netrc"])
+def test_a_provider_logs_in_and_is_refreshed_before_it_expires(s3, tmp_path, provider, login):
+    asked = []
+
+    class Earthdata(Files):
+        def do_POST(self):
+            asked.append(self.path)
+            known = self.headers["Authorization"] == "Basic " + base64.b64encode(b"user:secret-word").decode()
+            self.reply(200 if known else 401, b'{"access_token": "token-secret-word", "token_type": "Bearer"}')
+
+        def do_GET(self):
+            asked.append(self.path)
+            expiration = (datetime.now(UTC) + timedelta(seconds=2)).strftime("%Y-%m-%d %H:%M:%S+00:00")
+            known = self.headers["Authorization"] == "Bearer token-secret-word"
+            self.reply(200 if known else 401, json.dumps(keys("archive") | {"expiration": expiration}).encode())
+
+    spec = {"variable": "T2M", "collection": "c", "spatial_func": "max", "temporal_reducer": "max", "mask": "full"}
+    source = {"collections": {"c": {"derived": {"slow": {"function": "hooks.slow"}}}}, "credentials_provider": provider}
+    Path("pipeline.yaml").write_text(json.dumps({"data_source": source, "aggregation": {"variables": {"a": spec}}}))
+    Path("hooks.rhai").write_text("fn slow(ds) { sleep(1.2); ds.T2M }")
+    event = {"event_key": "a", "event_mask_uri": str(CASES / "events/data/storm_landfall.nc")}
+    Path("events.json").write_text(json.dumps(event | {"collection_uris": {"c": "s3://sources/data/slv.*.nc4"}}))
+    Path("netrc").write_text("machine urs.earthdata.nasa.gov login user password secret-word\n")
+    env = {"NETRC": "netrc"} if login == "netrc" else {"EARTHDATA_USERNAME": "user", "EARTHDATA_PASSWORD": "secret-word"}
+    with serving(tmp_path, Earthdata) as server:
+        env |= s3.endpoint | {"RHAIN_EARTHDATA_URL": server.url}
+        assert "\na," in rhain("run", "pipeline.yaml", "--events", "events.json", env=env).stdout
+        assert "EARTHDATA_TOKEN" in rhain("run", "pipeline.yaml", "--events", "events.json", env=s3.endpoint, code=1).stderr
+    assert asked[0] == "/api/users/find_or_create_token" and asked.count("/s3credentials") >= 1
+    assert set(asked[1:]) == {"/s3credentials"}

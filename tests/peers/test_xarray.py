@@ -1,0 +1,118 @@
+"""What rhain writes, as xarray and CDO read it; and what xarray wrote, as rhain extends it."""
+
+import os
+import subprocess
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from conftest import BARE, RHAIN, evaluate, rhain
+
+RNG = np.random.default_rng(1)
+
+
+def weather(start="2020-01-01", steps=6, freq="6h", calendar="standard"):
+    times = xr.date_range(start, periods=steps, freq=freq, calendar=calendar)
+    cells = RNG.normal(280, 5, (steps, 3, 4)).astype("f4")
+    cells[0, 0, 0] = np.nan
+    variables = {
+        "t2m": (("time", "lat", "lon"), cells, {"units": "K", "long_name": "température"}),
+        "flags": (("time", "lat"), RNG.integers(0, 200, (steps, 3)).astype("u1")),
+        "time_bnds": (("time", "nv"), np.stack([times, times + pd.Timedelta("1h")], 1)),
+        "height": (("lat", "lon"), np.arange(12.0).reshape(3, 4)),
+    }
+    coords = {
+        "time": ("time", times, {"bounds": "time_bnds"}),
+        "lat": ("lat", [60.0, 50, 40], {"units": "degrees_north"}),
+        "lon": ("lon", [0.0, 10, 20, 30], {"units": "degrees_east"}),
+        "level": 2.0,
+    }
+    return xr.Dataset(variables, coords, {"title": "weather"})
+
+
+def joined(*parts):
+    return xr.concat(parts, "time", data_vars="minimal", coords="minimal")
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap", "360_day"])
+@pytest.mark.parametrize("name", ["out.nc", "out.zarr"])
+def test_a_copy_is_identical(name, calendar):
+    source = weather(calendar=calendar).assign(site=("lon", ["a", "bé", "", "d"]), wet=("lat", [True, False, True]))
+    source.to_netcdf("in.nc")
+    rhain("eval", f'open("in.nc").{"to_zarr" if "zarr" in name else "to_netcdf"}("{name}")')
+    xr.testing.assert_identical(xr.load_dataset(name), source)
+
+
+def test_cdo_reads_the_grid_and_the_times():
+    source = weather()[["t2m"]]
+    source.to_netcdf("in.nc")
+    rhain("eval", 'open("in.nc").resample("1D").max().to_netcdf("out.nc", #{compression: 1})')
+    printed = subprocess.check_output(["cdo", "-s", "outputtab,date,value,nohead", "-fldmean", "out.nc"], text=True)
+    dates, means = zip(*(line.split() for line in printed.splitlines()), strict=True)
+    assert dates == ("2020-01-01", "2020-01-02")
+    np.testing.assert_allclose(np.array(means, float), evaluate('open("out.nc").t2m.area_mean().values()'), rtol=1e-5)
+
+
+def test_parquet_is_xarrays_table():
+    source = weather()[["t2m"]]
+    source.to_netcdf("in.nc")
+    rhain("eval", 'open("in.nc").to_parquet("out.parquet")')
+    expected = source.to_dataframe().reset_index()
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), expected, check_like=True, check_dtype=False)
+
+
+@pytest.mark.parametrize("zarr_format", [2, 3])
+@pytest.mark.parametrize("consolidated", [True, False])
+def test_a_store_of_xarrays_takes_finer_steps_and_xarray_goes_on(zarr_format, consolidated):
+    first, second, third = weather(freq="1D", steps=3), weather("2020-01-04T06:00:30"), weather("2020-02-01")
+    store = {"group": "default", "zarr_format": zarr_format, "consolidated": consolidated}
+    first.to_zarr("cube.zarr", encoding={"t2m": {"chunks": (2, 2, 4)}}, **store)
+    second.transpose("lon", "time", ...).to_netcdf("second.nc")
+    rhain("ingest", "netcdf", "-i", "second.nc", "-t", "cube.zarr", "--option", "resume_existing=true")
+    xr.testing.assert_identical(xr.open_zarr("cube.zarr", group="default").load(), joined(first, second))
+    third.to_zarr("cube.zarr", append_dim="time", **store)
+    xr.testing.assert_equal(xr.open_zarr("cube.zarr", group="default").load(), joined(first, second, third))
+    rhain("verify", "cube.zarr")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda ds: ds.assign(flags=ds.flags.astype("i4") + 300), ["flags", "uint8", "out of range"]),
+        (lambda ds: ds.assign(t2m=ds.t2m.copy(data=ds.t2m.values + 900)), ["t2m", "int16", "out of range"]),
+        (lambda ds: ds.convert_calendar("noleap"), ["noleap"]),
+        (lambda ds: ds.isel(lat=slice(None, None, -1)), ["lat"]),
+    ],
+)
+def test_what_a_store_cannot_hold_is_refused(change, words):
+    first = weather().drop_vars("time_bnds")
+    packed = {"dtype": "i2", "scale_factor": 0.01, "add_offset": 280.0, "_FillValue": -32768}
+    first.to_zarr("cube.zarr", group="default", encoding={"t2m": packed})
+    change(weather("2020-02-01").drop_vars("time_bnds")).to_netcdf("late.nc")
+    refusal = rhain("ingest", "netcdf", "-i", "late.nc", "-t", "cube.zarr", "--option", "resume_existing=true", code=1)
+    assert all(word in refusal.stderr for word in [*words, "late.nc"]), refusal.stderr
+    xr.testing.assert_allclose(xr.open_zarr("cube.zarr", group="default").load(), first, atol=0.006)
+
+
+def test_after_a_kill_xarray_sees_the_old_state_or_the_new():
+    options = ["--option", "resume_existing=true", "--option", 'zarr_chunk_shape={"time":4,"lat":1}']
+    stored, took = None, 0
+    for day in range(1, 25):
+        part = weather(f"{2000 + day}-01-01")
+        part.to_netcdf("part.nc")
+        old, stored = stored, part if stored is None else joined(stored, part)
+        words = ["ingest", "netcdf", "-i", "part.nc", "-t", "cube.zarr", *options]
+        if old is not None:
+            writer = subprocess.Popen([RHAIN, *words], env=BARE, stdout=subprocess.DEVNULL)
+            time.sleep(took * RNG.random())
+            writer.kill()
+            writer.wait()
+            seen = xr.open_zarr("cube.zarr", group="default").load()
+            assert seen.identical(old) or seen.identical(stored)
+        start = time.perf_counter()
+        rhain(*words)
+        took = max(took, time.perf_counter() - start)
+    xr.testing.assert_identical(xr.open_zarr("cube.zarr", group="default").load(), stored)
+    assert sorted(os.listdir("cube.zarr/.rhain")) == ["checksums", "runs", "store.json"]

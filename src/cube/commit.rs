@@ -37,9 +37,12 @@ struct Draft {
 #[derive(Default, Serialize, Deserialize)]
 struct Intent {
     format: u32,
-    markers: Vec<(String, String)>,
+    /// Tell readers that a group holds a mix of old and new values.
+    warnings: Vec<(String, String)>,
     deletes: Vec<String>,
     moves: Vec<(String, String)>,
+    /// Give readers all of a group's new metadata at once.
+    markers: Vec<(String, String)>,
     /// With what was under each key before.
     documents: Vec<(String, String, Seen)>,
     /// Chunks that the old metadata needs, and the new does not.
@@ -168,7 +171,7 @@ impl Intent {
         }
         let arrays =
             change.arrays.iter().map(|target| (target.name.to_string(), target.array.metadata.0.clone())).collect();
-        self.markers.push((key(&change.path, PENDING), to_json(&Pending { replaces: change.replaces, arrays })?));
+        (if change.replaces { &mut self.warnings } else { &mut self.markers }).push((key(&change.path, PENDING), to_json(&Pending { replaces: change.replaces, arrays })?));
         let written: BTreeSet<&String> =
             self.moves.iter().map(|(_, to)| to).chain(self.documents.iter().map(|document| &document.0)).collect();
         for path in &change.discarded {
@@ -189,14 +192,16 @@ impl Intent {
             |(key, text): &(String, String)| store.put(key, text.clone().into()),
             |key: &String| store.stat(key)?.map_or(Ok(()), |_| store.delete(key)),
         );
-        self.markers.iter().try_for_each(put)?;
+        self.warnings.iter().try_for_each(put)?;
+        store.flush()?;
         each(store, &self.deletes, delete)?;
         each(store, &self.moves, |(from, to)| store.stat(from)?.map_or(Ok(()), |_| store.rename(from, to)))?;
         store.flush()?;
+        self.markers.iter().try_for_each(put)?;
         self.documents.iter().try_for_each(|(key, text, _)| store.put(key, text.clone().into()))?;
         store.flush()?;
         each(store, &self.obsolete, delete)?;
-        self.markers.iter().try_for_each(|(key, _)| store.delete(key))?;
+        self.markers.iter().chain(&self.warnings).try_for_each(|(key, _)| store.delete(key))?;
         self.records.iter().try_for_each(put)?;
         store.delete(&control(DRAFT))?;
         store.flush()?;
@@ -251,7 +256,7 @@ pub fn recover(store: &dyn Store) -> Result<bool> {
                     .documents
                     .iter()
                     .map(|document| &document.0)
-                    .chain(intent.markers.iter().chain(&intent.records).map(|(key, _)| key)),
+                    .chain(intent.markers.iter().chain(&intent.warnings).chain(&intent.records).map(|(key, _)| key)),
             )?;
             return intent.carry_out(store).map(|()| true);
         }

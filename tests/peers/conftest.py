@@ -92,12 +92,16 @@ class Buckets:
     def upload(self, folder, bucket, prefix):
         for path in Path(folder).rglob("*"):
             if path.is_file():
-                self.client.put_object(Bucket=bucket, Key=f"{prefix}/{path.relative_to(folder)}", Body=path.read_bytes())
+                self.client.put_object(
+                    Bucket=bucket, Key=f"{prefix}/{path.relative_to(folder)}", Body=path.read_bytes()
+                )
 
     def objects(self, bucket, prefix):
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=f"{prefix}/")
         names = [item["Key"] for page in pages for item in page.get("Contents", []) if not item["Key"].endswith("/")]
-        return {n.removeprefix(f"{prefix}/"): self.client.get_object(Bucket=bucket, Key=n)["Body"].read() for n in names}
+        return {
+            n.removeprefix(f"{prefix}/"): self.client.get_object(Bucket=bucket, Key=n)["Body"].read() for n in names
+        }
 
     def download(self, bucket, prefix, folder):
         shutil.rmtree(folder, ignore_errors=True)

@@ -31,7 +31,9 @@ def table():
     else:
         folder, benches = CASES / "events/storm-attributes", CASES.parents[1] / "benches"
         config, hooks = (benches / "scripted.yaml").read_text().replace("VFLXQV", "PRECLAND"), benches / "hooks.rhai"
-    absolute = re.sub(r'"([^"]+\.nc4?)"', lambda path: f'"{(folder / path[1]).resolve()}"', (folder / "events.json").read_text())
+    absolute = re.sub(
+        r'"([^"]+\.nc4?)"', lambda path: f'"{(folder / path[1]).resolve()}"', (folder / "events.json").read_text()
+    )
     events = json.loads(absolute)
     if not case:
         granules = {name: f"{CASES}/events/data/{name}.*.nc4" for name in ("slv", "flx")}

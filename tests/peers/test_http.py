@@ -95,7 +95,7 @@ def test_a_redirect_carries_no_token_and_leaves_no_grant(archive):
         env = {"RHAIN_EARTHDATA_URL": server.url, "EARTHDATA_TOKEN": "secret-word"}
         Path("s.rhai").write_text(peak(server))
         refusal = rhain("run", "s.rhai", "--allow-net", server.url.removeprefix("http://"), env=env, code=1)
-        assert "--allow-net" in refusal.stderr and not heard["there"]
+        assert "may not read" in refusal.stderr and not heard["there"]
         assert evaluate(peak(server), env) == archive[1]
     assert heard == {"here": {"Bearer secret-word"}, "there": {None}}
 
@@ -124,10 +124,15 @@ def test_a_provider_logs_in_and_is_refreshed_before_it_expires(s3, tmp_path, pro
     event = {"event_key": "a", "event_mask_uri": str(CASES / "events/data/storm_landfall.nc")}
     Path("events.json").write_text(json.dumps(event | {"collection_uris": {"c": "s3://sources/data/slv.*.nc4"}}))
     Path("netrc").write_text("machine urs.earthdata.nasa.gov login user password secret-word\n")
-    env = {"NETRC": "netrc"} if login == "netrc" else {"EARTHDATA_USERNAME": "user", "EARTHDATA_PASSWORD": "secret-word"}
+    env = (
+        {"NETRC": "netrc"} if login == "netrc" else {"EARTHDATA_USERNAME": "user", "EARTHDATA_PASSWORD": "secret-word"}
+    )
     with serving(tmp_path, Earthdata) as server:
         env |= s3.endpoint | {"RHAIN_EARTHDATA_URL": server.url}
         assert "\na," in rhain("run", "pipeline.yaml", "--events", "events.json", env=env).stdout
-        assert "EARTHDATA_TOKEN" in rhain("run", "pipeline.yaml", "--events", "events.json", env=s3.endpoint, code=1).stderr
+        assert (
+            "EARTHDATA_TOKEN"
+            in rhain("run", "pipeline.yaml", "--events", "events.json", env=s3.endpoint, code=1).stderr
+        )
     assert asked[0] == "/api/users/find_or_create_token" and asked.count("/s3credentials") >= 1
     assert set(asked[1:]) == {"/s3credentials"}

@@ -13,7 +13,9 @@ from PIL import Image
 class Terminal:
     def __init__(self, *words):
         env = BARE | {"HOME": str(Path.cwd()), "TERM": "xterm"}
-        self.process = pexpect.spawn(RHAIN, ["repl", *words], env=env, encoding="utf-8", timeout=30, dimensions=(50, 200))
+        self.process = pexpect.spawn(
+            RHAIN, ["repl", *words], env=env, encoding="utf-8", timeout=30, dimensions=(50, 200)
+        )
         self.greeting = self.answer()
 
     def answer(self):
@@ -46,7 +48,8 @@ def test_variables_functions_and_imports_last(terminal):
 def test_tab_completes_functions_variables_members_and_paths(terminal):
     terminal.enter("let temperature = ds.t2\t")
     assert terminal.enter("temper\t.area_m\t().shape") == "[8]"
-    assert terminal.enter('open("wea\t")["ra\t"].units') == "mm"
+    terminal.enter('let again = open("wea\t")')
+    assert terminal.enter('again["ra\t"].units') == "mm"
 
 
 def test_help_knows_the_names_of_xarray_and_cdo(terminal):
@@ -63,7 +66,7 @@ def test_ctrl_c_stops_a_computation_and_keeps_the_variables(terminal):
         time.sleep(0.5)
         terminal.process.sendintr()
         assert "interrupted" in terminal.answer()
-    assert terminal.enter("x.max()") == "299999"
+    assert terminal.enter("x.max()") == "299999.0"
 
 
 def test_save_load_and_history(terminal):

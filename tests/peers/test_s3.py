@@ -39,14 +39,18 @@ def test_ingest_gives_the_expected_store(s3, case):
         assert step["ok"] or s3.objects("work", store) == before
     if (folder / "expected.nc").exists():
         found, expected = xr.open_zarr(s3.download("work", store, "copy"), group="default"), folder / "expected.nc"
-        both = [each.drop_vars("firecube_timestamp_state", errors="ignore") for each in (found, xr.load_dataset(expected))]
+        both = [
+            each.drop_vars("firecube_timestamp_state", errors="ignore") for each in (found, xr.load_dataset(expected))
+        ]
         xr.testing.assert_allclose(*(each.reset_coords() for each in both), rtol=1e-6)
         rhain("verify", f"s3://work/{store}", env=s3.env)
 
 
 def test_each_channel_has_its_own_credentials(s3):
     case = CASES / "events/storm-attributes"
-    expected = rhain("run", case / "pipeline.yaml", "--events", case / "events.json", "-o", "out.csv") and Path("out.csv")
+    expected = rhain("run", case / "pipeline.yaml", "--events", case / "events.json", "-o", "out.csv") and Path(
+        "out.csv"
+    )
     config = yaml.safe_load((case / "pipeline.yaml").read_text())
     config["output_credentials"] = keys("owner") | {"endpointUrl": s3.url}
     Path("pipeline.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
@@ -69,7 +73,10 @@ def test_each_channel_has_its_own_credentials(s3):
     Path("keys.rhai").write_text('fn get() { #{accessKeyId: "archive", secretAccessKey: env("WORD")} }')
     config["data_source"]["credentials_provider"] = "keys.get"
     Path("pipeline.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-    run("mine", env={"AWS_PROFILE": "reader", "AWS_SHARED_CREDENTIALS_FILE": "credentials", "WORD": "archive-secret-word"})
+    run(
+        "mine",
+        env={"AWS_PROFILE": "reader", "AWS_SHARED_CREDENTIALS_FILE": "credentials", "WORD": "archive-secret-word"},
+    )
 
 
 def test_scripts_read_globs_and_write_every_format(s3):

@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 
 import metpy.calc as mp
+import metpy.constants
 import numpy as np
+import pint
 import pytest
 import shapely
 import xarray as xr
@@ -14,6 +16,8 @@ from exactextract.raster import NumPyRasterSource
 from metpy.units import units
 from xclim import indices
 
+# Importing xclim replaces the registry of units that MetPy's constants belong to.
+pint.set_application_registry(metpy.constants.g._REGISTRY)
 RNG = np.random.default_rng(2)
 
 
@@ -102,9 +106,9 @@ def climate():
         ("heating_degree_days(tas)", lambda ds: indices.heating_degree_days(ds.tas)),
         (
             "days_above_quantile(tas, 0.9)",
-            lambda ds: (ds.tas.groupby("time.month") > ds.tas.groupby("time.month").quantile(0.9))
-            .resample(time="YS")
-            .sum(),
+            lambda ds: (
+                (ds.tas.groupby("time.month") > ds.tas.groupby("time.month").quantile(0.9)).resample(time="YS").sum()
+            ),
         ),
     ],
 )
@@ -123,7 +127,9 @@ def test_zonal_against_exactextract(ours, theirs):
     lat, lon = np.arange(59.5, 40, -1), np.arange(0.5, 30)
     values, people = RNG.normal(10, 3, (20, 30)), RNG.uniform(0, 100, (20, 30))
     values[8, 10] = np.nan
-    xr.Dataset({"v": (("lat", "lon"), values), "w": (("lat", "lon"), people)}, {"lat": lat, "lon": lon}).to_netcdf("in.nc")
+    xr.Dataset({"v": (("lat", "lon"), values), "w": (("lat", "lon"), people)}, {"lat": lat, "lon": lon}).to_netcdf(
+        "in.nc"
+    )
     ring = shapely.Point(11, 50).buffer(6.3) - shapely.Point(12, 50).buffer(1.7)
     shapes = [ring, shapely.box(20.2, 44.1, 20.7, 44.6) | shapely.Polygon([(22, 52), (28.5, 53), (25, 58.2)])]
     features = [{"type": "Feature", "properties": {}, "geometry": shapely.geometry.mapping(each)} for each in shapes]
@@ -140,5 +146,7 @@ def test_zonal_against_exactextract(ours, theirs):
     if theirs:
         np.testing.assert_allclose(zonal(), extract(theirs), rtol=1e-6)
     else:
-        np.testing.assert_allclose(zonal(), extract("weighted_mean", np.cos(np.radians(lat))[:, None] + 0 * people), 1e-6)
+        np.testing.assert_allclose(
+            zonal(), extract("weighted_mean", np.cos(np.radians(lat))[:, None] + 0 * people), 1e-6
+        )
         np.testing.assert_allclose(zonal(", #{weights: ds.w}"), extract("weighted_mean", people), rtol=1e-6)

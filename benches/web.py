@@ -1,68 +1,45 @@
-"""A folder served on loopback, with byte ranges, an optional delay, and a count of what it sends."""
+"""A folder served on loopback by byte range, with a delay. It is lean, since it shares the cores with rhain."""
 
+import asyncio
+import os
+import re
 import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from typing import cast
+
+REQUEST = re.compile(rb"GET /(\S+) .*?(?:range: bytes=(\d+)-(\d+))", re.IGNORECASE | re.DOTALL)
 
 
-class Server(ThreadingHTTPServer):
-    request_queue_size = 1024
+class Server:
+    """Serves until the process ends."""
 
-    def __init__(self, root: Path, handler: type["Files"], delay: float) -> None:
-        super().__init__(("127.0.0.1", 0), handler)
-        self.root, self.delay = root, delay
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, root: Path, delay: float) -> None:
+        self.root, self.delay, self.loop = bytes(root), delay, asyncio.new_event_loop()
         self.sent: list[int] = []
-
-    def handle_error(self, *_: object) -> None:
-        """A client may hang up on a reply that it no longer needs."""
-
-
-class Files(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: Server
-
-    def log_message(self, *_: object, **__: object) -> None:
-        """Stays quiet."""
-
-    def reply(self, status: int, body: bytes = b"", headers: dict[str, str] | None = None) -> None:
-        self.send_response(status)
-        for name, value in ({"Content-Length": str(len(body))} | (headers or {})).items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command != "HEAD":
-            self.server.sent.append(len(body))
-            self.wfile.write(body)
-
-    def do_GET(self) -> None:
-        time.sleep(self.server.delay)
-        path = self.server.root / unquote(urlsplit(self.path).path).lstrip("/")
-        if not path.is_file():
-            return self.reply(404)
-        stat, wanted = path.stat(), self.headers["Range"]
-        headers = {"ETag": f'"{stat.st_mtime_ns}"', "Last-Modified": self.date_time_string(int(stat.st_mtime))}
-        if not wanted:
-            return self.reply(200, path.read_bytes(), headers)
-        first, last = wanted.removeprefix("bytes=").split("-")
-        start, end = int(first), min(int(last or stat.st_size) + 1, stat.st_size)
-        with path.open("rb") as file:
-            file.seek(start)
-            headers["Content-Range"] = f"bytes {start}-{end - 1}/{stat.st_size}"
-            self.reply(206, file.read(end - start), headers)
-
-    do_HEAD = do_GET
+        started = self.loop.create_server(lambda: Connection(self), "127.0.0.1", 0, backlog=1024)
+        self.url = f"http://127.0.0.1:{self.loop.run_until_complete(started).sockets[0].getsockname()[1]}"
+        threading.Thread(target=self.loop.run_forever, daemon=True).start()
 
 
-@contextmanager
-def serving(root: Path, handler: type[Files] = Files, delay: float = 0.0) -> Iterator[Server]:
-    with Server(root, handler, delay) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+class Connection(asyncio.Protocol):
+    def __init__(self, server: Server) -> None:
+        self.server, self.received = server, b""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self.received += data
+        if self.received.endswith(b"\r\n\r\n"):
+            self.server.loop.call_later(self.server.delay, self.reply, self.received)
+            self.received = b""
+
+    def reply(self, request: bytes) -> None:
+        if not (asked := REQUEST.match(request)):
+            return self.transport.write(b"HTTP/1.1 400 Only ranges\r\nContent-Length: 0\r\n\r\n")
+        file, start = os.open(self.server.root + b"/" + asked[1], os.O_RDONLY), int(asked[2])
+        size, body = os.fstat(file).st_size, os.pread(file, int(asked[3]) + 1 - start, start)
+        os.close(file)
+        head = b'HTTP/1.1 206 Partial\r\nETag: "1"\r\nContent-Length: %d\r\nContent-Range: bytes %d-%d/%d\r\n\r\n'
+        self.server.sent.append(len(body))
+        self.transport.write(head % (len(body), start, start + len(body) - 1, size) + body)

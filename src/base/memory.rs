@@ -1,10 +1,12 @@
 //! The process's memory limit, and the allocator that meters each thread against its budget.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use mimalloc::MiMalloc;
 
 use super::{Error, Result, error};
 
@@ -17,6 +19,14 @@ pub fn limit() -> usize {
 
 pub fn set_limit(bytes: usize) {
     LIMIT.store(bytes, Ordering::Relaxed);
+}
+
+/// mimalloc keeps freed memory for a second, which would double what a streaming run holds.
+#[allow(unsafe_code, reason = "mimalloc's options have no safe wrapper")]
+pub fn return_freed_memory_soon() {
+    const MILLISECONDS: std::ffi::c_long = 20;
+    // SAFETY: it stores one number, which mimalloc allows while no other thread runs: at the start of the program.
+    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, MILLISECONDS) };
 }
 
 thread_local! {
@@ -50,35 +60,35 @@ impl Handover {
     }
 }
 
-/// The system allocator, with a count per thread.
+/// mimalloc, with a count per thread.
 ///
 /// Install it as the `#[global_allocator]` to have memory budgets count a script's strings, arrays
 /// and maps in total. Without it, they bound only each loaded field.
 #[derive(Debug)]
 pub struct MeteredAllocator;
 
-// SAFETY: every call goes to `System` unchanged. The counter is a plain thread-local number with
+// SAFETY: every call goes to `MiMalloc` unchanged. The counter is a plain thread-local number with
 // no destructor, so using it neither allocates nor fails while a thread ends.
 #[allow(unsafe_code)]
 unsafe impl GlobalAlloc for MeteredAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         count(layout.size() as isize);
-        unsafe { System.alloc(layout) }
+        unsafe { MiMalloc.alloc(layout) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         count(layout.size() as isize);
-        unsafe { System.alloc_zeroed(layout) }
+        unsafe { MiMalloc.alloc_zeroed(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         count(-(layout.size() as isize));
-        unsafe { System.dealloc(pointer, layout) }
+        unsafe { MiMalloc.dealloc(pointer, layout) }
     }
 
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         count(size as isize - layout.size() as isize);
-        unsafe { System.realloc(pointer, layout, size) }
+        unsafe { MiMalloc.realloc(pointer, layout, size) }
     }
 }
 

@@ -51,7 +51,9 @@ fn duration(text: &str) -> Result<Duration> {
 }
 
 impl Global {
+    /// Call this before any thread starts.
     pub fn apply(&self) {
+        memory::return_freed_memory_soon();
         if let Some(threads) = self.threads {
             pool::set_threads(threads.into());
         }

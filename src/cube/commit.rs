@@ -70,7 +70,8 @@ impl Transaction<'_> {
         let store = &*hierarchy.store;
         let decided = Transaction { store, claim, request }.decide(hierarchy, changes, record);
         let is_decided = decided.is_ok();
-        let finished = decided.and_then(|intent| budget::to_the_end(|| store.flush().and_then(|()| intent.carry_out(store))));
+        let finished =
+            decided.and_then(|intent| budget::to_the_end(|| store.flush().and_then(|()| intent.carry_out(store))));
         let Err(failure) = finished else { return Ok(()) };
         // Whether the intent was recorded is for the store to say: an answer may have been lost.
         match claim.check().and_then(|()| recover(store)) {
@@ -171,7 +172,8 @@ impl Intent {
         }
         let arrays =
             change.arrays.iter().map(|target| (target.name.to_string(), target.array.metadata.0.clone())).collect();
-        (if change.replaces { &mut self.warnings } else { &mut self.markers }).push((key(&change.path, PENDING), to_json(&Pending { replaces: change.replaces, arrays })?));
+        (if change.replaces { &mut self.warnings } else { &mut self.markers })
+            .push((key(&change.path, PENDING), to_json(&Pending { replaces: change.replaces, arrays })?));
         let written: BTreeSet<&String> =
             self.moves.iter().map(|(_, to)| to).chain(self.documents.iter().map(|document| &document.0)).collect();
         for path in &change.discarded {

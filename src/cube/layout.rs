@@ -24,7 +24,7 @@ pub struct Layout {
     pub chunks: IndexMap<String, usize>,
     /// With `Some` of nothing, shards are chosen too.
     pub shards: Option<IndexMap<String, usize>>,
-    /// Zarr v3 codec objects. The default is Blosc with zstd and shuffling.
+    /// Zarr v3 codec objects. The default is Blosc with zstd and bit shuffling.
     pub codecs: Option<Vec<Value>>,
     /// The default is to do so in a new store, and to keep an old one as it is.
     pub consolidate: Option<bool>,
@@ -126,7 +126,7 @@ impl Layout {
             let mut settings = match codec["name"].as_str() {
                 Some("bytes") => json!({"endian": "little"}),
                 Some("blosc") => {
-                    json!({"typesize": stored.size(), "cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": 0})
+                    json!({"typesize": stored.size(), "cname": "zstd", "clevel": 1, "shuffle": "bitshuffle", "blocksize": 0})
                 }
                 Some("zstd") => json!({"level": 0, "checksum": false}),
                 Some("gzip") => json!({"level": 5}),
@@ -212,6 +212,6 @@ fn version_2(variable: &Variable, stored: Stored, chunk: &[usize], fill: Value) 
             Value::Null,
         ),
     };
-    let compressor = json!({"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 1, "blocksize": 0});
+    let compressor = json!({"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 2, "blocksize": 0});
     json!({"zarr_format": 2, "shape": variable.shape(), "chunks": chunk, "dtype": kind, "compressor": compressor, "fill_value": fill, "order": "C", "filters": filters})
 }

@@ -39,12 +39,31 @@ struct Step {
 }
 
 impl Prepared<'_> {
+    pub fn is_remote(&self) -> bool {
+        self.quantities.iter().any(|quantity| quantity.field.data().is_remote())
+    }
+
+    /// Fetches the chunk indexes of the event's granules, by asking for one cell of each day.
+    pub fn request_indexes(&self) -> Result<()> {
+        let (times, width, mut wanted) = (&self.mask.times, self.mask.shape()[1], Wanted::default());
+        for step in (0..times.len()).filter(|&step| step == 0 || times[step].date() != times[step - 1].date()).take(16)
+        {
+            let Some(&cell) = self.mask.footprint(step)?.cells.first() else { continue };
+            let window = [cell / width, cell % width].map(|at| at..at + 1);
+            self.quantities
+                .iter()
+                .for_each(|quantity| wanted.add(quantity.field.data(), &within(quantity, step, &window)));
+        }
+        wanted.request();
+        Ok(())
+    }
+
     /// The event's attributes, in the order of the config.
     pub fn measure(&self) -> Result<Vec<Scalar>> {
         let specs = &self.pipeline.specs;
         let admitted =
             specs.iter().map(|spec| self.admitted(spec).within(|| naming(spec))).collect::<Result<Vec<_>>>()?;
-        let is_remote = self.quantities.iter().any(|quantity| quantity.field.data().is_remote());
+        let is_remote = self.is_remote();
         let batch = if is_remote { (CELLS_AHEAD / self.mask.cells().max(1)).clamp(1, 64) } else { 1 };
         let (mut measures, mut buffer) = (vec![Vec::new(); specs.len()], Vec::new());
         for numbers in (0..self.mask.times.len()).collect::<Vec<_>>().chunks(batch) {

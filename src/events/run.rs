@@ -7,8 +7,17 @@ use super::report::{Report, Row};
 use super::sources::Sources;
 use crate::base::{Context, Result, budget, pool};
 
-/// Remote events mostly wait, so this many run for each worker.
-const WAITING_PER_WORKER: usize = 8;
+/// Remote events mostly wait, so this many are measured at once for each worker.
+const WAITING_PER_WORKER: usize = 6;
+/// Opening takes many round trips and little memory, so this many times as many events are under way.
+const OPENED_AHEAD: usize = 4;
+
+/// About what one event that is being measured takes, with those that are opened ahead of it.
+const BYTES_PER_TURN: usize = 96 << 20;
+
+fn waiting() -> usize {
+    (WAITING_PER_WORKER * pool::threads().clamp(2, 4)).min(crate::base::memory::limit() / BYTES_PER_TURN).max(1)
+}
 
 impl Pipeline {
     /// Computes the attributes of `events`. One that fails costs only its own row.
@@ -28,7 +37,15 @@ impl Pipeline {
 
     /// Gives `take` the place in `events` and the outcome of each, as they finish.
     pub(crate) fn compute(&self, events: &[&Event], take: impl FnMut(usize, Result<Row>) -> Result<()>) -> Result<()> {
-        self.each(events, |event| Ok(Row { values: event.measure()?, steps: event.mask.times.len() }), take)
+        let turns = tokio::sync::Semaphore::new(waiting());
+        let row = |event: &Prepared| {
+            let _turn = event
+                .is_remote()
+                .then(|| event.request_indexes().map(|()| futures::executor::block_on(turns.acquire())))
+                .transpose()?;
+            Ok(Row { values: event.measure()?, steps: event.mask.times.len() })
+        };
+        self.each(events, row, take)
     }
 
     /// Opens and checks all that each event needs, and reads no collection's values. The outcome is its number of steps.
@@ -56,7 +73,7 @@ impl Pipeline {
         let take = |nth: usize, outcome| take(order[nth], outcome);
         match events.iter().flat_map(|event| event.uris()).all(|uri| uri.as_path().is_some()) {
             true => pool::ordered(events.len(), 64, one, take),
-            false => pool::ordered_waiting(events.len(), WAITING_PER_WORKER * pool::threads().clamp(2, 8), one, take),
+            false => pool::ordered_waiting(events.len(), OPENED_AHEAD * waiting(), one, take),
         }
     }
 }

@@ -71,7 +71,8 @@ static CORE: LazyLock<Arc<Module>> = LazyLock::new(|| {
     library::register(&mut module);
     operators::register(&mut module);
     guards::register(&mut module);
-    module.build_index();
+    // Otherwise each call of a hook would search Rhai's packages function by function.
+    module.register_lazy_functions().build_index();
     module.into()
 });
 

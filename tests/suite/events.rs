@@ -46,7 +46,8 @@ fn the_synthetic_cases_give_their_tables() {
 #[test]
 fn the_bits_do_not_depend_on_threads_or_the_form_of_the_manifest() {
     let desk = with_case("storm-precip");
-    let table = |flags: &str| desk.rhain(&format!("run pipeline.yaml -o out.csv {flags}")).ok() + desk.read("out.csv").as_str();
+    let table =
+        |flags: &str| desk.rhain(&format!("run pipeline.yaml -o out.csv {flags}")).ok() + desk.read("out.csv").as_str();
     let (expected, events) = (
         table("--events events.json --threads 1"),
         serde_json::from_str::<Vec<Value>>(&desk.read("events.json")).unwrap(),

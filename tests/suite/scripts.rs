@@ -41,7 +41,6 @@ fn what_would_be_a_silent_wrong_number_is_an_error() {
         ("sample().t2mm", "did you mean `t2m`"),
         ("np.sqrt(4)", "no prefix"),
         (r#"import "indices" as i; i::frost_days(sample().t2m)"#, "daily"),
-
     ] {
         desk.run(&["eval", code]).fails(&[words, "<eval>:1"]);
     }

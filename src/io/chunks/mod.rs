@@ -83,10 +83,15 @@ impl ChunkedArray {
 
     /// Starts to fetch the chunks under `windows` that are not at hand.
     pub fn prefetch(&self, windows: &[Vec<Index>]) {
+        // A chunk that is decoded now may have left the cache by the time that it is read.
+        self.request(windows, |_| true);
+    }
+
+    fn request(&self, windows: &[Vec<Index>], is_needed: impl Fn(usize) -> bool) {
         let mut wanted = std::collections::BTreeMap::new();
         for window in windows {
             let cover = Cover::new(&self.shape, &self.chunk_shape, window);
-            let absent = cover.chunks().filter(|touched| !cache::holds((self.id, touched.number)));
+            let absent = cover.chunks().filter(|touched| is_needed(touched.number));
             wanted.extend(absent.map(|touched| (touched.number, touched.position)));
         }
         self.source.prefetch(&wanted.into_values().collect::<Vec<_>>());
@@ -95,7 +100,7 @@ impl ChunkedArray {
     fn each_chunk(&self, window: &[Index], take: &mut dyn FnMut(&Chunk, &[Run])) -> Result<()> {
         let (cover, mut runs) = (Cover::new(&self.shape, &self.chunk_shape, window), Vec::new());
         if self.is_remote() && cover.chunks().nth(1).is_some() {
-            self.prefetch(&[window.to_vec()]);
+            self.request(&[window.to_vec()], |number| !cache::holds((self.id, number)));
         }
         for touched in cover.chunks() {
             let (key, decode) = ((self.id, touched.number), || self.decode(&touched.position));

@@ -38,7 +38,9 @@ struct Cells {
 pub fn open(file: &File, group: &str, trusted: bool) -> Result<RawGroup> {
     match parse(file, |parsed| Ok(read_group(file, parsed, group))) {
         Ok(outcome) => outcome,
-        Err(cause) if cause.kind() == ErrorKind::Failed && trusted && !is_classic(file) => library::open(file, group).map_err(|_| cause),
+        Err(cause) if cause.kind() == ErrorKind::Failed && trusted && !is_classic(file) => {
+            library::open(file, group).map_err(|_| cause)
+        }
         Err(cause) => Err(cause),
     }
 }

@@ -13,8 +13,8 @@ use tokio::sync::Semaphore;
 use super::net;
 use crate::base::{Result, error, memory};
 
-const MOST_IN_FLIGHT: usize = 128;
-const MOST_BYTES: usize = 192 << 20;
+const MOST_IN_FLIGHT: usize = 192;
+const MOST_BYTES: usize = 128 << 20;
 
 /// The outcome of one request, or `None` for an absent object.
 pub type Fetch = Shared<BoxFuture<'static, Result<Option<Bytes>>>>;
@@ -85,11 +85,9 @@ pub fn take(key: &Key) -> Option<Option<Bytes>> {
     let entry = {
         let mut cache = CACHE.lock();
         let entry = cache.entries.get(key)?.clone();
-        match key {
-            Key::Head(_) => {}
-            Key::Range(..) => drop(cache.entries.demote(key)),
-            // An object may be written again, so this copy serves once.
-            Key::Object(..) => cache.bytes -= cache.entries.pop(key).map_or(0, |entry| entry.bytes),
+        // An object may be written again, so this copy serves once.
+        if let Key::Object(..) = key {
+            cache.bytes -= cache.entries.pop(key).map_or(0, |entry| entry.bytes);
         }
         entry
     };

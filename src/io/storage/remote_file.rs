@@ -60,7 +60,8 @@ async fn fetch(object: Object, range: Range<u64>, expected: Stat) -> Result<Byte
     if bytes.len() as u64 != range.end - range.start {
         bail!("the server sent {} bytes where {} were asked for", bytes.len(), range.end - range.start);
     }
-    Ok(bytes)
+    // A reply is part of a larger buffer, all of which would stay as long as it does.
+    Ok(Bytes::copy_from_slice(&bytes))
 }
 
 pub struct RemoteFile {

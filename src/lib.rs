@@ -3,6 +3,7 @@
 mod base;
 mod cli;
 mod cube;
+mod datasets;
 mod embed;
 mod events;
 mod field;

@@ -7,6 +7,7 @@ use walkdir::WalkDir;
 use super::{Global, counted, has_suffix, is_config, plugins, print, script};
 use crate::base::yaml::Document;
 use crate::base::{Error, Result, Source, bail, files, log};
+use crate::datasets::Instance;
 use crate::events::Pipeline;
 use crate::ingest::Ingestor;
 use crate::script::LARGEST_SCRIPT;
@@ -36,7 +37,7 @@ pub fn is_script(path: &Path) -> bool {
 
 pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
     let may_be_pipeline =
-        |path: &Path| Document::read(path).map_or(true, |document| document.root().get("aggregation").is_some());
+        |path: &Path| Document::read(path).map_or(true, |document| ["aggregation", "data_dir"].iter().any(|key| document.root().get(key).is_some()));
     let files = files_in(paths, |path| is_script(path) || has_suffix(path, &["yaml", "yml"]) && may_be_pipeline(path))?;
     let failed = files.iter().filter_map(|file| check(file, global).err()).inspect(log::report).count();
     match (files.len(), failed) {
@@ -49,6 +50,7 @@ pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
 fn check(file: &Path, global: &Global) -> Result<()> {
     let folder = files::folder_of(file);
     match is_config(file) {
+        true if Document::read(file)?.root().get("data_dir").is_some() => Instance::load(file, global.setup()?)?.check(),
         true => Pipeline::read(file, global.setup()?)
             .and_then(|pipeline| pipeline.output(None, folder).and(crate::fleet::check(&pipeline))),
         false if plugins::looks_like_plugin(file) => {

@@ -1,7 +1,9 @@
 //! The commands. Results go to stdout; progress, warnings and errors to stderr.
 
 mod check;
+mod datasets;
 mod info;
+mod listing;
 mod ingest;
 mod options;
 mod pipeline;
@@ -24,7 +26,7 @@ use crate::base::{Error, ErrorKind, Result, budget, error, log, pool};
 use crate::script::function::Topic;
 
 /// What scripts have beyond the core library.
-const TOPICS: &[&Topic] = &[&crate::events::TOPIC, &crate::ingest::TOPIC, &reference::TOPIC];
+const TOPICS: &[&Topic] = &[&crate::events::TOPIC, &crate::ingest::TOPIC, &crate::datasets::TOPIC, &crate::datasets::WEB_TOPIC, &reference::TOPIC];
 
 /// A runtime for gridded climate data whose pipelines are Rhai scripts.
 #[derive(Parser)]
@@ -95,6 +97,22 @@ enum Command {
     /// Check a Zarr store's metadata and every chunk
     #[command(after_help = "Example:\n  rhain verify cube.zarr")]
     Verify { store: String },
+    /// Ingest and sync the datasets of an instance
+    #[command(after_help = "Examples:\n  rhain datasets ingest rain --start 2024-01 --end 2024-06\n  rhain datasets sync rain --plan")]
+    Datasets {
+        #[command(subcommand)]
+        command: datasets::Datasets,
+        #[command(flatten)]
+        config: datasets::Config,
+    },
+    /// List and run the processes of an instance
+    #[command(after_help = "Example:\n  rhain process run resample --arg source_dataset_id=rain --arg frequency=MS --arg method=sum --arg start=2024")]
+    Process {
+        #[command(subcommand)]
+        command: datasets::Process,
+        #[command(flatten)]
+        config: datasets::Config,
+    },
     /// Run one work unit, or serve as a Lambda function
     #[command(after_help = "Example:\n  rhain worker unit.json")]
     Worker {
@@ -124,6 +142,8 @@ impl Command {
             Self::Ingest(flags) => global.bounded(|| ingest::run(&flags, global)),
             Self::Plugins(command) => plugins::run(&command, global),
             Self::Verify { store } => global.bounded(|| ingest::verify(&store)),
+            Self::Datasets { command, config } => global.bounded(|| datasets::datasets(&command, &config, global)),
+            Self::Process { command, config } => global.bounded(|| datasets::process(&command, &config, global)),
             Self::Worker { payload } => worker::run(payload.as_deref(), global),
             Self::Reference(flags) => reference::run(&flags),
         }

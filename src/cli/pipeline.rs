@@ -10,7 +10,7 @@ use crate::base::{Error, Result, bail, files, log};
 use crate::events::{Compat, Event, Pipeline, Report, manifest};
 use crate::fleet::{self, Backend, Run};
 use crate::io::storage::Credentials;
-use crate::io::table::{self, TableFormat};
+use crate::io::table::TableFormat;
 use crate::io::{Reach, Uri};
 
 /// After this many, a failure is shown on one line.
@@ -111,9 +111,7 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
 fn write(report: &Report, output: Option<&(Uri, TableFormat)>, reach: &Reach) -> Result<()> {
     let table = report.table()?;
     let Some((uri, format)) = output else {
-        let mut text = Vec::new();
-        table::write_to(&mut text, TableFormat::Csv, &table.schema(), |append| append(&table))?;
-        return super::output(|stdout| std::io::Write::write_all(stdout, &text));
+        return print(table.to_csv()?.trim_end_matches('\n'));
     };
     table.write(uri, reach, *format)?;
     log::line(format_args!("wrote {} to {uri}", counted(table.rows(), "row")));

@@ -3,15 +3,14 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::check::{files_in, is_script};
-use super::{Global, output, print, usage};
+use super::listing::{Listing, Style, show};
+use super::{Global, print, usage};
 use crate::base::{Context, Error, Result, bail, files, log};
-use crate::field::Values;
 use crate::ingest::Ingestor;
-use crate::io::table::{self, Table, TableFormat};
 use crate::script::{LARGEST_SCRIPT, Printer};
 
 const BUILT_IN: [&str; 1] = ["netcdf"];
@@ -24,27 +23,20 @@ pub struct Folders {
     plugins_dir: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Style {
-    Table,
-    Json,
-    Csv,
-}
-
 #[derive(Subcommand)]
 pub enum Command {
     /// List the built-in plugins, and those in the working directory and the plugins folder
     List {
-        #[arg(short, long, default_value = "table")]
-        format: Style,
+        #[command(flatten)]
+        listing: Listing,
         #[command(flatten)]
         folders: Folders,
     },
     /// Show a plugin's product, time dimension, hooks and options
     Describe {
         name: String,
-        #[arg(short, long, default_value = "table")]
-        format: Style,
+        #[command(flatten)]
+        listing: Listing,
         #[command(flatten)]
         folders: Folders,
     },
@@ -99,39 +91,6 @@ fn overview(plugin: &Ingestor) -> Value {
     json!({"name": plugin.name, "product": plugin.product, "time_dim": plugin.time_dim, "file": file, "description": doc.lines().next()})
 }
 
-/// `rows` are maps with the same keys.
-fn show(rows: &[Value], style: Style) -> Result<()> {
-    let text = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| if value.is_null() { String::new() } else { value.to_string() }, Printer::harmless)
-    };
-    let names = rows.first().and_then(Value::as_object).into_iter().flat_map(|row| row.keys());
-    let columns: Vec<(&String, Vec<String>)> =
-        names.map(|name| (name, rows.iter().map(|row| text(&row[name])).collect())).collect();
-    match style {
-        Style::Json => print(format_args!("{:#}", json!(rows))),
-        Style::Csv => {
-            let column = |(name, cells): &(&String, Vec<String>)| {
-                (
-                    (*name).clone(),
-                    Values::vector(cells.iter().map(|cell| cell.as_str().into()).collect::<Vec<std::sync::Arc<str>>>()),
-                )
-            };
-            let (table, mut text) = (Table { columns: columns.iter().map(column).collect() }, Vec::new());
-            table::write_to(&mut text, TableFormat::Csv, &table.schema(), |append| append(&table))?;
-            output(|stdout| stdout.write_all(&text))
-        }
-        Style::Table => (0..=rows.len()).try_for_each(|line| {
-            let cell = |(name, cells): &(&String, Vec<String>)| {
-                let width = cells.iter().chain([*name]).map(|cell| cell.chars().count()).max().unwrap_or(0);
-                format!("{:width$}  ", line.checked_sub(1).map_or(*name, |row| &cells[row]))
-            };
-            print(columns.iter().map(cell).collect::<String>().trim_end())
-        }),
-    }
-}
-
 fn option_rows(plugin: &Ingestor) -> Vec<Value> {
     plugin.all_options().iter().map(|option| json!(option)).collect()
 }
@@ -179,12 +138,12 @@ fn create(name: &str, folder: &Path) -> Result<()> {
 
 pub fn run(command: &Command, global: &Global) -> Result<()> {
     match command {
-        Command::List { format, folders } => {
+        Command::List { listing, folders } => {
             let loaded =
                 folders.names()?.into_iter().filter_map(|name| folders.load(&name, global).map_err(log::warn).ok());
-            show(&loaded.map(|plugin| overview(&plugin)).collect::<Vec<_>>(), *format)
+            show(&loaded.map(|plugin| overview(&plugin)).collect::<Vec<_>>(), listing.style())
         }
-        Command::Describe { name, format, folders } => describe(&folders.load(name, global)?, *format),
+        Command::Describe { name, listing, folders } => describe(&folders.load(name, global)?, listing.style()),
         Command::Create { name, target_dir, .. } => create(name, target_dir),
     }
 }

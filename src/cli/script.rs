@@ -35,7 +35,7 @@ pub fn pair(text: &str) -> Result<(String, String)> {
     Ok((key.to_owned(), value.to_owned()))
 }
 
-fn json_pair(text: &str) -> Result<(String, Json)> {
+pub fn json_pair(text: &str) -> Result<(String, Json)> {
     let (key, value) = pair(text)?;
     Ok((key, serde_json::from_str(&value).map_err(|cause| error!("{cause}; plain text goes in --arg"))?))
 }
@@ -59,6 +59,8 @@ impl Flags {
             globals: Map::from([("args".into(), self.args().into())]),
             printer: if self.json { Printer::Stderr } else { Printer::Stdout },
             clock: true,
+            cache_dir: None,
+            cache: Some(Arc::default()),
         };
         Session::new(Setup { roots: vec![folder.to_owned()], grants, ..global.setup()? }, host, global.limits())
     }

@@ -86,6 +86,10 @@ pub fn runs(store: &dyn Store) -> Result<Vec<Run>> {
     Ok(pool::map_waiting(&(1..=Count::read(store)?).collect::<Vec<_>>(), read)?.into_iter().flatten().collect())
 }
 
+pub fn last_run(store: &dyn Store) -> Result<Option<Run>> {
+    read_control(store, &record_name(Count::read(store)?))
+}
+
 fn compressed(steps: &[i64]) -> Vec<[i64; 3]> {
     let mut stretches: Vec<[i64; 3]> = Vec::new();
     for &step in steps {

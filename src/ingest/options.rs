@@ -17,6 +17,8 @@ pub enum Kind {
     String,
     List,
     Map,
+    /// Whatever is given.
+    Any,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -78,7 +80,7 @@ impl Kind {
     }
 
     /// `value` as this kind. Text is what a command line gives for any kind.
-    fn convert(self, value: Value) -> Result<Value> {
+    pub fn convert(self, value: Value) -> Result<Value> {
         let flags = [
             ("true", true),
             ("yes", true),
@@ -90,7 +92,8 @@ impl Kind {
             ("0", false),
         ];
         let value = match (&value, self) {
-            (Value::String(_), Self::String) => value,
+            (Value::String(_), Self::String) | (_, Self::Any) => return Ok(value),
+            (Value::Number(number), Self::String) => number.to_string().into(),
             (Value::String(text), Self::Bool) => choose("", text.trim(), &flags).map_or(value, Value::Bool),
             (Value::String(text), Self::Float) => {
                 text.trim().parse::<f64>().ok().filter(|number| number.is_finite()).map_or(value, Value::from)
@@ -104,7 +107,7 @@ impl Kind {
             (_, Self::Bool) => "true or false",
             (_, Self::Int) => "a whole number",
             (_, Self::Float) => "a number",
-            (_, Self::String) => "text",
+            (_, Self::String | Self::Any) => "text",
             (_, Self::List) => r#"a JSON list such as ["a", "b"]"#,
             (_, Self::Map) => r#"a JSON map such as {"time": 24}"#,
         };
@@ -124,7 +127,7 @@ impl Declared {
         #[rustfmt::skip]
         let kinds = [
             ("bool", Kind::Bool), ("int", Kind::Int), ("float", Kind::Float), ("string", Kind::String), ("str", Kind::String),
-            ("list", Kind::List), ("array", Kind::List), ("map", Kind::Map), ("dict", Kind::Map),
+            ("list", Kind::List), ("array", Kind::List), ("map", Kind::Map), ("dict", Kind::Map), ("any", Kind::Any),
         ];
         let kind = entry["type"]
             .as_str()

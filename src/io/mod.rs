@@ -4,6 +4,7 @@
 pub mod cf;
 pub mod chunks;
 pub mod geojson;
+mod geotiff;
 pub mod netcdf;
 pub mod plot;
 pub mod raw;
@@ -35,10 +36,15 @@ pub struct OpenOptions {
 
 enum Container {
     Netcdf(Arc<dyn ByteSource>),
+    Geotiff(Arc<dyn ByteSource>),
     Zarr(zarr::Hierarchy),
 }
 
 impl Container {
+    fn of_file(file: Arc<dyn ByteSource>) -> Self {
+        if geotiff::is_tiff(&file) { Self::Geotiff(file) } else { Self::Netcdf(file) }
+    }
+
     fn open(uri: &Uri, reach: &Reach) -> Result<Self> {
         reach.check(Access::Read, uri)?;
         let store = || {
@@ -48,9 +54,9 @@ impl Container {
         };
         match uri.as_path() {
             Some(path) if path.is_dir() => store(),
-            Some(_) => reach.open_file(uri).map(Self::Netcdf),
+            Some(_) => reach.open_file(uri).map(Self::of_file),
             None if uri.suffix() == "zarr" => store(),
-            None => reach.open_file(uri).map(Self::Netcdf).or_else(|cause| match cause.kind() {
+            None => reach.open_file(uri).map(Self::of_file).or_else(|cause| match cause.kind() {
                 crate::base::ErrorKind::Absent => store().map_err(|_| cause),
                 _ => Err(cause),
             }),
@@ -60,6 +66,7 @@ impl Container {
     fn groups(&self) -> Result<Vec<String>> {
         match self {
             Self::Netcdf(file) => netcdf::groups(file),
+            Self::Geotiff(_) => Ok(Vec::new()),
             Self::Zarr(hierarchy) => hierarchy.groups(),
         }
     }
@@ -75,6 +82,8 @@ pub fn open(uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
             netcdf::open(&file, group, trusted).and_then(|_| netcdf::open_with_library(&file, group))
         }
         Container::Netcdf(file) => netcdf::open(&file, group, trusted),
+        Container::Geotiff(file) if group.is_empty() => geotiff::open(&file),
+        Container::Geotiff(_) => Err(error!("a GeoTIFF has no groups")),
         Container::Zarr(hierarchy) => hierarchy.open(group),
     });
     cf::decode(raw.within(|| uri)?, uri, &options.reach)

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use rhai::Map;
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use rhai::{Dynamic, Map};
 
 use crate::base::grants::Grants;
 use crate::base::{Result, log};
@@ -65,7 +67,15 @@ pub struct Host {
     pub printer: Printer,
     /// Whether the script may know the time of day.
     pub clock: bool,
+    /// A folder that lasts from run to run.
+    pub cache_dir: Option<String>,
+    /// What `cached` has made. Without one, nothing is kept, so that no call of a hook can affect another.
+    pub cache: Option<Arc<Cache>>,
 }
+
+/// Each slot is locked while its value is being made.
+pub type Cache = Mutex<IndexMap<String, Arc<Mutex<Option<Dynamic>>>>>;
+const MOST_CACHED: usize = 256;
 
 thread_local! {
     static CURRENT: RefCell<Option<Arc<Host>>> = const { RefCell::new(None) };
@@ -81,6 +91,8 @@ impl Host {
             globals: Map::new(),
             printer: Printer::Capped,
             clock: false,
+            cache_dir: None,
+            cache: None,
         }
     }
 
@@ -103,6 +115,29 @@ impl Host {
         }
         let _outer = Restore(CURRENT.replace(Some(self.clone())));
         work()
+    }
+
+    /// The value kept under `key`, which `make` gives if there is none.
+    pub fn cached(&self, key: &str, make: impl FnOnce() -> Result<Dynamic>) -> Result<Dynamic> {
+        let Some(cache) = &self.cache else { return make() };
+        let slot = {
+            let mut slots = cache.lock();
+            if slots.len() == MOST_CACHED && !slots.contains_key(key) {
+                slots.shift_remove_index(0);
+            }
+            slots.entry(key.to_owned()).or_default().clone()
+        };
+        // A script that asks for a key while making it waits for itself, until its time is up.
+        let mut held = loop {
+            match slot.try_lock_for(std::time::Duration::from_millis(50)) {
+                Some(held) => break held,
+                None => crate::base::budget::checkpoint()?,
+            }
+        };
+        Ok(match &*held {
+            Some(value) => value.clone(),
+            None => held.insert(make()?.flatten()).clone(),
+        })
     }
 
     /// The place that a script means by `text`.

@@ -46,6 +46,12 @@ impl Table {
         self.columns.iter().map(|(name, values)| (name.clone(), values.dtype())).collect()
     }
 
+    pub fn to_csv(&self) -> Result<String> {
+        let mut text = Vec::new();
+        write_to(&mut text, TableFormat::Csv, &self.schema(), |append| append(self))?;
+        String::from_utf8(text).map_err(crate::base::Error::new)
+    }
+
     pub fn rows(&self) -> usize {
         self.columns.first().map_or(0, |(_, values)| values.len())
     }
@@ -75,7 +81,7 @@ pub fn write(
 }
 
 /// Like [`write`], to a stream such as stdout.
-pub fn write_to(
+fn write_to(
     output: &mut (dyn Write + Send),
     format: TableFormat,
     schema: &Schema,

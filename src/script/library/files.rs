@@ -60,6 +60,12 @@ pub const TOPIC: Topic = Topic {
         )
         .aka("to_dataframe outputtab table"),
         define(
+            "csv_text(rows, columns?)",
+            "An array of maps as the text of a CSV table. `columns` gives their order.",
+            r#"[#{a: 1, b: "x,y"}].csv_text(["b", "a"]) => "b,a\n\"x,y\",1\n""#,
+            csv_text,
+        ),
+        define(
             "plot(field, uri?, options?)",
             "Draws a series or a map: in the terminal, or as a PNG file with axes, units and a colour bar. Options: \
              `title`, `vmin`, `vmax`.",
@@ -129,22 +135,23 @@ fn to_table(call: &Call) -> Result<Dynamic> {
     let Some(rows) = rows else {
         return give(table::write_dataset(&call.get::<Data>(0)?.into_dataset()?, &uri, &host.reach, format)?);
     };
-    let names: indexmap::IndexSet<_> = rows.iter().flat_map(Map::keys).collect();
-    let column = |name: &str| {
-        let cell =
-            |row: &Map| row.get(name).filter(|cell| !cell.is_unit()).map_or(Ok(Scalar::MISSING), Scalar::from_script);
-        let cells = rows
-            .iter()
-            .map(cell)
-            .collect::<Result<Vec<_>>>()
-            .and_then(|cells| Values::from_scalars(&[cells.len()], &cells));
-        Ok((name.to_owned(), cells.map_err(|cause| cause.within(format_args!("column `{name}`")))?))
+    give(table_of(&rows, None)?.write(&uri, &host.reach, format)?)
+}
+
+fn csv_text(call: &Call) -> Result<Dynamic> {
+    give(table_of(&call.get::<Vec<Map>>(0)?, call.optional(1)?)?.to_csv()?)
+}
+
+/// Without `names`, every key is a column.
+fn table_of(rows: &[Map], names: Option<Vec<String>>) -> Result<Table> {
+    let keys = || rows.iter().flat_map(Map::keys).map(|key| key.to_string()).collect::<indexmap::IndexSet<_>>();
+    let column = |name: String| {
+        let cell = |row: &Map| row.get(&*name).filter(|cell| !cell.is_unit()).map_or(Ok(Scalar::MISSING), Scalar::from_script);
+        let cells = rows.iter().map(cell).collect::<Result<Vec<_>>>();
+        let values = cells.and_then(|cells| Values::from_scalars(&[cells.len()], &cells));
+        Ok((name.clone(), values.map_err(|cause| cause.within(format_args!("column `{name}`")))?))
     };
-    give(Table { columns: names.iter().map(|name| column(name)).collect::<Result<_>>()? }.write(
-        &uri,
-        &host.reach,
-        format,
-    )?)
+    Ok(Table { columns: names.unwrap_or_else(|| keys().into_iter().collect()).into_iter().map(column).collect::<Result<_>>()? })
 }
 
 fn draw(call: &Call) -> Result<Dynamic> {

@@ -1,0 +1,117 @@
+//! `rhain datasets` and `rhain process`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::listing::Listing;
+use super::{Global, output, print, script};
+use crate::base::{Result, log};
+use crate::datasets::Instance;
+use crate::io::{Reach, Uri};
+
+#[derive(Args)]
+pub struct Config {
+    /// The instance [default: $CLIMATE_SERVICE_CONFIG, or else climate-service.yaml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Config {
+    fn load(&self, global: &Global) -> Result<Arc<Instance>> {
+        let named = self.config.clone().or_else(|| std::env::var_os("CLIMATE_SERVICE_CONFIG").map(PathBuf::from));
+        Instance::load(&named.unwrap_or_else(|| "climate-service.yaml".into()), global.setup()?)
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Datasets {
+    /// List templates and derived datasets, with what each holds
+    List(Listing),
+    /// Print a dataset's record
+    Show { id: String },
+    /// Fetch the periods of a range that the store lacks
+    Ingest {
+        id: String,
+        /// A period's id or a date
+        #[arg(long, value_name = "PERIOD")]
+        start: String,
+        /// The last period [default: the latest that is available]
+        #[arg(long, value_name = "PERIOD")]
+        end: Option<String>,
+        /// Replace the whole store with this range, once all of it is fetched
+        #[arg(long)]
+        overwrite: bool,
+    },
+    /// Fetch what is new, or make a derived dataset again
+    Sync {
+        id: String,
+        /// The last period [default: today's]
+        #[arg(long, value_name = "PERIOD")]
+        end: Option<String>,
+        /// Only print what would be done
+        #[arg(long)]
+        plan: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Process {
+    /// List the processes
+    List(Listing),
+    /// Run a process, and print its result
+    Run {
+        id: String,
+        /// An argument. The process may read a file that is given so
+        #[arg(long, value_name = "KEY=TEXT", value_parser = script::pair)]
+        arg: Vec<(String, String)>,
+        /// An argument that is a number, list or map
+        #[arg(long, value_name = "KEY=JSON", value_parser = script::json_pair)]
+        arg_json: Vec<(String, Value)>,
+        /// Write the result to a file
+        #[arg(long, short, value_name = "URI")]
+        output: Option<String>,
+    },
+}
+
+pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<()> {
+    let instance = config.load(global)?;
+    let answer = match command {
+        Datasets::List(listing) => {
+            let records: Vec<Value> = instance.ids()?.iter().filter_map(|id| instance.describe(id).map_err(log::warn).ok()).collect();
+            return listing.show_records(&records, |record| {
+                let (time, note) = (&record["extent"]["temporal"], (record["stale"] == true).then_some("its source has changed"));
+                json!({"id": record["dataset_id"], "period": record["period_type"], "start": time["start"], "end": time["end"], "name": record["dataset_name"], "note": note})
+            });
+        }
+        Datasets::Show { id } => instance.describe(id)?,
+        Datasets::Ingest { id, start, end, overwrite } => instance.ingest(id, start, end.as_deref(), *overwrite)?,
+        Datasets::Sync { id, end, plan: true } => instance.sync_plan(id, end.as_deref())?,
+        Datasets::Sync { id, end, plan: false } => instance.sync(id, end.as_deref())?,
+    };
+    print(format_args!("{answer:#}"))
+}
+
+pub fn process(command: &Process, config: &Config, global: &Global) -> Result<()> {
+    let instance = config.load(global)?;
+    match command {
+        Process::List(listing) => listing.show_records(&instance.describe_processes().cloned().collect::<Vec<_>>(), |record| {
+            let names = record["parameters"].as_array().into_iter().flatten().filter(|parameter| parameter["required"] == true);
+            json!({"id": record["id"], "title": record["title"], "needs": names.filter_map(|parameter| parameter["name"].as_str()).collect::<Vec<_>>().join(" ")})
+        }),
+        Process::Run { id, arg, arg_json, output: file } => {
+            let given = arg.iter().map(|(key, text)| (key.clone(), json!(text))).chain(arg_json.iter().cloned());
+            let result = instance.run_process(id, given.collect(), &arg.iter().map(|(_, text)| text.clone()).collect::<Vec<_>>())?;
+            // Text, such as a CSV table, is itself the result.
+            let text = result.as_str().map_or_else(|| format!("{result:#}"), crate::script::Printer::harmless);
+            let text = format!("{}\n", text.strip_suffix('\n').unwrap_or(&text));
+            match file {
+                Some(uri) => Reach::default().write_file(&Uri::parse(uri)?, |file| Ok(file.write_all(text.as_bytes())?)),
+                None => output(|stdout| stdout.write_all(text.as_bytes())),
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What an instance's stores hold. The stores are the only record.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::grid;
+use super::instance::Instance;
+use super::period::Period;
+use crate::base::grants::Access;
+use crate::base::{ErrorKind, Result, error, unknown};
+use crate::cube::{self, Run};
+use crate::field::time::{Calendar, Time};
+use crate::field::{Attr, Attrs, Dataset, Labelled};
+use crate::io::{self, OpenOptions, Reach};
+
+/// A chain of derived datasets that is longer than this is a circle.
+pub const LONGEST_CHAIN: usize = 16;
+
+/// How a derived dataset was made. It is kept in the record of the run that wrote it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Derivation {
+    pub process: String,
+    pub args: Value,
+    /// The version of each dataset that the process had opened.
+    pub sources: BTreeMap<String, String>,
+}
+
+pub struct Stored {
+    pub dataset: Dataset,
+    pub periods: Vec<Time>,
+    last_run: Option<Run>,
+}
+
+/// The root attributes by which a store says what it is.
+pub fn identity(id: &str, title: &str, variable: &str, period_type: &str) -> Attrs {
+    [("dataset_id", id), ("title", title), ("variable", variable), ("period_type", period_type)].map(|(name, text)| (name.to_owned(), Attr::from(text))).into()
+}
+
+impl Stored {
+    /// Changes with every write.
+    pub fn version(&self) -> String {
+        format!("{} {}", self.last_run.as_ref().map_or("", |run| &run.id), self.periods.len())
+    }
+
+    pub fn derivation(&self) -> Option<Derivation> {
+        serde_json::from_value(self.last_run.as_ref()?.slice.clone()).ok()
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.dataset.attrs.get(name)?.as_text()
+    }
+
+    /// The ids of its first and last period. A bin of another length goes by its first day.
+    pub fn range(&self) -> [Option<String>; 2] {
+        let period = self.text("period_type").and_then(|name| name.parse().ok()).unwrap_or(Period::Daily);
+        [self.periods.first(), self.periods.last()].map(|start| Some(period.id(*start?)))
+    }
+}
+
+impl Instance {
+    pub(super) fn stored(&self, id: &str) -> Result<Option<Stored>> {
+        let path = self.store_of(id)?;
+        if !path.join("zarr.json").is_file() {
+            return Ok(None);
+        }
+        let dataset = io::open(&path.as_path().into(), &OpenOptions::default())?;
+        let periods = dataset.coord("time")?.values()?.scalars().map(|time| time.as_time(Calendar::Standard)).collect::<Result<_>>()?;
+        Ok(Some(Stored { dataset, periods, last_run: cube::last_run(&*Reach::default().store(&path.into(), Access::Read)?)? }))
+    }
+
+    pub(super) fn require(&self, id: &str) -> Result<Stored> {
+        let absent = match self.stored(id)? {
+            Some(stored) => return Ok(stored),
+            None if self.templates.contains_key(id) => error!("`{id}` has no data yet").help(format_args!("run `rhain datasets ingest {id} --start PERIOD`")),
+            None => unknown("dataset", id, self.ids()?),
+        };
+        Err(absent.of_kind(ErrorKind::Absent))
+    }
+
+    /// Those of the templates, then those of the other stores.
+    pub fn ids(&self) -> Result<Vec<String>> {
+        let folders = Reach::default().store(&self.data_dir.as_path().into(), Access::Read)?.children("")?.folders;
+        let stored = folders.iter().filter_map(|name| name.strip_suffix(".zarr")).filter(|id| !self.templates.contains_key(*id) && self.store_of(id).is_ok());
+        Ok(self.templates.keys().cloned().chain(stored.map(str::to_owned)).collect())
+    }
+
+    /// The datasets that have changed since `stored` was made from them, or whose own sources have.
+    pub(super) fn changed_sources(&self, stored: &Stored, depth: usize) -> Result<Vec<String>> {
+        let mut changed = Vec::new();
+        for (id, version) in stored.derivation().map(|made| made.sources).unwrap_or_default().into_iter().filter(|_| depth < LONGEST_CHAIN) {
+            let is_same = |source: Stored| Ok::<_, crate::base::Error>(source.version() == version && self.changed_sources(&source, depth + 1)?.is_empty());
+            if !self.stored(&id)?.map_or(Ok(false), is_same)? {
+                changed.push(id);
+            }
+        }
+        Ok(changed)
+    }
+
+    /// A dataset's record. One that has only a template has no extent.
+    pub fn describe(&self, id: &str) -> Result<Value> {
+        let (template, nothing) = (self.templates.get(id), Value::Null);
+        let stored = if template.is_some() { self.stored(id)? } else { Some(self.require(id)?) };
+        let (entry, made) = (template.map_or(&nothing, |template| &template.entry), stored.as_ref().and_then(Stored::derivation));
+        let told = |attribute: &str, key: &str| stored.as_ref().and_then(|stored| stored.text(attribute)).or(entry[key].as_str());
+        let variable = told("variable", "variable");
+        let units = stored.as_ref().and_then(|stored| stored.dataset.variables.get(variable?)?.text_attr("units")).or(entry["units"].as_str());
+        let extent = |stored: &Stored| {
+            let ([xmin, ymin, xmax, ymax], [start, end]) = (grid::bounds(&stored.dataset)?, stored.range());
+            Ok::<_, crate::base::Error>(json!({"spatial": {"xmin": xmin, "ymin": ymin, "xmax": xmax, "ymax": ymax}, "temporal": {"start": start, "end": end}}))
+        };
+        Ok(json!({
+            "dataset_id": id,
+            "source_dataset_id": made.as_ref().and_then(|made| made.sources.keys().next()).map_or(id, String::as_str),
+            "dataset_name": told("title", "name"),
+            "short_name": entry["short_name"],
+            "variable": variable,
+            "period_type": told("period_type", "period_type"),
+            "units": units,
+            "resolution": entry["resolution"],
+            "source": entry["source"],
+            "source_url": entry["source_url"],
+            "extent": stored.as_ref().map(extent).transpose()?,
+            "periods": stored.as_ref().map_or(0, |stored| stored.periods.len()),
+            "last_updated": stored.as_ref().and_then(|stored| Some(&stored.last_run.as_ref()?.started)),
+            "store": stored.is_some().then(|| self.store_of(id).map(|path| path.display().to_string())).transpose()?,
+            "derived_by": made.map(|made| made.process),
+            "stale": stored.as_ref().map_or(Ok(false), |stored| self.changed_sources(stored, 0).map(|changed| !changed.is_empty()))?,
+        }))
+    }
+}

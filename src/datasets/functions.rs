@@ -1,0 +1,101 @@
+//! The script functions for periods, and those of a process's `ctx`.
+
+use std::sync::Arc;
+
+use rhai::{Dynamic, Map};
+
+use super::period::Period;
+use super::process::Running;
+use crate::base::{Result, error, log};
+use crate::field::Scalar;
+use crate::field::time::Time;
+use crate::script::convert::peek;
+use crate::script::function::{Call, Topic, define, give};
+use crate::script::{Data, Printer};
+
+/// These need an instance, so their example shows what happens without one.
+const ONLY_IN_A_PROCESS: &str = r#"let why = ""; try { #{}.open_dataset("rain"); } catch (e) { why = e.message; } why.contains("process") => true"#;
+
+pub const TOPIC: Topic = Topic {
+    title: "Datasets and processes",
+    functions: &[
+        define(
+            "period_ids(start, end, type)",
+            "The ids of the periods from `start` to `end`, with both. The type is \"hourly\", \"daily\", \"dekadal\", \
+             \"weekly\", \"monthly\", \"quarterly\" or \"yearly\".",
+            r#"period_ids("2020-12-28", "2021-W01", "weekly") => ["2020-W53", "2021-W01"]"#,
+            period_ids,
+        ),
+        define(
+            "period_id | period_start | period_end(when, type)",
+            "For the period that holds a time, date or id: its id, its first instant, or the first instant after it.",
+            r#"period_end("2024-02-25", "dekadal") => 2024-03-01T00:00:00"#,
+            of_period,
+        ),
+        define(
+            "open_dataset | describe_dataset | is_current(ctx, id)",
+            "In a process: a managed dataset; its record, as `rhain datasets show` gives it; or whether this process \
+             has already made it, with these arguments, from sources that have not changed since.",
+            ONLY_IN_A_PROCESS,
+            of_dataset,
+        ),
+        define(
+            "save_dataset(ctx, id, data, options?)",
+            "In a process: stores a derived dataset, and gives its record. Its sources are the datasets that the \
+             process has opened. Options: `name`; `period_type`, which is \"daily\" by default.",
+            ONLY_IN_A_PROCESS,
+            save_dataset,
+        ),
+        define(
+            "progress(ctx, done, total, message?)",
+            "Tells how far a process has come.",
+            r#"#{}.progress(1, 2, "halfway") => ()"#,
+            progress,
+        ),
+    ],
+};
+
+fn period_ids(call: &Call) -> Result<Dynamic> {
+    let (period, [start, end]): (Period, _) = (call.get::<String>(2)?.parse()?, [call.get::<Scalar>(0)?, call.get(1)?]);
+    let starts = period.range(period.first_in(&start.to_string())?, period.last_in(&end.to_string())?)?;
+    give(starts.into_iter().map(|start| period.id(start)).collect::<Vec<_>>())
+}
+
+fn of_period(call: &Call) -> Result<Dynamic> {
+    let period: Period = call.get::<String>(1)?.parse()?;
+    let start: Time = period.first_in(&call.get::<Scalar>(0)?.to_string())?;
+    match call.name {
+        "period_id" => give(period.id(start)),
+        "period_start" => give(start),
+        _ => give(period.next(start)?),
+    }
+}
+
+fn running(call: &Call) -> Result<Arc<Running>> {
+    call.get::<Map>(0)?.get("run").and_then(peek).ok_or_else(|| error!("{}() needs the `ctx` of a process", call.name))
+}
+
+fn of_dataset(call: &Call) -> Result<Dynamic> {
+    let (run, id) = (running(call)?, call.get::<String>(1)?);
+    match call.name {
+        "open_dataset" => give(run.open(&id)?),
+        "is_current" => give(run.is_current(&id)?),
+        _ => give(&run.instance.describe(&id)?),
+    }
+}
+
+fn save_dataset(call: &Call) -> Result<Dynamic> {
+    let (run, id, options) = (running(call)?, call.get::<String>(1)?, call.options(3, &["name", "period_type"])?);
+    let period_type = options.get::<String>("period_type")?.unwrap_or_else(|| Period::Daily.to_string());
+    run.save(&id, call.get::<Data>(2)?.into_dataset()?, options.get("name")?, &period_type)?;
+    give(&run.instance.describe(&id)?)
+}
+
+fn progress(call: &Call) -> Result<Dynamic> {
+    let message = Printer::harmless(&call.optional::<String>(3)?.unwrap_or_default());
+    let (done, total) = (call.get::<usize>(1)?, call.get::<usize>(2)?);
+    if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+        log::line(format_args!("{done}/{total} {message}"));
+    }
+    Ok(Dynamic::UNIT)
+}

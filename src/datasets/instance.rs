@@ -1,0 +1,185 @@
+//! An instance: `climate-service.yaml`, and the templates and processes that it finds.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::process::Process;
+use super::template::Template;
+use crate::base::grants::{Access, Grants};
+use crate::base::yaml::{Document, Node};
+use crate::base::{Context, Error, ErrorKind, Result, Source, error, files, unknown};
+use crate::io::Uri;
+use crate::script::{Hook, Host, Scripts, Setup};
+
+pub const GEOGRAPHIC: &str = "EPSG:4326";
+
+pub struct Instance {
+    /// The config's, where its paths and those of its scripts start.
+    pub(super) folder: PathBuf,
+    pub(super) data_dir: PathBuf,
+    /// West, south, east and north.
+    pub(super) bbox: Option<[f64; 4]>,
+    pub(super) country_code: Option<String>,
+    pub(super) crs: String,
+    pub(super) utc_offset_hours: f64,
+    /// What the user's `permissions` and flags grant to sources and processes.
+    pub(super) grants: Grants,
+    pub(super) scripts: Arc<Scripts>,
+    pub(super) templates: IndexMap<String, Template>,
+    pub(super) processes: IndexMap<String, Process>,
+}
+
+/// Text with each `${NAME}` or `${NAME:-default}` filled in from the environment.
+fn expanded(node: &Node) -> Result<String> {
+    let (text, mut whole) = (node.text()?, String::new());
+    let mut rest = text.as_str();
+    while let Some((before, inside, after)) = rest.split_once("${").and_then(|(before, open)| open.split_once('}').map(|(inside, after)| (before, inside, after))) {
+        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
+        let value = std::env::var(name).ok().filter(|value| !value.is_empty()).or(default.map(str::to_owned));
+        whole += &format!("{before}{}", value.ok_or_else(|| node.error(format_args!("the variable {name} is not set")))?);
+        rest = after;
+    }
+    Ok(whole + rest)
+}
+
+fn number(node: &Node) -> Result<f64> {
+    node.number().or_else(|mistake| expanded(node)?.trim().parse().map_err(|_| mistake))
+}
+
+pub(super) fn bbox_of(node: &Node) -> Result<[f64; 4]> {
+    match node.items()?.iter().map(number).collect::<Result<Vec<f64>>>()?[..] {
+        [west, south, east, north] if -90.0 <= south && south < north && north <= 90.0 && west.abs() <= 360.0 && east.abs() <= 360.0 && west != east => {
+            Ok([west, south, east, north])
+        }
+        _ => Err(node.error("expected [west, south, east, north], in degrees")),
+    }
+}
+
+/// `4326`, `epsg:4326` and `OGC:CRS84` are all `EPSG:4326`.
+pub(super) fn crs_named(text: &str) -> String {
+    match text.trim().to_uppercase().trim_start_matches("EPSG:") {
+        "OGC:CRS84" | "CRS84" | "WGS84" => GEOGRAPHIC.to_owned(),
+        code if code.parse::<u32>().is_ok() => format!("EPSG:{code}"),
+        _ => text.trim().to_owned(),
+    }
+}
+
+/// An id names a folder and is part of a URL.
+pub(super) fn check_id(id: &str) -> Result<()> {
+    let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) && !id.starts_with('.') && !id.contains("..");
+    if is_plain && (1..=200).contains(&id.len()) { Ok(()) } else { Err(error!("`{id}` cannot be an id").help("use letters, digits, _ and -")) }
+}
+
+fn permitted(mut grants: Grants, permissions: &Node, folder: &Path) -> Result<Grants> {
+    permissions.warn_of_unknown_keys(&["read", "write", "net", "env"], true);
+    for (kind, list) in permissions.entries()?.iter().filter(|(_, list)| !list.value().is_null()) {
+        for item in if list.value().is_sequence() { list.items()? } else { vec![list.clone()] } {
+            let place = || Ok::<_, Error>(Uri::resolve(&expanded(&item)?, folder)?.unredacted());
+            grants = match kind.as_str() {
+                "read" => grants.allow(Access::Read, &place()?)?,
+                "write" => grants.allow(Access::Write, &place()?)?,
+                "net" => grants.allow_net(&expanded(&item)?),
+                "env" => grants.allow_env(&expanded(&item)?),
+                _ => grants,
+            };
+        }
+    }
+    Ok(grants)
+}
+
+/// The built-in entries, then those of the YAML files in `folder`, which override them by id.
+fn merged<T>(built_in: &str, folder: Option<PathBuf>, parse: impl Fn(&Node) -> Result<T>) -> Result<IndexMap<String, T>> {
+    let entries = folder.iter().filter(|folder| folder.is_dir()).map(|folder| folder.read_dir()).collect::<std::io::Result<Vec<_>>>()?;
+    let mut paths = entries.into_iter().flatten().map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>()?;
+    paths.retain(|path| ["yaml", "yml"].contains(&Uri::from(path.as_path()).suffix().as_str()) && !Uri::from(path.as_path()).name().starts_with('.'));
+    paths.sort();
+    let (mut all, mut homes) = (IndexMap::new(), IndexMap::<String, Option<&PathBuf>>::new());
+    for path in [None].into_iter().chain(paths.iter().map(Some)) {
+        let document = path.map_or_else(|| Document::parse(Source::new("<stdlib>", built_in)), |path| Document::read(path))?;
+        let root = document.root();
+        for node in if root.value().is_mapping() { vec![root] } else if root.value().is_null() { Vec::new() } else { root.items()? } {
+            let id = node.require("id")?.parsed(|id| check_id(id).map(|()| id.to_owned()))?;
+            if let Some(Some(earlier)) = homes.insert(id.clone(), path) {
+                return Err(node.require("id")?.error(format_args!("`{id}` is also defined in {}", earlier.display())));
+            }
+            all.insert(id, parse(&node)?);
+        }
+    }
+    Ok(all)
+}
+
+impl Instance {
+    /// Reads the config, its templates and its processes. Scripts are compiled when something needs them.
+    pub fn load(path: &Path, setup: Setup) -> Result<Arc<Self>> {
+        let (document, folder) = (Document::read(path)?, std::path::absolute(files::folder_of(path))?);
+        let root = document.root();
+        root.warn_of_unknown_keys(&["id", "name", "data_dir", "plugins_dir", "extent", "crs", "utc_offset_hours", "permissions"], false);
+        let plugins = root.get("plugins_dir").map(|node| match folder.join(expanded(&node)?) {
+            path if path.is_dir() => Ok(path),
+            path => Err(node.error(format_args!("{} is not a folder", path.display()))),
+        });
+        let (plugins, extent) = (plugins.transpose()?, root.get("extent"));
+        let of_extent = |key: &str| extent.as_ref()?.get(key);
+        let offset = |node: Node| number(&node).and_then(|hours| if (-12.0..=14.0).contains(&hours) { Ok(hours) } else { Err(node.error("expected -12 to 14")) });
+        let grants = root.get("permissions").map_or(Ok(setup.grants.clone()), |node| permitted(setup.grants.clone(), &node, &folder))?;
+        let within = |name: &str| plugins.as_ref().map(|plugins| plugins.join(name));
+        Ok(Arc::new(Self {
+            data_dir: root.require("data_dir").and_then(|node| match Uri::resolve(&expanded(&node)?, folder.as_path())? {
+                Uri::Local(path) => Ok(path),
+                _ => Err(node.error("expected a local folder")),
+            })?,
+            bbox: of_extent("bbox").map(|node| bbox_of(&node)).transpose()?,
+            country_code: of_extent("country_code").map(|node| expanded(&node)).transpose()?,
+            crs: root.get("crs").map_or(Ok(GEOGRAPHIC.to_owned()), |node| expanded(&node).map(|text| crs_named(&text)))?,
+            utc_offset_hours: root.get("utc_offset_hours").map_or(Ok(0.0), offset)?,
+            grants,
+            templates: merged(include_str!("../../stdlib/datasets.yaml"), within("datasets"), Template::parse)?,
+            processes: merged(include_str!("../../stdlib/processes.yaml"), within("processes"), Process::parse)?,
+            scripts: Arc::new(Scripts::new(Setup { roots: [folder.clone()].into_iter().chain(plugins).collect(), ..setup })?),
+            folder,
+        }))
+    }
+
+    /// Resolves every name in every template and process.
+    pub fn check(&self) -> Result<()> {
+        let templates = self.templates.values().map(|template| super::source::Source::of(self, template).map(drop));
+        Error::all(templates.chain(self.processes.values().map(|process| process.hook(self).map(drop))).filter_map(Result::err).collect())
+    }
+
+    pub(super) fn template(&self, id: &str) -> Result<&Template> {
+        self.templates.get(id).ok_or_else(|| unknown("dataset template", id, self.templates.keys()).of_kind(ErrorKind::Absent))
+    }
+
+    pub(super) fn store_of(&self, id: &str) -> Result<PathBuf> {
+        check_id(id).map(|()| self.data_dir.join(format!("{id}.zarr")))
+    }
+
+    /// A script function by its dotted name. A plain name, or the path that the Open Climate Service gives it, is
+    /// in the standard module `home`.
+    pub(super) fn hook(&self, name: &Named, home: &str, parameters: &[&str]) -> Result<Hook> {
+        let is_built_in = !name.text.contains('.') || name.text.starts_with("open_climate_service.");
+        let dotted = if is_built_in { format!("stdlib.{home}.{}", name.text.rsplit('.').next().unwrap_or_default()) } else { name.text.clone() };
+        self.scripts.hook(&dotted, parameters).map(Hook::patient).map_err(|error| error.at(name.written.clone()))
+    }
+
+    /// What a source or process sees: the user's grants, the clock, and a cache folder of its own.
+    pub(super) fn host(&self, kind: &str, id: &str) -> Result<Host> {
+        let cache = self.data_dir.join(".cache").join(kind).join(id).display().to_string();
+        let grants = self.grants.clone().allow_read(&cache).and_then(|grants| grants.allow_write(&cache)).within(|| "data_dir")?;
+        Ok(Host { folder: self.folder.as_path().into(), cache_dir: Some(cache), cache: Some(Arc::default()), clock: true, ..Host::confined(grants) })
+    }
+}
+
+/// The name of a script, and where a template or process has it.
+pub(super) struct Named {
+    pub text: String,
+    pub written: Option<crate::base::Span>,
+}
+
+impl Named {
+    pub fn of(node: &Node) -> Result<Self> {
+        Ok(Self { text: node.text()?, written: node.span() })
+    }
+}

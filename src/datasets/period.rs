@@ -1,0 +1,153 @@
+//! The kinds of period, and their ids. A period is known by its first instant.
+
+use crate::base::{Context, Result, bail, budget, error};
+use crate::field::time::{Calendar, DAY, Date, DatePart, HOUR, Time};
+use crate::script::function::choose;
+
+/// A century of hours.
+const MOST_PERIODS: usize = 1_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Period {
+    Hourly,
+    Daily,
+    /// The 1st to the 10th, the 11th to the 20th, and the rest of a month.
+    Dekadal,
+    /// ISO weeks, which start on Monday.
+    Weekly,
+    Monthly,
+    Quarterly,
+    Yearly,
+}
+
+#[rustfmt::skip]
+const NAMES: [(&str, Period); 7] = [
+    ("hourly", Period::Hourly), ("daily", Period::Daily), ("dekadal", Period::Dekadal), ("weekly", Period::Weekly),
+    ("monthly", Period::Monthly), ("quarterly", Period::Quarterly), ("yearly", Period::Yearly),
+];
+
+impl std::str::FromStr for Period {
+    type Err = crate::base::Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        choose("period type", name, &NAMES)
+    }
+}
+
+impl std::fmt::Display for Period {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(NAMES.iter().find(|(_, period)| period == self).map_or("", |(name, _)| name))
+    }
+}
+
+fn at(micros: i64) -> Time {
+    Time::new(micros, Calendar::Standard)
+}
+
+/// The first and last instant of what `text` names: a period's id, or a date of any precision.
+fn span(text: &str) -> Result<[Time; 2]> {
+    let numbered = |mark: char| {
+        let (before, number) = text.to_uppercase().split_once(mark).map(|(before, number)| (before.trim_end_matches('-').to_owned(), number.to_owned()))?;
+        Some((Time::parse(&before, Calendar::Standard).ok()?, number.parse::<i64>().ok().filter(|number| (1..=53).contains(number))?))
+    };
+    let (period, start) = match (numbered('W'), numbered('Q'), numbered('D')) {
+        // The 4th of January is always in the first week.
+        (Some((year, week)), ..) => (Period::Weekly, Period::Weekly.start_of(year.plus(3 * DAY)?)?.plus((week - 1) * 7 * DAY).ok().filter(|start| start.part(DatePart::Week) == week)),
+        (_, Some((year, quarter)), _) => (Period::Quarterly, year.plus_months(3 * (quarter - 1)).ok().filter(|_| quarter <= 4)),
+        (.., Some((month, dekad))) => (Period::Dekadal, month.plus(10 * (dekad - 1) * DAY).ok().filter(|_| dekad <= 3)),
+        _ => return Time::parse_period(text, Calendar::Standard).map(|span| [at(span.start), at(span.end - 1)]),
+    };
+    let start = start.ok_or_else(|| error!("there is no period `{text}`"))?;
+    Ok([start, period.next(start)?.plus(-1)?])
+}
+
+impl Period {
+    /// The period that holds `time`.
+    pub fn start_of(self, time: Time) -> Result<Time> {
+        let time = time.in_calendar(Calendar::Standard)?;
+        let Date { year, month, day } = time.date();
+        let (month, day) = match self {
+            Self::Hourly => return Ok(at(time.micros().div_euclid(HOUR) * HOUR)),
+            Self::Weekly => return time.midnight().plus(-time.part(DatePart::DayOfWeek) * DAY),
+            Self::Daily => (month, day),
+            Self::Dekadal => (month, ((day - 1) / 10).min(2) * 10 + 1),
+            Self::Monthly => (month, 1),
+            Self::Quarterly => ((month - 1) / 3 * 3 + 1, 1),
+            Self::Yearly => (1, 1),
+        };
+        Time::on(Date { year, month, day }, 0, Calendar::Standard)
+    }
+
+    /// The period after the one that holds `time`.
+    pub fn next(self, time: Time) -> Result<Time> {
+        let longest = match self {
+            Self::Hourly => HOUR,
+            Self::Daily => DAY,
+            Self::Dekadal => 11 * DAY,
+            Self::Weekly => 7 * DAY,
+            Self::Monthly => 31 * DAY,
+            Self::Quarterly => 92 * DAY,
+            Self::Yearly => 366 * DAY,
+        };
+        self.start_of(self.start_of(time)?.plus(longest)?)
+    }
+
+    pub fn id(self, start: Time) -> String {
+        let Date { year, month, day } = start.date();
+        match self {
+            Self::Hourly => format!("{year:04}-{month:02}-{day:02}T{:02}", start.part(DatePart::Hour)),
+            Self::Daily | Self::Dekadal => format!("{year:04}-{month:02}-{day:02}"),
+            // A week belongs to the year of its Thursday.
+            Self::Weekly => format!("{:04}-W{:02}", at(start.micros() + 3 * DAY).date().year, start.part(DatePart::Week)),
+            Self::Monthly => format!("{year:04}-{month:02}"),
+            Self::Quarterly => format!("{year:04}-Q{}", start.part(DatePart::Quarter)),
+            Self::Yearly => format!("{year:04}"),
+        }
+    }
+
+    /// The first period that `text` touches.
+    pub fn first_in(self, text: &str) -> Result<Time> {
+        self.start_of(span(text.trim()).within(|| format!("a {self} period"))?[0])
+    }
+
+    /// The last period that `text` touches, so that a range ends with all of it.
+    pub fn last_in(self, text: &str) -> Result<Time> {
+        self.start_of(span(text.trim()).within(|| format!("a {self} period"))?[1])
+    }
+
+    /// Both ends are included.
+    pub fn range(self, first: Time, last: Time) -> Result<Vec<Time>> {
+        let (mut all, mut next) = (Vec::new(), first);
+        while next.micros() <= last.micros() {
+            if all.len() == MOST_PERIODS {
+                bail!("that is more than {MOST_PERIODS} periods");
+            }
+            budget::checkpoint()?;
+            all.push(next);
+            next = self.next(next)?;
+        }
+        Ok(all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Period::*;
+
+    #[test]
+    fn ranges_include_both_ends() {
+        for (period, start, end, ids) in [
+            (Hourly, "2024-01-31T23:40:00+01:00", "2024-01-31", "2024-01-31T22 2024-01-31T23"),
+            (Daily, "2024-02-28", "2024-02", "2024-02-28 2024-02-29"),
+            (Dekadal, "2023-02-D2", "2023-03-10", "2023-02-11 2023-02-21 2023-03-01"),
+            (Weekly, "2020-W53", "2021-01-04", "2020-W53 2021-W01"),
+            (Weekly, "2024-12-30", "2025W01", "2025-W01"),
+            (Monthly, "2023-12-31", "2024Q1", "2023-12 2024-01 2024-02 2024-03"),
+            (Yearly, "2023-06", "2024", "2023 2024"),
+        ] {
+            let range = period.range(period.first_in(start).unwrap(), period.last_in(end).unwrap()).unwrap();
+            assert_eq!(range.into_iter().map(|start| period.id(start)).collect::<Vec<_>>().join(" "), ids);
+        }
+        assert!(["2021-W53", "2024-Q5", "2024-02-30", "soon"].iter().all(|text| Weekly.first_in(text).is_err()));
+    }
+}

@@ -1,0 +1,129 @@
+//! Processes: named script functions that read an instance's datasets, and may derive new ones.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rhai::{Dynamic, Map};
+use serde_json::{Value, json};
+
+use super::catalog::{Derivation, identity};
+use super::instance::{Instance, Named};
+use super::{grid, materialize};
+use crate::base::yaml::Node;
+use crate::base::{Context, Error, ErrorKind, Result, bail, error, listing, unknown};
+use crate::cube::{Mode, Provenance};
+use crate::field::{Dataset, Labelled};
+use crate::ingest::options::Declared;
+use crate::io::Uri;
+use crate::script::convert::{FromScript, IntoScript};
+use crate::script::{Hook, Host};
+
+/// Arguments that steer a run, and do not change its result.
+const STEERING: [&str; 2] = ["overwrite", "publish"];
+
+pub struct Process {
+    function: Named,
+    /// `None` if it takes whatever it is given.
+    parameters: Option<Vec<Declared>>,
+    record: Value,
+}
+
+impl Process {
+    pub fn parse(node: &Node) -> Result<Self> {
+        let entry = Value::from_script(&node.value().into_script())?;
+        let declare = |(name, node): &(String, Node)| Declared::new(name, &entry["parameters"][name]).map_err(|error| node.blame(error));
+        let parameters = node.get("parameters").filter(|node| node.value().is_mapping()).map(|node| node.entries()?.iter().map(declare).collect::<Result<Vec<_>>>()).transpose()?;
+        let record = json!({
+            "id": node.require("id")?.text()?,
+            "title": node.require("title")?.text()?,
+            "description": entry["description"],
+            "version": entry["version"],
+            "jobControlOptions": entry.get("jobControlOptions").unwrap_or(&json!(["sync-execute"])),
+            "expose": node.get("expose").map_or(Ok(true), |node| node.flag())?,
+            "parameters": parameters,
+        });
+        Ok(Self { function: Named::of(&node.require("execution")?.require("function")?)?, parameters, record })
+    }
+
+    pub(super) fn hook(&self, instance: &Instance) -> Result<Hook> {
+        instance.hook(&self.function, "processes", &["args", "ctx"])
+    }
+
+    /// `given` with its declared types and defaults.
+    fn arguments(&self, mut given: serde_json::Map<String, Value>) -> Result<Value> {
+        let Some(declared) = &self.parameters else { return Ok(given.into()) };
+        if let Some(key) = given.keys().find(|key| declared.iter().all(|parameter| parameter.name != **key)) {
+            return Err(unknown("argument", key, declared.iter().map(|parameter| &parameter.name)));
+        }
+        given.retain(|_, value| !value.is_null());
+        let missing: Vec<&String> = declared.iter().filter(|parameter| parameter.required && !given.contains_key(&parameter.name)).map(|parameter| &parameter.name).collect();
+        if !missing.is_empty() {
+            bail!("missing arguments: {}", listing(missing));
+        }
+        let value = |Declared { name, kind, default, .. }: &Declared| Ok((name.clone(), kind.convert(given.get(name).unwrap_or(default).clone()).within(|| format!("argument `{name}`"))?));
+        declared.iter().map(value).collect()
+    }
+}
+
+/// One run of a process, which its `ctx` holds.
+pub struct Running {
+    pub instance: Arc<Instance>,
+    process: String,
+    args: Value,
+    opened: Mutex<BTreeMap<String, String>>,
+}
+
+impl Running {
+    pub fn open(&self, id: &str) -> Result<Dataset> {
+        let stored = self.instance.require(id)?;
+        self.opened.lock().entry(id.to_owned()).or_insert_with(|| stored.version());
+        Ok(stored.dataset)
+    }
+
+    /// Whether this process, with these arguments, made `id` from sources that have not changed since.
+    pub fn is_current(&self, id: &str) -> Result<bool> {
+        let Some(stored) = self.instance.stored(id)? else { return Ok(false) };
+        let is_same = stored.derivation().is_some_and(|made| made.process == self.process && made.args == self.args);
+        Ok(is_same && self.instance.changed_sources(&stored, 0)?.is_empty())
+    }
+
+    /// A process may replace only what it made itself.
+    pub fn save(&self, id: &str, dataset: Dataset, title: Option<String>, period_type: &str) -> Result<()> {
+        let (instance, cube) = (&self.instance, self.instance.claim(id)?);
+        if instance.templates.contains_key(id) || instance.stored(id)?.is_some_and(|stored| stored.derivation().is_none_or(|made| made.process != self.process)) {
+            return Err(error!("the process `{}` did not make `{id}`, and may not replace it", self.process).help("save under another id"));
+        }
+        let dataset = grid::adopted(dataset, &grid::Probed::default(), &instance.crs)?;
+        let variable = dataset.names().next().ok_or_else(|| error!("there is no variable on y and x to save"))?;
+        dataset.size_of("time")?;
+        let dataset = grid::finished(&dataset, &instance.crs, identity(id, title.as_deref().unwrap_or(id), variable, period_type))?;
+        let (mut provenance, mut sources) = (Provenance::of(&self.process), self.opened.lock().clone());
+        sources.remove(id);
+        provenance.run.slice = json!(Derivation { process: self.process.clone(), args: self.args.clone(), sources });
+        materialize::commit(&cube, Mode::Overwrite, vec![("the result".to_owned(), dataset)], &provenance).map(drop)
+    }
+}
+
+impl Instance {
+    pub fn describe_processes(&self) -> impl Iterator<Item = &Value> {
+        self.processes.values().map(|process| &process.record)
+    }
+
+    /// `typed` are texts from the command line: the process may read the places that they name.
+    pub fn run_process(self: &Arc<Self>, id: &str, given: serde_json::Map<String, Value>, typed: &[String]) -> Result<Value> {
+        let usage = |error: Error| error.of_kind(ErrorKind::Usage).within(format_args!("process `{id}`"));
+        let process = self.processes.get(id).ok_or_else(|| unknown("process", id, self.processes.keys()).of_kind(ErrorKind::Usage))?;
+        let (hook, args, host) = (process.hook(self)?, process.arguments(given).map_err(usage)?, self.host("processes", id)?);
+        let is_file = |text: &&String| Uri::parse(text).is_ok_and(|uri| uri.as_path().is_none_or(|path| path.exists())) && !text.is_empty();
+        let typed: Vec<String> = typed.iter().filter(is_file).cloned().collect();
+        let grants = typed.iter().try_fold((*host.reach.grants).clone(), |grants, place| grants.allow_read(place))?;
+        let mut kept = args.clone();
+        kept.as_object_mut().into_iter().for_each(|kept| kept.retain(|key, _| !STEERING.contains(&key.as_str())));
+        let facts = json!({"process": id, "bbox": self.bbox, "country_code": self.country_code, "crs": self.crs, "utc_offset_hours": self.utc_offset_hours});
+        let mut context = Map::from_script(&facts.into_script())?;
+        context.insert("run".into(), Dynamic::from(Arc::new(Running { instance: self.clone(), process: id.to_owned(), args: kept, opened: Mutex::default() })));
+        let host = Arc::new(Host { reach: host.reach.granted(grants), typed, ..host });
+        hook.call(&host, vec![args.into_script(), context.into()], Value::from_script).within(|| format!("process `{id}`"))
+    }
+}

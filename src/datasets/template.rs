@@ -1,0 +1,102 @@
+//! A dataset template: what a dataset is, where it comes from, and how it is kept current.
+
+use rhai::Map;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::instance::{GEOGRAPHIC, Named, bbox_of, crs_named};
+use super::period::Period;
+use crate::base::Result;
+use crate::base::yaml::Node;
+use crate::field::time::Time;
+use crate::script::convert::{FromScript, IntoScript};
+use crate::script::function::choose;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// New periods keep coming.
+    Temporal,
+    /// A new release replaces all.
+    Release,
+    Static,
+}
+
+pub enum Ingestion {
+    Function(Named),
+    Plugin(Named),
+}
+
+pub struct Template {
+    pub id: String,
+    pub variable: String,
+    pub period: Period,
+    pub kind: Kind,
+    /// Whether a sync adds to the store, or makes it again.
+    pub appends: bool,
+    /// How many of the last stored periods a sync fetches again.
+    pub provisional: usize,
+    pub availability: Option<Named>,
+    pub ingestion: Ingestion,
+    pub params: Map,
+    pub transforms: Vec<(Named, Map)>,
+    pub bbox: Option<[f64; 4]>,
+    pub first: Option<Time>,
+    pub last: Option<Time>,
+    pub source_crs: Option<String>,
+    /// All of it, as it was written.
+    pub entry: Value,
+}
+
+fn map_at(node: Option<Node>) -> Result<Map> {
+    node.map_or(Ok(Map::new()), |node| node.entries().and_then(|_| Map::from_script(&node.value().into_script())))
+}
+
+fn transform(node: &Node) -> Result<(Named, Map)> {
+    if !node.value().is_mapping() {
+        return Ok((Named::of(node)?, Map::new()));
+    }
+    node.warn_of_unknown_keys(&["function", "params"], true);
+    Ok((Named::of(&node.require("function")?)?, map_at(node.get("params"))?))
+}
+
+impl Template {
+    pub fn parse(node: &Node) -> Result<Self> {
+        let at = |path: &str| path.split('.').try_fold(node.clone(), |node, key| node.get(key));
+        node.warn_of_unknown_keys(&["id", "name", "variable", "period_type", "sync", "ingestion", "transforms", "extents", "source_crs", "units", "source", "source_url"], false);
+        node.require("name")?;
+        let (sync, ingestion) = (node.require("sync")?, node.require("ingestion")?);
+        sync.warn_of_unknown_keys(&["kind", "execution", "availability", "provisional_periods"], true);
+        ingestion.warn_of_unknown_keys(&["plugin", "function", "default_params", "params"], true);
+        let (period, kinds): (Period, _) = (node.require("period_type")?.parsed(str::parse)?, [("temporal", Kind::Temporal), ("release", Kind::Release), ("static", Kind::Static)]);
+        let appends = |node: Node| node.parsed(|word| choose("execution", word, &[("append", true), ("rematerialize", false)]));
+        let mut params = map_at(ingestion.get("default_params"))?;
+        params.extend(map_at(ingestion.get("params"))?);
+        Ok(Self {
+            id: node.require("id")?.text()?,
+            variable: node.require("variable")?.text()?,
+            period,
+            kind: sync.require("kind")?.parsed(|word| choose("kind", word, &kinds))?,
+            appends: sync.get("execution").map_or(Ok(false), appends)?,
+            provisional: sync.get("provisional_periods").map_or(Ok(0), |node| node.count())?,
+            availability: at("sync.availability.latest_available_function").map(|node| Named::of(&node)).transpose()?,
+            ingestion: match (ingestion.get("plugin"), ingestion.get("function")) {
+                (Some(plugin), _) => Ingestion::Plugin(Named::of(&plugin)?),
+                (_, Some(function)) => Ingestion::Function(Named::of(&function)?),
+                _ => return Err(ingestion.error("expected a `plugin` or a `function`")),
+            },
+            params,
+            transforms: node.get("transforms").map_or(Ok(Vec::new()), |list| list.items()?.iter().map(transform).collect())?,
+            bbox: at("extents.spatial.bbox").map(|node| bbox_of(&node)).transpose()?,
+            first: at("extents.temporal.begin").map(|node| node.parsed(|text| period.first_in(text))).transpose()?,
+            last: at("extents.temporal.end").map(|node| node.parsed(|text| period.last_in(text))).transpose()?,
+            source_crs: node.get("source_crs").map(|node| node.text().map(|text| crs_named(&text))).transpose()?,
+            entry: Value::from_script(&node.value().into_script())?,
+        })
+    }
+
+    /// The system that the template says its source is in.
+    pub fn crs(&self) -> &str {
+        self.source_crs.as_deref().unwrap_or(GEOGRAPHIC)
+    }
+}

@@ -1,0 +1,198 @@
+//! GeoTIFF and COG, as the variable `band_data` on `y` and `x`. Only the full resolution is read, tile by tile.
+
+mod keys;
+
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tiff::decoder::{ChunkType, Decoder, Limits};
+use tiff::tags::Tag;
+
+use super::raw::{Chunk, ChunkSource, RawAttrs, RawGroup, RawVariable, Stored};
+use super::storage::{ByteSource, check_within};
+use crate::base::{Error, Result, bail, budget, error, memory, pool};
+use crate::field::index::cells;
+use crate::field::{Attr, Name};
+
+type File = Arc<dyn ByteSource>;
+
+const METADATA_BLOCK: u64 = 64 << 10;
+const GDAL_METADATA: u16 = 42112;
+const LONGEST_SIDE: usize = 10_000_000;
+
+impl From<tiff::TiffError> for Error {
+    fn from(cause: tiff::TiffError) -> Self {
+        error!("the TIFF cannot be read: {cause}")
+    }
+}
+
+pub fn is_tiff(file: &File) -> bool {
+    let mut magic = [0; 4];
+    file.read_at(0, &mut magic).is_ok() && [b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"].contains(&&magic)
+}
+
+/// The file as a stream, through one window of it.
+struct Window {
+    file: File,
+    start: u64,
+    bytes: Vec<u8>,
+    position: u64,
+}
+
+impl Window {
+    fn show(&mut self, range: Range<u64>) -> Result<()> {
+        check_within(self.file.size(), range.start, range.end - range.start)?;
+        budget::reserve((range.end - range.start) as usize)?;
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.file.read_at(range.start, &mut bytes).map(|()| (self.start, self.bytes) = (range.start, bytes))
+    }
+}
+
+impl Read for Window {
+    fn read(&mut self, into: &mut [u8]) -> std::io::Result<usize> {
+        let (at, size) = (self.position.min(self.file.size()), self.file.size());
+        if !(self.start..self.start + self.bytes.len() as u64).contains(&at) {
+            self.show(at..size.min(at + METADATA_BLOCK)).map_err(std::io::Error::other)?;
+        }
+        (&self.bytes[(at - self.start) as usize..]).read(into).inspect(|count| self.position += *count as u64)
+    }
+}
+
+impl Seek for Window {
+    fn seek(&mut self, to: SeekFrom) -> std::io::Result<u64> {
+        self.position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::End(by) => self.file.size().saturating_add_signed(by),
+            SeekFrom::Current(by) => self.position.saturating_add_signed(by),
+        };
+        Ok(self.position)
+    }
+}
+
+fn decoder(file: &File) -> Result<Decoder<Window>> {
+    let mut limits = Limits::default();
+    (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (memory::limit(), memory::limit());
+    Ok(Decoder::new(Window { file: file.clone(), start: 0, bytes: Vec::new(), position: 0 })?.with_limits(limits))
+}
+
+/// The tiles or strips of an image.
+struct Tiles {
+    file: File,
+    /// A decoder serves one thread at a time, and making one parses the directory.
+    idle: Mutex<Vec<Decoder<Window>>>,
+    ranges: Vec<Range<u64>>,
+    counts: Vec<usize>,
+    /// The bytes of a whole tile, of one row of it, and of a pixel.
+    sizes: [usize; 3],
+    /// The cell of a tile that a sparse file leaves out.
+    fill: Vec<u8>,
+}
+
+impl Tiles {
+    fn number(&self, position: &[usize]) -> usize {
+        position.iter().zip(&self.counts).fold(0, |number, (at, count)| number * count + at)
+    }
+}
+
+impl ChunkSource for Tiles {
+    fn read(&self, position: &[usize]) -> Result<Chunk> {
+        let (number, [whole, row, pixel]) = (self.number(position), self.sizes);
+        if self.ranges[number].is_empty() {
+            return Ok(Chunk::Filled(self.fill.clone()));
+        }
+        let idle = self.idle.lock().pop();
+        let mut decoder = idle.map_or_else(|| decoder(&self.file), Ok)?;
+        decoder.inner().show(self.ranges[number].clone())?;
+        // A tile at an edge comes cropped.
+        let (mut cropped, used) = (pool::guarded(|| Ok(decoder.read_chunk(number as u32)?))?, decoder.chunk_data_dimensions(number as u32).0 as usize * pixel);
+        self.idle.lock().push(decoder);
+        let mut padded = vec![0; whole];
+        padded.chunks_mut(row).zip(cropped.as_buffer(0).as_bytes().chunks(used.max(1))).for_each(|(to, from)| to[..from.len()].copy_from_slice(from));
+        Ok(Chunk::Plain(padded))
+    }
+
+    fn is_remote(&self) -> bool {
+        self.file.is_remote()
+    }
+
+    fn prefetch(&self, positions: &[Vec<usize>]) {
+        self.file.prefetch(positions.iter().map(|position| self.ranges[self.number(position)].clone()).collect());
+    }
+}
+
+/// Labels that no file holds.
+struct Computed(Vec<f64>);
+
+impl ChunkSource for Computed {
+    fn read(&self, _: &[usize]) -> Result<Chunk> {
+        Ok(Chunk::Plain(bytemuck::cast_slice(&self.0).to_vec()))
+    }
+}
+
+fn attrs<'a>(pairs: impl IntoIterator<Item = (&'a str, Attr)>) -> RawAttrs {
+    pairs.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
+}
+
+fn variable(name: &str, axes: &[(&str, usize, usize)], stored: Stored, attrs: RawAttrs, source: Arc<dyn ChunkSource>) -> RawVariable {
+    let (dims, (shape, chunk_shape)): (Vec<Name>, _) = axes.iter().map(|(dim, len, chunk)| (Name::from(*dim), (*len, *chunk))).unzip();
+    RawVariable { name: name.into(), dims, shape, chunk_shape, stored, big_endian: cfg!(target_endian = "big"), attrs, default_fill: None, source }
+}
+
+fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
+    let mut first = |tag, default: u16| Ok::<_, Error>(tiff.find_tag_unsigned_vec::<u16>(tag)?.and_then(|values| values.first().copied()).unwrap_or(default));
+    let (bands, planar) = (usize::from(first(Tag::SamplesPerPixel, 1)?), first(Tag::PlanarConfiguration, 1)? == 2);
+    let (format, bits) = (first(Tag::SampleFormat, 1)?, first(Tag::BitsPerSample, 1)?);
+    if first(Tag::PhotometricInterpretation, 1)? == 0 {
+        bail!("it is a picture in which 0 is white, whose values would be read inverted");
+    }
+    let kind = ["uint", "int", "float"].get(usize::from(format).wrapping_sub(1)).copied().unwrap_or("complex");
+    let stored: Stored = format!("{kind}{bits}").parse().map_err(|_| error!("rhain does not read TIFFs of {kind}{bits}"))?;
+    let ((width, height), (across, down)) = (tiff.dimensions()?, tiff.chunk_dimensions());
+    let mut axes = vec![("y", height as usize, down.min(height) as usize), ("x", width as usize, across as usize)];
+    if axes.iter().any(|(_, len, chunk)| !(1..=LONGEST_SIDE).contains(len) || !(1..=LONGEST_SIDE).contains(chunk)) {
+        bail!("an image or tile may have from 1 to {LONGEST_SIDE} pixels along a side");
+    }
+    let pixel = stored.size() * if planar { 1 } else { bands };
+    let sizes = [axes[0].2.saturating_mul(axes[1].2 * pixel), axes[1].2 * pixel, pixel];
+    if bands > 1 {
+        axes.insert(if planar { 0 } else { 2 }, ("band", bands, if planar { 1 } else { bands }));
+    }
+    let tags = if tiff.get_chunk_type() == ChunkType::Tile { [Tag::TileOffsets, Tag::TileByteCounts] } else { [Tag::StripOffsets, Tag::StripByteCounts] };
+    let (starts, lengths) = (tiff.get_tag_u64_vec(tags[0])?, tiff.get_tag_u64_vec(tags[1])?);
+    let ranges: Vec<Range<u64>> = starts.iter().zip(lengths).map(|(&start, length)| check_within(file.size(), start, length).map(|()| start..start + length)).collect::<Result<_>>()?;
+    let counts: Vec<usize> = axes.iter().map(|(_, len, chunk)| len.div_ceil(*chunk)).collect();
+    if ranges.len() != cells(&counts) {
+        bail!("it lists {} tiles or strips, and needs {}", ranges.len(), cells(&counts));
+    }
+    let mut text = |tag| Ok::<_, Error>(tiff.find_tag(tag)?.map(|value| value.into_string()).transpose()?);
+    let (nodata, metadata) = (text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok()), text(Tag::from_u16_exhaustive(GDAL_METADATA))?.unwrap_or_default());
+    let numbers = [("_FillValue", nodata), ("scale_factor", keys::band_number(&metadata, "scale", bands)?), ("add_offset", keys::band_number(&metadata, "offset", bands)?)];
+    let described = numbers.into_iter().filter_map(|(name, number)| Some((name, Attr::Float(number?)))).chain([("coordinates", "spatial_ref".into())]);
+    let fill = super::raw::with_stored!(stored, T => bytemuck::bytes_of(&(nodata.unwrap_or(0.0) as T)).to_vec());
+    Ok(variable("band_data", &axes, stored, attrs(described), Arc::new(Tiles { file: file.clone(), idle: Mutex::new(vec![tiff]), ranges, counts, sizes, fill })))
+}
+
+pub fn open(file: &File) -> Result<RawGroup> {
+    let mut tiff = pool::guarded(|| decoder(file))?;
+    let directory = tiff.find_tag_unsigned_vec(Tag::GeoKeyDirectoryTag)?.unwrap_or_default();
+    let mut doubles = |tag| Ok::<_, Error>(tiff.find_tag(tag)?.map(|value| value.into_f64_vec()).transpose()?.unwrap_or_default());
+    let placed = keys::placement(&directory, &doubles(Tag::ModelPixelScaleTag)?, &doubles(Tag::ModelTiepointTag)?, &doubles(Tag::ModelTransformationTag)?)?;
+    let mut variables = vec![band_data(file, tiff)?];
+    for (dim, len) in variables[0].dims.clone().into_iter().zip(variables[0].shape.clone()) {
+        let ((start, step), meaning) = match (&*dim, placed.is_geographic) {
+            ("x", true) => (placed.axes[0], Some(("units", "degrees_east"))),
+            ("y", true) => (placed.axes[1], Some(("units", "degrees_north"))),
+            ("x", false) => (placed.axes[0], Some(("standard_name", "projection_x_coordinate"))),
+            ("y", false) => (placed.axes[1], Some(("standard_name", "projection_y_coordinate"))),
+            _ => ((1.0, 1.0), None),
+        };
+        let labels = Arc::new(Computed((0..len).map(|nth| start + nth as f64 * step).collect()));
+        variables.push(variable(&dim, &[(&dim, len, len)], Stored::F64, attrs(meaning.map(|(name, text)| (name, text.into()))), labels));
+    }
+    let unnamed = if placed.is_geographic { "an unnamed geographic system" } else { "an unnamed projection" };
+    let crs = Attr::Text(placed.epsg.map_or(unnamed.to_owned(), |code| format!("EPSG:{code}")));
+    variables.push(variable("spatial_ref", &[], Stored::F64, attrs([("epsg_code", crs.clone())]), Arc::new(Computed(vec![0.0]))));
+    Ok(RawGroup { variables, attrs: attrs([("crs", crs)]) })
+}

@@ -1,0 +1,67 @@
+# The built-in dataset templates. One with the same id in plugins_dir/datasets/ takes its place.
+- id: chirps3_precipitation_daily
+  name: Total precipitation (CHIRPS3)
+  variable: precip
+  period_type: daily
+  units: mm
+  cell_methods: "time: sum"
+  resolution: 0.05 degrees
+  source: CHIRPS v3, Climate Hazards Center
+  source_url: https://www.chc.ucsb.edu/data/chirps3
+  extents: {spatial: {bbox: [-180, -60, 180, 60]}, temporal: {begin: "1981-01-01", resolution: P1D}}
+  sync:
+    kind: temporal
+    execution: append
+    availability: {latest_available_function: chirps3_daily_latest_available}
+  ingestion:
+    plugin: sources.chirps3
+    default_params: {stage: final, flavor: rnl, base_url: "https://data.chc.ucsb.edu/products/CHIRPS/v3.0/daily"}
+
+- &era5
+  id: era5land_temperature_hourly
+  name: 2 m temperature (ERA5-Land)
+  variable: t2m
+  period_type: hourly
+  resolution: 0.1 degrees
+  source: ERA5-Land, Copernicus Climate Change Service, through the Earth Data Hub
+  source_url: https://earthdatahub.destine.eu
+  extents: {temporal: {begin: "1950-01-02"}}
+  sync: {kind: temporal, execution: append}
+  transforms: [kelvin_to_celsius]
+  ingestion:
+    plugin: sources.era5_land
+    default_params:
+      variable: t2m
+      period: hourly
+      url: &hub https://api.earthdatahub.destine.eu/era5/reanalysis-era5-land-no-antartica-v0.zarr
+
+- &era5_rain
+  <<: *era5
+  id: era5land_precipitation_hourly
+  name: Precipitation in the hour that follows (ERA5-Land)
+  variable: tp
+  cell_methods: "time: sum"
+  transforms: [metres_to_mm]
+  ingestion: {plugin: sources.era5_land, default_params: {variable: tp, period: hourly, url: *hub}}
+
+- <<: *era5_rain
+  id: era5land_precipitation_daily
+  name: Precipitation in the UTC day (ERA5-Land)
+  period_type: daily
+  ingestion: {plugin: sources.era5_land, default_params: {variable: tp, period: daily, url: *hub}}
+
+- id: worldpop_population_yearly
+  name: Population (WorldPop)
+  variable: pop_total
+  period_type: yearly
+  units: people
+  resolution: 100 m
+  source: WorldPop Global 2015-2030, R2025A
+  source_url: https://www.worldpop.org
+  extents: {temporal: {begin: "2015", end: "2030", resolution: P1Y}}
+  sync:
+    kind: release
+    availability: {latest_available_function: worldpop_release_latest_available, allow_future: true}
+  ingestion:
+    plugin: sources.worldpop
+    default_params: {base_url: "https://data.worldpop.org/GIS/Population/Global_2015_2030/R2025A"}

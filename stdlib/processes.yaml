@@ -1,0 +1,39 @@
+# The built-in processes. One with the same id in plugins_dir/processes/ takes its place.
+- id: resample
+  title: Resample in time
+  description: Derives the dataset SOURCE_FREQUENCY_METHOD. A first or last bin that the data does not span is dropped.
+  jobControlOptions: [sync-execute, async-execute]
+  execution: {function: resample_dataset}
+  parameters:
+    source_dataset_id: {required: true}
+    frequency: {required: true, help: "nD, W-MON, W-SUN, MS, QS or YS. A week starts on the day that it names"}
+    method: {required: true, help: "mean, sum, min or max"}
+    start: {required: true}
+    end: {type: string, help: "The bin that holds this is the last. The default is today"}
+    min_coverage: &coverage {type: float, help: "The share of a bin's steps that must have a value: 1 for sums, else 0"}
+    overwrite: false
+    publish: true
+
+- id: aggregate_to_chap_csv
+  title: Aggregate to districts and periods, as CSV for Chap
+  jobControlOptions: [sync-execute, async-execute]
+  execution: {function: aggregate_to_chap_csv}
+  parameters: &districts
+    dataset_id: {required: true}
+    geometries: {type: any, required: true, help: "GeoJSON, or its path"}
+    temporal_extent: {type: list, help: "[start, end], without the end. The default is all"}
+    method: {default: mean, help: "Over each district: mean, sum, min or max"}
+    period_type: {type: string, help: "day, week, month, quarter or year. The default is the dataset's own"}
+    temporal_method: {type: string, help: "Over each period: mean, sum, min or max. The default is the same as method"}
+    week_start: {default: monday, help: "monday or sunday"}
+    min_coverage: *coverage
+    population_dataset_id: {type: string, help: "Weighs a mean by people, not by area"}
+    id_property: {type: string, help: "The property that names a district, in place of the feature's id"}
+
+- id: aggregate_to_dhis2_json
+  title: Aggregate to districts and periods, as data values for DHIS2
+  jobControlOptions: [sync-execute, async-execute]
+  execution: {function: aggregate_to_dhis2_json}
+  parameters:
+    <<: *districts
+    data_element_id: {required: true}

@@ -36,8 +36,10 @@ pub fn is_script(path: &Path) -> bool {
 }
 
 pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
-    let may_be_pipeline =
-        |path: &Path| Document::read(path).map_or(true, |document| ["aggregation", "data_dir"].iter().any(|key| document.root().get(key).is_some()));
+    let may_be_pipeline = |path: &Path| {
+        Document::read(path)
+            .map_or(true, |document| ["aggregation", "data_dir"].iter().any(|key| document.root().get(key).is_some()))
+    };
     let files = files_in(paths, |path| is_script(path) || has_suffix(path, &["yaml", "yml"]) && may_be_pipeline(path))?;
     let failed = files.iter().filter_map(|file| check(file, global).err()).inspect(log::report).count();
     match (files.len(), failed) {
@@ -50,7 +52,9 @@ pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
 fn check(file: &Path, global: &Global) -> Result<()> {
     let folder = files::folder_of(file);
     match is_config(file) {
-        true if Document::read(file)?.root().get("data_dir").is_some() => Instance::load(file, global.setup()?)?.check(),
+        true if Document::read(file)?.root().get("data_dir").is_some() => {
+            Instance::load(file, global.setup()?)?.check()
+        }
         true => Pipeline::read(file, global.setup()?)
             .and_then(|pipeline| pipeline.output(None, folder).and(crate::fleet::check(&pipeline))),
         false if plugins::looks_like_plugin(file) => {

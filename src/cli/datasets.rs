@@ -81,7 +81,8 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<
     let instance = config.load(global)?;
     let answer = match command {
         Datasets::List(listing) => {
-            let records: Vec<Value> = instance.ids()?.iter().filter_map(|id| instance.describe(id).map_err(log::warn).ok()).collect();
+            let records: Vec<Value> =
+                instance.ids()?.iter().filter_map(|id| instance.describe(id).map_err(log::warn).ok()).collect();
             return listing.show_records(&records, |record| {
                 let (time, note) = (&record["extent"]["temporal"], (record["stale"] == true).then_some("its source has changed"));
                 json!({"id": record["dataset_id"], "period": record["period_type"], "start": time["start"], "end": time["end"], "name": record["dataset_name"], "note": note})

@@ -69,4 +69,3 @@ pub fn show(rows: &[Value], style: Style) -> Result<()> {
         }),
     }
 }
-

@@ -3,8 +3,8 @@
 mod check;
 mod datasets;
 mod info;
-mod listing;
 mod ingest;
+mod listing;
 mod options;
 mod pipeline;
 mod plugins;
@@ -26,7 +26,13 @@ use crate::base::{Error, ErrorKind, Result, budget, error, log, pool};
 use crate::script::function::Topic;
 
 /// What scripts have beyond the core library.
-const TOPICS: &[&Topic] = &[&crate::events::TOPIC, &crate::ingest::TOPIC, &crate::datasets::TOPIC, &crate::datasets::WEB_TOPIC, &reference::TOPIC];
+const TOPICS: &[&Topic] = &[
+    &crate::events::TOPIC,
+    &crate::ingest::TOPIC,
+    &crate::datasets::TOPIC,
+    &crate::datasets::WEB_TOPIC,
+    &reference::TOPIC,
+];
 
 /// A runtime for gridded climate data whose pipelines are Rhai scripts.
 #[derive(Parser)]
@@ -98,7 +104,9 @@ enum Command {
     #[command(after_help = "Example:\n  rhain verify cube.zarr")]
     Verify { store: String },
     /// Ingest and sync the datasets of an instance
-    #[command(after_help = "Examples:\n  rhain datasets ingest rain --start 2024-01 --end 2024-06\n  rhain datasets sync rain --plan")]
+    #[command(
+        after_help = "Examples:\n  rhain datasets ingest rain --start 2024-01 --end 2024-06\n  rhain datasets sync rain --plan"
+    )]
     Datasets {
         #[command(subcommand)]
         command: datasets::Datasets,
@@ -106,7 +114,9 @@ enum Command {
         config: datasets::Config,
     },
     /// List and run the processes of an instance
-    #[command(after_help = "Example:\n  rhain process run resample --arg source_dataset_id=rain --arg frequency=MS --arg method=sum --arg start=2024")]
+    #[command(
+        after_help = "Example:\n  rhain process run resample --arg source_dataset_id=rain --arg frequency=MS --arg method=sum --arg start=2024"
+    )]
     Process {
         #[command(subcommand)]
         command: datasets::Process,

@@ -35,7 +35,9 @@ pub struct Stored {
 
 /// The root attributes by which a store says what it is.
 pub fn identity(id: &str, title: &str, variable: &str, period_type: &str) -> Attrs {
-    [("dataset_id", id), ("title", title), ("variable", variable), ("period_type", period_type)].map(|(name, text)| (name.to_owned(), Attr::from(text))).into()
+    [("dataset_id", id), ("title", title), ("variable", variable), ("period_type", period_type)]
+        .map(|(name, text)| (name.to_owned(), Attr::from(text)))
+        .into()
 }
 
 impl Stored {
@@ -66,14 +68,25 @@ impl Instance {
             return Ok(None);
         }
         let dataset = io::open(&path.as_path().into(), &OpenOptions::default())?;
-        let periods = dataset.coord("time")?.values()?.scalars().map(|time| time.as_time(Calendar::Standard)).collect::<Result<_>>()?;
-        Ok(Some(Stored { dataset, periods, last_run: cube::last_run(&*Reach::default().store(&path.into(), Access::Read)?)? }))
+        let periods = dataset
+            .coord("time")?
+            .values()?
+            .scalars()
+            .map(|time| time.as_time(Calendar::Standard))
+            .collect::<Result<_>>()?;
+        Ok(Some(Stored {
+            dataset,
+            periods,
+            last_run: cube::last_run(&*Reach::default().store(&path.into(), Access::Read)?)?,
+        }))
     }
 
     pub(super) fn require(&self, id: &str) -> Result<Stored> {
         let absent = match self.stored(id)? {
             Some(stored) => return Ok(stored),
-            None if self.templates.contains_key(id) => error!("`{id}` has no data yet").help(format_args!("run `rhain datasets ingest {id} --start PERIOD`")),
+            None if self.templates.contains_key(id) => {
+                error!("`{id}` has no data yet").help(format_args!("run `rhain datasets ingest {id} --start PERIOD`"))
+            }
             None => unknown("dataset", id, self.ids()?),
         };
         Err(absent.of_kind(ErrorKind::Absent))
@@ -82,15 +95,28 @@ impl Instance {
     /// Those of the templates, then those of the other stores.
     pub fn ids(&self) -> Result<Vec<String>> {
         let folders = Reach::default().store(&self.data_dir.as_path().into(), Access::Read)?.children("")?.folders;
-        let stored = folders.iter().filter_map(|name| name.strip_suffix(".zarr")).filter(|id| !self.templates.contains_key(*id) && self.store_of(id).is_ok());
+        let stored = folders
+            .iter()
+            .filter_map(|name| name.strip_suffix(".zarr"))
+            .filter(|id| !self.templates.contains_key(*id) && self.store_of(id).is_ok());
         Ok(self.templates.keys().cloned().chain(stored.map(str::to_owned)).collect())
     }
 
     /// The datasets that have changed since `stored` was made from them, or whose own sources have.
     pub(super) fn changed_sources(&self, stored: &Stored, depth: usize) -> Result<Vec<String>> {
         let mut changed = Vec::new();
-        for (id, version) in stored.derivation().map(|made| made.sources).unwrap_or_default().into_iter().filter(|_| depth < LONGEST_CHAIN) {
-            let is_same = |source: Stored| Ok::<_, crate::base::Error>(source.version() == version && self.changed_sources(&source, depth + 1)?.is_empty());
+        for (id, version) in stored
+            .derivation()
+            .map(|made| made.sources)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|_| depth < LONGEST_CHAIN)
+        {
+            let is_same = |source: Stored| {
+                Ok::<_, crate::base::Error>(
+                    source.version() == version && self.changed_sources(&source, depth + 1)?.is_empty(),
+                )
+            };
             if !self.stored(&id)?.map_or(Ok(false), is_same)? {
                 changed.push(id);
             }
@@ -102,13 +128,21 @@ impl Instance {
     pub fn describe(&self, id: &str) -> Result<Value> {
         let (template, nothing) = (self.templates.get(id), Value::Null);
         let stored = if template.is_some() { self.stored(id)? } else { Some(self.require(id)?) };
-        let (entry, made) = (template.map_or(&nothing, |template| &template.entry), stored.as_ref().and_then(Stored::derivation));
-        let told = |attribute: &str, key: &str| stored.as_ref().and_then(|stored| stored.text(attribute)).or(entry[key].as_str());
+        let (entry, made) =
+            (template.map_or(&nothing, |template| &template.entry), stored.as_ref().and_then(Stored::derivation));
+        let told = |attribute: &str, key: &str| {
+            stored.as_ref().and_then(|stored| stored.text(attribute)).or(entry[key].as_str())
+        };
         let variable = told("variable", "variable");
-        let units = stored.as_ref().and_then(|stored| stored.dataset.variables.get(variable?)?.text_attr("units")).or(entry["units"].as_str());
+        let units = stored
+            .as_ref()
+            .and_then(|stored| stored.dataset.variables.get(variable?)?.text_attr("units"))
+            .or(entry["units"].as_str());
         let extent = |stored: &Stored| {
             let ([xmin, ymin, xmax, ymax], [start, end]) = (grid::bounds(&stored.dataset)?, stored.range());
-            Ok::<_, crate::base::Error>(json!({"spatial": {"xmin": xmin, "ymin": ymin, "xmax": xmax, "ymax": ymax}, "temporal": {"start": start, "end": end}}))
+            Ok::<_, crate::base::Error>(
+                json!({"spatial": {"xmin": xmin, "ymin": ymin, "xmax": xmax, "ymax": ymax}, "temporal": {"start": start, "end": end}}),
+            )
         };
         Ok(json!({
             "dataset_id": id,

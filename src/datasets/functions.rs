@@ -14,7 +14,8 @@ use crate::script::function::{Call, Topic, define, give};
 use crate::script::{Data, Printer};
 
 /// These need an instance, so their example shows what happens without one.
-const ONLY_IN_A_PROCESS: &str = r#"let why = ""; try { #{}.open_dataset("rain"); } catch (e) { why = e.message; } why.contains("process") => true"#;
+const ONLY_IN_A_PROCESS: &str =
+    r#"let why = ""; try { #{}.open_dataset("rain"); } catch (e) { why = e.message; } why.contains("process") => true"#;
 
 pub const TOPIC: Topic = Topic {
     title: "Datasets and processes",

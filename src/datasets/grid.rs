@@ -32,7 +32,10 @@ pub struct Probed {
 
 impl FromScript for Probed {
     fn from_script(value: &Dynamic) -> Result<Self> {
-        let given = Options::new(Map::from_script(value)?, &["shape", "crs", "dtype", "nodata", "time_dim", "x_dim", "y_dim", "attrs", "extra_dims"])?;
+        let given = Options::new(
+            Map::from_script(value)?,
+            &["shape", "crs", "dtype", "nodata", "time_dim", "x_dim", "y_dim", "attrs", "extra_dims"],
+        )?;
         Ok(Self {
             shape: given.get("shape")?,
             crs: given.get::<Scalar>("crs")?.map(|crs| crs_named(&crs.to_string())),
@@ -47,7 +50,8 @@ impl FromScript for Probed {
 pub fn check_crs(source: &str, instance: &str) -> Result<()> {
     match source == instance {
         true => Ok(()),
-        false => Err(error!("the source is in {source}, and the instance in {instance}").help("rhain does not reproject: warp the source first, or change the instance's `crs`")),
+        false => Err(error!("the source is in {source}, and the instance in {instance}")
+            .help("rhain does not reproject: warp the source first, or change the instance's `crs`")),
     }
 }
 
@@ -55,27 +59,61 @@ pub fn check_crs(source: &str, instance: &str) -> Result<()> {
 fn declared_crs(dataset: &Dataset) -> Option<String> {
     let of_mapping = |mapping: &Variable| {
         // The last authority in well-known text is that of the whole system.
-        let code = |text: &str| Some(text.rsplit_once("\"EPSG\",")?.1.trim_start_matches([' ', '"']).chars().take_while(char::is_ascii_digit).collect());
-        let projection = mapping.text_attr("grid_mapping_name").filter(|name| *name != "latitude_longitude").map(str::to_owned);
-        mapping.attrs.get("epsg_code").map(Attr::to_string).or_else(|| code(mapping.text_attr("crs_wkt")?)).or(projection)
+        let code = |text: &str| {
+            Some(
+                text.rsplit_once("\"EPSG\",")?
+                    .1
+                    .trim_start_matches([' ', '"'])
+                    .chars()
+                    .take_while(char::is_ascii_digit)
+                    .collect(),
+            )
+        };
+        let projection =
+            mapping.text_attr("grid_mapping_name").filter(|name| *name != "latitude_longitude").map(str::to_owned);
+        mapping
+            .attrs
+            .get("epsg_code")
+            .map(Attr::to_string)
+            .or_else(|| code(mapping.text_attr("crs_wkt")?))
+            .or(projection)
     };
-    let of_dataset = || ["crs", "proj:code"].iter().find_map(|name| dataset.attrs.get(*name)).map(|crs| crs_named(&crs.to_string())).filter(|crs| crs.starts_with("EPSG:"));
-    let mut scalars = dataset.coords.values().chain(dataset.variables.values()).filter(|variable| variable.dims.is_empty());
+    let of_dataset = || {
+        ["crs", "proj:code"]
+            .iter()
+            .find_map(|name| dataset.attrs.get(*name))
+            .map(|crs| crs_named(&crs.to_string()))
+            .filter(|crs| crs.starts_with("EPSG:"))
+    };
+    let mut scalars =
+        dataset.coords.values().chain(dataset.variables.values()).filter(|variable| variable.dims.is_empty());
     scalars.find_map(of_mapping).map(|text| crs_named(&text)).or_else(of_dataset)
 }
 
 /// The source's data with our names for its axes, and its marker of missing cells as NaN.
 pub fn adopted(mut dataset: Dataset, probed: &Probed, crs: &str) -> Result<Dataset> {
     declared_crs(&dataset).map_or(Ok(()), |declared| check_crs(&declared, crs))?;
-    for ((ours, role), given) in [("time", Role::Time), ("y", Role::Latitude), ("x", Role::Longitude)].into_iter().zip(&probed.dims) {
-        let usual = if role == Role::Time { combine::time_name(&dataset).or(Some("t".into())) } else { dataset.find_dim(role) };
+    for ((ours, role), given) in
+        [("time", Role::Time), ("y", Role::Latitude), ("x", Role::Longitude)].into_iter().zip(&probed.dims)
+    {
+        let usual =
+            if role == Role::Time { combine::time_name(&dataset).or(Some("t".into())) } else { dataset.find_dim(role) };
         let is_there = |name: &Name| dataset.coords.contains_key(name) || dataset.sizes().contains_key(name);
-        if let Some(theirs) = given.as_deref().map(Name::from).into_iter().chain([ours.into()]).chain(usual).find(is_there).filter(|name| **name != *ours) {
+        if let Some(theirs) = given
+            .as_deref()
+            .map(Name::from)
+            .into_iter()
+            .chain([ours.into()])
+            .chain(usual)
+            .find(is_there)
+            .filter(|name| **name != *ours)
+        {
             dataset = dataset.rename_axis(&theirs, ours)?;
         }
     }
     let (Some(rows), Some(columns)) = (dataset.labels("y"), dataset.labels("x")) else {
-        return Err(error!("it needs coordinates along y and x, and lies on ({})", listing(dataset.sizes().keys())).help("name them lat and lon, or y and x"));
+        return Err(error!("it needs coordinates along y and x, and lies on ({})", listing(dataset.sizes().keys()))
+            .help("name them lat and lon, or y and x"));
     };
     let shape = [rows.shape()[0], columns.shape()[0]];
     if shape.contains(&0) {
@@ -84,7 +122,8 @@ pub fn adopted(mut dataset: Dataset, probed: &Probed, crs: &str) -> Result<Datas
     if let Some(expected) = probed.shape.as_ref().filter(|expected| **expected != shape) {
         bail!("it has the shape {shape:?}, and probe() gave {expected:?}");
     }
-    let is_projected = rows.text_attr("standard_name") == Some("projection_y_coordinate") || rows.data.load()?.to_f64()?.iter().any(|y| y.abs() > 90.001);
+    let is_projected = rows.text_attr("standard_name") == Some("projection_y_coordinate")
+        || rows.data.load()?.to_f64()?.iter().any(|y| y.abs() > 90.001);
     if crs == GEOGRAPHIC && is_projected {
         check_crs("a projected system", crs)?;
     }
@@ -92,7 +131,13 @@ pub fn adopted(mut dataset: Dataset, probed: &Probed, crs: &str) -> Result<Datas
         if !field.variable.has_dim("y") || !field.variable.has_dim("x") || !field.dtype().is_numeric() {
             return Ok(None);
         }
-        let mut values = field.cast(if probed.is_single { DType::F32 } else if field.dtype().is_float() { field.dtype() } else { DType::F64 })?;
+        let mut values = field.cast(if probed.is_single {
+            DType::F32
+        } else if field.dtype().is_float() {
+            field.dtype()
+        } else {
+            DType::F64
+        })?;
         if let Some(nodata) = probed.nodata {
             values = values.keep_where(binary(Binary::NotEqual, &values, nodata)?, f64::NAN)?;
         }
@@ -109,16 +154,23 @@ pub fn by_period(mut dataset: Dataset, period: Period, only: Option<Time>) -> Re
         (None, None) => bail!("it has no time coordinate"),
     };
     if let Some(only) = only.filter(|only| starts != [*only]) {
-        let error = error!("expected one step, in {}, and it has {} in ({})", period.id(only), starts.len(), listing(starts.iter().map(|start| period.id(*start))));
+        let error = error!(
+            "expected one step, in {}, and it has {} in ({})",
+            period.id(only),
+            starts.len(),
+            listing(starts.iter().map(|start| period.id(*start)))
+        );
         return Err(error.help("select or reduce to the period that is asked for"));
     }
     if let Some(pair) = starts.windows(2).find(|pair| pair[0] == pair[1]) {
-        return Err(error!("it has several steps in the {period} period {}", period.id(pair[0])).help("reduce them in a transform, or change `period_type`"));
+        return Err(error!("it has several steps in the {period} period {}", period.id(pair[0]))
+            .help("reduce them in a transform, or change `period_type`"));
     }
     if !dataset.sizes().contains_key("time") {
         dataset = dataset.expand_dims("time", None)?;
     }
-    let labels = Values::times(&[starts.len()], starts.iter().map(|start| start.micros()).collect(), Calendar::Standard);
+    let labels =
+        Values::times(&[starts.len()], starts.iter().map(|start| start.micros()).collect(), Calendar::Standard);
     Ok((dataset.assign_coord("time", Variable::along(&"time".into(), labels)?)?, starts))
 }
 
@@ -126,7 +178,8 @@ pub fn by_period(mut dataset: Dataset, period: Period, only: Option<Time>) -> Re
 pub fn bounds(dataset: &Dataset) -> Result<[f64; 4]> {
     let edges = |dim: &str| {
         let labels = dataset.coord(dim)?.values()?.to_f64()?;
-        let (least, most) = labels.iter().fold((f64::NAN, f64::NAN), |(least, most), &label| (least.min(label), most.max(label)));
+        let (least, most) =
+            labels.iter().fold((f64::NAN, f64::NAN), |(least, most), &label| (least.min(label), most.max(label)));
         let half = (most - least) / (2 * labels.len().saturating_sub(1).max(1)) as f64;
         Ok::<_, crate::base::Error>([least - half, most + half].map(|edge| (edge * 1e9).round() / 1e9))
     };
@@ -136,27 +189,49 @@ pub fn bounds(dataset: &Dataset) -> Result<[f64; 4]> {
 
 /// The dataset in the store's form: time first, y and x last, with its system and `attrs`. Other coordinates go.
 pub fn finished(dataset: &Dataset, crs: &str, mut attrs: Attrs) -> Result<Dataset> {
-    let texts = |pairs: &[(&str, &str)]| pairs.iter().map(|(name, text)| ((*name).to_owned(), Attr::from(*text))).collect::<Attrs>();
+    let texts = |pairs: &[(&str, &str)]| {
+        pairs.iter().map(|(name, text)| ((*name).to_owned(), Attr::from(*text))).collect::<Attrs>()
+    };
     let axis = |dim: &str, standard_name: &str, units: &str| {
         let geographic = texts(&[("standard_name", standard_name), ("units", units)]);
-        let attrs = if crs == GEOGRAPHIC { geographic } else { texts(&[("standard_name", &format!("projection_{dim}_coordinate"))]) };
+        let attrs = if crs == GEOGRAPHIC {
+            geographic
+        } else {
+            texts(&[("standard_name", &format!("projection_{dim}_coordinate"))])
+        };
         Ok::<_, crate::base::Error>((Name::from(dim), dataset.coord(dim)?.cast(DType::F64)?.variable.with_attrs(attrs)))
     };
     let mut system = texts(&[("epsg_code", crs)]);
-    system.extend(if crs == GEOGRAPHIC { texts(&[("grid_mapping_name", "latitude_longitude"), ("crs_wkt", WGS84)]) } else { Attrs::new() });
+    system.extend(if crs == GEOGRAPHIC {
+        texts(&[("grid_mapping_name", "latitude_longitude"), ("crs_wkt", WGS84)])
+    } else {
+        Attrs::new()
+    });
     let mut coords = (*dataset.coords).clone();
     coords.retain(|name, coord| *coord.dims == [name.clone()]);
-    coords.extend([axis("y", "latitude", "degrees_north")?, axis("x", "longitude", "degrees_east")?, (MAPPING.into(), Field::from(Scalar::Int(0)).variable.with_attrs(system))]);
+    coords.extend([
+        axis("y", "latitude", "degrees_north")?,
+        axis("x", "longitude", "degrees_east")?,
+        (MAPPING.into(), Field::from(Scalar::Int(0)).variable.with_attrs(system)),
+    ]);
     let arranged = |(name, variable): (&Name, &Variable)| {
         let mut dims = variable.dims.to_vec();
         dims.sort_by_key(|dim| ["time", "", "y", "x"].iter().position(|own| **own == **dim).unwrap_or(1));
-        let described: Attrs = (*variable.attrs).clone().into_iter().chain(texts(&[("grid_mapping", MAPPING)])).collect();
+        let described: Attrs =
+            (*variable.attrs).clone().into_iter().chain(texts(&[("grid_mapping", MAPPING)])).collect();
         Ok((name.clone(), variable.arranged(dims)?.with_attrs(described)))
     };
     let list = |items: Vec<Attr>| Attr::List(items);
     attrs.extend(texts(&[("proj:code", crs)]));
     attrs.insert("spatial:bbox".to_owned(), list(bounds(dataset)?.map(Attr::Float).into()));
     attrs.insert("spatial:dimensions".to_owned(), list(vec!["y".into(), "x".into()]));
-    attrs.insert("spatial:shape".to_owned(), list(vec![Attr::Int(dataset.size_of("y")? as i64), Attr::Int(dataset.size_of("x")? as i64)]));
-    Dataset::new(dataset.variables.iter().filter(|(name, _)| &***name != MAPPING).map(arranged).collect::<Result<_>>()?, coords, Arc::new(attrs))
+    attrs.insert(
+        "spatial:shape".to_owned(),
+        list(vec![Attr::Int(dataset.size_of("y")? as i64), Attr::Int(dataset.size_of("x")? as i64)]),
+    );
+    Dataset::new(
+        dataset.variables.iter().filter(|(name, _)| &***name != MAPPING).map(arranged).collect::<Result<_>>()?,
+        coords,
+        Arc::new(attrs),
+    )
 }

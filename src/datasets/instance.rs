@@ -35,10 +35,14 @@ pub struct Instance {
 fn expanded(node: &Node) -> Result<String> {
     let (text, mut whole) = (node.text()?, String::new());
     let mut rest = text.as_str();
-    while let Some((before, inside, after)) = rest.split_once("${").and_then(|(before, open)| open.split_once('}').map(|(inside, after)| (before, inside, after))) {
+    while let Some((before, inside, after)) = rest
+        .split_once("${")
+        .and_then(|(before, open)| open.split_once('}').map(|(inside, after)| (before, inside, after)))
+    {
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
         let value = std::env::var(name).ok().filter(|value| !value.is_empty()).or(default.map(str::to_owned));
-        whole += &format!("{before}{}", value.ok_or_else(|| node.error(format_args!("the variable {name} is not set")))?);
+        whole +=
+            &format!("{before}{}", value.ok_or_else(|| node.error(format_args!("the variable {name} is not set")))?);
         rest = after;
     }
     Ok(whole + rest)
@@ -50,7 +54,14 @@ fn number(node: &Node) -> Result<f64> {
 
 pub(super) fn bbox_of(node: &Node) -> Result<[f64; 4]> {
     match node.items()?.iter().map(number).collect::<Result<Vec<f64>>>()?[..] {
-        [west, south, east, north] if -90.0 <= south && south < north && north <= 90.0 && west.abs() <= 360.0 && east.abs() <= 360.0 && west != east => {
+        [west, south, east, north]
+            if -90.0 <= south
+                && south < north
+                && north <= 90.0
+                && west.abs() <= 360.0
+                && east.abs() <= 360.0
+                && west != east =>
+        {
             Ok([west, south, east, north])
         }
         _ => Err(node.error("expected [west, south, east, north], in degrees")),
@@ -68,8 +79,14 @@ pub(super) fn crs_named(text: &str) -> String {
 
 /// An id names a folder and is part of a URL.
 pub(super) fn check_id(id: &str) -> Result<()> {
-    let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) && !id.starts_with('.') && !id.contains("..");
-    if is_plain && (1..=200).contains(&id.len()) { Ok(()) } else { Err(error!("`{id}` cannot be an id").help("use letters, digits, _ and -")) }
+    let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+        && !id.starts_with('.')
+        && !id.contains("..");
+    if is_plain && (1..=200).contains(&id.len()) {
+        Ok(())
+    } else {
+        Err(error!("`{id}` cannot be an id").help("use letters, digits, _ and -"))
+    }
 }
 
 fn permitted(mut grants: Grants, permissions: &Node, folder: &Path) -> Result<Grants> {
@@ -90,16 +107,34 @@ fn permitted(mut grants: Grants, permissions: &Node, folder: &Path) -> Result<Gr
 }
 
 /// The built-in entries, then those of the YAML files in `folder`, which override them by id.
-fn merged<T>(built_in: &str, folder: Option<PathBuf>, parse: impl Fn(&Node) -> Result<T>) -> Result<IndexMap<String, T>> {
-    let entries = folder.iter().filter(|folder| folder.is_dir()).map(|folder| folder.read_dir()).collect::<std::io::Result<Vec<_>>>()?;
+fn merged<T>(
+    built_in: &str,
+    folder: Option<PathBuf>,
+    parse: impl Fn(&Node) -> Result<T>,
+) -> Result<IndexMap<String, T>> {
+    let entries = folder
+        .iter()
+        .filter(|folder| folder.is_dir())
+        .map(|folder| folder.read_dir())
+        .collect::<std::io::Result<Vec<_>>>()?;
     let mut paths = entries.into_iter().flatten().map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>()?;
-    paths.retain(|path| ["yaml", "yml"].contains(&Uri::from(path.as_path()).suffix().as_str()) && !Uri::from(path.as_path()).name().starts_with('.'));
+    paths.retain(|path| {
+        ["yaml", "yml"].contains(&Uri::from(path.as_path()).suffix().as_str())
+            && !Uri::from(path.as_path()).name().starts_with('.')
+    });
     paths.sort();
     let (mut all, mut homes) = (IndexMap::new(), IndexMap::<String, Option<&PathBuf>>::new());
     for path in [None].into_iter().chain(paths.iter().map(Some)) {
-        let document = path.map_or_else(|| Document::parse(Source::new("<stdlib>", built_in)), |path| Document::read(path))?;
+        let document =
+            path.map_or_else(|| Document::parse(Source::new("<stdlib>", built_in)), |path| Document::read(path))?;
         let root = document.root();
-        for node in if root.value().is_mapping() { vec![root] } else if root.value().is_null() { Vec::new() } else { root.items()? } {
+        for node in if root.value().is_mapping() {
+            vec![root]
+        } else if root.value().is_null() {
+            Vec::new()
+        } else {
+            root.items()?
+        } {
             let id = node.require("id")?.parsed(|id| check_id(id).map(|()| id.to_owned()))?;
             if let Some(Some(earlier)) = homes.insert(id.clone(), path) {
                 return Err(node.require("id")?.error(format_args!("`{id}` is also defined in {}", earlier.display())));
@@ -115,29 +150,45 @@ impl Instance {
     pub fn load(path: &Path, setup: Setup) -> Result<Arc<Self>> {
         let (document, folder) = (Document::read(path)?, std::path::absolute(files::folder_of(path))?);
         let root = document.root();
-        root.warn_of_unknown_keys(&["id", "name", "data_dir", "plugins_dir", "extent", "crs", "utc_offset_hours", "permissions"], false);
+        root.warn_of_unknown_keys(
+            &["id", "name", "data_dir", "plugins_dir", "extent", "crs", "utc_offset_hours", "permissions"],
+            false,
+        );
         let plugins = root.get("plugins_dir").map(|node| match folder.join(expanded(&node)?) {
             path if path.is_dir() => Ok(path),
             path => Err(node.error(format_args!("{} is not a folder", path.display()))),
         });
         let (plugins, extent) = (plugins.transpose()?, root.get("extent"));
         let of_extent = |key: &str| extent.as_ref()?.get(key);
-        let offset = |node: Node| number(&node).and_then(|hours| if (-12.0..=14.0).contains(&hours) { Ok(hours) } else { Err(node.error("expected -12 to 14")) });
-        let grants = root.get("permissions").map_or(Ok(setup.grants.clone()), |node| permitted(setup.grants.clone(), &node, &folder))?;
+        let offset = |node: Node| {
+            number(&node).and_then(|hours| {
+                if (-12.0..=14.0).contains(&hours) { Ok(hours) } else { Err(node.error("expected -12 to 14")) }
+            })
+        };
+        let grants = root
+            .get("permissions")
+            .map_or(Ok(setup.grants.clone()), |node| permitted(setup.grants.clone(), &node, &folder))?;
         let within = |name: &str| plugins.as_ref().map(|plugins| plugins.join(name));
         Ok(Arc::new(Self {
-            data_dir: root.require("data_dir").and_then(|node| match Uri::resolve(&expanded(&node)?, folder.as_path())? {
-                Uri::Local(path) => Ok(path),
-                _ => Err(node.error("expected a local folder")),
+            data_dir: root.require("data_dir").and_then(|node| {
+                match Uri::resolve(&expanded(&node)?, folder.as_path())? {
+                    Uri::Local(path) => Ok(path),
+                    _ => Err(node.error("expected a local folder")),
+                }
             })?,
             bbox: of_extent("bbox").map(|node| bbox_of(&node)).transpose()?,
             country_code: of_extent("country_code").map(|node| expanded(&node)).transpose()?,
-            crs: root.get("crs").map_or(Ok(GEOGRAPHIC.to_owned()), |node| expanded(&node).map(|text| crs_named(&text)))?,
+            crs: root
+                .get("crs")
+                .map_or(Ok(GEOGRAPHIC.to_owned()), |node| expanded(&node).map(|text| crs_named(&text)))?,
             utc_offset_hours: root.get("utc_offset_hours").map_or(Ok(0.0), offset)?,
             grants,
             templates: merged(include_str!("../../stdlib/datasets.yaml"), within("datasets"), Template::parse)?,
             processes: merged(include_str!("../../stdlib/processes.yaml"), within("processes"), Process::parse)?,
-            scripts: Arc::new(Scripts::new(Setup { roots: [folder.clone()].into_iter().chain(plugins).collect(), ..setup })?),
+            scripts: Arc::new(Scripts::new(Setup {
+                roots: [folder.clone()].into_iter().chain(plugins).collect(),
+                ..setup
+            })?),
             folder,
         }))
     }
@@ -145,11 +196,18 @@ impl Instance {
     /// Resolves every name in every template and process.
     pub fn check(&self) -> Result<()> {
         let templates = self.templates.values().map(|template| super::source::Source::of(self, template).map(drop));
-        Error::all(templates.chain(self.processes.values().map(|process| process.hook(self).map(drop))).filter_map(Result::err).collect())
+        Error::all(
+            templates
+                .chain(self.processes.values().map(|process| process.hook(self).map(drop)))
+                .filter_map(Result::err)
+                .collect(),
+        )
     }
 
     pub(super) fn template(&self, id: &str) -> Result<&Template> {
-        self.templates.get(id).ok_or_else(|| unknown("dataset template", id, self.templates.keys()).of_kind(ErrorKind::Absent))
+        self.templates
+            .get(id)
+            .ok_or_else(|| unknown("dataset template", id, self.templates.keys()).of_kind(ErrorKind::Absent))
     }
 
     pub(super) fn store_of(&self, id: &str) -> Result<PathBuf> {
@@ -160,15 +218,30 @@ impl Instance {
     /// in the standard module `home`.
     pub(super) fn hook(&self, name: &Named, home: &str, parameters: &[&str]) -> Result<Hook> {
         let is_built_in = !name.text.contains('.') || name.text.starts_with("open_climate_service.");
-        let dotted = if is_built_in { format!("stdlib.{home}.{}", name.text.rsplit('.').next().unwrap_or_default()) } else { name.text.clone() };
+        let dotted = if is_built_in {
+            format!("stdlib.{home}.{}", name.text.rsplit('.').next().unwrap_or_default())
+        } else {
+            name.text.clone()
+        };
         self.scripts.hook(&dotted, parameters).map(Hook::patient).map_err(|error| error.at(name.written.clone()))
     }
 
     /// What a source or process sees: the user's grants, the clock, and a cache folder of its own.
     pub(super) fn host(&self, kind: &str, id: &str) -> Result<Host> {
         let cache = self.data_dir.join(".cache").join(kind).join(id).display().to_string();
-        let grants = self.grants.clone().allow_read(&cache).and_then(|grants| grants.allow_write(&cache)).within(|| "data_dir")?;
-        Ok(Host { folder: self.folder.as_path().into(), cache_dir: Some(cache), cache: Some(Arc::default()), clock: true, ..Host::confined(grants) })
+        let grants = self
+            .grants
+            .clone()
+            .allow_read(&cache)
+            .and_then(|grants| grants.allow_write(&cache))
+            .within(|| "data_dir")?;
+        Ok(Host {
+            folder: self.folder.as_path().into(),
+            cache_dir: Some(cache),
+            cache: Some(Arc::default()),
+            clock: true,
+            ..Host::confined(grants)
+        })
     }
 }
 

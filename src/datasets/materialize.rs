@@ -16,7 +16,11 @@ use crate::io::{self, OpenOptions, Reach};
 pub fn commit(cube: &Cube, mode: Mode, parts: Vec<(String, Dataset)>, provenance: &Provenance) -> Result<usize> {
     let parts = parts.into_iter().map(|(name, dataset)| Part { name, dataset, inputs: Vec::new() }).collect();
     let content = Content { group: String::new(), dim: Some("time".to_owned()), parts };
-    Ok(cube.write(&Request { mode, ..Request::default() }, &[content], provenance)?.iter().map(|outcome| outcome.steps_written).sum())
+    Ok(cube
+        .write(&Request { mode, ..Request::default() }, &[content], provenance)?
+        .iter()
+        .map(|outcome| outcome.steps_written)
+        .sum())
 }
 
 impl Instance {
@@ -29,14 +33,17 @@ impl Instance {
     /// Puts each of `periods` in its place. Gives how many are new or changed.
     pub(super) fn add(&self, cube: &Cube, source: &Source, periods: &[Time], is_again: bool) -> Result<usize> {
         let mut written = 0;
-        source.fetch(periods, is_again, &mut |parts| commit(cube, Mode::Update, parts, &Provenance::of(&source.template.id)).map(|steps| written += steps))?;
+        source.fetch(periods, is_again, &mut |parts| {
+            commit(cube, Mode::Update, parts, &Provenance::of(&source.template.id)).map(|steps| written += steps)
+        })?;
         Ok(written)
     }
 
     /// Makes the dataset anew, beside the store, which changes only once all of it is there.
     pub(super) fn replace(&self, cube: &Cube, source: &Source, periods: &[Time]) -> Result<usize> {
         let (id, draft) = (&source.template.id, self.data_dir.join(format!(".{}.draft", source.template.id)));
-        let discard = || if draft.exists() { std::fs::remove_dir_all(&draft).within(|| draft.display()) } else { Ok(()) };
+        let discard =
+            || if draft.exists() { std::fs::remove_dir_all(&draft).within(|| draft.display()) } else { Ok(()) };
         let build = || {
             if self.add(&Cube::open(&draft.as_path().into(), &Reach::default(), false)?, source, periods, true)? == 0 {
                 bail!("the source gave no data");
@@ -53,20 +60,37 @@ impl Instance {
         let template = self.template(id)?;
         let (source, period) = (Source::of(self, template)?, template.period);
         let first = period.first_in(start).map_err(|error| error.of_kind(crate::base::ErrorKind::Usage))?;
-        let given = end.map(|end| period.last_in(end)).transpose().map_err(|error| error.of_kind(crate::base::ErrorKind::Usage))?;
+        let given = end
+            .map(|end| period.last_in(end))
+            .transpose()
+            .map_err(|error| error.of_kind(crate::base::ErrorKind::Usage))?;
         if given.is_some_and(|last| last.micros() < first.micros()) {
             return Err(error!("the end comes before the start").of_kind(crate::base::ErrorKind::Usage));
         }
         let work = || {
-            let (cube, last) = (self.claim(id)?, given.map_or_else(|| source.latest(period.start_of(Time::now())?), Ok)?);
+            let (cube, last) =
+                (self.claim(id)?, given.map_or_else(|| source.latest(period.start_of(Time::now())?), Ok)?);
             let offered = source.periods(first, last)?;
-            let stored: HashSet<i64> = self.stored(id)?.filter(|_| !overwrite).iter().flat_map(|stored| &stored.periods).map(|start| start.micros()).collect();
-            let lacking: Vec<Time> = offered.iter().copied().filter(|start| !stored.contains(&start.micros())).collect();
-            let written = if overwrite { self.replace(&cube, &source, &lacking)? } else { self.add(&cube, &source, &lacking, false)? };
+            let stored: HashSet<i64> = self
+                .stored(id)?
+                .filter(|_| !overwrite)
+                .iter()
+                .flat_map(|stored| &stored.periods)
+                .map(|start| start.micros())
+                .collect();
+            let lacking: Vec<Time> =
+                offered.iter().copied().filter(|start| !stored.contains(&start.micros())).collect();
+            let written = if overwrite {
+                self.replace(&cube, &source, &lacking)?
+            } else {
+                self.add(&cube, &source, &lacking, false)?
+            };
             if written == 0 && lacking.len() == offered.len() {
                 bail!("the source has no data from {} to {}", period.id(first), period.id(last));
             }
-            Ok(json!({"status": "completed", "periods_written": written, "periods_kept": offered.len() - lacking.len(), "dataset": self.describe(id)?}))
+            Ok(
+                json!({"status": "completed", "periods_written": written, "periods_kept": offered.len() - lacking.len(), "dataset": self.describe(id)?}),
+            )
         };
         work().within(|| format!("dataset `{id}`"))
     }

@@ -47,13 +47,28 @@ fn at(micros: i64) -> Time {
 /// The first and last instant of what `text` names: a period's id, or a date of any precision.
 fn span(text: &str) -> Result<[Time; 2]> {
     let numbered = |mark: char| {
-        let (before, number) = text.to_uppercase().split_once(mark).map(|(before, number)| (before.trim_end_matches('-').to_owned(), number.to_owned()))?;
-        Some((Time::parse(&before, Calendar::Standard).ok()?, number.parse::<i64>().ok().filter(|number| (1..=53).contains(number))?))
+        let (before, number) = text
+            .to_uppercase()
+            .split_once(mark)
+            .map(|(before, number)| (before.trim_end_matches('-').to_owned(), number.to_owned()))?;
+        Some((
+            Time::parse(&before, Calendar::Standard).ok()?,
+            number.parse::<i64>().ok().filter(|number| (1..=53).contains(number))?,
+        ))
     };
     let (period, start) = match (numbered('W'), numbered('Q'), numbered('D')) {
         // The 4th of January is always in the first week.
-        (Some((year, week)), ..) => (Period::Weekly, Period::Weekly.start_of(year.plus(3 * DAY)?)?.plus((week - 1) * 7 * DAY).ok().filter(|start| start.part(DatePart::Week) == week)),
-        (_, Some((year, quarter)), _) => (Period::Quarterly, year.plus_months(3 * (quarter - 1)).ok().filter(|_| quarter <= 4)),
+        (Some((year, week)), ..) => (
+            Period::Weekly,
+            Period::Weekly
+                .start_of(year.plus(3 * DAY)?)?
+                .plus((week - 1) * 7 * DAY)
+                .ok()
+                .filter(|start| start.part(DatePart::Week) == week),
+        ),
+        (_, Some((year, quarter)), _) => {
+            (Period::Quarterly, year.plus_months(3 * (quarter - 1)).ok().filter(|_| quarter <= 4))
+        }
         (.., Some((month, dekad))) => (Period::Dekadal, month.plus(10 * (dekad - 1) * DAY).ok().filter(|_| dekad <= 3)),
         _ => return Time::parse_period(text, Calendar::Standard).map(|span| [at(span.start), at(span.end - 1)]),
     };
@@ -98,7 +113,9 @@ impl Period {
             Self::Hourly => format!("{year:04}-{month:02}-{day:02}T{:02}", start.part(DatePart::Hour)),
             Self::Daily | Self::Dekadal => format!("{year:04}-{month:02}-{day:02}"),
             // A week belongs to the year of its Thursday.
-            Self::Weekly => format!("{:04}-W{:02}", at(start.micros() + 3 * DAY).date().year, start.part(DatePart::Week)),
+            Self::Weekly => {
+                format!("{:04}-W{:02}", at(start.micros() + 3 * DAY).date().year, start.part(DatePart::Week))
+            }
             Self::Monthly => format!("{year:04}-{month:02}"),
             Self::Quarterly => format!("{year:04}-Q{}", start.part(DatePart::Quarter)),
             Self::Yearly => format!("{year:04}"),

@@ -32,8 +32,14 @@ pub struct Process {
 impl Process {
     pub fn parse(node: &Node) -> Result<Self> {
         let entry = Value::from_script(&node.value().into_script())?;
-        let declare = |(name, node): &(String, Node)| Declared::new(name, &entry["parameters"][name]).map_err(|error| node.blame(error));
-        let parameters = node.get("parameters").filter(|node| node.value().is_mapping()).map(|node| node.entries()?.iter().map(declare).collect::<Result<Vec<_>>>()).transpose()?;
+        let declare = |(name, node): &(String, Node)| {
+            Declared::new(name, &entry["parameters"][name]).map_err(|error| node.blame(error))
+        };
+        let parameters = node
+            .get("parameters")
+            .filter(|node| node.value().is_mapping())
+            .map(|node| node.entries()?.iter().map(declare).collect::<Result<Vec<_>>>())
+            .transpose()?;
         let record = json!({
             "id": node.require("id")?.text()?,
             "title": node.require("title")?.text()?,
@@ -57,11 +63,20 @@ impl Process {
             return Err(unknown("argument", key, declared.iter().map(|parameter| &parameter.name)));
         }
         given.retain(|_, value| !value.is_null());
-        let missing: Vec<&String> = declared.iter().filter(|parameter| parameter.required && !given.contains_key(&parameter.name)).map(|parameter| &parameter.name).collect();
+        let missing: Vec<&String> = declared
+            .iter()
+            .filter(|parameter| parameter.required && !given.contains_key(&parameter.name))
+            .map(|parameter| &parameter.name)
+            .collect();
         if !missing.is_empty() {
             bail!("missing arguments: {}", listing(missing));
         }
-        let value = |Declared { name, kind, default, .. }: &Declared| Ok((name.clone(), kind.convert(given.get(name).unwrap_or(default).clone()).within(|| format!("argument `{name}`"))?));
+        let value = |Declared { name, kind, default, .. }: &Declared| {
+            Ok((
+                name.clone(),
+                kind.convert(given.get(name).unwrap_or(default).clone()).within(|| format!("argument `{name}`"))?,
+            ))
+        };
         declared.iter().map(value).collect()
     }
 }
@@ -91,13 +106,22 @@ impl Running {
     /// A process may replace only what it made itself.
     pub fn save(&self, id: &str, dataset: Dataset, title: Option<String>, period_type: &str) -> Result<()> {
         let (instance, cube) = (&self.instance, self.instance.claim(id)?);
-        if instance.templates.contains_key(id) || instance.stored(id)?.is_some_and(|stored| stored.derivation().is_none_or(|made| made.process != self.process)) {
-            return Err(error!("the process `{}` did not make `{id}`, and may not replace it", self.process).help("save under another id"));
+        if instance.templates.contains_key(id)
+            || instance
+                .stored(id)?
+                .is_some_and(|stored| stored.derivation().is_none_or(|made| made.process != self.process))
+        {
+            return Err(error!("the process `{}` did not make `{id}`, and may not replace it", self.process)
+                .help("save under another id"));
         }
         let dataset = grid::adopted(dataset, &grid::Probed::default(), &instance.crs)?;
         let variable = dataset.names().next().ok_or_else(|| error!("there is no variable on y and x to save"))?;
         dataset.size_of("time")?;
-        let dataset = grid::finished(&dataset, &instance.crs, identity(id, title.as_deref().unwrap_or(id), variable, period_type))?;
+        let dataset = grid::finished(
+            &dataset,
+            &instance.crs,
+            identity(id, title.as_deref().unwrap_or(id), variable, period_type),
+        )?;
         let (mut provenance, mut sources) = (Provenance::of(&self.process), self.opened.lock().clone());
         sources.remove(id);
         provenance.run.slice = json!(Derivation { process: self.process.clone(), args: self.args.clone(), sources });
@@ -111,19 +135,39 @@ impl Instance {
     }
 
     /// `typed` are texts from the command line: the process may read the places that they name.
-    pub fn run_process(self: &Arc<Self>, id: &str, given: serde_json::Map<String, Value>, typed: &[String]) -> Result<Value> {
+    pub fn run_process(
+        self: &Arc<Self>,
+        id: &str,
+        given: serde_json::Map<String, Value>,
+        typed: &[String],
+    ) -> Result<Value> {
         let usage = |error: Error| error.of_kind(ErrorKind::Usage).within(format_args!("process `{id}`"));
-        let process = self.processes.get(id).ok_or_else(|| unknown("process", id, self.processes.keys()).of_kind(ErrorKind::Usage))?;
-        let (hook, args, host) = (process.hook(self)?, process.arguments(given).map_err(usage)?, self.host("processes", id)?);
-        let is_file = |text: &&String| Uri::parse(text).is_ok_and(|uri| uri.as_path().is_none_or(|path| path.exists())) && !text.is_empty();
+        let process = self
+            .processes
+            .get(id)
+            .ok_or_else(|| unknown("process", id, self.processes.keys()).of_kind(ErrorKind::Usage))?;
+        let (hook, args, host) =
+            (process.hook(self)?, process.arguments(given).map_err(usage)?, self.host("processes", id)?);
+        let is_file = |text: &&String| {
+            Uri::parse(text).is_ok_and(|uri| uri.as_path().is_none_or(|path| path.exists())) && !text.is_empty()
+        };
         let typed: Vec<String> = typed.iter().filter(is_file).cloned().collect();
         let grants = typed.iter().try_fold((*host.reach.grants).clone(), |grants, place| grants.allow_read(place))?;
         let mut kept = args.clone();
         kept.as_object_mut().into_iter().for_each(|kept| kept.retain(|key, _| !STEERING.contains(&key.as_str())));
         let facts = json!({"process": id, "bbox": self.bbox, "country_code": self.country_code, "crs": self.crs, "utc_offset_hours": self.utc_offset_hours});
         let mut context = Map::from_script(&facts.into_script())?;
-        context.insert("run".into(), Dynamic::from(Arc::new(Running { instance: self.clone(), process: id.to_owned(), args: kept, opened: Mutex::default() })));
+        context.insert(
+            "run".into(),
+            Dynamic::from(Arc::new(Running {
+                instance: self.clone(),
+                process: id.to_owned(),
+                args: kept,
+                opened: Mutex::default(),
+            })),
+        );
         let host = Arc::new(Host { reach: host.reach.granted(grants), typed, ..host });
-        hook.call(&host, vec![args.into_script(), context.into()], Value::from_script).within(|| format!("process `{id}`"))
+        hook.call(&host, vec![args.into_script(), context.into()], Value::from_script)
+            .within(|| format!("process `{id}`"))
     }
 }

@@ -63,13 +63,33 @@ fn transform(node: &Node) -> Result<(Named, Map)> {
 impl Template {
     pub fn parse(node: &Node) -> Result<Self> {
         let at = |path: &str| path.split('.').try_fold(node.clone(), |node, key| node.get(key));
-        node.warn_of_unknown_keys(&["id", "name", "variable", "period_type", "sync", "ingestion", "transforms", "extents", "source_crs", "units", "source", "source_url"], false);
+        node.warn_of_unknown_keys(
+            &[
+                "id",
+                "name",
+                "variable",
+                "period_type",
+                "sync",
+                "ingestion",
+                "transforms",
+                "extents",
+                "source_crs",
+                "units",
+                "source",
+                "source_url",
+            ],
+            false,
+        );
         node.require("name")?;
         let (sync, ingestion) = (node.require("sync")?, node.require("ingestion")?);
         sync.warn_of_unknown_keys(&["kind", "execution", "availability", "provisional_periods"], true);
         ingestion.warn_of_unknown_keys(&["plugin", "function", "default_params", "params"], true);
-        let (period, kinds): (Period, _) = (node.require("period_type")?.parsed(str::parse)?, [("temporal", Kind::Temporal), ("release", Kind::Release), ("static", Kind::Static)]);
-        let appends = |node: Node| node.parsed(|word| choose("execution", word, &[("append", true), ("rematerialize", false)]));
+        let (period, kinds): (Period, _) = (
+            node.require("period_type")?.parsed(str::parse)?,
+            [("temporal", Kind::Temporal), ("release", Kind::Release), ("static", Kind::Static)],
+        );
+        let appends =
+            |node: Node| node.parsed(|word| choose("execution", word, &[("append", true), ("rematerialize", false)]));
         let mut params = map_at(ingestion.get("default_params"))?;
         params.extend(map_at(ingestion.get("params"))?);
         Ok(Self {
@@ -86,7 +106,9 @@ impl Template {
                 _ => return Err(ingestion.error("expected a `plugin` or a `function`")),
             },
             params,
-            transforms: node.get("transforms").map_or(Ok(Vec::new()), |list| list.items()?.iter().map(transform).collect())?,
+            transforms: node
+                .get("transforms")
+                .map_or(Ok(Vec::new()), |list| list.items()?.iter().map(transform).collect())?,
             bbox: at("extents.spatial.bbox").map(|node| bbox_of(&node)).transpose()?,
             first: at("extents.temporal.begin").map(|node| node.parsed(|text| period.first_in(text))).transpose()?,
             last: at("extents.temporal.end").map(|node| node.parsed(|text| period.last_in(text))).transpose()?,

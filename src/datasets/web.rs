@@ -12,7 +12,8 @@ use crate::script::{Host, show};
 const KEYS: [&str; 9] = ["method", "headers", "query", "body", "json", "form", "auth", "retries", "check"];
 const MOST_RETRIES: usize = 20;
 /// A request needs a server, so the example shows the refusal of another kind of address.
-const NEEDS_A_SERVER: &str = r#"let why = ""; try { http("ftp.example"); } catch (e) { why = e.message; } why.contains("https://") => true"#;
+const NEEDS_A_SERVER: &str =
+    r#"let why = ""; try { http("ftp.example"); } catch (e) { why = e.message; } why.contains("https://") => true"#;
 
 pub const TOPIC: Topic = Topic {
     title: "Web and cache",
@@ -53,7 +54,11 @@ pub const TOPIC: Topic = Topic {
 
 fn pairs(options: &Options, key: &str) -> Result<Vec<(String, String)>> {
     let given = options.get::<Map>(key)?.unwrap_or_default();
-    given.iter().filter(|(_, value)| !value.is_unit()).map(|(name, value)| Ok((name.to_string(), show::text(value)?))).collect()
+    given
+        .iter()
+        .filter(|(_, value)| !value.is_unit())
+        .map(|(name, value)| Ok((name.to_string(), show::text(value)?)))
+        .collect()
 }
 
 fn request(url: &str, options: &Options) -> Result<Request> {
@@ -65,8 +70,11 @@ fn request(url: &str, options: &Options) -> Result<Request> {
         (None, Some(json), pairs) if pairs.is_empty() => Some((json.to_string(), "application/json")),
         _ => return Err(error!("a request has only one of `body`, `json` and `form`")),
     };
-    let method = options.get::<String>("method")?.unwrap_or_else(|| if body.is_some() { "POST" } else { "GET" }.to_owned());
-    let mut request = pairs(options, "query")?.iter().fold(Request::new(&method, url)?, |request, (name, value)| request.query(name, value));
+    let method =
+        options.get::<String>("method")?.unwrap_or_else(|| if body.is_some() { "POST" } else { "GET" }.to_owned());
+    let mut request = pairs(options, "query")?
+        .iter()
+        .fold(Request::new(&method, url)?, |request, (name, value)| request.query(name, value));
     if let Some((text, kind)) = body {
         request = request.header("content-type", kind)?.body(text.into_bytes());
     }
@@ -87,13 +95,20 @@ fn http(call: &Call) -> Result<Dynamic> {
         response = response.successful().within(|| request.place())?;
     }
     let Response { status, headers, body } = response;
-    let text = String::from_utf8(body).map_err(|_| error!("the reply is not UTF-8 text").help("use download()").within(request.place()))?;
-    give(map_of([("status", Dynamic::from_int(status.into())), ("headers", map_of(headers).into()), ("text", text.into())]))
+    let text = String::from_utf8(body)
+        .map_err(|_| error!("the reply is not UTF-8 text").help("use download()").within(request.place()))?;
+    give(map_of([
+        ("status", Dynamic::from_int(status.into())),
+        ("headers", map_of(headers).into()),
+        ("text", text.into()),
+    ]))
 }
 
 fn download(call: &Call) -> Result<Dynamic> {
     let (request, host) = (request(&call.get::<String>(0)?, &call.options(2, &KEYS[..8])?)?, Host::current());
-    let fetch = |file: &mut tempfile::NamedTempFile| request.download(&host.reach.grants, file.as_file_mut())?.successful().within(|| request.place());
+    let fetch = |file: &mut tempfile::NamedTempFile| {
+        request.download(&host.reach.grants, file.as_file_mut())?.successful().within(|| request.place())
+    };
     host.reach.write_file(&call.uri(1)?, fetch).and_then(|_| call.get(1))
 }
 

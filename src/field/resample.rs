@@ -143,7 +143,9 @@ fn least_counts(
     let steps_before = |time: i64| (time - first - 1).div_euclid(step);
     // Dekads start on the 1st, 11th and 21st, and so differ in length.
     let day_of = |micros| Time::new(micros, calendar).date().day;
-    let dekadal = (8 * DAY..=11 * DAY).contains(&step) && steps.len() > 2 && steps.iter().all(|step| [1, 11, 21].contains(&day_of(step.0)));
+    let dekadal = (8 * DAY..=11 * DAY).contains(&step)
+        && steps.len() > 2
+        && steps.iter().all(|step| [1, 11, 21].contains(&day_of(step.0)));
     let dekads_before = |time: i64| 3 * month_of(time) + (day_of(time) + 8) / 10;
     let expected = |span: &Range<i64>| match monthly {
         false if dekadal => dekads_before(span.end) - dekads_before(span.start),

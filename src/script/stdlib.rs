@@ -10,7 +10,21 @@ macro_rules! modules {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../stdlib/", $name, ".rhai")))),*] };
 }
 
-const MODULES: &[(&str, &str)] = modules!("thermo", "wind", "anomalies", "indices", "events", "quantity", "netcdf", "transforms", "availability", "processes", "sources/chirps3", "sources/era5_land", "sources/worldpop");
+const MODULES: &[(&str, &str)] = modules!(
+    "thermo",
+    "wind",
+    "anomalies",
+    "indices",
+    "events",
+    "quantity",
+    "netcdf",
+    "transforms",
+    "availability",
+    "processes",
+    "sources/chirps3",
+    "sources/era5_land",
+    "sources/worldpop"
+);
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     MODULES.iter().map(|(name, _)| *name)

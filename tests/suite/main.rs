@@ -1,10 +1,12 @@
 //! The program and the library, used from outside. This is one binary, since each takes long to link.
 
+mod datasets;
 mod events;
 mod hooks;
 mod ingest;
 mod kills;
 mod plugins;
+mod processes;
 mod sandbox;
 mod scripts;
 mod support;

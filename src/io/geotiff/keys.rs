@@ -35,17 +35,23 @@ pub fn placement(directory: &[u16], scale: &[f64], tiepoints: &[f64], transforma
     }
     let to_centre = if key(directory, RASTER_TYPE) == Some(PIXEL_IS_POINT) { 0.0 } else { 0.5 };
     let is_geographic = key(directory, MODEL_TYPE) == Some(GEOGRAPHIC_MODEL);
-    let epsg = key(directory, if is_geographic { GEOGRAPHIC_CRS } else { PROJECTED_CRS }).filter(|code| (1..USER_DEFINED).contains(code));
+    let epsg = key(directory, if is_geographic { GEOGRAPHIC_CRS } else { PROJECTED_CRS })
+        .filter(|code| (1..USER_DEFINED).contains(code));
     Ok(Placement { axes: corners.map(|(start, step)| (start + to_centre * step, step)), is_geographic, epsg })
 }
 
 /// The number that GDAL's metadata gives the bands under `role`, such as "scale".
 pub fn band_number(metadata: &str, role: &str, bands: usize) -> Result<Option<f64>> {
-    let items = metadata.split("<Item ").filter_map(|item| item.split_once('>')).filter(|(head, _)| head.contains(&format!("role=\"{role}\"")));
+    let items = metadata
+        .split("<Item ")
+        .filter_map(|item| item.split_once('>'))
+        .filter(|(head, _)| head.contains(&format!("role=\"{role}\"")));
     let numbers: Vec<Option<f64>> = items.map(|(_, text)| text.split('<').next()?.trim().parse().ok()).collect();
     match numbers.first() {
         None => Ok(None),
-        Some(&Some(first)) if numbers.len() == bands && numbers.iter().all(|number| *number == Some(first)) => Ok(Some(first)),
+        Some(&Some(first)) if numbers.len() == bands && numbers.iter().all(|number| *number == Some(first)) => {
+            Ok(Some(first))
+        }
         _ => Err(error!("its bands do not share one {role}").help("unpack it first, as with gdal_translate -unscale")),
     }
 }

@@ -106,10 +106,16 @@ impl ChunkSource for Tiles {
         let mut decoder = idle.map_or_else(|| decoder(&self.file), Ok)?;
         decoder.inner().show(self.ranges[number].clone())?;
         // A tile at an edge comes cropped.
-        let (mut cropped, used) = (pool::guarded(|| Ok(decoder.read_chunk(number as u32)?))?, decoder.chunk_data_dimensions(number as u32).0 as usize * pixel);
+        let (mut cropped, used) = (
+            pool::guarded(|| Ok(decoder.read_chunk(number as u32)?))?,
+            decoder.chunk_data_dimensions(number as u32).0 as usize * pixel,
+        );
         self.idle.lock().push(decoder);
         let mut padded = vec![0; whole];
-        padded.chunks_mut(row).zip(cropped.as_buffer(0).as_bytes().chunks(used.max(1))).for_each(|(to, from)| to[..from.len()].copy_from_slice(from));
+        padded
+            .chunks_mut(row)
+            .zip(cropped.as_buffer(0).as_bytes().chunks(used.max(1)))
+            .for_each(|(to, from)| to[..from.len()].copy_from_slice(from));
         Ok(Chunk::Plain(padded))
     }
 
@@ -135,20 +141,42 @@ fn attrs<'a>(pairs: impl IntoIterator<Item = (&'a str, Attr)>) -> RawAttrs {
     pairs.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
 }
 
-fn variable(name: &str, axes: &[(&str, usize, usize)], stored: Stored, attrs: RawAttrs, source: Arc<dyn ChunkSource>) -> RawVariable {
-    let (dims, (shape, chunk_shape)): (Vec<Name>, _) = axes.iter().map(|(dim, len, chunk)| (Name::from(*dim), (*len, *chunk))).unzip();
-    RawVariable { name: name.into(), dims, shape, chunk_shape, stored, big_endian: cfg!(target_endian = "big"), attrs, default_fill: None, source }
+fn variable(
+    name: &str,
+    axes: &[(&str, usize, usize)],
+    stored: Stored,
+    attrs: RawAttrs,
+    source: Arc<dyn ChunkSource>,
+) -> RawVariable {
+    let (dims, (shape, chunk_shape)): (Vec<Name>, _) =
+        axes.iter().map(|(dim, len, chunk)| (Name::from(*dim), (*len, *chunk))).unzip();
+    RawVariable {
+        name: name.into(),
+        dims,
+        shape,
+        chunk_shape,
+        stored,
+        big_endian: cfg!(target_endian = "big"),
+        attrs,
+        default_fill: None,
+        source,
+    }
 }
 
 fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
-    let mut first = |tag, default: u16| Ok::<_, Error>(tiff.find_tag_unsigned_vec::<u16>(tag)?.and_then(|values| values.first().copied()).unwrap_or(default));
+    let mut first = |tag, default: u16| {
+        Ok::<_, Error>(
+            tiff.find_tag_unsigned_vec::<u16>(tag)?.and_then(|values| values.first().copied()).unwrap_or(default),
+        )
+    };
     let (bands, planar) = (usize::from(first(Tag::SamplesPerPixel, 1)?), first(Tag::PlanarConfiguration, 1)? == 2);
     let (format, bits) = (first(Tag::SampleFormat, 1)?, first(Tag::BitsPerSample, 1)?);
     if first(Tag::PhotometricInterpretation, 1)? == 0 {
         bail!("it is a picture in which 0 is white, whose values would be read inverted");
     }
     let kind = ["uint", "int", "float"].get(usize::from(format).wrapping_sub(1)).copied().unwrap_or("complex");
-    let stored: Stored = format!("{kind}{bits}").parse().map_err(|_| error!("rhain does not read TIFFs of {kind}{bits}"))?;
+    let stored: Stored =
+        format!("{kind}{bits}").parse().map_err(|_| error!("rhain does not read TIFFs of {kind}{bits}"))?;
     let ((width, height), (across, down)) = (tiff.dimensions()?, tiff.chunk_dimensions());
     let mut axes = vec![("y", height as usize, down.min(height) as usize), ("x", width as usize, across as usize)];
     if axes.iter().any(|(_, len, chunk)| !(1..=LONGEST_SIDE).contains(len) || !(1..=LONGEST_SIDE).contains(chunk)) {
@@ -159,26 +187,56 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
     if bands > 1 {
         axes.insert(if planar { 0 } else { 2 }, ("band", bands, if planar { 1 } else { bands }));
     }
-    let tags = if tiff.get_chunk_type() == ChunkType::Tile { [Tag::TileOffsets, Tag::TileByteCounts] } else { [Tag::StripOffsets, Tag::StripByteCounts] };
+    let tags = if tiff.get_chunk_type() == ChunkType::Tile {
+        [Tag::TileOffsets, Tag::TileByteCounts]
+    } else {
+        [Tag::StripOffsets, Tag::StripByteCounts]
+    };
     let (starts, lengths) = (tiff.get_tag_u64_vec(tags[0])?, tiff.get_tag_u64_vec(tags[1])?);
-    let ranges: Vec<Range<u64>> = starts.iter().zip(lengths).map(|(&start, length)| check_within(file.size(), start, length).map(|()| start..start + length)).collect::<Result<_>>()?;
+    let ranges: Vec<Range<u64>> = starts
+        .iter()
+        .zip(lengths)
+        .map(|(&start, length)| check_within(file.size(), start, length).map(|()| start..start + length))
+        .collect::<Result<_>>()?;
     let counts: Vec<usize> = axes.iter().map(|(_, len, chunk)| len.div_ceil(*chunk)).collect();
     if ranges.len() != cells(&counts) {
         bail!("it lists {} tiles or strips, and needs {}", ranges.len(), cells(&counts));
     }
     let mut text = |tag| Ok::<_, Error>(tiff.find_tag(tag)?.map(|value| value.into_string()).transpose()?);
-    let (nodata, metadata) = (text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok()), text(Tag::from_u16_exhaustive(GDAL_METADATA))?.unwrap_or_default());
-    let numbers = [("_FillValue", nodata), ("scale_factor", keys::band_number(&metadata, "scale", bands)?), ("add_offset", keys::band_number(&metadata, "offset", bands)?)];
-    let described = numbers.into_iter().filter_map(|(name, number)| Some((name, Attr::Float(number?)))).chain([("coordinates", "spatial_ref".into())]);
+    let (nodata, metadata) = (
+        text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok()),
+        text(Tag::from_u16_exhaustive(GDAL_METADATA))?.unwrap_or_default(),
+    );
+    let numbers = [
+        ("_FillValue", nodata),
+        ("scale_factor", keys::band_number(&metadata, "scale", bands)?),
+        ("add_offset", keys::band_number(&metadata, "offset", bands)?),
+    ];
+    let described = numbers
+        .into_iter()
+        .filter_map(|(name, number)| Some((name, Attr::Float(number?))))
+        .chain([("coordinates", "spatial_ref".into())]);
     let fill = super::raw::with_stored!(stored, T => bytemuck::bytes_of(&(nodata.unwrap_or(0.0) as T)).to_vec());
-    Ok(variable("band_data", &axes, stored, attrs(described), Arc::new(Tiles { file: file.clone(), idle: Mutex::new(vec![tiff]), ranges, counts, sizes, fill })))
+    Ok(variable(
+        "band_data",
+        &axes,
+        stored,
+        attrs(described),
+        Arc::new(Tiles { file: file.clone(), idle: Mutex::new(vec![tiff]), ranges, counts, sizes, fill }),
+    ))
 }
 
 pub fn open(file: &File) -> Result<RawGroup> {
     let mut tiff = pool::guarded(|| decoder(file))?;
     let directory = tiff.find_tag_unsigned_vec(Tag::GeoKeyDirectoryTag)?.unwrap_or_default();
-    let mut doubles = |tag| Ok::<_, Error>(tiff.find_tag(tag)?.map(|value| value.into_f64_vec()).transpose()?.unwrap_or_default());
-    let placed = keys::placement(&directory, &doubles(Tag::ModelPixelScaleTag)?, &doubles(Tag::ModelTiepointTag)?, &doubles(Tag::ModelTransformationTag)?)?;
+    let mut doubles =
+        |tag| Ok::<_, Error>(tiff.find_tag(tag)?.map(|value| value.into_f64_vec()).transpose()?.unwrap_or_default());
+    let placed = keys::placement(
+        &directory,
+        &doubles(Tag::ModelPixelScaleTag)?,
+        &doubles(Tag::ModelTiepointTag)?,
+        &doubles(Tag::ModelTransformationTag)?,
+    )?;
     let mut variables = vec![band_data(file, tiff)?];
     for (dim, len) in variables[0].dims.clone().into_iter().zip(variables[0].shape.clone()) {
         let ((start, step), meaning) = match (&*dim, placed.is_geographic) {
@@ -189,10 +247,22 @@ pub fn open(file: &File) -> Result<RawGroup> {
             _ => ((1.0, 1.0), None),
         };
         let labels = Arc::new(Computed((0..len).map(|nth| start + nth as f64 * step).collect()));
-        variables.push(variable(&dim, &[(&dim, len, len)], Stored::F64, attrs(meaning.map(|(name, text)| (name, text.into()))), labels));
+        variables.push(variable(
+            &dim,
+            &[(&dim, len, len)],
+            Stored::F64,
+            attrs(meaning.map(|(name, text)| (name, text.into()))),
+            labels,
+        ));
     }
     let unnamed = if placed.is_geographic { "an unnamed geographic system" } else { "an unnamed projection" };
     let crs = Attr::Text(placed.epsg.map_or(unnamed.to_owned(), |code| format!("EPSG:{code}")));
-    variables.push(variable("spatial_ref", &[], Stored::F64, attrs([("epsg_code", crs.clone())]), Arc::new(Computed(vec![0.0]))));
+    variables.push(variable(
+        "spatial_ref",
+        &[],
+        Stored::F64,
+        attrs([("epsg_code", crs.clone())]),
+        Arc::new(Computed(vec![0.0])),
+    ));
     Ok(RawGroup { variables, attrs: attrs([("crs", crs)]) })
 }

@@ -146,12 +146,19 @@ fn csv_text(call: &Call) -> Result<Dynamic> {
 fn table_of(rows: &[Map], names: Option<Vec<String>>) -> Result<Table> {
     let keys = || rows.iter().flat_map(Map::keys).map(|key| key.to_string()).collect::<indexmap::IndexSet<_>>();
     let column = |name: String| {
-        let cell = |row: &Map| row.get(&*name).filter(|cell| !cell.is_unit()).map_or(Ok(Scalar::MISSING), Scalar::from_script);
+        let cell =
+            |row: &Map| row.get(&*name).filter(|cell| !cell.is_unit()).map_or(Ok(Scalar::MISSING), Scalar::from_script);
         let cells = rows.iter().map(cell).collect::<Result<Vec<_>>>();
         let values = cells.and_then(|cells| Values::from_scalars(&[cells.len()], &cells));
         Ok((name.clone(), values.map_err(|cause| cause.within(format_args!("column `{name}`")))?))
     };
-    Ok(Table { columns: names.unwrap_or_else(|| keys().into_iter().collect()).into_iter().map(column).collect::<Result<_>>()? })
+    Ok(Table {
+        columns: names
+            .unwrap_or_else(|| keys().into_iter().collect())
+            .into_iter()
+            .map(column)
+            .collect::<Result<_>>()?,
+    })
 }
 
 fn draw(call: &Call) -> Result<Dynamic> {

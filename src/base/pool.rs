@@ -69,14 +69,15 @@ pub fn ordered<T: Send>(
         let (work, budget, abandoned, sender) = (&work, &budget, &abandoned, &sender);
         let (mut started, mut finished) = (0, BTreeMap::new());
         let outcome = (0..count).try_for_each(|next| {
-            for index in started..count.min(next + ahead * threads()) {
+            let until = count.min(next + ahead * threads());
+            for index in std::mem::replace(&mut started, until)..until {
                 scope.spawn_fifo(move |_| {
                     if !abandoned.load(Ordering::Relaxed) {
                         // The receiver outlives the scope, so this cannot fail.
                         drop(sender.send((index, Handover::of(|| budget.spend(|| guarded(|| work(index)))))));
                     }
                 });
-                started += 1;
+
             }
             loop {
                 if let Some((result, memory)) = finished.remove(&next) {

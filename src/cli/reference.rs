@@ -21,10 +21,12 @@ pub static TOPIC: Topic = Topic {
     title: "Help",
     functions: &[define(
         "help(words?)",
-        "Prints what is known of a function, or searches for words and for xarray's and CDO's names. In the REPL, `help fldmean` will do.",
+        "Prints what is known of a function, or searches for words and for xarray's and CDO's names. In the REPL, \
+         `help fldmean` will do.",
         r#"help("fldmean") => ()"#,
         |call| {
-            give(Host::current().printer.print(&everything().help(&call.optional::<String>(0)?.unwrap_or_default())))
+            Host::current().printer.print(&everything().help(&call.optional::<String>(0)?.unwrap_or_default()));
+            give(())
         },
     )],
 };

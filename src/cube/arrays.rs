@@ -19,6 +19,9 @@ use crate::io::zarr::{Array, Group, Hierarchy, Metadata, Version, key};
 /// Times with no more cells than this in a step are looked at, to choose their units.
 const MOST_TIMES_A_STEP: usize = 16;
 
+/// Positions along the growing axis, in order, and what each gets.
+type Changes = Arc<[(usize, Origin)]>;
+
 /// One array as it will be.
 pub struct Target {
     pub name: Name,
@@ -28,7 +31,7 @@ pub struct Target {
     /// Its dimensions, and the values of one that does not grow.
     pub variable: Variable,
     /// The axis that grows, and each position along it that gets new content.
-    pub steps: Option<(usize, Arc<[(usize, Origin)]>)>,
+    pub steps: Option<(usize, Changes)>,
     /// The steps that stay in their chunks unless they change.
     pub kept_steps: usize,
     /// The array that it succeeds, if all of that is encoded again.
@@ -59,7 +62,7 @@ pub struct Planner<'a> {
     pub dim: Option<Name>,
     /// The run's parts, then the store's.
     pub parts: &'a [Part],
-    pub changes: Arc<[(usize, Origin)]>,
+    pub changes: Changes,
     pub stored_steps: usize,
     /// How many there will be.
     pub steps: usize,

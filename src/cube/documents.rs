@@ -59,7 +59,7 @@ pub fn of(hierarchy: &Hierarchy, changes: &[Change], consolidate: Option<bool>) 
     let mut nodes: IndexMap<String, Metadata> =
         root.map(|root| (String::new(), root)).into_iter().chain(hierarchy.descendants("")?).collect();
     let (mut documents, mut groups) = (Vec::new(), IndexMap::<&str, Option<&Metadata>>::new());
-    for change in changes.iter().filter(|change| !change.arrays.is_empty() || change.metadata.is_some()) {
+    for change in changes.iter().filter(|change| change.outcome.steps_stored > 0 || change.metadata.is_some()) {
         nodes.retain(|path, _| !change.discarded.contains(path));
         for target in &change.arrays {
             documents.extend(target.array.metadata.documents(&target.path));

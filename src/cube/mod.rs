@@ -125,6 +125,14 @@ impl Cube {
         runs(&*self.hierarchy.store)
     }
 
+    /// The steps that a group holds along `dim`, as a run's record has them.
+    pub fn steps(&self, group: &str, dim: &str) -> Result<Vec<i64>> {
+        let Some(found) = self.hierarchy.group(group)? else { return Ok(Vec::new()) };
+        let dataset = crate::io::cf::decode(self.hierarchy.raw(group, &found)?, self.hierarchy.store.uri(), &self.reach)?;
+        let part = Part { name: group.to_owned(), dataset, inputs: Vec::new() };
+        Ok(steps::Keys::of(&part, dim)?.map(|labels| labels.keys).unwrap_or_default())
+    }
+
     /// Writes all of `contents`, or nothing. Gives what became of each.
     pub fn write(&self, request: &Request, contents: &[Content], provenance: &Provenance) -> Result<Vec<Outcome>> {
         // The rerun of a killed command finds its own steps stored.
@@ -145,7 +153,8 @@ impl Cube {
             None => drop(chunks::build(&chunks::objects(&changes)?, request, false, |_, _| Ok(()))?),
             Some(_)
                 if changes.iter().all(|change| change.arrays.is_empty() && change.metadata.is_none())
-                    && (mode != Mode::Update || record.inputs.is_empty()) => {}
+                    && (mode != Mode::Update || record.inputs.is_empty())
+                    && !verify::is_stale(&self.hierarchy)? => {}
             Some(claim) => Transaction::run(&self.hierarchy, claim, request, &changes, record)?,
         }
         Ok(outcomes)

@@ -4,7 +4,7 @@ use super::Part;
 use super::firecube::STATE;
 use crate::base::{Context, Error, Result, bail, error, listing, log};
 use crate::field::select::{Method, positions};
-use crate::field::{Dataset, Labelled, Name, Variable, Variables, align, units};
+use crate::field::{Dataset, Labelled, Name, Scalar, Variable, Variables, align, units};
 
 /// Coordinates and data variables alike.
 pub fn members(dataset: &Dataset) -> impl Iterator<Item = (&Name, &Variable)> {
@@ -101,6 +101,11 @@ impl<'a> Schema<'a> {
         for (dim, len) in part.sizes().iter().filter(|(dim, _)| &***dim != self.dim && sizes.contains_key(*dim)) {
             let in_order = |(ours, theirs): (&Variable, &Variable)| {
                 let (stored, given) = (ours.data.load()?, theirs.data.load()?);
+                // The same places in the other convention of longitude are other labels.
+                let is_turned = |(a, b): (Scalar, Scalar)| a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() > 180.0);
+                if stored.scalars().zip(given.scalars()).any(is_turned) {
+                    return Ok(false);
+                }
                 Ok::<_, Error>(
                     stored.same_as(&given)
                         || positions(dim, ours, &given, Method::Exact).is_ok_and(|found| found.is_all(*len)),

@@ -18,7 +18,7 @@ use crate::field::plan::Reduction;
 use crate::field::resample::{Bins, Resample, usual_step};
 use crate::field::select::{Method, positions};
 use crate::field::time::{Calendar, Frequency, Time, parse_duration};
-use crate::field::{DType, Dataset, Field, Labelled, Name, Scalar, align};
+use crate::field::{DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, align};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::function::choose;
 use crate::script::numpy::Expression;
@@ -124,7 +124,10 @@ impl Collection {
         let mut series = combine::by_variables(parts).into_iter().map(join).collect::<Result<Vec<Part>>>()?;
         let mut dataset = if series.len() == 1 { series.remove(0).1 } else { combine::merge(&series)? };
         for Derived { name, recipe, written } in &self.derived {
-            let add = |field: Field| dataset.with_field(name, &field.padded_to(&dataset, &mask.time)?);
+            let add = |field: Field| {
+                let padded = field.dims().iter().try_fold(field.clone(), |field, dim| field.padded_to(&dataset, dim))?;
+                dataset.with_field(name, &padded)
+            };
             dataset = recipe
                 .evaluate(&dataset)
                 .and_then(add)
@@ -212,9 +215,10 @@ impl Collection {
             mask,
             calendar,
         )?;
-        bins.grouping.reduce_dataset(&joined, how)?.map_fields(|field| {
+        bins.grouping.reduce_dataset(&joined, how)?.assign_coord(&mask.time, bins.grouping.labels.clone())?.map_fields(|field| {
             let field = if sums && like_zagg && field.variable.has_dim(&mask.time) {
-                field.fill_missing(0.0)?
+                let sampled = Values::vector(bins.grouping.members.iter().map(|steps| !steps.is_empty()).collect());
+                field.fill_missing(0.0)?.keep_where(Field::from(Variable::along(&mask.time, sampled)?), f64::NAN)?
             } else {
                 field.clone()
             };

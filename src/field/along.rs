@@ -83,7 +83,7 @@ impl Field {
         let (later, earlier) =
             (self.take(dim, &Index::Span(len.min(1)..len))?, self.take(dim, &Index::all(len.saturating_sub(1)))?);
         let op = if self.dtype() == DType::Bool { Binary::NotEqual } else { Binary::Subtract };
-        Ok(later.with_data(Plan::elementwise(Op::Binary(op), &[later.data(), earlier.data()])?))
+        Ok(later.with_data(Plan::elementwise(Op::Binary(op), &[later.data(), earlier.data()])?).into_difference())
     }
 
     /// Missing values add nothing, and the total is missing until there is a value.

@@ -72,8 +72,10 @@ fn suited(scalar: &Scalar, beside: Option<DType>, rank: usize) -> Result<Plan> {
     Ok(values.into())
 }
 
-/// The fields on one grid: its dimensions, its coordinates, and each field in its order.
-fn on_one_grid(fields: &[&Field]) -> Result<(Arc<[Name]>, Arc<Variables>, Vec<Plan>)> {
+/// A grid's dimensions and coordinates, and each field in its order.
+type OnOneGrid = (Arc<[Name]>, Arc<Variables>, Vec<Plan>);
+
+fn on_one_grid(fields: &[&Field]) -> Result<OnOneGrid> {
     let Some(first) = fields.first() else { return Ok(Default::default()) };
     let same = |field: &&Field| {
         Arc::ptr_eq(&field.coords, &first.coords) && field.dims() == first.dims() && field.shape() == first.shape()
@@ -173,9 +175,13 @@ pub fn binary(op: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Resul
     let units = |operand: &Operand| operand.field().and_then(|field| field.variable.attrs.get("units").cloned());
     let keeps_units = matches!(op, Binary::Add | Binary::Subtract | Binary::Hypot | Binary::Maximum | Binary::Minimum);
     let shared = keeps_units.then(|| units(&a).filter(|ours| units(&b).as_ref() == Some(ours))).flatten();
+    let differences = [&a, &b].map(|operand| operand.field().is_some_and(Field::is_difference));
     let mut result = apply_led(Op::Binary(op), &[a, b], &[0, 1])?;
     if let Some(units) = shared {
         result.variable.attrs = Arc::new([("units".to_owned(), units)].into());
+        if differences == [true; 2] || op == Binary::Subtract && differences == [false; 2] {
+            result = result.into_difference();
+        }
     }
     Ok(result)
 }

@@ -24,7 +24,11 @@ impl Field {
 
     pub(super) fn reduced_variable(&self, reduction: Reduction, groups: Groups) -> Result<Variable> {
         let variable = self.variable.with_data(self.data().reduce(reduction, groups)?);
-        Ok(if reduction.keeps_units() { variable } else { variable.with_attrs(no_attrs()) })
+        Ok(match reduction {
+            Reduction::Std { .. } => Field::from(variable).into_difference().variable,
+            _ if reduction.keeps_units() => variable,
+            _ => variable.with_attrs(no_attrs()),
+        })
     }
 
     /// The reduction over every dimension, computed now.

@@ -61,7 +61,9 @@ fn finest_step(sorted: impl Iterator<Item = f64> + Clone) -> Option<f64> {
 /// a small share of the step, or what storing a label as float32 may have cost.
 pub fn tolerance(step: Option<f64>, magnitude: f64) -> f64 {
     let rounding = 2.0 * f64::from(f32::EPSILON) * magnitude;
-    step.map_or(rounding.max(1e-9), |step| (STEP_SHARE * step).max(rounding.min(step / 4.0)))
+    // Levels lie far apart, and 503 is still not 500.
+    let coarsest = (1e-4 * magnitude).max(0.05);
+    step.map_or(rounding.max(1e-9), |step| (STEP_SHARE * step).min(coarsest).max(rounding.min(step / 4.0)))
 }
 
 /// Numeric labels, sorted for lookup.
@@ -177,7 +179,12 @@ pub(super) fn locate(name: &str, labels: &Variable, wanted: &Labels, method: Met
         (Labels::One(Scalar::Text(text)), DType::Time(calendar)) if method == Method::Exact => {
             period(&have, calendar, text)
         }
-        (Labels::One(label), _) => Ok(Pick::One(positions(name, labels, &label.clone().into(), method)?.get(0))),
+        (Labels::One(label), _) => {
+            // As in xarray, a label that occurs several times selects them all.
+            let found = have.get(positions(name, labels, &label.clone().into(), method)?.get(0));
+            let all: Index = have.scalars().zip(0..).filter(|(other, _)| *other == found).map(|(_, at)| at).collect();
+            Ok(if all.len() == 1 { Pick::One(all.get(0)) } else { Pick::Many(all) })
+        }
         (Labels::Many(wanted), _) => positions(name, labels, wanted, method).map(Pick::Many),
         (Labels::Slice(from, to), DType::Time(calendar)) => time_slice(&have, calendar, [from, to]).map(Pick::Many),
         (Labels::Slice(from, to), DType::Text) => {

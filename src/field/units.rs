@@ -127,14 +127,29 @@ pub fn conversion(from: &str, to: &str) -> Result<(f64, f64)> {
     Ok((ours.size / WATER_DENSITY.powi(power) / theirs.size, (ours.zero - theirs.zero) / theirs.size))
 }
 
+/// CF's attribute for a temperature that is a difference, such as an anomaly, and so converts with no offset.
+const DIFFERENCE: (&str, &str) = ("units_metadata", "temperature: difference");
+
 impl Field {
+    pub(crate) fn is_difference(&self) -> bool {
+        self.variable.text_attr(DIFFERENCE.0) == Some(DIFFERENCE.1)
+    }
+
+    /// Marks a temperature as a difference. Other quantities need no mark.
+    pub(crate) fn into_difference(mut self) -> Self {
+        if self.variable.text_attr("units").is_some_and(|units| conversion(units, "K").is_ok()) {
+            Arc::make_mut(&mut self.variable.attrs).insert(DIFFERENCE.0.to_owned(), DIFFERENCE.1.into());
+        }
+        self
+    }
+
     /// The field in the units `to`. `from` stands in for its `units` attribute.
     pub(crate) fn convert_units(&self, to: &str, from: Option<&str>) -> Result<Field> {
         let help = "say what they are, as in convert_units(\"degC\", \"K\"); arithmetic drops a field's units";
         let from =
             from.or(self.variable.text_attr("units")).ok_or_else(|| error!("the field has no units").help(help))?;
         let (scale, offset) = if from == to { (1.0, 0.0) } else { conversion(from, to)? };
-        let mut converted = self.clone();
+        let (mut converted, offset) = (self.clone(), if self.is_difference() { 0.0 } else { offset });
         if (scale, offset) != (1.0, 0.0) {
             converted = self.lend_meaning(binary(Binary::Add, binary(Binary::Multiply, self, scale)?, offset)?);
         }

@@ -267,7 +267,7 @@ pub fn for_each_run(shape: &[usize], window: &[Index], mut visit: impl FnMut(std
 }
 
 fn take<T: Clone>(from: &Cells<T>, window: &[Index]) -> Cells<T> {
-    let spans: Option<Vec<_>> = window.iter().map(|index| index_span(index)).collect();
+    let spans: Option<Vec<_>> = window.iter().map(index_span).collect();
     if let Some(spans) = spans {
         let mut view = from.clone();
         view.slice_each_axis_inplace(|axis| Slice::from(spans[axis.axis.index()].clone()));

@@ -70,7 +70,8 @@ pub fn files(input: &Uri, filters: &Filters, target: &Uri, reach: &Reach) -> Res
         }
         let (written, keys) = (format!("{target}/"), reach.store(&place, Access::Read)?.list("")?);
         let admitted = |key: &String| {
-            let file = place.join(key);
+            // macOS puts such a file beside each on a foreign disk. It has that file's suffix, and is not data.
+            let file = Some(place.join(key)).filter(|file| !file.name().starts_with("._"))?;
             (filters.admit(&file, key, has_data_suffix(key) || file.suffix() == "zip")
                 && !file.to_string().starts_with(&written))
             .then_some(file)

@@ -224,6 +224,11 @@ impl Work<'_> {
                 owners.entry(group).or_default().extend(steps.map(|step| (step, &input.source)))
             });
         }
+        // The record is believed only while the store still has the steps.
+        for (group, steps) in &owners {
+            let stored: HashSet<i64> = cube.steps(group, &self.dim)?.into_iter().collect();
+            steps.iter().filter(|(step, _)| !stored.contains(step)).for_each(|(_, source)| _ = fingerprints.remove(source));
+        }
         let is_known =
             |input: &Input| input.fingerprint.is_some() && fingerprints.get(&input.source) == Some(&&input.fingerprint);
         let pairs = std::mem::take(&mut self.items).into_iter().zip(std::mem::take(&mut self.provenance.run.inputs));

@@ -84,6 +84,7 @@ def test_a_store_of_xarrays_takes_finer_steps_and_xarray_goes_on(zarr_format, co
         (lambda ds: ds.assign(t2m=ds.t2m.copy(data=ds.t2m.values + 900)), ["t2m", "int16", "out of range"]),
         (lambda ds: ds.convert_calendar("noleap"), ["noleap"]),
         (lambda ds: ds.isel(lat=slice(None, None, -1)), ["lat"]),
+        (lambda ds: ds.assign_coords(lon=ds.lon + 360), ["lon"]),
     ],
 )
 def test_what_a_store_cannot_hold_is_refused(change, words):
@@ -94,6 +95,15 @@ def test_what_a_store_cannot_hold_is_refused(change, words):
     refusal = rhain("ingest", "netcdf", "-i", "late.nc", "-t", "cube.zarr", "--option", "resume_existing=true", code=1)
     assert all(word in refusal.stderr for word in [*words, "late.nc"]), refusal.stderr
     xr.testing.assert_allclose(xr.open_zarr("cube.zarr", group="default").load(), first, atol=0.006)
+
+
+def test_fractions_of_a_second_are_steps_of_their_own():
+    for seconds in 0.0, 0.25, 0.99999:
+        times = {"time": ("time", [1.6e9 + seconds], {"units": "seconds since 1970-01-01"})}
+        xr.Dataset({"v": ("time", [seconds])}, times).to_netcdf("part.nc")
+        rhain("ingest", "netcdf", "-i", "part.nc", "-t", "cube.zarr", "--option", "update=true")
+    times = xr.open_zarr("cube.zarr", group="default").time
+    assert (times.diff("time") / np.timedelta64(1, "ms")).values.tolist() == [250, 750]
 
 
 def test_after_a_kill_xarray_sees_the_old_state_or_the_new():

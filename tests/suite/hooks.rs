@@ -82,6 +82,8 @@ fn expressions_mean_what_numpy_means() {
         ("t2m - t2m.mean(\"time\")", "3.5"),
         ("rain.rolling(time=2).sum()", "6.0"),
         ("rain.shift(time=1)", "2.0"),
+        ("t2m.diff(\"lon\")", "1.0"),
+        ("rain.where(rain > 0).sum(\"time\", skipna=False)", ""),
         ("rain.where(rain > 99).sum(\"time\")", "0.0"),
         ("rain * np.cos(np.deg2rad(rain.lat)) + rain.time.dt.hour", "23.0"),
         ("t2m.astype(np.float32).isel(lon=0).clip(max=301)", "301.0"),
@@ -98,6 +100,8 @@ fn expressions_mean_what_numpy_means() {
         ("[1, 2] * rain", "list"),
         ("np.sqrt(rain, out=rain)", "out"),
         ("rain +", "ends"),
+        ("rain.astype(\"uint8\")", "wrap"),
+        ("rain.shift(time=1, fill_value=0)", "fillna"),
     ] {
         derive(expression).fails(&[word, "pipeline.yaml:1"]);
     }

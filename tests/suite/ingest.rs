@@ -81,6 +81,19 @@ fn update_skips_replaces_and_inserts() {
 }
 
 #[test]
+fn a_rerun_mends_what_another_program_left() {
+    let (desk, update) = (Desk::new(), format!("{INGEST} --option update=true"));
+    desk.granule("in/a.nc", &[1], 1.0).write("in/._a.nc", "from macOS").rhain(&update).ok();
+    let stale = desk.read("cube.zarr/zarr.json");
+    desk.granule("in/b.nc", &[2], 2.0).rhain(&update).ok();
+    desk.write("cube.zarr/zarr.json", stale).rhain("verify cube.zarr").fails(&["stale"]);
+    desk.rhain(&update).ok();
+    desk.rhain("verify cube.zarr").ok();
+    std::fs::remove_dir_all(desk.path("cube.zarr/default")).unwrap();
+    assert_eq!(desk.rhain(&update).json()["steps_written"], 2);
+}
+
+#[test]
 fn skip_bad_passes_over_files_that_do_not_open_or_do_not_decode() {
     let desk = Desk::new();
     desk.granule("in/a.nc", &[1, 2, 3], 1.0).write("in/b.nc", "not NetCDF").granule("in/d.nc", &[6], 4.0).granule(

@@ -29,6 +29,35 @@ fn the_language_works_as_people_write_it() {
 }
 
 #[test]
+fn odd_axes_and_differences_give_the_right_numbers() {
+    let desk = Desk::new();
+    let ones = |lat: &str, lon: &str| {
+        format!(
+            r#"(0 * field({lat}, #{{coords: #{{lat: {lat}}}}}) + 0 * field({lon}, #{{coords: #{{lon: {lon}}}}}) + 1)"#
+        )
+    };
+    let globes = |grid: String| format!("round({grid}.cell_areas().sum() / (4 * PI * 6371000.0 ** 2), 6)");
+    for (code, expected) in [
+        (globes(ones("[-75, -45, 45, 75]", "[0, 120, 240]")), "0.5"),
+        (globes(ones("[-45, 45]", "[0, 90, 180, 270, 360]")), "1.0"),
+        (globes(ones("[-45, 45]", "[0, 10, 20, 340, 350]")), "0.138889"),
+        ("field([1, 2, 3], #{coords: #{x: [1, 1, 2]}}).sel(#{x: 1}).values()".into(), "[1, 2]"),
+        ("field([1, 2], #{coords: #{p: [500.0, 850.0]}}).sel(#{p: slice(503, 847)}).size".into(), "0"),
+        (r#"let t = sample().t2m; (t - t.mean("time")).convert_units("degF").max().round(6)"#.into(), "6.3"),
+        (r#"let t = sample().t2m; (t + (t - t)).convert_units("degC").min().round(6)"#.into(), "-3.15"),
+        (r#"sample().t2m.isel(#{time: [0, 2]}).std("time").convert_units("degC").max()"#.into(), "1.0"),
+        (
+            r#"let ds = sample(); ds.h = ds.t2m.mean("time"); [ds.count("time").h.max(), ds.std("time").h.max()]"#
+                .into(),
+            "[1, 0.0]",
+        ),
+        ("field([1, NAN]).sum(#{skipna: false, min_count: 0})".into(), "NaN"),
+    ] {
+        assert_eq!(desk.eval(&code), expected, "{code}");
+    }
+}
+
+#[test]
 fn what_would_be_a_silent_wrong_number_is_an_error() {
     let desk = Desk::new();
     for (code, words) in [

@@ -40,7 +40,7 @@ fn axis_weights(source: &impl Labelled, target: &impl Labelled, role: Role, meth
     let wanted = target.coord(&dim)?.values()?.to_f64()?;
     let size = |(low, high): (f64, f64)| if role == Role::Latitude { band((low, high)) } else { high - low };
     Ok(match method {
-        Regridding::Bilinear => weights(&from.centres, &wanted, role == Role::Longitude, Method::Exact)?,
+        Regridding::Bilinear => weights(&from.unbroken()?.centres, &wanted, role == Role::Longitude, Method::Exact)?,
         Regridding::Nearest => {
             let holders = overlaps(&from, &wanted.iter().map(|&place| (place, place)).collect::<Vec<_>>(), role);
             holders.iter().map(|holders| holders.first().map(|holder| (holder.0, 1.0)).into_iter().collect()).collect()

@@ -45,6 +45,7 @@ impl Node for Decoder {
     }
 }
 
+#[allow(clippy::unnecessary_cast, reason = "each cast is made for every stored type, one of which it already is")]
 impl Decoder {
     pub fn decode(&self, window: &[Index]) -> Result<Values> {
         let (array, shape) = (&self.array, shape_of(window));

@@ -85,7 +85,7 @@ impl TimeUnits {
     }
 
     /// The time that a float stands for. Floats carry noise, so it is rounded to the nearest second,
-    /// unless `exact` or the units are finer than that.
+    /// unless `exact`, or the units are finer than that, or are seconds and the fraction is too large for noise.
     pub fn time_of(&self, count: f64, exact: bool) -> Result<i64> {
         if count.is_nan() {
             return Ok(NOT_A_TIME);
@@ -106,7 +106,12 @@ impl TimeUnits {
         };
         let whole = Time::new(self.time_of_whole(count.floor() as i64)?, self.calendar());
         let time = whole.plus(((count - count.floor()) * step as f64).round() as i64)?.micros();
-        Ok(if exact || step < SECOND { time } else { (time + SECOND / 2).div_euclid(SECOND) * SECOND })
+        let nearest = |unit: i64| (time + unit / 2).div_euclid(unit) * unit;
+        Ok(match step {
+            _ if exact || step < SECOND => time,
+            SECOND if (time - nearest(SECOND)).abs() > SECOND / 50 => nearest(1000),
+            _ => nearest(SECOND),
+        })
     }
 
     /// The whole number that stands for `time`, if there is one.

@@ -53,7 +53,7 @@ impl ChunkIndex {
             |position: &[usize]| position.iter().zip(&counts).fold(0, |number, (at, count)| number * count + at);
         let mut slabs = self.slabs.lock();
         let nth = position[0] / rows;
-        if !slabs.contains_key(&nth) {
+        if let std::collections::hash_map::Entry::Vacant(slab) = slabs.entry(nth) {
             let (mut first, mut last) =
                 (vec![0; counts.len()], counts.iter().map(|&n| n as u64 - 1).collect::<Vec<_>>());
             (first[0], last[0]) = ((nth * rows) as u64, last[0].min(((nth + 1) * rows - 1) as u64));
@@ -66,7 +66,7 @@ impl ChunkIndex {
                 let range = entry.address..entry.address.saturating_add(entry.size);
                 inside.then(|| (number(&at), Place { range, skipped: entry.filter_mask }))
             });
-            slabs.insert(nth, Arc::new(placed.collect()));
+            slab.insert(Arc::new(placed.collect()));
         }
         Ok(slabs[&nth].get(&number(position)).cloned())
     }

@@ -21,7 +21,7 @@ pub use write::write;
 
 use super::raw::{ChunkSource, RawGroup, RawVariable, Stored};
 use super::storage::ByteSource;
-use crate::base::{Error, ErrorKind, Result, error, log, pool, unknown};
+use crate::base::{Error, Result, error, log, pool, unknown};
 use crate::field::Attr;
 
 type File = Arc<dyn ByteSource>;
@@ -38,17 +38,17 @@ struct Cells {
 pub fn open(file: &File, group: &str, trusted: bool) -> Result<RawGroup> {
     match parse(file, |parsed| Ok(read_group(file, parsed, group))) {
         Ok(outcome) => outcome,
-        Err(cause) if cause.kind() == ErrorKind::Failed && trusted && !is_classic(file) => {
-            library::open(file, group).map_err(|_| cause)
+        Err(cause) if trusted && is_beyond_the_parser(&cause) => {
+            pool::guarded(|| library::open(file, group)).map_err(|_| cause)
         }
         Err(cause) => Err(cause),
     }
 }
 
-/// The library reads what is cut off such a file as zeros, so it never gets one.
-fn is_classic(file: &File) -> bool {
-    let mut magic = [0; 3];
-    file.read_at(0, &mut magic).is_err() || magic == *b"CDF"
+/// The library gets no file that is damaged: it reads what is cut off a classic one as zeros, and can hang on others.
+fn is_beyond_the_parser(cause: &impl std::fmt::Display) -> bool {
+    let words = cause.to_string();
+    words.contains("empty DIMENSION_LIST") || words.to_lowercase().contains("virtual")
 }
 
 /// The arrays of one group, all read by the library.
@@ -95,6 +95,10 @@ fn metadata_storage(file: &File) -> netcdf_reader::DynStorage {
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
+    if is_beyond_the_parser(&cause) {
+        let error = error!("only the NetCDF library could read this file, and that cannot be sandboxed: {cause}");
+        return error.help("convert it first, as with rhain eval 'open(\"old.h5\").to_netcdf(\"new.nc\")'");
+    }
     error!("the file cannot be read, and may be cut short or damaged: {cause}")
 }
 

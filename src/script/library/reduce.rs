@@ -177,17 +177,19 @@ fn reduce(call: &Call, nth: usize, options: &Options, reduction: Reduction) -> R
         use crate::field::compute::binary;
         let total = |flags: Field| run(&flags, dims, Reduction::Sum)?.fill_missing(0.0);
         let mut result = run(field, dims, reduction)?;
+        if least == Some(0) {
+            result = result.fill_missing(if reduction == Reduction::Product { 1.0 } else { 0.0 })?;
+        }
         if !skips {
             let gaps = total(field.unary(crate::field::kernel::Unary::IsNull)?)?;
             result = result.keep_where(binary(Binary::Equal, gaps, 0.0)?, f64::NAN)?;
         }
         match least {
-            Some(0) => result.fill_missing(if reduction == Reduction::Product { 1.0 } else { 0.0 }),
+            None | Some(0) => Ok(result),
             Some(least) => result.keep_where(
                 binary(Binary::GreaterOrEqual, run(field, dims, Reduction::Count)?, least as f64)?,
                 f64::NAN,
             ),
-            None => Ok(result),
         }
     };
     let is_number = dims.is_none() && matches!(by.as_deref(), None | Some(Split::Weighted(_)));
@@ -196,6 +198,13 @@ fn reduce(call: &Call, nth: usize, options: &Options, reduction: Reduction) -> R
             give(field.reduce_all(reduction)?)
         }
         Data::Field(field) if is_number => give(one(field, &split)?.item()?),
+        Data::Dataset(dataset) if by.is_none() && matches!(reduction, Reduction::Count | Reduction::Std { .. } | Reduction::Variance { .. }) => {
+            // A variable without these dimensions is one sample. Its own values would be a wrong count or spread.
+            let lacks_them = |field: &Field| !split.iter().any(|dim| field.variable.has_dim(dim)) && !dataset.is_auxiliary(field);
+            let of_one = |field: &Field| one(&field.expand_dims("sample ", None)?, &["sample ".into()]);
+            let alone = Data::Dataset(dataset.clone()).each(|field| if lacks_them(field) { of_one(field) } else { Ok(field.clone()) })?;
+            give(alone.along(&split, one)?)
+        }
         _ => give(data.along(&split, one)?),
     }
 }

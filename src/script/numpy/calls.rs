@@ -74,7 +74,7 @@ impl Arguments {
 }
 
 const CONSTANTS: [(&str, &str); 4] = [("pi", "PI"), ("e", "exp(1)"), ("nan", "NAN"), ("inf", "INF")];
-const TYPES: [&str; 7] = ["float32", "float64", "int64", "int32", "int16", "int8", "bool"];
+const TYPES: [&str; 5] = ["float32", "float64", "int64", "int32", "bool"];
 #[rustfmt::skip]
 const OPERATORS: [(&str, &str); 16] = [
     ("add", "+"), ("subtract", "-"), ("multiply", "*"), ("divide", "/"), ("true_divide", "/"), ("remainder", "%"),
@@ -158,9 +158,11 @@ fn function(name: &str, arguments: &Arguments) -> Result<String> {
 fn method(x: &str, name: &str, mut arguments: Arguments) -> Result<String> {
     let rest = match name {
         "where" => arguments.bound(name, ["cond", "other"], 1)?.join(", "),
-        "fillna" | "astype" | "isin" => {
-            arguments.bound(name, [if name == "astype" { "dtype" } else { "value" }], 1)?.join(", ")
-        }
+        "fillna" | "isin" => arguments.bound(name, ["value"], 1)?.join(", "),
+        "astype" => match arguments.bound(name, ["dtype"], 1)? {
+            [dtype] if TYPES.iter().chain(&["float", "int", "f4", "f8", "i4", "i8"]).any(|known| quoted(known) == dtype) => dtype,
+            _ => bail!("astype() takes one of {}: narrower integers would wrap in numpy, and do not here", TYPES.join(", ")),
+        },
         "clip" => arguments.bound(name, ["min", "max"], 0)?.join(", "),
         "round" => arguments.bound(name, ["decimals"], 0)?.join(", "),
         "isnull" | "notnull" => return arguments.bound(name, [], 0).map(|[]| format!("{name}({x})")),
@@ -175,6 +177,7 @@ fn method(x: &str, name: &str, mut arguments: Arguments) -> Result<String> {
             }
             format!("{coord}, {}", unit.as_deref().unwrap_or("()"))
         }
+        "shift" if arguments.take("fill_value").is_some() => bail!("shift() does not take `fill_value` here: use fillna() after it"),
         "shift" => arguments.map(name)?,
         "sel" | "isel" => {
             arguments.take("drop");

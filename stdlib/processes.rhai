@@ -103,10 +103,10 @@ private fn by_district(args, ctx, record) {
     }
     let extent = args.temporal_extent ?? [(), ()];
     if extent.len() != 2 { throw "temporal_extent is [start, end]"; }
-    let until = first_instant(extent[1]);
+    let limit = first_instant(extent[1]);
     let values = selected(ctx, record, first_instant(extent[0]));
     let over_time = args.temporal_method ?? args.method;
-    let bins = binned(values, record.period_type, frequency, over_time, args.min_coverage, |start, end| until == () || end <= until);
+    let bins = binned(values, record.period_type, frequency, over_time, args.min_coverage, |start, end| limit == () || end <= limit);
 
     let options = #{id: args.id_property};
     if args.population_dataset_id != () {

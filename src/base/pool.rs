@@ -77,7 +77,6 @@ pub fn ordered<T: Send>(
                         drop(sender.send((index, Handover::of(|| budget.spend(|| guarded(|| work(index)))))));
                     }
                 });
-
             }
             loop {
                 if let Some((result, memory)) = finished.remove(&next) {

@@ -27,11 +27,9 @@ impl Document {
     pub fn parse(source: Arc<Source>) -> Result<Self> {
         let parse = || {
             let mut root: Value = serde_yaml::from_str(source.text())?;
-        // Each pass resolves one level: what is merged in may itself have a merge key.
-        for _ in 0..16 {
-            root.apply_merge().map(|()| root)
+            // Each pass resolves one level: what is merged in may itself have a merge key.
+            (0..16).try_for_each(|_| root.apply_merge()).map(|()| root)
         };
-        }
         let root = parse().map_err(|cause: serde_yaml::Error| {
             let span = cause.location().map(|at| source.at(at.line(), at.column()));
             Error::new(cause).within(source.name()).at(span)

@@ -128,7 +128,8 @@ impl Cube {
     /// The steps that a group holds along `dim`, as a run's record has them.
     pub fn steps(&self, group: &str, dim: &str) -> Result<Vec<i64>> {
         let Some(found) = self.hierarchy.group(group)? else { return Ok(Vec::new()) };
-        let dataset = crate::io::cf::decode(self.hierarchy.raw(group, &found)?, self.hierarchy.store.uri(), &self.reach)?;
+        let dataset =
+            crate::io::cf::decode(self.hierarchy.raw(group, &found)?, self.hierarchy.store.uri(), &self.reach)?;
         let part = Part { name: group.to_owned(), dataset, inputs: Vec::new() };
         Ok(steps::Keys::of(&part, dim)?.map(|labels| labels.keys).unwrap_or_default())
     }

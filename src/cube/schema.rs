@@ -102,7 +102,8 @@ impl<'a> Schema<'a> {
             let in_order = |(ours, theirs): (&Variable, &Variable)| {
                 let (stored, given) = (ours.data.load()?, theirs.data.load()?);
                 // The same places in the other convention of longitude are other labels.
-                let is_turned = |(a, b): (Scalar, Scalar)| a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() > 180.0);
+                let is_turned =
+                    |(a, b): (Scalar, Scalar)| a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() > 180.0);
                 if stored.scalars().zip(given.scalars()).any(is_turned) {
                     return Ok(false);
                 }

@@ -105,7 +105,8 @@ pub fn verify(uri: &Uri, reach: &Reach) -> Result<Verdict> {
 /// Whether another program has appended, and left the root's consolidated copy behind.
 pub fn is_stale(hierarchy: &Hierarchy) -> Result<bool> {
     let Some(root) = hierarchy.node("")? else { return Ok(false) };
-    Ok(check_copy(hierarchy, "", &[(String::new(), root)].into_iter().chain(hierarchy.descendants("")?).collect()).is_err())
+    Ok(check_copy(hierarchy, "", &[(String::new(), root)].into_iter().chain(hierarchy.descendants("")?).collect())
+        .is_err())
 }
 
 /// A stale consolidated copy hides steps from xarray.
@@ -117,9 +118,8 @@ fn check_copy(hierarchy: &Hierarchy, path: &str, nodes: &IndexMap<String, Metada
     };
     let (stored, true_ones) = (shapes(&copy), shapes(&documents::consolidated(hierarchy.version, path, nodes)));
     match true_ones.keys().chain(stored.keys()).find(|name| stored.get(*name) != true_ones.get(*name)) {
-        Some(name) => {
-            Err(error!("its consolidated metadata is stale for `{name}`").help("any resume or update by rhain refreshes it"))
-        }
+        Some(name) => Err(error!("its consolidated metadata is stale for `{name}`")
+            .help("any resume or update by rhain refreshes it")),
         None => Ok(()),
     }
 }

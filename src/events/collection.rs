@@ -125,7 +125,8 @@ impl Collection {
         let mut dataset = if series.len() == 1 { series.remove(0).1 } else { combine::merge(&series)? };
         for Derived { name, recipe, written } in &self.derived {
             let add = |field: Field| {
-                let padded = field.dims().iter().try_fold(field.clone(), |field, dim| field.padded_to(&dataset, dim))?;
+                let padded =
+                    field.dims().iter().try_fold(field.clone(), |field, dim| field.padded_to(&dataset, dim))?;
                 dataset.with_field(name, &padded)
             };
             dataset = recipe
@@ -215,19 +216,21 @@ impl Collection {
             mask,
             calendar,
         )?;
-        bins.grouping.reduce_dataset(&joined, how)?.assign_coord(&mask.time, bins.grouping.labels.clone())?.map_fields(|field| {
-            let field = if sums && like_zagg && field.variable.has_dim(&mask.time) {
-                let sampled = Values::vector(bins.grouping.members.iter().map(|steps| !steps.is_empty()).collect());
-                field.fill_missing(0.0)?.keep_where(Field::from(Variable::along(&mask.time, sampled)?), f64::NAN)?
-            } else {
-                field.clone()
-            };
-            if scale == 1.0 || !field.dtype().is_numeric() {
-                return Ok(Some(field));
-            }
-            let scaled = binary(Binary::Multiply, &field, scale)?;
-            Ok(Some(Field { variable: scaled.variable.with_attrs(Arc::default()), ..field }))
-        })
+        bins.grouping.reduce_dataset(&joined, how)?.assign_coord(&mask.time, bins.grouping.labels.clone())?.map_fields(
+            |field| {
+                let field = if sums && like_zagg && field.variable.has_dim(&mask.time) {
+                    let sampled = Values::vector(bins.grouping.members.iter().map(|steps| !steps.is_empty()).collect());
+                    field.fill_missing(0.0)?.keep_where(Field::from(Variable::along(&mask.time, sampled)?), f64::NAN)?
+                } else {
+                    field.clone()
+                };
+                if scale == 1.0 || !field.dtype().is_numeric() {
+                    return Ok(Some(field));
+                }
+                let scaled = binary(Binary::Multiply, &field, scale)?;
+                Ok(Some(Field { variable: scaled.variable.with_attrs(Arc::default()), ..field }))
+            },
+        )
     }
 }
 

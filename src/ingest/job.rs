@@ -227,7 +227,10 @@ impl Work<'_> {
         // The record is believed only while the store still has the steps.
         for (group, steps) in &owners {
             let stored: HashSet<i64> = cube.steps(group, &self.dim)?.into_iter().collect();
-            steps.iter().filter(|(step, _)| !stored.contains(step)).for_each(|(_, source)| _ = fingerprints.remove(source));
+            steps
+                .iter()
+                .filter(|(step, _)| !stored.contains(step))
+                .for_each(|(_, source)| _ = fingerprints.remove(source));
         }
         let is_known =
             |input: &Input| input.fingerprint.is_some() && fingerprints.get(&input.source) == Some(&&input.fingerprint);

@@ -103,7 +103,7 @@ fn a_killed_ingest_does_not_fetch_a_committed_period_again() {
 
 #[test]
 fn sync_follows_the_templates_kind() {
-    let available = "kind: temporal, execution: append, availability: {latest_available_function: mine.until}";
+    let available = "kind: temporal, execution: append, availability: {latest_available_function: mine.limit}";
     for (sync, end, [action, reason, source], days, stored) in [
         (
             "kind: temporal, execution: append",
@@ -139,7 +139,7 @@ fn sync_follows_the_templates_kind() {
         ("kind: static", "09", ["not_syncable", "static_dataset", "current_coverage"], &[], "[1, 2]"),
     ] {
         let desk = instance(&format!("sync: {{{sync}}}"));
-        desk.write("plugins/mine.rhai", r#"fn until(template, end) { "2024-01-03" }"#)
+        desk.write("plugins/mine.rhai", r#"fn limit(template, end) { "2024-01-03" }"#)
             .rhain("datasets sync d")
             .fails(&["no data yet"]);
         ingest(&desk, 1, 2, "").ok();

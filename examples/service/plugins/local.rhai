@@ -6,7 +6,7 @@ fn calibrate(ds, template, params) {
 
 /// An availability function. Its settings are beside it in the template.
 fn published(template, requested_end) {
-    template["sync"].availability["until"]
+    template["sync"].availability.last_month
 }
 
 /// A process.

@@ -58,10 +58,12 @@ impl Axis {
         let bounds =
             labels.text_attr("bounds").and_then(|name| grid.member(name)).filter(|bounds| bounds.shape() == [len, 2]);
         let pairs = bounds.map(|bounds| bounds.data.load()?.to_f64()).transpose()?.unwrap_or_default();
-        let near = |(pair, centre): (&[f64; 2], &f64)| pair.map(|edge| edge - 360.0 * ((edge - centre) / 360.0).round());
+        let near =
+            |(pair, centre): (&[f64; 2], &f64)| pair.map(|edge| edge - 360.0 * ((edge - centre) / 360.0).round());
         let given: Vec<[f64; 2]> = pairs.as_chunks::<2>().0.iter().zip(&centres).map(near).collect();
         // Some files have bounds that were never filled in.
-        let holds = |([a, b], centre): (&[f64; 2], &f64)| a != b && (a.min(*b) - 1e-3..=a.max(*b) + 1e-3).contains(centre);
+        let holds =
+            |([a, b], centre): (&[f64; 2], &f64)| a != b && (a.min(*b) - 1e-3..=a.max(*b) + 1e-3).contains(centre);
         let edges: Vec<[f64; 2]> = match step_with_gaps(&centres) {
             _ if given.len() == len && given.iter().zip(&centres).all(holds) => given,
             _ if len < 2 => bail!("one label along `{dim}` does not show how wide a cell is"),
@@ -78,7 +80,8 @@ impl Axis {
         // A grid that repeats its first column at the end covers that ground only once.
         let west = edges.iter().flatten().fold(f64::INFINITY, |west, edge| west.min(*edge));
         let (least, most) = if role == Role::Latitude { (-90.0, 90.0) } else { (west, west + 360.0) };
-        let cells = edges.iter().map(|[a, b]| (a.min(*b).max(least).min(most), a.max(*b).min(most).max(least))).collect();
+        let cells =
+            edges.iter().map(|[a, b]| (a.min(*b).max(least).min(most), a.max(*b).min(most).max(least))).collect();
         Ok(Self { dim, centres, cells })
     }
 

@@ -67,7 +67,8 @@ impl Field {
         if zones.is_empty() || !self.dtype().is_numeric() {
             bail!("zonal statistics need numbers, and at least one zone");
         }
-        let (rows, columns) = (Axis::of(self, Role::Latitude)?.unbroken()?, Axis::of(self, Role::Longitude)?.unbroken()?);
+        let (rows, columns) =
+            (Axis::of(self, Role::Latitude)?.unbroken()?, Axis::of(self, Role::Longitude)?.unbroken()?);
         let edges = (Edges::of(&rows), Edges::of(&columns));
         let cover = Cover {
             stretches: pool::map(zones, |zone| coverage::cover(&zone.polygons, &edges.0, &edges.1))?.into(),

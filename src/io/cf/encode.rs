@@ -93,7 +93,8 @@ impl Coding {
                 self.encode_whole(values.cells::<i64>().iter().map(|&whole| Ok(Some(whole))))
             }
             (Values::Int(_), Stored::F32 | Stored::F64, _) if self.packing.is_none() => {
-                let stored = |whole: i64| if self.stored == Stored::F32 { whole as f32 as i128 } else { whole as f64 as i128 };
+                let stored =
+                    |whole: i64| if self.stored == Stored::F32 { whole as f32 as i128 } else { whole as f64 as i128 };
                 match values.cells::<i64>().iter().find(|&&whole| stored(whole) != whole.into()) {
                     Some(whole) => Err(self.refuse(whole, "it has too many digits")),
                     None => self.encode_numbers(values.to_f64()?),

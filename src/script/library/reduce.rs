@@ -198,11 +198,16 @@ fn reduce(call: &Call, nth: usize, options: &Options, reduction: Reduction) -> R
             give(field.reduce_all(reduction)?)
         }
         Data::Field(field) if is_number => give(one(field, &split)?.item()?),
-        Data::Dataset(dataset) if by.is_none() && matches!(reduction, Reduction::Count | Reduction::Std { .. } | Reduction::Variance { .. }) => {
+        Data::Dataset(dataset)
+            if by.is_none()
+                && matches!(reduction, Reduction::Count | Reduction::Std { .. } | Reduction::Variance { .. }) =>
+        {
             // A variable without these dimensions is one sample. Its own values would be a wrong count or spread.
-            let lacks_them = |field: &Field| !split.iter().any(|dim| field.variable.has_dim(dim)) && !dataset.is_auxiliary(field);
+            let lacks_them =
+                |field: &Field| !split.iter().any(|dim| field.variable.has_dim(dim)) && !dataset.is_auxiliary(field);
             let of_one = |field: &Field| one(&field.expand_dims("sample ", None)?, &["sample ".into()]);
-            let alone = Data::Dataset(dataset.clone()).each(|field| if lacks_them(field) { of_one(field) } else { Ok(field.clone()) })?;
+            let alone = Data::Dataset(dataset.clone())
+                .each(|field| if lacks_them(field) { of_one(field) } else { Ok(field.clone()) })?;
             give(alone.along(&split, one)?)
         }
         _ => give(data.along(&split, one)?),

@@ -160,8 +160,18 @@ fn method(x: &str, name: &str, mut arguments: Arguments) -> Result<String> {
         "where" => arguments.bound(name, ["cond", "other"], 1)?.join(", "),
         "fillna" | "isin" => arguments.bound(name, ["value"], 1)?.join(", "),
         "astype" => match arguments.bound(name, ["dtype"], 1)? {
-            [dtype] if TYPES.iter().chain(&["float", "int", "f4", "f8", "i4", "i8"]).any(|known| quoted(known) == dtype) => dtype,
-            _ => bail!("astype() takes one of {}: narrower integers would wrap in numpy, and do not here", TYPES.join(", ")),
+            [dtype]
+                if TYPES
+                    .iter()
+                    .chain(&["float", "int", "f4", "f8", "i4", "i8"])
+                    .any(|known| quoted(known) == dtype) =>
+            {
+                dtype
+            }
+            _ => bail!(
+                "astype() takes one of {}: narrower integers would wrap in numpy, and do not here",
+                TYPES.join(", ")
+            ),
         },
         "clip" => arguments.bound(name, ["min", "max"], 0)?.join(", "),
         "round" => arguments.bound(name, ["decimals"], 0)?.join(", "),
@@ -177,7 +187,9 @@ fn method(x: &str, name: &str, mut arguments: Arguments) -> Result<String> {
             }
             format!("{coord}, {}", unit.as_deref().unwrap_or("()"))
         }
-        "shift" if arguments.take("fill_value").is_some() => bail!("shift() does not take `fill_value` here: use fillna() after it"),
+        "shift" if arguments.take("fill_value").is_some() => {
+            bail!("shift() does not take `fill_value` here: use fillna() after it")
+        }
         "shift" => arguments.map(name)?,
         "sel" | "isel" => {
             arguments.take("drop");

@@ -13,7 +13,7 @@
     kind: temporal
     execution: append
     provisional_periods: 3
-    availability: {latest_available_function: local.published, until: 2024-03}
+    availability: {latest_available_function: local.published, last_month: 2024-03}
 
 - id: people
   name: Made-up census

@@ -84,8 +84,16 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<
             let records: Vec<Value> =
                 instance.ids()?.iter().filter_map(|id| instance.describe(id).map_err(log::warn).ok()).collect();
             return listing.show_records(&records, |record| {
-                let (time, note) = (&record["extent"]["temporal"], (record["stale"] == true).then_some("its source has changed"));
-                json!({"id": record["dataset_id"], "period": record["period_type"], "start": time["start"], "end": time["end"], "name": record["dataset_name"], "note": note})
+                let (time, note) =
+                    (&record["extent"]["temporal"], (record["stale"] == true).then_some("its source has changed"));
+                json!({
+                    "id": record["dataset_id"],
+                    "period": record["period_type"],
+                    "start": time["start"],
+                    "end": time["end"],
+                    "name": record["dataset_name"],
+                    "note": note,
+                })
             });
         }
         Datasets::Show { id } => instance.describe(id)?,
@@ -99,18 +107,34 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<
 pub fn process(command: &Process, config: &Config, global: &Global) -> Result<()> {
     let instance = config.load(global)?;
     match command {
-        Process::List(listing) => listing.show_records(&instance.describe_processes().cloned().collect::<Vec<_>>(), |record| {
-            let names = record["parameters"].as_array().into_iter().flatten().filter(|parameter| parameter["required"] == true);
-            json!({"id": record["id"], "title": record["title"], "needs": names.filter_map(|parameter| parameter["name"].as_str()).collect::<Vec<_>>().join(" ")})
-        }),
+        Process::List(listing) => {
+            listing.show_records(&instance.describe_processes().cloned().collect::<Vec<_>>(), |record| {
+                let names = record["parameters"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(|parameter| parameter["required"] == true);
+                json!({
+                    "id": record["id"],
+                    "title": record["title"],
+                    "needs": names.filter_map(|parameter| parameter["name"].as_str()).collect::<Vec<_>>().join(" "),
+                })
+            })
+        }
         Process::Run { id, arg, arg_json, output: file } => {
             let given = arg.iter().map(|(key, text)| (key.clone(), json!(text))).chain(arg_json.iter().cloned());
-            let result = instance.run_process(id, given.collect(), &arg.iter().map(|(_, text)| text.clone()).collect::<Vec<_>>())?;
+            let result = instance.run_process(
+                id,
+                given.collect(),
+                &arg.iter().map(|(_, text)| text.clone()).collect::<Vec<_>>(),
+            )?;
             // Text, such as a CSV table, is itself the result.
             let text = result.as_str().map_or_else(|| format!("{result:#}"), crate::script::Printer::harmless);
             let text = format!("{}\n", text.strip_suffix('\n').unwrap_or(&text));
             match file {
-                Some(uri) => Reach::default().write_file(&Uri::parse(uri)?, |file| Ok(file.write_all(text.as_bytes())?)),
+                Some(uri) => {
+                    Reach::default().write_file(&Uri::parse(uri)?, |file| Ok(file.write_all(text.as_bytes())?))
+                }
                 None => output(|stdout| stdout.write_all(text.as_bytes())),
             }
         }

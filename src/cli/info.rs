@@ -86,10 +86,20 @@ fn described(dataset: &Dataset) -> Value {
     let each = |variables: &Variables| -> Value {
         let one = |variable: &crate::field::Variable| {
             let dims: Vec<&str> = variable.dims.iter().map(|dim| &**dim).collect();
-            json!({"dims": dims, "shape": variable.shape(), "dtype": variable.dtype().to_string(), "attrs": &*variable.attrs})
+            json!({
+                "dims": dims,
+                "shape": variable.shape(),
+                "dtype": variable.dtype().to_string(),
+                "attrs": &*variable.attrs,
+            })
         };
         variables.iter().map(|(name, variable)| (name.to_string(), one(variable))).collect()
     };
     let sizes: Value = dataset.sizes().into_iter().map(|(dim, len)| (dim.to_string(), len)).collect();
-    json!({"sizes": sizes, "coords": each(&dataset.coords), "variables": each(&dataset.variables), "attrs": &*dataset.attrs})
+    json!({
+        "sizes": sizes,
+        "coords": each(&dataset.coords),
+        "variables": each(&dataset.variables),
+        "attrs": &*dataset.attrs,
+    })
 }

@@ -50,9 +50,8 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run an event pipeline or a script
-    #[command(
-        after_help = "Examples:\n  rhain run pipeline.yaml --events events.json --output storms.csv\n  rhain run daily.rhai --arg files='data/*.nc' --arg out=daily.nc"
-    )]
+    #[command(after_help = "Examples:\n  rhain run pipeline.yaml --events events.json --output storms.csv\n  rhain \
+                            run daily.rhai --arg files='data/*.nc' --arg out=daily.nc")]
     Run {
         /// A config (.yaml) or a script (.rhai)
         file: PathBuf,
@@ -93,9 +92,8 @@ enum Command {
         paths: Vec<PathBuf>,
     },
     /// Append files to a Zarr store, through a plugin
-    #[command(
-        after_help = "Examples:\n  rhain ingest netcdf -i incoming/ -t cube.zarr\n  rhain ingest my_plugin.rhai -i s3://bucket/in -t s3://bucket/cube.zarr --option update=true"
-    )]
+    #[command(after_help = "Examples:\n  rhain ingest netcdf -i incoming/ -t cube.zarr\n  rhain ingest \
+                            my_plugin.rhai -i s3://bucket/in -t s3://bucket/cube.zarr --option update=true")]
     Ingest(ingest::Flags),
     /// List, describe and create ingest plugins
     #[command(subcommand, after_help = "Example:\n  rhain plugins create my_plugin")]
@@ -104,9 +102,8 @@ enum Command {
     #[command(after_help = "Example:\n  rhain verify cube.zarr")]
     Verify { store: String },
     /// Ingest and sync the datasets of an instance
-    #[command(
-        after_help = "Examples:\n  rhain datasets ingest rain --start 2024-01 --end 2024-06\n  rhain datasets sync rain --plan"
-    )]
+    #[command(after_help = "Examples:\n  rhain datasets ingest rain --start 2024-01 --end 2024-06\n  rhain datasets \
+                            sync rain --plan")]
     Datasets {
         #[command(subcommand)]
         command: datasets::Datasets,
@@ -114,9 +111,8 @@ enum Command {
         config: datasets::Config,
     },
     /// List and run the processes of an instance
-    #[command(
-        after_help = "Example:\n  rhain process run resample --arg source_dataset_id=rain --arg frequency=MS --arg method=sum --arg start=2024"
-    )]
+    #[command(after_help = "Example:\n  rhain process run resample --arg source_dataset_id=rain --arg frequency=MS \
+                            --arg method=sum --arg start=2024")]
     Process {
         #[command(subcommand)]
         command: datasets::Process,

@@ -88,7 +88,13 @@ pub fn looks_like_plugin(path: &Path) -> bool {
 
 fn overview(plugin: &Ingestor) -> Value {
     let (file, doc) = (plugin.module.source().name(), plugin.module.doc());
-    json!({"name": plugin.name, "product": plugin.product, "time_dim": plugin.time_dim, "file": file, "description": doc.lines().next()})
+    json!({
+        "name": plugin.name,
+        "product": plugin.product,
+        "time_dim": plugin.time_dim,
+        "file": file,
+        "description": doc.lines().next(),
+    })
 }
 
 fn option_rows(plugin: &Ingestor) -> Vec<Value> {

@@ -60,7 +60,8 @@ impl Change {
             (Some(_), Mode::Create) => {
                 let help = match content.dim {
                     Some(_) => {
-                        "add --option resume_existing=true to append, force_reingest=true to replace steps, or update=true to follow the inputs"
+                        "add --option resume_existing=true to append, force_reingest=true to replace steps, or \
+                         update=true to follow the inputs"
                     }
                     None => "use #{mode: \"w\"} to replace it, or #{append_dim: \"time\"} to add to it",
                 };

@@ -126,7 +126,13 @@ impl Layout {
             let mut settings = match codec["name"].as_str() {
                 Some("bytes") => json!({"endian": "little"}),
                 Some("blosc") => {
-                    json!({"typesize": stored.size(), "cname": "zstd", "clevel": 1, "shuffle": "bitshuffle", "blocksize": 0})
+                    json!({
+                        "typesize": stored.size(),
+                        "cname": "zstd",
+                        "clevel": 1,
+                        "shuffle": "bitshuffle",
+                        "blocksize": 0,
+                    })
                 }
                 Some("zstd") => json!({"level": 0, "checksum": false}),
                 Some("gzip") => json!({"level": 5}),
@@ -184,7 +190,12 @@ impl Layout {
                 attrs.extend(marker.map(|marker| ("_FillValue".to_owned(), spelt(marker))));
                 let index_codecs =
                     json!([{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]);
-                let settings = json!({"chunk_shape": chunk, "codecs": self.codecs_for(stored), "index_codecs": index_codecs, "index_location": "end"});
+                let settings = json!({
+                    "chunk_shape": chunk,
+                    "codecs": self.codecs_for(stored),
+                    "index_codecs": index_codecs,
+                    "index_location": "end",
+                });
                 json!({
                     "zarr_format": 3,
                     "node_type": "array",
@@ -213,5 +224,14 @@ fn version_2(variable: &Variable, stored: Stored, chunk: &[usize], fill: Value) 
         ),
     };
     let compressor = json!({"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 2, "blocksize": 0});
-    json!({"zarr_format": 2, "shape": variable.shape(), "chunks": chunk, "dtype": kind, "compressor": compressor, "fill_value": fill, "order": "C", "filters": filters})
+    json!({
+        "zarr_format": 2,
+        "shape": variable.shape(),
+        "chunks": chunk,
+        "dtype": kind,
+        "compressor": compressor,
+        "fill_value": fill,
+        "order": "C",
+        "filters": filters,
+    })
 }

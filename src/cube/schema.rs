@@ -24,7 +24,12 @@ pub fn stepped(part: &Part, dim: &str) -> Result<Part> {
         }
         if !dataset.coords.get(dim).is_some_and(|coord| coord.dims.is_empty()) {
             let error = error!("it has no dimension `{dim}`, only ({})", listing(dataset.sizes().keys()));
-            return Err(error.help("set TIME_DIM, or --option time_dim=NAME, to the right one; or rename() it, or add it with expand_dims()").within(&part.name));
+            return Err(error
+                .help(
+                    "set TIME_DIM, or --option time_dim=NAME, to the right one; or rename() it, or add it with \
+                     expand_dims()",
+                )
+                .within(&part.name));
         }
         dataset = dataset.expand_dims(dim, None).within(|| &part.name)?;
     }
@@ -150,7 +155,10 @@ impl<'a> Schema<'a> {
         }
         if !ours.has_dim(self.dim) && !is_grid && !ours.same_values(theirs)? {
             let error = error!("it has no `{}` dimension, so it is written once, and its values differ", self.dim);
-            return Err(error.help("if it changes from file to file, give it that dimension in read_dataset with expand_dims(), or drop it"));
+            return Err(error.help(
+                "if it changes from file to file, give it that dimension in read_dataset with expand_dims(), or drop \
+                 it",
+            ));
         }
         Ok(())
     }

@@ -140,9 +140,10 @@ impl Instance {
             .or(entry["units"].as_str());
         let extent = |stored: &Stored| {
             let ([xmin, ymin, xmax, ymax], [start, end]) = (grid::bounds(&stored.dataset)?, stored.range());
-            Ok::<_, crate::base::Error>(
-                json!({"spatial": {"xmin": xmin, "ymin": ymin, "xmax": xmax, "ymax": ymax}, "temporal": {"start": start, "end": end}}),
-            )
+            Ok::<_, crate::base::Error>(json!({
+                "spatial": {"xmin": xmin, "ymin": ymin, "xmax": xmax, "ymax": ymax},
+                "temporal": {"start": start, "end": end},
+            }))
         };
         Ok(json!({
             "dataset_id": id,

@@ -1,4 +1,4 @@
-//! What a source gave, as a managed dataset holds it: on `time`, `y` and `x`, in the instance's system, one step a period.
+//! What a source gave, as a managed dataset holds it: on `time`, `y` and `x`, with one step for each period.
 
 use std::sync::Arc;
 

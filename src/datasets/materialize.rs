@@ -88,9 +88,12 @@ impl Instance {
             if written == 0 && lacking.len() == offered.len() {
                 bail!("the source has no data from {} to {}", period.id(first), period.id(last));
             }
-            Ok(
-                json!({"status": "completed", "periods_written": written, "periods_kept": offered.len() - lacking.len(), "dataset": self.describe(id)?}),
-            )
+            Ok(json!({
+                "status": "completed",
+                "periods_written": written,
+                "periods_kept": offered.len() - lacking.len(),
+                "dataset": self.describe(id)?,
+            }))
         };
         work().within(|| format!("dataset `{id}`"))
     }

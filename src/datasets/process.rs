@@ -155,7 +155,13 @@ impl Instance {
         let grants = typed.iter().try_fold((*host.reach.grants).clone(), |grants, place| grants.allow_read(place))?;
         let mut kept = args.clone();
         kept.as_object_mut().into_iter().for_each(|kept| kept.retain(|key, _| !STEERING.contains(&key.as_str())));
-        let facts = json!({"process": id, "bbox": self.bbox, "country_code": self.country_code, "crs": self.crs, "utc_offset_hours": self.utc_offset_hours});
+        let facts = json!({
+            "process": id,
+            "bbox": self.bbox,
+            "country_code": self.country_code,
+            "crs": self.crs,
+            "utc_offset_hours": self.utc_offset_hours,
+        });
         let mut context = Map::from_script(&facts.into_script())?;
         context.insert(
             "run".into(),

@@ -153,9 +153,13 @@ impl Instance {
             _ if written == 0 => "up_to_date",
             _ => "completed",
         };
-        Ok(
-            json!({"status": status, "message": plan.message, "periods_written": written, "dataset": self.describe(id)?, "sync_detail": plan}),
-        )
+        Ok(json!({
+            "status": status,
+            "message": plan.message,
+            "periods_written": written,
+            "dataset": self.describe(id)?,
+            "sync_detail": plan,
+        }))
     }
 
     fn sync_source(&self, id: &str, end: Option<&str>) -> Result<(Plan, usize)> {

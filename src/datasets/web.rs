@@ -37,8 +37,8 @@ pub const TOPIC: Topic = Topic {
         .aka("wget urlretrieve"),
         define(
             "cached(key, make)",
-            "What the function `make` gave when this run first asked for `key`. Periods that are fetched at once \
-             wait for the one call. Use it for a token, or for a dataset that serves many periods.",
+            "What the function `make` gave when this run first asked for `key`. Periods that are fetched at once wait \
+             for the one call. Use it for a token, or for a dataset that serves many periods.",
             r#"cached("n", || 1) + cached("n", || 5) => 2"#,
             cached,
         )

@@ -148,7 +148,10 @@ impl Collection {
                 .help(format_args!("in an expression, take it from a variable, as in T2M.{absent}")),
             false => unknown("variable", absent, example.names()),
         };
-        let reads_it = |derived: &&Derived| matches!(&derived.recipe, Recipe::Expression(expression) if expression.names().contains(absent));
+        let reads_it = |derived: &&Derived| match &derived.recipe {
+            Recipe::Expression(expression) => expression.names().contains(absent),
+            Recipe::Function(..) => false,
+        };
         Err(match self.derived.iter().find(reads_it) {
             Some(derived) => {
                 error.within(first).within(format_args!("derived `{}`", derived.name)).at(derived.written.clone())

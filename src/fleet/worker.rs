@@ -164,7 +164,12 @@ fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
     if store.is_none() {
         collections.sort();
         body["results"] = table.columns[2..].iter().map(|(name, values)| (name.clone(), cell(values.get(0)))).collect();
-        body["meta"] = json!({"event_key": key, "timesteps_processed": steps, "n_specs": table.columns.len() - 2, "collections": collections});
+        body["meta"] = json!({
+            "event_key": key,
+            "timesteps_processed": steps,
+            "n_specs": table.columns.len() - 2,
+            "collections": collections,
+        });
     }
     Ok(body)
 }

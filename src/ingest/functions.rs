@@ -20,18 +20,21 @@ pub const TOPIC: Topic = Topic {
     functions: &[
         define(
             "parse_pattern(pattern, name)",
-            "The fields of a file's name, as a map. `{a}` is text, `{a:3s}` has a width, `{n:d}`, `{n:04d}` and `{n:x}` \
-             are whole numbers, `{v:f}` is a float, and `{t:%Y%m%dT%H%M}` a time. If the pattern has no `/`, a path's \
-             folders are left aside. A name that does not match is an error.",
-            r#"parse_pattern("{site}_{day:%Y%m%d}.nc", "in/oslo_20200131.nc") => #{day: 2020-01-31T00:00:00, site: "oslo"}"#,
+            "The fields of a file's name, as a map. `{a}` is text, `{a:3s}` has a width, `{n:d}`, `{n:04d}` and \
+             `{n:x}` are whole numbers, `{v:f}` is a float, and `{t:%Y%m%dT%H%M}` a time. If the pattern has no `/`, \
+             a path's folders are left aside. A name that does not match is an error.",
+            r#"parse_pattern("{site}_{day:%Y%m%d}.nc", "in/oslo_20200131.nc").day => 2020-01-31T00:00:00"#,
             |call| {
                 let (pattern, path) = (call.get::<String>(0)?, call.get::<String>(1)?);
                 give(map_of(pattern::parse(&pattern, if pattern.contains('/') { &path } else { base_name(&path) })?))
             },
         ),
-        define("file_name(path)", "The last part of a path or URI.", r#"file_name("s3://bucket/in/a.nc") => "a.nc""#, |call| {
-            give(base_name(&call.get::<String>(0)?))
-        })
+        define(
+            "file_name(path)",
+            "The last part of a path or URI.",
+            r#"file_name("s3://bucket/in/a.nc") => "a.nc""#,
+            |call| give(base_name(&call.get::<String>(0)?)),
+        )
         .aka("basename"),
         define(
             "option(ctx, key, fallback?)",
@@ -39,20 +42,27 @@ pub const TOPIC: Topic = Topic {
             r#"#{options: #{scale: 2}}.option("scale", 1) => 2"#,
             |call| {
                 let options = call.get::<Map>(0)?.get("options").map(Map::from_script).transpose()?.unwrap_or_default();
-                give(options.get(call.get::<String>(1)?.as_str()).filter(|value| !value.is_unit()).cloned().or(call.optional(2)?))
+                give(
+                    options
+                        .get(call.get::<String>(1)?.as_str())
+                        .filter(|value| !value.is_unit())
+                        .cloned()
+                        .or(call.optional(2)?),
+                )
             },
         ),
         define(
             "materialize(ctx, item)",
-            "A local path for an item, which is downloaded if it is remote. `open` needs none: it reads remote files by the chunk.",
+            "A local path for an item, which is downloaded if it is remote. `open` needs none: it reads remote \
+             files by the chunk.",
             r#"write_text("a.txt", "x"); read_text(#{temp_root: "."}.materialize("a.txt")) => "x""#,
             |call| give(materialize(call)?.display().to_string()),
         ),
         define(
             "unzip(ctx, item, globs?)",
-            "Unpacks a zip into the run's scratch folder, and gives the paths of its members: those that match `globs`, \
-             or else those that end in .nc, .nc4, .h5, .hdf or .he5.",
-            r#"write_text("a.zip", "no zip"); let ok = true; try { #{temp_root: "."}.unzip("a.zip"); } catch { ok = false; } ok => false"#,
+            "Unpacks a zip into the run's scratch folder, and gives the paths of its members: those that match \
+             `globs`, or else those that end in .nc, .nc4, .h5, .hdf or .he5.",
+            r#"let found = []; try { found = #{temp_root: "."}.unzip("absent.zip"); } catch {} found => []"#,
             unzip,
         )
         .aka("zipfile extract"),

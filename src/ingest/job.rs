@@ -86,7 +86,10 @@ impl Job {
         if items.is_empty() && !self.options.is_set("allow_empty_source") {
             let error =
                 error!("found no input{}", self.input.as_ref().map_or(String::new(), |input| format!(" in {input}")));
-            return Err(error.help("add other names than *.nc, *.nc4, *.h5, *.hdf, *.he5 and *.zip with --input-filters, or use --option allow_empty_source=true"));
+            return Err(error.help(
+                "add other names than *.nc, *.nc4, *.h5, *.hdf, *.he5 and *.zip with --input-filters, or use --option \
+                 allow_empty_source=true",
+            ));
         }
         provenance.run.product = Some(self.product.clone().unwrap_or_else(|| self.ingestor.product.clone()));
         provenance.run.script_hash = Some(self.ingestor.script_hash.clone());

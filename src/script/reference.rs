@@ -171,8 +171,9 @@ impl Reference {
 
     /// The reference page.
     pub fn markdown(&self) -> String {
-        let mut page = "# Function reference\n\n`rhain reference` writes this page. `f(x, y)` is also `x.f(y)`, and `?` marks a \
-            parameter that may be left off. `sample()` is a small built-in dataset, so each example runs as it stands.\n"
+        let mut page = "# Function reference\n\n`rhain reference` writes this page. `f(x, y)` is also `x.f(y)`, and \
+                        `?` marks a parameter that may be left off. `sample()` is a small built-in dataset, so each \
+                        example runs as it stands.\n"
             .to_owned();
         for section in &self.sections {
             page += &format!("\n## {}\n", section.title);

@@ -144,7 +144,10 @@ def test_era5_land(tmp_path):
     # Each hour's rain is stamped with its end, and adds up from midnight. The first hour outdoes the whole day before.
     times, hourly = pd.date_range("2024-01-01T01", periods=48, freq="h"), RNG.random((48, 3, 36), "f4") / 1000
     hourly[24] += 0.1
-    dims, grid = ("valid_time", "latitude", "longitude"), {"latitude": [10.0, 5, 0], "longitude": np.arange(0.0, 360, 10)}
+    dims, grid = (
+        ("valid_time", "latitude", "longitude"),
+        {"latitude": [10.0, 5, 0], "longitude": np.arange(0.0, 360, 10)},
+    )
     variables = {"tp": (dims, hourly.reshape(2, 24, 3, 36).cumsum(1).reshape(48, 3, 36), {"units": "m"})}
     variables["t2m"] = (dims, hourly + 280, {"units": "K"})
     xr.Dataset(variables, {"valid_time": times, **grid}).to_zarr("era5.zarr", zarr_format=2)

@@ -20,7 +20,8 @@ fn close() { print("closed"); }
 
 pub fn instance(template: &str) -> Desk {
     let desk = Desk::new();
-    let config = "data_dir: ${PLACE:-data}\nplugins_dir: plugins\nextent: {bbox: [0, 0, 2, 2]}\npermissions: {read: ['*.txt', '*.nc']}\n";
+    let config = "data_dir: ${PLACE:-data}\nplugins_dir: plugins\nextent: {bbox: [0, 0, 2, 2]}\npermissions: {read: \
+                  ['*.txt', '*.nc']}\n";
     desk.write("climate-service.yaml", config)
         .write("plugins/src.rhai", SOURCE)
         .write("fail.txt", "")
@@ -183,7 +184,8 @@ fn a_source_that_does_not_fit_is_refused() {
 fn a_function_writes_files_and_transforms_run_in_order() {
     let transforms = "[{function: mine.scale, params: {by: 2}}, open_climate_service.transforms.kelvin_to_celsius]";
     let desk = instance(&format!(
-        "period_type: dekadal, transforms: {transforms}, ingestion: {{function: mine.get, default_params: {{base: 140}}}}"
+        "period_type: dekadal, transforms: {transforms}, ingestion: {{function: mine.get, default_params: {{base: \
+         140}}}}"
     ));
     desk.write("plugins/mine.rhai", r#"
         fn scale(ds, template, params) { ds * params.by }

@@ -120,7 +120,8 @@ fn a_dry_run_writes_nothing() {
 fn resume_computes_only_what_has_no_result() {
     let desk = with_case("storm-attributes");
     let config = "data_source: {collections: [slv]}
-aggregation: {variables: {a: {variable: T2M, collection: slv, spatial_func: max, temporal_reducer: hooks.told, mask: full}}}";
+aggregation: {variables: {a: {variable: T2M, collection: slv, spatial_func: max, temporal_reducer: hooks.told, mask: \
+                  full}}}";
     let events = |second: &str| {
         let event = |key: &str, mask: &str| json!({"event_key": key, "event_mask_uri": mask, "collection_uris": {"slv": "data/slv.*.nc4"}});
         json!([event("one", "data/storm_landfall.nc"), event("two", second)]).to_string()
@@ -182,8 +183,12 @@ fn a_worker_answers_zaggs_own_payload() {
 #[test]
 fn the_library_takes_events_in_memory() {
     let desk = Desk::new();
-    desk.write("pipeline.yaml", "data_source: {collections: {c: {derived: {twice: 2 * v}}}}
-aggregation: {variables: {total: {variable: twice, collection: c, spatial_func: weighted_sum, temporal_reducer: sum, mask: full}}}");
+    desk.write(
+        "pipeline.yaml",
+        "data_source: {collections: {c: {derived: {twice: 2 * v}}}}
+aggregation: {variables: {total: {variable: twice, collection: c, spatial_func: weighted_sum, temporal_reducer: sum, \
+         mask: full}}}",
+    );
     let map =
         |cells: [f64; 2]| rhain::Field::from_array(&["y", "x"], rhain::ndarray::arr2(&[cells]).into_dyn()).unwrap();
     let steps = |cells| {

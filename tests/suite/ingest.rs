@@ -148,7 +148,8 @@ fn firecubes_flags_and_layout_options_work() {
     desk.granule("in/a.nc", &[1, 2, 3], 1.0)
         .granule("in/b.NC4", &[4, 5], 2.0)
         .write("config.toml", "[plugins.netcdf]\nzarr_chunk_shape = {time = 2}");
-    let firecube = "--product-name p --storage-type local --storage-driver fsspec --output-format zarr --option pipeline_workers=2 --option x_note=1";
+    let firecube = "--product-name p --storage-type local --storage-driver fsspec --output-format zarr --option \
+                    pipeline_workers=2 --option x_note=1";
     for (nth, (flags, pointer, expected)) in [
         (
             "--write-mode staged --option workspace=scratch --option cleanup_workspace=true",

@@ -115,7 +115,11 @@ fn exports_aggregate_to_districts_and_whole_periods() {
 fn a_mean_can_be_weighed_by_people_and_hours_count_in_local_time() {
     let desk = instance("period_type: hourly, ingestion: {function: mine.hours}");
     desk.write("climate-service.yaml", desk.read("climate-service.yaml") + "utc_offset_hours: 2\n");
-    desk.write("plugins/datasets/p.yaml", "- {id: p, name: P, variable: v, period_type: yearly, sync: {kind: static}, ingestion: {function: mine.people}}");
+    desk.write(
+        "plugins/datasets/p.yaml",
+        "- {id: p, name: P, variable: v, period_type: yearly, sync: {kind: static}, ingestion: {function: \
+         mine.people}}",
+    );
     desk.write(
         "plugins/mine.rhai",
         r#"

@@ -4,7 +4,8 @@ use crate::support::{Desk, in_project};
 
 #[test]
 fn plain_numbers_follow_python() {
-    let code = "[9 / 5, 4 ** (1 / 2), 2 ** -1, -7 % 3, 1e-20 > 0.0, NAN != NAN, INF > 1.0, log(100.0), round(2.5), sqrt(4), 1 / 0]";
+    let code = "[9 / 5, 4 ** (1 / 2), 2 ** -1, -7 % 3, 1e-20 > 0.0, NAN != NAN, INF > 1.0, log(100.0), round(2.5), \
+                sqrt(4), 1 / 0]";
     assert_eq!(Desk::new().eval(code), "[1.8, 2.0, 0.5, 2, true, true, true, 4.605170185988092, 2.0, 2.0, inf]");
 }
 
@@ -127,7 +128,11 @@ fn the_ready_scripts_convert_subset_and_average() {
     let desk = Desk::new();
     desk.copy("scripts", "scripts").eval(r#"sample().to_netcdf("a.nc")"#);
     desk.rhain("run scripts/convert.rhai --arg input=a.nc --arg output=b.zarr").ok();
-    desk.rhain("run scripts/subset.rhai --arg input=b.zarr --arg output=c.nc --arg variables=t2m --arg start=2020-01-02 --arg box=80,50,100,70").ok();
+    desk.rhain(
+        "run scripts/subset.rhai --arg input=b.zarr --arg output=c.nc --arg variables=t2m --arg start=2020-01-02 \
+         --arg box=80,50,100,70",
+    )
+    .ok();
     desk.rhain("run scripts/climatology.rhai --arg input=c.nc --arg output=d.csv").ok();
     assert_eq!(desk.read("d.csv"), "month,lat,lon,t2m\n1,60.0,90.0,276.5\n");
 }
@@ -158,7 +163,10 @@ fn a_zarr_store_is_replaced_or_extended_only_on_request() {
     desk.run(&["eval", r#"sample().to_zarr("a.zarr")"#]).fails(&["holds data", "append_dim"]);
     desk.run(&["eval", r#"sample().to_zarr("a.zarr", #{append_dim: "time"})"#]).fails(&["stored already"]);
     desk.eval(r#"sample().isel(#{time: 5..8}).to_zarr("a.zarr", #{append_dim: "time"}); assert_close(open("a.zarr").t2m, sample().t2m)"#);
-    assert_eq!(desk.eval(r#"(open("a.zarr")[["rain"]] * 2).to_zarr("a.zarr", #{mode: "w"}); let ds = open("a.zarr"); [ds.variables, ds.rain.sum()]"#), r#"[["rain"], 288.0]"#);
+    assert_eq!(
+        desk.eval(r#"(open("a.zarr")[["rain"]] * 2).to_zarr("a.zarr", #{mode: "w"}); let ds = open("a.zarr"); [ds.variables, ds.rain.sum()]"#),
+        r#"[["rain"], 288.0]"#
+    );
     desk.write("mine/notes.txt", "keep")
         .run(&["eval", r#"sample().to_zarr("mine", #{mode: "w"})"#])
         .fails(&["not a Zarr store"]);

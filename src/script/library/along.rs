@@ -29,7 +29,8 @@ pub const TOPIC: Topic = Topic {
         .aka("lag"),
         define(
             "diff(data, dim?, order?)",
-            "Each value less the one before, labelled by the later. Here and below, the default dimension is time, or the only one.",
+            "Each value less the one before, labelled by the later. Here and below, the default dimension is time, or \
+             the only one.",
             "field([1, 4, 9]).diff().values() => [3, 5]",
             |call| {
                 let order = call.optional::<usize>(2)?.unwrap_or(1);
@@ -37,13 +38,17 @@ pub const TOPIC: Topic = Topic {
             },
         )
         .aka("deltat"),
-        define("cumsum(data, dim?)", "The running total. Missing cells add nothing.", "field([1.0, NAN, 3.0]).cumsum().values() => [1.0, 1.0, 4.0]", |call| {
-            along(call, |field, dim| field.cumsum(dim))
-        })
+        define(
+            "cumsum(data, dim?)",
+            "The running total. Missing cells add nothing.",
+            "field([1.0, NAN, 3.0]).cumsum().values() => [1.0, 1.0, 4.0]",
+            |call| along(call, |field, dim| field.cumsum(dim)),
+        )
         .aka("timcumsum"),
         define(
             "differentiate(data, dim?, unit?)",
-            "The derivative by the coordinate, as numpy's `gradient` takes it. Along time it is per `unit`, such as \"h\"; the default is the second.",
+            "The derivative by the coordinate, as numpy's `gradient` takes it. Along time it is per `unit`, such as \
+             \"h\"; the default is the second.",
             r#"sample().t2m.differentiate("time", "D").max() => 4.0"#,
             |call| time_unit(call).and_then(|unit| along(call, |field, dim| field.differentiate(dim, unit))),
         )
@@ -75,7 +80,18 @@ pub const TOPIC: Topic = Topic {
             "correlation(field([1, 2, 3]), field([6, 4, 2])) => -1.0",
             |call| match (call.get::<Field>(0)?, call.get::<Field>(1)?, call.optional::<Vec<Name>>(2)?) {
                 (a, b, Some(dims)) => give(a.correlation(&b, &dims)?),
-                (a, b, None) => give(a.correlation(&b, &a.sizes().into_iter().chain(crate::field::align::onto(&a, &b)?.sizes()).collect::<crate::field::Sizes>().into_keys().collect::<Vec<_>>())?.item()?),
+                (a, b, None) => give(
+                    a.correlation(
+                        &b,
+                        &a.sizes()
+                            .into_iter()
+                            .chain(crate::field::align::onto(&a, &b)?.sizes())
+                            .collect::<crate::field::Sizes>()
+                            .into_keys()
+                            .collect::<Vec<_>>(),
+                    )?
+                    .item()?,
+                ),
             },
         )
         .aka("timcor fldcor"),
@@ -86,8 +102,12 @@ pub const TOPIC: Topic = Topic {
             "field([true, true, false, true]).run_lengths().max() => 2",
             |call| match peek::<Grouped>(&call.args[0]) {
                 Some(Grouped { data, by }) => {
-                    let Split::Groups(grouping) = &*by else { bail!("runs can be split only by groupby() or resample()") };
-                    let data = data.along(std::slice::from_ref(&grouping.dim), |field, _| field.run_lengths(&grouping.dim, &grouping.members))?;
+                    let Split::Groups(grouping) = &*by else {
+                        bail!("runs can be split only by groupby() or resample()")
+                    };
+                    let data = data.along(std::slice::from_ref(&grouping.dim), |field, _| {
+                        field.run_lengths(&grouping.dim, &grouping.members)
+                    })?;
                     give(Grouped { data, by })
                 }
                 None => along(call, |field, dim| field.run_lengths(dim, &[])),

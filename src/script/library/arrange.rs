@@ -29,7 +29,8 @@ pub const TOPIC: Topic = Topic {
         define(
             "assign_coords(data, coords)",
             "Adds or replaces coordinates: labels for a dimension, a field, or one value.",
-            "let ds = sample(); ds.assign_coords(#{lon: (ds.lon + 180) % 360 - 180}).lon.values() => [0.0, 90.0, -180.0, -90.0]",
+            "let ds = sample(); ds.assign_coords(#{lon: (ds.lon + 180) % 360 - 180}).lon.values() => [0.0, 90.0, \
+             -180.0, -90.0]",
             |call| give(with_coords(call.get(0)?, &call.get(1)?)?),
         )
         .aka("setgrid shifttime"),
@@ -39,7 +40,12 @@ pub const TOPIC: Topic = Topic {
             r#"sample().rain.assign_attrs(#{units: "kg m-2"}).units => "kg m-2""#,
             |call| {
                 let data = call.get::<Data>(0)?;
-                let mut attrs: Attrs = data.attrs().iter().map(|(key, attr)| (key.clone(), attr.clone())).chain(call.get::<Attrs>(1)?).collect();
+                let mut attrs: Attrs = data
+                    .attrs()
+                    .iter()
+                    .map(|(key, attr)| (key.clone(), attr.clone()))
+                    .chain(call.get::<Attrs>(1)?)
+                    .collect();
                 attrs.retain(|_, attr| *attr != crate::field::Attr::Null);
                 give(data.with_attrs(attrs))
             },
@@ -58,7 +64,10 @@ pub const TOPIC: Topic = Topic {
             r#"sample().set_coords("rain").variables => ["t2m"]"#,
             |call| {
                 let dataset = call.get::<Dataset>(0)?;
-                let coords = call.get::<Vec<String>>(1)?.into_iter().map(|name| Ok((name.as_str().into(), dataset.field(&name)?.into_script())));
+                let coords = call
+                    .get::<Vec<String>>(1)?
+                    .into_iter()
+                    .map(|name| Ok((name.as_str().into(), dataset.field(&name)?.into_script())));
                 give(with_coords(Data::Dataset(dataset.clone()), &coords.collect::<Result<_>>()?)?)
             },
         ),
@@ -74,13 +83,20 @@ pub const TOPIC: Topic = Topic {
             r#"field([1, 2]).expand_dims(#{time: ["2020-01-01"]}).time.item() => 2020-01-01T00:00:00"#,
             |call| {
                 let new: Vec<(Name, Option<Values>)> = match call.get::<Map>(1) {
-                    Ok(map) => map.iter().map(|(dim, labels)| {
-                        let labels = as_labels(dim, Values::from_script(labels)?)?;
-                        Ok((dim.as_str().into(), Some(labels.clone().reshaped(&[labels.len()]))))
-                    }).collect::<Result<_>>()?,
+                    Ok(map) => map
+                        .iter()
+                        .map(|(dim, labels)| {
+                            let labels = as_labels(dim, Values::from_script(labels)?)?;
+                            Ok((dim.as_str().into(), Some(labels.clone().reshaped(&[labels.len()]))))
+                        })
+                        .collect::<Result<_>>()?,
                     Err(_) => call.get::<Vec<Name>>(1)?.into_iter().map(|dim| (dim, None)).collect(),
                 };
-                give(new.into_iter().rev().try_fold(call.get::<Data>(0)?, |data, (dim, labels)| data.expand_dims(&dim, labels))?)
+                give(
+                    new.into_iter()
+                        .rev()
+                        .try_fold(call.get::<Data>(0)?, |data, (dim, labels)| data.expand_dims(&dim, labels))?,
+                )
             },
         ),
         define(
@@ -103,8 +119,13 @@ pub const TOPIC: Topic = Topic {
             r#"sample().t2m.transpose(["lon", "time"]).dims => ["lon", "time", "lat"]"#,
             |call| {
                 let data = call.get::<Data>(0)?;
-                let named = (1..call.args.len()).map(|nth| call.get::<Vec<Name>>(nth)).collect::<Result<Vec<_>>>()?.concat();
-                give(data.transpose(&if call.args.len() == 1 { data.sizes().into_keys().rev().collect() } else { named })?)
+                let named =
+                    (1..call.args.len()).map(|nth| call.get::<Vec<Name>>(nth)).collect::<Result<Vec<_>>>()?.concat();
+                give(data.transpose(&if call.args.len() == 1 {
+                    data.sizes().into_keys().rev().collect()
+                } else {
+                    named
+                })?)
             },
         ),
         define(
@@ -112,10 +133,15 @@ pub const TOPIC: Topic = Topic {
             "Orders dimensions by coordinates, or by fields along them.",
             r#"sample().sortby("lat", false).lat.values() => [60.0, 30.0, 0.0]"#,
             |call| {
-                let ascending = call.unless_options(2)?.map_or_else(|| call.options(2, &["ascending"])?.get("ascending"), |flag| Ok(Some(flag)))?;
+                let ascending = call
+                    .unless_options(2)?
+                    .map_or_else(|| call.options(2, &["ascending"])?.get("ascending"), |flag| Ok(Some(flag)))?;
                 let sort = |data: Data, key: &Dynamic| {
                     let key = match String::from_script(key) {
-                        Ok(name) => data.member(&name).cloned().map_or_else(|| data.coord(&name).map(|coord| coord.variable), Ok)?,
+                        Ok(name) => data
+                            .member(&name)
+                            .cloned()
+                            .map_or_else(|| data.coord(&name).map(|coord| coord.variable), Ok)?,
                         Err(_) => align::onto(&data, &Field::from_script(key)?)?.variable,
                     };
                     data.sort_by(&key, ascending.unwrap_or(true))
@@ -135,7 +161,12 @@ pub const TOPIC: Topic = Topic {
             "to_dataset(field, name?)",
             "A dataset of one field.",
             r#"sample().rain.to_dataset("pr").variables => ["pr"]"#,
-            |call| give(call.optional::<String>(1)?.map_or_else(|| call.get::<Data>(0)?.into_dataset(), |name| call.get::<Field>(0)?.to_dataset(&name))?),
+            |call| {
+                give(call.optional::<String>(1)?.map_or_else(
+                    || call.get::<Data>(0)?.into_dataset(),
+                    |name| call.get::<Field>(0)?.to_dataset(&name),
+                )?)
+            },
         ),
         define(
             "map(dataset, function)",
@@ -143,7 +174,10 @@ pub const TOPIC: Topic = Topic {
             "sample().map(|x| x * 2).rain.max() => 10.0",
             |call| {
                 let function = call.get::<FnPtr>(1)?;
-                give(Data::Dataset(call.get(0)?).each(|field| Field::from_script(&call.back(&function, vec![field.clone().into_script()])?))?)
+                give(
+                    Data::Dataset(call.get(0)?)
+                        .each(|field| Field::from_script(&call.back(&function, vec![field.clone().into_script()])?))?,
+                )
             },
         )
         .aka("apply"),

@@ -44,26 +44,50 @@ fn of_two(call: &Call) -> Result<Dynamic> {
 pub const TOPIC: Topic = Topic {
     title: "Compute",
     functions: &[
-        define("abs | absolute | fabs | negative | sign | square | sqrt | cbrt(x)", "As in numpy.", "sqrt(field([4, 9])).values() => [2.0, 3.0]", of_one).aka("sqr"),
-        define("exp | exp2 | expm1 | log | ln | log2 | log10 | log1p(x)", "As in numpy: `log` is natural.", "log(exp(2)) => 2.0", of_one),
         define(
-            "sin | cos | tan | arcsin | arccos | arctan | asin | acos | atan | sinh | cosh | tanh | arcsinh | arccosh | arctanh(x)",
+            "abs | absolute | fabs | negative | sign | square | sqrt | cbrt(x)",
+            "As in numpy.",
+            "sqrt(field([4, 9])).values() => [2.0, 3.0]",
+            of_one,
+        )
+        .aka("sqr"),
+        define(
+            "exp | exp2 | expm1 | log | ln | log2 | log10 | log1p(x)",
+            "As in numpy: `log` is natural.",
+            "log(exp(2)) => 2.0",
+            of_one,
+        ),
+        define(
+            "sin | cos | tan | arcsin | arccos | arctan | asin | acos | atan | sinh | cosh | tanh | arcsinh | arccosh \
+             | arctanh(x)",
             "In radians.",
             "cos(0) => 1.0",
             of_one,
         ),
         define("degrees | radians | rad2deg | deg2rad(x)", "Converts an angle.", "degrees(PI) => 180.0", of_one),
-        define("floor | ceil | trunc | rint(x)", "Rounds down, up, toward zero, or to the nearest.", "ceil(1.2) => 2.0", of_one).aka("nint"),
+        define(
+            "floor | ceil | trunc | rint(x)",
+            "Rounds down, up, toward zero, or to the nearest.",
+            "ceil(1.2) => 2.0",
+            of_one,
+        )
+        .aka("nint"),
         define("round(x, decimals?)", "Rounds half to even.", "[round(2.5), round(1.256, 2)] => [2.0, 1.26]", |call| {
             unary(Round(call.optional::<i64>(1)?.unwrap_or(0).clamp(-400, 400) as i32), &call.args[0])
         })
         .aka("around"),
-        define("isnull | notnull | isnan | isfinite | isinf(x)", "Missing is NaN.", "field([1, NAN]).isnull().values() => [false, true]", of_one)
-            .aka("isMissval"),
+        define(
+            "isnull | notnull | isnan | isfinite | isinf(x)",
+            "Missing is NaN.",
+            "field([1, NAN]).isnull().values() => [false, true]",
+            of_one,
+        )
+        .aka("isMissval"),
         define("invert | bitwise_not | logical_not(x)", "numpy's `~`, and `!`.", "invert(true) => false", of_one),
         define(
             "maximum | minimum | fmax | fmin(a, b)",
-            "The larger or smaller. `maximum` and `minimum` are missing if either is; `fmax` and `fmin` take the other.",
+            "The larger or smaller. `maximum` and `minimum` are missing if either is; `fmax` and `fmin` take the \
+             other.",
             "[maximum(NAN, 1), fmax(NAN, 1)] => [NaN, 1.0]",
             of_two,
         ),
@@ -74,14 +98,19 @@ pub const TOPIC: Topic = Topic {
             of_two,
         )
         .aka("pow"),
-        define("logical_and | logical_or | logical_xor(a, b)", "`&`, `|` and `^`, with any number but 0 as true.", "logical_and(2, 0.5) => true", |call| {
-            let op = choose("function", call.name, &BINARY)?;
-            binary(op, &unary(Cast(DType::Bool), &call.args[0])?, &unary(Cast(DType::Bool), &call.args[1])?)
-        }),
+        define(
+            "logical_and | logical_or | logical_xor(a, b)",
+            "`&`, `|` and `^`, with any number but 0 as true.",
+            "logical_and(2, 0.5) => true",
+            |call| {
+                let op = choose("function", call.name, &BINARY)?;
+                binary(op, &unary(Cast(DType::Bool), &call.args[0])?, &unary(Cast(DType::Bool), &call.args[1])?)
+            },
+        ),
         define(
             "where(data, condition, other?, options?)",
-            "The data where the condition holds, and elsewhere `other` or missing. With `#{drop: true}`, labels at which \
-             it never holds go. For numpy's `where(condition, a, b)`, see `select`.",
+            "The data where the condition holds, and elsewhere `other` or missing. With `#{drop: true}`, labels at \
+             which it never holds go. For numpy's `where(condition, a, b)`, see `select`.",
             "let x = field([1, 5]); x.where(x > 2, 0).values() => [0, 5]",
             keep_where,
         )
@@ -93,9 +122,16 @@ pub const TOPIC: Topic = Topic {
             |call| select(&call.args[0], &call.args[1], &call.args[2]),
         )
         .aka("ifthenelse np.where xr.where"),
-        define("fillna(data, value)", "Replaces missing cells.", "field([1, ()]).fillna(0).values() => [1.0, 0.0]", |call| {
-            elementwise(&[&call.args[0], &call.args[1]], |operands| first(operands).fill_missing(operands[1].clone()))
-        })
+        define(
+            "fillna(data, value)",
+            "Replaces missing cells.",
+            "field([1, ()]).fillna(0).values() => [1.0, 0.0]",
+            |call| {
+                elementwise(&[&call.args[0], &call.args[1]], |operands| {
+                    first(operands).fill_missing(operands[1].clone())
+                })
+            },
+        )
         .aka("setmisstoc nan_to_num combine_first"),
         define(
             "clip(data, low, high?)",
@@ -104,17 +140,25 @@ pub const TOPIC: Topic = Topic {
             clip,
         )
         .aka("clamp"),
-        define("isin(data, values)", "Whether each cell is one of `values`.", "field([1, 2, 3]).isin([1, 3]).values() => [true, false, true]", |call| {
-            let wanted = call.get::<crate::field::Values>(1)?;
-            elementwise(&[&call.args[0]], |operands| {
-                let never = compute::binary(And, first(operands).unary(IsNull)?, Scalar::Bool(false))?;
-                wanted.scalars().try_fold(never, |found, value| compute::binary(Or, found, compute::binary(Equal, first(operands), value)?))
-            })
-        })
+        define(
+            "isin(data, values)",
+            "Whether each cell is one of `values`.",
+            "field([1, 2, 3]).isin([1, 3]).values() => [true, false, true]",
+            |call| {
+                let wanted = call.get::<crate::field::Values>(1)?;
+                elementwise(&[&call.args[0]], |operands| {
+                    let never = compute::binary(And, first(operands).unary(IsNull)?, Scalar::Bool(false))?;
+                    wanted.scalars().try_fold(never, |found, value| {
+                        compute::binary(Or, found, compute::binary(Equal, first(operands), value)?)
+                    })
+                })
+            },
+        )
         .aka("selmon selseas"),
         define(
             "astype(data, type)",
-            "Converts to \"float32\", \"float64\", \"int64\", \"bool\" or \"str\". Narrower integers are int64 too, so none wraps.",
+            "Converts to \"float32\", \"float64\", \"int64\", \"bool\" or \"str\". Narrower integers are int64 too, \
+             so none wraps.",
             r#"field([1.7, -1.7]).astype("int").values() => [1, -1]"#,
             |call| unary(Cast(dtype(&call.get::<String>(1)?)?), &call.args[0]),
         )

@@ -46,8 +46,8 @@ pub const TOPIC: Topic = Topic {
         .aka("save write copy"),
         define(
             "to_zarr(data, uri, options?)",
-            "Writes a Zarr v3 store. One that exists is refused, unless `mode` is \"w\" to replace it, or `append_dim` \
-             names the dimension to add to. Other options: `group`; `chunks`, by dimension.",
+            "Writes a Zarr v3 store. One that exists is refused, unless `mode` is \"w\" to replace it, or \
+             `append_dim` names the dimension to add to. Other options: `group`; `chunks`, by dimension.",
             r#"sample().to_zarr("a.zarr", #{chunks: #{time: 4}}); open("a.zarr").rain.sum() => 144.0"#,
             to_zarr,
         ),

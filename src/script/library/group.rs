@@ -32,7 +32,9 @@ pub const TOPIC: Topic = Topic {
             |call| {
                 let data = call.get::<Data>(0)?;
                 let grouping = match (call.get::<String>(1), &data) {
-                    (Ok(name), Data::Dataset(dataset)) if dataset.variables.contains_key(name.as_str()) => Grouping::by_field(&data, &dataset.field(&name)?),
+                    (Ok(name), Data::Dataset(dataset)) if dataset.variables.contains_key(name.as_str()) => {
+                        Grouping::by_field(&data, &dataset.field(&name)?)
+                    }
                     (Ok(name), _) if call.args[1].is_string() => Grouping::by_name(&data, &name),
                     _ => return by_labels(data, call.get(1)?),
                 };
@@ -47,19 +49,26 @@ pub const TOPIC: Topic = Topic {
             "field([1, 2, 3]).rolling(#{dim_0: 2}).sum().values() => [NaN, 3.0, 5.0]",
             |call| {
                 let (options, widths) = with_options(call, &["center", "min_periods"])?;
-                let [(dim, width)] = &widths[..] else { bail!("a window lies along one dimension, as in #{{time: 5}}") };
-                let (center, min_periods) = (options.get("center")?.unwrap_or(false), options.get("min_periods")?.unwrap_or(*width));
+                let [(dim, width)] = &widths[..] else {
+                    bail!("a window lies along one dimension, as in #{{time: 5}}")
+                };
+                let (center, min_periods) =
+                    (options.get("center")?.unwrap_or(false), options.get("min_periods")?.unwrap_or(*width));
                 grouped(call.get(0)?, Split::Rolling(Rolling { dim: dim.clone(), width: *width, center, min_periods }))
             },
         )
         .aka("runmean runsum runmax moving"),
         define(
             "coarsen(data, widths, options?)",
-            "Blocks of neighbouring cells. Option: `boundary`, \"exact\", \"trim\" or \"pad\", for cells that do not fill a block.",
+            "Blocks of neighbouring cells. Option: `boundary`, \"exact\", \"trim\" or \"pad\", for cells that do not \
+             fill a block.",
             "field([1, 2, 3, 4]).coarsen(#{dim_0: 2}).mean().values() => [1.5, 3.5]",
             |call| {
                 let (options, widths) = with_options(call, &["boundary"])?;
-                let boundary = options.choice("boundary", &[("exact", Boundary::Exact), ("trim", Boundary::Trim), ("pad", Boundary::Pad)])?;
+                let boundary = options.choice(
+                    "boundary",
+                    &[("exact", Boundary::Exact), ("trim", Boundary::Trim), ("pad", Boundary::Pad)],
+                )?;
                 grouped(call.get(0)?, Split::Coarsen(Coarsen { widths, boundary: boundary.unwrap_or(Boundary::Exact) }))
             },
         )

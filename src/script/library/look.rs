@@ -82,7 +82,8 @@ pub const TOPIC: Topic = Topic {
         ),
         define(
             "axis(data, role)",
-            "The name of the \"time\", \"lat\", \"lon\" or \"level\" dimension, by CF metadata or else by the usual names.",
+            "The name of the \"time\", \"lat\", \"lon\" or \"level\" dimension, by CF metadata or else by the usual \
+             names.",
             r#"sample().rename(#{lat: "y"}).axis("lat") => "y""#,
             |call| {
                 let roles =

@@ -29,14 +29,21 @@ pub const TOPIC: Topic = Topic {
             |call| {
                 let options = call.options(1, &["coords", "attrs"])?;
                 let data = Data::Dataset(with_fields(Dataset::default(), &call.get(0)?)?);
-                give(with_coords(data, &options.get("coords")?.unwrap_or_default())?.with_attrs(options.get("attrs")?.unwrap_or_default()))
+                give(
+                    with_coords(data, &options.get("coords")?.unwrap_or_default())?
+                        .with_attrs(options.get("attrs")?.unwrap_or_default()),
+                )
             },
         ),
         define(
             "concat(list, dim)",
-            "Joins fields or datasets in the order given, along a dimension that they have or a new one. All else must agree.",
+            "Joins fields or datasets in the order given, along a dimension that they have or a new one. All else \
+             must agree.",
             r#"concat([sample().t2m, sample().t2m + 1], "member").shape => [2, 8, 3, 4]"#,
-            |call| match (call.get::<Vec<Data>>(0)?.iter().all(|item| matches!(item, Data::Field(_))), call.get::<String>(1)?) {
+            |call| match (
+                call.get::<Vec<Data>>(0)?.iter().all(|item| matches!(item, Data::Field(_))),
+                call.get::<String>(1)?,
+            ) {
                 (true, dim) => give(combine::concat_fields(&call.get::<Vec<Field>>(0)?, &dim)?),
                 (false, dim) => give(combine::concat(&parts(call.get(0)?)?, &dim)?),
             },
@@ -46,7 +53,11 @@ pub const TOPIC: Topic = Topic {
             "merge(list, other?)",
             "One dataset from datasets and named fields. A variable that occurs twice must be equal.",
             r#"merge([sample().rain, sample().t2m]).variables => ["rain", "t2m"]"#,
-            |call| give(combine::merge(&parts([call.get::<Vec<Data>>(0)?, call.optional(1)?.unwrap_or_default()].concat())?)?),
+            |call| {
+                give(combine::merge(&parts(
+                    [call.get::<Vec<Data>>(0)?, call.optional(1)?.unwrap_or_default()].concat(),
+                )?)?)
+            },
         ),
         define(
             "date_range(start, end, freq?, options?)",

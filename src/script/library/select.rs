@@ -29,8 +29,8 @@ pub const TOPIC: Topic = Topic {
         .aka("loc sellonlatbox seldate selyear sellevel subset"),
         define(
             "isel(data, positions)",
-            "Selects by position: one, an array, a range or a `slice` for each dimension. Negative ones count from the \
-             end, and a range leaves out its end.",
+            "Selects by position: one, an array, a range or a `slice` for each dimension. Negative ones count from \
+             the end, and a range leaves out its end.",
             "sample().t2m.isel(#{time: 0..3, lat: -1, lon: 0}).values() => [270.0, 271.0, 272.0]",
             |call| give(with_points(call.get(0)?, call.get(1)?, by_position)?),
         )

@@ -13,21 +13,26 @@ use crate::script::show;
 pub const TOPIC: Topic = Topic {
     title: "Testing",
     functions: &[
-        define("assert(condition, message?)", "Fails unless the condition, or every cell of it, is true.", "assert(sample().rain >= 0) => ()", |call| {
-            let condition = call.get::<Field>(0)?;
-            if condition.dtype() != DType::Bool {
-                bail!("an assertion must be true or false, not {}", condition.dtype());
-            }
-            match (condition.reduce_all(Reduction::All)?, call.optional::<Dynamic>(1)?) {
-                (Scalar::Bool(true), _) => give(()),
-                (_, Some(message)) => bail!("assertion failed: {}", show::text(&message)?),
-                (_, None) => bail!("assertion failed"),
-            }
-        }),
+        define(
+            "assert(condition, message?)",
+            "Fails unless the condition, or every cell of it, is true.",
+            "assert(sample().rain >= 0) => ()",
+            |call| {
+                let condition = call.get::<Field>(0)?;
+                if condition.dtype() != DType::Bool {
+                    bail!("an assertion must be true or false, not {}", condition.dtype());
+                }
+                match (condition.reduce_all(Reduction::All)?, call.optional::<Dynamic>(1)?) {
+                    (Scalar::Bool(true), _) => give(()),
+                    (_, Some(message)) => bail!("assertion failed: {}", show::text(&message)?),
+                    (_, None) => bail!("assertion failed"),
+                }
+            },
+        ),
         define(
             "assert_close(found, expected, tolerance?)",
-            "Fails unless numbers, arrays or fields agree, and are missing in the same cells. `tolerance` is absolute, or \
-             `#{rtol, atol}`; the defaults are numpy's, 1e-5 and 1e-8.",
+            "Fails unless numbers, arrays or fields agree, and are missing in the same cells. `tolerance` is \
+             absolute, or `#{rtol, atol}`; the defaults are numpy's, 1e-5 and 1e-8.",
             "assert_close(0.1 + 0.2, 0.3) => ()",
             assert_close,
         )

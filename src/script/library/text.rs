@@ -14,30 +14,51 @@ pub const TOPIC: Topic = Topic {
     title: "Text",
     functions: &[
         define("read_text(uri)", "A UTF-8 file.", r#"write_text("a.txt", "hi"); read_text("a.txt") => "hi""#, |call| {
-            give(Host::current().reach.read_text(&call.uri(0)?, LARGEST_TEXT.min(crate::base::memory::limit() as u64))?)
+            give(
+                Host::current()
+                    .reach
+                    .read_text(&call.uri(0)?, LARGEST_TEXT.min(crate::base::memory::limit() as u64))?,
+            )
         }),
-        define("write_text(uri, text)", "Writes a file, whole or not at all.", r#"write_text("a.txt", "hi"); exists("a.txt") => true"#, |call| {
-            let text = call.get::<String>(1)?;
-            give(Host::current().reach.write_file(&call.uri(0)?, |draft| Ok(draft.write_all(text.as_bytes())?))?)
-        }),
-        define("parse_json(text)", "The value that JSON text stands for.", r#"parse_json("[1, null]") => [1, ()]"#, |call| {
-            let text = call.get::<String>(0)?;
-            budget::reserve(text.len().saturating_mul(16))?;
-            give(&serde_json::from_str::<serde_json::Value>(&text).map_err(|cause| error!("this is not JSON: {cause}"))?)
-        })
+        define(
+            "write_text(uri, text)",
+            "Writes a file, whole or not at all.",
+            r#"write_text("a.txt", "hi"); exists("a.txt") => true"#,
+            |call| {
+                let text = call.get::<String>(1)?;
+                give(Host::current().reach.write_file(&call.uri(0)?, |draft| Ok(draft.write_all(text.as_bytes())?))?)
+            },
+        ),
+        define(
+            "parse_json(text)",
+            "The value that JSON text stands for.",
+            r#"parse_json("[1, null]") => [1, ()]"#,
+            |call| {
+                let text = call.get::<String>(0)?;
+                budget::reserve(text.len().saturating_mul(16))?;
+                give(
+                    &serde_json::from_str::<serde_json::Value>(&text)
+                        .map_err(|cause| error!("this is not JSON: {cause}"))?,
+                )
+            },
+        )
         .aka("json.loads"),
-        define("to_json(value)", "JSON text. NaN is null, and a time is text.", r#"[1.5, NAN].to_json() => "[1.5,null]""#, |call| {
-            give(call.get::<serde_json::Value>(0)?.to_string())
-        })
+        define(
+            "to_json(value)",
+            "JSON text. NaN is null, and a time is text.",
+            r#"[1.5, NAN].to_json() => "[1.5,null]""#,
+            |call| give(call.get::<serde_json::Value>(0)?.to_string()),
+        )
         .aka("json.dumps"),
         define(
             "parse_csv(text, options?)",
-            "One map for each row, by the names in the header. Cells that are numbers become numbers, and empty ones `()`. \
-             Options: `delimiter`; `skip`, the lines above the header; `text`, the columns that stay text.",
+            "One map for each row, by the names in the header. Cells that are numbers become numbers, and empty ones \
+             `()`. Options: `delimiter`; `skip`, the lines above the header; `text`, the columns that stay text.",
             r#"parse_csv("id,mm\n007,2.5", #{text: ["id"]}) => [#{id: "007", mm: 2.5}]"#,
             |call| {
                 let options = call.options(1, &["delimiter", "skip", "text"])?;
-                let (delimiter, text) = (options.get::<String>("delimiter")?.unwrap_or(",".to_owned()), call.get::<String>(0)?);
+                let (delimiter, text) =
+                    (options.get::<String>("delimiter")?.unwrap_or(",".to_owned()), call.get::<String>(0)?);
                 let table: String = text.split_inclusive('\n').skip(options.get("skip")?.unwrap_or(0)).collect();
                 give(rows(&table, &delimiter, &options.get::<Vec<String>>("text")?.unwrap_or_default())?)
             },
@@ -46,13 +67,24 @@ pub const TOPIC: Topic = Topic {
         define("join(items, separator)", "The items as one text.", r#"[1, "a"].join("-") => "1-a""#, |call| {
             let (items, separator) = (call.get::<Vec<Dynamic>>(0)?, call.get::<String>(1)?);
             budget::reserve(items.len().saturating_mul(separator.len()))?;
-            give(items.iter().map(|item| budget::reserve(0).and_then(|()| show::text(item))).collect::<Result<Vec<_>>>()?.join(&separator))
+            give(
+                items
+                    .iter()
+                    .map(|item| budget::reserve(0).and_then(|()| show::text(item)))
+                    .collect::<Result<Vec<_>>>()?
+                    .join(&separator),
+            )
         }),
-        define("env(name)", "An environment variable, or `()`. It needs `--allow-env`.", r#"env("NO_SUCH_VARIABLE") => ()"#, |call| {
-            let name = call.get::<String>(0)?;
-            Host::current().reach.grants.check_env(&name)?;
-            give(std::env::vars_os().find(|(key, _)| *key == *name).and_then(|(_, value)| value.into_string().ok()))
-        })
+        define(
+            "env(name)",
+            "An environment variable, or `()`. It needs `--allow-env`.",
+            r#"env("NO_SUCH_VARIABLE") => ()"#,
+            |call| {
+                let name = call.get::<String>(0)?;
+                Host::current().reach.grants.check_env(&name)?;
+                give(std::env::vars_os().find(|(key, _)| *key == *name).and_then(|(_, value)| value.into_string().ok()))
+            },
+        )
         .aka("getenv environ"),
     ],
 };

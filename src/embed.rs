@@ -8,10 +8,7 @@ use rhai::{Dynamic, Engine};
 use crate::base::budget::Limits;
 use crate::base::grants::Grants;
 use crate::base::{Result, error, pool};
-use crate::script::function::Topic;
 use crate::script::{Host, Printer, Session, Setup};
-
-const TOPICS: &[&Topic] = &[&crate::events::TOPIC];
 
 /// A sandboxed engine with rhain's library. Variables, functions and imports last from one run to the next.
 ///
@@ -21,12 +18,16 @@ pub struct Runtime(Session);
 impl Runtime {
     /// Scripts reach only `grants`, and each run is stopped after `timeout`.
     pub fn new(grants: Grants, timeout: Option<Duration>) -> Result<Self> {
-        let setup =
-            Setup { roots: vec![PathBuf::from(".")], grants: grants.clone(), topics: TOPICS, ..Setup::default() };
+        let setup = Setup {
+            roots: vec![PathBuf::from(".")],
+            grants: grants.clone(),
+            topics: &crate::fleet::TOPICS,
+            ..Setup::default()
+        };
         Session::new(setup, Host { printer: Printer::Stdout, ..Host::confined(grants) }, Limits::run(timeout)).map(Self)
     }
 
-    /// The Rhai engine, to register functions on. They may take and return [`Field`](crate::Field) and [`Dataset`](crate::Dataset).
+    /// The Rhai engine, to register functions on. They may take and return fields and datasets.
     pub fn engine(&mut self) -> &mut Engine {
         self.0.engine_mut()
     }

@@ -26,13 +26,10 @@ use crate::base::{Error, ErrorKind, Result, budget, error, log, pool};
 use crate::script::function::Topic;
 
 /// What scripts have beyond the core library.
-const TOPICS: &[&Topic] = &[
-    &crate::events::TOPIC,
-    &crate::ingest::TOPIC,
-    &crate::datasets::TOPIC,
-    &crate::datasets::WEB_TOPIC,
-    &reference::TOPIC,
-];
+const TOPICS: &[&Topic] = &{
+    let [events, ingest, datasets, web] = crate::fleet::TOPICS;
+    [events, ingest, datasets, web, &reference::TOPIC]
+};
 
 /// A runtime for gridded climate data whose pipelines are Rhai scripts.
 #[derive(Parser)]

@@ -39,8 +39,8 @@ impl Instance {
         Ok(written)
     }
 
-    /// Makes the dataset anew, beside the store, which changes only once all of it is there.
-    pub(super) fn replace(&self, cube: &Cube, source: &Source, periods: &[Time]) -> Result<usize> {
+    /// Fetches into a draft beside the store, which takes it by `mode` only once all of it is there.
+    pub(super) fn fetch_anew(&self, cube: &Cube, source: &Source, periods: &[Time], mode: Mode) -> Result<usize> {
         let (id, draft) = (&source.template.id, self.data_dir.join(format!(".{}.draft", source.template.id)));
         let discard =
             || if draft.exists() { std::fs::remove_dir_all(&draft).within(|| draft.display()) } else { Ok(()) };
@@ -49,7 +49,7 @@ impl Instance {
                 bail!("the source gave no data");
             }
             let whole = io::open(&draft.as_path().into(), &OpenOptions::default())?;
-            commit(cube, Mode::Overwrite, vec![("the new data".to_owned(), whole)], &Provenance::of(id))
+            commit(cube, mode, vec![("the new data".to_owned(), whole)], &Provenance::of(id))
         };
         let built = discard().and_then(|()| build());
         discard().and(built)
@@ -81,7 +81,7 @@ impl Instance {
             let lacking: Vec<Time> =
                 offered.iter().copied().filter(|start| !stored.contains(&start.micros())).collect();
             let written = if overwrite {
-                self.replace(&cube, &source, &lacking)?
+                self.fetch_anew(&cube, &source, &lacking, Mode::Overwrite)?
             } else {
                 self.add(&cube, &source, &lacking, false)?
             };

@@ -237,8 +237,9 @@ impl<'a> Source<'a> {
                 file.name().starts_with(prefix.as_str()) && ["nc", "nc4"].contains(&file.suffix().as_str())
             });
             if files.is_empty() {
-                return Err(error!("{} wrote no data", function.name())
-                    .help("it must write NetCDF files named `${request.dirname}/${request.prefix}*.nc`"));
+                let help = "where there is data, it must write `${request.dirname}/${request.prefix}*.nc`";
+                log::warn(error!("{} wrote no file for {name}", function.name()).help(help));
+                return Ok(Dataset::default());
             }
             files.sort_by_cached_key(Uri::to_string);
             let open = |file: &Uri| {
@@ -254,7 +255,7 @@ impl<'a> Source<'a> {
             dataset.take("time", &(0..starts.len()).filter(|&nth| wanted(&starts[nth])).collect())
         };
         let dataset = gather().within(|| &name)?;
-        if dataset.size_of("time")? == 0 { Ok(()) } else { commit(vec![(name, dataset)]) }
+        if dataset.size_of("time").unwrap_or(0) == 0 { Ok(()) } else { commit(vec![(name, dataset)]) }
     }
 
     /// A script's result. A lone field is the template's variable.

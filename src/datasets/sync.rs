@@ -10,6 +10,7 @@ use super::instance::Instance;
 use super::source::Source;
 use super::template::Kind;
 use crate::base::{Context, ErrorKind, Result, bail, listing};
+use crate::cube::Mode;
 use crate::field::time::Time;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -166,15 +167,11 @@ impl Instance {
         let (source, cube) = (Source::of(self, self.template(id)?)?, self.claim(id)?);
         let stored = self.require(id)?;
         let plan = Plan::of(&source, &stored, end)?;
-        let offered =
-            |start: &&Time| plan.periods.binary_search_by_key(&start.micros(), |period| period.micros()).is_ok();
-        let written = match (plan.action, stored.periods.iter().find(|start| !offered(start))) {
-            (Action::Append, _) => self.add(&cube, &source, &plan.periods, source.template.provisional > 0)?,
-            // A source that keeps only a recent window must not cost the store its past.
-            (Action::Rematerialize, Some(_)) if source.template.kind == Kind::Temporal => {
-                self.add(&cube, &source, &plan.periods, true)?
-            }
-            (Action::Rematerialize, _) => self.replace(&cube, &source, &plan.periods)?,
+        // A source that keeps only a recent window must not cost the store its past, so only a release replaces all.
+        let mode = if source.template.kind == Kind::Release { Mode::Overwrite } else { Mode::Update };
+        let written = match plan.action {
+            Action::Append => self.add(&cube, &source, &plan.periods, source.template.provisional > 0)?,
+            Action::Rematerialize => self.fetch_anew(&cube, &source, &plan.periods, mode)?,
             _ => 0,
         };
         Ok((plan, written))

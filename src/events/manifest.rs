@@ -37,7 +37,7 @@ pub fn read(uri: &Uri, reach: &Reach) -> Result<Vec<Event>> {
     let is_yaml = matches!(uri.suffix().as_str(), "yaml" | "yml") || !text.trim_start().starts_with(['[', '{']);
     let parsed = match is_yaml {
         true => Document::parse(Source::new(uri.to_string(), text))
-            .map_err(|cause| cause.span().map_or(Error::new(&cause), |span| error!("{cause}, at {span}")))
+            .map_err(|cause| Error::new(cause.to_string().trim_start_matches(&format!("{uri}: "))))
             .and_then(|document| add(serde_json::to_value(document.root().value()).map_err(Error::new)?)),
         false => {
             serde_json::Deserializer::from_str(&text).into_iter().try_for_each(|value| add(value.map_err(Error::new)?))

@@ -120,6 +120,8 @@ impl Run<'_> {
         let needs_status = || error!("this run needs a place for its results").help("add --output or --status");
         match (&status, self.resume) {
             (Some(status), true) => ledger.resume(status)?,
+            // Keys that may only put objects still serve a local run.
+            (Some(status), false) if self.backend == Backend::Local => status.clear().unwrap_or_else(log::warn),
             (Some(status), false) => status.clear()?,
             (None, true) => return Err(needs_status()),
             (None, false) => {}

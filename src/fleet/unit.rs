@@ -146,7 +146,7 @@ impl Unit {
         let setup = Setup {
             shipped: Some(self.recipe.scripts.clone()),
             hook_limits,
-            topics: &[&crate::ingest::TOPIC],
+            topics: &super::TOPICS,
             ..Setup::default()
         };
         let mut pipeline = Pipeline::new(Document::parse(Source::new("the config", &self.recipe.config))?, setup)?;

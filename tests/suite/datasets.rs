@@ -160,6 +160,16 @@ fn sync_follows_the_templates_kind() {
 }
 
 #[test]
+fn a_source_that_forgets_its_past_does_not_cost_the_store_its_own() {
+    let desk = instance("sync: {kind: temporal}");
+    ingest(&desk, 1, 3, "").ok();
+    desk.write("revision.txt", "100")
+        .write("plugins/src.rhai", SOURCE.replace("period_ids(start,", r#"period_ids("2024-01-03","#));
+    desk.rhain("datasets sync d --end 2024-01-04").ok();
+    assert_eq!(values(&desk), "[1, 2, 103, 104]");
+}
+
+#[test]
 fn a_source_that_does_not_fit_is_refused() {
     for (template, [old, new], words) in [
         ("", ["crs: 4326", "crs: 32736"], &["EPSG:32736", "EPSG:4326"][..]),

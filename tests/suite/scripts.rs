@@ -89,6 +89,26 @@ fn a_lazy_failure_shows_the_line_that_made_the_step() {
 }
 
 #[test]
+fn csv_as_people_save_it_is_read_or_refused_by_line() {
+    let (desk, read) = (Desk::new(), r#"parse_csv(read_text("a.csv"))"#);
+    for table in [
+        "id,mm\na,-2.5\nb,\n",
+        "\u{feff}id;mm;\r\n  \r\na;\u{2212}2.5;\r\nb;NA;\r\n;;\r\n",
+        "\nid\tmm\na\t-2.5\nb\tn/a",
+    ] {
+        assert_eq!(desk.write("a.csv", table).eval(read), r#"[#{id: "a", mm: -2.5}, #{id: "b", mm: ()}]"#, "{table}");
+    }
+    for (table, words) in [
+        ("id;mm\na;2,5", "line 2: `2,5`"),
+        ("id,mm\n-,mm/day\na,1", "`mm/day`"),
+        ("Rain,\nid,mm\na,1", "skip"),
+        ("Rain\nid,mm", "skip"),
+    ] {
+        desk.write("a.csv", table).run(&["eval", read]).fails(&[words]);
+    }
+}
+
+#[test]
 fn arguments_go_in_and_json_comes_out() {
     let code = r#"print("aside"); [args.a, args.b[0] + 1, NAN, time("2020-02-30T06", #{calendar: "360_day"})]"#;
     let printed = Desk::new().run(&["eval", "--json", "--arg", "a=x=1", "--arg-json", "b=[1]", code]).json();

@@ -3,6 +3,7 @@
 mod along;
 mod arrange;
 mod cells;
+mod csv;
 mod files;
 mod geo;
 mod group;

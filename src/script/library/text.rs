@@ -2,9 +2,9 @@
 
 use std::io::Write;
 
-use rhai::{Dynamic, Map};
+use rhai::Dynamic;
 
-use crate::base::{Error, Result, budget, error};
+use crate::base::{Result, budget, error};
 use crate::script::function::{Topic, define, give};
 use crate::script::{Host, show};
 
@@ -52,15 +52,19 @@ pub const TOPIC: Topic = Topic {
         .aka("json.dumps"),
         define(
             "parse_csv(text, options?)",
-            "One map for each row, by the names in the header. Cells that are numbers become numbers, and empty ones \
-             `()`. Options: `delimiter`; `skip`, the lines above the header; `text`, the columns that stay text.",
+            "One map for each row, by the names in the header. A column of numbers gives numbers, with `()` for empty \
+             cells and `NA`; one that mixes numbers and text is an error. Options: `delimiter`, by default the \
+             header's comma, semicolon or tab; `skip`, the lines above the header; `text`, the columns that stay text.",
             r#"parse_csv("id,mm\n007,2.5", #{text: ["id"]}) => [#{id: "007", mm: 2.5}]"#,
             |call| {
                 let options = call.options(1, &["delimiter", "skip", "text"])?;
-                let (delimiter, text) =
-                    (options.get::<String>("delimiter")?.unwrap_or(",".to_owned()), call.get::<String>(0)?);
+                let (delimiter, text) = (options.get::<String>("delimiter")?, call.get::<String>(0)?);
                 let table: String = text.split_inclusive('\n').skip(options.get("skip")?.unwrap_or(0)).collect();
-                give(rows(&table, &delimiter, &options.get::<Vec<String>>("text")?.unwrap_or_default())?)
+                give(super::csv::rows(
+                    &table,
+                    delimiter.as_deref(),
+                    &options.get::<Vec<String>>("text")?.unwrap_or_default(),
+                )?)
             },
         )
         .aka("read_csv"),
@@ -88,35 +92,3 @@ pub const TOPIC: Topic = Topic {
         .aka("getenv environ"),
     ],
 };
-
-fn rows(table: &str, delimiter: &str, texts: &[String]) -> Result<Vec<Map>> {
-    let &[delimiter] = delimiter.as_bytes() else { return Err(error!("a delimiter is one ASCII character")) };
-    let mut reader = csv::ReaderBuilder::new().delimiter(delimiter).trim(csv::Trim::All).from_reader(table.as_bytes());
-    let help = "if a title stands above the header, pass #{skip: 1}; for another separator, #{delimiter: \";\"}";
-    let names = reader.headers().map_err(Error::new)?.clone();
-    if names.len() == 1 && names[0].contains([';', '\t']) {
-        return Err(error!("the header `{}` is one column", &names[0]).help(help));
-    }
-    if let Some((_, twice)) = names
-        .iter()
-        .enumerate()
-        .find(|(nth, name)| !name.is_empty() && names.iter().take(*nth).any(|other| other == *name))
-    {
-        return Err(error!("two columns are named `{twice}`"));
-    }
-    let cell = |name: &str, text: &str| match text {
-        "" => Dynamic::UNIT,
-        _ if texts.iter().any(|column| column == name) => text.into(),
-        _ => text
-            .parse()
-            .map(Dynamic::from_int)
-            .or_else(|_| text.parse().map(Dynamic::from_float))
-            .unwrap_or_else(|_| text.into()),
-    };
-    let row = |record: csv::Result<csv::StringRecord>| {
-        budget::reserve(0)?;
-        let record = record.map_err(|cause| Error::new(cause).help(help))?;
-        Ok(names.iter().zip(&record).map(|(name, text)| (name.into(), cell(name, text))).collect::<Map>())
-    };
-    reader.records().map(row).filter(|row| !row.as_ref().is_ok_and(|row| row.values().all(Dynamic::is_unit))).collect()
-}

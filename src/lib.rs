@@ -11,6 +11,7 @@ mod fleet;
 mod ingest;
 mod io;
 mod script;
+mod server;
 
 pub use base::grants::Grants;
 pub use base::memory::MeteredAllocator;

@@ -12,7 +12,7 @@
     end: {type: string, help: "The bin that holds this is the last. The default is today"}
     min_coverage: &coverage {type: float, help: "The share of a bin's steps that must have a value: 1 for sums, else 0"}
     overwrite: false
-    publish: true
+    publish: {type: bool, help: "Whether the server shows the result. A new dataset is published if its source is"}
 
 - id: aggregate_to_chap_csv
   title: Aggregate to districts and periods, as CSV for Chap

@@ -23,6 +23,10 @@ pub enum ErrorKind {
     Denied,
     /// A budget ran out or the user interrupted. Scripts cannot catch this.
     Stopped,
+    /// Another writer holds the store.
+    Busy,
+    /// The request was sound, and there is no data for it.
+    NoData,
 }
 
 /// A failure. `Display` gives one line; [`Error::render`] adds source lines and help.
@@ -96,6 +100,10 @@ impl Error {
 
     pub(crate) fn span(&self) -> Option<&Span> {
         self.0.spans.first()
+    }
+
+    pub(crate) fn ways_out(&self) -> &[String] {
+        &self.0.help
     }
 
     /// Reports several mistakes at once, so that a user can mend them in one go.

@@ -32,6 +32,16 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    let text = serde_json::to_vec(value).map_err(super::Error::new)?;
+    write_whole(path, |file| Ok(std::io::Write::write_all(file, &text)?))
+}
+
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    let read = || serde_json::from_slice(&std::fs::read(path)?).map_err(super::Error::new);
+    read().within(|| path.display())
+}
+
 /// Has `write` fill a hidden file beside `path`, and then moves that file into place.
 pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut NamedTempFile) -> Result<T>) -> Result<T> {
     let publish = || -> Result<T> {

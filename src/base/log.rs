@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use annotate_snippets::Level;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
@@ -42,6 +42,19 @@ pub fn warn(warning: Error) {
             line("warning: further warnings are not shown");
         }
     }
+}
+
+type Watcher = fn(done: usize, total: usize, message: &str);
+static WATCHER: OnceLock<Watcher> = OnceLock::new();
+
+/// Has `watcher` hear of each [`advance`] in this process.
+pub fn watch(watcher: Watcher) {
+    WATCHER.get_or_init(|| watcher);
+}
+
+/// Tells how far the whole job has come.
+pub fn advance(done: usize, total: usize, message: &str) {
+    WATCHER.get().iter().for_each(|watcher| watcher(done, total, message));
 }
 
 /// A bar that counts `total` `things`. It draws only on a terminal, and clears itself when dropped.

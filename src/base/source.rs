@@ -68,6 +68,10 @@ impl Span {
         &self.source
     }
 
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
     pub(super) fn on_same_line(&self, other: &Span) -> bool {
         self.line == other.line && self.source.name == other.source.name
     }

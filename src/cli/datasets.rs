@@ -21,7 +21,7 @@ pub struct Config {
 }
 
 impl Config {
-    fn load(&self, global: &Global) -> Result<Arc<Instance>> {
+    pub fn load(&self, global: &Global) -> Result<Arc<Instance>> {
         let named = self.config.clone().or_else(|| std::env::var_os("CLIMATE_SERVICE_CONFIG").map(PathBuf::from));
         Instance::load(&named.unwrap_or_else(|| "climate-service.yaml".into()), global.setup()?)
     }
@@ -56,6 +56,12 @@ pub enum Datasets {
         #[arg(long)]
         plan: bool,
     },
+    /// Let the server show a dataset's values, as it does by default
+    #[command(after_help = "Example:\n  rhain datasets publish rain")]
+    Publish { id: String },
+    /// Keep a dataset's values off the server
+    #[command(after_help = "Example:\n  rhain datasets unpublish rain")]
+    Unpublish { id: String },
 }
 
 #[derive(Subcommand)]
@@ -100,6 +106,11 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<
         Datasets::Ingest { id, start, end, overwrite } => instance.ingest(id, start, end.as_deref(), *overwrite)?,
         Datasets::Sync { id, end, plan: true } => instance.sync_plan(id, end.as_deref())?,
         Datasets::Sync { id, end, plan: false } => instance.sync(id, end.as_deref())?,
+        Datasets::Publish { id } | Datasets::Unpublish { id } => {
+            instance.describe(id)?;
+            instance.set_published(id, matches!(command, Datasets::Publish { .. }))?;
+            instance.describe(id)?
+        }
     };
     print(format_args!("{answer:#}"))
 }

@@ -11,6 +11,7 @@ mod plugins;
 mod reference;
 mod repl;
 mod script;
+mod serve;
 mod test;
 mod worker;
 
@@ -116,6 +117,10 @@ enum Command {
         #[command(flatten)]
         config: datasets::Config,
     },
+    /// Put an instance's datasets and processes on the network
+    #[command(after_help = "Examples:\n  rhain serve --config climate-service.yaml --port 8000\n  rhain serve --host \
+                            0.0.0.0 --token-file token.txt")]
+    Serve(serve::Flags),
     /// Run one work unit, or serve as a Lambda function
     #[command(after_help = "Example:\n  rhain worker unit.json")]
     Worker {
@@ -147,6 +152,7 @@ impl Command {
             Self::Verify { store } => global.bounded(|| ingest::verify(&store)),
             Self::Datasets { command, config } => global.bounded(|| datasets::datasets(&command, &config, global)),
             Self::Process { command, config } => global.bounded(|| datasets::process(&command, &config, global)),
+            Self::Serve(flags) => serve::run(&flags, global),
             Self::Worker { payload } => worker::run(payload.as_deref(), global),
             Self::Reference(flags) => reference::run(&flags),
         }

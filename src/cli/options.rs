@@ -44,7 +44,7 @@ pub struct Global {
     allow_env: Vec<String>,
 }
 
-fn duration(text: &str) -> Result<Duration> {
+pub fn duration(text: &str) -> Result<Duration> {
     let seconds = text.parse::<f64>().or_else(|_| parse_duration(text).map(|micros| micros as f64 / 1e6))?;
     let time = Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero() && time.as_secs() < 1 << 32);
     time.ok_or_else(|| error!("expected a length of time, such as 90 or 10min"))

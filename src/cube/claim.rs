@@ -29,6 +29,7 @@ pub enum Claim {
 fn taken(by: &str) -> Error {
     error!("another writer{by} is at work on this store")
         .help("wait for it to finish; the claim of one that has died frees itself")
+        .of_kind(crate::base::ErrorKind::Busy)
 }
 
 impl Claim {

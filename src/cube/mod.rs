@@ -18,6 +18,7 @@ mod verify;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use commit::is_unfinished;
 pub use history::{Input, Provenance, Run, last_run, runs};
 pub use layout::Layout;
 pub use steps::Outcome;

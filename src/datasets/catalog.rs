@@ -1,6 +1,7 @@
 //! What an instance's stores hold. The stores are the only record.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use super::grid;
 use super::instance::Instance;
 use super::period::Period;
 use crate::base::grants::Access;
-use crate::base::{ErrorKind, Result, error, unknown};
+use crate::base::{ErrorKind, Result, budget, error, unknown};
 use crate::cube::{self, Run};
 use crate::field::time::{Calendar, Time};
 use crate::field::{Attr, Attrs, Dataset, Labelled};
@@ -17,6 +18,9 @@ use crate::io::{self, OpenOptions, Reach};
 
 /// A chain of derived datasets that is longer than this is a circle.
 pub const LONGEST_CHAIN: usize = 16;
+
+/// A write that is unfinished for longer than this was killed.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// How a derived dataset was made. It is kept in the record of the run that wrote it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -54,15 +58,43 @@ impl Stored {
         self.dataset.attrs.get(name)?.as_text()
     }
 
-    /// The ids of its first and last period. A bin of another length goes by its first day.
+    /// A bin of another length goes by its first day.
+    pub fn period(&self) -> Period {
+        self.text("period_type").and_then(|name| name.parse().ok()).unwrap_or(Period::Daily)
+    }
+
+    /// The ids of its first and last period.
     pub fn range(&self) -> [Option<String>; 2] {
-        let period = self.text("period_type").and_then(|name| name.parse().ok()).unwrap_or(Period::Daily);
-        [self.periods.first(), self.periods.last()].map(|start| Some(period.id(*start?)))
+        [self.periods.first(), self.periods.last()].map(|start| Some(self.period().id(*start?)))
+    }
+
+    /// The outer edges of its cells: west, south, east and north.
+    pub fn bounds(&self) -> Result<[f64; 4]> {
+        grid::bounds(&self.dataset)
     }
 }
 
 impl Instance {
+    /// Does `read` again if it fails while a writer is changing the dataset's metadata, which takes a moment.
+    pub fn between_writes<T>(&self, id: &str, read: impl Fn() -> Result<T>) -> Result<T> {
+        let store = Reach::default().store(&self.store_of(id)?.into(), Access::Read)?;
+        let (last_run, start) = (|| cube::last_run(&*store).ok().flatten().map(|run| run.id), Instant::now());
+        loop {
+            let before = last_run();
+            match read() {
+                Err(_) if start.elapsed() < LONGEST_WAIT && (cube::is_unfinished(&*store)? || last_run() != before) => {
+                    budget::sleep(Duration::from_millis(10))?
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
     pub(super) fn stored(&self, id: &str) -> Result<Option<Stored>> {
+        self.between_writes(id, || self.stored_now(id))
+    }
+
+    fn stored_now(&self, id: &str) -> Result<Option<Stored>> {
         let path = self.store_of(id)?;
         if !path.join("zarr.json").is_file() {
             return Ok(None);
@@ -81,7 +113,7 @@ impl Instance {
         }))
     }
 
-    pub(super) fn require(&self, id: &str) -> Result<Stored> {
+    pub fn require(&self, id: &str) -> Result<Stored> {
         let absent = match self.stored(id)? {
             Some(stored) => return Ok(stored),
             None if self.templates.contains_key(id) => {
@@ -139,7 +171,7 @@ impl Instance {
             .and_then(|stored| stored.dataset.variables.get(variable?)?.text_attr("units"))
             .or(entry["units"].as_str());
         let extent = |stored: &Stored| {
-            let ([xmin, ymin, xmax, ymax], [start, end]) = (grid::bounds(&stored.dataset)?, stored.range());
+            let ([xmin, ymin, xmax, ymax], [start, end]) = (stored.bounds()?, stored.range());
             Ok::<_, crate::base::Error>(json!({
                 "spatial": {"xmin": xmin, "ymin": ymin, "xmax": xmax, "ymax": ymax},
                 "temporal": {"start": start, "end": end},
@@ -160,6 +192,7 @@ impl Instance {
             "periods": stored.as_ref().map_or(0, |stored| stored.periods.len()),
             "last_updated": stored.as_ref().and_then(|stored| Some(&stored.last_run.as_ref()?.started)),
             "store": stored.is_some().then(|| self.store_of(id).map(|path| path.display().to_string())).transpose()?,
+            "published": stored.is_some() && !self.is_withheld(id),
             "derived_by": made.map(|made| made.process),
             "stale": stored.as_ref().map_or(Ok(false), |stored| self.changed_sources(stored, 0).map(|changed| !changed.is_empty()))?,
         }))

@@ -6,7 +6,7 @@ use rhai::{Dynamic, Map};
 
 use super::period::Period;
 use super::process::Running;
-use crate::base::{Result, error, log};
+use crate::base::{Error, ErrorKind, Result, error, log};
 use crate::field::Scalar;
 use crate::field::time::Time;
 use crate::script::convert::peek;
@@ -34,8 +34,8 @@ pub const TOPIC: Topic = Topic {
             of_period,
         ),
         define(
-            "open_dataset | describe_dataset | is_current(ctx, id)",
-            "In a process: a managed dataset; its record, as `rhain datasets show` gives it; or whether this process \
+            "open_dataset | open_published | describe_dataset | is_current(ctx, id)",
+            "In a process: a managed dataset; the same, but refused to the server's clients unless it is published; its record, as `rhain datasets show` gives it; or whether this process \
              has already made it, with these arguments, from sources that have not changed since.",
             ONLY_IN_A_PROCESS,
             of_dataset,
@@ -52,6 +52,12 @@ pub const TOPIC: Topic = Topic {
             "Tells how far a process has come.",
             r#"#{}.progress(1, 2, "halfway") => ()"#,
             progress,
+        ),
+        define(
+            "no_data(message)",
+            "Fails because there is no data for what was asked. The server answers 409, and to other failures 400.",
+            r#"let why = ""; try { no_data("too early"); } catch (e) { why = e.message; } why => "too early""#,
+            |call| Err(Error::new(call.get::<String>(0)?).of_kind(ErrorKind::NoData)),
         ),
     ],
 };
@@ -80,6 +86,7 @@ fn of_dataset(call: &Call) -> Result<Dynamic> {
     let (run, id) = (running(call)?, call.get::<String>(1)?);
     match call.name {
         "open_dataset" => give(run.open(&id)?),
+        "open_published" => give(run.instance.check_shown(&id).and_then(|()| run.open(&id))?),
         "is_current" => give(run.is_current(&id)?),
         _ => give(&run.instance.describe(&id)?),
     }
@@ -95,6 +102,7 @@ fn save_dataset(call: &Call) -> Result<Dynamic> {
 fn progress(call: &Call) -> Result<Dynamic> {
     let message = Printer::harmless(&call.optional::<String>(3)?.unwrap_or_default());
     let (done, total) = (call.get::<usize>(1)?, call.get::<usize>(2)?);
+    log::advance(done, total, &message);
     if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
         log::line(format_args!("{done}/{total} {message}"));
     }

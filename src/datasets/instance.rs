@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use indexmap::IndexMap;
 
@@ -18,17 +19,25 @@ pub const GEOGRAPHIC: &str = "EPSG:4326";
 pub struct Instance {
     /// The config's, where its paths and those of its scripts start.
     pub(super) folder: PathBuf,
-    pub(super) data_dir: PathBuf,
+    pub id: String,
+    pub name: String,
+    pub data_dir: PathBuf,
     /// West, south, east and north.
-    pub(super) bbox: Option<[f64; 4]>,
+    pub bbox: Option<[f64; 4]>,
+    pub extent_name: Option<String>,
+    pub extent_description: Option<String>,
     pub(super) country_code: Option<String>,
-    pub(super) crs: String,
+    pub crs: String,
     pub(super) utc_offset_hours: f64,
     /// What the user's `permissions` and flags grant to sources and processes.
     pub(super) grants: Grants,
     pub(super) scripts: Arc<Scripts>,
     pub(super) templates: IndexMap<String, Template>,
     pub(super) processes: IndexMap<String, Process>,
+    /// openEO's own.
+    pub(super) graph_processes: IndexMap<String, Process>,
+    /// Whether it works for a client of the server, and not for its own user.
+    pub(super) is_served: AtomicBool,
 }
 
 /// Text with each `${NAME}` or `${NAME:-default}` filled in from the environment.
@@ -169,7 +178,12 @@ impl Instance {
             .get("permissions")
             .map_or(Ok(setup.grants.clone()), |node| permitted(setup.grants.clone(), &node, &folder))?;
         let within = |name: &str| plugins.as_ref().map(|plugins| plugins.join(name));
+        let text = |node: Option<Node>| node.map(|node| expanded(&node)).transpose();
         Ok(Arc::new(Self {
+            id: text(root.get("id"))?.unwrap_or("rhain".to_owned()),
+            name: text(root.get("name"))?.unwrap_or("Climate service".to_owned()),
+            extent_name: text(of_extent("name"))?,
+            extent_description: text(of_extent("description"))?,
             data_dir: root.require("data_dir").and_then(|node| {
                 match Uri::resolve(&expanded(&node)?, folder.as_path())? {
                     Uri::Local(path) => Ok(path),
@@ -177,14 +191,16 @@ impl Instance {
                 }
             })?,
             bbox: of_extent("bbox").map(|node| bbox_of(&node)).transpose()?,
-            country_code: of_extent("country_code").map(|node| expanded(&node)).transpose()?,
+            country_code: text(of_extent("country_code"))?,
             crs: root
                 .get("crs")
                 .map_or(Ok(GEOGRAPHIC.to_owned()), |node| expanded(&node).map(|text| crs_named(&text)))?,
             utc_offset_hours: root.get("utc_offset_hours").map_or(Ok(0.0), offset)?,
             grants,
+            is_served: AtomicBool::new(false),
             templates: merged(include_str!("../../stdlib/datasets.yaml"), within("datasets"), Template::parse)?,
             processes: merged(include_str!("../../stdlib/processes.yaml"), within("processes"), Process::parse)?,
+            graph_processes: merged(include_str!("../../stdlib/openeo.yaml"), None, Process::parse)?,
             scripts: Arc::new(Scripts::new(Setup {
                 roots: [folder.clone()].into_iter().chain(plugins).collect(),
                 ..setup
@@ -208,6 +224,11 @@ impl Instance {
         self.templates
             .get(id)
             .ok_or_else(|| unknown("dataset template", id, self.templates.keys()).of_kind(ErrorKind::Absent))
+    }
+
+    /// Each template as it was written.
+    pub fn template_entries(&self) -> impl Iterator<Item = &serde_json::Value> {
+        self.templates.values().map(|template| &template.entry)
     }
 
     pub(super) fn store_of(&self, id: &str) -> Result<PathBuf> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::instance::Instance;
 use super::source::Source;
-use crate::base::{Context, Result, bail, error};
+use crate::base::{Context, ErrorKind, Result, bail, error};
 use crate::cube::{Content, Cube, Mode, Part, Provenance, Request};
 use crate::field::Dataset;
 use crate::field::time::Time;
@@ -55,18 +55,27 @@ impl Instance {
         discard().and(built)
     }
 
+    /// The first and last period of a range that a user asks of a template. No script runs.
+    pub fn asked_range(&self, id: &str, start: &str, end: Option<&str>) -> Result<(Time, Option<Time>)> {
+        let template = self.template(id)?;
+        let read = || {
+            let first = template.period.first_in(start).within(|| "start")?;
+            let last = end.map(|end| template.period.last_in(end)).transpose().within(|| "end")?;
+            if last.is_some_and(|last| last.micros() < first.micros()) {
+                bail!("the end comes before the start");
+            }
+            self.extent_for(template).map(|_| (first, last))
+        };
+        read().map_err(|error| error.of_kind(ErrorKind::Usage))
+    }
+
     /// Fetches the periods from `start` to `end` that the store lacks. With `overwrite`, the range replaces the store.
     pub fn ingest(&self, id: &str, start: &str, end: Option<&str>, overwrite: bool) -> Result<Value> {
         let template = self.template(id)?;
         let (source, period) = (Source::of(self, template)?, template.period);
-        let first = period.first_in(start).map_err(|error| error.of_kind(crate::base::ErrorKind::Usage))?;
-        let given = end
-            .map(|end| period.last_in(end))
-            .transpose()
-            .map_err(|error| error.of_kind(crate::base::ErrorKind::Usage))?;
-        if given.is_some_and(|last| last.micros() < first.micros()) {
-            return Err(error!("the end comes before the start").of_kind(crate::base::ErrorKind::Usage));
-        }
+        // On the command line, an extent that does not fit is a failure of the run, not of its usage.
+        self.extent_for(template).within(|| format!("dataset `{id}`"))?;
+        let (first, given) = self.asked_range(id, start, end)?;
         let work = || {
             let (cube, last) =
                 (self.claim(id)?, given.map_or_else(|| source.latest(period.start_of(Time::now())?), Ok)?);
@@ -86,7 +95,8 @@ impl Instance {
                 self.add(&cube, &source, &lacking, false)?
             };
             if written == 0 && lacking.len() == offered.len() {
-                bail!("the source has no data from {} to {}", period.id(first), period.id(last));
+                let error = error!("the source has no data from {} to {}", period.id(first), period.id(last));
+                return Err(error.of_kind(ErrorKind::NoData));
             }
             Ok(json!({
                 "status": "completed",

@@ -2,16 +2,20 @@
 
 mod catalog;
 mod functions;
+mod graph;
 mod grid;
 mod instance;
 mod materialize;
 mod period;
 mod process;
+mod publication;
 mod source;
 mod sync;
 mod template;
 mod web;
 
+pub use catalog::Stored;
 pub use functions::TOPIC;
-pub use instance::Instance;
+pub use graph::{FORMATS, Format};
+pub use instance::{GEOGRAPHIC, Instance};
 pub use web::TOPIC as WEB_TOPIC;

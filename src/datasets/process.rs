@@ -86,6 +86,7 @@ pub struct Running {
     pub instance: Arc<Instance>,
     process: String,
     args: Value,
+    publish: Option<bool>,
     opened: Mutex<BTreeMap<String, String>>,
 }
 
@@ -100,7 +101,8 @@ impl Running {
     pub fn is_current(&self, id: &str) -> Result<bool> {
         let Some(stored) = self.instance.stored(id)? else { return Ok(false) };
         let is_same = stored.derivation().is_some_and(|made| made.process == self.process && made.args == self.args);
-        Ok(is_same && self.instance.changed_sources(&stored, 0)?.is_empty())
+        let is_current = is_same && self.instance.changed_sources(&stored, 0)?.is_empty();
+        self.instance.publishing(id, self.publish.filter(|_| is_current), || Ok(is_current))
     }
 
     /// A process may replace only what it made itself.
@@ -124,14 +126,39 @@ impl Running {
         )?;
         let (mut provenance, mut sources) = (Provenance::of(&self.process), self.opened.lock().clone());
         sources.remove(id);
+        let inherits = instance.stored(id)?.is_none() && sources.keys().any(|source| instance.is_withheld(source));
+        let publish = self.publish.or(inherits.then_some(false));
         provenance.run.slice = json!(Derivation { process: self.process.clone(), args: self.args.clone(), sources });
-        materialize::commit(&cube, Mode::Overwrite, vec![("the result".to_owned(), dataset)], &provenance).map(drop)
+        let parts = vec![("the result".to_owned(), dataset)];
+        instance.publishing(id, publish, || materialize::commit(&cube, Mode::Overwrite, parts, &provenance).map(drop))
     }
 }
 
 impl Instance {
     pub fn describe_processes(&self) -> impl Iterator<Item = &Value> {
         self.processes.values().map(|process| &process.record)
+    }
+
+    /// Those that the server offers, and then openEO's own.
+    pub fn exposed_processes(&self) -> impl Iterator<Item = &Value> {
+        let standard = self.graph_processes.iter().filter(|(id, _)| !self.processes.contains_key(*id));
+        self.describe_processes().chain(standard.map(|(_, it)| &it.record)).filter(|record| record["expose"] == true)
+    }
+
+    fn process(&self, id: &str) -> Result<&Process> {
+        let found = self.processes.get(id).or(self.graph_processes.get(id));
+        found.ok_or_else(|| unknown("process", id, self.processes.keys()).of_kind(ErrorKind::Usage))
+    }
+
+    /// `given`, checked and typed. No script runs.
+    pub fn process_arguments(&self, id: &str, given: serde_json::Map<String, Value>) -> Result<Value> {
+        let usage = |error: Error| error.of_kind(ErrorKind::Usage).within(format_args!("process `{id}`"));
+        self.process(id)?.arguments(given).map_err(usage)
+    }
+
+    /// Compiles the process's script, and runs its top level.
+    pub fn load_process(&self, id: &str) -> Result<()> {
+        self.process(id)?.hook(self).map(drop)
     }
 
     /// `typed` are texts from the command line: the process may read the places that they name.
@@ -141,13 +168,22 @@ impl Instance {
         given: serde_json::Map<String, Value>,
         typed: &[String],
     ) -> Result<Value> {
-        let usage = |error: Error| error.of_kind(ErrorKind::Usage).within(format_args!("process `{id}`"));
-        let process = self
-            .processes
-            .get(id)
-            .ok_or_else(|| unknown("process", id, self.processes.keys()).of_kind(ErrorKind::Usage))?;
+        self.call_process(id, given, Map::new(), typed, Value::from_script)
+    }
+
+    /// `cubes` are the arguments that JSON cannot hold.
+    pub(super) fn call_process<T>(
+        self: &Arc<Self>,
+        id: &str,
+        mut given: serde_json::Map<String, Value>,
+        cubes: Map,
+        typed: &[String],
+        read: impl FnOnce(&Dynamic) -> Result<T>,
+    ) -> Result<T> {
+        // No two cubes are taken to be the same, so nothing that was made from one counts as current.
+        given.extend(cubes.keys().map(|key| (key.to_string(), json!(format!("data cube {}", uuid::Uuid::new_v4())))));
         let (hook, args, host) =
-            (process.hook(self)?, process.arguments(given).map_err(usage)?, self.host("processes", id)?);
+            (self.process(id)?.hook(self)?, self.process_arguments(id, given)?, self.host("processes", id)?);
         let is_file = |text: &&String| {
             Uri::parse(text).is_ok_and(|uri| uri.as_path().is_none_or(|path| path.exists())) && !text.is_empty()
         };
@@ -169,11 +205,13 @@ impl Instance {
                 instance: self.clone(),
                 process: id.to_owned(),
                 args: kept,
+                publish: args["publish"].as_bool(),
                 opened: Mutex::default(),
             })),
         );
         let host = Arc::new(Host { reach: host.reach.granted(grants), typed, ..host });
-        hook.call(&host, vec![args.into_script(), context.into()], Value::from_script)
-            .within(|| format!("process `{id}`"))
+        let mut args = Map::from_script(&args.into_script())?;
+        args.extend(cubes);
+        hook.call(&host, vec![args.into(), context.into()], read).within(|| format!("process `{id}`"))
     }
 }

@@ -8,6 +8,7 @@ use super::grid::{self, Probed};
 use super::instance::Instance;
 use super::template::{Ingestion, Template};
 use crate::base::{Context, Result, error, log, pool, unknown};
+use crate::field::index::Index;
 use crate::field::time::Time;
 use crate::field::{Attr, Attrs, Dataset, Labelled, Scalar, combine};
 use crate::io::{self, OpenOptions, Uri};
@@ -62,6 +63,18 @@ fn overlap(a: [f64; 4], b: [f64; 4]) -> bool {
     a[1] < b[3]
         && b[1] < a[3]
         && ((b[0] - a[0]).rem_euclid(360.0) < width(a) || (a[0] - b[0]).rem_euclid(360.0) < width(b))
+}
+
+impl Instance {
+    /// The box to fetch, if the template's source has any of it.
+    pub(super) fn extent_for(&self, template: &Template) -> Result<[f64; 4]> {
+        let bbox = self.bbox.ok_or_else(|| {
+            error!("the instance has no extent").help("add `extent: {bbox: [west, south, east, north]}` to its config")
+        })?;
+        template.bbox.filter(|covered| !overlap(*covered, bbox)).map_or(Ok(bbox), |covered| {
+            Err(error!("the source covers {covered:?}, which does not overlap the instance's extent {bbox:?}"))
+        })
+    }
 }
 
 impl<'a> Source<'a> {
@@ -136,12 +149,7 @@ impl<'a> Source<'a> {
 
     /// Fetches `periods`, which are in order. `is_again` says that cached copies will not do.
     pub fn fetch(&self, periods: &[Time], is_again: bool, commit: &mut Commit) -> Result<()> {
-        let bbox = self.instance.bbox.ok_or_else(|| {
-            error!("the instance has no extent").help("add `extent: {bbox: [west, south, east, north]}` to its config")
-        })?;
-        if let Some(covered) = self.template.bbox.filter(|covered| !overlap(*covered, bbox)) {
-            return Err(error!("the source covers {covered:?}, which does not overlap the instance's extent {bbox:?}"));
-        }
+        let bbox = self.instance.extent_for(self.template)?;
         self.template.source_crs.iter().try_for_each(|crs| grid::check_crs(crs, &self.instance.crs))?;
         let bbox = bbox.to_vec().into_script();
         match &self.fetcher {
@@ -182,8 +190,9 @@ impl<'a> Source<'a> {
                 .map(|dataset| (name, dataset))
         };
         let (bar, mut pending) = (log::progress(periods.len(), "periods"), Vec::new());
-        let streamed = pool::ordered_waiting(periods.len(), plugin.concurrency, fetch, |_, part| {
+        let streamed = pool::ordered_waiting(periods.len(), plugin.concurrency, fetch, |nth, part| {
             bar.inc(1);
+            log::advance(nth + 1, periods.len(), &part.0);
             pending.push(part);
             // Periods wait in memory, so large ones are committed sooner.
             let cells: usize = pending[0].1.variables.values().map(|variable| variable.data.cells()).sum();
@@ -239,7 +248,7 @@ impl<'a> Source<'a> {
             if files.is_empty() {
                 let help = "where there is data, it must write `${request.dirname}/${request.prefix}*.nc`";
                 log::warn(error!("{} wrote no file for {name}", function.name()).help(help));
-                return Ok(Dataset::default());
+                return Ok(None);
             }
             files.sort_by_cached_key(Uri::to_string);
             let open = |file: &Uri| {
@@ -252,10 +261,10 @@ impl<'a> Source<'a> {
             let joined = combine::archive(pool::map(&files, open)?)?;
             let (dataset, starts) = self.finish(combine::in_time_order(&joined, "time")?, None, &Attrs::new())?;
             let wanted = |start: &Time| periods.binary_search_by_key(&start.micros(), |period| period.micros()).is_ok();
-            dataset.take("time", &(0..starts.len()).filter(|&nth| wanted(&starts[nth])).collect())
+            let kept: Index = (0..starts.len()).filter(|&nth| wanted(&starts[nth])).collect();
+            (!kept.is_empty()).then(|| dataset.take("time", &kept)).transpose()
         };
-        let dataset = gather().within(|| &name)?;
-        if dataset.size_of("time").unwrap_or(0) == 0 { Ok(()) } else { commit(vec![(name, dataset)]) }
+        gather().within(|| &name)?.map_or(Ok(()), |dataset| commit(vec![(name, dataset)]))
     }
 
     /// A script's result. A lone field is the template's variable.

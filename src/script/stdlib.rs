@@ -21,6 +21,8 @@ const MODULES: &[(&str, &str)] = modules!(
     "transforms",
     "availability",
     "processes",
+    "bins",
+    "openeo",
     "sources/chirps3",
     "sources/era5_land",
     "sources/worldpop"

@@ -9,4 +9,5 @@ mod plugins;
 mod processes;
 mod sandbox;
 mod scripts;
+mod server;
 mod support;

@@ -17,16 +17,18 @@ type Drawn = Result<(), Box<dyn std::error::Error>>;
 
 impl Figure {
     pub fn write_png(&self, uri: &Uri, reach: &Reach) -> Result<()> {
+        reach.write_file(uri, |file| self.draw_png(file))
+    }
+
+    pub fn draw_png(&self, output: impl std::io::Write) -> Result<()> {
         plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular())
             .map_err(|_| error!("cannot load the font"))?;
         let mut pixels = vec![u8::MAX; (WIDTH * HEIGHT * 3) as usize];
         self.draw(&BitMapBackend::with_buffer(&mut pixels, (WIDTH, HEIGHT)).into_drawing_area()).map_err(Error::new)?;
-        reach.write_file(uri, |file| {
-            let mut encoder = png::Encoder::new(file, WIDTH, HEIGHT);
-            encoder.set_color(png::ColorType::Rgb);
-            let mut writer = encoder.write_header().map_err(Error::new)?;
-            writer.write_image_data(&pixels).and_then(|()| writer.finish()).map_err(Error::new)
-        })
+        let mut encoder = png::Encoder::new(output, WIDTH, HEIGHT);
+        encoder.set_color(png::ColorType::Rgb);
+        let mut writer = encoder.write_header().map_err(Error::new)?;
+        writer.write_image_data(&pixels).and_then(|()| writer.finish()).map_err(Error::new)
     }
 
     fn draw(&self, page: &Area) -> Drawn {

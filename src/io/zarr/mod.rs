@@ -120,15 +120,21 @@ impl Hierarchy {
         }
         let mut arrays = self.children(path)?;
         arrays.retain(|_, node| node.is_array());
-        if let Some(pending) = self.document(&key(path, PENDING))? {
-            let pending: Pending = serde_json::from_value(pending).map_err(|cause| error!("{PENDING}: {cause}"))?;
-            if pending.replaces {
-                let help = "wait for it, or if it was killed, run the same write again to finish it";
-                return Err(error!("a write that replaces values here is not finished").help(help));
-            }
+        if let Some(pending) = self.pending(path)? {
             arrays.extend(pending.arrays.into_iter().map(|(name, document)| (name, Metadata(document))));
         }
         Ok(Some(Group { metadata, arrays }))
+    }
+
+    /// The append that is under way in a group. A write that replaces values is an error.
+    pub fn pending(&self, path: &str) -> Result<Option<Pending>> {
+        let Some(pending) = self.document(&key(path, PENDING))? else { return Ok(None) };
+        let pending: Pending = serde_json::from_value(pending).map_err(|cause| error!("{PENDING}: {cause}"))?;
+        if pending.replaces {
+            let help = "wait for it, or if it was killed, run the same write again to finish it";
+            return Err(error!("a write that replaces values here is not finished").help(help));
+        }
+        Ok(Some(pending))
     }
 
     pub fn open(&self, path: &str) -> Result<RawGroup> {

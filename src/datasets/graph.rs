@@ -1,0 +1,144 @@
+//! openEO process graphs. Each node runs a process, openEO's or the instance's own, and cubes stay lazy between them.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use rhai::{Dynamic, Map};
+use serde_json::Value;
+
+use super::instance::Instance;
+use crate::base::{Result, bail, budget, error, files, unknown};
+use crate::field::{Dataset, Field};
+use crate::io::table::{self, TableFormat};
+use crate::io::{Reach, netcdf};
+use crate::script::Data;
+use crate::script::convert::FromScript;
+use crate::script::function::choose;
+
+const MOST_NODES: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    Netcdf,
+    Table(TableFormat),
+}
+
+/// By the names that `save_result` takes.
+pub const FORMATS: [(&str, Format); 6] = [
+    ("netCDF", Format::Netcdf),
+    ("JSON", Format::Json),
+    ("CSV", Format::Table(TableFormat::Csv)),
+    ("Parquet", Format::Table(TableFormat::Parquet)),
+    ("CHAPCSV", Format::Table(TableFormat::Csv)),
+    ("DHIS2JSON", Format::Json),
+];
+
+fn is_cube(value: &Dynamic) -> bool {
+    value.is::<Field>() || value.is::<Dataset>()
+}
+
+impl Format {
+    pub fn media_type(self) -> &'static str {
+        match self {
+            Self::Json => "application/json",
+            Self::Netcdf => "application/x-netcdf",
+            Self::Table(TableFormat::Csv) => "text/csv; charset=utf-8",
+            Self::Table(TableFormat::Parquet) => "application/vnd.apache.parquet",
+        }
+    }
+
+    fn write(self, result: &Dynamic, path: &Path) -> Result<()> {
+        let (uri, reach) = (path.into(), Reach::default());
+        let cube = || match is_cube(result) {
+            true => Data::from_script(result)?.into_dataset(),
+            false => bail!("this format holds only data cubes"),
+        };
+        match self {
+            Self::Json => files::write_json(path, &Value::from_script(result)?),
+            Self::Netcdf => netcdf::write(&cube()?, &uri, &reach, 0),
+            Self::Table(TableFormat::Csv) if result.is_string() => Ok(std::fs::write(path, result.to_string())?),
+            Self::Table(format) => table::write_dataset(&cube()?, &uri, &reach, format),
+        }
+    }
+}
+
+struct Evaluation<'a> {
+    instance: &'a Arc<Instance>,
+    nodes: &'a serde_json::Map<String, Value>,
+    /// The graph's own, whose defaults are their only values.
+    parameters: &'a [Value],
+    /// A node that is under way has no result yet.
+    results: HashMap<&'a str, Option<Dynamic>>,
+    format: Option<Format>,
+}
+
+impl<'a> Evaluation<'a> {
+    fn node(&mut self, name: &str) -> Result<Dynamic> {
+        let (name, node) = self.nodes.get_key_value(name).ok_or_else(|| unknown("node", name, self.nodes.keys()))?;
+        if let Some(known) = self.results.get(name.as_str()) {
+            return known.clone().ok_or_else(|| error!("the node `{name}` depends on itself"));
+        }
+        self.results.insert(name, None);
+        let Some(id) = node["process_id"].as_str() else { bail!("the node `{name}` has no `process_id`") };
+        let offered: Vec<&str> = self.instance.exposed_processes().filter_map(|it| it["id"].as_str()).collect();
+        if !offered.contains(&id) {
+            return Err(unknown("process", id, offered));
+        }
+        let (mut plain, mut cubes) = (serde_json::Map::new(), Map::new());
+        for (key, argument) in node["arguments"].as_object().into_iter().flatten() {
+            match argument["from_node"].as_str().map(|other| self.node(other)).transpose()? {
+                Some(result) if is_cube(&result) => drop(cubes.insert(key.into(), result)),
+                _ => drop(plain.insert(key.clone(), self.resolved(argument)?)),
+            }
+        }
+        if id == "save_result"
+            && let Some(name) = plain.get("format").and_then(Value::as_str)
+        {
+            if self.format.is_some() {
+                bail!("a graph can save only one result");
+            }
+            self.format = Some(choose("format", name, &FORMATS)?);
+        }
+        let result = self.instance.call_process(id, plain, cubes, &[], |result| Ok(result.clone()))?;
+        self.results.insert(name, Some(result.clone()));
+        Ok(result)
+    }
+
+    /// An argument with the values of the nodes and parameters that it names. A nested graph is left to its process.
+    fn resolved(&mut self, argument: &Value) -> Result<Value> {
+        budget::checkpoint()?;
+        if let Some(node) = argument["from_node"].as_str() {
+            return Value::from_script(&self.node(node)?);
+        }
+        if let Some(name) = argument["from_parameter"].as_str() {
+            let default = self.parameters.iter().find(|given| given["name"] == name).and_then(|it| it.get("default"));
+            return default.cloned().ok_or_else(|| error!("the parameter `{name}` has no value"));
+        }
+        match argument {
+            Value::Array(items) => items.iter().map(|item| self.resolved(item)).collect(),
+            Value::Object(entries) if !entries.contains_key("process_graph") => {
+                entries.iter().map(|(key, item)| Ok((key.clone(), self.resolved(item)?))).collect()
+            }
+            other => Ok(other.clone()),
+        }
+    }
+}
+
+impl Instance {
+    /// Runs `process`, which holds a `process_graph`, and writes its result to `path`.
+    pub fn run_graph(self: &Arc<Self>, process: &Value, path: &Path) -> Result<Format> {
+        let Some(nodes) = process["process_graph"].as_object() else { bail!("`process.process_graph` is missing") };
+        if nodes.len() > MOST_NODES {
+            bail!("the graph has more than {MOST_NODES} nodes");
+        }
+        let ends: Vec<&String> = nodes.keys().filter(|name| nodes[*name]["result"] == true).collect();
+        let [end] = ends[..] else { bail!("one node must have `result: true`, and {} have", ends.len()) };
+        let parameters = process["parameters"].as_array().map_or(&[][..], Vec::as_slice);
+        let mut evaluation = Evaluation { instance: self, nodes, parameters, results: HashMap::new(), format: None };
+        let result = evaluation.node(end)?;
+        let format = evaluation.format.unwrap_or(Format::Json);
+        format.write(&result, path).map(|()| format)
+    }
+}

@@ -1,0 +1,72 @@
+//! A published store's objects, as they are on disk. A writer swaps whole files, so one that is open never changes.
+
+use std::fs::File;
+use std::io::{Seek, SeekFrom};
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
+
+use super::Answer;
+use crate::base::grants::Access;
+use crate::base::{ErrorKind, Result, error};
+use crate::datasets::Instance;
+use crate::io::Reach;
+use crate::io::zarr::{Hierarchy, Version};
+use crate::server::Shared;
+use crate::server::failure::Failure;
+use crate::server::request::{Names, text_of};
+
+fn open(instance: &Instance, id: &str, key: &str) -> Result<File> {
+    let root = instance.published_store(id)?.canonicalize()?;
+    let absent = || error!("`{id}` has no such key").of_kind(ErrorKind::Absent);
+    // That leaves out `..` and the store's control files.
+    if key.split('/').any(|part| part.is_empty() || part.starts_with('.')) {
+        return Err(absent());
+    }
+    let hierarchy =
+        Hierarchy { store: Reach::default().store(&root.as_path().into(), Access::Read)?, version: Version::V3 };
+    // To a client, a chunk that is away for a moment would be one that is all fill.
+    let settled = || hierarchy.pending("").map_err(|error| error.of_kind(ErrorKind::Busy));
+    let find = || {
+        settled()?;
+        let path = root.join(key).canonicalize().ok().filter(|path| path.starts_with(&root) && path.is_file());
+        let file = path.map(File::open).transpose();
+        settled().and_then(|_| Ok(file?))
+    };
+    instance.between_writes(id, find)?.ok_or_else(absent)
+}
+
+pub async fn object(
+    State(service): Shared,
+    Names((id, key)): Names<(String, String)>,
+    headers: HeaderMap,
+) -> Answer<Response> {
+    let media_type = if key.ends_with(".json") { "application/json" } else { "application/octet-stream" };
+    let mut file = service.read(move |instance| open(instance, &id, &key)).await?;
+    let size = file.metadata()?.len();
+    // HTTP lets a server send everything when a header is malformed, names several ranges, or has a condition.
+    let asked = text_of(&headers, header::RANGE).and_then(|text| http_range_header::parse_range_header(text).ok());
+    let asked = asked.filter(|ranges| ranges.len() == 1 && !headers.contains_key(header::IF_RANGE));
+    let (status, start, length) = match asked.map(|ranges| ranges.validate(size)).as_ref().map(Result::as_deref) {
+        Some(Ok([range])) => (StatusCode::PARTIAL_CONTENT, *range.start(), range.end() + 1 - range.start()),
+        Some(Err(_)) => {
+            let failure = Failure::new(
+                StatusCode::RANGE_NOT_SATISFIABLE,
+                "RangeNotSatisfiable",
+                format_args!("the object has {size} bytes"),
+            );
+            return Ok(([(header::CONTENT_RANGE, format!("bytes */{size}"))], failure).into_response());
+        }
+        _ => (StatusCode::OK, 0, size),
+    };
+    file.seek(SeekFrom::Start(start))?;
+    let body = Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file).take(length), 1 << 18));
+    let range = (status == StatusCode::PARTIAL_CONTENT)
+        .then(|| [(header::CONTENT_RANGE, format!("bytes {start}-{}/{size}", start + length - 1))]);
+    let fixed = [(header::CONTENT_TYPE, media_type), (header::ACCEPT_RANGES, "bytes")];
+    Ok((status, fixed, [(header::CONTENT_LENGTH, length)], range, body).into_response())
+}

@@ -1,0 +1,110 @@
+//! openEO's processes. openeo.yaml declares their arguments. A data cube is a dataset, and its bands are variables.
+
+import "bins" as bins;
+
+const PERIODS = #{hour: "1h", day: "1D", week: "W-MON", month: "MS", season: "QS-DEC", year: "YS"};
+
+private fn cube(data) {
+    if type_of(data) == type_of(field([0])) { return data.to_dataset(); }
+    if type_of(data) != type_of(dataset(#{})) { throw "`data` must be a data cube, such as load_collection gives"; }
+    data
+}
+
+// The one process that a reducer's graph applies to its data.
+private fn reducer_name(reducer, choices) {
+    let nodes = (reducer.get("process_graph") ?? #{}).values();
+    let given = if nodes.len() == 1 { nodes[0].get("arguments") ?? #{} } else { #{} };
+    let data = given.remove("data");
+    let is_plain = given.is_empty() || given == #{ignore_nodata: true};
+    if type_of(data) != "map" || data != #{from_parameter: "data"} || !is_plain {
+        throw `a reducer must be one of ${choices.join(", ")} on its data, with no other argument`;
+    }
+    bins::one_of("a reducer", nodes[0].process_id, choices)
+}
+
+// The steps that start in [start, end).
+private fn during(data, extent) {
+    if extent.len() != 2 { throw "a temporal extent is [start, end]"; }
+    let kept = data.time.notnull();
+    if extent[0] != () { kept = kept & (data.time >= time(extent[0])); }
+    if extent[1] != () { kept = kept & (data.time < time(extent[1])); }
+    if !kept.any() { no_data(`there is no data from ${extent[0] ?? "the start"} up to ${extent[1] ?? "the end"}`); }
+    data.sel(#{time: kept})
+}
+
+// The cells whose centres are in the box.
+private fn inside(data, box) {
+    if ["west", "south", "east", "north"].some(|side| box.get(side) == ()) {
+        throw "a spatial extent has west, south, east and north";
+    }
+    let system = `${box.get("crs") ?? 4326}`.to_upper();
+    let own = data.attrs["proj:code"];
+    if system != own && `EPSG:${system}` != own { throw `the extent is in ${system}, and the data in ${own}`; }
+    let cut = data.sel(#{y: slice(box.south, box.north), x: slice(box.west, box.east)});
+    if cut.sizes.y == 0 || cut.sizes.x == 0 { no_data("no cell's centre is inside the spatial extent"); }
+    cut
+}
+
+private fn with_bands(data, bands) {
+    let own = data.variables;
+    for band in bands { bins::one_of("a band", band, own); }
+    if bands.is_empty() { throw "there must be at least one band"; }
+    data.drop_vars(own.filter(|name| name !in bands))
+}
+
+fn load_collection(args, ctx) {
+    if args.properties != () && !args.properties.is_empty() { throw "collections have no properties to filter by"; }
+    let data = ctx.open_published(args.id);
+    if args.temporal_extent != () { data = during(data, args.temporal_extent); }
+    if args.spatial_extent != () { data = inside(data, args.spatial_extent); }
+    if args.bands != () { data = with_bands(data, args.bands); }
+    data
+}
+
+fn filter_temporal(args) { during(cube(args.data), args.extent) }
+
+fn filter_bbox(args) { inside(cube(args.data), args.extent) }
+
+fn filter_bands(args) { with_bands(cube(args.data), args.bands) }
+
+fn aggregate_temporal_period(args) {
+    let data = cube(args.data);
+    let frequency = PERIODS[bins::one_of("period", args.period, PERIODS.keys())];
+    let method = reducer_name(args.reducer, ["mean", "sum", "min", "max", "median", "count"]);
+    let result = bins::binned(data, data.attrs.period_type, frequency, method, (), |start, end| true);
+    result.assign_attrs(data.attrs + #{period_type: bins::PERIOD_TYPES.get(frequency) ?? frequency})
+}
+
+fn aggregate_spatial(args) {
+    let data = cube(args.data);
+    let totals = data.zonal(args.geometries, reducer_name(args.reducer, ["mean", "sum", "min", "max"]));
+    totals.rename(#{zone: "geometry"}).assign_attrs(data.attrs)
+}
+
+fn reduce_dimension(args) {
+    let data = cube(args.data);
+    let dim = bins::one_of("dimension", if args.dimension == "t" { "time" } else { args.dimension }, data.dims);
+    let result = switch reducer_name(args.reducer, ["mean", "sum", "min", "max", "median", "count", "sd"]) {
+        "mean" => data.mean(dim), "sum" => data.sum(dim), "min" => data.min(dim), "max" => data.max(dim),
+        "median" => data.median(dim), "count" => data.count(dim), "sd" => data.std(dim, #{ddof: 1}),
+    };
+    result.assign_attrs(data.attrs)
+}
+
+// The one band of a cube by period and geometry, as rows.
+private fn district_rows(data) {
+    let frequency = bins::PERIOD_TYPES.keys().find(|key| key != "1h" && bins::PERIOD_TYPES[key] == data.attrs.period_type);
+    if data.variables.len() != 1 || "geometry" !in data.dims || "time" !in data.dims || frequency == () {
+        throw "this format needs one band, by geometry and by day, week, month, quarter or year";
+    }
+    bins::rows(data[data.variables[0]].rename(#{geometry: "zone"}), frequency)
+}
+
+fn save_result(args) {
+    let options = args.options ?? #{};
+    let format = args.format.to_upper();
+    if format !in ["DHIS2JSON", "CHAPCSV"] { return args.data; }
+    let data = cube(args.data);
+    if format == "CHAPCSV" { return bins::chap_csv(district_rows(data), data.variables[0]); }
+    bins::data_values(district_rows(data), options.data_element_id)
+}

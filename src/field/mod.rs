@@ -14,6 +14,7 @@ pub mod index;
 mod interpolate;
 pub mod kernel;
 mod labelled;
+pub mod objects;
 pub mod plan;
 mod reduce;
 pub mod resample;

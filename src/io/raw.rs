@@ -182,6 +182,11 @@ pub trait ChunkSource: Send + Sync {
 
     /// Starts to fetch chunks that will soon be read.
     fn prefetch(&self, _positions: &[Vec<usize>]) {}
+
+    /// The bytes that a chunk takes in its file, if the index tells.
+    fn stored_bytes(&self, _position: &[usize]) -> Result<Option<u64>> {
+        Ok(None)
+    }
 }
 
 #[derive(Clone)]

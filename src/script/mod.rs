@@ -22,5 +22,6 @@ pub use data::Data;
 pub use engine::{Scripts, Setup};
 pub use hook::{Hook, Plugin};
 pub use host::{Host, Printer};
+pub use library::objects;
 pub use modules::{Bundle, LARGEST_SCRIPT};
 pub use session::Session;

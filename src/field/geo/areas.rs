@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Axis, band};
+use super::{Axis, Point, band};
 use crate::base::{Result, bail};
 use crate::field::along::slope;
 use crate::field::axis::{Role, find_coord};
@@ -18,8 +18,7 @@ pub const EARTH_RADIUS: f64 = 6_371_000.0;
 pub fn displacement(place: impl Fn(usize) -> (f64, f64), at: usize, len: usize) -> [f64; 3] {
     let point = |at| {
         let (latitude, longitude): (f64, f64) = place(at);
-        let ((north, across), (y, x)) = (latitude.to_radians().sin_cos(), longitude.to_radians().sin_cos());
-        [across * x, across * y, north]
+        Point::at(latitude, longitude).0
     };
     [0, 1, 2].map(|axis| slope(|at| point(at)[axis], |_| 1.0, at, len))
 }

@@ -2,11 +2,13 @@
 
 mod areas;
 mod coverage;
+mod places;
 mod regrid;
 mod zonal;
 
 pub use areas::{cell_areas, displacement};
 pub use coverage::Polygon;
+pub use places::{EARTH_RADIUS_KM, Places, Point, turned};
 pub use regrid::Regridding;
 pub use zonal::{Statistic, Zone};
 

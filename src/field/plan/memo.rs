@@ -63,7 +63,7 @@ impl Plan {
     }
 }
 
-fn scratch_failure(cause: std::io::Error) -> Error {
+pub fn scratch_failure(cause: std::io::Error) -> Error {
     error!("cannot use a scratch file in {}: {cause}", std::env::temp_dir().display())
         .help("set TMPDIR to a folder with more room, or allow more memory with --memory")
 }

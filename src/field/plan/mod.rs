@@ -15,12 +15,14 @@ mod scan;
 mod series;
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
 pub use ahead::{ReadAhead, Wanted};
 pub use blend::{Blending, Weights};
 pub use groups::Groups;
+pub use memo::scratch_failure;
 pub use reduce::Reduction;
 pub use scan::{Halo, Kernel};
 pub use series::quantile_of;
@@ -47,8 +49,23 @@ pub trait Node: Any + Send + Sync {
     /// Has a remote source start to fetch `windows`.
     fn prefetch(&self, _windows: &[Vec<Index>]) {}
 
+    /// The stored chunks that a source decodes for `window`.
+    fn chunks(&self, _window: &[Index]) -> Result<Vec<StoredChunk>> {
+        Ok(Vec::new())
+    }
+
     /// A word for summaries, or for a source its URI.
     fn label(&self) -> String;
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct StoredChunk {
+    pub file: Arc<str>,
+    pub variable: Arc<str>,
+    pub number: usize,
+    /// Not every format tells this without a request.
+    pub stored_bytes: Option<u64>,
+    pub decoded_bytes: u64,
 }
 
 /// What is known of a step's result before any of it is computed.
@@ -180,6 +197,17 @@ impl Plan {
             Body::Lazy(node) if !window.iter().any(Index::is_empty) => node.inputs(window),
             _ => Vec::new(),
         }
+    }
+
+    /// Adds the stored chunks that reading `window` decodes.
+    pub fn gather_chunks(&self, window: &[Index], chunks: &mut HashSet<StoredChunk>) -> Result<()> {
+        budget::checkpoint()?;
+        if let Body::Lazy(node) = &self.0.body
+            && !window.iter().any(Index::is_empty)
+        {
+            chunks.extend(node.chunks(window)?);
+        }
+        self.inputs(window).iter().try_for_each(|(input, part)| input.gather_chunks(part, chunks))
     }
 
     /// The cells of one block. For a window of any size, use [`Plan::fetch`].

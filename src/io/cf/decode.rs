@@ -9,7 +9,7 @@ use super::Coding;
 use super::coding::{Bounds, UNBOUNDED, as_f64};
 use crate::base::{Context, Result, budget, error};
 use crate::field::index::{Index, cells, shape_of};
-use crate::field::plan::Node;
+use crate::field::plan::{Node, StoredChunk};
 use crate::field::time::NOT_A_TIME;
 use crate::field::{DType, Name, Values};
 use crate::io::chunks::ChunkedArray;
@@ -38,6 +38,10 @@ impl Node for Decoder {
 
     fn prefetch(&self, windows: &[Vec<Index>]) {
         self.array.prefetch(&windows.iter().map(|window| self.stored_window(window)).collect::<Vec<_>>());
+    }
+
+    fn chunks(&self, window: &[Index]) -> Result<Vec<StoredChunk>> {
+        self.array.chunks(&self.stored_window(window), &self.file, &self.name)
     }
 
     fn label(&self) -> String {

@@ -15,6 +15,7 @@ use super::raw::{Chunk, ChunkSource, RawVariable, Stored};
 use crate::base::memory::{self, Bytes};
 use crate::base::{Context, Result, bail, budget, error};
 use crate::field::index::{Index, cells, shape_of};
+use crate::field::plan::StoredChunk;
 use cover::{Cover, Run};
 
 /// An array whose chunks are decoded on demand, through the shared cache.
@@ -79,6 +80,16 @@ impl ChunkedArray {
             }
         })?;
         Ok(texts)
+    }
+
+    /// The chunks under `window`, of this array as `variable` in `file`.
+    pub fn chunks(&self, window: &[Index], file: &Arc<str>, variable: &Arc<str>) -> Result<Vec<StoredChunk>> {
+        let (cover, decoded_bytes) = (Cover::new(&self.shape, &self.chunk_shape, window), (cells(&self.chunk_shape) * self.stored.size()) as u64);
+        let described = cover.chunks().map(|touched| {
+            let (number, stored_bytes) = (touched.number, self.source.stored_bytes(&touched.position)?);
+            Ok(StoredChunk { file: file.clone(), variable: variable.clone(), number, stored_bytes, decoded_bytes })
+        });
+        described.collect()
     }
 
     /// Starts to fetch the chunks under `windows` that are not at hand.

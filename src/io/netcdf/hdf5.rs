@@ -168,6 +168,10 @@ impl ChunkSource for Chunked {
         self.index.file.is_remote()
     }
 
+    fn stored_bytes(&self, position: &[usize]) -> Result<Option<u64>> {
+        Ok(Some(self.index.find(position)?.map_or(0, |place| place.range.end - place.range.start)))
+    }
+
     fn prefetch(&self, positions: &[Vec<usize>]) {
         // A failure here comes again, and is reported, when the chunk is read.
         let places = positions.iter().map_while(|position| self.index.find(position).ok()).flatten();

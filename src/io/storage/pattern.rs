@@ -30,7 +30,7 @@ pub fn expand(uri: &Uri, reach: &Reach) -> Result<Vec<Uri>> {
     if found.is_empty() || refusal.is_some() {
         // Outside its grants, a script learns neither names nor that there are none.
         reach.check(Access::Read, uri)?;
-        return Err(refusal.unwrap_or_else(|| error!("no file matches {uri}")));
+        return Err(refusal.unwrap_or_else(|| error!("no file matches {uri}").of_kind(crate::base::ErrorKind::Absent)));
     }
     found.sort();
     Ok(found)

@@ -9,6 +9,7 @@ mod geo;
 mod group;
 mod look;
 mod make;
+pub mod objects;
 mod reduce;
 mod select;
 mod testing;
@@ -23,7 +24,7 @@ pub use cells::{BINARY, UNARY};
 
 use super::function::Topic;
 
-pub const TOPICS: [&Topic; 13] = [
+pub const TOPICS: [&Topic; 14] = [
     &files::TOPIC,
     &make::TOPIC,
     &look::TOPIC,
@@ -34,6 +35,7 @@ pub const TOPICS: [&Topic; 13] = [
     &along::TOPIC,
     &arrange::TOPIC,
     &geo::TOPIC,
+    &objects::TOPIC,
     &times::TOPIC,
     &text::TOPIC,
     &testing::TOPIC,

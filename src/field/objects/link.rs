@@ -1,0 +1,121 @@
+//! Linking each step's objects to those of the steps just before.
+
+use std::collections::VecDeque;
+
+use super::Rules;
+use super::runs::Objects;
+use super::shape::Ground;
+use super::tracks::{Slot, Tracks};
+use crate::base::{Result, error};
+
+struct Seen {
+    position: u32,
+    objects: Objects,
+    sizes: Vec<f64>,
+    tracks: Vec<u32>,
+}
+
+/// What a new object shares with an earlier one on a track.
+#[derive(Clone, Copy)]
+struct Overlap {
+    object: u32,
+    track: u32,
+    size: f64,
+}
+
+pub struct Linker<'a> {
+    rules: &'a Rules,
+    max_gap: usize,
+    ground: Option<&'a Ground>,
+    /// The steps that a new object can link to, latest first.
+    recent: VecDeque<Seen>,
+    /// The tracks that end in one of the new objects.
+    merges: Vec<(u32, u32)>,
+    pub tracks: Tracks,
+}
+
+impl<'a> Linker<'a> {
+    pub fn new(rules: &'a Rules, max_gap: usize, ground: Option<&'a Ground>) -> Self {
+        Self { rules, max_gap, ground, recent: VecDeque::new(), merges: Vec::new(), tracks: Tracks::default() }
+    }
+
+    fn weighs(&self) -> bool {
+        self.rules.min_overlap > 0.0 || self.rules.follows_largest
+    }
+
+    /// Gives the track of each of `objects`.
+    pub fn link(&mut self, position: usize, objects: Objects) -> Result<&[u32]> {
+        let position = u32::try_from(position).map_err(|_| error!("the record has over {} steps", u32::MAX))?;
+        self.recent.retain(|seen| (position - seen.position - 1) as usize <= self.max_gap);
+        let sizes = if self.weighs() { objects.sizes(self.ground) } else { Vec::new() };
+        let mut new = Seen { position, tracks: vec![0; objects.count], objects, sizes };
+        let mut split_from = Vec::new();
+        for nth in 0..self.recent.len() {
+            let overlaps = self.overlaps(&new, &self.recent[nth]);
+            if self.rules.follows_largest {
+                split_from.resize(new.tracks.len(), 0);
+                self.follow_largest(&mut new, overlaps, self.recent[nth].position, &mut split_from)?;
+                continue;
+            }
+            for Overlap { object, track, .. } in overlaps {
+                let own = &mut new.tracks[object as usize];
+                *own = if *own == 0 || *own == track { track } else { self.tracks.join(*own, track)? };
+            }
+        }
+        for (nth, track) in new.tracks.iter_mut().enumerate() {
+            if *track == 0 {
+                *track = self.tracks.start(position)?;
+                *self.tracks.at(*track, Slot::SplitFrom)? = split_from.get(nth).copied().unwrap_or(0);
+            } else {
+                *track = self.tracks.root(*track)?;
+                *self.tracks.at(*track, Slot::Last)? = position;
+            }
+        }
+        for (track, object) in self.merges.drain(..) {
+            *self.tracks.at(track, Slot::MergedInto)? = new.tracks[object as usize];
+        }
+        self.recent.push_front(new);
+        Ok(&self.recent[0].tracks)
+    }
+
+    fn overlaps(&self, new: &Seen, old: &Seen) -> Vec<Overlap> {
+        let mut pairs: Vec<(u32, u32, f64)> = Vec::new();
+        new.objects.each_overlap(&old.objects, |ours, theirs, shared| {
+            let size = Ground::size(self.ground.filter(|_| self.weighs()), shared);
+            match pairs.last_mut() {
+                Some(last) if (last.0, last.1) == (ours, theirs) => last.2 += size,
+                _ => pairs.push((ours, theirs, size)),
+            }
+        });
+        let overlap = |(object, theirs, size): (u32, u32, f64)| Overlap { object, track: old.tracks[theirs as usize], size };
+        if !self.weighs() {
+            return pairs.into_iter().map(overlap).collect();
+        }
+        pairs.sort_by_key(|pair| (pair.0, pair.1));
+        let whole = pairs.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|same| (same[0].0, same[0].1, same.iter().map(|it| it.2).sum()));
+        // Areas are summed in different orders, so an object that lies wholly in another may seem a hair larger.
+        let least = |ours: u32, theirs: u32| new.sizes[ours as usize].min(old.sizes[theirs as usize]) * self.rules.min_overlap * (1.0 - 1e-9);
+        whole.filter(|&(ours, theirs, size)| size >= least(ours, theirs)).map(overlap).collect()
+    }
+
+    /// A track goes on where it and an object overlap each other most. Any other overlap is a split or a merge.
+    fn follow_largest(&mut self, new: &mut Seen, mut overlaps: Vec<Overlap>, then: u32, split_from: &mut [u32]) -> Result<()> {
+        overlaps.sort_by(|a, b| b.size.total_cmp(&a.size).then((a.track, a.object).cmp(&(b.track, b.object))));
+        let (mut has_chosen, mut decided) = (vec![false; new.tracks.len()], std::collections::HashSet::new());
+        for Overlap { object, track, .. } in overlaps {
+            // Across a gap, only a track that has neither gone on nor merged can be taken up.
+            if *self.tracks.at(track, Slot::Last)? != then || *self.tracks.at(track, Slot::MergedInto)? != 0 {
+                continue;
+            }
+            let (own, is_best_for_track) = (&mut new.tracks[object as usize], decided.insert(track));
+            let is_best_for_object = !std::mem::replace(&mut has_chosen[object as usize], true);
+            match (is_best_for_object && *own == 0, is_best_for_track) {
+                (true, true) => *own = track,
+                (true, false) if split_from[object as usize] == 0 => split_from[object as usize] = track,
+                (false, true) => self.merges.push((track, object)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

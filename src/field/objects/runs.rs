@@ -1,0 +1,148 @@
+//! The objects of one map, as runs of cells along its rows.
+
+use std::ops::Range;
+
+use indexmap::IndexSet;
+
+use super::shape::Ground;
+
+/// The first cell, and the one after the last, numbered row by row. A run stays in one row.
+pub type Run = [u32; 2];
+
+pub fn cells_of(run: Run) -> Range<usize> {
+    run[0] as usize..run[1] as usize
+}
+
+#[derive(Default)]
+pub struct Objects {
+    /// In the order of their cells.
+    pub runs: Vec<Run>,
+    /// The object of each run. Objects are numbered from 0, in the order of their first cells.
+    pub owners: Vec<u32>,
+    pub count: usize,
+}
+
+/// The same runs, one object after another.
+pub struct Grouped {
+    pub runs: Vec<Run>,
+    /// Where each object's runs end.
+    pub ends: Vec<u32>,
+}
+
+/// Eight cells at a time become bits, and a run starts or ends wherever a bit differs from the one before.
+fn push_runs(row: &[bool], first_cell: u32, runs: &mut Vec<Run>) {
+    let (mut start, mut last_bit) = (None, 0u64);
+    for (stretch, base) in bytemuck::cast_slice::<bool, u8>(row).chunks(64).zip((first_cell..).step_by(64)) {
+        let (words, rest) = stretch.as_chunks::<8>();
+        let packed = |word: &[u8; 8]| u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        let tail = rest.iter().rev().fold(0, |bits, &cell| bits << 1 | u64::from(cell));
+        let bits = words.iter().rev().fold(tail, |bits, word| bits << 8 | packed(word));
+        let mut edges = bits ^ (bits << 1 | std::mem::replace(&mut last_bit, bits >> 63));
+        while edges != 0 {
+            let cell = base + edges.trailing_zeros();
+            match start.take() {
+                Some(start) => runs.push([start, cell]),
+                None => start = Some(cell),
+            }
+            edges &= edges - 1;
+        }
+    }
+    runs.extend(start.map(|start| [start, first_cell + row.len() as u32]));
+}
+
+/// Sets of runs. Each points to an earlier one of its set, or to itself.
+fn join(parents: &mut [u32], a: usize, b: usize) {
+    let [a, b] = [a, b].map(|mut run| {
+        while parents[run] as usize != run {
+            parents[run] = parents[parents[run] as usize];
+            run = parents[run] as usize;
+        }
+        run
+    });
+    parents[a.max(b)] = a.min(b) as u32;
+}
+
+impl Objects {
+    pub fn connected(cells: &[bool], columns: usize, diagonal: bool, wraps: bool) -> Self {
+        let (mut runs, mut parents, mut above) = (Vec::new(), Vec::new(), 0..0);
+        let (width, reach) = (columns as u32, u32::from(diagonal));
+        for (row, first_cell) in cells.chunks(columns.max(1)).zip((0..).step_by(columns.max(1))) {
+            push_runs(row, first_cell, &mut runs);
+            let here = parents.len()..runs.len();
+            parents.extend(here.start as u32..here.end as u32);
+            let (mut a, mut b) = (above.start, here.start);
+            while a < above.end && b < here.end {
+                let ([upper_start, upper_end], [start, end]) = (runs[a].map(|cell| cell + width), runs[b]);
+                if upper_start < end + reach && start < upper_end + reach {
+                    join(&mut parents, a, b);
+                }
+                (a, b) = (a + usize::from(upper_end < end), b + usize::from(upper_end >= end));
+            }
+            let at_edges = |row: &Range<usize>| {
+                [row.clone().next().filter(|&it| runs[it][0] % width == 0), row.clone().last().filter(|&it| runs[it][1] % width == 0)]
+            };
+            let ([west, east], [upper_west, upper_east]) = (at_edges(&here), at_edges(&above));
+            let across = [west.zip(east), west.zip(upper_east).filter(|_| diagonal), east.zip(upper_west).filter(|_| diagonal)];
+            across.into_iter().flatten().filter(|_| wraps).for_each(|(a, b)| join(&mut parents, a, b));
+            above = here;
+        }
+        let mut count = 0;
+        for run in 0..parents.len() {
+            let is_first = parents[run] as usize == run;
+            parents[run] = if is_first { count } else { parents[parents[run] as usize] };
+            count += u32::from(is_first);
+        }
+        Self { runs, owners: parents, count: count as usize }
+    }
+
+    /// One object for each number above 0, and the number of each.
+    pub fn numbered(cells: &[i64], columns: usize) -> (Self, Vec<i64>) {
+        let (mut objects, mut numbers, mut start) = (Self::default(), IndexSet::new(), 0);
+        for same in cells.chunks(columns.max(1)).flat_map(|row| row.chunk_by(|a, b| a == b)) {
+            if same[0] > 0 {
+                objects.runs.push([start, start + same.len() as u32]);
+                objects.owners.push(numbers.insert_full(same[0]).0 as u32);
+            }
+            start += same.len() as u32;
+        }
+        (Self { count: numbers.len(), ..objects }, numbers.into_iter().collect())
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(usize) -> bool) {
+        let mut kept = 0..;
+        let numbers: Vec<Option<u32>> = (0..self.count).map(|nth| keep(nth).then(|| kept.next()).flatten()).collect();
+        let pairs = self.runs.iter().zip(&self.owners).filter_map(|(run, &owner)| Some((*run, numbers[owner as usize]?)));
+        (self.runs, self.owners) = pairs.unzip();
+        self.count = kept.start as usize;
+    }
+
+    /// Each object's area, or without `ground` its number of cells.
+    pub fn sizes(&self, ground: Option<&Ground>) -> Vec<f64> {
+        let mut sizes = vec![0.0; self.count];
+        self.runs.iter().zip(&self.owners).for_each(|(run, &owner)| sizes[owner as usize] += Ground::size(ground, *run));
+        sizes
+    }
+
+    pub fn grouped(&self) -> Grouped {
+        let (mut ends, mut runs, mut total) = (vec![0u32; self.count], vec![[0; 2]; self.runs.len()], 0);
+        self.owners.iter().for_each(|&owner| ends[owner as usize] += 1);
+        ends.iter_mut().for_each(|count| total += std::mem::replace(count, total));
+        for (run, &owner) in self.runs.iter().zip(&self.owners) {
+            runs[ends[owner as usize] as usize] = *run;
+            ends[owner as usize] += 1;
+        }
+        Grouped { runs, ends }
+    }
+
+    /// Tells of each stretch that one of these objects shares with one of `other`'s.
+    pub fn each_overlap(&self, other: &Self, mut visit: impl FnMut(u32, u32, Run)) {
+        let (mut a, mut b) = (0, 0);
+        while let (Some(ours), Some(theirs)) = (self.runs.get(a), other.runs.get(b)) {
+            let shared = [ours[0].max(theirs[0]), ours[1].min(theirs[1])];
+            if shared[0] < shared[1] {
+                visit(self.owners[a], other.owners[b], shared);
+            }
+            (a, b) = (a + usize::from(ours[1] < theirs[1]), b + usize::from(ours[1] >= theirs[1]));
+        }
+    }
+}

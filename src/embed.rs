@@ -1,6 +1,6 @@
-//! The script engine, for Rust programs that add functions of their own.
+//! For Rust programs: pipelines, and the script engine, to which they can add functions of their own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rhai::{Dynamic, Engine};
@@ -8,7 +8,16 @@ use rhai::{Dynamic, Engine};
 use crate::base::budget::Limits;
 use crate::base::grants::Grants;
 use crate::base::{Result, error, pool};
+use crate::events::Pipeline;
 use crate::script::{Host, Printer, Session, Setup};
+use crate::topics::TOPICS;
+
+impl Pipeline {
+    /// Reads and checks a config, and the scripts beside it that it names. No data is read.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read(path.as_ref(), Setup { topics: &TOPICS, ..Setup::default() })
+    }
+}
 
 /// A sandboxed engine with rhain's library. Variables, functions and imports last from one run to the next.
 ///
@@ -18,12 +27,8 @@ pub struct Runtime(Session);
 impl Runtime {
     /// Scripts reach only `grants`, and each run is stopped after `timeout`.
     pub fn new(grants: Grants, timeout: Option<Duration>) -> Result<Self> {
-        let setup = Setup {
-            roots: vec![PathBuf::from(".")],
-            grants: grants.clone(),
-            topics: &crate::fleet::TOPICS,
-            ..Setup::default()
-        };
+        let setup =
+            Setup { roots: vec![PathBuf::from(".")], grants: grants.clone(), topics: &TOPICS, ..Setup::default() };
         Session::new(setup, Host { printer: Printer::Stdout, ..Host::confined(grants) }, Limits::run(timeout)).map(Self)
     }
 

@@ -12,6 +12,7 @@ mod ingest;
 mod io;
 mod script;
 mod server;
+mod topics;
 
 pub use base::grants::Grants;
 pub use base::memory::MeteredAllocator;

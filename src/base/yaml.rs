@@ -37,6 +37,10 @@ impl Document {
         Ok(Self { source, root })
     }
 
+    pub fn text(&self) -> &str {
+        self.source.text()
+    }
+
     pub fn root(&self) -> Node<'_> {
         Node { source: &self.source, path: Vec::new(), value: &self.root }
     }

@@ -2,6 +2,7 @@
 
 mod check;
 mod datasets;
+mod explain;
 mod info;
 mod ingest;
 mod listing;
@@ -28,7 +29,7 @@ use crate::script::function::Topic;
 
 /// What scripts have beyond the core library.
 const TOPICS: &[&Topic] = &{
-    let [events, ingest, datasets, web] = crate::fleet::TOPICS;
+    let [events, ingest, datasets, web] = crate::topics::TOPICS;
     [events, ingest, datasets, web, &reference::TOPIC]
 };
 
@@ -48,8 +49,10 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run an event pipeline or a script
-    #[command(after_help = "Examples:\n  rhain run pipeline.yaml --events events.json --output storms.csv\n  rhain \
-                            run daily.rhai --arg files='data/*.nc' --arg out=daily.nc")]
+    #[command(
+        after_help = "Examples:\n  rhain run pipeline.yaml --output storms.parquet --report report.html\n  rhain run pipeline.yaml --events events.json --output storms.csv\n  rhain \
+                            run daily.rhai --arg files='data/*.nc' --arg out=daily.nc"
+    )]
     Run {
         /// A config (.yaml) or a script (.rhai)
         file: PathBuf,
@@ -58,6 +61,11 @@ enum Command {
         #[command(flatten)]
         pipeline: pipeline::Flags,
     },
+    /// Print what a pipeline would read: files, chunks and bytes
+    #[command(
+        after_help = "Examples:\n  rhain explain pipeline.yaml\n  rhain explain pipeline.yaml --events events.json"
+    )]
+    Explain(explain::Flags),
     /// Run code and print its value
     #[command(after_help = "Example:\n  rhain eval 'open(\"era5.nc\").t2m.area_mean().max()'")]
     Eval {
@@ -142,6 +150,7 @@ impl Command {
                 Err(usage("a config takes --events and its flags, and a script takes --arg, --arg-json and --json"))
             }
             Self::Run { file, pipeline, .. } => global.bounded(|| pipeline::run(&file, &pipeline, global)),
+            Self::Explain(flags) => global.bounded(|| explain::run(&flags, global)),
             Self::Eval { code, script } => script::eval(&code, &script, global),
             Self::Repl { files } => repl::run(&files, global),
             Self::Info(flags) => global.bounded(|| info::run(&flags)),

@@ -1,4 +1,4 @@
-//! `rhain run pipeline.yaml --events FILE`.
+//! `rhain run pipeline.yaml`.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -6,8 +6,8 @@ use std::path::Path;
 use clap::Args;
 
 use super::{Global, counted, print, usage};
-use crate::base::{Error, Result, bail, files, log};
-use crate::events::{Compat, Event, Pipeline, Report, manifest};
+use crate::base::{Error, Result, bail, error, log};
+use crate::events::{Compat, Event, Pipeline, Report, warn_of_other_masks};
 use crate::fleet::{self, Backend, Run};
 use crate::io::storage::Credentials;
 use crate::io::table::TableFormat;
@@ -20,7 +20,7 @@ const FAILURES_IN_FULL: usize = 10;
 #[command(next_help_heading = "Event pipelines")]
 #[group(id = "pipeline")]
 pub struct Flags {
-    /// The events, as JSON, JSON Lines or YAML
+    /// The events, as JSON, JSON Lines or YAML [default: those that the config finds]
     #[arg(long, value_name = "FILE")]
     events: Option<String>,
     /// The table, a .csv or .parquet file [default: the config's output.store, or else stdout]
@@ -41,52 +41,133 @@ pub struct Flags {
     /// Open and check every event's inputs, and compute and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// Give an event that fails a row with no values
+    #[arg(long)]
+    keep_failed: bool,
+    /// Also write each step's values, to a .csv or .parquet file
+    #[arg(long, value_name = "URI")]
+    series: Option<String>,
+    /// Also write the events' tracks, as GeoJSON
+    #[arg(long, value_name = "URI")]
+    tracks: Option<String>,
+    /// Also write a page with the table, a map, and each event's footprint and series
+    #[arg(long, value_name = "URI")]
+    report: Option<String>,
+    /// Also write the events to a folder, as masks and a manifest
+    #[arg(long, value_name = "URI")]
+    save_events: Option<String>,
 }
 
 impl Flags {
     pub fn is_used(&self) -> bool {
-        self.events.is_some()
-            || self.output.is_some()
+        let places =
+            [&self.events, &self.output, &self.status, &self.series, &self.tracks, &self.report, &self.save_events];
+        places.iter().any(|place| place.is_some())
             || self.compat.is_some()
-            || self.dry_run
             || self.backend.is_some()
+            || self.dry_run
             || self.resume
-            || self.status.is_some()
+            || self.keep_failed
     }
 }
 
 /// Shows failures as they happen, and counts them.
 #[derive(Default)]
-struct Failures(usize);
+pub struct Failures(pub usize);
 
 impl Failures {
-    fn show(&mut self, failure: &Error) {
+    pub fn show(&mut self, failure: &Error) {
         self.0 += 1;
         if self.0 <= FAILURES_IN_FULL { log::report(failure) } else { log::line(format_args!("error: {failure}")) }
     }
 
-    fn verdict(&self, events: usize) -> Result<()> {
+    pub fn verdict(&self, events: usize) -> Result<()> {
         if self.0 > 0 { bail!("{} of {} failed", self.0, counted(events, "event")) } else { Ok(()) }
     }
 }
 
+/// What a run writes. All of it is checked before the work starts.
+struct Outputs {
+    table: Option<(Uri, TableFormat)>,
+    series: Option<(Uri, TableFormat)>,
+    tracks: Option<Uri>,
+    page: Option<Uri>,
+}
+
+impl Outputs {
+    fn of(flags: &Flags, pipeline: &Pipeline) -> Result<Self> {
+        let [table, series, tracks, page] = [&flags.output, &flags.series, &flags.tracks, &flags.report]
+            .map(|text| text.as_deref().map(Uri::parse).transpose());
+        let with_format = |uri: Uri| match TableFormat::from_suffix(&uri.suffix()) {
+            Some(format) => Ok((uri, format)),
+            None => Err(usage(format_args!("cannot write the series to {uri}"))
+                .help("its name must end in .csv, .parquet or .pq")),
+        };
+        let all = Self {
+            table: pipeline.output(table?)?,
+            series: series?.map(with_format).transpose()?,
+            tracks: tracks?,
+            page: page?,
+        };
+        let mut seen = HashSet::new();
+        for uri in all.table.iter().chain(&all.series).map(|(uri, _)| uri).chain(&all.tracks).chain(&all.page) {
+            if !seen.insert(uri.absolute()?) {
+                return Err(usage(format_args!("two outputs are both named {uri}")));
+            }
+        }
+        Ok(all)
+    }
+
+    fn write(&self, report: &Report, pipeline: &Pipeline, events: &[Event], title: &str, reach: &Reach) -> Result<()> {
+        let table = report.table()?;
+        let tell =
+            |count: usize, noun: &str, uri: &Uri| log::line(format_args!("wrote {} to {uri}", counted(count, noun)));
+        match &self.table {
+            Some((uri, format)) => table.write(uri, reach, *format).map(|()| tell(table.rows(), "row", uri))?,
+            None => print(table.to_csv()?.trim_end_matches('\n'))?,
+        }
+        if let Some((uri, format)) = &self.series {
+            tell(report.write_series(uri, *format, reach)?, "step", uri);
+        }
+        if let Some(uri) = &self.tracks {
+            report.write_tracks(uri, reach).map(|()| tell(table.rows(), "track", uri))?;
+        }
+        if let Some(uri) = &self.page {
+            pipeline.write_page(report, events, title, uri, reach)?;
+            log::line(format_args!("wrote the report to {uri}"));
+        }
+        Ok(())
+    }
+}
+
+/// Those of the manifest `listed`, or else the config's own. To find none is a result, and to list none a mistake.
+pub fn events(pipeline: &Pipeline, listed: Option<&str>) -> Result<Vec<Event>> {
+    let events = pipeline.events(listed.map(Uri::parse).transpose()?.as_ref())?;
+    match listed {
+        Some(listed) if events.is_empty() => bail!("{listed} lists no event"),
+        None if events.is_empty() => log::warn(error!("no event was found")),
+        None => log::line(format_args!("found {}", counted(events.len(), "event"))),
+        Some(_) => {}
+    }
+    Ok(events)
+}
+
 pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
-    let Some(listed) = &flags.events else {
-        return Err(usage("a pipeline needs its events").help("add --events FILE"));
-    };
     let mut pipeline = Pipeline::read(config, global.setup()?)?;
     pipeline.compat = flags.compat.unwrap_or(pipeline.compat);
-    let output = pipeline.output(flags.output.as_deref().map(Uri::parse).transpose()?, files::folder_of(config))?;
+    let outputs = Outputs::of(flags, &pipeline)?;
+    pipeline.keeps_detail = outputs.series.is_some() || outputs.tracks.is_some() || outputs.page.is_some();
     fleet::check(&pipeline)?;
     let writer = pipeline
         .output_credentials()?
         .map_or(pipeline.reach.clone(), |keys| pipeline.reach.signed(Credentials::Keys(keys.into())));
-    let events = manifest::read(&Uri::parse(listed)?, &pipeline.reach)?;
-    if events.is_empty() {
-        bail!("{listed} lists no event");
-    }
+    let (events, output) = (events(&pipeline, flags.events.as_deref())?, &outputs.table);
     if flags.dry_run {
         return rehearse(&pipeline, &events, output.as_ref().map(|(uri, _)| uri));
+    }
+    if let Some(folder) = flags.save_events.as_deref().map(Uri::parse).transpose()? {
+        warn_of_other_masks(&pipeline.save(&events, &folder, &writer)?, &folder, &writer)?;
+        log::line(format_args!("wrote the events to {}", folder.join("events.json")));
     }
     let backend = flags.backend.unwrap_or_default();
     if backend != Backend::Local && global.grants_any() && pipeline.provider.is_none() {
@@ -95,27 +176,21 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     let beside_output = || output.as_ref().map(|(uri, _)| Ok(uri.parent().join(&format!("{}.status", uri.name()))));
     let status = flags.status.as_deref().map(Uri::parse).or_else(beside_output).transpose()?.map(|uri| (uri, &writer));
     let (bar, mut failures) = (log::progress(events.len(), "events"), Failures::default());
-    let report = Run { pipeline: &pipeline, events: &events, backend, status, resume: flags.resume }.execute(
+    let mut report = Run { pipeline: &pipeline, events: &events, backend, status, resume: flags.resume }.execute(
         &mut |outcome| {
             bar.inc(1);
             outcome.as_ref().err().into_iter().for_each(|failure| failures.show(failure));
         },
     )?;
     drop(bar);
-    if failures.0 < events.len() {
-        write(&report, output.as_ref(), &writer)?;
+    if flags.keep_failed {
+        report.keep_failed();
+    }
+    if failures.0 < events.len() || events.is_empty() || flags.keep_failed {
+        let title = format!("Events of {}", Uri::from(config).name());
+        outputs.write(&report, &pipeline, &events, &title, &writer)?;
     }
     failures.verdict(events.len())
-}
-
-fn write(report: &Report, output: Option<&(Uri, TableFormat)>, reach: &Reach) -> Result<()> {
-    let table = report.table()?;
-    let Some((uri, format)) = output else {
-        return print(table.to_csv()?.trim_end_matches('\n'));
-    };
-    table.write(uri, reach, *format)?;
-    log::line(format_args!("wrote {} to {uri}", counted(table.rows(), "row")));
-    Ok(())
 }
 
 fn rehearse(pipeline: &Pipeline, events: &[Event], output: Option<&Uri>) -> Result<()> {
@@ -129,7 +204,7 @@ fn rehearse(pipeline: &Pipeline, events: &[Event], output: Option<&Uri>) -> Resu
     let files: HashSet<String> = events.iter().flat_map(Event::uris).map(Uri::unredacted).collect();
     print(format_args!(
         "would compute {} for {} ({}) from {}, and write to {}",
-        counted(pipeline.attributes().count(), "attribute"),
+        counted(pipeline.columns().len(), "attribute"),
         counted(events.len() - failures.0, "event"),
         counted(steps, "step"),
         counted(files.len(), "file"),

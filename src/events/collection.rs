@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use rhai::{Dynamic, Map};
 
+use super::find::Location;
 use super::mask::Mask;
 use crate::base::yaml::Node;
-use crate::base::{Context, Result, Span, bail, error, unknown};
+use crate::base::{Context, ErrorKind, Result, Span, bail, error, unknown};
 use crate::field::axis::Role;
 use crate::field::combine::{self, Part};
 use crate::field::compute::binary;
@@ -17,7 +18,7 @@ use crate::field::kernel::{Binary, Unary};
 use crate::field::plan::Reduction;
 use crate::field::resample::{Bins, Resample, usual_step};
 use crate::field::select::{Method, positions};
-use crate::field::time::{Calendar, Frequency, Time, parse_duration};
+use crate::field::time::{Calendar, DAY, Frequency, Time, parse_duration};
 use crate::field::{DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, align};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::function::choose;
@@ -28,6 +29,8 @@ use crate::script::{Hook, Host, Scripts};
 pub struct Collection {
     pub name: String,
     pub group: Option<String>,
+    /// Where its granules are, for events that do not list them.
+    pub uris: Vec<Location>,
     /// The config's entry, for a scripted reader.
     pub options: Map,
     coord_round: Option<i32>,
@@ -65,10 +68,16 @@ impl Collection {
     pub fn parse(name: &str, node: Option<&Node>, scripts: &Arc<Scripts>) -> Result<Self> {
         let Some(node) = node else { return Ok(Self::plain(name)) };
         node.entries()?;
-        node.warn_of_unknown_keys(&["coord_round", "variables", "time_offset", "resample", "derived", "group"], false);
+        node.warn_of_unknown_keys(
+            &["coord_round", "variables", "time_offset", "resample", "derived", "group", "uris"],
+            false,
+        );
         let names = |node: Node| node.items()?.iter().map(Node::text).collect::<Result<Vec<_>>>();
         let mut collection = Self {
             group: node.get("group").map(|node| node.text()).transpose()?,
+            uris: node
+                .get("uris")
+                .map_or(Ok(Vec::new()), |node| node.items()?.iter().map(Location::parse).collect())?,
             options: Map::from_script(&node.value().into_script())?,
             coord_round: node
                 .get("coord_round")
@@ -97,6 +106,22 @@ impl Collection {
         Ok(collection)
     }
 
+    pub fn position(all: &[Self], name: &str) -> Result<usize> {
+        all.iter()
+            .position(|own| own.name == name)
+            .ok_or_else(|| unknown("collection", name, all.iter().map(|own| &own.name)))
+    }
+
+    /// The first and last stored time that the step at `time` is made from.
+    pub fn stored_span(&self, time: Time) -> Result<[Time; 2]> {
+        let [first, last] = match self.resampling.as_ref().map(|resampling| resampling.frequency) {
+            None => [time, time],
+            Some(frequency) if frequency.ends_periods() => [frequency.after(time, -1)?.plus(DAY)?, time.plus(DAY - 1)?],
+            Some(frequency) => [time, frequency.after(time, 1)?.plus(-1)?],
+        };
+        Ok([first.plus(-self.time_offset)?, last.plus(-self.time_offset)?])
+    }
+
     /// Notes that `name` is read, unless it is derived. One that `variables` leaves out is a mistake.
     pub fn require(&mut self, name: &str) -> Result<()> {
         let derived = || self.derived.iter().map(|derived| &derived.name);
@@ -116,11 +141,39 @@ impl Collection {
 
     /// The collection on the mask's own cells and steps.
     pub fn prepare(&self, granules: &[Part], mask: &Mask, like_zagg: bool) -> Result<Dataset> {
+        let cut = |granule: &Dataset| {
+            let cut = align::cut(&mask.field, &self.shifted(granule, &mask.time, Some(&[]))?, &mask.space)?;
+            mask.space
+                .iter()
+                .try_for_each(|dim| cut.size_of(dim).map(drop))
+                .within(|| "it is not on the mask's grid")?;
+            Ok(cut)
+        };
+        let dataset = self.assembled(granules, cut, &mask.time, Some(&mask.times), like_zagg)?;
+        dataset.take(&mask.time, &steps_in(&dataset, mask, granules)?)
+    }
+
+    /// All cells and steps, with the variables `also`, or without a list with all. Bins that are not whole are left out.
+    pub fn record(&self, granules: &[Part], also: Option<&[String]>, like_zagg: bool) -> Result<Dataset> {
+        let time = granules.first().and_then(|(_, granule)| combine::time_name(granule)).unwrap_or("time".into());
+        self.assembled(granules, |granule| self.shifted(granule, &time, also), &time, None, like_zagg)
+    }
+
+    /// Joins what `adapt` makes of each granule, and derives. `steps` are those that must be right, if not all.
+    fn assembled(
+        &self,
+        granules: &[Part],
+        adapt: impl Fn(&Dataset) -> Result<Dataset>,
+        time: &Name,
+        steps: Option<&[Time]>,
+        like_zagg: bool,
+    ) -> Result<Dataset> {
         self.check_variables(granules)?;
-        let cut = |(name, granule): &Part| Ok((name.clone(), self.cut(granule, mask).within(|| name)?));
-        let mut parts = granules.iter().map(cut).collect::<Result<Vec<Part>>>()?;
-        parts.retain(|(_, part)| !part.variables.is_empty() || self.needed.is_empty());
-        let join = |series: Vec<Part>| Ok((series[0].0.clone(), self.join(&series, mask, like_zagg)?));
+        let adapt = |(name, granule): &Part| Ok((name.clone(), adapt(granule).within(|| name)?));
+        let mut parts = granules.iter().map(adapt).collect::<Result<Vec<Part>>>()?;
+        let has_variables = parts.iter().any(|(_, part)| !part.variables.is_empty());
+        parts.retain(|(_, part)| !part.variables.is_empty() || !has_variables);
+        let join = |series: Vec<Part>| Ok((series[0].0.clone(), self.join(&series, time, steps, like_zagg)?));
         let mut series = combine::by_variables(parts).into_iter().map(join).collect::<Result<Vec<Part>>>()?;
         let mut dataset = if series.len() == 1 { series.remove(0).1 } else { combine::merge(&series)? };
         for Derived { name, recipe, written } in &self.derived {
@@ -134,7 +187,7 @@ impl Collection {
                 .and_then(add)
                 .map_err(|error| error.within(format_args!("derived `{name}`")).at(written.clone()))?;
         }
-        dataset.take(&mask.time, &steps_in(&dataset, mask, granules)?)
+        Ok(dataset)
     }
 
     fn check_variables(&self, granules: &[Part]) -> Result<()> {
@@ -160,51 +213,49 @@ impl Collection {
         })
     }
 
-    /// One granule on the mask's cells, with its times shifted and named as the mask's.
-    fn cut(&self, granule: &Dataset, mask: &Mask) -> Result<Dataset> {
-        let wanted = |name: &&str| match self.needs_all {
-            true => self.variables.as_ref().is_none_or(|listed| listed.iter().any(|own| own == name)),
-            false => self.needed.contains(*name),
-        };
-        let Some(time) = combine::time_name(granule) else { bail!("it has no time axis") };
-        let unwanted: Vec<Name> = granule.names().filter(|name| !wanted(name)).map(Name::from).collect();
-        let mut granule = granule.without(&unwanted)?;
-        if !granule.sizes().contains_key(&time) {
-            granule = granule.expand_dims(&time, None)?;
-        }
-        let changed =
-            |granule: &Dataset, dim: &str, op| granule.assign_coord(dim, granule.coord(dim)?.unary(op)?.variable);
-        for (dim, digits) in [Role::Latitude, Role::Longitude]
-            .map(|role| granule.find_dim(role).zip(self.coord_round))
-            .into_iter()
-            .flatten()
-        {
+    pub fn rounded(&self, mut granule: Dataset) -> Result<Dataset> {
+        let axes = [Role::Latitude, Role::Longitude].map(|role| granule.find_dim(role).zip(self.coord_round));
+        for (dim, digits) in axes.into_iter().flatten() {
             if let Some(labels) = granule.labels(&dim).cloned() {
                 let rounded = granule.coord(&dim)?.unary(Unary::Round(digits))?;
                 granule = granule.assign_coord(&dim, labels.with_data(rounded.data().clone()))?;
             }
         }
+        Ok(granule)
+    }
+
+    /// The wanted variables of one granule, with its times shifted and called `name`.
+    fn shifted(&self, granule: &Dataset, name: &Name, also: Option<&[String]>) -> Result<Dataset> {
+        let is_listed = |name: &str| self.variables.as_ref().is_none_or(|listed| listed.iter().any(|own| own == name));
+        let wanted = |name: &str| {
+            self.needed.contains(name)
+                || is_listed(name) && (self.needs_all || also.is_none_or(|also| also.iter().any(|it| it == name)))
+        };
+        let Some(time) = combine::time_name(granule) else { bail!("it has no time axis") };
+        let unwanted: Vec<Name> = granule.names().filter(|name| !wanted(name)).map(Name::from).collect();
+        let mut granule = self.rounded(granule.without(&unwanted)?)?;
+        if !granule.sizes().contains_key(&time) {
+            granule = granule.expand_dims(&time, None)?;
+        }
         times_of(&granule, &time)?;
         if self.time_offset != 0 {
-            granule = changed(&granule, &time, Unary::Later(self.time_offset))?;
+            granule =
+                granule.assign_coord(&time, granule.coord(&time)?.unary(Unary::Later(self.time_offset))?.variable)?;
         }
-        if time != mask.time {
-            granule = granule.rename_axis(&time, &mask.time)?;
-        }
-        let cut = align::cut(&mask.field, &granule, &mask.space)?;
-        mask.space.iter().try_for_each(|dim| cut.size_of(dim).map(drop)).within(|| "it is not on the mask's grid")?;
-        Ok(cut)
+        if time == *name { Ok(granule) } else { granule.rename_axis(&time, name) }
     }
 
     /// Granules with the same variables, in time order and resampled.
-    fn join(&self, series: &[Part], mask: &Mask, like_zagg: bool) -> Result<Dataset> {
-        let joined = combine::in_time_order(&combine::concat(series, &mask.time)?, &mask.time)?;
-        let (times, calendar) = times_of(&joined, &mask.time)?;
-        let matters = |time: i64| {
-            self.resampling.is_some() || self.is_scripted() || mask.times.iter().any(|step| step.micros() == time)
+    fn join(&self, series: &[Part], time: &Name, steps: Option<&[Time]>, like_zagg: bool) -> Result<Dataset> {
+        let joined = combine::in_time_order(&combine::concat(series, time)?, time)?;
+        let (times, calendar) = times_of(&joined, time)?;
+        let matters = |at: i64| {
+            self.resampling.is_some()
+                || self.is_scripted()
+                || steps.is_none_or(|steps| steps.iter().any(|step| step.micros() == at))
         };
         if let Some(pair) = times.windows(2).find(|pair| pair[0] == pair[1] && matters(pair[0])) {
-            let holds = |part: &&Part| times_of(&part.1, &mask.time).is_ok_and(|(times, _)| times.contains(&pair[0]));
+            let holds = |part: &&Part| times_of(&part.1, time).is_ok_and(|(times, _)| times.contains(&pair[0]));
             let holders = crate::base::listing(series.iter().filter(holds).map(|(name, _)| name));
             return Err(error!("the time {} occurs twice, in {holders}", Time::new(pair[0], calendar))
                 .help("list each granule once"));
@@ -213,17 +264,16 @@ impl Collection {
         let sums = how == Reduction::Sum;
         let min_coverage = if sums && !like_zagg { 1.0 } else { 0.0 };
         let bins = Resample { min_coverage, ..Resample::new(frequency) }.bins(&joined)?;
-        check_bins(
-            &bins,
-            &if like_zagg { Vec::new() } else { gaps_between(series, &mask.time, &times)? },
-            mask,
-            calendar,
-        )?;
-        bins.grouping.reduce_dataset(&joined, how)?.assign_coord(&mask.time, bins.grouping.labels.clone())?.map_fields(
-            |field| {
-                let field = if sums && like_zagg && field.variable.has_dim(&mask.time) {
+        let gaps = if like_zagg { Vec::new() } else { gaps_between(series, time, &times)? };
+        check_bins(&bins, &gaps, steps.unwrap_or_default(), calendar)?;
+        let reduced = bins
+            .grouping
+            .reduce_dataset(&joined, how)?
+            .assign_coord(time, bins.grouping.labels.clone())?
+            .map_fields(|field| {
+                let field = if sums && like_zagg && field.variable.has_dim(time) {
                     let sampled = Values::vector(bins.grouping.members.iter().map(|steps| !steps.is_empty()).collect());
-                    field.fill_missing(0.0)?.keep_where(Field::from(Variable::along(&mask.time, sampled)?), f64::NAN)?
+                    field.fill_missing(0.0)?.keep_where(Field::from(Variable::along(time, sampled)?), f64::NAN)?
                 } else {
                     field.clone()
                 };
@@ -232,8 +282,13 @@ impl Collection {
                 }
                 let scaled = binary(Binary::Multiply, &field, scale)?;
                 Ok(Some(Field { variable: scaled.variable.with_attrs(Arc::default()), ..field }))
-            },
-        )
+            })?;
+        if steps.is_some() {
+            return Ok(reduced);
+        }
+        let whole = Resample { min_coverage: 1.0, ..Resample::new(frequency) }.bins(&joined)?.grouping;
+        let is_whole = |bin: &usize| whole.least.iter().all(|least| whole.members[*bin].len() >= least[*bin].max(1));
+        reduced.take(time, &(0..whole.members.len()).filter(is_whole).collect())
     }
 }
 
@@ -271,7 +326,7 @@ impl Recipe {
     }
 }
 
-fn times_of(dataset: &Dataset, dim: &str) -> Result<(Vec<i64>, Calendar)> {
+pub fn times_of(dataset: &Dataset, dim: &str) -> Result<(Vec<i64>, Calendar)> {
     let values = dataset.coord(dim)?.values()?;
     match values.dtype() {
         DType::Time(calendar) => Ok((values.cells::<i64>().to_vec(), calendar)),
@@ -286,7 +341,7 @@ fn times_of(dataset: &Dataset, dim: &str) -> Result<(Vec<i64>, Calendar)> {
 fn gaps_between(series: &[Part], dim: &str, times: &[i64]) -> Result<Vec<Range<i64>>> {
     let Some(step) = usual_step(times.iter().copied()) else { return Ok(Vec::new()) };
     let ends =
-        series.iter().map(|(_, part)| Ok(times_of(part, dim)?.0.into_iter().max())).collect::<Result<Vec<_>>>()?;
+        series.iter().map(|(_, part)| Ok(times_of(part, dim)?.0.into_iter().max())).collect::<Result<BTreeSet<_>>>()?;
     let is_gap = |pair: &&[i64]| {
         pair[1].saturating_sub(pair[0]) > step.saturating_add(step / 2) && ends.contains(&Some(pair[0]))
     };
@@ -294,16 +349,17 @@ fn gaps_between(series: &[Part], dim: &str, times: &[i64]) -> Result<Vec<Range<i
 }
 
 /// A bin that the event needs must not lack a granule.
-fn check_bins(bins: &Bins, gaps: &[Range<i64>], mask: &Mask, calendar: Calendar) -> Result<()> {
+fn check_bins(bins: &Bins, gaps: &[Range<i64>], steps: &[Time], calendar: Calendar) -> Result<()> {
     let labels = bins.grouping.labels.data.load()?;
-    for step in &mask.times {
+    for step in steps {
         let Ok(bin) = labels.cells::<i64>().binary_search(&step.in_calendar(calendar)?.micros()) else { continue };
         let span = &bins.spans[bin];
         let gap = gaps.iter().find(|gap| gap.start < span.end && span.start < gap.end);
         if gap.is_some() || bins.grouping.members[bin].is_empty() {
             let lacking = Time::new(gap.map_or(span.start, |gap| gap.start.max(span.start)), calendar);
             return Err(error!("the step at {step} needs the time {lacking}, which no granule holds")
-                .help("add the granule that is missing"));
+                .help("add the granule that is missing")
+                .of_kind(ErrorKind::NoData));
         }
     }
     Ok(())
@@ -327,7 +383,8 @@ fn steps_in(dataset: &Dataset, mask: &Mask, granules: &[Part]) -> Result<Index> 
                 crate::base::listing(files),
                 align::describe(dataset, &mask.time)
             )
-            .help("add the granule that holds it, or check time_offset and resample"),
+            .help("add the granule that holds it, or check time_offset and resample")
+            .of_kind(ErrorKind::NoData),
             None => cause,
         }
     })

@@ -3,12 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::attributes::{Attributes, Column};
 use super::collection::Collection;
-use super::spec::Spec;
+use super::describe::Description;
+use super::find::{Defaults, Finder};
 use crate::base::budget::Limits;
 use crate::base::grants::Grants;
 use crate::base::yaml::{Document, Node};
 use crate::base::{Error, Result, error, files, unknown};
+use crate::field::time::parse_duration;
 use crate::io::storage::{Keys, Provider, earthdata};
 use crate::io::table::TableFormat;
 use crate::io::{Reach, Uri};
@@ -37,7 +40,15 @@ pub struct Pipeline {
     pub(crate) reach: Reach,
     pub(crate) provider: Option<Arc<Provider>>,
     pub(super) collections: Vec<Collection>,
-    pub(super) specs: Vec<Spec>,
+    pub(super) attributes: Attributes,
+    pub(super) finder: Option<Finder>,
+    pub(super) defaults: Defaults,
+    /// Where the config's paths start.
+    pub(super) folder: Uri,
+    /// The length of a mask's steps, if the config states it.
+    pub(super) time_step: Option<i64>,
+    /// Whether each row comes with its series, track and footprint.
+    pub(crate) keeps_detail: bool,
     pub(super) reader: Option<Hook>,
     /// What the user granted to scripts.
     pub(super) grants: Grants,
@@ -78,72 +89,85 @@ fn noting<T>(mistakes: &mut Vec<Error>, outcome: Result<T>) -> Option<T> {
 }
 
 impl Pipeline {
-    /// Reads and checks a config, and the scripts beside it that it names. No data is read.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::read(path.as_ref(), Setup::default())
-    }
-
     /// Gives zagg's numbers where they are wrong, as `--compat zagg` does.
     pub fn compatible_with_zagg(self) -> Self {
         Self { compat: Compat::Zagg, ..self }
     }
 
     pub(crate) fn read(path: &Path, setup: Setup) -> Result<Self> {
-        Self::new(Document::read(path)?, Setup { roots: vec![files::folder_of(path).to_owned()], ..setup })
+        let folder = files::folder_of(path);
+        Self::new(Document::read(path)?, folder.into(), Setup { roots: vec![folder.to_owned()], ..setup })
     }
 
-    pub(crate) fn new(document: Document, setup: Setup) -> Result<Self> {
+    pub(crate) fn new(document: Document, folder: Uri, setup: Setup) -> Result<Self> {
         let (grants, hook_limits, on_worker) = (setup.grants.clone(), setup.hook_limits, setup.shipped.is_some());
         let (root, scripts, mut mistakes) = (document.root(), Arc::new(Scripts::new(setup)?), Vec::new());
         root.entries()?;
-        root.warn_of_unknown_keys(&["pipeline", "data_source", "aggregation", "output", "slurm", "lambda"], false);
+        root.warn_of_unknown_keys(
+            &["pipeline", "data_source", "aggregation", "output", "slurm", "lambda", "events"],
+            false,
+        );
         let compat = noting(&mut mistakes, compat_of(&root)).unwrap_or_default();
-        let source = root.require("data_source")?;
-        source.warn_of_unknown_keys(&["reader", "collections", "credentials_provider", "static_data"], false);
-        let reader = source
-            .get("reader")
+        let listed = root.get("aggregation").and_then(|node| node.get("variables")?.entries().ok());
+        let reads_nothing = listed.is_some_and(|all| all.iter().all(|(_, node)| Description::is_one(node)));
+        let source = if reads_nothing { root.get("data_source") } else { Some(root.require("data_source")?) };
+        let of_source = |key: &str| source.as_ref()?.get(key);
+        let known = ["reader", "collections", "credentials_provider", "static_data", "cell_areas"];
+        source.iter().for_each(|source| source.warn_of_unknown_keys(&known, false));
+        let reader = of_source("reader")
             .map(|node| Capability::named(&node, &scripts, "reader", &[("xarray_s3", ())], &["uri", "options"]));
         let reader = noting(&mut mistakes, reader.transpose())
             .flatten()
             .and_then(|reader| Some(reader.script()?.clone().patient()));
 
-        let listed = source.require("collections")?;
-        let named: Vec<(String, Option<Node>)> = match listed.value().is_mapping() {
-            true => listed
-                .entries()?
-                .into_iter()
-                .map(|(name, node)| (name, Some(node).filter(|node| !node.value().is_null())))
-                .collect(),
-            false => listed.items()?.iter().map(|node| Ok((node.text()?, None))).collect::<Result<_>>()?,
-        };
-        let parsed = |(name, node): &(String, Option<Node>)| {
-            noting(&mut mistakes, Collection::parse(name, node.as_ref(), &scripts))
-                .unwrap_or_else(|| Collection::plain(name))
-        };
-        let mut collections: Vec<Collection> = named.iter().map(parsed).collect();
+        let listed =
+            source.as_ref().filter(|_| !reads_nothing).map(|source| source.require("collections")).transpose()?;
+        let listed = listed.or_else(|| of_source("collections"));
+        let mut collections =
+            listed.map_or(Ok(Vec::new()), |listed| collections_of(&listed, &scripts, &mut mistakes))?;
 
-        let variables = root.require("aggregation")?.require("variables")?;
-        let parsed =
-            |(name, node): &(String, Node)| noting(&mut mistakes, Spec::parse(name, node, &mut collections, &scripts));
-        let specs: Vec<Spec> = variables.entries()?.iter().filter_map(parsed).collect();
+        let aggregation = root.require("aggregation")?;
+        let attributes = Attributes::parse(&aggregation, &mut collections, &scripts, &mut mistakes)?;
+        let time_step =
+            noting(&mut mistakes, aggregation.get("time_step").as_ref().map(time_step_of).transpose()).flatten();
+        let finder = root
+            .get("events")
+            .filter(|_| !on_worker)
+            .map_or(Ok(None), |node| Finder::parse(&node, &collections, &scripts));
+        let finder = noting(&mut mistakes, finder).flatten();
         // A provider's script may hold keys, and runs only here. So the bundle is made before it is loaded.
         let shipped = scripts.bundle();
         let provider =
-            source.get("credentials_provider").filter(|_| !on_worker).map(|node| provider_of(&node, &scripts, &grants));
+            of_source("credentials_provider").filter(|_| !on_worker).map(|node| provider_of(&node, &scripts, &grants));
         let provider = noting(&mut mistakes, provider.transpose()).flatten();
         noting(&mut mistakes, format_of(&root));
         Error::all(mistakes)?;
-        if specs.is_empty() {
-            return Err(variables.error("there is no attribute to compute"));
-        }
-        let reach = Reach::new(Grants::everything());
-        Ok(Self { document, shipped, compat, reach, provider, collections, specs, reader, grants, hook_limits })
+        let (reach, defaults) =
+            (Reach::new(Grants::everything()), source.as_ref().map(Defaults::parse).unwrap_or_default());
+        Ok(Self {
+            document,
+            shipped,
+            compat,
+            reach,
+            provider,
+            collections,
+            attributes,
+            finder,
+            defaults,
+            folder,
+            time_step,
+            keeps_detail: false,
+            reader,
+            grants,
+            hook_limits,
+        })
     }
 
-    /// Where the table goes, and as what: `given`, or else `output.store`, which is relative to `folder`.
-    pub(crate) fn output(&self, given: Option<Uri>, folder: &Path) -> Result<Option<(Uri, TableFormat)>> {
+    /// Where the table goes, and as what: `given`, or else `output.store`.
+    pub(crate) fn output(&self, given: Option<Uri>) -> Result<Option<(Uri, TableFormat)>> {
         let (root, overridden) = (self.document.root(), given.is_some());
-        let stored = || root.get("output")?.get("store").map(|node| node.parsed(|text| Uri::resolve(text, folder)));
+        let stored =
+            || root.get("output")?.get("store").map(|node| node.parsed(|text| Uri::resolve(text, &self.folder)));
         let Some(uri) = given.map(Ok).or_else(stored).transpose()? else { return Ok(None) };
         match (TableFormat::from_suffix(&uri.suffix()), format_of(&root)?) {
             (None, _) => {
@@ -166,12 +190,30 @@ impl Pipeline {
         keys.map(Some).map_err(|error| error.within("output_credentials"))
     }
 
-    pub(crate) fn attributes(&self) -> impl Iterator<Item = &str> {
-        self.specs.iter().map(|spec| spec.name.as_str())
+    pub(crate) fn columns(&self) -> &[Column] {
+        &self.attributes.columns
     }
 
     pub(super) fn like_zagg(&self) -> bool {
         self.compat == Compat::Zagg
+    }
+}
+
+fn collections_of(listed: &Node, scripts: &Arc<Scripts>, mistakes: &mut Vec<Error>) -> Result<Vec<Collection>> {
+    if !listed.value().is_mapping() {
+        return listed.items()?.iter().map(|node| Ok(Collection::plain(&node.text()?))).collect();
+    }
+    let parsed = |(name, node): &(String, Node)| {
+        let options = Some(node).filter(|node| !node.value().is_null());
+        noting(mistakes, Collection::parse(name, options, scripts)).unwrap_or_else(|| Collection::plain(name))
+    };
+    Ok(listed.entries()?.iter().map(parsed).collect())
+}
+
+fn time_step_of(node: &Node) -> Result<i64> {
+    match node.parsed(parse_duration)? {
+        micros @ 1.. if !node.value().is_number() => Ok(micros),
+        _ => Err(node.error("expected a length of time, such as 3h")),
     }
 }
 

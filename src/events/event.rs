@@ -1,16 +1,22 @@
 //! One event, and where its data is.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
-use crate::base::Result;
+use super::find::Trace;
+use crate::base::{Error, Result};
 use crate::field::{Dataset, Field, Scalar};
 use crate::io::Uri;
 use crate::io::storage::Credentials;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Input {
-    Stored(Uri),
+    /// Many events share a granule.
+    Stored(Arc<Uri>),
     Given(Dataset),
+    /// A mask that was detected, or taken from labels.
+    Traced(Arc<Trace>),
 }
 
 /// A mask over time and space, with the data that its attributes are taken from.
@@ -18,12 +24,14 @@ pub(crate) enum Input {
 pub struct Event {
     pub(crate) key: Scalar,
     pub(crate) mask: Input,
-    pub(crate) collections: IndexMap<String, Vec<Input>>,
-    pub(crate) statics: IndexMap<String, Input>,
+    pub(crate) collections: Vec<(Arc<str>, Vec<Input>)>,
+    pub(crate) statics: Arc<IndexMap<Arc<str>, Input>>,
     /// For the collections. Without them, the config's provider or the environment serves.
     pub(crate) source_credentials: Option<Credentials>,
     /// For the mask and the statics.
     pub(crate) input_credentials: Option<Credentials>,
+    /// Why its granules could not be found.
+    pub(crate) fault: Option<Error>,
 }
 
 impl Event {
@@ -34,12 +42,15 @@ impl Event {
 
     pub(crate) fn of(key: Scalar, mask: Input) -> Self {
         let (collections, statics) = Default::default();
-        Self { key, mask, collections, statics, source_credentials: None, input_credentials: None }
+        Self { key, mask, collections, statics, source_credentials: None, input_credentials: None, fault: None }
     }
 
     /// Adds a granule to the collection `name`. The config's options still apply to it.
     pub fn with_collection(mut self, name: &str, granule: &Dataset) -> Self {
-        self.collections.entry(name.to_owned()).or_default().push(Input::Given(granule.clone()));
+        match self.collections.iter_mut().find(|(own, _)| **own == *name) {
+            Some((_, granules)) => granules.push(Input::Given(granule.clone())),
+            None => self.collections.push((name.into(), vec![Input::Given(granule.clone())])),
+        }
         self
     }
 
@@ -50,22 +61,33 @@ impl Event {
 
     /// Adds several static fields under one name, such as `climatology`.
     pub fn with_statics(mut self, name: &str, fields: &Dataset) -> Self {
-        self.statics.insert(name.to_owned(), Input::Given(fields.clone()));
+        Arc::make_mut(&mut self.statics).insert(name.into(), Input::Given(fields.clone()));
         self
     }
 
     /// The places in `events`, sorted by their granules. Neighbours then read the same ones, and so are close in time.
     pub(crate) fn in_time_order(events: &[&Event]) -> Vec<usize> {
         let mut order: Vec<usize> = (0..events.len()).collect();
-        order.sort_by_cached_key(|&nth| {
-            let of_first_collection = events[nth].collections.values().take(1).flatten();
-            of_first_collection.map(Input::to_string).collect::<Vec<_>>()
-        });
+        let granules = |nth: usize| events[nth].collections.iter().take(1).flat_map(|(_, all)| all).map(Input::uri);
+        order.sort_by(|&a, &b| granules(a).cmp(granules(b)));
         order
     }
 
+    pub(crate) fn granules_of(&self, collection: &str) -> Option<&[Input]> {
+        self.collections.iter().find(|(name, _)| **name == *collection).map(|(_, granules)| &granules[..])
+    }
+
+    pub(crate) fn static_named(&self, name: &str) -> Option<&Input> {
+        self.statics.get(name)
+    }
+
+    /// Whether all of it is in files, so that a worker can read it.
+    pub(crate) fn is_stored(&self) -> bool {
+        self.statics.values().chain([&self.mask]).all(|input| input.uri().is_some())
+    }
+
     fn granules(&self) -> impl Iterator<Item = &Uri> {
-        self.collections.values().flatten().filter_map(Input::uri)
+        self.collections.iter().flat_map(|(_, granules)| granules).filter_map(Input::uri)
     }
 
     pub(crate) fn uris(&self) -> impl Iterator<Item = &Uri> {
@@ -84,6 +106,7 @@ impl std::fmt::Display for Input {
         match self {
             Self::Stored(uri) => uri.fmt(f),
             Self::Given(_) => f.write_str("the data in memory"),
+            Self::Traced(_) => f.write_str("the labelled objects"),
         }
     }
 }

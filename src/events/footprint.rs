@@ -25,6 +25,7 @@ impl Footprint {
         }
         Ok(match mask {
             Values::Int(_) => above_zero(mask.cells::<i64>().iter().map(|&value| value as f64)),
+            Values::Bool(_) => above_zero(mask.cells::<bool>().iter().map(|&inside| inside.into())),
             _ => above_zero(mask.to_f64()?.into_iter()),
         })
     }

@@ -1,35 +1,51 @@
 //! The event pipeline as a script function.
 
+use std::sync::Arc;
+
 use rhai::{Dynamic, Map};
 use serde_json::Value as Json;
 
 use super::config::Pipeline;
 use super::event::{Event, Input};
 use super::manifest;
+use super::row::Opened;
+use super::sources::Sources;
 use crate::base::grants::Access;
 use crate::base::yaml::{Document, LARGEST_CONFIG};
-use crate::base::{Context, Error, Result, Source, error};
-use crate::script::convert::FromScript;
+use crate::base::{Context, Error, Result, Source, error, unknown};
+use crate::field::Scalar;
+use crate::script::convert::{FromScript, IntoScript, map_of};
 use crate::script::function::{Call, Options, Topic, define, give};
 use crate::script::{Data, Host, Setup};
 
 pub const TOPIC: Topic = Topic {
     title: "Events",
     functions: &[define(
-        "aggregate(config, events, options?)",
+        "aggregate(config, events?, options?)",
         "Runs the event pipeline, and gives its table as a dataset along `event_key`. `config` is a path or a map. \
          `events` is a path, or an array of maps, each in a manifest's shape or as `#{event_key, event_mask, \
-         collections, static_data}` with data in memory. Any event that fails is an error. Option: `compat`.",
+         collections, static_data}` with data in memory. Without them the config finds its own. Any event that fails is an error. Option: `compat`.",
         r#"let peak = #{variable: "t2m", collection: "c", spatial_func: "max", temporal_reducer: "max", mask: "full"};
 let config = #{data_source: #{collections: ["c"]}, aggregation: #{variables: #{peak: peak}}};
 aggregate(config, [#{event_key: "wet", event_mask: sample().rain > 1, collections: #{c: sample()}}]).peak.item() => 309.0"#,
         aggregate,
     )
-    .aka("zagg.agg agg")],
+    .aka("zagg.agg agg"),
+    define(
+        "load_event(config, key, events?)",
+        "One event's inputs as hooks see them, to try a hook on: `key`, `mask`, `collections`, `statics` and `specs`. \
+         `key` may also be a position from 0. `config` and `events` are as for aggregate().",
+        r#"let peak = #{variable: "t2m", collection: "c", spatial_func: "max", temporal_reducer: "max", mask: "full"};
+sample().to_netcdf("c.nc");
+let events = #{detect: #{collection: "c", expression: "rain > 1"}};
+let config = #{events: events, data_source: #{collections: #{c: #{uris: "c.nc"}}}, aggregation: #{variables: #{peak: peak}}};
+load_event(config, 0).collections.c.t2m.shape => [2, 3, 4]"#,
+        load_event,
+    )],
 };
 
-fn aggregate(call: &Call) -> Result<Dynamic> {
-    let host = Host::current();
+/// The config that is the first argument. It reaches only what this script does.
+fn pipeline_of(call: &Call, host: &Host) -> Result<Pipeline> {
     let (source, folder) = match call.args[0].is_map() {
         true => (Source::new("the config", format!("{:#}", call.get::<Json>(0)?)), host.folder.clone()),
         false => call.uri(0).and_then(|uri| {
@@ -40,29 +56,67 @@ fn aggregate(call: &Call) -> Result<Dynamic> {
     let roots =
         folder.as_path().filter(|_| host.reach.check(Access::Read, &folder).is_ok()).map(|path| path.to_owned());
     let setup = Setup { roots: roots.into_iter().collect(), grants: (*host.reach.grants).clone(), ..Setup::default() };
-    let mut pipeline = Pipeline { reach: host.reach.clone(), ..Pipeline::new(Document::parse(source)?, setup)? };
-    if call.options(2, &["compat"])?.choice("compat", &[("zagg", true), ("none", false)])? == Some(true) {
-        pipeline = pipeline.compatible_with_zagg();
-    }
+    let pipeline = Pipeline { reach: host.reach.clone(), ..Pipeline::new(Document::parse(source)?, folder, setup)? };
     if pipeline.provider.is_some() {
         host.reach.grants.check_env("EARTHDATA_TOKEN").within(|| "credentials_provider")?;
     }
-    let events = match call.args[1].is_string() {
-        true => manifest::read(&call.uri(1)?, &host.reach)?,
-        false => call.get::<Vec<Map>>(1)?.into_iter().map(|event| event_of(event, &host)).collect::<Result<_>>()?,
-    };
-    let report = pipeline.run(&events)?;
+    Ok(pipeline)
+}
+
+/// The events that are the argument `nth`, or else the config's own.
+fn events_of(call: &Call, nth: usize, host: &Host, pipeline: &Pipeline) -> Result<Vec<Event>> {
+    match call.optional::<Dynamic>(nth)? {
+        None => pipeline.events(None),
+        Some(path) if path.is_string() => pipeline.events(Some(&call.uri(nth)?)),
+        Some(_) => {
+            let listed = call.get::<Vec<Map>>(nth)?.into_iter().map(|event| event_of(event, host, pipeline));
+            pipeline.complete(listed.collect::<Result<_>>()?, &Sources::new(pipeline))
+        }
+    }
+}
+
+fn aggregate(call: &Call) -> Result<Dynamic> {
+    let host = Host::current();
+    let mut pipeline = pipeline_of(call, &host)?;
+    if call.options(2, &["compat"])?.choice("compat", &[("zagg", true), ("none", false)])? == Some(true) {
+        pipeline = pipeline.compatible_with_zagg();
+    }
+    let report = pipeline.run(&events_of(call, 1, &host, &pipeline)?)?;
     Error::all(report.failures().iter().take(5).cloned().collect())?;
     give(report.to_dataset()?)
 }
 
-fn event_of(map: Map, host: &Host) -> Result<Event> {
+fn load_event(call: &Call) -> Result<Dynamic> {
+    let (host, key) = (Host::current(), call.get::<Scalar>(1)?);
+    let pipeline = pipeline_of(call, &host)?;
+    let (events, sources) = (events_of(call, 2, &host, &pipeline)?, Sources::new(&pipeline));
+    let named = events.iter().find(|event| event.key.to_string() == key.to_string());
+    let event = named.or_else(|| events.get(call.get::<usize>(1).ok()?));
+    let event =
+        event.ok_or_else(|| unknown("event", &key.to_string(), events.iter().map(|event| event.key.to_string())))?;
+    let opened = Opened::new(&pipeline, &sources, event).within(|| format!("event `{}`", event.key))?;
+    let own = &opened.0[0];
+    give(map_of([
+        ("key", event.key.clone().into_script()),
+        ("mask", own.mask.field.clone().into_script()),
+        ("collections", map_of(own.collections.clone()).into()),
+        ("statics", own.statics.for_hooks()?),
+        ("specs", map_of(pipeline.attributes.specs().map(|spec| (&spec.name, spec.entry.clone()))).into()),
+    ]))
+}
+
+fn event_of(map: Map, host: &Host, pipeline: &Pipeline) -> Result<Event> {
     if !map.contains_key("event_mask") {
-        return manifest::event(&Json::from_script(&map.into())?, &host.folder);
+        return manifest::event(
+            &Json::from_script(&map.into())?,
+            &host.folder,
+            pipeline.needs_listed_granules(),
+            &mut Default::default(),
+        );
     }
     let given = Options::new(map, &["event_key", "event_mask", "collections", "static_data"])?;
     let input = |value: &Dynamic| match value.is_string() {
-        true => host.locate(&value.to_string()).map(Input::Stored),
+        true => host.locate(&value.to_string()).map(|uri| Input::Stored(uri.into())),
         false => Data::from_script(value)?.into_dataset().map(Input::Given),
     };
     let (Some(key), Some(mask)) = (given.get::<Json>("event_key")?, given.get::<Dynamic>("event_mask")?) else {
@@ -70,12 +124,11 @@ fn event_of(map: Map, host: &Host) -> Result<Event> {
     };
     let mut event = Event::of(manifest::key_of(&key)?, input(&mask)?);
     for (name, granules) in given.get::<Map>("collections")?.unwrap_or_default() {
-        event
-            .collections
-            .insert(name.into(), Vec::<Dynamic>::from_script(&granules)?.iter().map(input).collect::<Result<_>>()?);
+        let granules = Vec::<Dynamic>::from_script(&granules)?.iter().map(input).collect::<Result<_>>()?;
+        event.collections.push((name.as_str().into(), granules));
     }
     for (name, data) in given.get::<Map>("static_data")?.unwrap_or_default() {
-        event.statics.insert(name.into(), input(&data)?);
+        Arc::make_mut(&mut event.statics).insert(name.as_str().into(), input(&data)?);
     }
     Ok(event)
 }

@@ -1,7 +1,9 @@
 //! Lists of events in zagg's URI shape, as JSON, JSON Lines or YAML.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::event::{Event, Input};
@@ -17,9 +19,9 @@ pub const KEYS: [&str; 6] =
     ["event_key", "event_mask_uri", "collection_uris", "static_uris", "s3_credentials", "input_credentials"];
 
 /// A manifest may hold keys, so its errors give a line's number and never its text.
-pub fn read(uri: &Uri, reach: &Reach) -> Result<Vec<Event>> {
+pub fn read(uri: &Uri, reach: &Reach, needs_granules: bool) -> Result<Vec<Event>> {
     let text = reach.read_text(uri, LARGEST_MANIFEST)?;
-    let mut events = Vec::new();
+    let (mut events, mut shared, folder) = (Vec::new(), Shared::default(), uri.parent());
     let mut add = |value: Value| {
         let items = match value {
             Value::Array(items) => items,
@@ -30,7 +32,10 @@ pub fn read(uri: &Uri, reach: &Reach) -> Result<Vec<Event>> {
             one => vec![one],
         };
         for item in items {
-            events.push(event(&item, &uri.parent()).within(|| format!("event number {}", events.len() + 1))?);
+            events.push(
+                event(&item, &folder, needs_granules, &mut shared)
+                    .within(|| format!("event number {}", events.len() + 1))?,
+            );
         }
         Ok(())
     };
@@ -66,8 +71,15 @@ pub fn key_of(value: &Value) -> Result<Scalar> {
     })
 }
 
-/// One event, whose relative paths start at `folder`.
-pub fn event(value: &Value, folder: &Uri) -> Result<Event> {
+/// What the events of one manifest have in common, so that it is held once.
+#[derive(Default)]
+pub struct Shared {
+    uris: HashMap<String, Input>,
+    statics: (Value, Arc<IndexMap<Arc<str>, Input>>),
+}
+
+/// One event, whose relative paths start at `folder`. It `needs_granules` if the config cannot find them.
+pub fn event(value: &Value, folder: &Uri, needs_granules: bool, shared: &mut Shared) -> Result<Event> {
     let Value::Object(map) = value else {
         bail!("expected a mapping with event_key, event_mask_uri and collection_uris")
     };
@@ -77,12 +89,13 @@ pub fn event(value: &Value, folder: &Uri) -> Result<Event> {
         log::warn(error!("an event has the unknown key `{key}`").help(format_args!("did you mean `{guess}`?")));
     }
     let given = |key: &str| map.get(key).filter(|value| !value.is_null());
-    let missing: Vec<&str> = KEYS[..3].iter().copied().filter(|key| given(key).is_none()).collect();
+    let missing: Vec<&str> =
+        KEYS[..2 + usize::from(needs_granules)].iter().copied().filter(|key| given(key).is_none()).collect();
     if !missing.is_empty() {
         bail!("missing keys: {}", missing.join(", "));
     }
     let stored = |value: &Value| match value.as_str() {
-        Some(text) => Uri::resolve(text, folder).map(Input::Stored),
+        Some(text) => Uri::resolve(text, folder).map(|uri| Input::Stored(uri.into())),
         None => bail!("expected a path or URI"),
     };
     let entries = |key: &str| match given(key) {
@@ -92,15 +105,28 @@ pub fn event(value: &Value, folder: &Uri) -> Result<Event> {
     };
     let credentials = |key: &str| given(key).map(Credentials::from_json).transpose().within(|| key);
     let mut event = Event::of(key_of(&map["event_key"])?, stored(&map["event_mask_uri"]).within(|| "event_mask_uri")?);
+    let mut granule = |value: &Value| match value.as_str().and_then(|text| shared.uris.get(text)) {
+        Some(known) => Ok(known.clone()),
+        None => stored(value)
+            .inspect(|input| drop(shared.uris.insert(value.as_str().unwrap_or_default().to_owned(), input.clone()))),
+    };
     for (name, uris) in entries("collection_uris")? {
-        let uris = uris.as_array().map_or(std::slice::from_ref(uris), Vec::as_slice).iter().map(stored);
+        let uris = uris.as_array().map_or(std::slice::from_ref(uris), Vec::as_slice).iter().map(&mut granule);
         event
             .collections
-            .insert(name.clone(), uris.collect::<Result<_>>().within(|| format!("collection_uris.{name}"))?);
+            .push((name.as_str().into(), uris.collect::<Result<_>>().within(|| format!("collection_uris.{name}"))?));
     }
-    for (name, uri) in entries("static_uris")? {
-        event.statics.insert(name.clone(), stored(uri).within(|| format!("static_uris.{name}"))?);
+    event.collections.shrink_to_fit();
+    if value["static_uris"] != shared.statics.0 {
+        let each = |(name, uri): (&String, &Value)| {
+            Ok((name.as_str().into(), stored(uri).within(|| format!("static_uris.{name}"))?))
+        };
+        shared.statics = (
+            value["static_uris"].clone(),
+            Arc::new(entries("static_uris")?.into_iter().map(each).collect::<Result<_>>()?),
+        );
     }
+    event.statics = shared.statics.1.clone();
     Ok(Event {
         source_credentials: credentials("s3_credentials")?,
         input_credentials: credentials("input_credentials")?,
@@ -110,17 +136,26 @@ pub fn event(value: &Value, folder: &Uri) -> Result<Event> {
 
 /// The event in a form that means the same from any working directory. It holds no credentials.
 pub fn to_json(event: &Event) -> Result<Map<String, Value>> {
+    described(event, |_| Err(error!("event {} is in memory, and cannot be sent to a worker", event.key)))
+}
+
+/// Text that tells this event from any other under the same config.
+pub fn identity(event: &Event) -> Result<String> {
+    let in_memory =
+        |input: &Input| if let Input::Traced(trace) = input { trace.fingerprint() } else { Ok(input.to_string()) };
+    described(event, in_memory).map(|entry| Value::from(entry).to_string())
+}
+
+fn described(event: &Event, in_memory: impl Fn(&Input) -> Result<String>) -> Result<Map<String, Value>> {
     let text = |input: &Input| {
-        let uri =
-            input.uri().ok_or_else(|| error!("event {} is in memory, and cannot be sent to a worker", event.key))?;
-        Ok::<_, Error>(Value::from(uri.absolute()?.unredacted()))
+        input.uri().map_or_else(|| in_memory(input), |uri| Ok(uri.absolute()?.unredacted())).map(Value::from)
     };
-    let list = |(name, inputs): (&String, &Vec<Input>)| {
-        Ok((name.clone(), inputs.iter().map(text).collect::<Result<Value>>()?))
+    let list = |(name, inputs): &(Arc<str>, Vec<Input>)| {
+        Ok((name.to_string(), inputs.iter().map(text).collect::<Result<Value>>()?))
     };
     let collections: Value = event.collections.iter().map(list).collect::<Result<_>>()?;
     let statics: Value =
-        event.statics.iter().map(|(name, input)| Ok((name.clone(), text(input)?))).collect::<Result<_>>()?;
+        event.statics.iter().map(|(name, input)| Ok((name.to_string(), text(input)?))).collect::<Result<_>>()?;
     let key = if let Scalar::Int(number) = event.key { json!(number) } else { json!(event.key.to_string()) };
     Ok(KEYS.iter().map(|key| (*key).to_owned()).zip([key, text(&event.mask)?, collections, statics]).collect())
 }

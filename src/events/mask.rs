@@ -1,14 +1,17 @@
 //! An event's mask, whose axes every other input is put on.
 
 use super::footprint::Footprint;
-use crate::base::{Result, bail, error, listing};
+use crate::base::{Error, Result, bail, error, listing, log};
 use crate::field::axis::Role;
 use crate::field::index::{Index, whole};
-use crate::field::time::Time;
+use crate::field::time::{DAY, Time, parse_duration};
 use crate::field::{Dataset, Field, Labelled, Name, Scalar, align, combine};
 
 /// A mask up to this size is read in one piece.
 const MOST_LOADED_CELLS: usize = 1 << 22;
+
+/// The attribute by which a mask says how long its steps are.
+pub const TIME_STEP: &str = "time_step";
 
 pub struct Mask {
     /// On time, rows and columns.
@@ -16,11 +19,13 @@ pub struct Mask {
     pub time: Name,
     pub space: [Name; 2],
     pub times: Vec<Time>,
+    /// The microseconds from one step to the next, if anything shows them.
+    pub step: Option<i64>,
 }
 
 impl Mask {
-    /// The first variable that lies on time and space, whatever its name.
-    pub fn of(file: &Dataset) -> Result<Self> {
+    /// The first variable that lies on time and space, whatever its name. `step` is what the config says.
+    pub fn of(file: &Dataset, step: Option<i64>) -> Result<Self> {
         let Some(time) = combine::time_name(file) else { bail!("it has no time axis") };
         let candidates = file
             .fields()
@@ -63,7 +68,33 @@ impl Mask {
         if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
             bail!("the time {} occurs twice", pair[0]);
         }
-        Ok(Self { field, time, space, times })
+        let stated =
+            || field.variable.text_attr(TIME_STEP).and_then(|text| parse_duration(text).ok()).filter(|step| *step > 0);
+        let step = step
+            .or_else(stated)
+            .or(sorted.windows(2).map(|pair| pair[1].micros().saturating_sub(pair[0].micros())).min());
+        Ok(Self { field, time, space, times, step })
+    }
+
+    pub fn unknown_step() -> Error {
+        error!("a mask with one step does not show how long a step is").help("set aggregation.time_step, as in 3h")
+    }
+
+    /// The microseconds that the step at `time` lasts. Months and years have their own lengths.
+    pub fn length_of(&self, time: Time) -> Result<Option<i64>> {
+        let Some(step) = self.step else {
+            log::warn(Self::unknown_step().within("durations and integrals are missing"));
+            return Ok(None);
+        };
+        let months =
+            [(28..=31, 1), (89..=92, 3), (365..=366, 12)].into_iter().find(|(days, _)| days.contains(&(step / DAY)));
+        months.map_or(Ok(step), |(_, months)| Ok(time.plus_months(months)?.micros() - time.micros())).map(Some)
+    }
+
+    pub fn in_time_order(&self) -> Vec<usize> {
+        let mut steps: Vec<usize> = (0..self.times.len()).collect();
+        steps.sort_by_key(|&step| self.times[step].micros());
+        steps
     }
 
     pub fn shape(&self) -> [usize; 2] {

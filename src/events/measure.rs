@@ -1,6 +1,7 @@
 //! The loop over an event's steps. Only the chunks under a footprint are read, unless a script is to see the field.
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use rhai::Dynamic;
@@ -11,10 +12,11 @@ use super::prepared::{Prepared, Quantity};
 use super::reducer::{self, Measure};
 use super::spatial::{Levels, Spatial};
 use super::spec::{Region, Spec};
+use super::statics::AREAS;
 use crate::base::{Context, Result, budget, error};
 use crate::field::index::{Index, whole};
 use crate::field::kernel::Unary;
-use crate::field::plan::Wanted;
+use crate::field::plan::{StoredChunk, Wanted};
 use crate::field::{DType, Field, Labelled, Scalar, Values};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Hook, Host};
@@ -58,11 +60,29 @@ impl Prepared<'_> {
         Ok(())
     }
 
-    /// The event's attributes, in the order of the config.
-    pub fn measure(&self) -> Result<Vec<Scalar>> {
-        let specs = &self.pipeline.specs;
-        let admitted =
-            specs.iter().map(|spec| self.admitted(spec).within(|| naming(spec))).collect::<Result<Vec<_>>>()?;
+    fn all_admitted(&self) -> Result<Vec<Vec<bool>>> {
+        self.specs.iter().map(|spec| self.admitted(spec).within(|| naming(spec))).collect()
+    }
+
+    /// Adds the chunks that measuring would decode.
+    pub fn gather_chunks(&self, chunks: &mut HashSet<StoredChunk>) -> Result<()> {
+        let admitted = self.all_admitted()?;
+        for step in 0..self.mask.times.len() {
+            for (quantity, windows) in self.quantities.iter().zip(self.plan(step, &admitted)?.windows) {
+                windows.iter().try_for_each(|window| {
+                    quantity.field.data().gather_chunks(&within(quantity, step, window), chunks)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For each spec, what each step that counts comes to.
+    pub fn measure(&self) -> Result<Vec<Vec<(usize, Measure)>>> {
+        let (specs, admitted) = (self.specs, self.all_admitted()?);
+        if specs.is_empty() {
+            return Ok(Vec::new());
+        }
         let is_remote = self.is_remote();
         let batch = if is_remote { (CELLS_AHEAD / self.mask.cells().max(1)).clamp(1, 64) } else { 1 };
         let (mut measures, mut buffer) = (vec![Vec::new(); specs.len()], Vec::new());
@@ -79,15 +99,11 @@ impl Prepared<'_> {
                 }
             }
         }
-        specs
-            .iter()
-            .zip(&measures)
-            .map(|(spec, steps)| reducer::reduce(spec, steps, &self.mask).within(|| naming(spec)))
-            .collect()
+        Ok(measures)
     }
 
     fn plan(&self, number: usize, admitted: &[Vec<bool>]) -> Result<Step> {
-        let specs = &self.pipeline.specs;
+        let specs = self.specs;
         let raw = Rc::new(Cover { footprint: self.mask.footprint(number)?, field: OnceCell::new() });
         let mut covers: Vec<Option<Rc<Cover>>> = Vec::new();
         for (spec, admitted) in specs.iter().zip(admitted) {
@@ -107,9 +123,7 @@ impl Prepared<'_> {
         Ok(match &spec.mask {
             Capability::BuiltIn(Region::Full) => raw.clone(),
             Capability::BuiltIn(region) => {
-                let ice = self.statics.map("ais_mask")?;
-                let footprint = raw.footprint.filtered(|cell| self.holds(ice.cells[cell]) == (*region == Region::Ice));
-                Rc::new(Cover { footprint, field: OnceCell::new() })
+                Rc::new(Cover { footprint: self.part_in(&raw.footprint, *region)?, field: OnceCell::new() })
             }
             Capability::Script(hook) => {
                 let fitted = |result: &Dynamic| self.mask.fit_map(&Field::from_script(result)?)?.loaded();
@@ -142,8 +156,7 @@ impl Prepared<'_> {
     }
 
     fn windows(&self, quantity: &Quantity, step: usize, covers: &[Option<Rc<Cover>>]) -> Vec<Window> {
-        let active =
-            || quantity.specs.iter().filter_map(|&nth| Some((&self.pipeline.specs[nth], covers[nth].as_ref()?)));
+        let active = || quantity.specs.iter().filter_map(|&nth| Some((&self.specs[nth], covers[nth].as_ref()?)));
         let shape = self.mask.shape();
         if active().any(|(spec, _)| spec.shows_field()) {
             return vec![shape.map(|len| 0..len)];
@@ -172,7 +185,7 @@ impl Prepared<'_> {
 
     /// A lazy field that a script made is its work too, and so has a budget.
     fn read(&self, quantity: &Quantity, step: usize, window: &Window) -> Result<Values> {
-        let spec = &self.pipeline.specs[quantity.specs[0]];
+        let spec = &self.specs[quantity.specs[0]];
         let collection = &self.pipeline.collections[spec.collection];
         let fetch = || quantity.field.data().fetch(&within(quantity, step, window));
         let scripted = collection.is_scripted() || self.pipeline.reader.is_some();
@@ -188,12 +201,8 @@ impl Prepared<'_> {
         buffer: &mut Vec<f64>,
         measures: &mut [Vec<(usize, Measure)>],
     ) -> Result<()> {
-        let active = || {
-            quantity
-                .specs
-                .iter()
-                .filter_map(|&nth| Some((nth, &self.pipeline.specs[nth], step.covers[nth].as_deref()?)))
-        };
+        let active =
+            || quantity.specs.iter().filter_map(|&nth| Some((nth, &self.specs[nth], step.covers[nth].as_deref()?)));
         let size: usize = quantity.field.shape()[1..].iter().product();
         budget::reserve(size * size_of::<f64>())?;
         buffer.resize(size.max(buffer.len()), f64::NAN);
@@ -235,8 +244,15 @@ impl Prepared<'_> {
         Ok(match (spatial, &self.gradient) {
             (Spatial::Max, _) => levels.extreme(footprint, f64::max),
             (Spatial::Min, _) => levels.extreme(footprint, f64::min),
+            (Spatial::Mean, _) => {
+                let present = levels.present(footprint);
+                Measure { sum: present.iter().sum(), weight: present.len() as f64 }
+            }
+            (Spatial::Quantile, _) => {
+                Measure::number(reducer::quantile(levels.present(footprint), spec.q[0]).unwrap_or(f64::NAN))
+            }
             (Spatial::MaxGradient, Some(gradient)) => Measure::number(gradient.steepest(values, footprint)),
-            _ => levels.weighted(spatial, footprint, &self.statics.map("cell_areas")?.cells, self.pipeline.like_zagg()),
+            _ => levels.weighted(spatial, footprint, &self.statics.map(AREAS)?.cells, self.pipeline.like_zagg()),
         })
     }
 
@@ -256,8 +272,8 @@ impl Prepared<'_> {
 
     /// A hook may take `areas` only to get at `spec`, so the event need not have any.
     fn spatial_hook(&self, hook: &Hook, spec: &Spec, field: Field, mask: &Field) -> Result<Measure> {
-        let lacks_areas = hook.arity() >= 3 && !self.statics.has("cell_areas");
-        let areas = (hook.arity() >= 3 && !lacks_areas).then(|| self.statics.map("cell_areas")).transpose()?;
+        let lacks_areas = hook.arity() >= 3 && !self.statics.has(AREAS);
+        let areas = (hook.arity() >= 3 && !lacks_areas).then(|| self.statics.map(AREAS)).transpose()?;
         let args = vec![
             field.into_script(),
             mask.clone().into_script(),

@@ -1,19 +1,24 @@
-//! An event with its files open and checked, and a lazy field for each thing that attributes read.
+//! An event under one footprint, with its files open and checked, and a lazy field for each thing that is read.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use rhai::Dynamic;
 
+use super::attributes::Group;
 use super::config::{Capability, Pipeline};
 use super::event::Event;
+use super::footprint::Footprint;
 use super::gradient::Gradient;
 use super::mask::Mask;
 use super::sources::Sources;
 use super::spatial::Spatial;
 use super::spec::{Region, Spec};
-use super::statics::Statics;
+use super::statics::{AREAS, Statics};
+use super::track::Weights;
 use crate::base::{Context, Result, bail, error, listing};
 use crate::field::compute::binary;
+use crate::field::geo::Places;
 use crate::field::kernel::Binary;
 use crate::field::{DType, Dataset, Field, Labelled, Scalar, Sizes, align};
 use crate::script::convert::{FromScript, IntoScript, peek};
@@ -23,47 +28,79 @@ use crate::script::{Hook, Host};
 pub struct Quantity {
     /// On the mask's steps, any levels, and the mask's rows and columns.
     pub field: Field,
-    /// Which of the pipeline's.
+    /// Which of the group's.
     pub specs: Vec<usize>,
 }
 
 pub struct Prepared<'a> {
     pub pipeline: &'a Pipeline,
+    pub group: &'a Group,
+    pub specs: &'a [Spec],
     pub mask: Rc<Mask>,
     pub statics: Statics<'a>,
     pub quantities: Vec<Quantity>,
     pub gradient: Option<Gradient>,
+    /// Each collection that is read, on the mask's axes.
+    pub collections: Vec<(&'a str, Dataset)>,
+    pub places: OnceCell<Result<Option<Places>>>,
+    pub weights: OnceCell<Result<Weights>>,
 }
 
 impl<'a> Prepared<'a> {
-    pub fn new(pipeline: &'a Pipeline, sources: &'a Sources<'a>, event: &'a Event) -> Result<Self> {
-        let mask = Rc::new(
-            sources.mask_file(event).and_then(|file| Mask::of(&file)).within(|| &event.mask).within(|| "mask")?,
-        );
-        let statics = Statics::new(event, sources, mask.clone());
-        let mut prepared = Self { pipeline, mask, statics, quantities: Vec::new(), gradient: None };
+    pub fn new(
+        pipeline: &'a Pipeline,
+        sources: &'a Sources<'a>,
+        event: &'a Event,
+        group: &'a Group,
+        mask: Rc<Mask>,
+    ) -> Result<Self> {
+        let (statics, (quantities, collections, places, weights)) =
+            (Statics::new(event, sources, mask.clone()), Default::default());
+        let mut prepared = Self {
+            pipeline,
+            group,
+            specs: &group.specs,
+            mask,
+            statics,
+            quantities,
+            gradient: None,
+            collections,
+            places,
+            weights,
+        };
         for (nth, collection) in pipeline.collections.iter().enumerate() {
-            if !pipeline.specs.iter().any(|spec| spec.collection == nth) {
+            if !group.specs.iter().any(|spec| spec.collection == nth) {
                 continue;
             }
             let open = || {
-                let Some(inputs) = event.collections.get(&collection.name) else {
-                    let error = error!("the event does not have it, only ({})", listing(event.collections.keys()));
-                    return Err(error.help("add it to the event's collection_uris"));
+                let Some(inputs) = event.granules_of(&collection.name) else {
+                    let error = error!(
+                        "the event does not have it, only ({})",
+                        listing(event.collections.iter().map(|(name, _)| name))
+                    );
+                    return Err(error.help("add it to the event's collection_uris, or give the collection `uris`"));
                 };
+                if inputs.is_empty() && !collection.uris.is_empty() {
+                    return Err(error!("no granule holds its steps").of_kind(crate::base::ErrorKind::NoData));
+                }
                 collection.prepare(&sources.granules(event, collection, inputs)?, &prepared.mask, pipeline.like_zagg())
             };
             let dataset = open().within(|| format!("collection `{}`", collection.name))?;
-            for (number, spec) in pipeline.specs.iter().enumerate().filter(|(_, spec)| spec.collection == nth) {
+            for (number, spec) in group.specs.iter().enumerate().filter(|(_, spec)| spec.collection == nth) {
                 prepared.add(number, spec, &dataset).within(|| format!("attribute `{}`", spec.name))?;
             }
+            prepared.collections.push((&collection.name, dataset));
+        }
+        for description in &group.descriptions {
+            let check = |name| prepared.statics.map(name).map(drop);
+            description.statics().try_for_each(check).within(|| format!("attribute `{}`", description.name))?;
         }
         Ok(prepared)
     }
 
     fn add(&mut self, number: usize, spec: &Spec, dataset: &Dataset) -> Result<()> {
         let reads_the_same = |quantity: &Quantity| {
-            let other = &self.pipeline.specs[quantity.specs[0]];
+            let other = &self.specs[quantity.specs[0]];
             (other.collection, &other.variable, other.is_anomaly())
                 == (spec.collection, &spec.variable, spec.is_anomaly())
         };
@@ -78,7 +115,7 @@ impl<'a> Prepared<'a> {
             self.statics.map(&spec.trigger_mask)?;
         }
         match spec.spatial {
-            Capability::BuiltIn(spatial) if spatial.needs_areas() => drop(self.statics.map("cell_areas")?),
+            Capability::BuiltIn(spatial) if spatial.needs_areas() => drop(self.statics.map(AREAS)?),
             Capability::BuiltIn(Spatial::MaxGradient) if self.gradient.is_none() => {
                 self.gradient = Some(Gradient::new(&self.mask, self.pipeline.like_zagg())?)
             }
@@ -103,7 +140,7 @@ impl<'a> Prepared<'a> {
             return Ok(field);
         }
         let rivals: Vec<&str> =
-            dataset.names().chain(self.pipeline.specs.iter().map(|other| other.variable.as_str())).collect();
+            dataset.names().chain(self.pipeline.attributes.specs().map(|other| other.variable.as_str())).collect();
         let levels = &field.dims()[1..field.dims().len() - 2];
         let normals = align::cut(&field, &self.statics.normals(&field, &spec.variable, &rivals)?, levels)?;
         if let Some(dim) = normals.dims().iter().find(|dim| !field.variable.has_dim(dim)) {
@@ -115,6 +152,28 @@ impl<'a> Prepared<'a> {
     /// Whether a static mask holds at a cell. To zagg, a missing value does.
     pub fn holds(&self, value: f64) -> bool {
         value != 0.0 && (self.pipeline.like_zagg() || !value.is_nan())
+    }
+
+    /// The cells of `footprint` that are in `region`.
+    pub fn part_in(&self, footprint: &Footprint, region: Region) -> Result<Footprint> {
+        let ice = self.statics.map("ais_mask")?;
+        Ok(footprint.filtered(|cell| self.holds(ice.cells[cell]) == (region == Region::Ice)))
+    }
+
+    pub fn footprint_in(&self, step: usize, region: Region) -> Result<Footprint> {
+        let whole = self.mask.footprint(step)?;
+        if region == Region::Full { Ok(whole) } else { self.part_in(&whole, region) }
+    }
+
+    /// The earliest step at which the event, within `region`, lies on the static `name`.
+    pub fn first_touch(&self, name: &str, region: Region) -> Result<Option<usize>> {
+        let land = self.statics.map(name)?;
+        for step in self.mask.in_time_order() {
+            if self.footprint_in(step, region)?.cells.iter().any(|&cell| self.holds(land.cells[cell])) {
+                return Ok(Some(step));
+            }
+        }
+        Ok(None)
     }
 
     /// Calls a hook that takes a field, the statics and the spec.
@@ -138,16 +197,8 @@ impl<'a> Prepared<'a> {
                 self.call(hook, &self.mask.field, spec, |result| self.steps_named(result))
             }
             Some(Capability::BuiltIn(_)) => {
-                let (region, mut admitted) = (self.statics.map(&spec.trigger_mask)?, vec![false; times.len()]);
-                let mut in_time: Vec<usize> = (0..times.len()).collect();
-                in_time.sort_by_key(|&step| times[step].micros());
-                for step in in_time {
-                    if self.mask.footprint(step)?.cells.iter().any(|&cell| self.holds(region.cells[cell])) {
-                        admitted[step] = true;
-                        break;
-                    }
-                }
-                Ok(admitted)
+                let first = self.first_touch(&spec.trigger_mask, Region::Full)?;
+                Ok((0..times.len()).map(|step| Some(step) == first).collect())
             }
         }
     }

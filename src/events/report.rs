@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::attributes::Column;
+use super::show::Detail;
 use crate::base::{Context, Error, Result};
 use crate::field::{Dataset, Name, Scalar, Values, Variable};
 use crate::io::table::Table;
@@ -13,34 +15,33 @@ pub const LEADING_COLUMNS: [&str; 2] = ["event_key", "timesteps_processed"];
 pub struct Row {
     pub steps: usize,
     pub values: Vec<Scalar>,
+    pub detail: Option<Box<Detail>>,
 }
 
 /// What a run of a [`Pipeline`](super::Pipeline) gives.
 #[derive(Debug)]
 pub struct Report {
-    attributes: Vec<String>,
-    /// In the order of the events.
-    rows: Vec<(Scalar, Row)>,
+    pub(super) columns: Vec<Column>,
+    /// In the order of the events. One that failed has no row.
+    outcomes: Vec<(Scalar, Option<Row>)>,
     failures: Vec<Error>,
 }
 
 impl Report {
-    pub(crate) fn new<'a>(
-        attributes: impl Iterator<Item = &'a str>,
-        outcomes: impl Iterator<Item = (Scalar, Result<Row>)>,
-    ) -> Self {
-        let mut report =
-            Self { attributes: attributes.map(str::to_owned).collect(), rows: Vec::new(), failures: Vec::new() };
-        for (key, outcome) in outcomes {
-            match outcome {
-                Ok(row) => report.rows.push((key, row)),
-                Err(failure) => report.failures.push(failure),
-            }
-        }
-        report
+    pub(crate) fn new(columns: &[Column], outcomes: impl Iterator<Item = (Scalar, Result<Row>)>) -> Self {
+        let mut failures = Vec::new();
+        let outcomes =
+            outcomes.map(|(key, outcome)| (key, outcome.map_err(|failure| failures.push(failure)).ok())).collect();
+        Self { columns: columns.to_vec(), outcomes, failures }
     }
 
-    /// One error for each event that has no row. Each names its event.
+    /// Gives each event that failed a row with no steps and no values.
+    pub(crate) fn keep_failed(&mut self) {
+        let empty = Row { steps: 0, values: vec![Scalar::MISSING; self.columns.len()], detail: None };
+        self.outcomes.iter_mut().for_each(|(_, row)| _ = row.get_or_insert_with(|| empty.clone()));
+    }
+
+    /// One error for each event that failed. Each names its event.
     pub fn failures(&self) -> &[Error] {
         &self.failures
     }
@@ -54,20 +55,38 @@ impl Report {
         Dataset::new(columns.collect::<Result<_>>()?, keys, Arc::default())
     }
 
+    pub(super) fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.outcomes.iter().filter_map(|(_, row)| row.as_ref())
+    }
+
+    /// Those of the rows: all numbers, or all text.
+    pub(super) fn keys(&self) -> Vec<Scalar> {
+        let keys = || self.outcomes.iter().filter(|(_, row)| row.is_some()).map(|(key, _)| key);
+        let numbered = keys().all(|key| matches!(key, Scalar::Int(_)));
+        keys()
+            .map(|key| {
+                if numbered || matches!(key, Scalar::Text(_)) {
+                    key.clone()
+                } else {
+                    Scalar::Text(key.to_string().into())
+                }
+            })
+            .collect()
+    }
+
     pub(crate) fn table(&self) -> Result<Table> {
-        let numbered = self.rows.iter().all(|(key, _)| matches!(key, Scalar::Int(_)));
-        let cell = |column: usize, (key, row): &(Scalar, Row)| match column {
-            0 if numbered => key.clone(),
-            0 => Scalar::Text(key.to_string().into()),
-            1 => Scalar::Int(row.steps as i64),
-            _ => row.values[column - 2].clone(),
+        let steps = Values::vector(self.rows().map(|row| row.steps as i64).collect());
+        let leading = LEADING_COLUMNS.map(str::to_owned).into_iter().zip([column_of(self.keys())?, steps]).map(Ok);
+        let column = |(nth, Column { name, blank }): (usize, &Column)| {
+            let cells: Vec<Scalar> = self.rows().map(|row| row.values[nth].clone()).collect();
+            let values = if cells.iter().all(Scalar::is_missing) {
+                Values::blank(*blank, &[cells.len()])
+            } else {
+                column_of(cells)
+            };
+            Ok((name.clone(), values.within(|| format!("attribute `{name}`"))?))
         };
-        let column = |(nth, name): (usize, &str)| {
-            let cells: Vec<Scalar> = self.rows.iter().map(|row| cell(nth, row)).collect();
-            Ok((name.to_owned(), column_of(cells).within(|| format!("attribute `{name}`"))?))
-        };
-        let names = LEADING_COLUMNS.into_iter().chain(self.attributes.iter().map(String::as_str));
-        Ok(Table { columns: names.enumerate().map(column).collect::<Result<_>>()? })
+        Ok(Table { columns: leading.chain(self.columns.iter().enumerate().map(column)).collect::<Result<_>>()? })
     }
 }
 

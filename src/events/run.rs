@@ -1,11 +1,14 @@
 //! Many events on this machine: in time order, so that they share chunks, and each on its own.
 
+use std::collections::HashSet;
+
 use super::config::Pipeline;
 use super::event::Event;
-use super::prepared::Prepared;
 use super::report::{Report, Row};
+use super::row::Opened;
 use super::sources::Sources;
 use crate::base::{Context, Result, budget, pool};
+use crate::field::plan::StoredChunk;
 
 /// Remote events mostly wait, so this many are measured at once for each worker.
 const WAITING_PER_WORKER: usize = 6;
@@ -23,27 +26,24 @@ impl Pipeline {
     /// Computes the attributes of `events`. One that fails costs only its own row.
     pub fn run(&self, events: &[Event]) -> Result<Report> {
         super::manifest::check_keys(events)?;
+        let events = self.complete(events.to_vec(), &Sources::new(self))?;
         let mut outcomes = Vec::new();
         self.compute(&events.iter().collect::<Vec<_>>(), |nth, outcome| {
             outcomes.push((nth, outcome));
             Ok(())
         })?;
         outcomes.sort_by_key(|(nth, _)| *nth);
-        Ok(Report::new(
-            self.attributes(),
-            outcomes.into_iter().map(|(nth, outcome)| (events[nth].key.clone(), outcome)),
-        ))
+        Ok(Report::new(self.columns(), outcomes.into_iter().map(|(nth, outcome)| (events[nth].key.clone(), outcome))))
     }
 
     /// Gives `take` the place in `events` and the outcome of each, as they finish.
     pub(crate) fn compute(&self, events: &[&Event], take: impl FnMut(usize, Result<Row>) -> Result<()>) -> Result<()> {
         let turns = tokio::sync::Semaphore::new(waiting());
-        let row = |event: &Prepared| {
-            let _turn = event
-                .is_remote()
-                .then(|| event.request_indexes().map(|()| futures::executor::block_on(turns.acquire())))
-                .transpose()?;
-            Ok(Row { values: event.measure()?, steps: event.mask.times.len() })
+        let row = |event: &Opened| {
+            let remote = || event.0.iter().filter(|group| group.is_remote());
+            remote().try_for_each(|group| group.request_indexes())?;
+            let _turn = remote().next().map(|_| futures::executor::block_on(turns.acquire()));
+            event.row()
         };
         self.each(events, row, take)
     }
@@ -54,19 +54,28 @@ impl Pipeline {
         events: &[&Event],
         take: impl FnMut(usize, Result<usize>) -> Result<()>,
     ) -> Result<()> {
-        self.each(events, |event| Ok(event.mask.times.len()), take)
+        self.each(events, |event| Ok(event.steps()), take)
+    }
+
+    /// The same, with the chunks that measuring would decode.
+    pub(crate) fn explain(
+        &self,
+        events: &[&Event],
+        take: impl FnMut(usize, Result<(usize, HashSet<StoredChunk>)>) -> Result<()>,
+    ) -> Result<()> {
+        self.each(events, |event| Ok((event.steps(), event.chunks()?)), take)
     }
 
     fn each<T: Send>(
         &self,
         events: &[&Event],
-        work: impl Fn(&Prepared) -> Result<T> + Sync,
+        work: impl Fn(&Opened) -> Result<T> + Sync,
         mut take: impl FnMut(usize, Result<T>) -> Result<()>,
     ) -> Result<()> {
         let (sources, order) = (Sources::new(self), Event::in_time_order(events));
         let one = |nth: usize| {
             let event = events[order[nth]];
-            let outcome = pool::guarded(|| work(&Prepared::new(self, &sources, event)?));
+            let outcome = pool::guarded(|| work(&Opened::new(self, &sources, event)?));
             // An interruption, or the end of the whole run's time, is not this event's failure.
             budget::checkpoint().map(|()| outcome.within(|| format!("event `{}`", event.key)))
         };

@@ -10,8 +10,10 @@ use tempfile::TempDir;
 use super::collection::Collection;
 use super::config::Pipeline;
 use super::event::{Event, Input};
+use super::mask::Mask;
+use super::statics::AREAS;
 use crate::base::grants::Access;
-use crate::base::{Result, pool};
+use crate::base::{Context, Result, error, pool};
 use crate::field::Dataset;
 use crate::field::combine::Part;
 use crate::io::storage::Credentials;
@@ -28,6 +30,14 @@ pub struct Sources<'a> {
     pipeline: &'a Pipeline,
     open: Mutex<LruCache<Key, Arc<Mutex<Option<Dataset>>>>>,
     scratch: OnceLock<Result<TempDir>>,
+}
+
+fn opened(input: &Input, open: impl FnOnce(&Uri) -> Result<Dataset>) -> Result<Dataset> {
+    match input {
+        Input::Stored(uri) => open(uri),
+        Input::Given(dataset) => Ok(dataset.clone()),
+        Input::Traced(trace) => trace.dataset(),
+    }
 }
 
 impl<'a> Sources<'a> {
@@ -56,51 +66,66 @@ impl<'a> Sources<'a> {
         })
     }
 
-    pub fn mask_file(&self, event: &Event) -> Result<Dataset> {
-        match &event.mask {
-            Input::Given(dataset) => Ok(dataset.clone()),
-            Input::Stored(uri) => io::open(
-                uri,
-                &OpenOptions { reach: self.signed(event.input_credentials.clone()), ..OpenOptions::default() },
-            ),
-        }
+    pub fn mask(&self, event: &Event) -> Result<Mask> {
+        let options = OpenOptions { reach: self.signed(event.input_credentials.clone()), ..OpenOptions::default() };
+        let file = opened(&event.mask, |uri| io::open(uri, &options));
+        file.and_then(|file| Mask::of(&file, self.pipeline.time_step)).within(|| &event.mask).within(|| "mask")
     }
 
     pub fn static_file(&self, event: &Event, input: &Input) -> Result<Dataset> {
         let options = OpenOptions { reach: self.signed(event.input_credentials.clone()), ..OpenOptions::default() };
-        match input {
-            Input::Given(dataset) => Ok(dataset.clone()),
-            Input::Stored(uri) => self.shared(uri, &options.reach, None, || io::open(uri, &options)),
-        }
+        opened(input, |uri| self.shared(uri, &options.reach, None, || io::open(uri, &options)))
+    }
+
+    /// What granules are read with, for an event with these credentials of its own.
+    pub fn granule_reach(&self, credentials: Option<&Credentials>) -> Reach {
+        self.signed(credentials.cloned().or(self.pipeline.provider.clone().map(Credentials::Provided)))
+    }
+
+    pub fn granule(&self, collection: &Collection, uri: &Uri, credentials: Option<&Credentials>) -> Result<Part> {
+        let options =
+            OpenOptions { reach: self.granule_reach(credentials), group: collection.group.clone(), library: false };
+        let reader = self.pipeline.reader.as_ref();
+        let variant = (reader.is_some() || collection.group.is_some()).then_some(collection.name.as_str());
+        let open = || {
+            reader.map_or_else(
+                || io::open(uri, &options),
+                |reader| self.read_with(reader, uri, collection, &options.reach),
+            )
+        };
+        Ok((uri.to_string(), self.shared(uri, &options.reach, variant, open)?))
     }
 
     pub fn granules(&self, event: &Event, collection: &Collection, inputs: &[Input]) -> Result<Vec<Part>> {
-        let reach =
-            self.signed(event.source_credentials.clone().or(self.pipeline.provider.clone().map(Credentials::Provided)));
-        let (options, reader) =
-            (OpenOptions { reach, group: collection.group.clone(), library: false }, self.pipeline.reader.as_ref());
-        let variant = (reader.is_some() || collection.group.is_some()).then_some(collection.name.as_str());
-        let granule = |uri: &Uri| {
-            let open = || {
-                reader.map_or_else(
-                    || io::open(uri, &options),
-                    |reader| self.read_with(reader, uri, collection, &options.reach),
-                )
-            };
-            Ok((uri.to_string(), self.shared(uri, &options.reach, variant, open)?))
-        };
-        let (mut parts, mut uris) = (Vec::new(), Vec::new());
+        let (mut parts, mut uris, credentials) = (Vec::new(), Vec::new(), event.source_credentials.as_ref());
         for input in inputs {
             match input {
+                Input::Stored(uri) => uris.extend(io::expand(uri, &self.granule_reach(credentials))?),
                 Input::Given(dataset) => parts.push((input.to_string(), dataset.clone())),
-                Input::Stored(uri) => uris.extend(io::expand(uri, &options.reach)?),
+                Input::Traced(trace) => parts.push((input.to_string(), trace.dataset()?)),
             }
         }
+        let granule = |uri: &Uri| self.granule(collection, uri, credentials);
         match uris.iter().all(|uri| uri.as_path().is_some()) {
             true => parts.extend(uris.iter().map(granule).collect::<Result<Vec<_>>>()?),
             false => parts.extend(pool::map_waiting(&uris, granule)?),
         }
         Ok(parts)
+    }
+
+    /// The whole grid that the event's mask is a part of: that of a granule, if it can be of `preferred`, or of its areas.
+    pub fn grid(&self, event: &Event, preferred: Option<usize>) -> Result<Dataset> {
+        let Pipeline { collections, attributes, .. } = self.pipeline;
+        for collection in
+            preferred.into_iter().chain(attributes.specs().map(|spec| spec.collection)).map(|nth| &collections[nth])
+        {
+            let first = event.granules_of(&collection.name).and_then(|inputs| inputs.get(..1)).unwrap_or_default();
+            if let Some((_, granule)) = self.granules(event, collection, first)?.first() {
+                return collection.rounded(granule.clone());
+            }
+        }
+        let lacking = || error!("the event has neither a granule nor `{AREAS}` to show the grid beyond its mask");
+        self.static_file(event, event.static_named(AREAS).ok_or_else(lacking)?)
     }
 
     /// A reader reaches its one input and a scratch folder, and what the user granted.

@@ -11,15 +11,19 @@ pub enum Spatial {
     WeightedMean,
     MinOverLevels,
     MaxGradient,
+    Mean,
+    Quantile,
 }
 
-pub const SPATIAL_FUNCS: [(&str, Spatial); 6] = [
+pub const SPATIAL_FUNCS: [(&str, Spatial); 8] = [
     ("max", Spatial::Max),
     ("min", Spatial::Min),
     ("weighted_sum", Spatial::WeightedSum),
     ("weighted_mean", Spatial::WeightedMean),
     ("min_over_levels", Spatial::MinOverLevels),
     ("max_gradient", Spatial::MaxGradient),
+    ("mean", Spatial::Mean),
+    ("quantile", Spatial::Quantile),
 ];
 
 impl Spatial {
@@ -28,7 +32,7 @@ impl Spatial {
     }
 
     pub fn takes_levels(self) -> bool {
-        !matches!(self, Self::WeightedMean | Self::MaxGradient)
+        !matches!(self, Self::WeightedMean | Self::MaxGradient | Self::Mean | Self::Quantile)
     }
 }
 
@@ -49,6 +53,11 @@ impl Levels<'_> {
     pub fn extreme(&self, footprint: &Footprint, pick: impl Fn(f64, f64) -> f64 + Copy) -> Measure {
         let level = |map: &[f64]| footprint.cells.iter().map(|&cell| map[cell] * self.sign).fold(f64::NAN, pick);
         Measure::number(self.values.chunks(self.cells.max(1)).map(level).fold(f64::NAN, pick))
+    }
+
+    /// The values of one level that are not missing.
+    pub fn present(&self, footprint: &Footprint) -> Vec<f64> {
+        footprint.cells.iter().map(|&cell| self.values[cell] * self.sign).filter(|value| !value.is_nan()).collect()
     }
 
     /// zagg counts the area of missing cells, and calls the sum of only those 0.

@@ -7,10 +7,12 @@ use rhai::{Dynamic, Map};
 use super::collection::Collection;
 use super::config::Capability;
 use super::reducer::{REDUCERS, Reducer};
-use super::report::LEADING_COLUMNS;
 use super::spatial::{SPATIAL_FUNCS, Spatial};
+use super::statics::AREAS;
 use crate::base::yaml::Node;
-use crate::base::{Result, log, unknown};
+use crate::base::{Result, log};
+use crate::field::DType;
+use crate::field::time::Calendar;
 use crate::script::Scripts;
 use crate::script::convert::{FromScript, IntoScript};
 
@@ -29,6 +31,8 @@ pub struct FirstTouch;
 
 pub struct Spec {
     pub name: String,
+    /// Its place among the attributes.
+    pub column: usize,
     pub variable: String,
     /// Which of the pipeline's.
     pub collection: usize,
@@ -39,32 +43,53 @@ pub struct Spec {
     pub mask: Capability<Region>,
     pub spatial: Capability<Spatial>,
     pub reducer: Capability<Reducer>,
+    /// For the built-in `quantile`, in space and in time.
+    pub q: [f64; 2],
     /// The config's entry, as hooks see it.
     pub entry: Dynamic,
 }
 
 #[rustfmt::skip]
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 12] = [
     "variable", "collection", "spatial_func", "temporal_reducer", "mask", "anomaly", "transform", "negate", "trigger",
-    "trigger_mask", "params",
+    "trigger_mask", "params", "footprint",
 ];
 /// Keys that only describe an attribute.
-const NOTES: [&str; 6] = ["units", "description", "long_name", "comment", "doc", "dtype"];
-const REGIONS: [(&str, Region); 3] = [("full", Region::Full), ("ais", Region::Ice), ("ocean", Region::Ocean)];
+pub const NOTES: [&str; 6] = ["units", "description", "long_name", "comment", "doc", "dtype"];
+pub const REGIONS: [(&str, Region); 3] = [("full", Region::Full), ("ais", Region::Ice), ("ocean", Region::Ocean)];
 const TRIGGERS: [(&str, FirstTouch); 2] = [("first_intersection", FirstTouch), ("first_landfall", FirstTouch)];
+
+pub fn check_keys(node: &Node) -> Result<()> {
+    node.entries().map(|_| node.warn_of_unknown_keys(&[&KEYS[..], &NOTES].concat(), true))
+}
+
+/// An attribute's keys, and `aggregation.defaults` for those that it does not have. An empty key switches one off.
+pub struct Entry<'a> {
+    pub node: &'a Node<'a>,
+    pub defaults: Option<&'a Node<'a>>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn get(&self, key: &str) -> Option<Node<'a>> {
+        if self.node.value().get(key).is_some() { self.node.get(key) } else { self.defaults?.get(key) }
+    }
+
+    fn require(&self, key: &str) -> Result<Node<'a>> {
+        self.get(key).map_or_else(|| self.node.require(key), Ok)
+    }
+}
 
 impl Spec {
     /// Also tells its collection which variable it needs.
-    pub fn parse(name: &str, node: &Node, collections: &mut [Collection], scripts: &Arc<Scripts>) -> Result<Self> {
-        node.entries()?;
-        node.warn_of_unknown_keys(&[&KEYS[..], &NOTES].concat(), true);
-        if LEADING_COLUMNS.contains(&name) {
-            return Err(node.error("every table has a column of this name").help("give the attribute another"));
-        }
-        let names = || collections.iter().map(|collection| &collection.name);
-        let collection = node
-            .require("collection")?
-            .parsed(|name| names().position(|own| own == name).ok_or_else(|| unknown("collection", name, names())))?;
+    pub fn parse(
+        name: &str,
+        column: usize,
+        node: &Entry,
+        collections: &mut [Collection],
+        scripts: &Arc<Scripts>,
+    ) -> Result<Self> {
+        check_keys(node.node)?;
+        let collection = node.require("collection")?.parsed(|name| Collection::position(collections, name))?;
         let variable =
             node.require("variable")?.parsed(|name| collections[collection].require(name).map(|()| name.to_owned()))?;
         let flag = |key| node.get(key).map_or(Ok(false), |node| node.flag());
@@ -98,13 +123,27 @@ impl Spec {
             let warning = named_reducer.error("without a trigger, this is the first stored step, landfall or not");
             log::warn(warning.help("add `trigger: first_landfall`"));
         }
-        let mut entry = Map::from_script(&node.value().into_script())?;
+        let quantile = |is_used: bool, keys: &[&str]| match keys.iter().find_map(|key| node.get("params")?.get(key)) {
+            _ if !is_used => Ok(f64::NAN),
+            Some(q) if (0.0..=1.0).contains(&q.number()?) => q.number(),
+            _ => Err(node.node.error("`quantile` needs a share from 0 to 1").help("add `params: {q: 0.9}`")),
+        };
+        let q = [
+            quantile(matches!(spatial, Capability::BuiltIn(Spatial::Quantile)), &["q"])?,
+            quantile(matches!(reducer, Capability::BuiltIn(Reducer::Quantile)), &["temporal_q", "q"])?,
+        ];
+        let mut entry = Map::new();
+        for part in node.defaults.into_iter().chain([node.node]) {
+            entry.extend(Map::from_script(&part.value().into_script())?);
+        }
         if node.get("params").map(|params| params.entries()).transpose()?.is_none() {
             entry.insert("params".into(), Map::new().into());
         }
         let trigger_mask = node.get("trigger_mask").map_or(Ok("ais_mask".to_owned()), |node| node.text())?;
         Ok(Self {
             name: name.to_owned(),
+            column,
+            q,
             variable,
             collection,
             trigger,
@@ -116,6 +155,25 @@ impl Spec {
             reducer,
             entry: entry.into(),
         })
+    }
+
+    pub fn blank(&self) -> DType {
+        if matches!(self.reducer, Capability::BuiltIn(Reducer::TimeOfMax | Reducer::TimeOfMin)) {
+            DType::Time(Calendar::Standard)
+        } else {
+            DType::F64
+        }
+    }
+
+    /// The statics that its built-ins read.
+    pub fn statics(&self) -> impl Iterator<Item = &str> {
+        let needs = [
+            (matches!(self.mask, Capability::BuiltIn(Region::Ice | Region::Ocean)), "ais_mask"),
+            (matches!(self.trigger, Some(Capability::BuiltIn(_))), &self.trigger_mask),
+            (matches!(self.spatial, Capability::BuiltIn(spatial) if spatial.needs_areas()), AREAS),
+            (self.is_anomaly(), "climatology"),
+        ];
+        needs.into_iter().filter_map(|(is_needed, name)| is_needed.then_some(name))
     }
 
     pub fn is_anomaly(&self) -> bool {

@@ -12,9 +12,11 @@ use super::sources::Sources;
 use crate::base::{Context, Result, bail, error, listing, unknown};
 use crate::field::select::{Method, positions};
 use crate::field::time::DatePart;
-use crate::field::{Dataset, Field, Labelled, Values, align, units};
+use crate::field::{Dataset, Field, Labelled, Name, Values, align, units};
 use crate::script::Data;
 use crate::script::convert::IntoScript;
+
+pub const AREAS: &str = "cell_areas";
 
 pub struct Statics<'a> {
     event: &'a Event,
@@ -30,6 +32,15 @@ pub struct StaticMap {
     pub cells: Vec<f64>,
 }
 
+/// The one field on `space` that a file holds beside such things as a `crs`, or else all of it.
+pub fn field_if_single(file: Dataset, space: &[Name]) -> Data {
+    let is_map = |field: &Field| space.iter().any(|dim| field.variable.has_dim(dim)) && !file.is_auxiliary(field);
+    match &file.fields().map(|(_, field)| field).filter(is_map).collect::<Vec<_>>()[..] {
+        [only] => Data::Field(only.clone()),
+        _ => Data::Dataset(file),
+    }
+}
+
 impl<'a> Statics<'a> {
     pub fn new(event: &'a Event, sources: &'a Sources<'a>, mask: Rc<Mask>) -> Self {
         Self { event, sources, mask, maps: RefCell::default(), for_hooks: OnceCell::new() }
@@ -39,25 +50,22 @@ impl<'a> Statics<'a> {
         self.event.statics.contains_key(name)
     }
 
-    /// Gives `read` the static `name`: a field if its file holds one, beside such things as a `crs`.
+    /// Gives `read` the static `name`.
     fn with<T>(&self, name: &str, read: impl FnOnce(Data) -> Result<T>) -> Result<T> {
         let Some(input) = self.event.statics.get(name) else {
             let error = error!("the event has no static `{name}`, only ({})", listing(self.event.statics.keys()));
-            let default =
-                if name == "ais_mask" { ", or set `mask: full`, since the default mask is `ais`" } else { "" };
-            return Err(error.help(format_args!("add it to the event's static_uris{default}")));
+            let default = match name {
+                "ais_mask" => ", or set `mask: full`, since the default mask is `ais`",
+                AREAS => ", where it may be `auto`",
+                _ => "",
+            };
+            return Err(
+                error.help(format_args!("add it to the event's static_uris or the config's static_data{default}"))
+            );
         };
         let open = || {
-            let file: Dataset =
-                align::cut(&self.mask.field, &self.sources.static_file(self.event, input)?, &self.mask.space)?;
-            let is_map = |field: &Field| {
-                self.mask.space.iter().any(|dim| field.variable.has_dim(dim)) && !file.is_auxiliary(field)
-            };
-            let maps: Vec<Field> = file.fields().map(|(_, field)| field).filter(is_map).collect();
-            read(match &maps[..] {
-                [only] => Data::Field(only.clone()),
-                _ => Data::Dataset(file),
-            })
+            let file = align::cut(&self.mask.field, &self.sources.static_file(self.event, input)?, &self.mask.space)?;
+            read(field_if_single(file, &self.mask.space))
         };
         open().within(|| input).within(|| format!("static `{name}`"))
     }
@@ -129,7 +137,7 @@ impl<'a> Statics<'a> {
             .event
             .statics
             .keys()
-            .map(|name| Ok((name.into(), self.with(name, shown)?)))
+            .map(|name| Ok(((**name).into(), self.with(name, shown)?)))
             .collect::<Result<Map>>()?;
         Ok(self.for_hooks.get_or_init(|| all.into()).clone())
     }

@@ -47,7 +47,7 @@ fn a_storm_reads_only_the_chunks_under_it() {
         f64::from([y / 10 == 1 && x / 10 == 2, (y, x) == (0, 0) || (y, x) == (39, 39)][t])
     });
     let mut event = Event::new("storm", &mask).unwrap();
-    event.collections.insert("c".to_owned(), vec![Input::Stored(store)]);
+    event.collections.push(("c".into(), vec![Input::Stored(store.into())]));
     let pipeline = Pipeline::load(&config).unwrap();
     let table = pipeline.run(&[event]).unwrap().to_dataset().unwrap();
 

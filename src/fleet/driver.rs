@@ -129,7 +129,7 @@ impl Driver<'_, '_> {
             (entries.iter().map(|entry| (&entry.id, entry)).collect(), Vec::new());
         for &nth in &lot.events {
             match entries.get(&self.ledger.ids[nth]) {
-                Some(entry) => self.ledger.settle(nth, entry.outcome(self.ledger.pipeline.attributes().count())),
+                Some(entry) => self.ledger.settle(nth, entry.outcome(self.ledger.pipeline)),
                 None => left.push(nth),
             }
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::grants::Access;
 use crate::base::{Error, Result, error, pool};
-use crate::events::Row;
+use crate::events::{Detail, Pipeline, Row};
 use crate::field::Scalar;
 use crate::field::time::Time;
 use crate::io::storage::Store;
@@ -38,6 +38,8 @@ pub struct Entry {
     values: Vec<Cell>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    detail: Option<Box<Detail>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,11 +72,18 @@ impl Entry {
             outcome.as_ref().map_or((0, Vec::new()), |row| (row.steps, row.values.iter().map(cell).collect()));
         let error =
             outcome.as_ref().err().map(|failure| failure.render(false).trim_start_matches("error: ").to_owned());
-        Self { id: id.to_owned(), event_key: key.to_string(), timesteps_processed, values, error }
+        Self {
+            id: id.to_owned(),
+            event_key: key.to_string(),
+            timesteps_processed,
+            values,
+            error,
+            detail: outcome.as_ref().ok().and_then(|row| row.detail.clone()),
+        }
     }
 
-    /// The row, which must have `attributes` values.
-    pub fn outcome(&self, attributes: usize) -> Result<Row> {
+    /// The row, which must have all that `pipeline` asks for.
+    pub fn outcome(&self, pipeline: &Pipeline) -> Result<Row> {
         let value = |cell: &Cell| match cell {
             Cell::Number(text) => text.parse().map(Scalar::Float).map_err(Error::new),
             Cell::Flag(flag) => Ok(Scalar::Bool(*flag)),
@@ -83,11 +92,15 @@ impl Entry {
         };
         match &self.error {
             Some(failure) => Err(Error::new(failure)),
-            None if self.values.len() != attributes => {
+            None if pipeline.keeps_detail && self.detail.is_none() => {
+                Err(error!("the result of event `{}` has no series", self.event_key).help("update the worker"))
+            }
+            None if self.values.len() != pipeline.columns().len() => {
                 Err(error!("the stored result of event `{}` is damaged", self.event_key))
             }
             None => Ok(Row {
                 steps: self.timesteps_processed,
+                detail: self.detail.clone(),
                 values: self.values.iter().map(value).collect::<Result<_>>()?,
             }),
         }

@@ -64,9 +64,8 @@ impl Ledger<'_> {
             changed.is_some_and(|changed| changed.as_micros() as i64 > made)
         };
         for (nth, event) in events.iter().enumerate() {
-            let Some((Ok(row), made)) = rows
-                .get(&self.ids[nth])
-                .map(|(entry, made)| (entry.outcome(self.pipeline.attributes().count()), *made))
+            let Some((Ok(row), made)) =
+                rows.get(&self.ids[nth]).map(|(entry, made)| (entry.outcome(self.pipeline), *made))
             else {
                 continue;
             };
@@ -114,10 +113,20 @@ impl Run<'_> {
     pub fn execute(&self, tell: &mut dyn FnMut(&Result<Row>)) -> Result<Report> {
         let Self { pipeline, events, .. } = *self;
         let (recipe, run_id) = (Recipe::of(pipeline)?, format!("{}-{}", Time::now().micros(), std::process::id()));
-        let mut ledger =
-            Ledger { pipeline, events, ids: recipe.ids(events)?, run_id, outcomes: vec![None; events.len()], tell };
-        let status = self.status.as_ref().map(|(uri, reach)| Status::open(uri, reach)).transpose()?;
+        let is_sent = self.backend != Backend::Local;
+        let ids =
+            if is_sent || self.status.is_some() { recipe.ids(events)? } else { vec![String::new(); events.len()] };
         let needs_status = || error!("this run needs a place for its results").help("add --output or --status");
+        let save = || {
+            self.status
+                .as_ref()
+                .ok_or_else(needs_status)
+                .and_then(|(uri, reach)| pipeline.save(events, &uri.join("events"), reach))
+        };
+        let saved = (is_sent && !events.iter().all(Event::is_stored)).then(save).transpose()?;
+        let events = saved.as_deref().unwrap_or(events);
+        let mut ledger = Ledger { pipeline, events, ids, run_id, outcomes: vec![None; events.len()], tell };
+        let status = self.status.as_ref().map(|(uri, reach)| Status::open(uri, reach)).transpose()?;
         match (&status, self.resume) {
             (Some(status), true) => ledger.resume(status)?,
             // Keys that may only put objects still serve a local run.
@@ -125,6 +134,10 @@ impl Run<'_> {
             (Some(status), false) => status.clear()?,
             (None, true) => return Err(needs_status()),
             (None, false) => {}
+        }
+        for nth in ledger.open().into_iter().filter(|_| is_sent) {
+            let Event { fault: Some(fault), key, .. } = &events[nth] else { continue };
+            ledger.settle(nth, Err(fault.clone().within(format_args!("event `{key}`"))));
         }
         let (status, run_id) = (status.as_ref(), ledger.run_id.clone());
         let mut drive = |sharing: &Sharing, fleet: &mut dyn Fleet| {
@@ -142,7 +155,7 @@ impl Run<'_> {
             }
         }
         Ok(Report::new(
-            pipeline.attributes(),
+            pipeline.columns(),
             events.iter().zip(ledger.outcomes).filter_map(|(event, outcome)| Some((event.key.clone(), outcome?))),
         ))
     }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::results::FORMAT;
 use crate::base::budget::Limits;
 use crate::base::yaml::Document;
-use crate::base::{Error, Result, Source, bail, error};
+use crate::base::{Error, Result, Source, bail, error, pool};
 use crate::events::{Compat, Event, Pipeline, manifest};
 use crate::io::Uri;
 use crate::io::storage::{Credentials, Keys, Provider};
@@ -24,6 +24,8 @@ pub struct Recipe {
     config: String,
     scripts: Bundle,
     compat: Compat,
+    #[serde(default)]
+    keeps_detail: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,13 +58,17 @@ impl Recipe {
         let root = pipeline.document.root();
         let mut parts = serde_yaml::Mapping::new();
         for key in ["data_source", "aggregation"] {
-            parts.insert(key.into(), root.require(key)?.value().clone());
+            parts.extend(root.get(key).map(|node| (key.into(), node.value().clone())));
         }
-        parts["data_source"].as_mapping_mut().map(|source| source.shift_remove("credentials_provider"));
+        parts
+            .get_mut("data_source")
+            .and_then(|source| source.as_mapping_mut())
+            .map(|source| source.shift_remove("credentials_provider"));
         Ok(Self {
             config: serde_yaml::to_string(&parts).map_err(Error::new)?,
             scripts: pipeline.shipped.clone(),
             compat: pipeline.compat,
+            keeps_detail: pipeline.keeps_detail,
         })
     }
 
@@ -73,13 +79,9 @@ impl Recipe {
         let common = crate::base::digest([json!([env!("CARGO_PKG_VERSION"), self.config, self.compat, scripts])
             .to_string()
             .as_str()]);
-        events
-            .iter()
-            .map(|event| {
-                Ok(crate::base::digest([common.as_str(), &Value::from(manifest::to_json(event)?).to_string()])[..32]
-                    .to_owned())
-            })
-            .collect()
+        pool::map(events, |event| {
+            Ok(crate::base::digest([common.as_str(), &manifest::identity(event)?])[..32].to_owned())
+        })
     }
 }
 
@@ -146,11 +148,12 @@ impl Unit {
         let setup = Setup {
             shipped: Some(self.recipe.scripts.clone()),
             hook_limits,
-            topics: &super::TOPICS,
+            topics: &crate::topics::TOPICS,
             ..Setup::default()
         };
-        let mut pipeline = Pipeline::new(Document::parse(Source::new("the config", &self.recipe.config))?, setup)?;
-        pipeline.compat = self.recipe.compat;
+        let mut pipeline =
+            Pipeline::new(Document::parse(Source::new("the config", &self.recipe.config))?, Uri::parse(".")?, setup)?;
+        (pipeline.compat, pipeline.keeps_detail) = (self.recipe.compat, self.recipe.keeps_detail);
         pipeline.provider = secrets.provided.clone().map(|keys| Provider::new(move || Ok(keys.clone())));
         Ok(pipeline)
     }
@@ -171,7 +174,7 @@ impl Unit {
                     .cloned()
                     .ok_or_else(|| error!("the unit's credentials did not arrive"))?;
             }
-            Ok((manifest::event(&entry.into(), &Uri::parse(".")?)?, id))
+            Ok((manifest::event(&entry.into(), &Uri::parse(".")?, true, &mut Default::default())?, id))
         };
         self.events.iter().map(read).collect()
     }

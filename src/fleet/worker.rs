@@ -124,10 +124,14 @@ fn answer_zagg(payload: &Value, time: Option<Duration>) -> Result<Value> {
 }
 
 fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
-    let (start, setup) = (Instant::now(), Setup { shipped: Some(Default::default()), ..Setup::default() });
-    let pipeline = Pipeline::new(Document::parse(Source::new("config", payload["config"].to_string()))?, setup)?;
+    let (start, setup) = (
+        Instant::now(),
+        Setup { shipped: Some(Default::default()), topics: &crate::topics::TOPICS, ..Setup::default() },
+    );
+    let pipeline =
+        Pipeline::new(Document::parse(Source::new("config", payload["config"].to_string()))?, Uri::parse(".")?, setup)?;
     let described: Value = manifest::KEYS.into_iter().map(|key| (key, payload[key].clone())).collect();
-    let event = manifest::event(&described, &Uri::parse(".")?)?;
+    let event = manifest::event(&described, &Uri::parse(".")?, true, &mut Default::default())?;
     let report = pipeline.run(std::slice::from_ref(&event))?;
     Error::all(report.failures().to_vec())?;
     let (table, store) =
@@ -150,8 +154,11 @@ fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
         Scalar::Bool(flag) => json!(flag),
         other => json!(other.to_string()),
     };
-    let (key, steps, mut collections) =
-        (&payload["event_key"], cell(table.columns[1].1.get(0)), event.collections.keys().collect::<Vec<_>>());
+    let (key, steps, mut collections) = (
+        &payload["event_key"],
+        cell(table.columns[1].1.get(0)),
+        event.collections.iter().map(|(name, _)| &**name).collect::<Vec<_>>(),
+    );
     let mut body = json!({
         "ok": true,
         "mode": "process_event",

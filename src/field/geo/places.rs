@@ -97,7 +97,10 @@ impl Places {
         if self.columns < 3 || self.latitudes.is_empty() {
             return false;
         }
-        let (first, last) = (if self.is_rectilinear { 0 } else { self.latitudes.len() / self.columns / 2 * self.columns }, self.columns - 1);
+        let (first, last) = (
+            if self.is_rectilinear { 0 } else { self.latitudes.len() / self.columns / 2 * self.columns },
+            self.columns - 1,
+        );
         let apart = |other: usize| match self.is_rectilinear {
             true => turned(self.longitudes[other] - self.longitudes[0]).abs(),
             false => self.point(first).angle_to(self.point(first + other)),

@@ -73,7 +73,13 @@ pub struct Labelling {
 }
 
 impl Labelling {
-    pub(super) fn new(frame: Frame, time_step: Option<i64>, store: Store, mut tracks: Tracks, min_steps: usize) -> Result<Self> {
+    pub(super) fn new(
+        frame: Frame,
+        time_step: Option<i64>,
+        store: Store,
+        mut tracks: Tracks,
+        min_steps: usize,
+    ) -> Result<Self> {
         let count = tracks.label(min_steps)? as usize;
         Ok(Self { frame, time_step, steps: store.steps(), count, store: store.into(), tracks: tracks.into() })
     }

@@ -87,19 +87,30 @@ impl<'a> Linker<'a> {
                 _ => pairs.push((ours, theirs, size)),
             }
         });
-        let overlap = |(object, theirs, size): (u32, u32, f64)| Overlap { object, track: old.tracks[theirs as usize], size };
+        let overlap =
+            |(object, theirs, size): (u32, u32, f64)| Overlap { object, track: old.tracks[theirs as usize], size };
         if !self.weighs() {
             return pairs.into_iter().map(overlap).collect();
         }
         pairs.sort_by_key(|pair| (pair.0, pair.1));
-        let whole = pairs.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|same| (same[0].0, same[0].1, same.iter().map(|it| it.2).sum()));
+        let whole = pairs
+            .chunk_by(|a, b| (a.0, a.1) == (b.0, b.1))
+            .map(|same| (same[0].0, same[0].1, same.iter().map(|it| it.2).sum()));
         // Areas are summed in different orders, so an object that lies wholly in another may seem a hair larger.
-        let least = |ours: u32, theirs: u32| new.sizes[ours as usize].min(old.sizes[theirs as usize]) * self.rules.min_overlap * (1.0 - 1e-9);
+        let least = |ours: u32, theirs: u32| {
+            new.sizes[ours as usize].min(old.sizes[theirs as usize]) * self.rules.min_overlap * (1.0 - 1e-9)
+        };
         whole.filter(|&(ours, theirs, size)| size >= least(ours, theirs)).map(overlap).collect()
     }
 
     /// A track goes on where it and an object overlap each other most. Any other overlap is a split or a merge.
-    fn follow_largest(&mut self, new: &mut Seen, mut overlaps: Vec<Overlap>, then: u32, split_from: &mut [u32]) -> Result<()> {
+    fn follow_largest(
+        &mut self,
+        new: &mut Seen,
+        mut overlaps: Vec<Overlap>,
+        then: u32,
+        split_from: &mut [u32],
+    ) -> Result<()> {
         overlaps.sort_by(|a, b| b.size.total_cmp(&a.size).then((a.track, a.object).cmp(&(b.track, b.object))));
         let (mut has_chosen, mut decided) = (vec![false; new.tracks.len()], std::collections::HashSet::new());
         for Overlap { object, track, .. } in overlaps {

@@ -141,7 +141,11 @@ fn positions(frame: &Frame, steps: usize, heeds_time: bool) -> Result<(Vec<usize
     }
     if let Some(nth) = places.windows(2).position(|pair| pair[1] - pair[0] > 1) {
         let effect = if heeds_time { "count as empty" } else { "are passed over, so objects are linked across them" };
-        log::warn(error!("steps are missing, first between {} and {}; they {effect}", times.get(nth), times.get(nth + 1)));
+        log::warn(error!(
+            "steps are missing, first between {} and {}; they {effect}",
+            times.get(nth),
+            times.get(nth + 1)
+        ));
     }
     Ok((if heeds_time { places } else { counted }, Some(step)))
 }
@@ -157,7 +161,9 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
         (None, _) => Ok(0),
         (Some(Length::Steps(steps)), _) => Ok(steps),
         (Some(Length::Micros(micros)), Some(step)) => Ok(round(micros as f64 / step as f64) as usize),
-        (Some(Length::Micros(_)), None) => Err(error!("a length of time needs two or more times").help("give it in steps")),
+        (Some(Length::Micros(_)), None) => {
+            Err(error!("a length of time needs two or more times").help("give it in steps"))
+        }
     };
     let (min_steps, max_gap) = (in_steps(rules.min_duration, f64::ceil)?, in_steps(rules.max_gap, f64::floor)?);
     let places = Places::of(&frame.axes, &frame.space)?;
@@ -171,7 +177,9 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
     let (ground, has_filter) = (ground.as_ref(), filter.is_some());
     let find = |values: &Values, cells: std::ops::Range<usize>| {
         let mut objects = match values {
-            Values::Bool(_) => Objects::connected(&values.cells::<bool>()[cells], frame.shape[1], rules.diagonal, wraps),
+            Values::Bool(_) => {
+                Objects::connected(&values.cells::<bool>()[cells], frame.shape[1], rules.diagonal, wraps)
+            }
             _ => {
                 let flags: Vec<bool> = numbers(values, cells).map(|value| value.abs() > 0.0).collect();
                 Objects::connected(&flags, frame.shape[1], rules.diagonal, wraps)

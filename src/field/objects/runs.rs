@@ -79,10 +79,14 @@ impl Objects {
                 (a, b) = (a + usize::from(upper_end < end), b + usize::from(upper_end >= end));
             }
             let at_edges = |row: &Range<usize>| {
-                [row.clone().next().filter(|&it| runs[it][0] % width == 0), row.clone().last().filter(|&it| runs[it][1] % width == 0)]
+                [
+                    row.clone().next().filter(|&it| runs[it][0] % width == 0),
+                    row.clone().last().filter(|&it| runs[it][1] % width == 0),
+                ]
             };
             let ([west, east], [upper_west, upper_east]) = (at_edges(&here), at_edges(&above));
-            let across = [west.zip(east), west.zip(upper_east).filter(|_| diagonal), east.zip(upper_west).filter(|_| diagonal)];
+            let across =
+                [west.zip(east), west.zip(upper_east).filter(|_| diagonal), east.zip(upper_west).filter(|_| diagonal)];
             across.into_iter().flatten().filter(|_| wraps).for_each(|(a, b)| join(&mut parents, a, b));
             above = here;
         }
@@ -111,7 +115,8 @@ impl Objects {
     pub fn retain(&mut self, keep: impl Fn(usize) -> bool) {
         let mut kept = 0..;
         let numbers: Vec<Option<u32>> = (0..self.count).map(|nth| keep(nth).then(|| kept.next()).flatten()).collect();
-        let pairs = self.runs.iter().zip(&self.owners).filter_map(|(run, &owner)| Some((*run, numbers[owner as usize]?)));
+        let pairs =
+            self.runs.iter().zip(&self.owners).filter_map(|(run, &owner)| Some((*run, numbers[owner as usize]?)));
         (self.runs, self.owners) = pairs.unzip();
         self.count = kept.start as usize;
     }
@@ -119,7 +124,10 @@ impl Objects {
     /// Each object's area, or without `ground` its number of cells.
     pub fn sizes(&self, ground: Option<&Ground>) -> Vec<f64> {
         let mut sizes = vec![0.0; self.count];
-        self.runs.iter().zip(&self.owners).for_each(|(run, &owner)| sizes[owner as usize] += Ground::size(ground, *run));
+        self.runs
+            .iter()
+            .zip(&self.owners)
+            .for_each(|(run, &owner)| sizes[owner as usize] += Ground::size(ground, *run));
         sizes
     }
 

@@ -26,7 +26,8 @@ pub struct Ground {
 
 impl Ground {
     pub fn of(frame: &Frame, places: Option<Places>) -> Result<Self> {
-        let places = places.ok_or_else(|| error!("areas and shapes need latitudes and longitudes").help("use min_cells"))?;
+        let places =
+            places.ok_or_else(|| error!("areas and shapes need latitudes and longitudes").help("use min_cells"))?;
         let areas = cell_areas(&frame.axes)?.variable.arranged(frame.space.clone())?.data.load()?.to_f64()?;
         Ok(Self { places, areas: areas.into_iter().map(|area| area.max(0.0) / 1e6).collect() })
     }
@@ -47,7 +48,8 @@ impl Ground {
         let (cells, mut sum) = (|| runs.iter().flat_map(|run| cells_of(*run)), Point::default());
         cells().for_each(|cell| sum.add(self.places.point(cell), self.areas[cell]));
         let centroid @ [latitude, longitude] = sum.degrees();
-        let [up, north, east] = [[latitude, longitude], [latitude + 90.0, longitude], [0.0, longitude + 90.0]].map(|[y, x]| Point::at(y, x));
+        let [up, north, east] = [[latitude, longitude], [latitude + 90.0, longitude], [0.0, longitude + 90.0]]
+            .map(|[y, x]| Point::at(y, x));
         let on_map = |cell: usize| {
             let point = self.places.point(cell);
             let (x, y) = (point.dot(east), point.dot(north));
@@ -57,7 +59,8 @@ impl Ground {
         };
         let mapped: Vec<(f64, f64, f64)> = cells().map(on_map).collect();
         let moment = |of: fn(f64, f64) -> f64| mapped.iter().map(|&(x, y, area)| of(x, y) * area).sum::<f64>();
-        let (area_km2, angle) = (moment(|_, _| 1.0), moment(|x, y| 2.0 * x * y).atan2(moment(|x, y| y * y - x * x)) / 2.0);
+        let (area_km2, angle) =
+            (moment(|_, _| 1.0), moment(|x, y| 2.0 * x * y).atan2(moment(|x, y| y * y - x * x)) / 2.0);
         let (sine, cosine) = angle.sin_cos();
         let along = || mapped.iter().map(|(x, y, _)| x * sine + y * cosine);
         let between_centres = along().fold(f64::NAN, f64::max) - along().fold(f64::NAN, f64::min);

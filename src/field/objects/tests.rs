@@ -20,13 +20,21 @@ fn labels(mask: &Field, rules: Rules) -> (Vec<i64>, Vec<[u32; 2]>) {
 
 /// One row for each step, with `#` inside.
 fn drawn(steps: &[&str], rules: Rules) -> (Vec<String>, Vec<[u32; 2]>) {
-    let (cells, lineage) = labels(&field([steps.len(), 1, steps[0].len()], steps.concat().chars().map(|c| c == '#')), rules);
-    (cells.chunks(steps[0].len()).map(|row| row.iter().map(i64::to_string).collect::<String>().replace('0', ".")).collect(), lineage)
+    let (cells, lineage) =
+        labels(&field([steps.len(), 1, steps[0].len()], steps.concat().chars().map(|c| c == '#')), rules);
+    (
+        cells
+            .chunks(steps[0].len())
+            .map(|row| row.iter().map(i64::to_string).collect::<String>().replace('0', "."))
+            .collect(),
+        lineage,
+    )
 }
 
 fn flooded([steps, rows, columns]: [usize; 3], cells: &[bool], diagonal: bool, wraps: bool, gap: i64) -> Vec<i64> {
     let (mut labels, mut count) = (vec![0; cells.len()], 0);
-    let mut moves: Vec<[i64; 3]> = (-1..=1).flat_map(|y| (-1..=1).map(move |x| [0, y, x])).filter(|[_, y, x]| diagonal || y * x == 0).collect();
+    let mut moves: Vec<[i64; 3]> =
+        (-1..=1).flat_map(|y| (-1..=1).map(move |x| [0, y, x])).filter(|[_, y, x]| diagonal || y * x == 0).collect();
     moves.extend((-1 - gap..=1 + gap).map(|t| [t, 0, 0]));
     for seed in 0..cells.len() {
         count += i64::from(cells[seed] && labels[seed] == 0);
@@ -37,7 +45,11 @@ fn flooded([steps, rows, columns]: [usize; 3], cells: &[bool], diagonal: bool, w
             }
             labels[cell] = count;
             for [t, y, x] in &moves {
-                let (t, y, x) = ((cell / columns / rows) as i64 + t, (cell / columns % rows) as i64 + y, (cell % columns) as i64 + x);
+                let (t, y, x) = (
+                    (cell / columns / rows) as i64 + t,
+                    (cell / columns % rows) as i64 + y,
+                    (cell % columns) as i64 + x,
+                );
                 let x = if wraps { x.rem_euclid(columns as i64) } else { x };
                 if [(t, steps), (y, rows), (x, columns)].iter().all(|(at, len)| (0..*len as i64).contains(at)) {
                     open.push((t as usize * rows + y as usize) * columns + x as usize);
@@ -80,7 +92,8 @@ proptest! {
 #[test]
 fn more_tracks_than_memory_holds_keep_their_labels() {
     // Every other step is a checkerboard of lone cells, but for one cell that lasts throughout.
-    let (shape, is_inside) = ([600, 40, 50], |cell: usize| cell % 2000 == 0 || cell / 2000 % 2 == 0 && (cell + cell / 50) % 2 == 0);
+    let (shape, is_inside) =
+        ([600, 40, 50], |cell: usize| cell % 2000 == 0 || cell / 2000 % 2 == 0 && (cell + cell / 50) % 2 == 0);
     let cells: Vec<bool> = (0..600 * 2000).map(is_inside).collect();
     assert!(labels(&field(shape, cells.clone()), Rules::default()).0 == flooded(shape, &cells, false, false, 0));
 }
@@ -97,10 +110,21 @@ fn the_largest_overlap_is_followed_through_a_merge_and_a_split() {
 #[test]
 fn linking_has_a_least_overlap_and_duration_and_a_bridged_gap() {
     let steps = ["####...#", "...####.", "........", "...###.."];
-    assert_eq!(drawn(&steps, Rules { min_overlap: 0.25, ..Rules::default() }).0, ["1111...2", "...1111.", "........", "...333.."]);
-    assert_eq!(drawn(&steps, Rules { min_overlap: 0.3, min_cells: 2, ..Rules::default() }).0, ["1111....", "...2222.", "........", "...333.."]);
+    assert_eq!(
+        drawn(&steps, Rules { min_overlap: 0.25, ..Rules::default() }).0,
+        ["1111...2", "...1111.", "........", "...333.."]
+    );
+    assert_eq!(
+        drawn(&steps, Rules { min_overlap: 0.3, min_cells: 2, ..Rules::default() }).0,
+        ["1111....", "...2222.", "........", "...333.."]
+    );
     for follows_largest in [false, true] {
-        let rules = Rules { max_gap: Some(Length::Steps(1)), min_duration: Some(Length::Steps(4)), follows_largest, ..Rules::default() };
+        let rules = Rules {
+            max_gap: Some(Length::Steps(1)),
+            min_duration: Some(Length::Steps(4)),
+            follows_largest,
+            ..Rules::default()
+        };
         assert_eq!(drawn(&steps, rules).0, ["1111....", "...1111.", "........", "...111.."]);
     }
 }

@@ -38,7 +38,8 @@ pub struct Tracks {
 impl Tracks {
     #[cold]
     fn bring_in(&mut self, page: usize) -> std::io::Result<Box<[Track]>> {
-        let (offset, mut tracks) = (|page: usize| (page * PAGE * size_of::<Track>()) as u64, vec![Track::default(); PAGE]);
+        let (offset, mut tracks) =
+            (|page: usize| (page * PAGE * size_of::<Track>()) as u64, vec![Track::default(); PAGE]);
         if self.held.len() == PAGES_HELD
             && let Some(oldest) = self.held.pop_front()
         {
@@ -47,7 +48,9 @@ impl Tracks {
             self.scratch.insert(file).write_all_at(bytemuck::cast_slice(&leaving), offset(oldest))?;
         }
         match &self.scratch {
-            Some(file) if page < self.pages.len() => file.read_exact_at(bytemuck::cast_slice_mut(&mut tracks), offset(page))?,
+            Some(file) if page < self.pages.len() => {
+                file.read_exact_at(bytemuck::cast_slice_mut(&mut tracks), offset(page))?
+            }
             _ => self.pages.resize(self.pages.len().max(page + 1), None),
         }
         self.held.push_back(page);
@@ -93,7 +96,8 @@ impl Tracks {
     pub fn label(&mut self, min_steps: usize) -> Result<u32> {
         let mut labels = 0;
         for track in 1..=self.count {
-            let (joined, first, last) = (*self.at(track, Slot::Joined)?, *self.at(track, Slot::First)?, *self.at(track, Slot::Last)?);
+            let (joined, first, last) =
+                (*self.at(track, Slot::Joined)?, *self.at(track, Slot::First)?, *self.at(track, Slot::Last)?);
             *self.at(track, Slot::Label)? = match joined == track {
                 false => *self.at(joined, Slot::Label)?,
                 true if ((last - first) as usize + 1) < min_steps => 0,

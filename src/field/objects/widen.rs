@@ -25,13 +25,19 @@ fn along_rows(runs: &[Run], places: &Places, angle: f64) -> Vec<Run> {
             let least = (angle.cos() - sine * other_sine - SLACK) / (cosine * other_cosine);
             let reach = least.clamp(-1.0, 1.0).acos().to_degrees();
             let count = |from: usize, by: usize| {
-                let is_within = |nth: &usize| turned(longitudes[(from + nth * by) % columns] - longitudes[from]).abs() <= reach;
+                let is_within =
+                    |nth: &usize| turned(longitudes[(from + nth * by) % columns] - longitudes[from]).abs() <= reach;
                 (1..*columns).take_while(is_within).count()
             };
             let (west, east) = (count(first, columns - 1), count(first + len - 1, 1));
             let (start, len) = ((first + columns - west) % columns, (west + len + east).min(*columns));
             let parts = [[start, (start + len).min(*columns)], [0, (start + len).saturating_sub(*columns)]];
-            wider.extend(parts.iter().filter(|part| part[0] < part[1]).map(|part| part.map(|column| (other * columns + column) as u32)));
+            wider.extend(
+                parts
+                    .iter()
+                    .filter(|part| part[0] < part[1])
+                    .map(|part| part.map(|column| (other * columns + column) as u32)),
+            );
         }
     }
     wider

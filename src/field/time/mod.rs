@@ -8,5 +8,6 @@ mod instant;
 
 pub use calendar::{Calendar, Date};
 pub use duration::{DAY, HOUR, MINUTE, SECOND, format_duration, parse_duration};
+pub use format::Format;
 pub use frequency::Frequency;
 pub use instant::{DatePart, NOT_A_TIME, Time};

@@ -84,7 +84,10 @@ impl ChunkedArray {
 
     /// The chunks under `window`, of this array as `variable` in `file`.
     pub fn chunks(&self, window: &[Index], file: &Arc<str>, variable: &Arc<str>) -> Result<Vec<StoredChunk>> {
-        let (cover, decoded_bytes) = (Cover::new(&self.shape, &self.chunk_shape, window), (cells(&self.chunk_shape) * self.stored.size()) as u64);
+        let (cover, decoded_bytes) = (
+            Cover::new(&self.shape, &self.chunk_shape, window),
+            (cells(&self.chunk_shape) * self.stored.size()) as u64,
+        );
         let described = cover.chunks().map(|touched| {
             let (number, stored_bytes) = (touched.number, self.source.stored_bytes(&touched.position)?);
             Ok(StoredChunk { file: file.clone(), variable: variable.clone(), number, stored_bytes, decoded_bytes })

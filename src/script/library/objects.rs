@@ -63,7 +63,14 @@ pub fn rules_of(options: &Options) -> Result<Rules> {
 /// An object as a filter sees it.
 pub fn shown(shape: &Shape) -> Dynamic {
     let Shape { cells, area_km2, length_km, width_km, orientation, centroid: [lat, lon] } = *shape;
-    let mut object = map_of([("area_km2", area_km2), ("length_km", length_km), ("width_km", width_km), ("orientation", orientation), ("lat", lat), ("lon", lon)]);
+    let mut object = map_of([
+        ("area_km2", area_km2),
+        ("length_km", length_km),
+        ("width_km", width_km),
+        ("orientation", orientation),
+        ("lat", lat),
+        ("lon", lon),
+    ]);
     object.insert("cells".into(), (cells as i64).into());
     object.into()
 }
@@ -72,7 +79,9 @@ fn label(call: &Call) -> Result<Dynamic> {
     let (mask, options) = (call.get::<Field>(0)?, call.options(1, &RULES)?);
     let (rules, function) = (rules_of(&options)?, options.get::<FnPtr>("filter")?);
     let keeps = function.map(|function| {
-        move |shape: &Shape| bool::from_script(&call.back(&function, vec![shown(shape)])?).within(|| "the filter's result")
+        move |shape: &Shape| {
+            bool::from_script(&call.back(&function, vec![shown(shape)])?).within(|| "the filter's result")
+        }
     });
     let found = Arc::new(objects::label(&mask, &rules, keeps.as_ref().map(|keeps| keeps as &Filter))?);
     let mut attrs = Attrs::new();

@@ -1,0 +1,97 @@
+//! The table's columns, and the footprints that they are taken under.
+
+use std::sync::Arc;
+
+use super::collection::Collection;
+use super::describe::Description;
+use super::extension::Extension;
+use super::report::LEADING_COLUMNS;
+use super::spec::{self, Entry, Spec};
+use crate::base::yaml::Node;
+use crate::base::{Error, Result};
+use crate::field::DType;
+use crate::script::Scripts;
+
+/// The attributes that share a footprint.
+#[derive(Default)]
+pub struct Group {
+    pub extension: Extension,
+    pub specs: Vec<Spec>,
+    pub descriptions: Vec<Description>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    /// What it holds if no event has a value.
+    pub blank: DType,
+}
+
+pub struct Attributes {
+    /// In the order of the config.
+    pub columns: Vec<Column>,
+    /// The first is the event's own footprint.
+    pub groups: Vec<Group>,
+}
+
+impl Attributes {
+    /// Tells each collection which variables it must have.
+    pub fn parse(
+        aggregation: &Node,
+        collections: &mut [Collection],
+        scripts: &Arc<Scripts>,
+        mistakes: &mut Vec<Error>,
+    ) -> Result<Self> {
+        aggregation.warn_of_unknown_keys(&["variables", "defaults", "time_step"], false);
+        let (variables, defaults) = (aggregation.require("variables")?, aggregation.get("defaults"));
+        defaults.iter().try_for_each(spec::check_keys)?;
+        let mut all = Self { columns: Vec::new(), groups: vec![Group::default()] };
+        if variables.entries()?.is_empty() {
+            mistakes.push(variables.error("there is no attribute to compute"));
+        }
+        for (name, node) in variables.entries()? {
+            mistakes.extend(all.add(name, &node, defaults.as_ref(), collections, scripts).err());
+        }
+        Ok(all)
+    }
+
+    fn add(
+        &mut self,
+        name: String,
+        node: &Node,
+        defaults: Option<&Node>,
+        collections: &mut [Collection],
+        scripts: &Arc<Scripts>,
+    ) -> Result<()> {
+        if LEADING_COLUMNS.contains(&name.as_str()) {
+            return Err(node.error("every table has a column of this name").help("give the attribute another"));
+        }
+        let (is_description, column) = (Description::is_one(node), self.columns.len());
+        let entry = Entry { node, defaults: defaults.filter(|_| !is_description) };
+        let extension = entry.get("footprint").map_or(Ok(Extension::default()), |node| Extension::parse(&node))?;
+        let nth = self.groups.iter().position(|group| group.extension == extension).unwrap_or_else(|| {
+            self.groups.push(Group { extension, ..Group::default() });
+            self.groups.len() - 1
+        });
+        let group = &mut self.groups[nth];
+        let blank = match is_description {
+            true => group.descriptions.push_mut(Description::parse(&name, column, node)?).blank(),
+            false => group.specs.push_mut(Spec::parse(&name, column, &entry, collections, scripts)?).blank(),
+        };
+        self.columns.push(Column { name, blank });
+        Ok(())
+    }
+
+    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+        self.groups.iter().flat_map(|group| &group.specs)
+    }
+
+    pub fn descriptions(&self) -> impl Iterator<Item = &Description> {
+        self.groups.iter().flat_map(|group| &group.descriptions)
+    }
+
+    /// The statics that built-ins read.
+    pub fn statics(&self) -> impl Iterator<Item = &str> {
+        self.specs().flat_map(Spec::statics).chain(self.descriptions().flat_map(Description::statics))
+    }
+}

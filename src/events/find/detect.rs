@@ -1,0 +1,185 @@
+//! `events.detect`: events as the connected objects of a condition on a collection's whole record.
+
+use std::sync::Arc;
+
+use rhai::{Dynamic, Map};
+
+use super::archive::Archive;
+use super::trace;
+use crate::base::budget::{self, Limits};
+use crate::base::yaml::Node;
+use crate::base::{Context, Result, bail, unknown};
+use crate::events::collection::Collection;
+use crate::events::config::Pipeline;
+use crate::events::event::Event;
+use crate::events::sources::Sources;
+use crate::events::statics;
+use crate::field::axis::Role;
+use crate::field::index::Index;
+use crate::field::objects::{self, Filter, Rules, Shape};
+use crate::field::select::{Labels, Method};
+use crate::field::time::{Calendar, Time, parse_duration};
+use crate::field::{Dataset, Field, Labelled, Name, Scalar, align, geo};
+use crate::io::{self, OpenOptions};
+use crate::script::convert::{FromScript, IntoScript};
+use crate::script::function::Options;
+use crate::script::numpy::Expression;
+use crate::script::objects::{RULES, rules_of, shown};
+use crate::script::{Data, Hook, Host, Scripts};
+
+const KEYS: [&str; 7] = ["collection", "expression", "function", "params", "start", "end", "every"];
+
+enum Condition {
+    Expression(Expression),
+    Function(Hook),
+}
+
+pub struct Detector {
+    collection: usize,
+    condition: Condition,
+    params: Dynamic,
+    /// The first and last time, as they were written.
+    period: [Option<String>; 2],
+    every: Option<i64>,
+    rules: Rules,
+    filter: Option<Hook>,
+}
+
+impl Detector {
+    pub fn parse(node: &Node, collections: &[Collection], scripts: &Arc<Scripts>) -> Result<Self> {
+        let mut options = Map::new();
+        for (key, value) in node.entries()? {
+            match key.as_str() {
+                // One that was ignored would change the catalogue in silence.
+                key if !KEYS.contains(&key) && !RULES.contains(&key) => {
+                    return Err(value.blame(unknown("key", key, [&KEYS[..], &RULES].concat())));
+                }
+                _ if value.value().is_null() => {}
+                "diagonal" | "wrap" => drop(options.insert(key.into(), value.flag()?.into())),
+                "min_area_km2" => drop(options.insert(key.into(), value.number()?.into())),
+                _ => drop(options.insert(key.into(), value.value().into_script())),
+            }
+        }
+        options.retain(|key, _| RULES.contains(&key.as_str()));
+        let rules =
+            Options::new(options, &RULES).and_then(|options| rules_of(&options)).map_err(|error| node.blame(error))?;
+        let named = node.require("collection")?;
+        let collection = named.parsed(|name| Collection::position(collections, name))?;
+        if collections[collection].uris.is_empty() {
+            return Err(named
+                .error("the collection has no `uris`")
+                .help("give it a glob, or a template such as slv.{time:%Y%m%d}.nc"));
+        }
+        let hook = |node: Node, parameters: &[&str]| node.parsed(|name| scripts.hook(name, parameters));
+        let condition = match (node.get("expression"), node.get("function")) {
+            (Some(text), None) => Condition::Expression(text.parsed(|text| Expression::compile(scripts, text))?),
+            (None, Some(name)) => Condition::Function(hook(name, &["ds", "statics", "params"])?.patient()),
+            _ => return Err(node.error("expected either an `expression` or a `function`")),
+        };
+        let params =
+            node.get("params").map(|params| params.entries().map(|_| params.value().into_script())).transpose()?;
+        let every = |node: Node| match node.parsed(parse_duration)? {
+            micros @ 1.. => Ok(micros),
+            _ => Err(node.error("expected a length of time, such as 3h")),
+        };
+        let text = |key| node.get(key).map(|node| node.text()).transpose();
+        Ok(Self {
+            collection,
+            condition,
+            params: params.unwrap_or(Map::new().into()),
+            period: [text("start")?, text("end")?],
+            every: node.get("every").map(every).transpose()?,
+            rules: Rules { heeds_time: true, ..rules },
+            filter: node.get("filter").map(|name| hook(name, &["object", "params"])).transpose()?,
+        })
+    }
+
+    pub fn run(&self, pipeline: &Pipeline, sources: &Sources) -> Result<Vec<Event>> {
+        let collection = &pipeline.collections[self.collection];
+        let bounds = match &self.period {
+            [Some(start), Some(end)] => {
+                Time::parse(start, Calendar::Standard).ok().zip(Time::parse_period(end, Calendar::Standard).ok())
+            }
+            _ => None,
+        };
+        let open = || {
+            let granules = Archive::new(pipeline, sources, collection)
+                .whole(bounds.map(|(start, end)| start.micros()..end.end))?;
+            let names =
+                if let Condition::Expression(expression) = &self.condition { Some(expression.names()) } else { None };
+            Ok::<_, crate::base::Error>((collection.record(&granules, names, pipeline.like_zagg())?, granules.len()))
+        };
+        let (record, granules) = open().within(|| format!("collection `{}`", collection.name))?;
+        // The condition is a lazy field that a script made, so reading it has a budget too: a hook's, for each granule.
+        let time = pipeline.hook_limits.patient().time.map(|time| time.saturating_mul(granules as u32));
+        let limits = Limits { time, time_flag: pipeline.hook_limits.time_flag, ..Limits::run(None) };
+        let keeps = self.filter.as_ref().map(|hook| {
+            move |shape: &Shape| hook.call(Host::nothing(), vec![shown(shape), self.params.clone()], bool::from_script)
+        });
+        let found = budget::spend(limits, || {
+            let mask = self.selected(self.condition(self.within_period(record)?, pipeline)?)?;
+            objects::label(&mask, &self.rules, keeps.as_ref().map(|keeps| keeps as &Filter))
+        })?;
+        trace::events(found, None)
+    }
+
+    fn condition(&self, mut record: Dataset, pipeline: &Pipeline) -> Result<Field> {
+        match &self.condition {
+            Condition::Expression(expression) => {
+                for name in expression.names().iter().filter(|name| pipeline.defaults.names().any(|own| own == *name)) {
+                    if let (false, Data::Field(field)) =
+                        (record.variables.contains_key(name.as_str()), static_on(&record, name, pipeline)?)
+                    {
+                        record = record.with_field(name, &field)?;
+                    }
+                }
+                expression.evaluate(&record)
+            }
+            Condition::Function(hook) => {
+                let each = |name: &str| Ok((name.into(), static_on(&record, name, pipeline)?.into_script()));
+                let statics =
+                    pipeline.defaults.names().filter(|_| hook.arity() >= 2).map(each).collect::<Result<Map>>()?;
+                hook.call(
+                    Host::nothing(),
+                    vec![record.into_script(), statics.into(), self.params.clone()],
+                    Field::from_script,
+                )
+            }
+        }
+    }
+
+    fn within_period(&self, record: Dataset) -> Result<Dataset> {
+        let [from, to] = self.period.clone().map(|text| text.map(|text| Scalar::Text(text.into())));
+        record.sel(&record.dim_for(Role::Time)?, &Labels::Slice(from, to), Method::Exact)
+    }
+
+    /// The steps at the times of `every`.
+    fn selected(&self, mut mask: Field) -> Result<Field> {
+        let time = mask.dim_for(Role::Time).within(|| "the condition")?;
+        if let Some(every) = self.every {
+            let times = mask.coord(&time)?.values()?;
+            mask = mask.take(
+                &time,
+                &(0..times.len()).filter(|&nth| times.cells::<i64>()[nth] % every == 0).collect::<Index>(),
+            )?;
+        }
+        if mask.size_of(&time)? == 0 {
+            bail!("no step is left by `start`, `end` and `every`, which counts from midnight");
+        }
+        Ok(mask)
+    }
+}
+
+/// One of `static_data`, on the record's grid.
+fn static_on(record: &Dataset, name: &str, pipeline: &Pipeline) -> Result<Data> {
+    let open = || {
+        let Some(uri) = pipeline.defaults.uri(name, pipeline)? else { return geo::cell_areas(record).map(Data::Field) };
+        let (time, file) = (
+            record.find_dim(Role::Time),
+            io::open(&uri, &OpenOptions { reach: pipeline.reach.clone(), ..OpenOptions::default() })?,
+        );
+        let space: Vec<Name> = record.sizes().into_keys().filter(|dim| Some(dim) != time.as_ref()).collect();
+        Ok(statics::field_if_single(align::cut(record, &file, &space)?, &space))
+    };
+    open().within(|| format!("static `{name}`"))
+}

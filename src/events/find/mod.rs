@@ -1,0 +1,117 @@
+//! What a config finds by itself: its events, their granules, and their statics.
+
+mod archive;
+mod complete;
+mod detect;
+mod save;
+mod template;
+mod trace;
+
+use std::sync::Arc;
+
+pub use archive::Location;
+pub use complete::Defaults;
+pub use save::warn_of_other_masks;
+pub use trace::Trace;
+
+use self::detect::Detector;
+use super::collection::Collection;
+use super::config::Pipeline;
+use super::event::{Event, Input};
+use super::manifest;
+use super::sources::Sources;
+use crate::base::yaml::Node;
+use crate::base::{Context, ErrorKind, Result, error, listing};
+use crate::field::objects::adopt;
+use crate::field::{Field, Scalar};
+use crate::io::{self, OpenOptions, Uri};
+use crate::script::Scripts;
+
+/// The config's `events`.
+pub enum Finder {
+    Detect(Box<Detector>),
+    Labels { uris: Vec<String>, variable: Option<String> },
+    Masks(Vec<String>),
+}
+
+const WAYS: [&str; 3] = ["detect", "labels", "masks"];
+
+impl Finder {
+    pub fn parse(node: &Node, collections: &[Collection], scripts: &Arc<Scripts>) -> Result<Option<Self>> {
+        node.warn_of_unknown_keys(&WAYS, true);
+        let texts = |node: &Node| node.items()?.iter().map(Node::text).collect::<Result<Vec<_>>>();
+        Ok(Some(match WAYS.map(|way| node.get(way)) {
+            [None, None, None] => return Ok(None),
+            [Some(detect), None, None] => Self::Detect(Detector::parse(&detect, collections, scripts)?.into()),
+            [None, Some(labels), None] if labels.value().is_mapping() => {
+                labels.warn_of_unknown_keys(&["uris", "variable"], true);
+                let variable = labels.get("variable").map(|node| node.text()).transpose()?;
+                Self::Labels { uris: texts(&labels.require("uris")?)?, variable }
+            }
+            [None, Some(labels), None] => Self::Labels { uris: texts(&labels)?, variable: None },
+            [None, None, Some(masks)] => Self::Masks(texts(&masks)?),
+            _ => return Err(node.error(format_args!("give only one of {}", listing(WAYS)))),
+        }))
+    }
+}
+
+impl Pipeline {
+    /// The events of `manifest`, or else the config's own, each with its granules and statics.
+    pub(crate) fn events(&self, manifest: Option<&Uri>) -> Result<Vec<Event>> {
+        let sources = Sources::new(self);
+        let events = match (manifest, &self.finder) {
+            (Some(uri), _) => manifest::read(uri, &self.reach, self.needs_listed_granules())?,
+            (None, Some(Finder::Detect(detector))) => detector.run(self, &sources).within(|| "events.detect")?,
+            (None, Some(Finder::Labels { uris, variable })) => {
+                self.labelled(uris, variable.as_deref()).within(|| "events.labels")?
+            }
+            (None, Some(Finder::Masks(globs))) => self.masked(globs).within(|| "events.masks")?,
+            (None, None) => {
+                let error = error!("a pipeline needs its events").of_kind(ErrorKind::Usage);
+                return Err(
+                    error.help("add --events FILE, or events.detect, events.labels or events.masks to the config")
+                );
+            }
+        };
+        self.complete(events, &sources)
+    }
+
+    /// Whether an attribute reads a collection that has no `uris`.
+    pub(super) fn needs_listed_granules(&self) -> bool {
+        self.attributes.specs().any(|spec| self.collections[spec.collection].uris.is_empty())
+    }
+
+    fn resolved(&self, texts: &[String]) -> Result<Vec<Uri>> {
+        texts.iter().map(|text| Uri::resolve(text, &self.folder)).collect()
+    }
+
+    fn labelled(&self, uris: &[String], variable: Option<&str>) -> Result<Vec<Event>> {
+        let file =
+            io::open_all(&self.resolved(uris)?, &OpenOptions { reach: self.reach.clone(), ..OpenOptions::default() })?;
+        let cubes: Vec<Field> =
+            file.fields().map(|(_, field)| field).filter(|it| it.dims().len() == 3 && !file.is_auxiliary(it)).collect();
+        let labels = match (variable, &cubes[..]) {
+            (Some(name), _) => file.field(name)?,
+            (None, [only]) => only.clone(),
+            _ => {
+                return Err(error!("cannot tell which of ({}) holds the labels", listing(file.names()))
+                    .help("write {uris: ..., variable: NAME}"));
+            }
+        };
+        let (found, numbers) = adopt(&labels)?;
+        let mut events = trace::events(found, Some(&numbers))?;
+        events.sort_by_key(|event| if let Scalar::Int(number) = event.key { number } else { 0 });
+        Ok(events)
+    }
+
+    /// An event's key is its file's name without the suffix.
+    fn masked(&self, globs: &[String]) -> Result<Vec<Event>> {
+        let files = self.resolved(globs)?.iter().map(|uri| io::expand(uri, &self.reach)).collect::<Result<Vec<_>>>()?;
+        let event = |uri: Uri| {
+            let key = uri.name().rsplit_once('.').map_or(uri.name(), |(stem, _)| stem).into();
+            Event::of(Scalar::Text(key), Input::Stored(uri.into()))
+        };
+        let events: Vec<Event> = files.into_iter().flatten().map(event).collect();
+        manifest::check_keys(&events).map(|()| events)
+    }
+}

@@ -1,0 +1,93 @@
+//! A granule's name with its time in it, such as `slv/slv.{time:%Y%m%d}.nc4`.
+
+use crate::base::{Result, error};
+use crate::field::time::{DAY, Date, Format, HOUR, Time};
+
+const OPENING: &str = "{time";
+
+/// The period that one name stands for. Minutes and seconds are found by listing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Unit {
+    Hour,
+    Day,
+    Month,
+    Year,
+}
+
+pub struct Template {
+    /// With a directive for each part of the time, and `%%` for a per cent sign.
+    directives: String,
+    unit: Unit,
+}
+
+/// `text` with what `replace` gives in the place of each directive.
+fn replaced(text: &str, replace: impl Fn(char) -> Option<String>) -> String {
+    let (mut whole, mut chars) = (String::new(), text.chars());
+    while let Some(c) = chars.next() {
+        match (c == '%').then(|| chars.next()).flatten() {
+            Some(letter) => whole += &replace(letter).unwrap_or(format!("%{letter}")),
+            None => whole.push(c),
+        }
+    }
+    whole
+}
+
+fn wildcard(letter: char) -> Option<String> {
+    let digits = [('Y', 4), ('y', 2), ('m', 2), ('d', 2), ('j', 3), ('H', 2), ('M', 2), ('S', 2), ('f', 6)];
+    let count = digits.iter().find(|(own, _)| *own == letter).map(|(_, count)| "[0-9]".repeat(*count));
+    count.or((letter == 'b').then(|| "???".to_owned()))
+}
+
+impl Template {
+    /// `None` if `text` has no time in it.
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        let (mut directives, mut rest, mut times) = (String::new(), text, String::new());
+        while let Some((before, after)) = rest.split_once(OPENING) {
+            let unclosed = || error!("expected a format and a closing brace, as in {{time:%Y%m%d}}");
+            let (format, after) = after.strip_prefix(':').and_then(|open| open.split_once('}')).ok_or_else(unclosed)?;
+            format.parse::<Format>()?;
+            directives += &format!("{}{format}", before.replace('%', "%%"));
+            (rest, times) = (after, times + format);
+        }
+        let units = [("HMS", Unit::Hour), ("dj", Unit::Day), ("mb", Unit::Month), ("Yy", Unit::Year)];
+        let unit =
+            units.iter().find(|(letters, _)| letters.chars().any(|letter| times.contains(&format!("%{letter}"))));
+        match unit {
+            _ if directives.is_empty() => Ok(None),
+            Some(&(_, unit)) => Ok(Some(Self { directives: directives + rest.replace('%', "%%").as_str(), unit })),
+            None => Err(error!("the time's format has no directive such as %Y")),
+        }
+    }
+
+    /// The name for the period that starts at `start`. It is a glob over minutes and seconds where those `can_be_listed`.
+    pub fn at(&self, start: Time, can_be_listed: bool) -> Result<String> {
+        let finer = |letter: char| wildcard(letter).filter(|_| can_be_listed && "MSf".contains(letter));
+        Ok(replaced(&self.directives, finer).parse::<Format>()?.write(start))
+    }
+
+    /// A glob of every name.
+    pub fn glob(&self) -> String {
+        replaced(&self.directives, |letter| wildcard(letter).or(Some(letter.to_string())))
+    }
+
+    /// The start of the period that lies `periods` after that of `time`.
+    pub fn start(&self, time: Time, periods: i64) -> Result<Time> {
+        let first_of = |month| Time::on(Date { month, day: 1, ..time.date() }, 0, time.calendar());
+        match self.unit {
+            Unit::Hour => time.plus(periods * HOUR - time.since_midnight() % HOUR),
+            Unit::Day => time.midnight().plus(periods * DAY),
+            Unit::Month => first_of(time.date().month)?.plus_months(periods),
+            Unit::Year => first_of(1)?.plus_months(12 * periods),
+        }
+    }
+
+    /// How many periods away a granule that holds a time may be named, as when each has six hours or ten days.
+    pub fn farthest(&self) -> i64 {
+        match self.unit {
+            Unit::Hour => 24,
+            Unit::Day => 31,
+            Unit::Month => 12,
+            Unit::Year => 10,
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The report: one page that holds its own data, style and script.
+
+use std::io::{BufWriter, Write};
+
+use serde_json::{Value, json};
+
+use super::tracks::cell;
+use super::{Detail, Raster};
+use crate::base::Result;
+use crate::events::config::Pipeline;
+use crate::events::event::Event;
+use crate::events::report::Report;
+use crate::events::sources::Sources;
+use crate::field::geo::Places;
+use crate::field::objects::Frame;
+use crate::field::time::HOUR;
+use crate::io::{Reach, Uri};
+
+/// The page shows this many, and counts the rest.
+const FAILURES_SHOWN: usize = 100;
+
+/// Five digits are more than a picture shows.
+fn short(number: f64) -> f64 {
+    format!("{number:.4e}").parse().unwrap_or(number)
+}
+
+fn shown(detail: &Detail) -> Value {
+    let (Some(&first), Some(&last)) = (detail.times.first(), detail.times.last()) else { return Value::Null };
+    let series = |values: &Vec<Option<f64>>| values.iter().map(|value| value.map(short)).collect::<Value>();
+    json!({
+        "from": detail.time(first).to_string(),
+        "to": detail.time(last).to_string(),
+        "hours": detail.times.iter().map(|time| (time - first) as f64 / HOUR as f64).collect::<Value>(),
+        "series": detail.series.iter().map(series).collect::<Value>(),
+        "track": detail.track.iter().map(|fix| json!([short(fix.1), short(fix.2)])).collect::<Value>(),
+        "footprint": detail.footprint,
+    })
+}
+
+impl Pipeline {
+    /// The land that an attribute or the first event names, to draw under the tracks. A page does without it.
+    fn land(&self, events: &[Event]) -> Option<Raster> {
+        let (event, named) = (events.first()?, self.attributes.descriptions().filter_map(|it| it.land()));
+        let input = named.chain(["ais_mask", "land_mask", "land"]).find_map(|name| event.static_named(name))?;
+        let file = Sources::new(self).static_file(event, input).ok()?;
+        let map =
+            file.fields().map(|(_, field)| field).find(|field| field.dims().len() >= 2 && !file.is_auxiliary(field))?;
+        let (frame, map) = Frame::of(&map).ok().filter(|(_, map)| map.shape()[0] == 1)?;
+        Raster::of_land(&Places::of(&frame.axes, &frame.space).ok()??, &map.values().ok()?.to_f64().ok()?)
+    }
+
+    pub(crate) fn write_page(
+        &self,
+        report: &Report,
+        events: &[Event],
+        title: &str,
+        uri: &Uri,
+        reach: &Reach,
+    ) -> Result<()> {
+        let table = report.table()?;
+        let head = json!({
+            "title": title,
+            "columns": table.columns.iter().map(|(name, _)| name.as_str()).collect::<Value>(),
+            "land": self.land(events),
+            "failed": report.failures().len(),
+            "failures": report.failures().iter().take(FAILURES_SHOWN).map(ToString::to_string).collect::<Value>(),
+        });
+        let rows = report.rows().enumerate().map(|(nth, row)| {
+            let cells: Value = table.columns.iter().map(|(_, values)| cell(values.get(nth))).collect();
+            json!({"cells": cells, "detail": row.detail.as_deref().map(shown)})
+        });
+        reach.write_file(uri, |file| {
+            let mut file = BufWriter::new(file);
+            write!(
+                file,
+                "{}<style>\n{}</style>\n<script id=\"data\" type=\"application/x-ndjson\">",
+                include_str!("page.html"),
+                include_str!("page.css")
+            )?;
+            // With no `<` in it, no text can end the element.
+            [head]
+                .into_iter()
+                .chain(rows)
+                .try_for_each(|line| writeln!(file, "{}", line.to_string().replace('<', "\\u003c")))?;
+            write!(file, "</script>\n<script type=\"module\">\n{}</script>\n", include_str!("page.js"))?;
+            Ok(file.flush()?)
+        })
+    }
+}

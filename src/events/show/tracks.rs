@@ -1,0 +1,71 @@
+//! Tracks as GeoJSON.
+
+use std::io::{BufWriter, Write};
+
+use serde_json::{Value, json};
+
+use super::Detail;
+use crate::base::Result;
+use crate::events::report::Report;
+use crate::field::Scalar;
+use crate::io::{Reach, Uri};
+
+/// Missing and infinite numbers are null.
+pub fn cell(value: Scalar) -> Value {
+    match value {
+        Scalar::Bool(flag) => flag.into(),
+        Scalar::Int(whole) => whole.into(),
+        Scalar::Float(number) => number.into(),
+        Scalar::Text(text) if text.is_empty() => Value::Null,
+        other => other.to_string().into(),
+    }
+}
+
+/// A line that crosses the antimeridian is cut there, as RFC 7946 asks.
+fn geometry(detail: &Detail) -> Value {
+    let rounded = |degrees: f64| (degrees * 1e5).round() / 1e5;
+    let mut lines: Vec<Vec<[f64; 2]>> = Vec::new();
+    for &(_, latitude, longitude) in &detail.track {
+        let here = [longitude, latitude].map(rounded);
+        match lines.last_mut().map(|line| (line[line.len() - 1], line)) {
+            Some(([x, y], line)) if (here[0] - x).abs() > 180.0 => {
+                let (edge, across) = (180f64.copysign(x), 360.0 - (here[0] - x).abs());
+                let crossing = rounded(y + (here[1] - y) * if across > 0.0 { (edge - x).abs() / across } else { 0.0 });
+                line.push([edge, crossing]);
+                lines.push(vec![[-edge, crossing], here]);
+            }
+            Some((_, line)) => line.push(here),
+            None => lines.push(vec![here]),
+        }
+    }
+    match &lines[..] {
+        [] => Value::Null,
+        [line] if line.len() == 1 => json!({"type": "Point", "coordinates": line[0]}),
+        [line] => json!({"type": "LineString", "coordinates": line}),
+        _ => json!({"type": "MultiLineString", "coordinates": lines}),
+    }
+}
+
+impl Report {
+    /// One feature for each event, with its row and the times of its centroids as properties.
+    pub(crate) fn write_tracks(&self, uri: &Uri, reach: &Reach) -> Result<()> {
+        let table = self.table()?;
+        reach.write_file(uri, |file| {
+            let mut file = BufWriter::new(file);
+            file.write_all(br#"{"type": "FeatureCollection", "features": ["#)?;
+            for (nth, row) in self.rows().enumerate() {
+                let mut properties: Value =
+                    table.columns.iter().map(|(name, values)| (name.clone(), cell(values.get(nth)))).collect();
+                let times =
+                    row.detail.iter().flat_map(|detail| detail.track.iter().map(|fix| detail.time(fix.0).to_string()));
+                if properties.get("track_times").is_none() {
+                    properties["track_times"] = times.collect();
+                }
+                let (id, geometry) = (cell(table.columns[0].1.get(nth)), row.detail.as_deref().map(geometry));
+                let feature = json!({"type": "Feature", "id": id, "geometry": geometry, "properties": properties});
+                write!(file, "{}\n{feature}", if nth == 0 { "" } else { "," })?;
+            }
+            Ok(file.write_all(b"\n]}\n").and_then(|()| file.flush())?)
+        })
+    }
+}

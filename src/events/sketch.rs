@@ -1,0 +1,78 @@
+//! A mask that is given as runs of cells on a grid, and the field that it makes.
+
+use std::sync::Arc;
+
+use crate::base::Result;
+use crate::field::index::{Index, shape_of};
+use crate::field::objects::{Frame, Run};
+use crate::field::plan::{Layout, Node};
+use crate::field::time::{Calendar, Time};
+use crate::field::{Attrs, DType, Dataset, Grain, Labelled, Plan, Values, Variable};
+
+type Steps = Box<dyn Fn(usize) -> Result<Vec<Run>> + Send + Sync>;
+
+struct Sketch {
+    steps: Steps,
+    /// Of the whole grid.
+    columns: usize,
+    /// For each of the grid's rows and columns, how many before it are kept.
+    places: [Vec<usize>; 2],
+    shape: [usize; 2],
+}
+
+/// The mask whose step `nth` has the runs `steps(nth)`. Like a mask file, it lists only the labels that it touches.
+pub fn dataset(
+    frame: &Frame,
+    times: &[Time],
+    attrs: Attrs,
+    steps: impl Fn(usize) -> Result<Vec<Run>> + Send + Sync + 'static,
+) -> Result<Dataset> {
+    let columns = frame.shape[1];
+    // An axis without labels is matched by position, and so stays whole.
+    let mut kept = [0, 1].map(|axis| vec![frame.axes.labels(&frame.space[axis]).is_none(); frame.shape[axis]]);
+    for step in 0..times.len() {
+        for [start, end] in steps(step)? {
+            kept[0][start as usize / columns] = true;
+            kept[1][start as usize % columns..][..(end - start) as usize].fill(true);
+        }
+    }
+    let mut coords = (*frame.axes.coords).clone();
+    coords.shift_remove(&frame.time);
+    let (mut axes, mut shape) = (frame.axes.with_coords(coords)?, frame.shape);
+    for (axis, dim) in frame.space.iter().enumerate().filter(|(_, dim)| frame.axes.labels(dim).is_some()) {
+        let index: Index = (0..shape[axis]).filter(|&at| kept[axis][at]).collect();
+        (axes, shape[axis]) = (axes.take(dim, &index)?, index.len());
+    }
+    let before = |kept: &Vec<bool>| {
+        kept.iter().scan(0, |count, &is| Some(std::mem::replace(count, *count + usize::from(is)))).collect()
+    };
+    let sketch = Sketch { steps: Box::new(steps), columns, places: [before(&kept[0]), before(&kept[1])], shape };
+    let grain = [1, shape[0], shape[1]].map(|len| Grain::Every(len.max(1))).into();
+    let plan = Plan::source(Layout { grain, ..Layout::free(&[times.len(), shape[0], shape[1]], DType::Bool) }, sketch);
+    let calendar = times.first().map_or(Calendar::Standard, |time| time.calendar());
+    let labels = Values::times(&[times.len()], times.iter().map(|time| time.micros()).collect(), calendar);
+    let (dims, mut coords) =
+        ([frame.time.clone(), frame.space[0].clone(), frame.space[1].clone()], (*axes.coords).clone());
+    coords.insert(frame.time.clone(), Variable::along(&frame.time, labels)?);
+    Dataset::new([("mask".into(), Variable::new(dims, plan)?.with_attrs(attrs))].into(), coords, Arc::default())
+}
+
+impl Node for Sketch {
+    fn read(&self, window: &[Index]) -> Result<Values> {
+        let ([rows, columns], steps) = (self.shape, window[0].len());
+        let mut cells = vec![false; steps * rows * columns];
+        for (step, map) in window[0].iter().zip(cells.chunks_mut(rows * columns)) {
+            for [start, end] in (self.steps)(step)? {
+                let (row, column) = (start as usize / self.columns, start as usize % self.columns);
+                map[self.places[0][row] * columns + self.places[1][column]..][..(end - start) as usize].fill(true);
+            }
+        }
+        let whole = Values::new(&[steps, rows, columns], cells);
+        let is_whole = shape_of(window) == whole.shape() && window[1].is_all(rows) && window[2].is_all(columns);
+        Ok(if is_whole { whole } else { whole.take(&[Index::all(steps), window[1].clone(), window[2].clone()]) })
+    }
+
+    fn label(&self) -> String {
+        "mask".to_owned()
+    }
+}

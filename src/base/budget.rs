@@ -128,6 +128,11 @@ pub fn spend<T>(limits: Limits, work: impl FnOnce() -> Result<T>) -> Result<T> {
     budget.spent.get().cloned().map_or(Ok(result), Err)
 }
 
+/// Ends the work of the current budget, for a failure in a place that cannot return one.
+pub fn stop(error: Error) {
+    ACCOUNT.with_borrow(|account| drop(account.as_ref().map(|account| account.budget.stop(error))));
+}
+
 /// Waits, and can be stopped while it does.
 pub fn sleep(length: Duration) -> Result<()> {
     let start = Instant::now();

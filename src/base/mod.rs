@@ -5,6 +5,7 @@ mod diagnostic;
 mod digest;
 pub mod files;
 pub mod grants;
+pub mod json;
 pub mod log;
 pub mod memory;
 pub mod pool;

@@ -2,21 +2,30 @@
 //!
 //! The peers read YAML 1.1, so merge keys apply and `yes` and `no` are booleans where one is expected.
 
-use std::fmt::{self, Display};
+mod events;
+mod limits;
+mod places;
+
+use std::collections::HashSet;
+use std::fmt::Display;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use serde::de::{self, DeserializeSeed, IgnoredAny};
-use serde_yaml::Value;
+use serde_yaml::{Mapping, Value};
 
-use super::{Error, Result, Source, Span, closest, error, log};
+use self::places::Place;
+use super::{Context, Error, Result, Source, Span, bail, closest, error, log};
 
 /// Far above any real config, and quick to parse.
 pub const LARGEST_CONFIG: u64 = 4 << 20;
+/// For each mapping. A file with more is of another kind.
+const MOST_UNKNOWN_KEYS: usize = 20;
 
 pub struct Document {
     source: Arc<Source>,
     root: Value,
+    /// Found when one is first asked for.
+    places: OnceLock<Option<Place>>,
 }
 
 impl Document {
@@ -25,27 +34,48 @@ impl Document {
     }
 
     pub fn parse(source: Arc<Source>) -> Result<Self> {
-        let parse = || {
-            let mut root: Value = serde_yaml::from_str(source.text())?;
-            // Each pass resolves one level: what is merged in may itself have a merge key.
-            (0..16).try_for_each(|_| root.apply_merge()).map(|()| root)
-        };
-        let root = parse().map_err(|cause: serde_yaml::Error| {
+        limits::check(&source).within(|| source.name())?;
+        let mut root = serde_yaml::from_str(source.text()).map_err(|cause| {
             let span = cause.location().map(|at| source.at(at.line(), at.column()));
             Error::new(cause).within(source.name()).at(span)
         })?;
-        Ok(Self { source, root })
+        merge(&mut root).within(|| source.name())?;
+        Ok(Self { source, root, places: OnceLock::new() })
     }
 
     pub fn root(&self) -> Node<'_> {
-        Node { source: &self.source, path: Vec::new(), value: &self.root }
+        Node { document: self, path: Vec::new(), value: &self.root }
     }
+}
+
+/// Resolves merge keys as PyYAML does: merged keys come first, a mapping's own values win, and then the earlier.
+fn merge(value: &mut Value) -> Result<()> {
+    let mapping = match value {
+        Value::Mapping(mapping) => mapping,
+        Value::Sequence(items) => return items.iter_mut().try_for_each(merge),
+        Value::Tagged(tagged) => return merge(&mut tagged.value),
+        _ => return Ok(()),
+    };
+    mapping.values_mut().try_for_each(merge)?;
+    let sources = match mapping.shift_remove("<<") {
+        None => return Ok(()),
+        Some(Value::Sequence(several)) => several,
+        Some(one) => vec![one],
+    };
+    let mut merged = Mapping::new();
+    for source in sources.into_iter().rev() {
+        let Value::Mapping(source) = source else { bail!("`<<` takes a mapping or a list of them, as in `<<: *name`") };
+        merged.extend(source);
+    }
+    merged.extend(std::mem::take(mapping));
+    *mapping = merged;
+    Ok(())
 }
 
 /// A value in a [`Document`], which knows the way to itself.
 #[derive(Clone)]
 pub struct Node<'a> {
-    source: &'a Arc<Source>,
+    document: &'a Document,
     path: Vec<String>,
     value: &'a Value,
 }
@@ -66,7 +96,7 @@ impl<'a> Node<'a> {
     }
 
     fn child(&self, step: String, value: &'a Value) -> Self {
-        Self { source: self.source, path: [&self.path[..], &[step]].concat(), value }
+        Self { document: self.document, path: [&self.path[..], &[step]].concat(), value }
     }
 
     /// The value of `key`, unless it is absent or empty.
@@ -90,8 +120,13 @@ impl<'a> Node<'a> {
 
     /// The keys and values of a mapping, in order. Nothing at all counts as an empty one.
     pub fn entries(&self) -> Result<Vec<(String, Node<'a>)>> {
+        let mut seen = HashSet::new();
         let entry = |(key, value)| {
             let key = scalar_text(key).ok_or_else(|| self.error("every key must be a name"))?;
+            // To YAML, 850 and "850" differ.
+            if !seen.insert(key.clone()) {
+                return Err(self.error(format_args!("the key `{key}` occurs twice")));
+            }
             Ok((key.clone(), self.child(key, value)))
         };
         match self.value {
@@ -128,13 +163,14 @@ impl<'a> Node<'a> {
     }
 
     pub fn count(&self) -> Result<usize> {
-        let count = self.value.as_u64().and_then(|count| count.try_into().ok());
+        let spelt = || self.value.as_str()?.replace('_', "").parse().ok();
+        let count = self.value.as_u64().and_then(|count| count.try_into().ok()).or_else(spelt);
         count.ok_or_else(|| self.expected("a whole number, 0 or more"))
     }
 
     /// A quoted `"false"` or `"no"` is refused: Python would take it as true.
     pub fn flag(&self) -> Result<bool> {
-        let bare = || self.span().is_some_and(|span| !self.source.text()[span.range()].starts_with(['"', '\'']));
+        let bare = || self.place().is_some_and(|place| !place.quoted);
         match (self.value, self.value.as_str().map(str::to_lowercase).as_deref()) {
             (Value::Bool(flag), _) => Ok(*flag),
             (_, Some(word @ ("yes" | "on" | "no" | "off"))) if bare() => Ok(matches!(word, "yes" | "on")),
@@ -144,14 +180,17 @@ impl<'a> Node<'a> {
 
     /// Warns of each key outside `known` that looks like a slip, or with `strict` of every one.
     pub fn warn_of_unknown_keys(&self, known: &[&str], strict: bool) {
-        for (key, node) in self.entries().unwrap_or_default().iter().filter(|(key, _)| !known.contains(&key.as_str())) {
-            let warning = || self.named(error!("the key `{key}` is ignored")).at(node.key_span());
-            match closest(key, known) {
-                Some(guess) => log::warn(warning().help(format_args!("did you mean `{guess}`?"))),
-                None if strict => log::warn(warning().help(format_args!("the keys are: {}", known.join(", ")))),
-                None => {}
-            }
-        }
+        let entries = self.entries().unwrap_or_default();
+        let unknown = entries.iter().filter(|(key, _)| !known.contains(&key.as_str()));
+        let warnings = unknown.filter_map(|(key, node)| {
+            let help = match closest(key, known) {
+                Some(guess) => format!("did you mean `{guess}`?"),
+                None if strict => format!("the keys are: {}", known.join(", ")),
+                None => return None,
+            };
+            Some(self.named(error!("the key `{key}` is ignored")).at(node.key_span()).help(help))
+        });
+        warnings.take(MOST_UNKNOWN_KEYS).for_each(log::warn);
     }
 
     pub fn error(&self, message: impl Display) -> Error {
@@ -174,91 +213,19 @@ impl<'a> Node<'a> {
     }
 
     fn named(&self, error: Error) -> Error {
-        if self.path.is_empty() { error.within(self.source.name()) } else { error.within(self.path.join(".")) }
+        if self.path.is_empty() { error.within(self.document.source.name()) } else { error.within(self.path.join(".")) }
     }
 
     pub fn span(&self) -> Option<Span> {
-        self.locate(false)
+        self.place().map(|place| self.document.source.at(place.value.0, place.value.1))
     }
 
     fn key_span(&self) -> Option<Span> {
-        self.locate(true)
+        self.place().map(|place| self.document.source.at(place.key.0, place.key.1))
     }
 
-    /// Values carry no positions, but errors do: so read the text again, and fail on purpose at this
-    /// node. A value that a merge key supplied is not in the text here, and its parent stands in.
-    fn locate(&self, key: bool) -> Option<Span> {
-        (0..=self.path.len()).rev().find_map(|depth| {
-            let seek = Seek { path: &self.path[..depth], key };
-            let at = seek.deserialize(serde_yaml::Deserializer::from_str(self.source.text())).err()?.location()?;
-            Some(self.source.at(at.line(), at.column()))
-        })
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Seek<'a> {
-    path: &'a [String],
-    key: bool,
-}
-
-impl<'de> DeserializeSeed<'de> for Seek<'_> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> de::Visitor<'de> for Seek<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("nothing")
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let Some((step, path)) = self.path.split_first() else { return Err(de::Error::custom("here")) };
-        while let Some(matches) = map.next_key_seed(SeekKey { name: step, last: self.key && path.is_empty() })? {
-            if matches {
-                map.next_value_seed(Seek { path, ..self })?
-            } else {
-                map.next_value::<IgnoredAny>().map(drop)?
-            }
-        }
-        Ok(())
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let Some((step, path)) = self.path.split_first() else { return Err(de::Error::custom("here")) };
-        for _ in 0..step.parse().unwrap_or(0usize) {
-            items.next_element::<IgnoredAny>()?;
-        }
-        items.next_element_seed(Seek { path, ..self }).map(drop)
-    }
-}
-
-struct SeekKey<'a> {
-    name: &'a str,
-    last: bool,
-}
-
-impl<'de> DeserializeSeed<'de> for SeekKey<'_> {
-    type Value = bool;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl de::Visitor<'_> for SeekKey<'_> {
-    type Value = bool;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<bool, E> {
-        if key == self.name && self.last { Err(E::custom("here")) } else { Ok(key == self.name) }
+    fn place(&self) -> Option<&'a Place> {
+        let Document { source, places, .. } = self.document;
+        places.get_or_init(|| Place::of(source.text())).as_ref().map(|root| root.find(&self.path))
     }
 }

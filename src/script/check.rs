@@ -49,6 +49,7 @@ struct Checker<'a> {
     modules: HashMap<String, Arc<Script>>,
     /// Every variable that is declared anywhere.
     locals: HashSet<String>,
+    constants: BTreeSet<&'a str>,
 }
 
 pub fn check(
@@ -75,6 +76,7 @@ pub fn check(
         scripted,
         modules: known.modules.clone(),
         locals: HashSet::new(),
+        constants: constants(ast).collect(),
     };
     let mut mistakes = Vec::new();
     ast.walk(&mut |path| {
@@ -90,9 +92,9 @@ pub fn check(
     };
     inspect(ast.clone_statements_only(), None);
     ast.iter_fn_def().all(|function| {
-        let mut alone = ast.clone_functions_only();
-        alone.retain_functions(|_, _, name, arity| name == function.name && arity == function.params.len());
-        inspect(alone, Some(&function.params[..]))
+        let mut alone = rhai::Module::new();
+        alone.set_script_fn(function.clone());
+        inspect(AST::new([], alone), Some(&function.params[..]))
     });
     warn_of_floor_division(source);
     Error::all(mistakes)
@@ -122,6 +124,7 @@ impl Checker<'_> {
 
     /// `parameters` are those of the function that holds `node`, if one does.
     fn inspect(&self, node: &ASTNode, parameters: Option<&[rhai::ImmutableString]>) -> Result<()> {
+        crate::base::budget::checkpoint()?;
         let outcome = match node {
             ASTNode::Expr(Expr::Variable(parts, None, _)) if parts.0.is_none() && parts.2.is_empty() => {
                 self.variable(&parts.1, parameters)
@@ -140,13 +143,12 @@ impl Checker<'_> {
     }
 
     fn variable(&self, name: &str, parameters: Option<&[rhai::ImmutableString]>) -> Result<()> {
+        if self.constants.contains(name) {
+            return Ok(());
+        }
         let (built_in, own) = (CONSTANTS.iter().map(|(name, _)| *name), parameters.unwrap_or_default());
         let outer = self.known.variables.iter().filter(|_| parameters.is_none()).chain(&self.known.globals);
-        let visible = outer
-            .map(String::as_str)
-            .chain(built_in)
-            .chain(constants(self.ast))
-            .chain(own.iter().map(|name| name.as_str()));
+        let visible = outer.map(String::as_str).chain(built_in).chain(own.iter().map(|name| name.as_str()));
         let visible: Vec<&str> = visible.collect();
         if visible.contains(&name) || self.scripted.contains_key(name) {
             return Ok(());
@@ -154,8 +156,12 @@ impl Checker<'_> {
         let error = error!("there is no variable `{name}`");
         let outside = declared(self.ast).any(|(other, _)| other == name)
             || self.known.variables.iter().any(|other| other == name);
-        let others =
-            visible.iter().copied().chain(self.locals.iter().map(String::as_str)).filter(|other| *other != name);
+        let others = visible
+            .iter()
+            .chain(&self.constants)
+            .copied()
+            .chain(self.locals.iter().map(String::as_str))
+            .filter(|other| *other != name);
         Err(match (name, closest(name, others)) {
             _ if parameters.is_some() && outside => {
                 error.help("a function sees only its parameters and constants: pass it in, or declare it with `const`")
@@ -233,7 +239,8 @@ impl Checker<'_> {
     fn power(&self, call: &FnCallExpr, operator: Position) -> Result<()> {
         let minus = match &call.args[0] {
             Expr::FnCall(inner, position) if inner.name == "-" && inner.args.len() == 1 => *position,
-            Expr::IntegerConstant(_, position) | Expr::FloatConstant(_, position) => *position,
+            Expr::IntegerConstant(..0, position) => *position,
+            Expr::FloatConstant(number, position) if number.is_sign_negative() => *position,
             _ => return Ok(()),
         };
         let (start, end) = (self.at(minus).range().start, self.at(operator).range().start);
@@ -253,13 +260,14 @@ fn wrong_arity(name: &str, arities: impl Iterator<Item = usize>, given: usize) -
 
 /// `7 // 2` is 7 and a comment.
 fn warn_of_floor_division(source: &Arc<Source>) {
-    for (line, number) in source.text().lines().zip(1..) {
-        let Some((code, comment)) = line.split_once("//") else { continue };
+    let suspect = |(line, number): (&str, usize)| {
+        let (code, comment) = line.split_once("//")?;
         let after_operand = code.trim_end().ends_with(|c: char| c.is_alphanumeric() || ")]".contains(c));
         let is_operand = comment.trim().parse::<f64>().is_ok() || comment.trim_end().ends_with(';');
-        if after_operand && is_operand && code.matches('"').count() % 2 == 0 {
-            let warning = error!("`//` starts a comment").help("to divide and round down, use floor_divide(a, b)");
-            log::warn(warning.at(source.at(number, code.chars().count() + 1)));
-        }
+        let is_suspect = after_operand && is_operand && code.matches('"').count() % 2 == 0;
+        is_suspect.then(|| source.at(number, code.chars().count() + 1))
+    };
+    for span in source.text().lines().zip(1..).filter_map(suspect).take(MOST_MISTAKES) {
+        log::warn(error!("`//` starts a comment").help("to divide and round down, use floor_divide(a, b)").at(span));
     }
 }

@@ -20,6 +20,8 @@ use crate::field::{Dataset, Field};
 
 pub const DEEPEST_CALLS: usize = 100;
 pub const DEEPEST_EXPRESSION: usize = 128;
+/// Rhai's parser compares each new variable with all the earlier ones.
+pub const MOST_VARIABLES: usize = 20_000;
 /// Reading the clock at every operation would double the cost of a loop.
 const OPERATIONS_PER_CHECKPOINT: u64 = 32;
 
@@ -96,6 +98,8 @@ impl Scripts {
         engine.on_progress(|_| supervise().err().map(Dynamic::from));
         #[allow(deprecated, reason = "Rhai marks this callback as volatile, and its version is pinned")]
         engine.on_var(|name, index, context| Ok(if index == 0 { outer_name(name, &context) } else { None }));
+        #[allow(deprecated, reason = "as above")]
+        engine.on_def_var(|running, _, context| Ok(running || context.scope().len() < MOST_VARIABLES));
         Ok(Self { engine, loader, hook_limits: setup.hook_limits })
     }
 

@@ -3,7 +3,7 @@
 use rhai::{Dynamic, EvalAltResult, LexError, ParseErrorType, Position};
 
 use super::convert::peek;
-use super::engine::{DEEPEST_CALLS, DEEPEST_EXPRESSION};
+use super::engine::{DEEPEST_CALLS, DEEPEST_EXPRESSION, MOST_VARIABLES};
 use super::modules::Loader;
 use super::show;
 use crate::base::{Error, ErrorKind, error};
@@ -58,6 +58,8 @@ pub fn syntax(mistake: &ParseErrorType) -> Error {
     let error = Error::new(mistake);
     match mistake {
         ParseErrorType::ExprTooDeep => error!("an expression nests more than {DEEPEST_EXPRESSION} levels deep"),
+        ParseErrorType::ForbiddenVariable(_) => error!("more than {MOST_VARIABLES} variables are declared here")
+            .help("keep the values in an array or a map"),
         ParseErrorType::Reserved(word) if word == "var" => {
             error.help("a variance is variance(), and a variable starts with `let`")
         }

@@ -43,8 +43,13 @@ impl Printer {
     pub fn print_trusted(self, text: &str) {
         static PRINTED: AtomicUsize = AtomicUsize::new(0);
         match self {
-            // A reader that has gone, such as `head`, is no reason to stop the work.
-            Self::Stdout => drop(writeln!(std::io::stdout(), "{text}")),
+            Self::Stdout => match writeln!(std::io::stdout(), "{text}") {
+                // A reader that has gone, such as `head`, is no reason to stop the work.
+                Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+                    crate::base::budget::stop(crate::base::error!("cannot write the output: {cause}"))
+                }
+                _ => {}
+            },
             Self::Stderr => log::line(text),
             Self::Capped => match MOST_HOOK_OUTPUT.checked_sub(PRINTED.fetch_add(text.len() + 1, Ordering::Relaxed)) {
                 Some(room) if text.len() < room => log::line(text),

@@ -110,7 +110,10 @@ impl Loader {
             return Ok(script.clone());
         }
         let source = self.find(&key.0, path)?;
-        if chain.contains(&source.name()) || chain.len() > DEEPEST_IMPORTS {
+        if chain.len() > DEEPEST_IMPORTS {
+            bail!("imports nest more than {DEEPEST_IMPORTS} levels deep");
+        }
+        if chain.contains(&source.name()) {
             let error = error!(
                 "modules import each other in a circle: {}",
                 listing(chain.iter().filter(|name| !name.is_empty()))

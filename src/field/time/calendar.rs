@@ -107,6 +107,16 @@ impl Calendar {
         Ok(rules.days_before_year(year) + (1..month).map(|month| self.last_day(year, month)).sum::<i64>() + day - 1)
     }
 
+    /// Monday is 0. Calendars without real days number theirs as cftime does.
+    pub fn weekday_of(self, day: i64) -> i64 {
+        let first_of_1970 = match self {
+            Self::Day360 => 2,
+            Self::AllLeap => 6,
+            _ => 3,
+        };
+        (day + first_of_1970).rem_euclid(7)
+    }
+
     pub fn date_of(self, day: i64) -> Date {
         let rules = self.rules_in(day < FIRST_GREGORIAN_DAY);
         let four_centuries = rules.days_before_year(2370) - rules.days_before_year(1970);

@@ -103,13 +103,13 @@ impl Time {
             let new_year = Date { month: 1, day: 1, ..self.calendar.date_of(day) };
             self.calendar.day_of(new_year).map_or(0, |first| day - first + 1)
         };
-        // 1970-01-01 was a Thursday, and an ISO week belongs to the year of its Thursday.
-        let weekday = (day + 3).rem_euclid(7);
+        let weekday = self.calendar.weekday_of(day);
         match part {
             DatePart::Year => self.date().year,
             DatePart::Quarter => (self.date().month + 2) / 3,
             DatePart::Season => self.date().month % 12 / 3,
             DatePart::Month => self.date().month,
+            // An ISO week belongs to the year of its Thursday.
             DatePart::Week => (day_of_year(day - weekday + 3) - 1) / 7 + 1,
             DatePart::Day => self.date().day,
             DatePart::DayOfYear => day_of_year(day),
@@ -288,6 +288,17 @@ mod tests {
         assert_eq!(days("2020-02", Calendar::Standard).unwrap(), 29);
         assert_eq!(days("2020-02", Calendar::Day360).unwrap(), 30);
         assert_eq!(days("2020", Calendar::NoLeap).unwrap(), 365);
+    }
+
+    #[test]
+    fn weekdays_are_those_of_cftime() {
+        use Calendar::*;
+        for (calendar, expected) in
+            [(Standard, [4, 5]), (Julian, [3, 5]), (NoLeap, [6, 1]), (AllLeap, [3, 2]), (Day360, [6, 3])]
+        {
+            let weekday = |text| Time::parse(text, calendar).unwrap().part(DatePart::DayOfWeek);
+            assert_eq!(["2020-02-28", "0001-01-01"].map(weekday), expected, "{calendar}");
+        }
     }
 
     #[test]

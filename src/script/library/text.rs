@@ -4,7 +4,7 @@ use std::io::Write;
 
 use rhai::Dynamic;
 
-use crate::base::{Result, budget, error};
+use crate::base::{Context, Result, budget, json};
 use crate::script::function::{Topic, define, give};
 use crate::script::{Host, show};
 
@@ -36,10 +36,7 @@ pub const TOPIC: Topic = Topic {
             |call| {
                 let text = call.get::<String>(0)?;
                 budget::reserve(text.len().saturating_mul(16))?;
-                give(
-                    &serde_json::from_str::<serde_json::Value>(&text)
-                        .map_err(|cause| error!("this is not JSON: {cause}"))?,
-                )
+                give(&json::parse(&text).within(|| "this is not JSON")?)
             },
         )
         .aka("json.loads"),

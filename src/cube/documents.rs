@@ -4,8 +4,9 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::group::Change;
-use crate::base::Result;
+use crate::base::{Result, bail};
 use crate::field::Attrs;
+use crate::io::raw::DEEPEST_GROUP;
 use crate::io::zarr::{Hierarchy, Metadata, Version, json::print, key};
 
 const CONSOLIDATED: &str = "consolidated_metadata";
@@ -60,6 +61,9 @@ pub fn of(hierarchy: &Hierarchy, changes: &[Change], consolidate: Option<bool>) 
         root.map(|root| (String::new(), root)).into_iter().chain(hierarchy.descendants("")?).collect();
     let (mut documents, mut groups) = (Vec::new(), IndexMap::<&str, Option<&Metadata>>::new());
     for change in changes.iter().filter(|change| change.outcome.steps_stored > 0 || change.metadata.is_some()) {
+        if change.path.split('/').count() > DEEPEST_GROUP {
+            bail!("groups may nest {DEEPEST_GROUP} levels deep");
+        }
         nodes.retain(|path, _| !change.discarded.contains(path));
         for target in &change.arrays {
             documents.extend(target.array.metadata.documents(&target.path));

@@ -6,7 +6,7 @@ mod gather;
 mod job;
 pub mod options;
 mod parquet;
-mod pattern;
+pub mod pattern;
 mod plugin;
 mod unzip;
 

@@ -9,11 +9,14 @@ use crate::base::{Context, Error, Result, bail, budget, files};
 
 const MOST_MEMBERS: usize = 100_000;
 const MOST_BYTES: u64 = 64 << 30;
+/// Deflate cannot pass 1,032, so a zip that claims more uses the same bytes for several members.
+const MOST_RATIO: u64 = 1100;
 /// A copy can be stopped after each piece of this size.
 const PIECE: u64 = 16 << 20;
 
 /// Unpacks the members whose names are `wanted` into `folder`, and gives their paths, sorted.
 pub fn extract(archive: &Path, folder: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<PathBuf>> {
+    let packed = archive.metadata()?.len();
     let mut archive = zip::ZipArchive::new(File::open(archive)?).map_err(Error::new)?;
     if archive.len() > MOST_MEMBERS {
         bail!("it has more than {MOST_MEMBERS} members");
@@ -33,6 +36,9 @@ pub fn extract(archive: &Path, folder: &Path, wanted: impl Fn(&str) -> bool) -> 
     }
     if total > MOST_BYTES {
         bail!("it unpacks to {}, over the limit of {}", Bytes(total as usize), Bytes(MOST_BYTES as usize));
+    }
+    if total / MOST_RATIO > packed {
+        bail!("it unpacks to {}, more than {MOST_RATIO} times its size", Bytes(total as usize));
     }
     chosen.sort();
     let unpack = |(name, nth, size): &(String, usize, u64)| {

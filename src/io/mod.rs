@@ -4,7 +4,7 @@
 pub mod cf;
 pub mod chunks;
 pub mod geojson;
-mod geotiff;
+pub mod geotiff;
 pub mod netcdf;
 pub mod plot;
 pub mod raw;

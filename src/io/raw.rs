@@ -6,8 +6,33 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::base::{Error, Result, unknown};
+use crate::base::{Error, Result, bail, error, memory, unknown};
+use crate::field::index::cells;
 use crate::field::{Attr, Name};
+
+pub const DEEPEST_GROUP: usize = 32;
+/// The groups and arrays of one file or store. One that links reach in several ways counts for each.
+pub const MOST_MEMBERS: usize = 250_000;
+/// As in numpy.
+const MOST_DIMENSIONS: usize = 64;
+
+pub fn check_rank(shape: &[usize]) -> Result<()> {
+    if shape.len() > MOST_DIMENSIONS {
+        bail!("an array may have {MOST_DIMENSIONS} dimensions, and this has {}", shape.len());
+    }
+    Ok(())
+}
+
+/// Fails unless a chunk of `shape`, which is decoded whole, fits in memory.
+pub fn check_chunk(shape: &[usize], cell_bytes: usize) -> Result<()> {
+    match cells(shape).saturating_mul(cell_bytes) {
+        bytes if bytes <= memory::limit() => Ok(()),
+        bytes => {
+            let error = error!("one chunk takes {}, which is over the memory limit", memory::Bytes(bytes));
+            Err(error.help("allow more with --memory"))
+        }
+    }
+}
 
 /// The type of a cell in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Coding;
 use super::coding::{STORAGE_ATTRS, UNBOUNDED, as_f64, text, time_units};
 use super::decode::Decoder;
-use crate::base::{Context, Error, ErrorKind, Result, budget, log};
+use crate::base::{Context, Error, ErrorKind, Result, bail, budget, log};
 use crate::field::index::{cells, whole};
 use crate::field::plan::Layout;
 use crate::field::{Attr, Attrs, DType, Dataset, Grain, Name, Plan, Values, Variable, Variables};
@@ -16,6 +16,8 @@ use crate::io::{Reach, Uri};
 
 /// Arrays up to this size are looked at when a file opens, if their type depends on what they hold.
 const GLANCE_CELLS: usize = 1 << 16;
+/// An hourly axis of a thousand years, in a chunk for each step, has fewer.
+const MOST_COORDINATE_CHUNKS: usize = 10_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Part {
@@ -147,6 +149,9 @@ fn variable(raw: &RawVariable, dims: &[Name], mut decoder: Decoder, eager: bool)
     }
     mask_unwritten(raw, &mut decoder)?;
     let shape = &raw.shape[..dims.len()];
+    if eager && shape.iter().zip(&raw.chunk_shape).any(|(len, chunk)| len / chunk > MOST_COORDINATE_CHUNKS) {
+        bail!("a coordinate is read when its file opens, and may have at most {MOST_COORDINATE_CHUNKS} chunks");
+    }
     let loaded = eager.then(|| load(&mut decoder, shape)).transpose()?;
     let (attrs, encoding) = split_attrs(raw, &decoder);
     let grain = raw.chunk_shape[..dims.len()].iter().map(|&len| Grain::Every(len)).collect();

@@ -11,9 +11,8 @@ use bytemuck::Pod;
 
 pub use copy::unshuffle;
 
-use super::raw::{Chunk, ChunkSource, RawVariable, Stored};
-use crate::base::memory::{self, Bytes};
-use crate::base::{Context, Result, bail, budget, error};
+use super::raw::{Chunk, ChunkSource, RawVariable, Stored, check_chunk, check_rank};
+use crate::base::{Context, Result, bail, budget};
 use crate::field::index::{Index, cells, shape_of};
 use cover::{Cover, Run};
 
@@ -33,6 +32,7 @@ impl ChunkedArray {
     /// `decoded` counts the chunks that are read from the source.
     pub fn new(raw: &RawVariable, decoded: Arc<AtomicUsize>) -> Result<Self> {
         static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
+        check_rank(&raw.shape)?;
         if raw.chunk_shape.len() != raw.shape.len() || raw.chunk_shape.contains(&0) {
             bail!("an array of shape {:?} cannot have chunks of shape {:?}", raw.shape, raw.chunk_shape);
         }
@@ -116,10 +116,7 @@ impl ChunkedArray {
 
     fn decode(&self, position: &[usize]) -> Result<Chunk> {
         let (count, size) = (cells(&self.chunk_shape), self.stored.size());
-        if count * size > memory::limit() {
-            let error = error!("one chunk takes {}, which is over the memory limit", Bytes(count * size));
-            return Err(error.help("allow more with --memory"));
-        }
+        check_chunk(&self.chunk_shape, size)?;
         budget::checkpoint()?;
         let checked = self.source.read(position).and_then(|chunk| {
             let (found, expected) = match &chunk {

@@ -1,6 +1,6 @@
 //! GeoTIFF and COG, as the variable `band_data` on `y` and `x`. Only the full resolution is read, tile by tile.
 
-mod keys;
+pub mod keys;
 
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;

@@ -15,5 +15,5 @@ pub fn cells(file: &File, variable: &NcVariable, all: &[NcVariable], stored: Sto
         1 => None,
         _ => Some(compute_record_stride(all).map_err(damaged)?),
     };
-    Contiguous::cells(file, variable.data_offset, shape, stored.size(), record_stride, true)
+    Contiguous::cells(file, variable.data_offset, shape, stored, record_stride, true)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Cells, File};
 use crate::base::Result;
 use crate::field::index::{cells, strides};
-use crate::io::raw::{Chunk, ChunkSource};
+use crate::io::raw::{Chunk, ChunkSource, Stored};
 use crate::io::storage::check_within;
 
 const CHUNK_CELLS: usize = 1 << 14;
@@ -33,11 +33,11 @@ impl Contiguous {
         file: &File,
         start: u64,
         shape: &[usize],
-        cell_bytes: usize,
+        stored: Stored,
         record_stride: Option<u64>,
         big_endian: bool,
     ) -> Result<Cells> {
-        let mut chunk_shape = stretch(shape, CHUNK_CELLS);
+        let (mut chunk_shape, cell_bytes) = (stretch(shape, CHUNK_CELLS), stored.size());
         let mut strides: Vec<u64> =
             strides(shape).iter().map(|cells| cells.saturating_mul(cell_bytes) as u64).collect();
         if let Some(stride) = record_stride.filter(|stride| strides.first().is_some_and(|own| own != stride)) {
@@ -56,7 +56,7 @@ impl Contiguous {
             strides,
             cell_bytes,
         };
-        Ok(Cells { chunk_shape, big_endian, source: Arc::new(source) })
+        Ok(Cells { stored, chunk_shape, big_endian, source: Arc::new(source) })
     }
 
     fn range(&self, position: &[usize]) -> Range<u64> {

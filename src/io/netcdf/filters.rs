@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 
 use hdf5_reader::messages::filter_pipeline::{
-    FILTER_DEFLATE, FILTER_FLETCHER32, FILTER_SHUFFLE, FILTER_SZIP, FilterDescription,
+    FILTER_DEFLATE, FILTER_FLETCHER32, FILTER_NBIT, FILTER_SHUFFLE, FILTER_SZIP, FilterDescription,
 };
-use libdeflater::Decompressor;
+use libdeflater::{DecompressionError, Decompressor};
 
 use crate::base::{Result, error};
 use crate::io::chunks::unshuffle;
@@ -23,7 +23,8 @@ thread_local! {
 }
 
 pub fn is_known(filter: &FilterDescription) -> bool {
-    [FILTER_DEFLATE, FILTER_SHUFFLE, FILTER_FLETCHER32, FILTER_SZIP, FILTER_LZ4, FILTER_ZSTD].contains(&filter.id)
+    [FILTER_DEFLATE, FILTER_SHUFFLE, FILTER_FLETCHER32, FILTER_SZIP, FILTER_NBIT, FILTER_LZ4, FILTER_ZSTD]
+        .contains(&filter.id)
 }
 
 /// The chunk of `chunk_bytes` that `stored` holds. Bit `n` of `skipped` says that filter `n` was not applied.
@@ -47,7 +48,10 @@ pub fn decode(
             FILTER_DEFLATE => {
                 let mut inflated = vec![0; room];
                 let length = INFLATER.with_borrow_mut(|inflater| inflater.zlib_decompress(&bytes, &mut inflated));
-                inflated.truncate(length.map_err(|cause| damaged(&cause))?);
+                inflated.truncate(length.map_err(|cause| match cause {
+                    DecompressionError::InsufficientSpace => damaged(&"it unpacks to more than it may hold"),
+                    DecompressionError::BadData => damaged(&"its compressed bytes are not valid"),
+                })?);
                 inflated
             }
             FILTER_ZSTD => zstd::bulk::decompress(&bytes, room).map_err(|cause| damaged(&cause))?,

@@ -3,19 +3,22 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use hdf5_reader::group::Group;
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::filter_pipeline::FilterDescription;
 use hdf5_reader::messages::layout::DataLayout;
 use hdf5_reader::storage::DynStorage;
-use hdf5_reader::{ByteOrder, Datatype, Hdf5File};
-use netcdf_reader::NcVariable;
+use hdf5_reader::{ByteOrder, Dataset, Datatype, Hdf5File};
+use netcdf_reader::nc4::types::hdf5_to_nc_type;
+use netcdf_reader::{NcGroup, NcVariable};
 
+use super::bits::{self, Unusual};
 use super::contiguous::Contiguous;
 use super::index::ChunkIndex;
-use super::{Cells, File, damaged, filters, library, metadata_storage};
+use super::{Cells, File, damaged, filters, library, metadata_storage, warn_of_type};
 use crate::base::{Result, bail, budget, pool};
 use crate::field::index::cells as count;
-use crate::io::raw::{Chunk, ChunkSource, Stored};
+use crate::io::raw::{Chunk, ChunkSource, RawAttrs, Stored, check_chunk};
 use crate::io::storage::check_within;
 
 pub fn open(file: &File, storage: DynStorage) -> Result<Hdf5File> {
@@ -36,16 +39,51 @@ fn is_big_endian(datatype: &Datatype) -> Option<bool> {
     }
 }
 
-pub fn cells(
+/// In a plain HDF5 file the parser passes over a type such as float16, and says nothing.
+pub fn warn_of_left_out(as_stored: &Group, parsed: &NcGroup) -> Result<()> {
+    let known: std::collections::HashSet<&str> = parsed.variables.iter().map(|variable| &*variable.name).collect();
+    for name in as_stored.member_names().map_err(damaged)?.1.iter().filter(|name| !known.contains(name.as_str())) {
+        if as_stored.dataset(name).is_ok_and(|dataset| hdf5_to_nc_type(dataset.dtype()).is_err()) {
+            warn_of_type(name);
+        }
+    }
+    Ok(())
+}
+
+/// The cells of a variable, whose `attrs` are also put right.
+pub fn variable(
     file: &File,
     hdf5: &Hdf5File,
     group: &str,
     variable: &NcVariable,
     stored: Stored,
     shape: &[usize],
+    attrs: &mut RawAttrs,
 ) -> Result<Cells> {
-    let path = format!("{group}/{}", variable.name);
+    let (path, name) = (format!("{group}/{}", variable.name), variable.name.trim_start_matches("_nc4_non_coord_"));
     let dataset = hdf5.dataset(&path).map_err(damaged)?;
+    bits::mend_attrs(attrs, &dataset.raw_attributes().map_err(damaged)?)?;
+    let unusual = Unusual::of(&dataset.raw_datatype().map_err(damaged)?)?;
+    match (cells(file, hdf5, &dataset, path, stored, shape)?, unusual) {
+        (Some(cells), None) => Ok(cells),
+        (Some(cells), Some(unusual)) => Ok(unusual.converting(cells)),
+        // The library converts numbers itself.
+        (None, _) => {
+            let chunks = dataset.chunks().map(|chunks| chunks.iter().map(|&len| len as usize).collect());
+            Ok(library::cells(file, group, name, stored, shape, chunks))
+        }
+    }
+}
+
+/// `None` if only the library can read them.
+fn cells(
+    file: &File,
+    hdf5: &Hdf5File,
+    dataset: &Dataset,
+    path: String,
+    stored: Stored,
+    shape: &[usize],
+) -> Result<Option<Cells>> {
     let (mut layout, mut pipeline) = (None, Vec::new());
     for message in &hdf5.get_or_parse_header(dataset.address()).map_err(damaged)?.messages {
         match message {
@@ -57,36 +95,26 @@ pub fn cells(
     }
     let whole: Vec<usize> = shape.iter().map(|&len| len.max(1)).collect();
     // A variable may be shorter than an unlimited dimension that another has grown.
-    let is_full = dataset.shape() == variable.shape();
+    let is_full = dataset.shape().iter().map(|&len| len as usize).eq(shape.iter().copied());
     if stored == Stored::Text && is_full {
-        return Ok(Cells {
-            chunk_shape: whole,
-            big_endian: false,
-            source: Arc::new(Strings { file: file.clone(), path }),
-        });
+        let source = Arc::new(Strings { file: file.clone(), path, shape: whole.clone() });
+        return Ok(Some(Cells { stored, chunk_shape: whole, big_endian: false, source }));
     }
     let superblock = hdf5.superblock();
     let known = is_full && superblock.base_address == 0 && pipeline.iter().all(filters::is_known);
     let (Some(layout), Some(big_endian), true) = (layout, is_big_endian(dataset.dtype()), known) else {
-        let chunks = dataset.chunks().map(|chunks| chunks.iter().map(|&len| len as usize).collect());
-        return Ok(library::cells(
-            file,
-            group,
-            variable.name.trim_start_matches("_nc4_non_coord_"),
-            stored,
-            shape,
-            chunks,
-        ));
+        return Ok(None);
     };
     let fill = dataset.fill_value().and_then(|fill| fill.value.clone()).filter(|fill| fill.len() == stored.size());
     let fill = fill.unwrap_or_else(|| vec![0; stored.size()]);
     let defined =
         |address: u64| (address != u64::MAX >> (64 - 8 * superblock.offset_size.clamp(1, 8))).then_some(address);
-    let constant = |chunk_shape, chunk| Ok(Cells { chunk_shape, big_endian, source: Arc::new(Constant(chunk)) });
-    match layout {
+    let constant =
+        |chunk_shape, chunk| Ok(Cells { stored, chunk_shape, big_endian, source: Arc::new(Constant(chunk)) });
+    let cells = match layout {
         DataLayout::Compact { data } => constant(whole, Chunk::Plain(data)),
         DataLayout::Contiguous { address, .. } => match defined(address) {
-            Some(address) => Contiguous::cells(file, address, shape, stored.size(), None, big_endian),
+            Some(address) => Contiguous::cells(file, address, shape, stored, None, big_endian),
             None => constant(super::contiguous::stretch(shape, 1 << 14), Chunk::Filled(fill)),
         },
         DataLayout::Chunked { address, chunk_indexing, .. } => {
@@ -105,9 +133,11 @@ pub fn cells(
                 slabs: Default::default(),
             };
             let chunk_bytes = count(&chunk_shape).saturating_mul(stored.size());
-            Ok(Cells { chunk_shape, big_endian, source: Arc::new(Chunked { index, pipeline, fill, chunk_bytes }) })
+            let source = Arc::new(Chunked { index, pipeline, fill, chunk_bytes });
+            Ok(Cells { stored, chunk_shape, big_endian, source })
         }
-    }
+    };
+    cells.map(Some)
 }
 
 struct Constant(Chunk);
@@ -122,15 +152,15 @@ impl ChunkSource for Constant {
 struct Strings {
     file: File,
     path: String,
+    shape: Vec<usize>,
 }
 
 impl ChunkSource for Strings {
     fn read(&self, _: &[usize]) -> Result<Chunk> {
         let read = || {
-            open(&self.file, metadata_storage(&self.file))?
-                .dataset(&self.path)
-                .and_then(|found| found.read_strings())
-                .map_err(damaged)
+            let dataset = open(&self.file, metadata_storage(&self.file))?.dataset(&self.path).map_err(damaged)?;
+            check_chunk(&self.shape, dataset.raw_element_size().map_err(damaged)?)?;
+            dataset.read_strings().map_err(damaged)
         };
         Ok(Chunk::Texts(pool::guarded(read)?.into_iter().map(Arc::from).collect()))
     }

@@ -22,13 +22,17 @@ impl From<netcdf::Error> for Error {
 }
 
 /// HDF5 prints pages about each failure, on every thread but the one that first used the NetCDF library.
+/// At exit it would also try again to close a file that a full disk has kept it from closing.
 #[allow(unsafe_code, reason = "no crate in use exposes this call")]
 pub fn silence_hdf5() {
     use std::ffi::{c_int, c_void};
     unsafe extern "C" {
         fn H5Eset_auto2(stack: i64, handler: *const c_void, data: *mut c_void) -> c_int;
+        fn H5dont_atexit() -> c_int;
     }
     let _turn = netcdf_sys::libnetcdf_lock.lock();
+    // SAFETY: it sets a flag, which counts only before HDF5's first use. The lock is held.
+    unsafe { H5dont_atexit() };
     // SAFETY: this is how HDF5's manual turns printing off: the default stack, 0, and no handler. The lock is held.
     unsafe { H5Eset_auto2(0, std::ptr::null(), std::ptr::null_mut()) };
 }
@@ -71,7 +75,7 @@ pub fn open(file: &File, path: &str) -> Result<RawGroup> {
             None
         })?;
         let shape: Vec<usize> = variable.dimensions().iter().map(netcdf::Dimension::len).collect();
-        let Cells { chunk_shape, big_endian, source } =
+        let Cells { stored, chunk_shape, big_endian, source } =
             cells(file, path, &name, stored, &shape, variable.chunking().ok().flatten());
         Some(RawVariable {
             name: name.into(),
@@ -113,7 +117,7 @@ pub fn cells(
     let chunk_shape: Vec<usize> = together.iter().zip(&chunks).map(|(count, len)| count * len).collect();
     let path = if group.is_empty() { name.to_owned() } else { format!("{group}/{name}") };
     let source = Library { file: file.clone(), path, stored, shape: shape.to_vec(), chunk_shape: chunk_shape.clone() };
-    Cells { chunk_shape, big_endian: cfg!(target_endian = "big"), source: Arc::new(source) }
+    Cells { stored, chunk_shape, big_endian: cfg!(target_endian = "big"), source: Arc::new(source) }
 }
 
 struct Library {

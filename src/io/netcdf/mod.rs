@@ -5,9 +5,11 @@
 //! this path does not know.
 
 mod attrs;
+mod bits;
 mod classic;
 mod contiguous;
-mod filters;
+pub mod filters;
+mod groups;
 mod hdf5;
 mod index;
 mod library;
@@ -28,6 +30,7 @@ type File = Arc<dyn ByteSource>;
 
 /// Where a variable's cells are.
 struct Cells {
+    stored: Stored,
     chunk_shape: Vec<usize>,
     big_endian: bool,
     source: Arc<dyn ChunkSource>,
@@ -36,7 +39,7 @@ struct Cells {
 /// The arrays of one group. The library follows links into other files, so it opens a file that
 /// the parser here cannot only if the caller is `trusted`.
 pub fn open(file: &File, group: &str, trusted: bool) -> Result<RawGroup> {
-    match parse(file, |parsed| Ok(read_group(file, parsed, group))) {
+    match parse(file, |parsed| read_group(file, parsed, group)) {
         Ok(outcome) => outcome,
         Err(cause) if trusted && is_beyond_the_parser(&cause) => {
             pool::guarded(|| library::open(file, group)).map_err(|_| cause)
@@ -58,7 +61,7 @@ pub fn open_with_library(file: &File, group: &str) -> Result<RawGroup> {
 
 /// The paths of all groups below the root.
 pub fn groups(file: &File) -> Result<Vec<String>> {
-    parse(file, |parsed| Ok(paths_below(parsed.root, "")))
+    parse(file, |parsed| Ok(paths_below(parsed.root, "")))?
 }
 
 struct Parsed<'a> {
@@ -67,7 +70,8 @@ struct Parsed<'a> {
     hdf5: Option<hdf5_reader::Hdf5File>,
 }
 
-fn parse<T>(file: &File, work: impl FnOnce(&Parsed) -> Result<T>) -> Result<T> {
+/// The outer error is the parser's own.
+fn parse<T>(file: &File, work: impl FnOnce(&Parsed) -> Result<T>) -> Result<Result<T>> {
     pool::guarded(|| {
         let storage = metadata_storage(file);
         let opened = NcFile::from_storage(storage.clone()).map_err(|cause| match cause {
@@ -78,7 +82,12 @@ fn parse<T>(file: &File, work: impl FnOnce(&Parsed) -> Result<T>) -> Result<T> {
             NcFormat::Nc4 | NcFormat::Nc4Classic => Some(hdf5::open(file, storage)?),
             _ => None,
         };
-        work(&Parsed { root: opened.root_group().map_err(damaged)?, hdf5 })
+        if let Some(hdf5) = &hdf5
+            && let Some(objection) = hdf5.root_group().and_then(|root| groups::objection(&root)).map_err(damaged)?
+        {
+            return Ok(Err(objection));
+        }
+        Ok(work(&Parsed { root: opened.root_group().map_err(damaged)?, hdf5 }))
     })
 }
 
@@ -125,16 +134,17 @@ fn read_group(file: &File, parsed: &Parsed, path: &str) -> Result<RawGroup> {
             continue;
         };
         let shape: Vec<usize> = variable.shape().iter().map(|&len| len as usize).collect();
+        let mut attrs = attrs::parsed(&variable.attributes);
         let cells = match &parsed.hdf5 {
             None => classic::cells(file, variable, &group.variables, stored, &shape),
-            Some(hdf5) => hdf5::cells(file, hdf5, path, variable, stored, &shape),
+            Some(hdf5) => hdf5::variable(file, hdf5, path, variable, stored, &shape, &mut attrs),
         };
-        let Cells { chunk_shape, big_endian, source } =
+        let Cells { stored, chunk_shape, big_endian, source } =
             cells.map_err(|cause| cause.within(format_args!("variable `{name}`")))?;
         variables.push(RawVariable {
             name: name.into(),
             dims: dims_of(variable),
-            attrs: attrs::parsed(&variable.attributes),
+            attrs,
             default_fill: default_fill(stored),
             shape,
             chunk_shape,
@@ -143,7 +153,13 @@ fn read_group(file: &File, parsed: &Parsed, path: &str) -> Result<RawGroup> {
             source,
         });
     }
-    Ok(RawGroup { variables, attrs: attrs::parsed(&group.attributes) })
+    let mut attrs = attrs::parsed(&group.attributes);
+    if let Some(hdf5) = &parsed.hdf5 {
+        let as_stored = hdf5.group(path).map_err(damaged)?;
+        bits::mend_attrs(&mut attrs, &as_stored.raw_attributes().map_err(damaged)?)?;
+        hdf5::warn_of_left_out(&as_stored, group)?;
+    }
+    Ok(RawGroup { variables, attrs })
 }
 
 fn dims_of(variable: &NcVariable) -> Vec<crate::field::Name> {
@@ -151,7 +167,7 @@ fn dims_of(variable: &NcVariable) -> Vec<crate::field::Name> {
 }
 
 fn warn_of_type(name: &str) {
-    log::warn(error!("the variable `{name}` is left out: its type is compound, opaque or ragged"));
+    log::warn(error!("the variable `{name}` is left out: its type is not text or one of NetCDF's numbers"));
 }
 
 fn stored_type(dtype: &NcType) -> Option<Stored> {

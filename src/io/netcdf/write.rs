@@ -1,5 +1,6 @@
 //! Writing a dataset as CF NetCDF-4, block by block.
 
+use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
@@ -7,7 +8,7 @@ use netcdf::{FileMut, VariableMut};
 
 use super::attrs::for_library;
 use super::contiguous::stretch;
-use crate::base::{Context, Result, bail, error};
+use crate::base::{Context, Error, Result, bail, error};
 use crate::field::index::{Index, cells, unravel, whole};
 use crate::field::{Attr, Dataset, Grain, Tiling, Values, Variable};
 use crate::io::cf::{self, Coding, Encoded, as_f64};
@@ -33,7 +34,19 @@ pub fn write(dataset: &Dataset, uri: &Uri, reach: &Reach, compression: i64) -> R
     if !(0..=9).contains(&compression) {
         bail!("compression is a level from 0 to 9, not {compression}");
     }
-    reach.write_file(uri, |draft| write_at(dataset, draft.path(), compression as i32))
+    reach.write_file(uri, |draft| {
+        write_at(dataset, draft.path(), compression as i32).map_err(|cause| {
+            match cause.to_string().contains("netcdf error") {
+                true => try_to_grow(draft.path()).err().map_or(cause, Error::from),
+                false => cause,
+            }
+        })
+    })
+}
+
+/// The library says only that a write has failed. If the disk is full, one more write says so.
+fn try_to_grow(path: &Path) -> std::io::Result<()> {
+    std::fs::File::options().append(true).open(path)?.write_all(&vec![0; 1 << 20])
 }
 
 fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
@@ -55,7 +68,7 @@ fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
             let chunked = compression > 0 && coding.stored != Stored::Text && cells(variable.shape()) > 1;
             define(&mut file, name, variable, &coding, chunked.then_some((&chunks, compression)))?;
             defined.push((name, variable, coding, chunked.then_some(chunks)));
-            Ok::<_, crate::base::Error>(())
+            Ok::<_, Error>(())
         };
         add().within(|| format!("variable `{name}`"))?;
     }

@@ -17,7 +17,7 @@ use super::credentials::{Keys, ambient};
 use super::net::{self, Route};
 use super::{Children, Condition, Credentials, Reach, Stat, Store, Version, earthdata, http};
 use crate::base::grants::Access;
-use crate::base::{Context, Error, ErrorKind, Result, bail, budget, error};
+use crate::base::{Context, Error, ErrorKind, Result, bail, budget, error, memory};
 use crate::io::Uri;
 
 type Backend = Arc<dyn ObjectStore>;
@@ -75,7 +75,11 @@ impl Object {
         let mut attempt = 0;
         loop {
             let reply = self.backend.get_opts(&self.path, GetOptions::new().with_range(range.clone())).await?;
-            let stat = stat_of(&reply.meta);
+            let (stat, length) = (stat_of(&reply.meta), reply.range.end.saturating_sub(reply.range.start) as usize);
+            if length > memory::limit() {
+                let source = format!("it takes {}, which is over the memory limit", memory::Bytes(length)).into();
+                return Err(object_store::Error::Generic { store: "remote", source });
+            }
             match reply.bytes().await {
                 Err(_) if attempt < net::RETRIES => tokio::time::sleep(net::backoff(attempt)).await,
                 outcome => return Ok((outcome?, stat)),

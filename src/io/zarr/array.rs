@@ -1,27 +1,30 @@
 //! One Zarr array: its chunks' keys, and its codecs in both directions.
 
 use std::num::NonZeroU64;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use zarrs::array::{ArrayBytes, ArrayShardedExt, ArraySubset, ArrayToBytesCodecTraits, CodecOptions};
+use zarrs::array::{ArrayBytes, ArrayShardedExt, ArraySubset, ArrayToBytesCodecTraits, CodecChain, CodecOptions};
 
 use super::adapter::Adapter;
 use super::element::Element;
-use super::{Metadata, Version, json};
+use super::{Metadata, Version, decoders, json};
 use crate::base::{Error, Result, bail, error, log, pool};
 use crate::field::Attr;
 use crate::field::index::cells;
 use crate::io::cf::Encoded;
-use crate::io::raw::{Chunk, ChunkSource, RawAttrs, RawVariable, Stored};
+use crate::io::raw::{Chunk, ChunkSource, RawAttrs, RawVariable, Stored, check_chunk};
 use crate::io::storage::Store;
 
 pub struct Array {
     store: Arc<dyn Store>,
     pub metadata: Metadata,
     element: Element,
+    /// With the decoders that keep to limits.
     inner: zarrs::array::Array<Adapter>,
+    /// The codecs as they are declared, once something is written.
+    encoders: OnceLock<Result<Arc<CodecChain>>>,
     /// The cells under one key: a chunk, or a shard of chunks.
     pub object_shape: Vec<usize>,
     chunk_shape: Vec<usize>,
@@ -40,18 +43,29 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
     error!("the chunk cannot be read: {cause}")
 }
 
+/// The array as `zarrs` sees it, after `change` to its document.
+fn for_zarrs(
+    store: &Arc<dyn Store>,
+    path: &str,
+    metadata: &Metadata,
+    change: fn(&mut serde_json::Value),
+) -> Result<zarrs::array::Array<Adapter>> {
+    let mut document = metadata.0.clone();
+    document["attributes"] = serde_json::json!({});
+    Element::of(metadata)?.simplify(metadata.version(), &mut document);
+    change(&mut document);
+    let invalid = |cause: &dyn std::fmt::Display| error!("the array's metadata cannot be used: {cause}");
+    let parsed = serde_json::from_str(&json::print(&document)).map_err(|cause| invalid(&cause))?;
+    pool::guarded(|| {
+        zarrs::array::Array::new_with_metadata(Arc::new(Adapter(store.clone())), &format!("/{path}"), parsed)
+            .map_err(|cause| invalid(&cause))
+    })
+}
+
 impl Array {
     pub fn new(store: Arc<dyn Store>, path: &str, metadata: Metadata) -> Result<Self> {
         let (element, object_shape) = (Element::of(&metadata)?, metadata.object_shape()?);
-        let mut document = metadata.0.clone();
-        document["attributes"] = serde_json::json!({});
-        element.simplify(metadata.version(), &mut document);
-        let invalid = |cause: &dyn std::fmt::Display| error!("the array's metadata cannot be used: {cause}");
-        let parsed = serde_json::from_str(&json::print(&document)).map_err(|cause| invalid(&cause))?;
-        let inner = pool::guarded(|| {
-            zarrs::array::Array::new_with_metadata(Arc::new(Adapter(store.clone())), &format!("/{path}"), parsed)
-                .map_err(|cause| invalid(&cause))
-        })?;
+        let inner = for_zarrs(&store, path, &metadata, decoders::substitute)?;
         let chunk_shape = match inner.effective_subchunk_shape() {
             Some(shape) => shape.iter().map(|len| len.get() as usize).collect(),
             None => object_shape.clone(),
@@ -59,7 +73,7 @@ impl Array {
         if chunk_shape.iter().zip(&object_shape).any(|(&chunk, &object)| chunk == 0 || !object.is_multiple_of(chunk)) {
             bail!("shards of shape {object_shape:?} cannot hold chunks of shape {chunk_shape:?}");
         }
-        Ok(Self { store, metadata, element, inner, object_shape, chunk_shape })
+        Ok(Self { store, metadata, element, inner, encoders: OnceLock::new(), object_shape, chunk_shape })
     }
 
     pub fn stored(&self) -> Stored {
@@ -143,7 +157,10 @@ impl Array {
         if !keep_empty && has_fill && bytes.is_fill_value(self.inner.fill_value()) {
             return Ok(None);
         }
-        let (codecs, inner) = (self.inner.codecs(), &self.inner);
+        let declared = || for_zarrs(&self.store, "", &self.metadata, |_| {}).map(|array| array.codecs());
+        let codecs =
+            self.encoders.get_or_init(declared).clone().map_err(|cause| cause.within("cannot encode a chunk"))?;
+        let inner = &self.inner;
         let encoded = codecs.encode(bytes, &self.extent(), inner.data_type(), inner.fill_value(), &one_thread());
         Ok(Some(encoded.map_err(|cause| error!("cannot encode a chunk: {cause}"))?.into_owned()))
     }
@@ -164,6 +181,7 @@ impl Array {
 
     /// The cells of a whole chunk or shard, from what is stored for it.
     pub fn decode_object(&self, stored: &[u8]) -> Result<Chunk> {
+        check_chunk(&self.object_shape, self.fill().len())?;
         let (data_type, fill) = (self.inner.data_type(), self.inner.fill_value());
         self.decoded(
             self.inner
@@ -184,6 +202,7 @@ impl Array {
     }
 
     fn whole_object(&self, position: &[usize]) -> Result<Chunk> {
+        check_chunk(&self.object_shape, self.fill().len())?;
         let (data_type, count) = (self.inner.data_type(), cells(&self.object_shape) as u64);
         match self.store.get(&self.key(position))? {
             Some(stored) => self.decode_object(&stored),
@@ -195,6 +214,7 @@ impl Array {
     }
 
     fn read_from_shard(&self, position: &[usize]) -> Result<Chunk> {
+        check_chunk(&self.chunk_shape, self.fill().len())?;
         let first = |axis: usize| position[axis] * self.chunk_shape[axis];
         let shard = (0..position.len()).map(|axis| (first(axis) / self.object_shape[axis]) as u64);
         let inside = |axis: usize| {

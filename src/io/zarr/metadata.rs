@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::json;
 use crate::base::{Result, bail, error};
 use crate::field::{Attrs, Name};
+use crate::io::raw::check_rank;
 
 /// Where xarray names the dimensions of a version 2 array.
 const V2_DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
@@ -114,5 +115,6 @@ impl Metadata {
 }
 
 pub fn lengths(list: &Value, what: &str) -> Result<Vec<usize>> {
-    Vec::deserialize(list).map_err(|_| error!("the {what} {list} is not a list of lengths"))
+    let lengths = Vec::deserialize(list).map_err(|_| error!("the {what} {list} is not a list of lengths"))?;
+    check_rank(&lengths).map(|()| lengths)
 }

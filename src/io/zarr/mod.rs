@@ -2,6 +2,7 @@
 
 mod adapter;
 mod array;
+mod decoders;
 mod element;
 pub mod json;
 mod metadata;
@@ -15,14 +16,17 @@ use serde_json::Value;
 pub use array::Array;
 pub use metadata::{Metadata, Version, key};
 
-use super::raw::RawGroup;
+use super::raw::{DEEPEST_GROUP, MOST_MEMBERS, RawGroup};
 use super::storage::Store;
-use crate::base::{Context, Result, error, log, pool, unknown};
+use crate::base::memory::Bytes;
+use crate::base::{Context, Result, bail, budget, error, log, pool, unknown};
 
 /// The file that marks a group while rhain changes it.
 pub const PENDING: &str = ".rhain-pending";
-/// A store that links back to itself would otherwise have no end.
-const DEEPEST_GROUP: usize = 16;
+/// Consolidated metadata holds that of every array.
+const LARGEST_DOCUMENT: usize = 128 << 20;
+/// About what a value in a document takes, with the copies that are made of it.
+const VALUE_BYTES: usize = 256;
 
 /// What a reader needs to know of a write that has been decided but is not finished.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,7 +62,14 @@ impl Hierarchy {
     }
 
     pub fn document(&self, key: &str) -> Result<Option<Value>> {
-        self.store.get(key)?.map(|bytes| json::parse(&bytes).within(|| self.store.uri().join(key))).transpose()
+        let parse = |bytes: &[u8]| {
+            if bytes.len() > LARGEST_DOCUMENT {
+                bail!("the metadata is over the limit of {}", Bytes(LARGEST_DOCUMENT));
+            }
+            budget::reserve(VALUE_BYTES * bytes.iter().filter(|byte| b",[{".contains(byte)).count())?;
+            json::parse(bytes)
+        };
+        self.store.get(key)?.map(|bytes| parse(&bytes).within(|| self.store.uri().join(key))).transpose()
     }
 
     pub fn node(&self, path: &str) -> Result<Option<Metadata>> {
@@ -98,14 +109,26 @@ impl Hierarchy {
     /// Every node below `path`, by its path from the root.
     pub fn descendants(&self, path: &str) -> Result<IndexMap<String, Metadata>> {
         let mut found = IndexMap::new();
+        self.gather(path, &mut found).map(|()| found)
+    }
+
+    fn gather(&self, path: &str, found: &mut IndexMap<String, Metadata>) -> Result<()> {
+        budget::checkpoint()?;
+        if path.split('/').count() > DEEPEST_GROUP {
+            let error = error!("its groups nest more than {DEEPEST_GROUP} levels deep");
+            return Err(error.help(format_args!("look for a link that leads in a circle, along {path}")));
+        }
         for (name, node) in self.children(path)? {
             let (below, is_group) = (key(path, &name), !node.is_array());
             found.insert(below.clone(), node);
-            if is_group && below.matches('/').count() < DEEPEST_GROUP {
-                found.extend(self.descendants(&below)?);
+            if found.len() > MOST_MEMBERS {
+                bail!("it has more than {MOST_MEMBERS} groups and variables");
+            }
+            if is_group {
+                self.gather(&below, found)?;
             }
         }
-        Ok(found)
+        Ok(())
     }
 
     pub fn groups(&self) -> Result<Vec<String>> {

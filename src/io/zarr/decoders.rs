@@ -1,0 +1,201 @@
+//! Decoders that take the place of those in `zarrs`, which give whatever a chunk claims to hold, or panic.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::sync::{Arc, Once};
+
+use libdeflater::{DecompressionError, Decompressor};
+use serde_json::{Value, json};
+use zarrs::array::codec::api::{
+    CodecRuntimePluginV2, CodecRuntimePluginV3, PartialDecoderCapability, PartialEncoderCapability, register_codec_v2,
+    register_codec_v3,
+};
+use zarrs::array::codec::bytes_to_bytes::blosc::{blosc_decompress_bytes, blosc_validate};
+use zarrs::array::{
+    ArrayBytesRaw, BytesRepresentation, BytesToBytesCodecTraits, Codec, CodecError, CodecMetadataOptions, CodecOptions,
+    CodecTraits, RecommendedConcurrency,
+};
+use zarrs::metadata::Configuration;
+use zarrs::plugin::{ExtensionName, ZarrVersion};
+
+use crate::base::memory::{self, Bytes};
+use crate::base::{Error, Result, bail, error};
+
+/// The names under which `zarrs` knows them start with this. No store ever holds one.
+const PREFIX: &str = "rhain.";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Decoder {
+    Blosc,
+    Gzip,
+    Lz4,
+    Zlib,
+    Zstd,
+    /// It only checks the lengths of strings.
+    Strings,
+}
+
+const NAMES: [(&str, Decoder); 6] = [
+    ("blosc", Decoder::Blosc),
+    ("gzip", Decoder::Gzip),
+    ("lz4", Decoder::Lz4),
+    ("zlib", Decoder::Zlib),
+    ("zstd", Decoder::Zstd),
+    ("strings", Decoder::Strings),
+];
+
+/// Changes an array's document to one that is read with these decoders, and cannot be written.
+pub fn substitute(document: &mut Value) {
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| NAMES.into_iter().for_each(register));
+    if document["zarr_format"] != 2 {
+        return substitute_in_lists(document);
+    }
+    // In version 2 the compressor is in effect the last filter.
+    let mut codecs = document["filters"].as_array().cloned().unwrap_or_default();
+    codecs.extend(Some(document["compressor"].take()).filter(|compressor| !compressor.is_null()));
+    document["filters"] = codecs.into_iter().flat_map(|codec| substitutes(codec, "id")).collect();
+}
+
+fn register((name, decoder): (&'static str, Decoder)) {
+    let matches = move |other: &str| other.strip_prefix(PREFIX) == Some(name);
+    register_codec_v2(CodecRuntimePluginV2::new(matches, move |_| Ok(Codec::BytesToBytes(Arc::new(decoder)))));
+    register_codec_v3(CodecRuntimePluginV3::new(matches, move |_| Ok(Codec::BytesToBytes(Arc::new(decoder)))));
+}
+
+/// A codec such as sharding has lists of its own.
+fn substitute_in_lists(holder: &mut Value) {
+    for (_, list) in holder.as_object_mut().into_iter().flatten().filter(|(key, _)| key.ends_with("codecs")) {
+        if let Value::Array(codecs) = list {
+            *codecs = codecs.drain(..).flat_map(|codec| substitutes(codec, "name")).collect();
+        }
+    }
+}
+
+fn substitutes(mut codec: Value, key: &str) -> Vec<Value> {
+    let name = codec.as_str().or(codec[key].as_str()).unwrap_or_default().trim_start_matches("numcodecs.").to_owned();
+    let (ours, settings) =
+        (|name| json!({key: format!("{PREFIX}{name}")}), codec.get("configuration").unwrap_or(&codec));
+    match name.as_str() {
+        // These round when they write, and leave nothing to undo.
+        "bitround" => Vec::new(),
+        "quantize" if settings["astype"].is_null() || settings["astype"] == settings["dtype"] => Vec::new(),
+        name if NAMES.iter().any(|(known, _)| *known == name) => vec![ours(name)],
+        name if name.contains("vlen-") || name.ends_with("vlen_v2") => vec![codec, ours("strings")],
+        _ => {
+            codec.get_mut("configuration").into_iter().for_each(substitute_in_lists);
+            vec![codec]
+        }
+    }
+}
+
+/// A count of strings, and then each after its length.
+fn check_strings(bytes: &[u8]) -> Option<()> {
+    let (count, mut rest) = bytes.split_first_chunk()?;
+    for _ in 0..u32::from_le_bytes(*count) {
+        let (length, after) = rest.split_first_chunk()?;
+        rest = after.get(u32::from_le_bytes(*length) as usize..)?;
+    }
+    Some(())
+}
+
+impl Decoder {
+    /// At most `most` bytes, and likely no more than `likely`.
+    fn decompress(self, stored: &[u8], likely: usize, most: usize) -> Result<Vec<u8>> {
+        let too_long = || error!("it unpacks to more than the {} that it may hold", Bytes(most));
+        let within = |length: usize| if length <= most { Ok(length) } else { Err(too_long()) };
+        match self {
+            Self::Blosc => {
+                let length = blosc_validate(stored).ok_or_else(|| error!("its Blosc header is damaged"))?;
+                blosc_decompress_bytes(stored, within(length)?, 1).map_err(Error::new)
+            }
+            Self::Lz4 => {
+                let (length, block) = lz4_flex::block::uncompressed_size(stored).map_err(Error::new)?;
+                lz4_flex::decompress(block, within(length)?).map_err(Error::new)
+            }
+            Self::Zstd => zstd::bulk::decompress(stored, likely).or_else(|_| {
+                let mut bytes = Vec::new();
+                zstd::Decoder::with_buffer(stored)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
+                within(bytes.len()).map(|_| bytes)
+            }),
+            Self::Gzip | Self::Zlib => {
+                let inflate =
+                    if self == Self::Gzip { Decompressor::gzip_decompress } else { Decompressor::zlib_decompress };
+                let mut room = likely;
+                loop {
+                    let mut bytes = vec![0; room];
+                    match inflate(&mut Decompressor::new(), stored, &mut bytes) {
+                        Ok(length) => {
+                            bytes.truncate(length);
+                            return Ok(bytes);
+                        }
+                        Err(DecompressionError::InsufficientSpace) if room < most => room = most.min(4 * room + 1),
+                        Err(DecompressionError::InsufficientSpace) => return Err(too_long()),
+                        Err(DecompressionError::BadData) => bail!("its compressed bytes are damaged"),
+                    }
+                }
+            }
+            Self::Strings => match check_strings(stored) {
+                Some(()) => Ok(stored.to_vec()),
+                None => bail!("its strings are longer than it is"),
+            },
+        }
+    }
+}
+
+impl BytesToBytesCodecTraits for Decoder {
+    fn into_dyn(self: Arc<Self>) -> Arc<dyn BytesToBytesCodecTraits> {
+        self
+    }
+
+    fn recommended_concurrency(&self, _: &BytesRepresentation) -> Result<RecommendedConcurrency, CodecError> {
+        Ok(RecommendedConcurrency::new_maximum(1))
+    }
+
+    /// Bytes that do not compress grow a little.
+    fn encoded_representation(&self, decoded: &BytesRepresentation) -> BytesRepresentation {
+        let grown = decoded.size().and_then(|size| size.checked_add(size / 4 + 1024));
+        grown.map_or(BytesRepresentation::UnboundedSize, BytesRepresentation::BoundedSize)
+    }
+
+    fn encode<'a>(&self, _: ArrayBytesRaw<'a>, _: &CodecOptions) -> Result<ArrayBytesRaw<'a>, CodecError> {
+        Err(CodecError::Other("this codec only reads".to_owned()))
+    }
+
+    fn decode<'a>(
+        &self,
+        stored: ArrayBytesRaw<'a>,
+        decoded: &BytesRepresentation,
+        _: &CodecOptions,
+    ) -> Result<ArrayBytesRaw<'a>, CodecError> {
+        // Strings have no set size, and are copied several times on their way.
+        let most = decoded.size().map_or(memory::limit() / 8, |size| memory::limit().min(size as usize));
+        let likely =
+            if matches!(decoded, BytesRepresentation::FixedSize(_)) { most } else { most.min(8 * stored.len()) };
+        self.decompress(&stored, likely, most).map(Cow::Owned).map_err(|cause| CodecError::Other(cause.to_string()))
+    }
+}
+
+impl CodecTraits for Decoder {
+    fn as_any(&self) -> &dyn std::any::Any {
+        self
+    }
+
+    fn configuration(&self, _: ZarrVersion, _: &CodecMetadataOptions) -> Option<Configuration> {
+        None
+    }
+
+    fn partial_decoder_capability(&self) -> PartialDecoderCapability {
+        PartialDecoderCapability { partial_read: false, partial_decode: false }
+    }
+
+    fn partial_encoder_capability(&self) -> PartialEncoderCapability {
+        PartialEncoderCapability { partial_encode: false }
+    }
+}
+
+impl ExtensionName for Decoder {
+    fn name(&self, _: ZarrVersion) -> Option<Cow<'static, str>> {
+        Some(format!("{PREFIX}{}", NAMES[*self as usize].0).into())
+    }
+}

@@ -53,7 +53,10 @@ fn merge(value: &mut Value) -> Result<()> {
     let mapping = match value {
         Value::Mapping(mapping) => mapping,
         Value::Sequence(items) => return items.iter_mut().try_for_each(merge),
-        Value::Tagged(tagged) => return merge(&mut tagged.value),
+        Value::Tagged(tagged) => {
+            let error = error!("the tag `{}` has no meaning here", tagged.tag);
+            return Err(error.help("put text that starts with ! in quotes"));
+        }
         _ => return Ok(()),
     };
     mapping.values_mut().try_for_each(merge)?;

@@ -242,6 +242,7 @@ fn parse_clock(text: &str) -> Option<(i64, i64)> {
     let micros = sized.sum::<Option<i64>>()?;
     match fraction {
         "" => Some((micros, unit)),
+        digits if !digits.bytes().all(|byte| byte.is_ascii_digit()) => None,
         digits => Some((micros + (format!("0.{digits}").parse::<f64>().ok()? * unit as f64).round() as i64, 1)),
     }
 }
@@ -277,7 +278,15 @@ mod tests {
         ] {
             assert_eq!(Time::parse(text, Calendar::Standard).unwrap().to_string(), meaning, "{text}");
         }
-        for text in ["", "31/01/2020", "01/02/2020", "2021-02-29", "2020-01-01 25:00", "2020-01-01 noon"] {
+        for text in [
+            "",
+            "31/01/2020",
+            "01/02/2020",
+            "2021-02-29",
+            "2020-01-01 25:00",
+            "2020-01-01 noon",
+            "2020-01-01 08 +15:15.1e308",
+        ] {
             assert!(Time::parse(text, Calendar::Standard).is_err(), "{text}");
         }
     }

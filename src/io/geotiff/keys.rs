@@ -49,9 +49,20 @@ pub fn band_number(metadata: &str, role: &str, bands: usize) -> Result<Option<f6
     let numbers: Vec<Option<f64>> = items.map(|(_, text)| text.split('<').next()?.trim().parse().ok()).collect();
     match numbers.first() {
         None => Ok(None),
+        Some(Some(first)) if !first.is_finite() => bail!("its {role} is {first}"),
         Some(&Some(first)) if numbers.len() == bands && numbers.iter().all(|number| *number == Some(first)) => {
             Ok(Some(first))
         }
         _ => Err(error!("its bands do not share one {role}").help("unpack it first, as with gdal_translate -unscale")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_scale_must_be_finite() {
+        let scale = |text: &str| super::band_number(&format!(r#"<Item role="scale">{text}</Item>"#), "scale", 1);
+        assert_eq!(scale("0.1").unwrap(), Some(0.1));
+        assert_eq!(scale("1e999").unwrap_err().to_string(), "its scale is inf");
     }
 }

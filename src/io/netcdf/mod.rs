@@ -50,8 +50,7 @@ pub fn open(file: &File, group: &str, trusted: bool) -> Result<RawGroup> {
 
 /// The library gets no file that is damaged: it reads what is cut off a classic one as zeros, and can hang on others.
 fn is_beyond_the_parser(cause: &impl std::fmt::Display) -> bool {
-    let words = cause.to_string();
-    words.contains("empty DIMENSION_LIST") || words.to_lowercase().contains("virtual")
+    cause.to_string().contains("empty DIMENSION_LIST")
 }
 
 /// The arrays of one group, all read by the library.
@@ -107,6 +106,10 @@ fn damaged(cause: impl std::fmt::Display) -> Error {
     if is_beyond_the_parser(&cause) {
         let error = error!("only the NetCDF library could read this file, and that cannot be sandboxed: {cause}");
         return error.help("convert it first, as with rhain eval 'open(\"old.h5\").to_netcdf(\"new.nc\")'");
+    }
+    if cause.to_string().contains("unsupported layout class 3") {
+        let error = error!("it has a virtual dataset, which rhain does not follow: {cause}");
+        return error.help("open the files that hold the values");
     }
     error!("the file cannot be read, and may be cut short or damaged: {cause}")
 }

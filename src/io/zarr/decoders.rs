@@ -33,15 +33,18 @@ enum Decoder {
     Zstd,
     /// It only checks the lengths of strings.
     Strings,
+    /// It only checks the places in a shard's index.
+    Index,
 }
 
-const NAMES: [(&str, Decoder); 6] = [
+const NAMES: [(&str, Decoder); 7] = [
     ("blosc", Decoder::Blosc),
     ("gzip", Decoder::Gzip),
     ("lz4", Decoder::Lz4),
     ("zlib", Decoder::Zlib),
     ("zstd", Decoder::Zstd),
     ("strings", Decoder::Strings),
+    ("index", Decoder::Index),
 ];
 
 /// Changes an array's document to one that is read with these decoders, and cannot be written.
@@ -70,6 +73,11 @@ fn substitute_in_lists(holder: &mut Value) {
             *codecs = codecs.drain(..).flat_map(|codec| substitutes(codec, "name")).collect();
         }
     }
+    if let Some(Value::Array(codecs)) = holder.get_mut("index_codecs")
+        && codecs.first().is_some_and(|first| first["configuration"]["endian"] == "little")
+    {
+        codecs.insert(1, json!({"name": format!("{PREFIX}index")}));
+    }
 }
 
 fn substitutes(mut codec: Value, key: &str) -> Vec<Value> {
@@ -97,6 +105,12 @@ fn check_strings(bytes: &[u8]) -> Option<()> {
         rest = after.get(u32::from_le_bytes(*length) as usize..)?;
     }
     Some(())
+}
+
+/// An offset and a length, which are both all ones for a chunk that is absent.
+fn is_a_place(entry: &[u8; 16]) -> bool {
+    let entry = u128::from_le_bytes(*entry);
+    entry == u128::MAX || (entry as u64).checked_add((entry >> 64) as u64).is_some()
 }
 
 impl Decoder {
@@ -135,6 +149,8 @@ impl Decoder {
                     }
                 }
             }
+            Self::Index if stored.as_chunks().0.iter().all(is_a_place) => Ok(stored.to_vec()),
+            Self::Index => bail!("the index of its shard is damaged"),
             Self::Strings => match check_strings(stored) {
                 Some(()) => Ok(stored.to_vec()),
                 None => bail!("its strings are longer than it is"),
@@ -154,6 +170,9 @@ impl BytesToBytesCodecTraits for Decoder {
 
     /// Bytes that do not compress grow a little.
     fn encoded_representation(&self, decoded: &BytesRepresentation) -> BytesRepresentation {
+        if matches!(self, Self::Strings | Self::Index) {
+            return *decoded;
+        }
         let grown = decoded.size().and_then(|size| size.checked_add(size / 4 + 1024));
         grown.map_or(BytesRepresentation::UnboundedSize, BytesRepresentation::BoundedSize)
     }

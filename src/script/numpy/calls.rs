@@ -27,6 +27,14 @@ impl Term {
         }
     }
 
+    pub fn coordinate(&self, name: &str) -> Result<Self> {
+        match self.value()? {
+            // All that is computed has a name such as `v3`.
+            code if code.starts_with('v') => Ok(Self::Value(format!("{code}[{}]", quoted(name)))),
+            constant => bail!("the constant {constant} has no `{name}`"),
+        }
+    }
+
     pub fn argument(&self) -> Result<String> {
         match self {
             Self::List(code) => Ok(code.clone()),
@@ -103,14 +111,14 @@ pub fn attribute(of: &Term, name: &str) -> Result<Term> {
             name.parse::<crate::field::time::DatePart>()?;
             Term::Value(format!("{times}.{name}"))
         }
-        (_, "dt") => Term::Dates(of.value()?),
+        (_, "dt") => of.coordinate(name).and(of.value()).map(Term::Dates)?,
         (_, "values" | "data" | "T" | "shape" | "size" | "attrs" | "dims") => {
             return Err(
                 error!("`.{name}` is not supported").help("compute on the variable itself, or use a script function")
             );
         }
         _ if METHODS.contains(&name) || REDUCTIONS.contains(&name) => bail!("`{name}` is a method: write .{name}(...)"),
-        _ => Term::Value(format!("{}[{}]", of.value()?, quoted(name))),
+        _ => of.coordinate(name)?,
     })
 }
 

@@ -179,7 +179,7 @@ impl Parser {
                 };
                 self.next += 1;
                 self.expect("]")?;
-                Term::Value(format!("{}[{}]", term.value()?, quoted(&name)))
+                term.coordinate(&name)?
             } else {
                 return Ok(term);
             };

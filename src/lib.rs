@@ -8,6 +8,8 @@ mod embed;
 mod events;
 mod field;
 mod fleet;
+#[cfg(test)]
+mod fuzz;
 mod ingest;
 mod io;
 mod script;

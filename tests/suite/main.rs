@@ -5,6 +5,8 @@ mod events;
 mod hooks;
 mod ingest;
 mod kills;
+mod limits;
+mod ordinary;
 mod plugins;
 mod processes;
 mod sandbox;

@@ -16,8 +16,8 @@ build: $(TOOLS)
 	cargo build --release --locked
 
 demo: build
-	mkdir -p examples/storms/data
-	cd examples/storms && "$(RHAIN)" run make_data.rhai && "$(RHAIN)" run pipeline.yaml --events data/events.json
+	cd examples/storms && "$(RHAIN)" run make_data.rhai
+	"$(RHAIN)" run examples/storms/pipeline.yaml --output examples/storms/data/storms.csv --report examples/storms/data/report.html
 
 # Tests use the release profile too, so that NetCDF and the other dependencies are built once.
 test: $(TOOLS)

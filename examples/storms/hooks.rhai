@@ -1,8 +1,15 @@
-/// The 90th percentile of the cells under the storm, at one step.
-fn p90(field, mask) {
-    field.where(mask > 0).quantile(0.9)
+/// Where vapour transport is above each cell's own 94th percentile for the month, and is not trifling.
+fn moist(ds) {
+    let months = ds.IVT.groupby("time.month");
+    (months > months.quantile(0.94)) & (ds.IVT > 150)
 }
 
-fn test_p90_ignores_cells_outside_the_storm() {
-    assert_close(p90(field([0, 10, 500]), field([1, 1, 0])), 9);
+/// Long and narrow.
+fn is_river(object) {
+    object.length_km > 1200 && object.length_km > 2 * object.width_km
+}
+
+fn test_a_round_object_is_no_river() {
+    assert(is_river(#{length_km: 2500, width_km: 500}));
+    assert(!is_river(#{length_km: 2500, width_km: 2000}));
 }

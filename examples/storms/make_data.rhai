@@ -1,7 +1,7 @@
-//! Makes three days of hourly weather, two storms that cross it, and the static fields, all in `data/`.
+//! Makes up fifteen days of weather over the Southern Ocean, as daily files in `data/`, and two static maps.
 
-const LAT = -80 + arange(41);
-const LON = -60 + 1.5 * arange(81);
+const DAYS = 15;
+const STORMS = 15;
 
 fn axis_of(values, name, units) {
     let labels = field(values, #{dims: [name], attrs: #{units: units}});
@@ -10,41 +10,42 @@ fn axis_of(values, name, units) {
     labels.assign_coords(coords)
 }
 
-let lat = axis_of(LAT, "lat", "degrees_north");
-let lon = axis_of(LON, "lon", "degrees_east");
-let times = date_range("2020-06-01", 72, "1h");
-let hours = field(arange(72), #{dims: ["time"], coords: #{time: times}});
+let lat = axis_of(-85 + arange(61), "lat", "degrees_north");
+let lon = axis_of(-180 + 1.5 * arange(240), "lon", "degrees_east");
 
-// How far each cell is from a storm's centre, in radii of the storm.
-let distance = |start, west| hypot(0 * hours + (lat + 50 + 0.4 * (hours - start)) / 7, (lon - west - 0.7 * (hours - start)) / 12);
-let storms = #{anna: distance.call(0, -40), boris: distance.call(24, 10)};
-let strength = exp(-(storms.anna ** 2)) + 1.4 * exp(-(storms.boris ** 2));
-
-let weather = dataset(#{
-    T2M: (6 * strength + 300 + 0.6 * lat).assign_attrs(#{units: "K"}),
-    SLP: (101000 - 3000 * strength).assign_attrs(#{units: "Pa"}),
-    PRECCU: (1e-4 * strength ** 3).assign_attrs(#{units: "kg m-2 s-1"}),
-    PRECLS: (3e-4 * strength ** 2).assign_attrs(#{units: "kg m-2 s-1"}),
-}).astype("float32");
-
-let granules = [];
-for day in ["2020-06-01", "2020-06-02", "2020-06-03"] {
-    granules.push(`weather.${day}.nc`);
-    weather.sel(#{time: day}).to_netcdf(`data/weather.${day}.nc`, #{compression: 2});
+// Slanted plumes that grow, drift to the south-east and fade. `hours` count from the start.
+fn plumes(hours, lat, lon) {
+    let all = 0 * (hours + lat + lon);
+    for nth in 0..STORMS {
+        let life = 48 + 13 * nth % 40;
+        let age = (hours - 17.5 * nth) / life;
+        if !((age > -0.2) & (age < 1.2)).any() { continue; }
+        let north = lat + 40 + 7 * nth % 9 + (12 + 11 * nth % 17) * age ** 2;
+        let east = (lon - 139 * nth - (35 + 5 * nth % 25) * age) % 360 - 180;
+        let strength = (0.7 + nth % 4 / 6) * exp(-(((age - 0.5) / 0.5) ** 4));
+        all = all + strength * exp(-((north / 11) ** 2) - ((east + 1.5 * north) / 6.5) ** 2);
+    }
+    all
 }
-(lat < -66 + 3 * sin(radians(4 * lon))).astype("int").rename("ais_mask").to_netcdf("data/ais_mask.nc");
-cell_areas(weather).to_netcdf("data/cell_areas.nc");
 
-let events = [];
-for storm in [["anna", 0], ["boris", 24]] {
-    let name = storm[0];
-    let inside = storms[name].isel(#{time: slice(storm[1], storm[1] + 48, 3)}) < 1;
-    inside.astype("int").rename("mask").to_netcdf(`data/${name}.nc`);
-    events.push(#{
-        event_key: name,
-        event_mask_uri: `${name}.nc`,
-        collection_uris: #{hourly: granules, totals: granules},
-        static_uris: #{ais_mask: "ais_mask.nc", cell_areas: "cell_areas.nc"},
+for (day, nth) in date_range("2020-06-01", DAYS, "1D").values() {
+    let at = |first, step| {
+        let times = date_range(day + `${to_int(first * 60)}min`, floor_divide(24, step), `${step}h`);
+        plumes(field(24 * nth + first + step * arange(times.size), #{dims: ["time"], coords: #{time: times}}), lat, lon)
+    };
+    // As in MERRA-2, fluxes are hourly means that carry the middle of their hour.
+    let now = at.call(0, 3);
+    let hourly = at.call(0.5, 1);
+    let slv = dataset(#{
+        IVT: (900 * now + 60 * cos(radians(lat))).assign_attrs(#{units: "kg m-1 s-1"}),
+        T2M: (9 * now + 305 + 0.7 * lat).assign_attrs(#{units: "K"}),
     });
+    let flx = dataset(#{PRECCU: 1e-4 * hourly ** 3, PRECLS: 4e-4 * hourly ** 2}).map(|it| it.assign_attrs(#{units: "kg m-2 s-1"}));
+    slv.astype("float32").to_netcdf(`data/slv.${day.strftime("%Y%m%d")}.nc`);
+    flx.astype("float32").to_netcdf(`data/flx.${day.strftime("%Y%m%d")}.nc`);
 }
-write_text("data/events.json", to_json(events));
+
+let coast = -69 + 3 * sin(radians(lon)) + 1.5 * cos(radians(5 * lon)) + 8 * exp(-(((lon + 62) / 5) ** 2));
+(lat < coast).astype("int").rename("ice").to_netcdf("data/ice.nc");
+let sectors = 0 * lat + select((lon >= -68) & (lon < 20), 1, select((lon >= 20) & (lon < 147), 2, 3));
+sectors.assign_attrs(#{flag_values: [1, 2, 3], flag_meanings: "Atlantic Indian Pacific"}).rename("sector").to_netcdf("data/sectors.nc");

@@ -1,20 +1,23 @@
-# One row for each storm. `rhain run make_data.rhai` makes the inputs, and then:
-#   rhain run pipeline.yaml --events data/events.json
-pipeline: {type: temporal}
+# From raw fields to a catalogue of atmospheric rivers. README.md says how to run it.
 data_source:
   collections:
-    hourly:
-    totals:
-      variables: [PRECCU, PRECLS]
+    slv: {uris: "data/slv.{time:%Y%m%d}.nc"}
+    flx:
+      uris: "data/flx.{time:%Y%m%d}.nc"
+      time_offset: -30min
       resample: {freq: 3h, how: sum, scale: 3600}
-      derived:
-        rain: PRECCU + PRECLS
+      derived: {rain: PRECCU + PRECLS}
+  static_data: {ais_mask: data/ice.nc, sectors: data/sectors.nc, cell_areas: auto}
+events:
+  # A dotted name is a function in a script: `hooks.moist` is `fn moist` in hooks.rhai.
+  detect: {collection: slv, function: hooks.moist, filter: hooks.is_river, min_duration: 12h, follow: largest}
 aggregation:
+  defaults: {collection: flx, variable: rain, mask: full, spatial_func: weighted_sum, temporal_reducer: sum}
   variables:
-    lowest_pressure: {variable: SLP, collection: hourly, spatial_func: min, temporal_reducer: min, mask: full}
-    warmest_at_landfall:
-      {variable: T2M, collection: hourly, spatial_func: max, temporal_reducer: first_landfall, trigger: first_landfall}
-    rain_on_ice_kg: {variable: rain, collection: totals, spatial_func: weighted_sum, temporal_reducer: sum, mask: ais}
-    # A dotted name is a function in a script: in hooks.rhai beside this file, or in the standard library.
-    wettest_tenth: {variable: rain, collection: totals, spatial_func: hooks.p90, temporal_reducer: max, mask: full}
-    wettest_at: {variable: rain, collection: totals, spatial_func: weighted_sum, temporal_reducer: events.time_of_max}
+    hours: duration_hours
+    peak_km2: peak_area_km2
+    landfall: landfall_time
+    sector: {describe: region, static: sectors}
+    peak_ivt: {collection: slv, variable: IVT, spatial_func: max, temporal_reducer: max}
+    rain_kg: {}
+    rain_on_ice_kg: {mask: ais, footprint: {after: 24h}}

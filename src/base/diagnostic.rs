@@ -102,6 +102,12 @@ impl Error {
         self.0.spans.first()
     }
 
+    /// For a source whose lines may hold secrets.
+    pub(crate) fn without_spans(mut self) -> Self {
+        self.0.spans.clear();
+        self
+    }
+
     pub(crate) fn ways_out(&self) -> &[String] {
         &self.0.help
     }

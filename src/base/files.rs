@@ -27,6 +27,13 @@ pub fn without_mark(text: String) -> String {
     text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text)
 }
 
+/// Makes a write past `ulimit -f` an error like a full disk. By default it kills the process, which leaves its draft.
+#[allow(unsafe_code, reason = "the standard library cannot ignore a signal")]
+pub fn survive_size_limit() {
+    // SAFETY: no handler is installed, so no code runs when the signal comes.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
 /// The folder that holds `path`, which is `.` for a bare name.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))

@@ -12,13 +12,52 @@ pub fn parse(text: &str) -> Result<Value> {
     serde_json::from_str(text).map(|Strict(value)| value).map_err(failure)
 }
 
+/// Gives `take` each value of `text` in turn, and a list item by item, so that no long list is held whole.
+pub fn each(text: &str, take: impl FnMut(Value) -> Result<()>) -> Result<()> {
+    let (mut source, mut items) = (serde_json::Deserializer::from_str(text), Items { take, refusal: None });
+    while source.end().is_err() {
+        source.deserialize_any(&mut items).map_err(|cause| items.refusal.take().unwrap_or_else(|| failure(cause)))?;
+    }
+    Ok(())
+}
+
+struct Items<F> {
+    take: F,
+    refusal: Option<Error>,
+}
+
+impl<F: FnMut(Value) -> Result<()>> Items<F> {
+    fn give<E: de::Error>(&mut self, value: Value) -> Result<(), E> {
+        (self.take)(value).map_err(|refusal| E::custom(self.refusal.insert(refusal)))
+    }
+}
+
+impl<'de, F: FnMut(Value) -> Result<()>> de::Visitor<'de> for &mut Items<F> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list or a mapping")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<(), A::Error> {
+        while let Some(Strict(item)) = source.next_element()? {
+            self.give(item)?;
+        }
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, source: A) -> Result<(), A::Error> {
+        self.give(Builder.visit_map(source)?)
+    }
+}
+
 /// A budget that has run out stays so, and its own error has the way out.
 fn failure(cause: serde_json::Error) -> Error {
     budget::reserve(0).err().unwrap_or_else(|| Error::new(cause))
 }
 
 /// A [`Value`] that is read in this way.
-pub struct Strict(pub Value);
+struct Strict(Value);
 
 impl<'de> Deserialize<'de> for Strict {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

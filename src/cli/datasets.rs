@@ -30,10 +30,13 @@ impl Config {
 #[derive(Subcommand)]
 pub enum Datasets {
     /// List templates and derived datasets, with what each holds
+    #[command(after_help = "Example:\n  rhain datasets list --format csv")]
     List(Listing),
     /// Print a dataset's record
+    #[command(after_help = "Example:\n  rhain datasets show rain")]
     Show { id: String },
     /// Fetch the periods of a range that the store lacks
+    #[command(after_help = "Example:\n  rhain datasets ingest rain --start 2024-01 --end 2024-06")]
     Ingest {
         id: String,
         /// A period's id or a date
@@ -47,6 +50,7 @@ pub enum Datasets {
         overwrite: bool,
     },
     /// Fetch what is new, or make a derived dataset again
+    #[command(after_help = "Example:\n  rhain datasets sync rain --plan")]
     Sync {
         id: String,
         /// The last period [default: today's]
@@ -67,8 +71,12 @@ pub enum Datasets {
 #[derive(Subcommand)]
 pub enum Process {
     /// List the processes
+    #[command(after_help = "Example:\n  rhain process list --json")]
     List(Listing),
     /// Run a process, and print its result
+    #[command(
+        after_help = "Example:\n  rhain process run aggregate_to_chap_csv --arg dataset_id=rain --arg geometries=districts.geojson"
+    )]
     Run {
         id: String,
         /// An argument. The process may read a file that is given so

@@ -6,6 +6,7 @@ mod explain;
 mod info;
 mod ingest;
 mod listing;
+mod new;
 mod options;
 mod pipeline;
 mod plugins;
@@ -21,7 +22,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::options::Global;
 use crate::base::{Error, ErrorKind, Result, budget, error, log, pool};
@@ -35,7 +36,11 @@ const TOPICS: &[&Topic] = &{
 
 /// A runtime for gridded climate data whose pipelines are Rhai scripts.
 #[derive(Parser)]
-#[command(name = "rhain", version)]
+#[command(
+    name = "rhain",
+    version,
+    after_help = "Examples:\n  rhain new storms my-catalogue\n  rhain info 'era5/*.nc'\n  rhain help run"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -48,6 +53,9 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a project that works as it is, to start from
+    #[command(after_help = "Example:\n  rhain new storms my-catalogue")]
+    New { project: new::Project, folder: PathBuf },
     /// Run an event pipeline or a script
     #[command(
         after_help = "Examples:\n  rhain run pipeline.yaml --output storms.parquet --report report.html\n  rhain run pipeline.yaml --events events.json --output storms.csv\n  rhain \
@@ -138,6 +146,11 @@ enum Command {
     /// Look up script functions, by rhain's, xarray's or CDO's names
     #[command(after_help = "Examples:\n  rhain reference fldmean\n  rhain reference --definitions > rhain.d.rhai")]
     Reference(reference::Flags),
+    /// Print a shell's completions
+    #[command(
+        after_help = "Examples:\n  source <(rhain completions bash)\n  rhain completions fish > ~/.config/fish/completions/rhain.fish"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -164,6 +177,12 @@ impl Command {
             Self::Serve(flags) => serve::run(&flags, global),
             Self::Worker { payload } => worker::run(payload.as_deref(), global),
             Self::Reference(flags) => reference::run(&flags),
+            Self::New { project, folder } => new::run(project, &folder),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Arguments::command(), "rhain", &mut script);
+                output(|stdout| stdout.write_all(&script))
+            }
         }
     }
 }
@@ -224,5 +243,25 @@ pub fn command_line() -> ExitCode {
             log::report(&failure);
             ExitCode::from(if failure.kind() == ErrorKind::Usage { 2 } else { 1 })
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check_examples(command: &clap::Command) {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        assert!(help.starts_with("Example"), "{} has no example", command.get_name());
+        for line in help.lines().filter(|line| line.starts_with("  rhain ") && !line.contains("help")) {
+            let words = shlex::split(line.split(" > ").next().unwrap()).unwrap();
+            assert_eq!(Arguments::try_parse_from(words).err().map(|error| error.to_string()), None, "{line}");
+        }
+        command.get_subcommands().for_each(check_examples);
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        check_examples(&Arguments::command());
     }
 }

@@ -54,6 +54,7 @@ impl Global {
     /// Call this before any thread starts.
     pub fn apply(&self) {
         memory::return_freed_memory_soon();
+        crate::base::files::survive_size_limit();
         if let Some(threads) = self.threads {
             pool::set_threads(threads.into());
         }

@@ -26,6 +26,7 @@ pub struct Folders {
 #[derive(Subcommand)]
 pub enum Command {
     /// List the built-in plugins, and those in the working directory and the plugins folder
+    #[command(after_help = "Example:\n  rhain plugins list --json")]
     List {
         #[command(flatten)]
         listing: Listing,
@@ -33,6 +34,7 @@ pub enum Command {
         folders: Folders,
     },
     /// Show a plugin's product, time dimension, hooks and options
+    #[command(after_help = "Example:\n  rhain plugins describe netcdf")]
     Describe {
         name: String,
         #[command(flatten)]
@@ -41,6 +43,7 @@ pub enum Command {
         folders: Folders,
     },
     /// Write NAME.rhai, a plugin that runs as it is and has a test
+    #[command(after_help = "Example:\n  rhain plugins create my_plugin")]
     Create {
         name: String,
         #[arg(long, default_value = ".", value_name = "FOLDER")]

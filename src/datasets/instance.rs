@@ -168,6 +168,9 @@ impl Instance {
             path => Err(node.error(format_args!("{} is not a folder", path.display()))),
         });
         let (plugins, extent) = (plugins.transpose()?, root.get("extent"));
+        extent
+            .iter()
+            .for_each(|node| node.warn_of_unknown_keys(&["bbox", "name", "description", "country_code"], false));
         let of_extent = |key: &str| extent.as_ref()?.get(key);
         let offset = |node: Node| {
             number(&node).and_then(|hours| {

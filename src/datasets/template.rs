@@ -75,11 +75,23 @@ impl Template {
                 "extents",
                 "source_crs",
                 "units",
+                "standard_name",
+                "cell_methods",
+                "short_name",
+                "resolution",
+                "display",
                 "source",
                 "source_url",
             ],
             false,
         );
+        for (path, known) in [
+            ("extents", &["spatial", "temporal"][..]),
+            ("extents.spatial", &["bbox"]),
+            ("extents.temporal", &["begin", "end"]),
+        ] {
+            at(path).iter().for_each(|node| node.warn_of_unknown_keys(known, false));
+        }
         node.require("name")?;
         let (sync, ingestion) = (node.require("sync")?, node.require("ingestion")?);
         sync.warn_of_unknown_keys(&["kind", "execution", "availability", "provisional_periods"], true);

@@ -57,7 +57,7 @@ pub struct Pipeline {
 
 /// A built-in by its plain name, or a script function by its dotted one.
 #[derive(Clone)]
-pub(super) enum Capability<B> {
+pub enum Capability<B> {
     BuiltIn(B),
     Script(Hook),
 }
@@ -229,6 +229,7 @@ fn compat_of(root: &Node) -> Result<Compat> {
 
 fn format_of(root: &Node) -> Result<Option<TableFormat>> {
     let formats = [("csv", Some(TableFormat::Csv)), ("parquet", Some(TableFormat::Parquet)), ("tabular", None)];
+    root.get("output").iter().for_each(|node| node.warn_of_unknown_keys(&["store", "format", "credentials"], false));
     let stated = root.get("output").and_then(|output| output.get("format"));
     stated.map_or(Ok(None), |node| node.parsed(|word| choose("format", word, &formats)))
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::event::{Event, Input};
 use crate::base::yaml::Document;
-use crate::base::{Context, Error, Result, Source, bail, closest, error, log};
+use crate::base::{Context, Error, Result, Source, bail, closest, error, json, log};
 use crate::field::Scalar;
 use crate::io::storage::Credentials;
 use crate::io::{Reach, Uri};
@@ -42,11 +42,9 @@ pub fn read(uri: &Uri, reach: &Reach, needs_granules: bool) -> Result<Vec<Event>
     let is_yaml = matches!(uri.suffix().as_str(), "yaml" | "yml") || !text.trim_start().starts_with(['[', '{']);
     let parsed = match is_yaml {
         true => Document::parse(Source::new(uri.to_string(), text))
-            .map_err(|cause| Error::new(cause.to_string().trim_start_matches(&format!("{uri}: "))))
+            .map_err(Error::without_spans)
             .and_then(|document| add(serde_json::to_value(document.root().value()).map_err(Error::new)?)),
-        false => {
-            serde_json::Deserializer::from_str(&text).into_iter().try_for_each(|value| add(value.map_err(Error::new)?))
-        }
+        false => json::each(&text, add),
     };
     parsed.and_then(|()| check_keys(&events)).within(|| uri)?;
     Ok(events)

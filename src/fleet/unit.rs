@@ -151,8 +151,11 @@ impl Unit {
             topics: &crate::topics::TOPICS,
             ..Setup::default()
         };
-        let mut pipeline =
-            Pipeline::new(Document::parse(Source::new("the config", &self.recipe.config))?, Uri::parse(".")?, setup)?;
+        let mut pipeline = Pipeline::new(
+            Document::parse_as_written(Source::new("the config", &self.recipe.config))?,
+            Uri::parse(".")?,
+            setup,
+        )?;
         (pipeline.compat, pipeline.keeps_detail) = (self.recipe.compat, self.recipe.keeps_detail);
         pipeline.provider = secrets.provided.clone().map(|keys| Provider::new(move || Ok(keys.clone())));
         Ok(pipeline)

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Desk, assert_same_table, in_project};
+use crate::support::{Desk, assert_same_table, cases_of};
 
 /// A copy of the synthetic cases, with `case` as the working directory's own config and events.
 fn with_case(case: &str) -> Desk {
@@ -14,11 +14,7 @@ const RUN: &str = "run pipeline.yaml --events events.json";
 
 #[test]
 fn the_synthetic_cases_give_their_tables() {
-    let cases: Vec<_> = in_project("tests/cases/events")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .collect();
+    let cases = cases_of("events");
     assert!(cases.len() > 20);
     for case in cases.iter().filter(|case| *case != "data") {
         let desk = with_case(case);
@@ -209,9 +205,9 @@ aggregation: {variables: {total: {variable: twice, collection: c, spatial_func: 
 }
 
 #[test]
-fn the_storm_example_runs() {
+fn the_example_with_a_manifest_runs() {
     let desk = Desk::new();
-    desk.copy("examples/storms", ".").write("data/.keep", "").rhain("run make_data.rhai").ok();
+    desk.copy("examples/zagg", ".").write("data/.keep", "").rhain("run make_data.rhai").ok();
     let table = desk.rhain("run pipeline.yaml --events data/events.json").ok();
     assert!(table.lines().nth(2).unwrap().starts_with("boris,16,96803."), "{table}");
 }

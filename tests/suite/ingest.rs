@@ -1,16 +1,12 @@
 use serde_json::{Value, json};
 
-use crate::support::{Desk, in_project};
+use crate::support::{Desk, cases_of};
 
 const INGEST: &str = "ingest netcdf -i in -t cube.zarr";
 
 #[test]
 fn the_synthetic_cases_give_their_stores() {
-    let cases: Vec<_> = in_project("tests/cases/ingest")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .collect();
+    let cases = cases_of("ingest");
     assert!(cases.len() > 15);
     for case in cases {
         let desk = Desk::new();

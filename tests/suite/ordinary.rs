@@ -12,7 +12,7 @@ const RUN: &str = "run pipeline.yaml --events data/events.json";
 fn storms() -> Desk {
     let desk = Desk::new();
     for name in ["pipeline.yaml", "hooks.rhai", "make_data.rhai"] {
-        desk.write(name, std::fs::read(crate::support::in_project("examples/storms").join(name)).unwrap());
+        desk.write(name, std::fs::read(crate::support::in_project("examples/zagg").join(name)).unwrap());
     }
     desk.rhain("run make_data.rhai").ok();
     desk

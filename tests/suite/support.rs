@@ -9,6 +9,12 @@ pub fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// The names of the folders in `tests/cases/KIND`.
+pub fn cases_of(kind: &str) -> Vec<String> {
+    let entries = in_project("tests/cases").join(kind).read_dir().unwrap();
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
 pub struct Finished {
     pub code: Option<i32>,
     pub out: String,

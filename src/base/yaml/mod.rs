@@ -21,6 +21,8 @@ pub const LARGEST_CONFIG: u64 = 4 << 20;
 /// For each mapping. A file with more is of another kind.
 const MOST_UNKNOWN_KEYS: usize = 20;
 
+const FOR_SCRIPTS: [&str; 4] = ["params", "default_params", "parameters", "availability"];
+
 pub struct Document {
     source: Arc<Source>,
     root: Value,
@@ -34,6 +36,21 @@ impl Document {
     }
 
     pub fn parse(source: Arc<Source>) -> Result<Self> {
+        let mut document = Self::parse_as_written(source)?;
+        let mut flags = Vec::new();
+        document.root().gather_flags(false, &mut flags);
+        for (path, flag) in flags {
+            let found = path.iter().try_fold(&mut document.root, |value, step| match step.parse::<usize>() {
+                Ok(nth) if value.is_sequence() => value.get_mut(nth),
+                _ => value.get_mut(step),
+            });
+            found.into_iter().for_each(|value| *value = flag.into());
+        }
+        Ok(document)
+    }
+
+    /// For text that rhain wrote from a document, in which `yes` and `no` are words even without quotes.
+    pub fn parse_as_written(source: Arc<Source>) -> Result<Self> {
         limits::check(&source).within(|| source.name())?;
         let mut root = serde_yaml::from_str(source.text()).map_err(|cause| {
             let span = cause.location().map(|at| source.at(at.line(), at.column()));
@@ -173,6 +190,23 @@ impl<'a> Node<'a> {
         let spelt = || self.value.as_str()?.replace('_', "").parse().ok();
         let count = self.value.as_u64().and_then(|count| count.try_into().ok()).or_else(spelt);
         count.ok_or_else(|| self.expected("a whole number, 0 or more"))
+    }
+
+    /// Finds each bare `yes` and `no` among the values that go to scripts, which cannot tell that it had no quotes.
+    /// `NO` stays a word, since it is also a country and a gas.
+    fn gather_flags(&self, goes_to_scripts: bool, flags: &mut Vec<(Vec<String>, bool)>) {
+        match self.value {
+            Value::String(word) if goes_to_scripts && ["yes", "Yes", "YES", "no", "No"].contains(&word.as_str()) => {
+                flags.extend(self.flag().map(|flag| (self.path.clone(), flag)));
+            }
+            Value::Sequence(_) => {
+                self.items().iter().flatten().for_each(|item| item.gather_flags(goes_to_scripts, flags))
+            }
+            Value::Mapping(_) => self.entries().iter().flatten().for_each(|(key, node)| {
+                node.gather_flags(goes_to_scripts || FOR_SCRIPTS.contains(&key.as_str()), flags)
+            }),
+            _ => {}
+        }
     }
 
     /// A quoted `"false"` or `"no"` is refused: Python would take it as true.

@@ -155,7 +155,11 @@ impl Store for LocalStore {
                 tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder, |at| File::create_new(at))
             };
             let mut draft = in_folder_of(path, create)?;
-            draft.write_all(&bytes)?;
+            if let Err(cause) = draft.write_all(&bytes) {
+                drop(draft);
+                self.prune(path);
+                return Err(cause.into());
+            }
             let version = Fingerprint::of(&draft.as_file().metadata()?).version();
             let placed = match &condition {
                 Condition::Always => draft.persist(path),

@@ -3,7 +3,7 @@
 use rhai::{Dynamic, Map};
 
 use super::text::LARGEST_TEXT;
-use crate::base::{Context, Error, Result};
+use crate::base::{Context, Result, json};
 use crate::field::axis::Role;
 use crate::field::geo::{self, Regridding, Statistic};
 use crate::field::plan::Reduction;
@@ -93,8 +93,7 @@ fn zonal(call: &Call) -> Result<Dynamic> {
     let zones = match call.args[1].is_string() {
         true => {
             let uri = call.uri(1)?;
-            let document =
-                serde_json::from_str(&Host::current().reach.read_text(&uri, LARGEST_TEXT)?).map_err(Error::new);
+            let document = json::parse(&Host::current().reach.read_text(&uri, LARGEST_TEXT)?);
             document.and_then(|document| geojson::zones(&document, key.as_deref())).within(|| uri)?
         }
         false => geojson::zones(&call.get(1)?, key.as_deref())?,

@@ -185,6 +185,7 @@ impl Description {
     }
 }
 
+/// Of two that are as far from the equator, the southern.
 fn poleward(a: f64, b: f64) -> f64 {
-    if b.abs() > a.abs() { b } else { a }
+    if b.abs() > a.abs() || b.abs() == a.abs() && b < a { b } else { a }
 }

@@ -85,7 +85,6 @@ aggregation:
     ];
     desk.rhain("check pipeline.yaml").fails(&words);
     desk.rhain("run pipeline.yaml --events absent.json").fails(&words);
-    desk.rhain("run pipeline.yaml").exits(2, &["--events"]);
 }
 
 #[test]

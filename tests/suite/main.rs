@@ -1,5 +1,6 @@
 //! The program and the library, used from outside. This is one binary, since each takes long to link.
 
+mod catalogue;
 mod datasets;
 mod events;
 mod hooks;

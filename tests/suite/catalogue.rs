@@ -1,0 +1,194 @@
+//! Configs that find their own events and granules. tests/peers/test_catalogue.py checks the numbers against numpy.
+
+use serde_json::{Value, json};
+
+use crate::support::Desk;
+
+const PEAK: &str = "{collection: c, variable: v, spatial_func: max, temporal_reducer: max, mask: full}";
+
+/// Writes one file `name` for each day from the 1st of January 2020 with these hours. `v` is the hour since then,
+/// in the cell at 30°N 90°E, and elsewhere 0.
+fn archive(desk: &Desk, name: &str, days: usize, first_hour: f64, step: usize) {
+    desk.eval(&format!(
+        r#"let cell = (0 * sample().t2m.mean("time")) + ((sample().lat == 30) & (sample().lon == 90));
+        for day in 0..{days} {{
+            let start = time("2020-01-01") + `${{to_int(60 * (24 * day + {first_hour}))}}min`;
+            let hours = field(24 * day + {first_hour} + {step} * arange(24 / {step}), #{{dims: ["time"], coords: #{{time: date_range(start, floor_divide(24, {step}), "{step}h")}}}});
+            (hours * cell).rename("v").to_netcdf((time("2020-01-01") + `${{day}}D`).strftime({name:?}));
+        }}"#
+    ));
+}
+
+fn mask(desk: &Desk, name: &str, times: &[&str]) {
+    let steps = format!(r#"field({:?}, #{{dims: ["time"], coords: #{{time: {times:?}}}}})"#, vec![1; times.len()]);
+    desk.eval(&format!(r#"({steps} + 0 * sample().t2m.mean("time")).rename("m").to_netcdf("masks/{name}.nc")"#));
+}
+
+fn configure<'a>(desk: &'a Desk, collection: &str, events: &str, variables: &str) -> &'a Desk {
+    desk.write("p.yaml", format!("data_source: {{collections: {{c: {collection}}}}}\nevents: {events}\naggregation: {{variables: {{{variables}}}}}"))
+}
+
+/// The names of each event's granules.
+fn granules(desk: &Desk) -> Vec<String> {
+    desk.rhain("run p.yaml --save-events saved").ok();
+    let names = |event: &Value| {
+        event["collection_uris"]["c"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it.as_str().unwrap().rsplit('/').next().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    serde_json::from_str::<Vec<Value>>(&desk.read("saved/events.json")).unwrap().iter().map(names).collect()
+}
+
+#[test]
+fn each_event_gets_only_the_granules_that_its_steps_need() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 4, 0.0, 1);
+    mask(&desk, "a", &["2020-01-02T00", "2020-01-02T21"]);
+    mask(&desk, "b", &["2020-01-03T12"]);
+    for uris in [r#""g{time:%d}.nc""#, "g*.nc", r#""?{time:%d}.n*""#] {
+        let found = |options: &str, variables: &str| {
+            granules(configure(
+                &desk,
+                &format!("{{uris: {uris}, {options}}}"),
+                "{masks: masks/*.nc}",
+                &format!("x: {variables}"),
+            ))
+        };
+        assert_eq!(found("", PEAK), ["g02.nc", "g03.nc"]);
+        assert_eq!(found("time_offset: 1h", PEAK), ["g01.nc g02.nc", "g03.nc"]);
+        assert_eq!(found("time_offset: -1h, resample: {freq: 3h}", PEAK), ["g02.nc g03.nc", "g03.nc"]);
+        assert_eq!(found("", &PEAK.replace('}', ", footprint: {after: 21h}}"))[0], "g02.nc g03.nc");
+    }
+    desk.write("g04.nc", "a granule that no event needs is not opened");
+    configure(&desk, r#"{uris: "g{time:%d}.nc"}"#, "{masks: masks/*.nc}", &format!("x: {PEAK}"));
+    assert_eq!(desk.rhain("run p.yaml").ok(), "event_key,timesteps_processed,x\na,2,45.0\nb,1,60.0\n");
+
+    std::fs::remove_file(desk.path("g02.nc")).unwrap();
+    let run = desk.rhain("run p.yaml --keep-failed").fails(&["event `a`", "2020-01-02T00:00:00", "g02.nc", "1 of 2"]);
+    assert_eq!(run.out, "event_key,timesteps_processed,x\na,0,\nb,1,60.0\n");
+}
+
+#[test]
+fn a_granule_may_hold_more_than_its_name_says() {
+    let desk = Desk::new();
+    archive(&desk, "%Y/%j.nc", 3, 1.0, 1);
+    mask(&desk, "midnight", &["2020-01-02T00"]);
+    configure(&desk, r#"{uris: "{time:%Y}/{time:%j}.nc"}"#, "{masks: masks/*.nc}", &format!("x: {PEAK}"));
+    assert_eq!(granules(&desk), ["001.nc"]);
+    archive(&desk, "%Y%m%d_%H%M.nc", 3, 0.0, 1);
+    mask(&desk, "midnight", &["2020-01-02T17"]);
+    configure(&desk, r#"{uris: "{time:%Y%m%d_%H%M}.nc"}"#, "{masks: masks/*.nc}", &format!("x: {PEAK}"));
+    assert_eq!(granules(&desk), ["20200102_0000.nc"]);
+}
+
+#[test]
+fn keys_survive_a_longer_record_and_a_gap_in_it_is_not_bridged_in_silence() {
+    let desk = Desk::new();
+    let run = |days: usize, options: &str| {
+        archive(&desk, "g%d.nc", days, 0.0, 6);
+        let events = format!("{{detect: {{collection: c, expression: 'v % 48 > 10', {options}}}}}");
+        configure(&desk, "{uris: g*.nc}", &events, "hours: duration_hours").rhain("run p.yaml")
+    };
+    let first = "event_key,timesteps_processed,hours\n20200101T1200_30.00N_90.00E";
+    assert_eq!(run(1, "").ok(), format!("{first},2,12.0\n"));
+    assert_eq!(run(3, "").ok(), format!("{first},6,36.0\n20200103T1200_30.00N_90.00E,2,12.0\n"));
+    assert_eq!(run(3, "min_duration: 13h, diagonal: no").ok(), format!("{first},6,36.0\n"));
+    assert_eq!(run(3, "max_gap: 12h").ok(), format!("{first},8,60.0\n"));
+    assert_eq!(run(3, "every: 12h, end: 2020-01-02").ok(), format!("{first},3,36.0\n"));
+    assert_eq!(
+        run(3, "min_area_km2: 1e9").exits(0, &["no event was found"]).out,
+        "event_key,timesteps_processed,hours\n"
+    );
+    run(1, "min_area: 5").fails(&["min_area", "min_area_km2"]);
+
+    std::fs::remove_file(desk.path("g02.nc")).unwrap();
+    configure(&desk, "{uris: g*.nc}", "{detect: {collection: c, expression: v > 0}}", "hours: duration_hours");
+    assert_eq!(desk.rhain("run p.yaml").exits(0, &["steps are missing", "2020-01-01T18"]).out.lines().count(), 3);
+}
+
+#[test]
+fn a_lookahead_past_the_record_is_missing_and_says_so() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 2, 0.0, 6);
+    let variables = format!("now: {PEAK}, ahead: {}", PEAK.replace('}', ", footprint: {after: 12h}}"));
+    configure(&desk, "{uris: g*.nc}", "{detect: {collection: c, expression: (v == 6) | (v == 36)}}", &variables);
+    let table = desk.rhain("run p.yaml").exits(0, &["has no ahead", "2020-01-03T00"]).out;
+    assert_eq!(
+        table.lines().skip(1).map(|line| line.split_once(',').unwrap().1).collect::<Vec<_>>(),
+        ["1,6.0,18.0", "1,36.0,"]
+    );
+}
+
+#[test]
+fn a_config_cannot_show_a_scripted_reader_what_the_user_has_not_granted() {
+    let desk = Desk::new();
+    archive(&desk, "private/g%d.nc", 1, 0.0, 6);
+    let config = format!(
+        "data_source: {{reader: r.read, collections: {{c: {{uris: ../private/*}}}}}}\nevents: {{detect: {{collection: c, expression: v > 0}}}}\naggregation: {{variables: {{x: {PEAK}}}}}"
+    );
+    desk.write("theirs/p.yaml", config).write("theirs/r.rhai", "fn read(uri) { open(uri) }");
+    desk.rhain("run theirs/p.yaml").fails(&["--allow-read"]);
+    assert!(desk.rhain("run theirs/p.yaml --allow-read private").ok().ends_with(",3,18.0\n"));
+}
+
+#[test]
+fn a_resumed_run_keeps_its_series_and_explain_counts_the_chunks() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 3, 0.0, 6);
+    configure(
+        &desk,
+        "{uris: g*.nc}",
+        "{detect: {collection: c, expression: (v > 10) & (v < 30)}}",
+        &format!("x: {PEAK}"),
+    );
+    desk.rhain("run p.yaml -o t.csv").ok();
+    desk.rhain("run p.yaml -o t.csv --resume --series s.csv").exits(0, &["kept the results of 0 of 1"]);
+    desk.rhain("run p.yaml -o t.csv --resume --series again.csv").exits(0, &["kept the results of 1 of 1"]);
+    assert_eq!(desk.read("again.csv"), desk.read("s.csv"));
+    assert!(desk.read("s.csv").ends_with("_30.00N_90.00E,2020-01-02T00:00:00,24.0\n"));
+    desk.rhain("run p.yaml -o t.csv --series t.csv").exits(2, &["both named"]);
+
+    let plan = desk.rhain("explain p.yaml --json").json();
+    assert_eq!(
+        (&plan[0]["variable"], &plan[0]["files"], &plan[0]["decoded_bytes"]),
+        (&json!("v"), &json!(2), &json!(2 * 48 * 8))
+    );
+    assert_eq!(
+        desk.eval(r#"let e = load_event("p.yaml", 0); [e.collections.c.v.where(e.mask).max(), e.specs.x.variable]"#),
+        r#"[24.0, "v"]"#
+    );
+}
+
+#[test]
+fn defaults_fill_in_what_an_attribute_or_event_lacks() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 1, 0.0, 6);
+    mask(&desk, "a", &["2020-01-01T06", "2020-01-01T12"]);
+    desk.eval(r#"(1 + 0 * sample().t2m.mean("time")).rename("a").to_netcdf("ones.nc")"#);
+    desk.write("hooks.rhai", "fn told(steps, spec) { `${spec.params.loud} ${spec.params.word}` }").write(
+        "p.yaml",
+        "data_source: {collections: {c: {uris: g01.nc}}, static_data: {cell_areas: auto, unused: not/there.nc}}
+aggregation:
+  defaults: {collection: c, variable: v, mask: full, spatial_func: weighted_sum, temporal_reducer: sum, negate: yes}
+  variables: {less: {}, more: {negate: null}, told: {temporal_reducer: hooks.told, params: {loud: yes, word: 'no'}}}",
+    );
+    let event =
+        |key: &str, statics: Value| json!({"event_key": key, "event_mask_uri": "masks/a.nc", "static_uris": statics});
+    desk.write("e.json", json!([event("own", json!({"cell_areas": "ones.nc"})), event("auto", json!({}))]).to_string());
+    let (table, area) = (
+        desk.rhain("run p.yaml --events e.json").ok(),
+        desk.eval("sample().cell_areas().sel(#{lat: 30, lon: 90}).item()"),
+    );
+    let total = 18.0 * area.parse::<f64>().unwrap();
+    crate::support::assert_same_table(
+        &table,
+        &format!("event_key,timesteps_processed,less,more,told\nown,2,-18,18,true no\nauto,2,-{total},{total},true no"),
+    );
+    desk.write("e.json", r#"[{"event_key": "a", "event_key": "b"}]"#)
+        .rhain("run p.yaml --events e.json")
+        .fails(&["e.json", "`event_key` occurs twice"]);
+}

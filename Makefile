@@ -10,7 +10,7 @@ export CMAKE := $(TARGET)/cmake/cmake/data/bin/cmake
 TOOLS := $(CMAKE)
 endif
 
-.PHONY: build demo test lint test-peers install
+.PHONY: build demo test lint test-peers test-install install wheel
 
 build: $(TOOLS)
 	cargo build --release --locked
@@ -33,6 +33,12 @@ lint: $(TOOLS) $(TARGET)/venv/ready
 # Against xarray, MetPy and other peers, and against real servers. docs/developing.md says what these need.
 test-peers: build $(TARGET)/venv/ready
 	RHAIN="$(RHAIN)" PATH="$(TARGET)/venv/bin:$$PATH" pytest tests/peers $(PYTEST_FLAGS)
+
+test-install: wheel
+	tests/install.sh $(WAYS)
+
+wheel: $(TOOLS) $(TARGET)/venv/ready
+	"$(TARGET)/venv/bin/maturin" build --release --out dist
 
 install: $(TOOLS)
 	cargo install --locked --path . --target-dir "$(TARGET)"

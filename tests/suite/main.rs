@@ -6,6 +6,7 @@ mod events;
 mod hooks;
 mod ingest;
 mod kills;
+mod layout;
 mod limits;
 mod ordinary;
 mod plugins;

@@ -90,7 +90,7 @@ impl Labelling {
         let (objects, mut tracks, mut start) = (self.runs(objects)?, self.tracks.lock(), 0);
         let labelled = |[track, end]: [u32; 2]| {
             let piece = Piece { start: runs.start + u64::from(start), len: end - std::mem::replace(&mut start, end) };
-            Ok((*tracks.at(track, Slot::Label)?, piece))
+            Ok((tracks.get(track, Slot::Label)?, piece))
         };
         objects.into_iter().map(labelled).collect()
     }
@@ -103,9 +103,9 @@ impl Labelling {
     pub fn lineage(&self) -> Result<Vec<[u32; 2]>> {
         let (mut tracks, mut lineage) = (self.tracks.lock(), Vec::new());
         for track in 1..=tracks.count {
-            if *tracks.at(track, Slot::Label)? as usize > lineage.len() {
-                let [from, into] = [*tracks.at(track, Slot::SplitFrom)?, *tracks.at(track, Slot::MergedInto)?];
-                lineage.push([*tracks.at(from, Slot::Label)?, *tracks.at(into, Slot::Label)?]);
+            if tracks.get(track, Slot::Label)? as usize > lineage.len() {
+                let [from, into] = [tracks.get(track, Slot::SplitFrom)?, tracks.get(track, Slot::MergedInto)?];
+                lineage.push([tracks.get(from, Slot::Label)?, tracks.get(into, Slot::Label)?]);
             }
         }
         Ok(lineage)

@@ -34,6 +34,13 @@ pub struct Linker<'a> {
     pub tracks: Tracks,
 }
 
+/// Puts an object, whose track so far is `own`, on `track` too.
+#[inline]
+fn take_up(own: &mut u32, track: u32, tracks: &mut Tracks) -> Result<()> {
+    *own = if *own == 0 || *own == track { track } else { tracks.join(*own, track)? };
+    Ok(())
+}
+
 impl<'a> Linker<'a> {
     pub fn new(rules: &'a Rules, max_gap: usize, ground: Option<&'a Ground>) -> Self {
         Self { rules, max_gap, ground, recent: VecDeque::new(), merges: Vec::new(), tracks: Tracks::default() }
@@ -51,47 +58,52 @@ impl<'a> Linker<'a> {
         let mut new = Seen { position, tracks: vec![0; objects.count], objects, sizes };
         let mut split_from = Vec::new();
         for nth in 0..self.recent.len() {
-            let overlaps = self.overlaps(&new, &self.recent[nth]);
-            if self.rules.follows_largest {
-                split_from.resize(new.tracks.len(), 0);
-                self.follow_largest(&mut new, overlaps, self.recent[nth].position, &mut split_from)?;
+            let (old, weighs) = (&self.recent[nth], self.weighs());
+            let (pairs, then) = (new.objects.overlaps(&old.objects), old.position);
+            if !weighs {
+                for [ours, theirs] in pairs {
+                    let track = old.tracks[old.objects.owners[theirs as usize] as usize];
+                    take_up(&mut new.tracks[new.objects.owners[ours as usize] as usize], track, &mut self.tracks)?;
+                }
                 continue;
             }
-            for Overlap { object, track, .. } in overlaps {
-                let own = &mut new.tracks[object as usize];
-                *own = if *own == 0 || *own == track { track } else { self.tracks.join(*own, track)? };
+            let overlaps = self.weighed(&pairs, &new, old);
+            if self.rules.follows_largest {
+                split_from.resize(new.tracks.len(), 0);
+                self.follow_largest(&mut new, overlaps, then, &mut split_from)?;
+            } else {
+                overlaps
+                    .iter()
+                    .try_for_each(|it| take_up(&mut new.tracks[it.object as usize], it.track, &mut self.tracks))?;
             }
         }
         for (nth, track) in new.tracks.iter_mut().enumerate() {
             if *track == 0 {
                 *track = self.tracks.start(position)?;
-                *self.tracks.at(*track, Slot::SplitFrom)? = split_from.get(nth).copied().unwrap_or(0);
+                split_from.get(nth).map_or(Ok(()), |parent| self.tracks.set(*track, Slot::SplitFrom, *parent))?;
             } else {
                 *track = self.tracks.root(*track)?;
-                *self.tracks.at(*track, Slot::Last)? = position;
+                self.tracks.set(*track, Slot::Last, position)?;
             }
         }
         for (track, object) in self.merges.drain(..) {
-            *self.tracks.at(track, Slot::MergedInto)? = new.tracks[object as usize];
+            self.tracks.set(track, Slot::MergedInto, new.tracks[object as usize])?;
         }
         self.recent.push_front(new);
         Ok(&self.recent[0].tracks)
     }
 
-    fn overlaps(&self, new: &Seen, old: &Seen) -> Vec<Overlap> {
-        let mut pairs: Vec<(u32, u32, f64)> = Vec::new();
-        new.objects.each_overlap(&old.objects, |ours, theirs, shared| {
-            let size = Ground::size(self.ground.filter(|_| self.weighs()), shared);
-            match pairs.last_mut() {
-                Some(last) if (last.0, last.1) == (ours, theirs) => last.2 += size,
-                _ => pairs.push((ours, theirs, size)),
-            }
-        });
+    /// The overlaps of whole objects that are large enough, from those of their `runs`.
+    fn weighed(&self, runs: &[[u32; 2]], new: &Seen, old: &Seen) -> Vec<Overlap> {
+        let shared = |pair: &[u32; 2]| {
+            let [a, b] = pair.map(|run| run as usize);
+            let (ours, theirs) = (new.objects.runs[a], old.objects.runs[b]);
+            let size = Ground::size(self.ground, [ours[0].max(theirs[0]), ours[1].min(theirs[1])]);
+            (new.objects.owners[a], old.objects.owners[b], size)
+        };
+        let mut pairs: Vec<(u32, u32, f64)> = runs.iter().map(shared).collect();
         let overlap =
             |(object, theirs, size): (u32, u32, f64)| Overlap { object, track: old.tracks[theirs as usize], size };
-        if !self.weighs() {
-            return pairs.into_iter().map(overlap).collect();
-        }
         pairs.sort_by_key(|pair| (pair.0, pair.1));
         let whole = pairs
             .chunk_by(|a, b| (a.0, a.1) == (b.0, b.1))
@@ -115,7 +127,7 @@ impl<'a> Linker<'a> {
         let (mut has_chosen, mut decided) = (vec![false; new.tracks.len()], std::collections::HashSet::new());
         for Overlap { object, track, .. } in overlaps {
             // Across a gap, only a track that has neither gone on nor merged can be taken up.
-            if *self.tracks.at(track, Slot::Last)? != then || *self.tracks.at(track, Slot::MergedInto)? != 0 {
+            if self.tracks.get(track, Slot::Last)? != then || self.tracks.get(track, Slot::MergedInto)? != 0 {
                 continue;
             }
             let (own, is_best_for_track) = (&mut new.tracks[object as usize], decided.insert(track));

@@ -142,15 +142,16 @@ impl Objects {
         Grouped { runs, ends }
     }
 
-    /// Tells of each stretch that one of these objects shares with one of `other`'s.
-    pub fn each_overlap(&self, other: &Self, mut visit: impl FnMut(u32, u32, Run)) {
-        let (mut a, mut b) = (0, 0);
+    /// The pairs of one of these runs and one of `other`'s that share cells.
+    pub fn overlaps(&self, other: &Self) -> Vec<[u32; 2]> {
+        let (mut a, mut b, mut found, mut pairs) = (0, 0, 0, vec![[0; 2]; self.runs.len() + other.runs.len()]);
+        // In a noisy field a branch here would be guessed wrong half the time.
         while let (Some(ours), Some(theirs)) = (self.runs.get(a), other.runs.get(b)) {
-            let shared = [ours[0].max(theirs[0]), ours[1].min(theirs[1])];
-            if shared[0] < shared[1] {
-                visit(self.owners[a], other.owners[b], shared);
-            }
+            pairs[found] = [a as u32, b as u32];
+            found += usize::from(ours[0].max(theirs[0]) < ours[1].min(theirs[1]));
             (a, b) = (a + usize::from(ours[1] < theirs[1]), b + usize::from(ours[1] >= theirs[1]));
         }
+        pairs.truncate(found);
+        pairs
     }
 }

@@ -1,15 +1,16 @@
 //! The table of tracks: chains of objects through time. It grows with the record, so most of it lies in a scratch file.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use crate::base::{Result, error};
 use crate::field::plan::scratch_failure;
 
-const PAGE: usize = 1 << 10;
-/// 6 MB.
-const PAGES_HELD: usize = 256;
+/// Small, since one long-lived track keeps its whole page in use.
+const PAGE: usize = 1 << 8;
+/// 9 MB.
+const PAGES_HELD: usize = 1500;
+const ABSENT: u16 = u16::MAX;
 
 /// A track's fields. Tracks are numbered from 1 as they start, and 0 is none.
 #[derive(Clone, Copy)]
@@ -26,69 +27,103 @@ pub enum Slot {
 
 type Track = [u32; 6];
 
+struct Page {
+    number: usize,
+    tracks: [Track; PAGE],
+    is_changed: bool,
+    /// Since the hand last passed.
+    is_used: bool,
+}
+
 #[derive(Default)]
 pub struct Tracks {
     pub count: u32,
-    pages: Vec<Option<Box<[Track]>>>,
-    /// The pages in memory, oldest first.
-    held: VecDeque<usize>,
+    held: Vec<Page>,
+    /// Where in `held` each page is.
+    places: Vec<u16>,
+    /// Goes round `held`, to find a page that has not been used for one round.
+    hand: usize,
     scratch: Option<File>,
 }
 
 impl Tracks {
     #[cold]
-    fn bring_in(&mut self, page: usize) -> std::io::Result<Box<[Track]>> {
-        let (offset, mut tracks) =
-            (|page: usize| (page * PAGE * size_of::<Track>()) as u64, vec![Track::default(); PAGE]);
-        if self.held.len() == PAGES_HELD
-            && let Some(oldest) = self.held.pop_front()
-        {
-            let file = self.scratch.take().map_or_else(tempfile::tempfile, Ok)?;
-            let leaving = self.pages[oldest].take().unwrap_or_default();
-            self.scratch.insert(file).write_all_at(bytemuck::cast_slice(&leaving), offset(oldest))?;
+    fn bring_in(&mut self, number: usize) -> std::io::Result<u16> {
+        let offset = |number: usize| (number * size_of::<[Track; PAGE]>()) as u64;
+        let new =
+            Page { number, tracks: [Track::default(); PAGE], is_changed: number >= self.places.len(), is_used: true };
+        self.places.resize(self.places.len().max(number + 1), ABSENT);
+        if self.held.len() < PAGES_HELD {
+            self.held.push(new);
+            self.places[number] = self.held.len() as u16 - 1;
+            return Ok(self.places[number]);
         }
-        match &self.scratch {
-            Some(file) if page < self.pages.len() => {
-                file.read_exact_at(bytemuck::cast_slice_mut(&mut tracks), offset(page))?
-            }
-            _ => self.pages.resize(self.pages.len().max(page + 1), None),
+        while std::mem::take(&mut self.held[self.hand].is_used) {
+            self.hand = (self.hand + 1) % PAGES_HELD;
         }
-        self.held.push_back(page);
-        Ok(tracks.into())
+        let file = self.scratch.take().map_or_else(tempfile::tempfile, Ok)?;
+        let (file, page) = (self.scratch.insert(file), &mut self.held[self.hand]);
+        if page.is_changed {
+            file.write_all_at(bytemuck::cast_slice(&page.tracks), offset(page.number))?;
+        }
+        self.places[page.number] = ABSENT;
+        *page = new;
+        if !page.is_changed {
+            file.read_exact_at(bytemuck::cast_slice_mut(&mut page.tracks), offset(number))?;
+        }
+        self.places[number] = self.hand as u16;
+        Ok(self.places[number])
     }
 
-    pub fn at(&mut self, track: u32, slot: Slot) -> Result<&mut u32> {
-        let (page, nth) = (track as usize / PAGE, track as usize % PAGE);
-        if self.pages.get(page).is_none_or(Option::is_none) {
-            self.pages[page] = Some(self.bring_in(page).map_err(scratch_failure)?);
-        }
-        Ok(&mut self.pages[page].get_or_insert_default()[nth][slot as usize])
+    #[inline]
+    fn page(&mut self, track: u32) -> Result<&mut Page> {
+        let place = match self.places.get(track as usize / PAGE) {
+            None | Some(&ABSENT) => self.bring_in(track as usize / PAGE).map_err(scratch_failure)?,
+            Some(place) => *place,
+        };
+        let page = &mut self.held[usize::from(place)];
+        page.is_used = true;
+        Ok(page)
+    }
+
+    #[inline]
+    pub fn get(&mut self, track: u32, slot: Slot) -> Result<u32> {
+        Ok(self.page(track)?.tracks[track as usize % PAGE][slot as usize])
+    }
+
+    #[inline]
+    pub fn set(&mut self, track: u32, slot: Slot, value: u32) -> Result<()> {
+        let page = self.page(track)?;
+        (page.tracks[track as usize % PAGE][slot as usize], page.is_changed) = (value, true);
+        Ok(())
     }
 
     pub fn start(&mut self, position: u32) -> Result<u32> {
         self.count = self.count.checked_add(1).ok_or_else(|| error!("there are over {} objects", u32::MAX))?;
         for (slot, value) in [(Slot::Joined, self.count), (Slot::First, position), (Slot::Last, position)] {
-            *self.at(self.count, slot)? = value;
+            self.set(self.count, slot, value)?;
         }
         Ok(self.count)
     }
 
     /// The earliest of the tracks that are joined with this one.
+    #[inline]
     pub fn root(&mut self, mut track: u32) -> Result<u32> {
+        let mut joined = self.get(track, Slot::Joined)?;
         loop {
-            let joined = *self.at(track, Slot::Joined)?;
-            if joined == track {
-                return Ok(track);
+            let beyond = self.get(joined, Slot::Joined)?;
+            if beyond == joined {
+                return Ok(joined);
             }
-            let beyond = *self.at(joined, Slot::Joined)?;
-            *self.at(track, Slot::Joined)? = beyond;
-            track = beyond;
+            self.set(track, Slot::Joined, beyond)?;
+            (track, joined) = (joined, beyond);
         }
     }
 
+    #[inline]
     pub fn join(&mut self, a: u32, b: u32) -> Result<u32> {
         let (a, b) = (self.root(a)?, self.root(b)?);
-        *self.at(a.max(b), Slot::Joined)? = a.min(b);
+        self.set(a.max(b), Slot::Joined, a.min(b))?;
         Ok(a.min(b))
     }
 
@@ -96,16 +131,15 @@ impl Tracks {
     pub fn label(&mut self, min_steps: usize) -> Result<u32> {
         let mut labels = 0;
         for track in 1..=self.count {
-            let (joined, first, last) =
-                (*self.at(track, Slot::Joined)?, *self.at(track, Slot::First)?, *self.at(track, Slot::Last)?);
-            *self.at(track, Slot::Label)? = match joined == track {
-                false => *self.at(joined, Slot::Label)?,
-                true if ((last - first) as usize + 1) < min_steps => 0,
-                true => {
+            let label = match self.get(track, Slot::Joined)? {
+                joined if joined != track => self.get(joined, Slot::Label)?,
+                _ if ((self.get(track, Slot::Last)? - self.get(track, Slot::First)?) as usize + 1) < min_steps => 0,
+                _ => {
                     labels += 1;
                     labels
                 }
             };
+            self.set(track, Slot::Label, label)?;
         }
         Ok(labels)
     }

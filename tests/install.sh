@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Installs rhain outside the checkout in each of the ways given, or in all, and runs the storm example with it.
+# `make test-install` calls this. All but the wheel build the last commit, and share the checkout's dependencies.
+set -euo pipefail
+project=$(realpath "$(dirname "$0")/..")
+CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$project/target}")
+export CARGO_TARGET_DIR
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+wheel() {
+  python3 -m venv wheel
+  wheel/bin/pip install --quiet --no-index --find-links "$project/dist" rhain
+}
+
+pip() {
+  python3 -m venv pip
+  # pip must bring its own CMake.
+  env -u CMAKE pip/bin/pip install --quiet "git+file://$project"
+}
+
+cargo_git() {
+  cargo install --quiet --locked --root cargo_git --git "file://$project"
+}
+
+crate() {
+  git clone --quiet "$project" clone
+  (cd clone && cargo package --quiet --locked --no-verify)
+  mkdir unpacked
+  tar -xf "$(ls -t "$CARGO_TARGET_DIR"/package/rhain-*.crate | head -1)" -C unpacked --strip-components 1
+  cargo install --quiet --locked --root crate --path unpacked
+}
+
+for way in ${*:-wheel cargo_git crate pip}; do
+  "$way"
+  rhain=$scratch/$way/bin/rhain
+  "$rhain" new storms "$way-storms" > /dev/null
+  (cd "$way-storms" && "$rhain" run make_data.rhai && "$rhain" run pipeline.yaml --output storms.csv --report report.html)
+  [[ $(wc -l < "$way-storms/storms.csv") == 16 ]]
+  echo "$way works"
+done

@@ -22,7 +22,11 @@ pub fn set_threads(threads: usize) {
 }
 
 pub fn threads() -> usize {
-    *THREADS.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+    *THREADS.get_or_init(cores)
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 fn pool() -> Result<&'static ThreadPool> {

@@ -15,7 +15,7 @@ use crate::script::Setup;
 #[derive(Args, Default)]
 #[command(next_help_heading = "Limits and grants")]
 pub struct Global {
-    /// Worker threads [default: one for each core]
+    /// Worker threads [default: one for each core, and for a pipeline up to 8 more]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     /// The memory to work within, such as 2GB

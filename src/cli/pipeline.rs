@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::Args;
 
 use super::{Global, counted, print, usage};
-use crate::base::{Error, Result, bail, error, log};
+use crate::base::{Error, Result, bail, error, log, pool};
 use crate::events::{Compat, Event, Pipeline, Report, warn_of_other_masks};
 use crate::fleet::{self, Backend, Run};
 use crate::io::storage::Credentials;
@@ -15,6 +15,7 @@ use crate::io::{Reach, Uri};
 
 /// After this many, a failure is shown on one line.
 const FAILURES_IN_FULL: usize = 10;
+const MOST_SPARE_THREADS: usize = 8;
 
 #[derive(Args)]
 #[command(next_help_heading = "Event pipelines")]
@@ -153,6 +154,8 @@ pub fn events(pipeline: &Pipeline, listed: Option<&str>) -> Result<Vec<Event>> {
 }
 
 pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
+    // An event often waits: for the disk, or for a chunk that its neighbour is decoding. `--threads` has come first.
+    pool::set_threads(pool::cores() + pool::cores().min(MOST_SPARE_THREADS));
     let mut pipeline = Pipeline::read(config, global.setup()?)?;
     pipeline.compat = flags.compat.unwrap_or(pipeline.compat);
     let outputs = Outputs::of(flags, &pipeline)?;

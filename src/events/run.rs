@@ -18,8 +18,13 @@ const OPENED_AHEAD: usize = 4;
 /// About what one event that is being measured takes, with those that are opened ahead of it.
 const BYTES_PER_TURN: usize = 96 << 20;
 
+/// Small events go to a worker in lots of up to this many, since handing one over costs as much as measuring it.
+const LARGEST_LOT: usize = 64;
+
 fn waiting() -> usize {
-    (WAITING_PER_WORKER * pool::threads().clamp(2, 4)).min(crate::base::memory::limit() / BYTES_PER_TURN).max(1)
+    (WAITING_PER_WORKER * pool::threads().min(pool::cores()).clamp(2, 4))
+        .min(crate::base::memory::limit() / BYTES_PER_TURN)
+        .max(1)
 }
 
 impl Pipeline {
@@ -79,10 +84,15 @@ impl Pipeline {
             // An interruption, or the end of the whole run's time, is not this event's failure.
             budget::checkpoint().map(|()| outcome.within(|| format!("event `{}`", event.key)))
         };
-        let take = |nth: usize, outcome| take(order[nth], outcome);
-        match events.iter().flat_map(|event| event.uris()).all(|uri| uri.as_path().is_some()) {
-            true => pool::ordered(events.len(), 64, one, take),
-            false => pool::ordered_waiting(events.len(), OPENED_AHEAD * waiting(), one, take),
+        let mut take = |nth: usize, outcome| take(order[nth], outcome);
+        if !events.iter().flat_map(|event| event.uris()).all(|uri| uri.as_path().is_some()) {
+            return pool::ordered_waiting(events.len(), OPENED_AHEAD * waiting(), one, take);
         }
+        let size = (events.len() / (64 * pool::threads())).clamp(1, LARGEST_LOT);
+        let lot = |nth: usize| nth * size..events.len().min((nth + 1) * size);
+        let measure = |nth: usize| lot(nth).map(one).collect::<Result<Vec<_>>>();
+        pool::ordered(events.len().div_ceil(size), 64, measure, |nth, outcomes| {
+            lot(nth).zip(outcomes).try_for_each(|(nth, outcome)| take(nth, outcome))
+        })
     }
 }

@@ -151,6 +151,7 @@ fn a_resumed_run_keeps_its_series_and_explain_counts_the_chunks() {
     assert_eq!(desk.read("again.csv"), desk.read("s.csv"));
     assert!(desk.read("s.csv").ends_with("_30.00N_90.00E,2020-01-02T00:00:00,24.0\n"));
     desk.rhain("run p.yaml -o t.csv --series t.csv").exits(2, &["both named"]);
+    desk.write("none.yaml", "aggregation: {variables: {start: start}}").rhain("run none.yaml").exits(2, &["--events"]);
 
     let plan = desk.rhain("explain p.yaml --json").json();
     assert_eq!(

@@ -77,6 +77,11 @@ impl ChunkSource for Contiguous {
         Ok(Chunk::Plain(bytes))
     }
 
+    fn stored_bytes(&self, position: &[usize]) -> Result<Option<u64>> {
+        let range = self.range(position);
+        Ok(Some(range.end - range.start))
+    }
+
     fn is_remote(&self) -> bool {
         self.file.is_remote()
     }

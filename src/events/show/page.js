@@ -151,7 +151,7 @@ function drawSeries(name, hours, values) {
 function drawEvent() {
   const { detail } = chosen;
   find("#event h2").textContent = chosen.cells[0];
-  find("#period").textContent = detail ? `Its series run from ${text(detail.from)} to ${text(detail.to)}.` : "It has no steps.";
+  find("#period").textContent = detail ? `Series: ${text(detail.from)} to ${text(detail.to)}` : "It has no steps.";
   find("#footprint").hidden = !detail?.footprint;
   find("#series").replaceChildren();
   if (detail?.footprint) {

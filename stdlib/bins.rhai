@@ -18,17 +18,21 @@ private fn reduced(data, method) {
 // Whole bins, labelled by their start, of which `wanted` chooses by start and end.
 fn binned(values, period_type, frequency, method, coverage, wanted) {
     one_of("a method", method, ["mean", "sum", "min", "max", "median", "count"]);
-    if PERIOD_TYPES.get(frequency) == period_type { coverage = 0; }
+    if (PERIOD_TYPES.get(frequency) ?? frequency) == period_type { coverage = 0; }
     let options = #{closed: "left", label: "left", min_coverage: coverage ?? if method == "sum" { 1 } else { 0 }};
     let bins = reduced(values.resample(frequency, options), method);
     let edges = date_range(bins.time.min(), bins.sizes.time + 1, frequency).values();
     let first = values.time.min();
-    let past = period_end(values.time.max(), period_type);
+    let is_named = period_type == "dekadal" || period_type in PERIOD_TYPES.values();
+    // Any other type is the frequency that the data was resampled to.
+    let past = if is_named { period_end(values.time.max(), period_type) } else { date_range(values.time.max(), 2, period_type).max() };
+    let own_edges = if is_named { [] } else { date_range(first, past, period_type).values() };
     let kept = [];
     for nth in 0..bins.sizes.time {
         if edges[nth] < first || edges[nth + 1] > past || !wanted.call(edges[nth], edges[nth + 1]) { continue; }
         for edge in [edges[nth], edges[nth + 1]] {
-            if period_start(edge, period_type) != edge { throw `${period_type} data does not fit bins of ${frequency}`; }
+            let fits = if is_named { period_start(edge, period_type) == edge } else { edge in own_edges };
+            if !fits { throw `${period_type} data does not fit bins of ${frequency}`; }
         }
         kept.push(nth);
     }
@@ -69,6 +73,7 @@ fn rows(totals, frequency) {
 }
 
 fn data_values(rows, element) {
+    if type_of(element) != "string" { throw "data_element_id must be given, as text"; }
     let present = rows.filter(|row| isfinite(row.value));
     #{dataValues: present.map(|row| #{dataElement: element, orgUnit: row.location, period: row.period, value: `${row.value}`})}
 }

@@ -15,7 +15,17 @@ private fn daily(x) {
     if steps.min() < 1 { x.resample("1D").max() } else { x }
 }
 
-private fn celsius(x) { daily(quantity::given_in(x, "degC")) }
+/// Arithmetic such as `(tmax + tmin) / 2` drops the units, and kelvins would then pass for degrees Celsius.
+private fn temperature(x) {
+    let first = #{};
+    first[x.axis("time")] = 0..10;
+    if x.units == () && x.isel(first).max() > 150 {
+        throw "this temperature has no units, and is too high for degrees Celsius: add assign_attrs(#{units: \"K\"})";
+    }
+    x
+}
+
+private fn celsius(x) { daily(quantity::given_in(temperature(x), "degC")) }
 
 private fn rain(x) {
     let amount = x;
@@ -86,7 +96,7 @@ fn summer_days(tasmax) { summer_days(tasmax, 25) }
 
 /// The threshold is converted, not the field, so that rounding cannot move a value across it.
 private fn in_units_of(x, degrees) {
-    if x.units == () { degrees } else { convert_units(degrees, x.units, "degC") }
+    if temperature(x).units == () { degrees } else { convert_units(degrees, x.units, "degC") }
 }
 
 private fn degree_days(excess, freq, name) {

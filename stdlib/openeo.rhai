@@ -5,7 +5,6 @@ import "bins" as bins;
 const PERIODS = #{hour: "1h", day: "1D", week: "W-MON", month: "MS", season: "QS-DEC", year: "YS"};
 
 private fn cube(data) {
-    if type_of(data) == type_of(field([0])) { return data.to_dataset(); }
     if type_of(data) != type_of(dataset(#{})) { throw "`data` must be a data cube, such as load_collection gives"; }
     data
 }
@@ -61,31 +60,48 @@ fn load_collection(args, ctx) {
     data
 }
 
-fn filter_temporal(args) { during(cube(args.data), args.extent) }
+private fn over_time(args) {
+    bins::one_of("dimension", args.dimension ?? "time", ["time", "t"]);
+    cube(args.data)
+}
+
+fn filter_temporal(args) { during(over_time(args), args.extent) }
 
 fn filter_bbox(args) { inside(cube(args.data), args.extent) }
 
 fn filter_bands(args) { with_bands(cube(args.data), args.bands) }
 
 fn aggregate_temporal_period(args) {
-    let data = cube(args.data);
+    let data = over_time(args);
+    if "period_type" !in data.attrs { throw "this cube's steps are new, so its process must give it the attribute period_type"; }
     let frequency = PERIODS[bins::one_of("period", args.period, PERIODS.keys())];
     let method = reducer_name(args.reducer, ["mean", "sum", "min", "max", "median", "count"]);
     let result = bins::binned(data, data.attrs.period_type, frequency, method, (), |start, end| true);
+    result = result.map(|band| band.assign_attrs(#{cell_methods: `time: ${method}`}));
     result.assign_attrs(data.attrs + #{period_type: bins::PERIOD_TYPES.get(frequency) ?? frequency})
 }
 
 fn aggregate_spatial(args) {
+    if args.target_dimension != () { throw "there is no target_dimension: each band stays a variable"; }
     let data = cube(args.data);
     let totals = data.zonal(args.geometries, reducer_name(args.reducer, ["mean", "sum", "min", "max"]));
     totals.rename(#{zone: "geometry"}).assign_attrs(data.attrs)
 }
 
+// This is how clients ask for one band.
+private fn one_band(data, reducer) {
+    let nodes = (reducer.get("process_graph") ?? #{}).values();
+    if nodes.len() != 1 || nodes[0].get("process_id") != "array_element" { throw "bands can only be picked, with array_element"; }
+    with_bands(data, [nodes[0].arguments.get("label") ?? data.variables[nodes[0].arguments.index]])
+}
+
 fn reduce_dimension(args) {
     let data = cube(args.data);
+    if args.dimension == "bands" { return one_band(data, args.reducer); }
     let dim = bins::one_of("dimension", if args.dimension == "t" { "time" } else { args.dimension }, data.dims);
     let result = switch reducer_name(args.reducer, ["mean", "sum", "min", "max", "median", "count", "sd"]) {
-        "mean" => data.mean(dim), "sum" => data.sum(dim), "min" => data.min(dim), "max" => data.max(dim),
+        "sum" => data.map(|band| if dim == "time" { band.sum(dim).where(band.notnull().all(dim)) } else { band.sum(dim) }),
+        "mean" => data.mean(dim), "min" => data.min(dim), "max" => data.max(dim),
         "median" => data.median(dim), "count" => data.count(dim), "sd" => data.std(dim, #{ddof: 1}),
     };
     result.assign_attrs(data.attrs)
@@ -93,7 +109,7 @@ fn reduce_dimension(args) {
 
 // The one band of a cube by period and geometry, as rows.
 private fn district_rows(data) {
-    let frequency = bins::PERIOD_TYPES.keys().find(|key| key != "1h" && bins::PERIOD_TYPES[key] == data.attrs.period_type);
+    let frequency = bins::PERIOD_TYPES.keys().find(|key| key != "1h" && bins::PERIOD_TYPES[key] == data.attrs.get("period_type"));
     if data.variables.len() != 1 || "geometry" !in data.dims || "time" !in data.dims || frequency == () {
         throw "this format needs one band, by geometry and by day, week, month, quarter or year";
     }
@@ -106,5 +122,5 @@ fn save_result(args) {
     if format !in ["DHIS2JSON", "CHAPCSV"] { return args.data; }
     let data = cube(args.data);
     if format == "CHAPCSV" { return bins::chap_csv(district_rows(data), data.variables[0]); }
-    bins::data_values(district_rows(data), options.data_element_id)
+    bins::data_values(district_rows(data), options.get("data_element_id"))
 }

@@ -46,7 +46,7 @@
     data: *cube
     geometries: {type: map, required: true, help: GeoJSON}
     reducer: {type: map, required: true, help: "mean, sum, min or max"}
-    target_dimension: *unused
+    target_dimension: {type: string, help: Must be null}
     context: *unused
 
 - id: reduce_dimension

@@ -3,7 +3,7 @@
 import "bins" as bins;
 
 const OWN_PERIODS = #{
-    hourly: "day", daily: "day", dekadal: "month", weekly: "week",
+    hourly: "day", daily: "day", dekadal: "month", weekly: "week", "W-SUN": "week",
     monthly: "month", quarterly: "quarter", yearly: "year",
 };
 
@@ -41,7 +41,7 @@ fn resample_dataset(args, ctx) {
 
 // The latest population up to the end of the data, or else the earliest, shared out over the data's cells.
 private fn people_on(periods, ctx, id) {
-    let people = ctx.open_dataset(id)[ctx.describe_dataset(id).variable];
+    let people = ctx.open_published(id)[ctx.describe_dataset(id).variable];
     let latest = max((people.time <= periods.time.max()).sum() - 1, 0);
     people.isel(#{time: latest}).drop_vars("time").fillna(0).regrid(periods, "sum").fillna(0).load()
 }
@@ -49,8 +49,10 @@ private fn people_on(periods, ctx, id) {
 // One map for each period and district: `period`, `location`, and a `value` that may be missing.
 private fn by_district(args, ctx, record) {
     let period = args.period_type ?? OWN_PERIODS.get(record.period_type);
+    if period == () { throw `give a period_type: DHIS2 has no period of ${record.period_type}`; }
     let frequency = bins::FREQUENCIES[bins::one_of("period_type", period, bins::FREQUENCIES.keys())];
-    if bins::one_of("week_start", args.week_start.to_lower(), ["monday", "sunday"]) == "sunday" && period == "week" {
+    let week_start = bins::one_of("week_start", args.week_start.to_lower(), ["monday", "sunday"]);
+    if period == "week" && (week_start == "sunday" || record.period_type == "W-SUN") {
         frequency = "W-SUN";
     }
     let extent = args.temporal_extent ?? [(), ()];

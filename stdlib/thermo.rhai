@@ -3,7 +3,6 @@
 
 import "quantity" as quantity;
 
-const GRAVITY = 9.80665;
 const DRY_GAS = 287.04749097718457;
 const VAPOR_GAS = 461.52311572606084;
 const EPSILON = 0.6219569100577033;

@@ -23,11 +23,12 @@ fn direction(u, v) {
     quantity::labelled(select((u == 0) & (v == 0), 0, compass), "direction", "degree")
 }
 
-/// A map of `u` and `v`, from a speed and a direction in degrees.
+/// A map of `u` and `v`, from a speed and a direction in degrees, unless its `units` are radians.
 /// Also: wind_components
 /// Example: round(wind::components(10, 180).v) => 10.0
 fn components(speed, direction) {
-    let angle = radians(direction);
+    let is_radians = type_of(direction) == "Field" && (direction.units ?? "").starts_with("rad");
+    let angle = if is_radians { direction } else { radians(direction) };
     #{
         u: quantity::labelled(-si(speed) * sin(angle), "u", "m s-1"),
         v: quantity::labelled(-si(speed) * cos(angle), "v", "m s-1"),

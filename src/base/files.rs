@@ -7,19 +7,27 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 use super::memory::Bytes;
-use super::{Context, Result, bail};
+use super::{Context, Error, ErrorKind, Result, bail};
 
 /// Reads UTF-8 text of at most `limit` bytes, without a byte-order mark.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     let read = || {
         let mut text = String::new();
-        let length = File::open(path)?.take(limit + 1).read_to_string(&mut text)?;
+        let length = File::open(path).map_err(unreadable)?.take(limit + 1).read_to_string(&mut text)?;
         if length as u64 > limit {
             bail!("the file is over the limit of {}", Bytes(limit as usize));
         }
         Ok(without_mark(text))
     };
     read().within(|| path.display())
+}
+
+/// Why a file cannot be opened, in the same words for every command.
+pub fn unreadable(cause: std::io::Error) -> Error {
+    match cause.kind() {
+        std::io::ErrorKind::NotFound => Error::new("there is no such file").of_kind(ErrorKind::Absent),
+        _ => cause.into(),
+    }
 }
 
 /// The text without the byte-order mark that some editors put first.
@@ -40,12 +48,12 @@ pub fn folder_of(path: &Path) -> &Path {
 }
 
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
-    let text = serde_json::to_vec(value).map_err(super::Error::new)?;
+    let text = serde_json::to_vec(value).map_err(Error::new)?;
     write_whole(path, |file| Ok(std::io::Write::write_all(file, &text)?))
 }
 
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
-    let read = || serde_json::from_slice(&std::fs::read(path)?).map_err(super::Error::new);
+    let read = || serde_json::from_slice(&std::fs::read(path)?).map_err(Error::new);
     read().within(|| path.display())
 }
 

@@ -84,6 +84,18 @@ impl Grants {
         Ok(self)
     }
 
+    /// Also allows the place that a text from the command line names. It may be no path at all, as `/` and `.` are
+    /// in `--arg sep=/`, so the root grants nothing, and a folder that holds the working directory no hidden file.
+    pub(crate) fn allow_typed(self, access: Access, text: &str) -> Self {
+        let more = match (Path::new(text).canonicalize(), Path::new(".").canonicalize()) {
+            (Ok(folder), _) if folder.parent().is_none() => return self,
+            _ if text.is_empty() => return self,
+            (Ok(folder), Ok(here)) if here.starts_with(&folder) => self.clone().allow_visible(access, &folder),
+            _ => self.clone().allow(access, text),
+        };
+        more.unwrap_or(self)
+    }
+
     /// Also allows a folder, except what has a name that starts with a dot.
     pub(crate) fn allow_visible(mut self, access: Access, folder: &Path) -> Result<Self> {
         self.places.push((access, Place::Tree { root: real_path(folder)?, hidden_too: false }));

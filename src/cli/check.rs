@@ -6,7 +6,7 @@ use walkdir::WalkDir;
 
 use super::{Global, counted, has_suffix, is_config, plugins, print, script};
 use crate::base::yaml::Document;
-use crate::base::{Error, Result, Source, bail, files, log};
+use crate::base::{Context, Error, Result, Source, bail, error, files, log};
 use crate::datasets::Instance;
 use crate::events::Pipeline;
 use crate::ingest::Ingestor;
@@ -16,6 +16,7 @@ use crate::script::LARGEST_SCRIPT;
 pub fn files_in(paths: &[PathBuf], wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for path in paths {
+        path.metadata().map_err(files::unreadable).within(|| path.display())?;
         let visible = |entry: &walkdir::DirEntry| {
             entry.depth() == 0
                 || !entry.file_name().as_encoded_bytes().starts_with(b".") && !has_suffix(entry.path(), &["zarr"])
@@ -37,8 +38,11 @@ pub fn is_script(path: &Path) -> bool {
 
 pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
     let may_be_pipeline = |path: &Path| {
-        Document::read(path)
-            .map_or(true, |document| ["aggregation", "data_dir"].iter().any(|key| document.root().get(key).is_some()))
+        Document::read(path).map_or(true, |document| {
+            ["aggregation", "data_source", "pipeline", "data_dir", "plugins_dir"]
+                .iter()
+                .any(|key| document.root().get(key).is_some())
+        })
     };
     let files = files_in(paths, |path| is_script(path) || has_suffix(path, &["yaml", "yml"]) && may_be_pipeline(path))?;
     let failed = files.iter().filter_map(|file| check(file, global).err()).inspect(log::report).count();
@@ -52,7 +56,14 @@ pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
 fn check(file: &Path, global: &Global) -> Result<()> {
     let folder = files::folder_of(file);
     match is_config(file) {
-        true if Document::read(file)?.root().get("data_dir").is_some() => {
+        true if Document::read(file)?.root().value().is_sequence() => {
+            let help = "templates and processes are checked with their instance, and events by `rhain run --dry-run`";
+            Err(error!("{} is a list, not a config", file.display()).help(help))
+        }
+        true if ["data_dir", "plugins_dir"]
+            .iter()
+            .any(|key| Document::read(file).is_ok_and(|it| it.root().get(key).is_some())) =>
+        {
             Instance::load(file, global.setup()?)?.check()
         }
         true => Pipeline::read(file, global.setup()?)

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::listing::Listing;
 use super::{Global, output, print, script};
-use crate::base::{Result, log};
+use crate::base::{ErrorKind, Result, log, unknown};
 use crate::datasets::Instance;
 use crate::io::{Reach, Uri};
 
@@ -93,6 +93,15 @@ pub enum Process {
 
 pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<()> {
     let instance = config.load(global)?;
+    if let Datasets::Show { id }
+    | Datasets::Ingest { id, .. }
+    | Datasets::Sync { id, .. }
+    | Datasets::Publish { id }
+    | Datasets::Unpublish { id } = command
+        && !instance.ids()?.contains(id)
+    {
+        return Err(unknown("dataset", id, instance.ids()?).of_kind(ErrorKind::Usage));
+    }
     let answer = match command {
         Datasets::List(listing) => {
             let records: Vec<Value> =
@@ -115,7 +124,6 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<
         Datasets::Sync { id, end, plan: true } => instance.sync_plan(id, end.as_deref())?,
         Datasets::Sync { id, end, plan: false } => instance.sync(id, end.as_deref())?,
         Datasets::Publish { id } | Datasets::Unpublish { id } => {
-            instance.describe(id)?;
             instance.set_published(id, matches!(command, Datasets::Publish { .. }))?;
             instance.describe(id)?
         }

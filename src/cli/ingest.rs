@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::plugins::{self, Folders};
 use super::{Global, counted, print, script};
 use crate::base::yaml::LARGEST_CONFIG;
-use crate::base::{Context, Error, ErrorKind, Result, bail, error, files, log};
+use crate::base::{Context, Error, ErrorKind, Result, bail, error, files, log, unknown};
 use crate::ingest::options::Options;
 use crate::ingest::{Filters, Format, Job};
 use crate::io::storage::Credentials;
@@ -75,6 +75,13 @@ impl Flags {
             |cause: &toml::de::Error| cause.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
         let config: Value = toml::from_str(&text)
             .map_err(|cause| error!("{}:{}: {}", path.display(), line(&cause), cause.message()))?;
+        if !config["plugins"][plugin].is_object() {
+            let tables = config["plugins"].as_object().into_iter().flat_map(|tables| tables.keys());
+            log::warn(
+                unknown("table", &format!("plugins.{plugin}"), tables.map(|name| format!("plugins.{name}")))
+                    .within(path.display()),
+            );
+        }
         Ok(config["plugins"][plugin].as_object().cloned().unwrap_or_default())
     }
 
@@ -96,6 +103,9 @@ impl Flags {
         }
         if self.input_data.is_none() && !ingestor.hook_names().contains(&"discover_source_files") {
             return Err(error!("the plugin needs input").help("add --input-data FOLDER"));
+        }
+        if self.output_format != Format::Parquet && ["parquet", "pq", "csv"].contains(&target.suffix().as_str()) {
+            return Err(error!("{target} would be a Zarr store").help("for tables, add --output-format parquet"));
         }
         if self.output_format == Format::Parquet && options.mode() != crate::cube::Mode::Create {
             bail!("Parquet output needs a new target, and cannot be resumed, forced or updated");
@@ -120,17 +130,13 @@ impl Flags {
 }
 
 pub fn run(flags: &Flags, global: &Global) -> Result<()> {
-    let ingestor = flags.folders.load(&flags.plugin, global).map_err(|error| {
-        if error.kind() == ErrorKind::Absent && error.span().is_none() {
-            error.of_kind(ErrorKind::Usage)
-        } else {
-            error
-        }
-    })?;
+    let ingestor = flags.folders.load(&flags.plugin, global)?;
     if flags.show_options {
         return plugins::show_options(&ingestor);
     }
-    let job = flags.job(ingestor, global).map_err(|error| error.of_kind(ErrorKind::Usage))?;
+    let of_usage =
+        |error: Error| if error.kind() == ErrorKind::Absent { error } else { error.of_kind(ErrorKind::Usage) };
+    let job = flags.job(ingestor, global).map_err(of_usage)?;
     print(format_args!("{:#}", job.run()?))
 }
 

@@ -224,8 +224,13 @@ pub fn command_line() -> ExitCode {
         true => Arguments::parse_from(["rhain", "worker"]),
         false => Arguments::parse(),
     };
-    if let Command::Ingest(flags) = &mut command {
-        flags.config_file = flags.config_file.take().or(config_file);
+    match &mut command {
+        Command::Ingest(flags) => flags.config_file = flags.config_file.take().or(config_file),
+        _ if config_file.is_some() => {
+            let message = "--config-file is a flag of `ingest`; an instance takes --config, after the command";
+            Arguments::command().error(clap::error::ErrorKind::UnknownArgument, message).exit()
+        }
+        _ => {}
     }
     global.apply();
     // The first Ctrl-C lets the work clean up after itself. A second does not wait for that.

@@ -27,7 +27,7 @@ pub struct Global {
     /// The time that one call of a hook may take [default: 10s]
     #[arg(long, global = true, value_name = "TIME", value_parser = duration)]
     hook_timeout: Option<Duration>,
-    /// The memory that one call of a hook may take [default: 512MiB]
+    /// The memory that one call of a hook may take [default: 512MB]
     #[arg(long, global = true, value_name = "SIZE")]
     hook_memory: Option<Bytes>,
     /// Let scripts read this file, folder, glob or URI
@@ -82,6 +82,15 @@ impl Global {
     /// Does `work` within `--timeout` and `--memory`.
     pub fn bounded<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         budget::spend(self.limits(), work)
+    }
+
+    /// Those of a whole run, unless a hook's are given.
+    pub fn test_limits(&self) -> Result<Limits> {
+        Ok(if self.hook_timeout.is_some() || self.hook_memory.is_some() {
+            self.setup()?.hook_limits
+        } else {
+            self.limits()
+        })
     }
 
     pub fn setup(&self) -> Result<Setup> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::check::{files_in, is_script};
 use super::listing::{Listing, Style, show};
 use super::{Global, print, usage};
-use crate::base::{Context, Error, Result, bail, files, log};
+use crate::base::{Context, Error, ErrorKind, Result, bail, files, log};
 use crate::ingest::Ingestor;
 use crate::script::{LARGEST_SCRIPT, Printer};
 
@@ -61,7 +61,9 @@ impl Folders {
     }
 
     pub fn load(&self, name: &str, global: &Global) -> Result<Ingestor> {
-        Ingestor::load(name, &self.all(), global.setup()?)
+        let is_misnamed = |error: &Error| error.kind() == ErrorKind::Absent && error.span().is_none();
+        let loaded = Ingestor::load(name, &self.all(), global.setup()?);
+        loaded.map_err(|error| if is_misnamed(&error) { error.of_kind(ErrorKind::Usage) } else { error })
     }
 
     /// The names of the scripts that look like plugins. Others are not loaded, since that would run them.

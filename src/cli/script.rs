@@ -81,9 +81,8 @@ pub fn run_file(path: &Path, flags: &Flags, global: &Global) -> Result<()> {
         .allow_visible(Access::Read, folder)?
         .allow_visible(Access::Read, here)?
         .allow_visible(Access::Write, here)?;
-    for (_, text) in flags.arg.iter().filter(|(_, text)| !text.is_empty()) {
-        // Text that is no place grants nothing.
-        grants = grants.clone().allow_read(text).and_then(|more| more.allow_write(text)).unwrap_or(grants);
+    for (_, text) in &flags.arg {
+        grants = grants.allow_typed(Access::Read, text).allow_typed(Access::Write, text);
     }
     flags.run(flags.session(folder, grants, global)?, &source)
 }

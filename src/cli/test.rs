@@ -47,7 +47,7 @@ fn tests_in(file: &Path, global: &Global) -> Result<Vec<Hook>> {
         return Ok(Vec::new());
     }
     let setup =
-        Setup { roots: vec![files::folder_of(file).to_owned()], hook_limits: global.limits(), ..global.setup()? };
+        Setup { roots: vec![files::folder_of(file).to_owned()], hook_limits: global.test_limits()?, ..global.setup()? };
     let module = Arc::new(Scripts::new(setup)?).plugin(&file.file_name().unwrap_or_default().to_string_lossy())?;
     let mut names: Vec<&str> = module.functions().filter(|name| name.starts_with(PREFIX)).collect();
     names.sort_by_key(|name| text.find(&format!("{name}(")));

@@ -11,8 +11,9 @@ use super::history::{self, COUNT, Count, FORMAT, Run};
 use super::verify::{Checksums, checksums_name, metadata_key};
 use super::{Request, control, documents, read_control, to_json};
 use crate::base::{Context, Result, budget, error, pool};
+use crate::field::time::Time;
 use crate::io::storage::{DRAFT_PREFIX, Store};
-use crate::io::zarr::{Hierarchy, PENDING, Pending, key};
+use crate::io::zarr::{Hierarchy, PENDING, Pending, key, replacement_key};
 
 const DRAFT: &str = "draft.json";
 const INTENT: &str = "intent.json";
@@ -195,6 +196,10 @@ impl Intent {
             |key: &String| store.stat(key)?.map_or(Ok(()), |_| store.delete(key)),
         );
         self.warnings.iter().try_for_each(put)?;
+        for (key, _) in self.warnings.iter().filter(|_| !store.is_remote()) {
+            let group = key.trim_end_matches(PENDING).trim_end_matches('/');
+            store.put(&replacement_key(group), Time::now().to_string().into())?;
+        }
         store.flush()?;
         each(store, &self.deletes, delete)?;
         each(store, &self.moves, |(from, to)| store.stat(from)?.map_or(Ok(()), |_| store.rename(from, to)))?;

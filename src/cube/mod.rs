@@ -31,11 +31,8 @@ use crate::base::grants::Access;
 use crate::base::{Context, Result, bail, error};
 use crate::field::Dataset;
 use crate::io::storage::Store;
-use crate::io::zarr::{Hierarchy, Version};
+use crate::io::zarr::{CONTROL, Hierarchy, Version};
 use crate::io::{Reach, Uri};
-
-/// The folder of a store's control files.
-const CONTROL: &str = ".rhain";
 
 /// What a write does where the group holds data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,6 +106,14 @@ impl Cube {
             || is_foreign && Hierarchy::detect(store.clone())?.is_none()
         {
             return Err(error!("there is something here that is not a Zarr store").help("write to a new name"));
+        }
+        let parent = store.uri().as_path().and_then(|path| std::path::absolute(path).ok()?.parent().map(PathBuf::from));
+        if let Some(parent) =
+            parent.filter(|parent| ["zarr.json", ".zgroup"].iter().any(|name| parent.join(name).is_file()))
+        {
+            // Its lock and its consolidated metadata are at the root.
+            let help = format!("write to {}, and name the group apart, as with #{{group: \"NAME\"}}", parent.display());
+            return Err(error!("this is inside another Zarr store").help(help));
         }
         history::Count::read(&*store)?;
         let claim = (!dry_run).then(|| Claim::take(&store)).transpose()?;

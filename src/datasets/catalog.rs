@@ -1,6 +1,7 @@
 //! What an instance's stores hold. The stores are the only record.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -81,12 +82,19 @@ impl Instance {
         let (last_run, start) = (|| cube::last_run(&*store).ok().flatten().map(|run| run.id), Instant::now());
         loop {
             let before = last_run();
-            match read() {
-                Err(_) if start.elapsed() < LONGEST_WAIT && (cube::is_unfinished(&*store)? || last_run() != before) => {
-                    budget::sleep(Duration::from_millis(10))?
-                }
-                outcome => return outcome,
+            let outcome = read();
+            let is_unfinished = outcome.is_err() && cube::is_unfinished(&*store)?;
+            if outcome.is_ok() || !is_unfinished && last_run() == before {
+                return outcome;
             }
+            if start.elapsed() > LONGEST_WAIT {
+                return outcome.map_err(|failure| failure.of_kind(ErrorKind::Busy));
+            }
+            // Claiming a store finishes the write of a job that was killed. While its writer lives, the claim fails.
+            if is_unfinished && self.is_served.load(Ordering::Relaxed) {
+                drop(self.claim(id));
+            }
+            budget::sleep(Duration::from_millis(10))?;
         }
     }
 

@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use super::instance::Instance;
 use crate::base::{Result, bail, budget, error, files, unknown};
-use crate::field::{Dataset, Field};
+use crate::field::{Dataset, Field, Labelled};
 use crate::io::table::{self, TableFormat};
 use crate::io::{Reach, netcdf};
 use crate::script::Data;
-use crate::script::convert::FromScript;
+use crate::script::convert::{FromScript, IntoScript, peek};
 use crate::script::function::choose;
 
 const MOST_NODES: usize = 1000;
@@ -39,6 +39,24 @@ fn is_cube(value: &Dynamic) -> bool {
     value.is::<Field>() || value.is::<Dataset>()
 }
 
+/// A result that is a cube as a dataset, which says what still holds of the `input` that it was made from.
+fn described(result: &Dynamic, input: Option<&Dataset>) -> Result<Dynamic> {
+    if !is_cube(result) {
+        return Ok(result.clone());
+    }
+    let mut cube = Data::from_script(result)?.into_dataset()?;
+    let times = input.and_then(|input| input.labels("time").zip(cube.labels("time")));
+    let has_same_times = times.map_or(Ok(false), |(before, after)| before.same_values(after))?;
+    let attrs = Arc::make_mut(&mut cube.attrs);
+    attrs.retain(|name, _| !["spatial:bbox", "spatial:shape"].contains(&name.as_str()));
+    for (name, value) in input.iter().flat_map(|input| input.attrs.iter()) {
+        if name == "proj:code" || name == "period_type" && has_same_times {
+            attrs.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
+    Ok(cube.into_script())
+}
+
 impl Format {
     pub fn media_type(self) -> &'static str {
         match self {
@@ -59,7 +77,15 @@ impl Format {
             Self::Json => files::write_json(path, &Value::from_script(result)?),
             Self::Netcdf => netcdf::write(&cube()?, &uri, &reach, 0),
             Self::Table(TableFormat::Csv) if result.is_string() => Ok(std::fs::write(path, result.to_string())?),
-            Self::Table(format) => table::write_dataset(&cube()?, &uri, &reach, format),
+            Self::Table(format) => {
+                let cube = cube()?;
+                let axes = cube
+                    .coords
+                    .iter()
+                    .filter(|(name, _)| &***name != super::grid::MAPPING)
+                    .map(|(name, it)| (name.clone(), it.clone()));
+                table::write_dataset(&cube.with_coords(axes.collect())?, &uri, &reach, format)
+            }
         }
     }
 }
@@ -101,7 +127,8 @@ impl<'a> Evaluation<'a> {
             }
             self.format = Some(choose("format", name, &FORMATS)?);
         }
-        let result = self.instance.call_process(id, plain, cubes, &[], |result| Ok(result.clone()))?;
+        let input = cubes.values().find_map(peek::<Dataset>);
+        let result = self.instance.call_process(id, plain, cubes, &[], |result| described(result, input.as_ref()))?;
         self.results.insert(name, Some(result.clone()));
         Ok(result)
     }

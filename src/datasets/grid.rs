@@ -15,7 +15,7 @@ use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, V
 use crate::script::convert::FromScript;
 use crate::script::function::Options;
 
-const MAPPING: &str = "spatial_ref";
+pub const MAPPING: &str = "spatial_ref";
 const WGS84: &str = r#"GEOGCS["WGS 84",DATUM["WGS_1984",SPHEROID["WGS 84",6378137,298.257223563]],PRIMEM["Greenwich",0],UNIT["degree",0.0174532925199433],AUTHORITY["EPSG","4326"]]"#;
 
 /// What a plugin's `probe` says of its source. Every part is optional.

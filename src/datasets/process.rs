@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::catalog::{Derivation, identity};
 use super::instance::{Instance, Named};
 use super::{grid, materialize};
+use crate::base::grants::Access;
 use crate::base::yaml::Node;
 use crate::base::{Context, Error, ErrorKind, Result, bail, error, listing, unknown};
 use crate::cube::{Mode, Provenance};
@@ -190,7 +191,8 @@ impl Instance {
             Uri::parse(text).is_ok_and(|uri| uri.as_path().is_none_or(|path| path.exists())) && !text.is_empty()
         };
         let typed: Vec<String> = typed.iter().filter(is_file).cloned().collect();
-        let grants = typed.iter().try_fold((*host.reach.grants).clone(), |grants, place| grants.allow_read(place))?;
+        let grants =
+            typed.iter().fold((*host.reach.grants).clone(), |grants, place| grants.allow_typed(Access::Read, place));
         let mut kept = args.clone();
         kept.as_object_mut().into_iter().for_each(|kept| kept.retain(|key, _| !STEERING.contains(&key.as_str())));
         let facts = json!({

@@ -41,10 +41,20 @@ impl Instance {
 
     /// Does `write` so that what is to be withheld is never seen. With `None`, the dataset stays as it was.
     pub fn publishing<T>(&self, id: &str, publish: Option<bool>, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        if publish == Some(false) {
+        let (withholds, version) = (publish == Some(false) && !self.is_withheld(id), || {
+            self.stored(id).map(|it| it.map(|it| it.version())).ok()
+        });
+        let before = withholds.then(version).flatten();
+        if withholds {
             self.set_published(id, false)?;
         }
-        let written = write()?;
+        let written = write().or_else(|failure| {
+            // What wrote nothing changes nothing.
+            if before.is_some() && version() == before {
+                self.set_published(id, true)?;
+            }
+            Err(failure)
+        })?;
         publish.map_or(Ok(()), |published| self.set_published(id, published)).map(|()| written)
     }
 }

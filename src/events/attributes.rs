@@ -69,17 +69,27 @@ impl Attributes {
         let (is_description, column) = (Description::is_one(node), self.columns.len());
         let entry = Entry { node, defaults: defaults.filter(|_| !is_description) };
         let extension = entry.get("footprint").map_or(Ok(Extension::default()), |node| Extension::parse(&node))?;
-        let nth = self.groups.iter().position(|group| group.extension == extension).unwrap_or_else(|| {
-            self.groups.push(Group { extension, ..Group::default() });
-            self.groups.len() - 1
-        });
-        let group = &mut self.groups[nth];
-        let blank = match is_description {
-            true => group.descriptions.push_mut(Description::parse(&name, column, node)?).blank(),
-            false => group.specs.push_mut(Spec::parse(&name, column, &entry, collections, scripts)?).blank(),
+        let blank = if is_description {
+            let description = Description::parse(&name, column, node)?;
+            self.group(extension, None).descriptions.push_mut(description).blank()
+        } else {
+            let spec = Spec::parse(&name, column, &entry, collections, scripts)?;
+            self.group(extension, Some(spec.collection)).specs.push_mut(spec).blank()
         };
         self.columns.push(Column { name, blank });
         Ok(())
+    }
+
+    /// Beyond the event's own footprint each collection has a group, so that one whose record ends costs no other.
+    fn group(&mut self, extension: Extension, collection: Option<usize>) -> &mut Group {
+        let fits = |group: &Group| {
+            group.extension == extension
+                && (extension == Extension::default() || group.specs.first().map(|spec| spec.collection) == collection)
+        };
+        match self.groups.iter().position(fits) {
+            Some(nth) => &mut self.groups[nth],
+            None => self.groups.push_mut(Group { extension, ..Group::default() }),
+        }
     }
 
     pub fn specs(&self) -> impl Iterator<Item = &Spec> {

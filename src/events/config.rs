@@ -171,7 +171,8 @@ impl Pipeline {
         let Some(uri) = given.map(Ok).or_else(stored).transpose()? else { return Ok(None) };
         match (TableFormat::from_suffix(&uri.suffix()), format_of(&root)?) {
             (None, _) => {
-                Err(error!("cannot write a table to {uri}").help("its name must end in .csv, .parquet or .pq"))
+                let error = error!("cannot write a table to {uri}").help("its name must end in .csv, .parquet or .pq");
+                Err(if overridden { error.of_kind(crate::base::ErrorKind::Usage) } else { error })
             }
             (Some(format), Some(stated)) if format != stated && !overridden => {
                 Err(error!("`output.format` disagrees with the name {uri}").help("change one, or leave the format out"))

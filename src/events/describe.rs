@@ -122,8 +122,8 @@ impl Description {
             Fact::Start => return Ok(Scalar::Time(first.time)),
             Fact::End => return Ok(Scalar::Time(last.time)),
             Fact::Duration => {
-                let end = mask.length_of(last.time)?.map(|length| last.time.micros() + length);
-                end.map_or(f64::NAN, |end| (end - first.time.micros()) as f64 / HOUR as f64)
+                let spans = mask.span_of(first.time)?.zip(mask.span_of(last.time)?);
+                spans.map_or(f64::NAN, |(first, last)| (last.end - first.start) as f64 / HOUR as f64)
             }
             Fact::PeakArea | Fact::MeanArea if first.area_km2.is_nan() => {
                 return Err(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::mask::Mask;
+use super::mask::{Mask, months_in};
 use super::sketch;
 use crate::base::yaml::Node;
 use crate::base::{ErrorKind, Result, bail, error};
@@ -44,6 +44,7 @@ impl Extension {
     pub fn times_around(&self, time: Time, step: Option<i64>) -> Result<Vec<Time>> {
         let step = match step {
             _ if self.before == 0 && self.after == 0 => return Ok(vec![time]),
+            Some(step) if months_in(step).is_some() => bail!("a footprint cannot be extended by steps of months"),
             Some(step) => step,
             None => return Err(Mask::unknown_step().of_kind(ErrorKind::NoData)),
         };

@@ -88,7 +88,9 @@ fn aggregate(call: &Call) -> Result<Dynamic> {
 
 fn load_event(call: &Call) -> Result<Dynamic> {
     let (host, key) = (Host::current(), call.get::<Scalar>(1)?);
-    let pipeline = pipeline_of(call, &host)?;
+    let mut pipeline = pipeline_of(call, &host)?;
+    // The hook may be for a variable that no attribute reads yet.
+    pipeline.collections.iter_mut().for_each(|collection| collection.needs_all = true);
     let (events, sources) = (events_of(call, 2, &host, &pipeline)?, Sources::new(&pipeline));
     let named = events.iter().find(|event| event.key.to_string() == key.to_string());
     let event = named.or_else(|| events.get(call.get::<usize>(1).ok()?));

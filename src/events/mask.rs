@@ -1,10 +1,12 @@
 //! An event's mask, whose axes every other input is put on.
 
+use std::ops::Range;
+
 use super::footprint::Footprint;
 use crate::base::{Error, Result, bail, error, listing, log};
 use crate::field::axis::Role;
 use crate::field::index::{Index, whole};
-use crate::field::time::{DAY, Time, parse_duration};
+use crate::field::time::{DAY, Date, Time, parse_duration};
 use crate::field::{Dataset, Field, Labelled, Name, Scalar, align, combine};
 
 /// A mask up to this size is read in one piece.
@@ -21,6 +23,17 @@ pub struct Mask {
     pub times: Vec<Time>,
     /// The microseconds from one step to the next, if anything shows them.
     pub step: Option<i64>,
+}
+
+/// If steps of this length are months, quarters or years, how many months each has.
+pub fn months_in(step: i64) -> Option<i64> {
+    let lengths = [(28..=31, 1), (89..=92, 3), (360..=366, 12)];
+    lengths.into_iter().find(|(days, _)| days.contains(&(step / DAY))).map(|(_, months)| months)
+}
+
+/// The time that is `count` steps after `time`.
+pub fn later(time: Time, count: i64, step: i64) -> Result<Time> {
+    months_in(step).map_or_else(|| time.plus(count.saturating_mul(step)), |months| time.plus_months(count * months))
 }
 
 impl Mask {
@@ -80,15 +93,21 @@ impl Mask {
         error!("a mask with one step does not show how long a step is").help("set aggregation.time_step, as in 3h")
     }
 
-    /// The microseconds that the step at `time` lasts. Months and years have their own lengths.
-    pub fn length_of(&self, time: Time) -> Result<Option<i64>> {
+    /// The microseconds that the step at `time` stands for. A month's time may be its start, its middle or its end.
+    pub fn span_of(&self, time: Time) -> Result<Option<Range<i64>>> {
         let Some(step) = self.step else {
             log::warn(Self::unknown_step().within("durations and integrals are missing"));
             return Ok(None);
         };
-        let months =
-            [(28..=31, 1), (89..=92, 3), (365..=366, 12)].into_iter().find(|(days, _)| days.contains(&(step / DAY)));
-        months.map_or(Ok(step), |(_, months)| Ok(time.plus_months(months)?.micros() - time.micros())).map(Some)
+        let Some(months) = months_in(step) else { return Ok(Some(time.micros()..time.plus(step)?.micros())) };
+        let Date { year, month, day } = time.date();
+        let before = match day {
+            1 => 0,
+            _ if day == time.calendar().last_day(year, month) => months - 1,
+            _ => months / 2,
+        };
+        let start = Time::on(Date { year, month, day: 1 }, 0, time.calendar())?.plus_months(-before)?;
+        Ok(Some(start.micros()..start.plus_months(months)?.micros()))
     }
 
     pub fn in_time_order(&self) -> Vec<usize> {

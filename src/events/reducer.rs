@@ -94,7 +94,9 @@ impl Reducer {
             }
             Self::Integral => {
                 let amount = |(time, value): (_, f64)| {
-                    Ok(mask.length_of(time)?.map_or(f64::NAN, |length| value * (length as f64 / SECOND as f64)))
+                    Ok(mask
+                        .span_of(time)?
+                        .map_or(f64::NAN, |span| value * ((span.end - span.start) as f64 / SECOND as f64)))
                 };
                 timed.map(amount).collect::<Result<Vec<f64>>>()?.into_iter().reduce(|total, amount| total + amount)
             }

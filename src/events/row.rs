@@ -28,7 +28,7 @@ impl<'a> Opened<'a> {
         let (own, extended) = pipeline.attributes.groups.split_at(1);
         groups.push(prepare(&own[0], mask.clone())?);
         for group in extended {
-            let grid = || sources.grid(event, group.specs.first().map(|spec| spec.collection));
+            let grid = || sources.grid(event);
             let names = group.specs.iter().map(|spec| &spec.name).chain(group.descriptions.iter().map(|it| &it.name));
             match group.extension.apply(&mask, grid).and_then(|mask| prepare(group, mask.into())) {
                 // A lookahead past the end of the record is no reason to lose the event's other attributes.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::base::Result;
+use crate::field::geo::Places;
 use crate::field::index::{Index, shape_of};
 use crate::field::objects::{Frame, Run};
 use crate::field::plan::{Layout, Node};
@@ -20,7 +21,15 @@ struct Sketch {
     shape: [usize; 2],
 }
 
-/// The mask whose step `nth` has the runs `steps(nth)`. Like a mask file, it lists only the labels that it touches.
+/// A gradient at the edge of a footprint needs the cell beyond it.
+fn with_border(kept: &[bool], wraps: bool) -> Vec<bool> {
+    let last = kept.len().saturating_sub(1);
+    let is_near = |at: usize| kept[at.saturating_sub(1)..=last.min(at + 1)].contains(&true);
+    let is_across = |at: usize| wraps && (at == 0 && kept[last] || at == last && kept[0]);
+    (0..kept.len()).map(|at| is_near(at) || is_across(at)).collect()
+}
+
+/// The mask whose step `nth` has the runs `steps(nth)`. Its axes have only the labels in and next to those.
 pub fn dataset(
     frame: &Frame,
     times: &[Time],
@@ -36,6 +45,9 @@ pub fn dataset(
             kept[1][start as usize % columns..][..(end - start) as usize].fill(true);
         }
     }
+    let is_at_edge = kept[1].first() == Some(&true) || kept[1].last() == Some(&true);
+    let wraps = is_at_edge && Places::of(&frame.axes, &frame.space)?.is_some_and(|places| places.wraps());
+    let kept = [with_border(&kept[0], false), with_border(&kept[1], wraps)];
     let mut coords = (*frame.axes.coords).clone();
     coords.shift_remove(&frame.time);
     let (mut axes, mut shape) = (frame.axes.with_coords(coords)?, frame.shape);

@@ -113,19 +113,25 @@ impl<'a> Sources<'a> {
         Ok(parts)
     }
 
-    /// The whole grid that the event's mask is a part of: that of a granule, if it can be of `preferred`, or of its areas.
-    pub fn grid(&self, event: &Event, preferred: Option<usize>) -> Result<Dataset> {
-        let Pipeline { collections, attributes, .. } = self.pipeline;
-        for collection in
-            preferred.into_iter().chain(attributes.specs().map(|spec| spec.collection)).map(|nth| &collections[nth])
-        {
-            let first = event.granules_of(&collection.name).and_then(|inputs| inputs.get(..1)).unwrap_or_default();
-            if let Some((_, granule)) = self.granules(event, collection, first)?.first() {
-                return collection.rounded(granule.clone());
-            }
+    /// The event's first granule of a collection, for its axes.
+    pub fn grid_of(&self, event: &Event, collection: &Collection) -> Result<Option<Dataset>> {
+        let first = event.granules_of(&collection.name).and_then(|inputs| inputs.get(..1)).unwrap_or_default();
+        self.granules(event, collection, first)?
+            .into_iter()
+            .next()
+            .map(|(_, granule)| collection.rounded(granule))
+            .transpose()
+    }
+
+    /// The whole grid that the event's mask is a part of: that of its areas, or else of a granule.
+    pub fn grid(&self, event: &Event) -> Result<Dataset> {
+        if let Some(areas) = event.static_named(AREAS) {
+            return self.static_file(event, areas);
         }
-        let lacking = || error!("the event has neither a granule nor `{AREAS}` to show the grid beyond its mask");
-        self.static_file(event, event.static_named(AREAS).ok_or_else(lacking)?)
+        let mut grids = self.pipeline.collections.iter().filter_map(|it| self.grid_of(event, it).transpose());
+        grids
+            .next()
+            .ok_or_else(|| error!("the event has neither `{AREAS}` nor a granule to show the grid beyond its mask"))?
     }
 
     /// A reader reaches its one input and a scratch folder, and what the user granted.

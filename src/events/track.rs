@@ -25,11 +25,12 @@ pub struct Weights {
     are_areas: bool,
 }
 
-/// The step of an axis from which labels may have been dropped, if all that are left lie on it.
+/// The step of an axis from which labels may have been dropped, if most gaps are that step and the rest multiples.
 pub fn even_step(labels: &[f64]) -> Option<f64> {
     let gaps = || labels.windows(2).map(|pair| turned(pair[1] - pair[0]).abs());
     let step = gaps().reduce(f64::min).filter(|step| *step > 0.0)?;
-    gaps().all(|gap| (gap / step - (gap / step).round()).abs() < 0.05).then_some(step)
+    let is_usual = 2 * gaps().filter(|gap| *gap < 1.5 * step).count() > gaps().count();
+    (is_usual && gaps().all(|gap| (gap / step - (gap / step).round()).abs() < 0.05)).then_some(step)
 }
 
 fn weights_of(places: Option<&Places>, cells: usize) -> Weights {

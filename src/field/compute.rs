@@ -212,7 +212,15 @@ impl Field {
 
     /// xarray's `where`: this field where `condition` holds, and `other` elsewhere.
     pub(crate) fn keep_where(&self, condition: impl Into<Operand>, other: impl Into<Operand>) -> Result<Field> {
-        Ok(self.lend_meaning(apply_led(Op::Where, &[condition.into(), self.into(), other.into()], &[1, 0, 2])?))
+        let other = other.into();
+        if let (Some(ours), Some(theirs)) =
+            (self.variable.text_attr("units"), other.field().and_then(|it| it.variable.text_attr("units")))
+            && super::units::conversion(theirs, ours).is_ok_and(|conversion| conversion != (1.0, 0.0))
+        {
+            return Err(crate::base::error!("values in `{theirs}` cannot fill a field in `{ours}`")
+                .help("use convert_units() first"));
+        }
+        Ok(self.lend_meaning(apply_led(Op::Where, &[condition.into(), self.into(), other], &[1, 0, 2])?))
     }
 
     pub(crate) fn fill_missing(&self, other: impl Into<Operand>) -> Result<Field> {

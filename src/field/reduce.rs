@@ -23,12 +23,15 @@ impl Field {
     }
 
     pub(super) fn reduced_variable(&self, reduction: Reduction, groups: Groups) -> Result<Variable> {
-        let variable = self.variable.with_data(self.data().reduce(reduction, groups)?);
-        Ok(match reduction {
-            Reduction::Std { .. } => Field::from(variable).into_difference().variable,
-            _ if reduction.keeps_units() => variable,
-            _ => variable.with_attrs(no_attrs()),
-        })
+        Ok(Field::from(self.variable.with_data(self.data().reduce(reduction, groups)?)).meaning(reduction).variable)
+    }
+
+    /// A result that still has its input's attributes, with those that hold after `reduction`.
+    pub(super) fn meaning(mut self, reduction: Reduction) -> Field {
+        if !reduction.keeps_units() {
+            self.variable.attrs = no_attrs();
+        }
+        if matches!(reduction, Reduction::Std { .. }) { self.into_difference() } else { self }
     }
 
     /// The reduction over every dimension, computed now.
@@ -71,7 +74,7 @@ impl Field {
             _ => crate::base::bail!("weights apply to sum, mean, std and variance, with no ddof"),
         };
         let narrow = self.dtype() == DType::F32 && !result.dims().is_empty();
-        Ok(self.lend_meaning(if narrow { result.cast(DType::F32)? } else { result }))
+        Ok(self.lend_meaning(if narrow { result.cast(DType::F32)? } else { result }).meaning(reduction))
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::index::Index;
 use super::kernel::fold::{Extreme, Fold, Moments, Product, Total, Truths};
 use super::plan::{Groups, Halo, Kernel, Reduction, quantile_of};
-use super::variable::no_attrs;
 use super::{DType, Field, Name, Variable, Variables};
 use crate::base::{Result, bail, error};
 
@@ -87,16 +86,8 @@ impl Rolling {
                 return Err(error!("a rolling window has no first or last").help("use shift()"));
             }
         };
-        let mut rolled = field.with_data(field.data().scan(
-            field.axis_of(&self.dim)?,
-            self.halo(),
-            field.dtype().float(),
-            kernel,
-        )?);
-        if !reduction.keeps_units() {
-            rolled.variable.attrs = no_attrs();
-        }
-        Ok(rolled)
+        let rolled = field.data().scan(field.axis_of(&self.dim)?, self.halo(), field.dtype().float(), kernel)?;
+        Ok(field.with_data(rolled).meaning(reduction))
     }
 }
 

@@ -21,7 +21,7 @@ pub use storage::{Reach, expand};
 pub use uri::Uri;
 
 use crate::base::grants::Access;
-use crate::base::{Context, Result, error, pool};
+use crate::base::{Context, Result, error, log, pool};
 use crate::field::{Dataset, combine};
 use storage::ByteSource;
 
@@ -86,7 +86,17 @@ pub fn open(uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
         Container::Geotiff(_) => Err(error!("a GeoTIFF has no groups")),
         Container::Zarr(hierarchy) => hierarchy.open(group),
     });
-    cf::decode(raw.within(|| uri)?, uri, &options.reach)
+    let raw = raw.within(|| uri)?;
+    if raw.variables.is_empty()
+        && options.group.is_none()
+        && let Some(first) = groups(uri, &options.reach).unwrap_or_default().first()
+    {
+        log::warn(
+            error!("{uri} has its variables in groups")
+                .help(format_args!("name one, such as `{first}`, with the option `group`")),
+        );
+    }
+    cf::decode(raw, uri, &options.reach)
 }
 
 /// Opens files, stores and globs as one dataset, joined along time and merged by variable.

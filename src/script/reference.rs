@@ -165,7 +165,7 @@ impl Reference {
         match (brief.is_empty(), closest(&query, self.names())) {
             (false, _) => brief.join("\n"),
             (_, Some(guess)) => format!("Nothing matches `{query}`. Did you mean `{guess}`?"),
-            _ => format!("Nothing matches `{query}`. `help` alone lists every function."),
+            _ => format!("Nothing matches `{query}`. With no word, every function is listed."),
         }
     }
 

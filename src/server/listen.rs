@@ -19,6 +19,9 @@ use crate::base::{Result, error, log};
 const MOST_CONNECTIONS: usize = 400;
 /// For a request's head to arrive, on a new connection or an idle one.
 const HEAD_TIME: Duration = Duration::from_secs(30);
+/// For a client that takes none of its answer.
+#[cfg(target_os = "linux")]
+const STALL_TIME: Duration = Duration::from_secs(60);
 /// For answers that are under way when the server ends.
 const LAST_ANSWERS: Duration = Duration::from_secs(3);
 
@@ -54,6 +57,8 @@ impl Listener {
                 (place, Ok((stream, _))) => {
                     // A head and a streamed body are two writes, and Nagle's rule would hold back the second.
                     drop(stream.set_nodelay(true));
+                    #[cfg(target_os = "linux")]
+                    drop(socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(STALL_TIME)));
                     let service = TowerToHyperService::new(router.clone());
                     let connection = connections.watch(http.serve_connection(TokioIo::new(stream), service));
                     tokio::spawn(async move { drop((connection.await, place)) });

@@ -56,6 +56,7 @@ impl Service {
 
 /// Serves until SIGTERM or Ctrl-C.
 pub fn serve(instance: Arc<Instance>, settings: Settings) -> Result<()> {
+    instance.start_serving();
     let runtime =
         tokio::runtime::Builder::new_multi_thread().max_blocking_threads(MOST_READERS).enable_all().build()?;
     let served = runtime.block_on(async {

@@ -175,6 +175,7 @@ def test_a_catalogue_agrees_with_numpy(world):
     assert sum(mask[..., 0].any() and mask[..., -1].any() for mask in masks) > 0
     run(CONFIG, "-o", "t.parquet", "--series", "s.parquet", "--tracks", "t.geojson")
     table, expected = pd.read_parquet("t.parquet"), pd.DataFrame(expected_row(mask, fields) for mask in masks)
+    expected = expected.astype({"landfall": "M8[us]"})
     pd.testing.assert_frame_equal(table[list(expected)], expected, check_dtype=False, rtol=1e-5, atol=1e-6)
     types = pq.read_schema("t.parquet")
     assert [str(types.field(name).type) for name in ["landfall", "region"]] == ["timestamp[us]", "string"]

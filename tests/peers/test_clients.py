@@ -75,6 +75,8 @@ def test_openeo_runs_graphs(url):
     xr.testing.assert_allclose(xr.open_dataset("weeks.nc").precip, weeks)
     np.testing.assert_allclose(cube.max_time().execute()["precip"]["values"], rain.max("time"), rtol=1e-6)
 
+    assert list(cube.band("precip").execute()) == ["precip"]
+
     districts = json.loads(Path("districts.geojson").read_text())
     totals = connection.load_collection("rain").aggregate_spatial(districts, "max").execute()["precip"]
     assert totals["coords"]["geometry"] == [feature["id"] for feature in districts["features"]]

@@ -193,3 +193,97 @@ aggregation:
         .rhain("run p.yaml --events e.json")
         .fails(&["e.json", "`event_key` occurs twice"]);
 }
+
+/// The attributes of the first event.
+#[track_caller]
+fn first_row(desk: &Desk) -> String {
+    desk.rhain("run p.yaml").ok().lines().nth(1).unwrap().splitn(3, ',').nth(2).unwrap().to_owned()
+}
+
+#[test]
+fn what_is_derived_from_neighbours_in_time_or_space_gets_them() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 3, 0.0, 6);
+    let total = |name: &str| {
+        format!("{name}: {{collection: c, variable: {name}, spatial_func: max, temporal_reducer: sum, mask: full}}")
+    };
+    let steepest = PEAK.replace("func: max", "func: max_gradient");
+    let collection = "{uris: 'g{time:%d}.nc', derived: {rise: v.diff('time'), earlier: v.shift(time=5)}}";
+    let events = "{detect: {collection: c, expression: v >= 48}}";
+    configure(&desk, collection, events, &format!("{}, {}, steepest: {steepest}", total("rise"), total("earlier")));
+    // The one cell is a symmetric peak, so its gradient is 0. Without its neighbours it would be missing.
+    assert_eq!(first_row(&desk), "24.0,108.0,0.0");
+}
+
+#[test]
+fn a_bin_that_lacks_a_granule_is_never_averaged() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 2, 0.5, 1);
+    mask(&desk, "a", &["2020-01-02T18", "2020-01-02T21"]);
+    let ahead = |attribute: &str| attribute.replace('}', ", footprint: {after: 3h}}");
+    let collection = "{uris: g*.nc, time_offset: 30min, resample: {freq: 3h, how: mean}}";
+    configure(
+        &desk,
+        collection,
+        "{masks: masks/*.nc}",
+        &format!("x: {PEAK}, y: {}, z: {}", ahead(PEAK), ahead("{describe: duration_hours}")),
+    );
+    assert_eq!(first_row(&desk), "45.5,,9.0");
+}
+
+#[test]
+fn templates_may_take_turns() {
+    let desk = Desk::new();
+    archive(&desk, "old%d.nc", 2, 0.0, 6);
+    std::fs::rename(desk.path("old02.nc"), desk.path("new02.nc")).unwrap();
+    let collection = "{uris: ['old{time:%d}.nc', 'new{time:%d}.nc']}";
+    configure(
+        &desk,
+        collection,
+        "{detect: {collection: c, expression: v > 0, start: 2020-01, end: 2020-01}}",
+        &format!("x: {PEAK}"),
+    );
+    assert_eq!(first_row(&desk), "42.0");
+}
+
+#[test]
+fn months_have_their_own_lengths_wherever_they_are_stamped() {
+    let desk = Desk::new();
+    for times in [["2021-01-01", "2021-02-01"], ["2021-01-16T12", "2021-02-15"], ["2021-01-31", "2021-02-28"]] {
+        mask(&desk, "a", &times);
+        assert_eq!(first_row(configure(&desk, "null", "{masks: masks/*.nc}", "hours: duration_hours")), "1416.0");
+    }
+    mask(&desk, "a", &["2021-01-01T06", "2021-01-01T00", "2021-01-01T09", "2021-01-01T03"]);
+    assert_eq!(first_row(configure(&desk, "null", "{labels: masks/a.nc}", "hours: duration_hours")), "12.0");
+}
+
+#[test]
+fn a_calendar_of_360_days_keeps_its_30th_of_february() {
+    let desk = Desk::new();
+    desk.eval(r#"let times = date_range("2001-02-28", 5, "1D", #{calendar: "360_day"});
+        let all = (field([1, 1, 1, 1, 1], #{dims: ["time"], coords: #{time: times}}) + 0 * sample().t2m.mean("time")).rename("v");
+        for (day, nth) in times.values() { all.isel(#{time: [nth]}).to_netcdf(day.strftime("%Y%m%d.nc")); }"#);
+    let events = "{detect: {collection: c, expression: v > 0, start: 2001-02-01, end: 2001-03-30}}";
+    assert_eq!(first_row(configure(&desk, "{uris: '{time:%Y%m%d}.nc'}", events, "hours: duration_hours")), "120.0");
+}
+
+#[test]
+fn areas_are_those_of_the_grid_that_the_mask_is_on() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 1, 0.0, 6);
+    desk.eval(
+        r#"let ds = open("g01.nc"); ds.interp(#{lat: 15 * arange(5)}).to_netcdf("fine.nc");
+        (ds.v > 0).isel(#{lat: [1], lon: [1]}).rename("m").to_netcdf("masks/a.nc")"#,
+    );
+    let area: f64 = desk.eval("sample().cell_areas().sel(#{lat: 30, lon: 90}).item() / 1e6").parse().unwrap();
+    let run = |fine: &str, events: &str| {
+        let source = format!("data_source: {{collections: {{{fine} c: {{uris: g01.nc}}}}, cell_areas: auto}}");
+        desk.write("p.yaml", format!("{source}\nevents: {events}\naggregation: {{variables: {{area: peak_area_km2}}}}"))
+    };
+    for (fine, events) in
+        [("f: {uris: fine.nc},", "{detect: {collection: c, expression: v > 0}}"), ("", "{masks: masks/a.nc}")]
+    {
+        assert!((first_row(run(fine, events)).parse::<f64>().unwrap() / area - 1.0).abs() < 1e-12);
+    }
+    run("f: {uris: fine.nc},", "{masks: masks/a.nc}").rhain("run p.yaml").fails(&["cell_areas", "differ in size"]);
+}

@@ -69,7 +69,7 @@ fn ingest_fetches_only_what_is_lacking_and_puts_it_in_order() {
     assert_eq!(desk.rhain("datasets show d").json()["extent"], extent);
     ingest(&desk, 25, 26, "").fails(&["no data"]);
     ingest(&desk, 5, 4, "").exits(2, &["before the start"]);
-    desk.rhain("datasets show ../d").fails(&["cannot be an id"]);
+    desk.rhain("datasets show ../d").exits(2, &["no dataset"]);
 }
 
 #[test]

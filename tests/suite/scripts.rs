@@ -202,3 +202,47 @@ fn a_program_can_embed_the_engine_and_add_a_function() {
     assert_eq!(runtime.eval::<()>("loop {}").unwrap_err().kind(), rhain::ErrorKind::Stopped);
     assert_eq!(runtime.eval::<()>(r#"open("a.nc")"#).unwrap_err().kind(), rhain::ErrorKind::Denied);
 }
+
+#[test]
+fn units_are_not_mixed_in_silence() {
+    let desk = Desk::new();
+    for spread in [r#"rolling(#{time: 2}).std()"#, r#"weighted(1 + 0 * sample().t2m).std("time")"#] {
+        assert_eq!(
+            desk.eval(&format!(r#"let s = sample().t2m.{spread}; s.convert_units("degC").max() == s.max()"#)),
+            "true"
+        );
+    }
+    desk.run(&["eval", r#"sample().t2m.fillna(sample().t2m.convert_units("degC"))"#]).fails(&["degC", "convert_units"]);
+    let daily = r#"import "indices" as i; let t = sample().t2m.resample("1D").mean(); let mean = (t + t) / 2;"#;
+    for index in ["frost_days", "growing_degree_days"] {
+        desk.run(&["eval", &format!("{daily} i::{index}(mean)")]).fails(&["no units"]);
+    }
+    assert_eq!(
+        desk.eval(r#"import "wind" as w; round(w::components(10, field(PI, #{attrs: #{units: "rad"}})).v).item()"#),
+        "10.0"
+    );
+}
+
+#[test]
+fn a_store_that_is_open_outlasts_an_append_and_notices_a_replacement() {
+    let desk = Desk::new();
+    let opened =
+        r#"let t = sample().t2m; t.isel(#{time: 0..4}).to_zarr("s.zarr", #{mode: "w"}); let old = open("s.zarr").t2m;"#;
+    let appended =
+        r#"t.isel(#{time: 4..8}).to_zarr("s.zarr", #{append_dim: "time"}); old.sum() == t.isel(#{time: 0..4}).sum()"#;
+    assert_eq!(desk.eval(&format!("{opened} {appended}")), "true");
+    desk.run(&["eval", &format!(r#"{opened} (t + 1).rename("t2m").to_zarr("s.zarr", #{{mode: "w"}}); old.sum()"#)])
+        .fails(&["replaced", "open it again"]);
+    desk.run(&["eval", r#"sample().to_zarr("s.zarr/inner")"#]).fails(&["inside another Zarr store", "group"]);
+}
+
+#[test]
+fn an_argument_that_only_looks_like_a_folder_does_not_lift_the_sandbox() {
+    let (desk, elsewhere) = (Desk::new(), Desk::new());
+    let outside = elsewhere.write("private.txt", "x").path("private.txt");
+    desk.write(".env", "x")
+        .write("far.rhai", format!("read_text({outside:?})"))
+        .write("near.rhai", r#"read_text(".env")"#);
+    desk.rhain("run far.rhai --arg separator=/").fails(&["--allow-read"]);
+    desk.rhain("run near.rhai --arg decimal=.").fails(&["--allow-read"]);
+}

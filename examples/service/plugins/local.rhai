@@ -11,6 +11,6 @@ fn published(template, requested_end) {
 
 /// A process.
 fn wet_days(args, ctx) {
-    let rain = ctx.open_dataset(args.dataset_id).precip.area_mean();
+    let rain = ctx.open_published(args.dataset_id).precip.area_mean();
     #{days: rain.count(), wet: (rain >= args.threshold).sum()}
 }

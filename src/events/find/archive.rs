@@ -9,13 +9,14 @@ use parking_lot::Mutex;
 use super::template::Template;
 use crate::base::grants::Access;
 use crate::base::yaml::Node;
-use crate::base::{Context, ErrorKind, Result, bail, budget, error, pool};
+use crate::base::{Context, ErrorKind, Result, bail, budget, error, listing, pool};
 use crate::events::collection::{Collection, times_of};
 use crate::events::config::Pipeline;
 use crate::events::sources::Sources;
+use crate::field::Dataset;
 use crate::field::combine::{self, Part};
 use crate::field::resample::usual_step;
-use crate::field::time::{Calendar, NOT_A_TIME, Time};
+use crate::field::time::{Calendar, Date, NOT_A_TIME, Time};
 use crate::io::{self, Uri};
 
 pub enum Location {
@@ -192,29 +193,33 @@ impl<'a> Archive<'a> {
     /// Adds the granules that the step at `time` is made from.
     pub fn add_granules(&self, time: Time, uris: &mut BTreeSet<Arc<Uri>>) -> Result<()> {
         let span = self.collection.stored_span(time)?;
-        for template in self.templates().map(Some).chain(self.globs().next().map(|_| None)) {
-            let found = template.map_or_else(|| self.by_list(span), |template| self.by_name(template, span))?;
-            if let Some(side) = lacks(&found, span).iter().position(|is_lacking| *is_lacking) {
-                let place = match template {
-                    Some(template) => {
-                        Uri::resolve(&self.name(template, template.start(span[side], 0)?)?, &self.pipeline.folder)?
-                            .to_string()
-                    }
-                    None => crate::base::listing(self.globs()),
-                };
-                let stored = if span[0] == span[1] {
-                    format!("the time {}", span[0])
-                } else {
-                    format!("the times from {} up to {}", span[0], span[1].plus(1)?)
-                };
-                let error = error!("the step at {time} needs {stored}, and no granule was found for that in {place}");
-                return Err(error
-                    .help("add the granule, or check time_offset and resample")
-                    .of_kind(ErrorKind::NoData));
-            }
-            uris.extend(found.into_iter().map(|granule| granule.uri));
+        let mut found = self.by_list(span)?;
+        for template in self.templates() {
+            found.extend(self.by_name(template, span)?);
         }
-        Ok(())
+        let Some(side) = lacks(&found, span).iter().position(|is_lacking| *is_lacking) else {
+            uris.extend(found.into_iter().map(|granule| granule.uri));
+            return Ok(());
+        };
+        let named = |template: &Template| {
+            Ok(Uri::resolve(&self.name(template, template.start(span[side], 0)?)?, &self.pipeline.folder)?.to_string())
+        };
+        let places = self.templates().map(named).chain(self.globs().cloned().map(Ok)).collect::<Result<Vec<_>>>()?;
+        let stored = match span {
+            [first, last] if first == last => format!("the time {first}"),
+            [first, last] => format!("the times from {first} up to {}", last.plus(1)?),
+        };
+        let error =
+            error!("the step at {time} needs {stored}, and no granule was found for that in {}", listing(places));
+        Err(error.help("add the granule, or check time_offset and resample").of_kind(ErrorKind::NoData))
+    }
+
+    /// A granule of the step at `time`, to show the grid.
+    pub fn any_granule(&self, time: Time) -> Result<Dataset> {
+        let mut uris = BTreeSet::new();
+        self.add_granules(time, &mut uris)?;
+        let uri = uris.first().ok_or_else(|| error!("there is no granule"))?;
+        self.collection.rounded(self.sources.granule(self.collection, uri, None)?.1)
     }
 
     /// Every granule, or with `period` at least those that its steps are made from.
@@ -227,7 +232,7 @@ impl<'a> Archive<'a> {
                     let [first, last] = [period.start, period.end - 1]
                         .map(|it| self.collection.stored_span(Time::new(it, Calendar::Standard)));
                     let (first, last) = (first?[0], last?[1]);
-                    uris.extend(self.by_name_in_any_calendar(template, [first, last])?);
+                    uris.extend(self.named_around(template, [first, last])?);
                 }
                 (Location::Template(template), None)
                     if template.glob().starts_with("http") && template.glob().contains("://") =>
@@ -245,17 +250,24 @@ impl<'a> Archive<'a> {
         self.each(&Vec::from_iter(uris), |uri| self.sources.granule(self.collection, uri, None))
     }
 
-    /// The period was written as dates, and the first granule found tells which calendar those are in.
-    fn by_name_in_any_calendar(&self, template: &Template, span: Span) -> Result<Vec<Uri>> {
-        let calendar =
-            self.named(template, template.start(span[0], 0)?)?.first().map_or(Calendar::Standard, |it| it.calendar);
-        let within = |time: Time| {
-            time.in_calendar(calendar).or_else(|_| time.plus(-crate::field::time::DAY)?.in_calendar(calendar))
-        };
-        Ok(self
-            .by_name(template, [within(span[0])?, within(span[1])?])?
-            .into_iter()
-            .map(|it| (*it.uri).clone())
-            .collect())
+    /// The granules that are named for `span` or the period on either side. Their calendar is not known yet.
+    fn named_around(&self, template: &Template, span: Span) -> Result<Vec<Uri>> {
+        let mut uris = Vec::new();
+        for calendar in [Calendar::AllLeap, Calendar::Day360] {
+            let [first, last] = span.map(|time| {
+                let Date { year, month, day } = time.date();
+                Time::on(
+                    Date { day: day.min(calendar.last_day(year, month)), year, month },
+                    time.since_midnight(),
+                    calendar,
+                )
+            });
+            let (mut start, last) = (template.start(first?, -1)?, template.start(last?, 1)?);
+            while start.micros() <= last.micros() {
+                uris.extend(self.named(template, start)?.into_iter().map(|granule| (*granule.uri).clone()));
+                start = template.start(start, 1)?;
+            }
+        }
+        Ok(uris)
     }
 }

@@ -1,17 +1,21 @@
 //! Giving each event the granules and statics that it does not bring.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::archive::Archive;
 use crate::base::yaml::Node;
-use crate::base::{Context, ErrorKind, Result, budget, log, pool};
+use crate::base::{Context, ErrorKind, Result, budget, error, log, pool};
 use crate::events::config::Pipeline;
 use crate::events::event::{Event, Input};
+use crate::events::mask::later;
 use crate::events::sources::Sources;
 use crate::events::statics::AREAS;
+use crate::events::track::even_step;
+use crate::field::axis::Role;
+use crate::field::time::{DAY, Time};
 use crate::field::{Dataset, Labelled, geo};
 use crate::io::Uri;
 
@@ -67,30 +71,9 @@ impl Pipeline {
         let naming = |nth: usize| format!("collection `{}`", self.collections[nth].name);
         archives.iter().try_for_each(|(nth, archive)| archive.list().within(|| naming(*nth)))?;
         let granules = |event: &Event| {
-            let (times, step) = match &event.mask {
-                Input::Traced(trace) => (trace.times().0, self.time_step.or(trace.times().1)),
-                _ => sources.mask(event).map(|mask| (mask.times, mask.step))?,
-            };
+            let (times, step) = self.times_of(event, sources)?;
             let of_archive = |(nth, archive): &(usize, Archive)| {
-                let mut uris = BTreeSet::new();
-                let groups = self.attributes.groups.iter().enumerate();
-                for (number, group) in
-                    groups.filter(|(_, group)| group.specs.iter().any(|spec| spec.collection == *nth))
-                {
-                    let around =
-                        times.iter().flat_map(|time| group.extension.times_around(*time, step).unwrap_or_default());
-                    for time in around
-                        .map(|time| (time.micros(), time))
-                        .collect::<std::collections::BTreeMap<_, _>>()
-                        .into_values()
-                    {
-                        match archive.add_granules(time, &mut uris) {
-                            // What an extended footprint lacks is told when it is measured.
-                            Err(lack) if number > 0 && lack.kind() == ErrorKind::NoData && !times.contains(&time) => {}
-                            added => added.within(|| naming(*nth))?,
-                        }
-                    }
-                }
+                let uris = self.granules_in(archive, *nth, &times, step).within(|| naming(*nth))?;
                 Ok((self.collections[*nth].name.as_str().into(), uris.into_iter().map(Input::Stored).collect()))
             };
             archives.iter().filter(|(nth, _)| lacks(event, *nth)).map(of_archive).collect::<Result<Vec<_>>>()
@@ -103,6 +86,43 @@ impl Pipeline {
             }
         }
         Ok(())
+    }
+
+    /// The times of an event's mask, and the length of its steps.
+    fn times_of(&self, event: &Event, sources: &Sources) -> Result<(Vec<Time>, Option<i64>)> {
+        let Input::Traced(trace) = &event.mask else { return sources.mask(event).map(|mask| (mask.times, mask.step)) };
+        let (times, step) = trace.times();
+        Ok((times, self.time_step.or(step)))
+    }
+
+    /// Those that `times` need, and if they exist, those that footprints and derived variables reach into.
+    fn granules_in(
+        &self,
+        archive: &Archive,
+        collection: usize,
+        times: &[Time],
+        step: Option<i64>,
+    ) -> Result<BTreeSet<Arc<Uri>>> {
+        let (mut uris, mut further) = (BTreeSet::new(), BTreeMap::new());
+        times.iter().try_for_each(|time| archive.add_granules(*time, &mut uris))?;
+        let groups =
+            self.attributes.groups.iter().filter(|group| group.specs.iter().any(|spec| spec.collection == collection));
+        for group in groups {
+            let around = times.iter().flat_map(|time| group.extension.times_around(*time, step).unwrap_or_default());
+            further.extend(around.map(|time| (time.micros(), time)));
+        }
+        let reach = self.collections[collection].reach_in_steps();
+        for time in further.clone().into_values().filter(|_| reach > 0) {
+            let around = (-reach..=reach).filter_map(|steps| later(time, steps, step.unwrap_or(DAY)).ok());
+            further.extend(around.map(|time| (time.micros(), time)));
+        }
+        times.iter().for_each(|time| _ = further.remove(&time.micros()));
+        for time in further.into_values() {
+            archive
+                .add_granules(time, &mut uris)
+                .or_else(|it| if it.kind() == ErrorKind::NoData { Ok(()) } else { Err(it) })?;
+        }
+        Ok(uris)
     }
 
     fn is_local(&self) -> bool {
@@ -152,18 +172,45 @@ impl Pipeline {
         Ok(())
     }
 
-    /// From the first grid that can be had. Without one, each mask's own axes must serve.
+    /// On the grid that the events were found on, or else that of their granules. Without any, each mask's axes must serve.
     fn areas(&self, events: &[Event], sources: &Sources) -> Result<Option<Dataset>> {
-        let of_granules = events
-            .iter()
-            .filter(|event| event.fault.is_none())
-            .take(100)
-            .find_map(|event| sources.grid(event, None).ok());
-        let of_trace = || {
-            events.iter().find_map(|event| {
-                if let Input::Traced(trace) = &event.mask { Some(trace.frame().axes.clone()) } else { None }
-            })
+        let grids = match events.first().map(|event| &event.mask) {
+            Some(Input::Traced(trace)) => vec![trace.frame().axes.clone()],
+            _ => (0..self.collections.len()).filter_map(|nth| self.grid_of(nth, events, sources)).collect(),
         };
-        of_granules.or_else(of_trace).map(|grid| geo::cell_areas(&grid)?.loaded()?.to_dataset(AREAS)).transpose()
+        let spacing = |grid: &Dataset| {
+            [Role::Latitude, Role::Longitude]
+                .map(|role| even_step(&grid.coord(&grid.find_dim(role)?).ok()?.values().ok()?.to_f64().ok()?))
+        };
+        let differ = |pair: &[Dataset]| {
+            spacing(&pair[0])
+                .into_iter()
+                .zip(spacing(&pair[1]))
+                .any(|steps| matches!(steps, (Some(a), Some(b)) if (a / b - 1.0).abs() > 0.01))
+        };
+        if grids.windows(2).any(differ) {
+            return Err(
+                error!("the collections' cells differ in size").help("give the areas of the masks' cells as a file")
+            );
+        }
+        let areas = grids.iter().map(geo::cell_areas).collect::<Result<Vec<_>>>()?;
+        areas
+            .into_iter()
+            .max_by_key(|areas| areas.data().cells())
+            .map(|areas| areas.loaded()?.to_dataset(AREAS))
+            .transpose()
+    }
+
+    /// From the first event for which the collection has a granule.
+    fn grid_of(&self, collection: usize, events: &[Event], sources: &Sources) -> Option<Dataset> {
+        let (collection, tries) =
+            (&self.collections[collection], events.iter().filter(|event| event.fault.is_none()).take(100));
+        let archive = Archive::new(self, sources, collection);
+        let found = |event: &Event| match event.granules_of(&collection.name) {
+            Some(_) => sources.grid_of(event, collection).ok()?,
+            None if collection.uris.is_empty() => None,
+            None => archive.any_granule(*self.times_of(event, sources).ok()?.0.first()?).ok(),
+        };
+        tries.into_iter().find_map(found)
     }
 }

@@ -18,7 +18,7 @@ use crate::field::axis::Role;
 use crate::field::index::Index;
 use crate::field::objects::{self, Filter, Rules, Shape};
 use crate::field::select::{Labels, Method};
-use crate::field::time::{Calendar, Time, parse_duration};
+use crate::field::time::{Calendar, DAY, Time, parse_duration};
 use crate::field::{Dataset, Field, Labelled, Name, Scalar, align, geo};
 use crate::io::{self, OpenOptions};
 use crate::script::convert::{FromScript, IntoScript};
@@ -79,8 +79,8 @@ impl Detector {
         let params =
             node.get("params").map(|params| params.entries().map(|_| params.value().into_script())).transpose()?;
         let every = |node: Node| match node.parsed(parse_duration)? {
-            micros @ 1.. => Ok(micros),
-            _ => Err(node.error("expected a length of time, such as 3h")),
+            micros @ 1.. if DAY % micros == 0 => Ok(micros),
+            _ => Err(node.error("expected a length of time that divides a day, such as 3h")),
         };
         let text = |key| node.get(key).map(|node| node.text()).transpose();
         Ok(Self {
@@ -96,6 +96,9 @@ impl Detector {
 
     pub fn run(&self, pipeline: &Pipeline, sources: &Sources) -> Result<Vec<Event>> {
         let collection = &pipeline.collections[self.collection];
+        if pipeline.attributes.specs().any(|spec| spec.collection == self.collection) {
+            collection.warn_of_reductions();
+        }
         let bounds = match &self.period {
             [Some(start), Some(end)] => {
                 Time::parse(start, Calendar::Standard).ok().zip(Time::parse_period(end, Calendar::Standard).ok())

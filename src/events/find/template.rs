@@ -91,3 +91,26 @@ impl Template {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::field::time::Calendar;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn the_glob_of_any_template_matches_its_names(text in "(\\{time:|\\}|%[YymbdjHMS%]|[%é/_a{]){0,12}", hours in 0..900_000i64) {
+            if let Ok(Some(template)) = Template::parse(&text) {
+                let time = Time::new(hours * HOUR, Calendar::Standard);
+                let start = template.start(time, 0).unwrap();
+                prop_assert!(start.micros() <= time.micros() && time.micros() < template.start(time, 1).unwrap().micros());
+                prop_assert!(glob::Pattern::new(&template.glob()).unwrap().matches(&template.at(start, false).unwrap()));
+            }
+        }
+    }
+}

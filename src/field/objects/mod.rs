@@ -11,6 +11,7 @@ mod tests;
 mod tracks;
 mod widen;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -168,6 +169,9 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
     let (min_steps, max_gap) = (in_steps(rules.min_duration, f64::ceil)?, in_steps(rules.max_gap, f64::floor)?);
     let places = Places::of(&frame.axes, &frame.space)?;
     let wraps = rules.wrap.unwrap_or_else(|| places.as_ref().is_some_and(Places::wraps));
+    if wraps && places.as_ref().is_some_and(|places| !places.is_rectilinear) {
+        log::warn(error!("objects are joined across this grid's seam, but not across the fold of a tripolar one"));
+    }
     let ground = match places {
         places if rules.min_area_km2 > 0.0 || filter.is_some() => Some(Ground::of(&frame, places)?),
         // Without areas, overlaps are counted in cells.
@@ -219,7 +223,9 @@ pub fn adopt(labels: &Field) -> Result<(Labelling, Vec<i64>)> {
         bail!("expected whole numbers, found {} values", labels.dtype());
     }
     let (frame, labels) = Frame::of(labels)?;
-    let step = frame.times()?.and_then(|times| usual_step(times.cells::<i64>().iter().copied()));
+    let step = frame
+        .times()?
+        .and_then(|times| usual_step(BTreeSet::from_iter(times.cells::<i64>()).iter().map(|time| **time)));
     let find = |values: &Values, cells: std::ops::Range<usize>| {
         let whole = |value: f64| match value {
             _ if value.is_nan() || value <= 0.0 => Ok(0),

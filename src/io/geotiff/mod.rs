@@ -22,6 +22,7 @@ const METADATA_BLOCK: u64 = 64 << 10;
 const GDAL_METADATA: u16 = 42112;
 const LONGEST_SIDE: usize = 10_000_000;
 
+#[doc(hidden)]
 impl From<tiff::TiffError> for Error {
     fn from(cause: tiff::TiffError) -> Self {
         error!("the TIFF cannot be read: {cause}")

@@ -15,6 +15,7 @@ use crate::io::raw::{Chunk, ChunkSource, RawGroup, RawVariable, Stored};
 /// Each read opens the file, so it should take a good deal.
 const CHUNK_CELLS: usize = 1 << 20;
 
+#[doc(hidden)]
 impl From<netcdf::Error> for Error {
     fn from(cause: netcdf::Error) -> Self {
         Self::new(cause)

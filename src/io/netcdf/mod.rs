@@ -74,7 +74,7 @@ fn parse<T>(file: &File, work: impl FnOnce(&Parsed) -> Result<T>) -> Result<Resu
     pool::guarded(|| {
         let storage = metadata_storage(file);
         let opened = NcFile::from_storage(storage.clone()).map_err(|cause| match cause {
-            netcdf_reader::Error::InvalidMagic => error!("this is not a NetCDF file or a Zarr store"),
+            netcdf_reader::Error::InvalidMagic => error!("this is not a NetCDF file, a GeoTIFF or a Zarr store"),
             cause => damaged(cause),
         })?;
         let hdf5 = match opened.format() {

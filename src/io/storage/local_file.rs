@@ -10,7 +10,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::{ByteSource, Version, changed, check_within};
-use crate::base::{Result, bail, error};
+use crate::base::{Result, bail, error, files};
 
 /// A quarter of the lowest usual limit on descriptors.
 const MOST_OPEN: NonZeroUsize = NonZeroUsize::new(64).unwrap();
@@ -43,12 +43,7 @@ pub struct LocalFile {
 
 impl LocalFile {
     pub fn open(path: &Path) -> Result<Self> {
-        let found = match path.metadata() {
-            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
-                return Err(error!("there is no such file").of_kind(crate::base::ErrorKind::Absent));
-            }
-            found => found?,
-        };
+        let found = path.metadata().map_err(files::unreadable)?;
         // Opening a pipe would wait for ever.
         if !found.is_file() {
             bail!("this is not a regular file");

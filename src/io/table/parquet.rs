@@ -25,6 +25,7 @@ pub struct Writer<W: Write + Send> {
     held_cells: usize,
 }
 
+#[doc(hidden)]
 impl From<ParquetError> for Error {
     fn from(cause: ParquetError) -> Self {
         Self::new(cause)

@@ -6,6 +6,7 @@ mod decoders;
 mod element;
 pub mod json;
 mod metadata;
+mod watched;
 
 use std::sync::Arc;
 
@@ -15,12 +16,16 @@ use serde_json::Value;
 
 pub use array::Array;
 pub use metadata::{Metadata, Version, key};
+pub use watched::replacement_key;
 
+use self::watched::{Watch, Watched};
 use super::raw::{DEEPEST_GROUP, MOST_MEMBERS, RawGroup};
 use super::storage::Store;
 use crate::base::memory::Bytes;
 use crate::base::{Context, Result, bail, budget, error, log, pool, unknown};
 
+/// The folder of a store's control files.
+pub const CONTROL: &str = ".rhain";
 /// The file that marks a group while rhain changes it.
 pub const PENDING: &str = ".rhain-pending";
 /// Consolidated metadata holds that of every array.
@@ -161,10 +166,14 @@ impl Hierarchy {
     }
 
     pub fn open(&self, path: &str) -> Result<RawGroup> {
-        match self.group(path)? {
-            Some(group) => self.raw(path, &group),
-            None => Err(unknown("group", path, self.groups()?)),
+        // On object storage, watching would double the requests.
+        let watch = (!self.store.is_remote()).then(|| Watch::start(&self.store, path)).transpose()?;
+        let Some(group) = self.group(path)? else { return Err(unknown("group", path, self.groups()?)) };
+        let mut raw = self.raw(path, &group)?;
+        for (variable, watch) in raw.variables.iter_mut().zip(watch.iter().cycle()) {
+            variable.source = Arc::new(Watched(variable.source.clone(), watch.clone()));
         }
+        Ok(raw)
     }
 
     pub fn raw(&self, path: &str, group: &Group) -> Result<RawGroup> {

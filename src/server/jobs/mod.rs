@@ -223,6 +223,11 @@ impl Jobs {
         self.kept.lock().get(id).cloned().ok_or_else(absent)
     }
 
+    /// Whether a job that writes `dataset` is under way or waiting.
+    pub fn will_write(&self, dataset: &str) -> bool {
+        self.lanes.lock().get(dataset).is_some_and(|lane| lane.available_permits() == 0)
+    }
+
     /// Newest first.
     pub fn records(&self) -> Vec<Record> {
         self.kept.lock().values().rev().map(|job| job.record.lock().clone()).collect()

@@ -65,19 +65,30 @@ pub async fn extent(State(service): Shared) -> Answer {
     Ok(Json(json!({"name": instance.extent_name, "description": instance.extent_description, "bbox": bbox})))
 }
 
-/// A template with its dataset's coverage, and without its scripts' params, among which people put keys.
-fn shown_template(instance: &Instance, entry: &Value) -> Value {
-    fn without_params(value: &Value) -> Value {
-        match value {
-            Value::Array(items) => items.iter().map(without_params).collect(),
-            Value::Object(entries) => {
-                let kept = entries.iter().filter(|(key, _)| !["params", "default_params"].contains(&key.as_str()));
-                kept.map(|(key, item)| (key.clone(), without_params(item))).collect()
-            }
-            other => other.clone(),
+/// The parts of a template that describe it. People put keys in its params and in settings of their own.
+#[rustfmt::skip]
+const DESCRIPTIVE: [&str; 32] = [
+    "id", "name", "short_name", "description", "variable", "period_type", "units", "standard_name", "cell_methods",
+    "source", "source_url", "source_crs", "resolution", "license", "extents", "display", "transforms",
+    "sync", "kind", "execution", "provisional_periods", "availability", "latest_available_function", "lag_hours", "lag_days",
+    "latest_year", "latest_year_offset", "allow_future", "complete_month_after_day", "ingestion", "plugin", "function",
+];
+
+fn descriptive(value: &Value) -> Value {
+    let entry = |(key, item): (&String, &Value)| {
+        (key.clone(), if ["extents", "display"].contains(&key.as_str()) { item.clone() } else { descriptive(item) })
+    };
+    match value {
+        Value::Array(items) => items.iter().map(descriptive).collect(),
+        Value::Object(entries) => {
+            entries.iter().filter(|(key, _)| DESCRIPTIVE.contains(&key.as_str())).map(entry).collect()
         }
+        other => other.clone(),
     }
-    let (mut shown, id) = (without_params(entry), entry["id"].as_str().unwrap_or_default());
+}
+
+fn shown_template(instance: &Instance, entry: &Value) -> Value {
+    let (mut shown, id) = (descriptive(entry), entry["id"].as_str().unwrap_or_default());
     shown["coverage"] = instance.describe(id).map_or(Value::Null, |mut record| record["extent"].take());
     shown
 }

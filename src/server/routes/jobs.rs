@@ -65,12 +65,7 @@ pub async fn ingest(
 async fn check_sync(service: &Service, base: &Base, id: &str, request: &Sync) -> Answer<()> {
     let (base, id, end) = (base.clone(), id.to_owned(), request.end.clone());
     let check = move |instance: &crate::datasets::Instance| {
-        // A store that a killed write left cannot be read, and a sync is what mends it.
-        match records::dataset(instance, &id, &base) {
-            Err(error) if error.kind() == ErrorKind::Absent => return Err(error),
-            Err(_) => return Ok(()),
-            Ok(_) => {}
-        }
+        records::dataset(instance, &id, &base)?;
         let period = instance.require(&id)?.period();
         end.iter()
             .try_for_each(|end| period.last_in(end).map(drop).map_err(|it| it.within("end").of_kind(ErrorKind::Usage)))
@@ -85,7 +80,10 @@ pub async fn sync(
     headers: HeaderMap,
     Body(request): Body<Sync>,
 ) -> Answer<Response> {
-    check_sync(&service, &base, &id, &request).await?;
+    // The job before it may be the dataset's first ingestion.
+    if !service.jobs.will_write(&id) {
+        check_sync(&service, &base, &id, &request).await?;
+    }
     start(&service, base, Task::Sync { id, request }, prefers_async(&headers)).await
 }
 

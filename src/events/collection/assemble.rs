@@ -1,15 +1,12 @@
-//! A collection's options, and what they make of an event's granules. Nothing here reads a value.
+//! What a collection's options make of granules. Nothing here reads a value.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rhai::{Dynamic, Map};
-
-use super::find::Location;
-use super::mask::Mask;
-use crate::base::yaml::Node;
-use crate::base::{Context, ErrorKind, Result, Span, bail, error, unknown};
+use super::{Collection, Resampling};
+use crate::base::{Context, ErrorKind, Result, bail, error, unknown};
+use crate::events::mask::Mask;
 use crate::field::axis::Role;
 use crate::field::combine::{self, Part};
 use crate::field::compute::binary;
@@ -18,131 +15,18 @@ use crate::field::kernel::{Binary, Unary};
 use crate::field::plan::Reduction;
 use crate::field::resample::{Bins, Resample, usual_step};
 use crate::field::select::{Method, positions};
-use crate::field::time::{Calendar, DAY, Frequency, Time, parse_duration};
+use crate::field::time::{Calendar, Time};
 use crate::field::{DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, align};
-use crate::script::convert::{FromScript, IntoScript};
-use crate::script::function::choose;
-use crate::script::numpy::Expression;
-use crate::script::{Hook, Host, Scripts};
-
-#[derive(Default)]
-pub struct Collection {
-    pub name: String,
-    pub group: Option<String>,
-    /// Where its granules are, for events that do not list them.
-    pub uris: Vec<Location>,
-    /// The config's entry, for a scripted reader.
-    pub options: Map,
-    coord_round: Option<i32>,
-    variables: Option<Vec<String>>,
-    time_offset: i64,
-    resampling: Option<Resampling>,
-    derived: Vec<Derived>,
-    /// The stored variables that attributes need, and whether a script may want any other.
-    needed: BTreeSet<String>,
-    needs_all: bool,
-}
-
-struct Resampling {
-    frequency: Frequency,
-    how: Reduction,
-    scale: f64,
-}
-
-struct Derived {
-    name: String,
-    recipe: Recipe,
-    written: Option<Span>,
-}
-
-enum Recipe {
-    Expression(Expression),
-    Function(Hook, Dynamic),
-}
 
 impl Collection {
-    pub fn plain(name: &str) -> Self {
-        Self { name: name.to_owned(), ..Self::default() }
-    }
-
-    pub fn parse(name: &str, node: Option<&Node>, scripts: &Arc<Scripts>) -> Result<Self> {
-        let Some(node) = node else { return Ok(Self::plain(name)) };
-        node.entries()?;
-        node.warn_of_unknown_keys(
-            &["coord_round", "variables", "time_offset", "resample", "derived", "group", "uris"],
-            false,
-        );
-        let names = |node: Node| node.items()?.iter().map(Node::text).collect::<Result<Vec<_>>>();
-        let mut collection = Self {
-            group: node.get("group").map(|node| node.text()).transpose()?,
-            uris: node
-                .get("uris")
-                .map_or(Ok(Vec::new()), |node| node.items()?.iter().map(Location::parse).collect())?,
-            options: Map::from_script(&node.value().into_script())?,
-            coord_round: node
-                .get("coord_round")
-                .map(|node| node.count())
-                .transpose()?
-                .map(|digits| digits.min(20) as i32),
-            variables: node.get("variables").map(names).transpose()?,
-            time_offset: node.get("time_offset").map_or(Ok(0), |node| node.parsed(parse_duration))?,
-            resampling: node.get("resample").map(|node| Resampling::parse(&node)).transpose()?,
-            ..Self::plain(name)
-        };
-        for (name, node) in node.get("derived").map_or(Ok(Vec::new()), |node| node.entries())? {
-            let recipe = Recipe::parse(&node, scripts)?;
-            match &recipe {
-                Recipe::Expression(expression) => {
-                    expression
-                        .names()
-                        .iter()
-                        .try_for_each(|name| collection.require(name))
-                        .map_err(|error| node.blame(error))?;
-                }
-                Recipe::Function(..) => collection.needs_all = true,
-            }
-            collection.derived.push(Derived { name, recipe, written: node.span() });
-        }
-        Ok(collection)
-    }
-
-    pub fn position(all: &[Self], name: &str) -> Result<usize> {
-        all.iter()
-            .position(|own| own.name == name)
-            .ok_or_else(|| unknown("collection", name, all.iter().map(|own| &own.name)))
-    }
-
-    /// The first and last stored time that the step at `time` is made from.
-    pub fn stored_span(&self, time: Time) -> Result<[Time; 2]> {
-        let [first, last] = match self.resampling.as_ref().map(|resampling| resampling.frequency) {
-            None => [time, time],
-            Some(frequency) if frequency.ends_periods() => [frequency.after(time, -1)?.plus(DAY)?, time.plus(DAY - 1)?],
-            Some(frequency) => [time, frequency.after(time, 1)?.plus(-1)?],
-        };
-        Ok([first.plus(-self.time_offset)?, last.plus(-self.time_offset)?])
-    }
-
-    /// Notes that `name` is read, unless it is derived. One that `variables` leaves out is a mistake.
-    pub fn require(&mut self, name: &str) -> Result<()> {
-        let derived = || self.derived.iter().map(|derived| &derived.name);
-        match &self.variables {
-            _ if derived().any(|own| own == name) => {}
-            Some(listed) if !listed.iter().any(|own| own == name) => {
-                return Err(unknown("variable", name, listed.iter().chain(derived())));
-            }
-            _ => drop(self.needed.insert(name.to_owned())),
-        }
-        Ok(())
-    }
-
-    pub fn is_scripted(&self) -> bool {
-        !self.derived.is_empty()
-    }
-
     /// The collection on the mask's own cells and steps.
     pub fn prepare(&self, granules: &[Part], mask: &Mask, like_zagg: bool) -> Result<Dataset> {
         let cut = |granule: &Dataset| {
-            let cut = align::cut(&mask.field, &self.shifted(granule, &mask.time, Some(&[]))?, &mask.space)?;
+            let cut = align::cut(
+                &mask.field,
+                &self.shifted(granule, &mask.time, &|name| self.needs_all || self.needed.contains(name))?,
+                &mask.space,
+            )?;
             mask.space
                 .iter()
                 .try_for_each(|dim| cut.size_of(dim).map(drop))
@@ -156,7 +40,11 @@ impl Collection {
     /// All cells and steps, with the variables `also`, or without a list with all. Bins that are not whole are left out.
     pub fn record(&self, granules: &[Part], also: Option<&[String]>, like_zagg: bool) -> Result<Dataset> {
         let time = granules.first().and_then(|(_, granule)| combine::time_name(granule)).unwrap_or("time".into());
-        self.assembled(granules, |granule| self.shifted(granule, &time, also), &time, None, like_zagg)
+        let is_wanted = |name: &str| {
+            also.is_none_or(|also| also.iter().any(|it| it == name))
+                || self.derived.iter().any(|derived| derived.may_read(name))
+        };
+        self.assembled(granules, |granule| self.shifted(granule, &time, &is_wanted), &time, None, like_zagg)
     }
 
     /// Joins what `adapt` makes of each granule, and derives. `steps` are those that must be right, if not all.
@@ -175,19 +63,8 @@ impl Collection {
         parts.retain(|(_, part)| !part.variables.is_empty() || !has_variables);
         let join = |series: Vec<Part>| Ok((series[0].0.clone(), self.join(&series, time, steps, like_zagg)?));
         let mut series = combine::by_variables(parts).into_iter().map(join).collect::<Result<Vec<Part>>>()?;
-        let mut dataset = if series.len() == 1 { series.remove(0).1 } else { combine::merge(&series)? };
-        for Derived { name, recipe, written } in &self.derived {
-            let add = |field: Field| {
-                let padded =
-                    field.dims().iter().try_fold(field.clone(), |field, dim| field.padded_to(&dataset, dim))?;
-                dataset.with_field(name, &padded)
-            };
-            dataset = recipe
-                .evaluate(&dataset)
-                .and_then(add)
-                .map_err(|error| error.within(format_args!("derived `{name}`")).at(written.clone()))?;
-        }
-        Ok(dataset)
+        let dataset = if series.len() == 1 { series.remove(0).1 } else { combine::merge(&series)? };
+        self.derived.iter().try_fold(dataset, |dataset, derived| derived.add_to(&dataset))
     }
 
     fn check_variables(&self, granules: &[Part]) -> Result<()> {
@@ -201,14 +78,8 @@ impl Collection {
                 .help(format_args!("in an expression, take it from a variable, as in T2M.{absent}")),
             false => unknown("variable", absent, example.names()),
         };
-        let reads_it = |derived: &&Derived| match &derived.recipe {
-            Recipe::Expression(expression) => expression.names().contains(absent),
-            Recipe::Function(..) => false,
-        };
-        Err(match self.derived.iter().find(reads_it) {
-            Some(derived) => {
-                error.within(first).within(format_args!("derived `{}`", derived.name)).at(derived.written.clone())
-            }
+        Err(match self.derived.iter().find(|derived| derived.names().contains(absent)) {
+            Some(derived) => derived.blame(error.within(first)),
             None => error.within(first),
         })
     }
@@ -225,14 +96,11 @@ impl Collection {
     }
 
     /// The wanted variables of one granule, with its times shifted and called `name`.
-    fn shifted(&self, granule: &Dataset, name: &Name, also: Option<&[String]>) -> Result<Dataset> {
+    fn shifted(&self, granule: &Dataset, name: &Name, is_wanted: &dyn Fn(&str) -> bool) -> Result<Dataset> {
         let is_listed = |name: &str| self.variables.as_ref().is_none_or(|listed| listed.iter().any(|own| own == name));
-        let wanted = |name: &str| {
-            self.needed.contains(name)
-                || is_listed(name) && (self.needs_all || also.is_none_or(|also| also.iter().any(|it| it == name)))
-        };
         let Some(time) = combine::time_name(granule) else { bail!("it has no time axis") };
-        let unwanted: Vec<Name> = granule.names().filter(|name| !wanted(name)).map(Name::from).collect();
+        let unwanted: Vec<Name> =
+            granule.names().filter(|name| !is_listed(name) || !is_wanted(name)).map(Name::from).collect();
         let mut granule = self.rounded(granule.without(&unwanted)?)?;
         if !granule.sizes().contains_key(&time) {
             granule = granule.expand_dims(&time, None)?;
@@ -283,46 +151,24 @@ impl Collection {
                 let scaled = binary(Binary::Multiply, &field, scale)?;
                 Ok(Some(Field { variable: scaled.variable.with_attrs(Arc::default()), ..field }))
             })?;
-        if steps.is_some() {
+        // A listed granule is the user's choice, as in zagg. One that rhain looked for must be there.
+        if steps.is_some() && (self.uris.is_empty() || like_zagg) {
             return Ok(reduced);
         }
         let whole = Resample { min_coverage: 1.0, ..Resample::new(frequency) }.bins(&joined)?.grouping;
         let is_whole = |bin: &usize| whole.least.iter().all(|least| whole.members[*bin].len() >= least[*bin].max(1));
-        reduced.take(time, &(0..whole.members.len()).filter(is_whole).collect())
-    }
-}
-
-impl Resampling {
-    fn parse(node: &Node) -> Result<Self> {
-        node.warn_of_unknown_keys(&["freq", "how", "scale"], true);
-        let ways = [("sum", Reduction::Sum), ("mean", Reduction::Mean)];
-        Ok(Self {
-            frequency: node.require("freq")?.parsed(str::parse)?,
-            how: node.get("how").map_or(Ok(Reduction::Sum), |node| node.parsed(|word| choose("how", word, &ways)))?,
-            scale: node.get("scale").map_or(Ok(1.0), |node| node.number())?,
+        let Some(steps) = steps else {
+            return reduced.take(time, &(0..whole.members.len()).filter(is_whole).collect());
+        };
+        let labels = whole.labels.data.load()?;
+        let is_short = |step: &&Time| {
+            step.in_calendar(calendar)
+                .is_ok_and(|it| labels.cells::<i64>().binary_search(&it.micros()).is_ok_and(|bin| !is_whole(&bin)))
+        };
+        steps.iter().find(is_short).map_or(Ok(reduced), |step| {
+            let error = error!("the step at {step} needs times that no granule holds");
+            Err(error.help("add the granule that is missing").of_kind(ErrorKind::NoData))
         })
-    }
-}
-
-impl Recipe {
-    fn parse(node: &Node, scripts: &Arc<Scripts>) -> Result<Self> {
-        if !node.value().is_mapping() {
-            return node.parsed(|text| Expression::compile(scripts, text)).map(Self::Expression);
-        }
-        node.warn_of_unknown_keys(&["function", "params"], true);
-        let params =
-            node.get("params").map(|params| params.entries().map(|_| params.value().into_script())).transpose()?;
-        let hook = node.require("function")?.parsed(|name| scripts.hook(name, &["ds", "params"]))?;
-        Ok(Self::Function(hook, params.unwrap_or(Map::new().into())))
-    }
-
-    fn evaluate(&self, dataset: &Dataset) -> Result<Field> {
-        match self {
-            Self::Expression(expression) => expression.evaluate(dataset),
-            Self::Function(hook, params) => {
-                hook.call(Host::nothing(), vec![dataset.clone().into_script(), params.clone()], Field::from_script)
-            }
-        }
     }
 }
 

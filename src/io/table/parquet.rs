@@ -77,7 +77,11 @@ fn write_values(column: &mut ColumnWriter, values: &Values) -> Result<()> {
         }
         ColumnWriter::ByteArrayColumnWriter(column) => write_cells(
             column,
-            values.scalars().map(|cell| (!cell.is_missing()).then(|| ByteArray::from(cell.to_string().into_bytes()))),
+            values.scalars().map(|cell| {
+                // Missing text is empty.
+                let text = if cell.is_missing() { String::new() } else { cell.to_string() };
+                (!text.is_empty()).then(|| ByteArray::from(text.into_bytes()))
+            }),
         ),
         _ => bail!("Parquet has no column for {} values", values.dtype()),
     }

@@ -30,10 +30,10 @@ def median(*words: str | Path) -> list[float]:
 
 
 def label(scratch: Path) -> None:
-    """scipy gets its mask in memory. rhain's time includes reading it from a file, and painting every label."""
+    """scipy gets its mask in memory. rhain reads it from a file, and paints its labels only when they are used."""
     smooth = xr.open_mfdataset(sorted(DATA.glob("slv/*.nc4"))).TQV > 30
     noise = smooth.copy(data=np.random.default_rng(1).integers(0, 10, smooth.shape, "i1") < 3)
-    print(f"{'mask':10}{'steps':>7}{'objects':>11}{'scipy s':>9}{'rhain s':>9}{'rhain MB':>10}")
+    print(f"{'mask':10}{'steps':>7}{'objects':>11}{'scipy s':>9}{'rhain s':>9}{'+ max() s':>11}{'rhain MB':>10}")
     for name, whole in {"weather": smooth.load(), "noise": noise}.items():
         for steps in whole.sizes["time"] // 8, whole.sizes["time"]:
             mask, path = whole[:steps], scratch / "mask.nc"
@@ -41,8 +41,9 @@ def label(scratch: Path) -> None:
             start = time.perf_counter()
             count = ndimage.label(mask.values)[1]
             theirs = time.perf_counter() - start
-            ours, peak = median("eval", f'assert(label(open("{path}").m, #{{wrap: false}}).max() == {count})')
-            print(f"{name:10}{steps:7}{count:11}{theirs:9.2f}{ours:9.2f}{peak:10.0f}")
+            labels = f'label(open("{path}").m, #{{wrap: false}})'
+            ours, (used, peak) = median("eval", f"{labels};")[0], median("eval", f"assert({labels}.max() == {count})")
+            print(f"{name:10}{steps:7}{count:11}{theirs:9.2f}{ours:9.2f}{used:11.2f}{peak:10.0f}")
 
 
 def for_zagg(config: dict[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -125,12 +126,11 @@ def test_chromium_shows_the_page_and_another_origin_starts_nothing(url):
         page.press("#period", "Enter")
         expect(page.locator("#note")).to_contain_text("does not have this period")
 
-        # The same server by another name is another origin.
-        elsewhere = url.replace("127.0.0.1", "localhost")
-        page.route(f"{elsewhere}/form", lambda route: route.fulfill(content_type="text/html", body="<p>"))
-        page.goto(f"{elsewhere}/form")
-        send = "([url, body]) => fetch(url, {method: 'POST', mode: 'no-cors', body: new Blob([body])})"
-        with page.expect_response(f"{url}/ingestions") as answered:
-            page.evaluate(send, [f"{url}/ingestions", json.dumps({"dataset_id": "rain", "start": "2024-03"})])
-        assert answered.value.status == 403
+        (port,) = free_ports(1)
+        Path("elsewhere.html").write_text(f'<form method="post" action="{url}/sync/rain"><button>Go</button></form>')
+        with running([sys.executable, "-m", "http.server", "-b", "127.0.0.1", port], BARE, Path("web.log").resolve()):
+            wait_for(lambda: listens(port))
+            page.goto(f"http://127.0.0.1:{port}/elsewhere.html")
+            page.click("button")
+            expect(page.locator("body")).to_contain_text("a page from another origin")
     assert stored().sizes["time"] == 70

@@ -11,6 +11,9 @@ use crate::io::cf::{Coding, as_f64};
 use crate::io::raw::Stored;
 use crate::io::zarr::{Metadata, Version, json as zarr_json};
 
+/// With the small blocks that Blosc would choose, zstd is slower and packs less well.
+const BLOSC_BLOCK_BYTES: usize = 1 << 20;
+
 /// What an automatic chunk and an automatic shard come near, before compression.
 const CHUNK_BYTES: usize = 4 << 20;
 const SHARD_BYTES: usize = 64 << 20;
@@ -131,7 +134,7 @@ impl Layout {
                         "cname": "zstd",
                         "clevel": 1,
                         "shuffle": "bitshuffle",
-                        "blocksize": 0,
+                        "blocksize": BLOSC_BLOCK_BYTES,
                     })
                 }
                 Some("zstd") => json!({"level": 0, "checksum": false}),
@@ -223,7 +226,7 @@ fn version_2(variable: &Variable, stored: Stored, chunk: &[usize], fill: Value) 
             Value::Null,
         ),
     };
-    let compressor = json!({"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 2, "blocksize": 0});
+    let compressor = json!({"id": "blosc", "cname": "zstd", "clevel": 1, "shuffle": 2, "blocksize": BLOSC_BLOCK_BYTES});
     json!({
         "zarr_format": 2,
         "shape": variable.shape(),

@@ -98,10 +98,12 @@ fn load_event(call: &Call) -> Result<Dynamic> {
         event.ok_or_else(|| unknown("event", &key.to_string(), events.iter().map(|event| event.key.to_string())))?;
     let opened = Opened::new(&pipeline, &sources, event).within(|| format!("event `{}`", event.key))?;
     let own = &opened.0[0];
+    // Of two with one name the later stays, so a collection has the event's own steps if any attribute reads those.
+    let collections = opened.0.iter().rev().flat_map(|group| group.collections.clone());
     give(map_of([
         ("key", event.key.clone().into_script()),
         ("mask", own.mask.field.clone().into_script()),
-        ("collections", map_of(own.collections.clone()).into()),
+        ("collections", map_of(collections).into()),
         ("statics", own.statics.for_hooks()?),
         ("specs", map_of(pipeline.attributes.specs().map(|spec| (&spec.name, spec.entry.clone()))).into()),
     ]))

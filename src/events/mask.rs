@@ -31,11 +31,6 @@ pub fn months_in(step: i64) -> Option<i64> {
     lengths.into_iter().find(|(days, _)| days.contains(&(step / DAY))).map(|(_, months)| months)
 }
 
-/// The time that is `count` steps after `time`.
-pub fn later(time: Time, count: i64, step: i64) -> Result<Time> {
-    months_in(step).map_or_else(|| time.plus(count.saturating_mul(step)), |months| time.plus_months(count * months))
-}
-
 impl Mask {
     /// The first variable that lies on time and space, whatever its name. `step` is what the config says.
     pub fn of(file: &Dataset, step: Option<i64>) -> Result<Self> {

@@ -41,6 +41,16 @@ pub fn field_if_single(file: Dataset, space: &[Name]) -> Data {
     }
 }
 
+/// Without its axes of one label, such as the lone time that archives give their constants.
+pub fn squeezed(field: Field, space: &[Name], time: &str) -> Result<Field> {
+    let is_lone = |(dim, len): &(Name, usize)| *len == 1 && **dim != *"month" && !space.contains(dim);
+    let mut map = field.sizes().into_iter().filter(is_lone).try_fold(field, |field, (dim, _)| field.at(&dim, 0))?;
+    if !map.variable.has_dim(time) {
+        std::sync::Arc::make_mut(&mut map.coords).shift_remove(time);
+    }
+    Ok(map)
+}
+
 impl<'a> Statics<'a> {
     pub fn new(event: &'a Event, sources: &'a Sources<'a>, mask: Rc<Mask>) -> Self {
         Self { event, sources, mask, maps: RefCell::default(), for_hooks: OnceCell::new() }
@@ -122,14 +132,7 @@ impl<'a> Statics<'a> {
         }
         let shown = |data| match data {
             Data::Field(field) if field.data().cells() <= self.mask.cells() => {
-                let single: Vec<_> = field
-                    .sizes()
-                    .into_iter()
-                    .filter(|(dim, len)| *len == 1 && **dim != *"month" && !self.mask.space.contains(dim))
-                    .collect();
-                let mut map = single.iter().try_fold(field, |field, (dim, _)| field.at(dim, 0))?;
-                std::sync::Arc::make_mut(&mut map.coords).shift_remove(&self.mask.time);
-                Ok(map.loaded()?.into_script())
+                Ok(squeezed(field, &self.mask.space, &self.mask.time)?.loaded()?.into_script())
             }
             other => Ok(other.into_script()),
         };

@@ -3,7 +3,7 @@
 use super::prepared::Prepared;
 use super::spec::Region;
 use super::statics::AREAS;
-use crate::base::{Result, budget};
+use crate::base::{Result, budget, log};
 use crate::field::geo::{EARTH_RADIUS_KM, Places, Point, turned};
 use crate::field::time::Time;
 use crate::field::units;
@@ -61,8 +61,11 @@ impl Prepared<'_> {
                 return Ok(weights_of(self.places()?, self.mask.cells()));
             }
             let areas = self.statics.map(AREAS)?;
-            let (scale, _) = units::conversion(areas.field.variable.text_attr("units").unwrap_or("m2"), "km2")?;
-            Ok(Weights { cells: areas.cells.iter().map(|area| area * scale).collect(), are_areas: true })
+            // In any unit they still weigh a centroid.
+            let scale = units::conversion(areas.field.variable.text_attr("units").unwrap_or("m2"), "km2")
+                .map_err(|error| log::warn(error.within(format_args!("static `{AREAS}` gives no square kilometres"))));
+            let cells = areas.cells.iter().map(|area| area * scale.map_or(1.0, |(scale, _)| scale)).collect();
+            Ok(Weights { cells, are_areas: scale.is_ok() })
         };
         self.weights.get_or_init(find).as_ref().map_err(Clone::clone)
     }

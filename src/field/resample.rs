@@ -28,6 +28,8 @@ pub struct Resample {
     pub label: Side,
     /// Microseconds by which the edges lie after midnight.
     pub offset: i64,
+    /// What bins of several days or periods count from, as they would if it were the first time.
+    pub origin: Option<Time>,
     /// The share of a bin's steps that must have a value, or else its result is missing.
     pub min_coverage: f64,
 }
@@ -43,7 +45,7 @@ impl Resample {
     /// With pandas' defaults: weeks and period ends close on the right, the rest on the left.
     pub fn new(frequency: Frequency) -> Self {
         let side = if frequency.ends_periods() { Side::Right } else { Side::Left };
-        Self { frequency, closed: side, label: side, offset: 0, min_coverage: 0.0 }
+        Self { frequency, closed: side, label: side, offset: 0, origin: None, min_coverage: 0.0 }
     }
 
     /// Every bin from the first step of `grid` to the last, empty ones included.
@@ -88,9 +90,11 @@ impl Resample {
 
     fn edges(&self, first: Time, last: i64) -> Result<Vec<i64>> {
         let frequency = self.frequency;
-        let mut start = frequency.floor(first)?;
+        let origin = self.origin.map_or(Ok(first), |origin| origin.in_calendar(first.calendar()))?;
+        let mut start = frequency.floor(origin)?;
         // Counted periods such as `2ME` end their first bin at the first period end, as in pandas.
-        if self.closed == Side::Right && frequency != frequency.single() && start.micros() < first.midnight().micros() {
+        if self.closed == Side::Right && frequency != frequency.single() && start.micros() < origin.midnight().micros()
+        {
             start = frequency.single().after(start, 1)?;
         }
         let edge = |nth: i64| Ok::<_, crate::base::Error>(frequency.after(start, nth)?.plus(self.offset)?.micros());

@@ -135,7 +135,11 @@ pub fn positions(name: &str, labels: &Variable, wanted: &Values, method: Method)
             let wanted_step = finest_step(Ruler::new(&wanted, false).marks.iter().map(|mark| mark.0));
             ruler.step = ruler.step.into_iter().chain(wanted_step).min_by(f64::total_cmp);
             let tolerance = if have.dtype().is_float() { ruler.tolerance() } else { ruler.tolerance().min(1e-3) };
-            let find = |&label: &f64| match ruler.nearest(label) {
+            // An axis from 0 to 360 has one place twice, and each label means its own column.
+            let is_closed = ruler.circular && ruler.marks.windows(2).any(|pair| pair[1].0 - pair[0].0 <= tolerance);
+            let unrolled = is_closed.then(|| Ruler::new(&numbers, false));
+            let own = |label| unrolled.as_ref()?.nearest(label).filter(|(_, distance)| *distance <= tolerance);
+            let find = |&label: &f64| match own(label).or_else(|| ruler.nearest(label)) {
                 Some((position, distance)) if method == Method::Nearest || distance <= tolerance => Ok(position),
                 Some((position, _)) => Err(error!("there is no label {label}; the nearest is {}", numbers[position])),
                 None => Err(error!("there is no label {label}")),

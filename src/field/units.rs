@@ -100,7 +100,7 @@ fn parse(text: &str) -> Option<Unit> {
         let (name, power) = term.split_at(if term == "1" {
             1
         } else {
-            term.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-').len()
+            term.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '+').len()
         });
         let power =
             std::mem::replace(&mut sign, 1) * if power.is_empty() { 1 } else { i32::from(power.parse::<i8>().ok()?) };
@@ -173,6 +173,7 @@ mod tests {
             (1e-5, "kg/m^2/s", "mm d-1", 0.864),
             (0.002, "m of water equivalent", "kg m**-2", 2.0),
             (10.0, "m s**-1", "km/h", 36.0),
+            (2e6, "m+2", "km^2", 2.0),
             (1013.25, "hPa", "Pa", 101325.0),
             (0.012, "kg kg-1", "g/kg", 12.0),
             (0.5, "(0 - 1)", "%", 50.0),

@@ -287,3 +287,182 @@ fn areas_are_those_of_the_grid_that_the_mask_is_on() {
     }
     run("f: {uris: fine.nc},", "{masks: masks/a.nc}").rhain("run p.yaml").fails(&["cell_areas", "differ in size"]);
 }
+
+/// Writes `times` of `v`, which is the step's number in every cell, `each` to a file that is named for its first.
+fn numbered(desk: &Desk, name: &str, times: &str, each: usize) {
+    desk.eval(&format!(
+        r#"let times = date_range({times}); let count = times.shape[0];
+        let all = (field(arange(count), #{{dims: ["time"], coords: #{{time: times}}}}) + 0 * sample().t2m.mean("time")).rename("v");
+        for first in range(0, count, {each}) {{
+            let steps = []; for nth in first..min(first + {each}, count) {{ steps.push(nth) }}
+            all.isel(#{{time: steps}}).to_netcdf(times.values()[first].strftime({name:?}));
+        }}"#
+    ));
+}
+
+fn over_steps(reducer: &str, variable: &str) -> String {
+    format!(
+        "{reducer}_{variable}: {{collection: c, variable: {variable}, spatial_func: max, temporal_reducer: {reducer}, mask: full}}"
+    )
+}
+
+#[test]
+fn a_period_has_the_same_events_by_a_template_as_by_a_glob() {
+    for (name, times, each, options, period, row) in [
+        ("%Y%m%d.nc", r#""2021-03-01", 40, "1D""#, 10, "", "start: 2021-03-15, end: 2021-03-24", "14.0,23.0"),
+        (
+            "%Y%j.nc",
+            r#""2021-03-01", 20, "1D""#,
+            1,
+            "time_offset: 1D,",
+            "start: 2021-03-10, end: 2021-03-12",
+            "8.0,10.0",
+        ),
+        (
+            "%Y%m%d.nc",
+            r#""2021-03-01", 20, "1D""#,
+            1,
+            "derived: {v: v.rolling(time=2*3).min()},",
+            "start: 2021-03-10, end: 2021-03-12",
+            "4.0,6.0",
+        ),
+        (
+            "%Y%m%d.nc",
+            r#""2021-03-01", 40, "1D""#,
+            1,
+            "resample: {freq: 5D},",
+            "start: 2021-03-08, end: 2021-03-20",
+            "45.0,95.0",
+        ),
+        (
+            "%Y%m%d.nc",
+            r#""2021-03-01", 40, "1D""#,
+            1,
+            "resample: {freq: 1D},",
+            "start: 2021-03-08, end: 2021-03-08",
+            "7.0,7.0",
+        ),
+    ] {
+        let desk = Desk::new();
+        numbered(&desk, name, times, each);
+        let events = format!("{{detect: {{collection: c, expression: v >= 0, {period}}}}}");
+        let variables = [over_steps("min", "v"), over_steps("max", "v")].join(", ");
+        for uris in ["*.nc".to_owned(), format!("{{time:{}}}.nc", name.trim_end_matches(".nc"))] {
+            configure(&desk, &format!("{{{options} uris: '{uris}'}}"), &events, &variables);
+            assert_eq!(first_row(&desk), row, "{uris} {options}");
+        }
+    }
+    let events = "{detect: {collection: c, expression: v > 0, start: 2021-03, end: 2021-02}}";
+    configure(&Desk::new(), "{uris: g*.nc}", events, "start: start")
+        .rhain("run p.yaml")
+        .fails(&["start", "after `end`"]);
+}
+
+#[test]
+fn neighbours_in_time_are_the_collections_own_and_a_hole_is_named() {
+    let (derived, rise) = ("derived: {rise: v.diff('time'), next: v.shift(time=-2) - v}", over_steps("sum", "rise"));
+    let both = format!("{rise}, {}", over_steps("sum", "next"));
+    for uris in ["g*.nc", "'g{time:%Y%m%d%H}.nc'"] {
+        let desk = Desk::new();
+        numbered(&desk, "g%Y%m%d%H.nc", r#""2021-03-01", 24, "1h""#, 1);
+        mask(&desk, "a", &["2021-03-01T06", "2021-03-01T12", "2021-03-01T18"]);
+        configure(&desk, &format!("{{uris: {uris}, {derived}}}"), "{masks: masks/*.nc}", &both);
+        assert_eq!(first_row(&desk), "3.0,6.0");
+        assert!(!desk.rhain("run p.yaml").err.contains("missing"));
+        std::fs::remove_file(desk.path("g2021030111.nc")).unwrap();
+        desk.rhain("run p.yaml").exits(0, &["derived `rise`", "missing between 2021-03-01T10"]);
+    }
+    for uris in ["g*.nc", "'g{time:%Y%m}.nc'"] {
+        let desk = Desk::new();
+        numbered(&desk, "g%Y%m.nc", r#""2021-01-01", 6, "MS""#, 1);
+        mask(&desk, "a", &["2021-03-01"]);
+        configure(&desk, &format!("{{uris: {uris}, {derived}}}"), "{masks: masks/*.nc}", &both);
+        assert_eq!(first_row(&desk), "1.0,2.0");
+    }
+}
+
+#[test]
+fn what_slides_in_space_sees_past_the_border_of_a_mask() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 1, 0.0, 6);
+    desk.eval(r#"(open("g01.nc").v >= 0).isel(#{lat: [1], lon: [2, 3]}).rename("m").to_netcdf("masks/a.nc")"#);
+    let collection = "{uris: g*.nc, derived: {near: v.rolling(lon=2).max(), level: near - near.mean('lon')}}";
+    configure(
+        &desk,
+        collection,
+        "{masks: masks/*.nc}",
+        &[over_steps("max", "near"), over_steps("max", "level")].join(", "),
+    );
+    assert_eq!(first_row(&desk), "18.0,9.0");
+}
+
+#[test]
+fn a_bin_of_granules_with_one_step_each_must_be_whole() {
+    let desk = Desk::new();
+    numbered(&desk, "g%H.nc", r#""2021-03-01", 12, "1h""#, 1);
+    mask(&desk, "a", &["2021-03-01T03"]);
+    configure(&desk, "{uris: 'g{time:%H}.nc', resample: {freq: 3h}}", "{masks: masks/*.nc}", &over_steps("sum", "v"));
+    assert_eq!(first_row(&desk), "12.0");
+    std::fs::remove_file(desk.path("g04.nc")).unwrap();
+    desk.rhain("run p.yaml").fails(&["2021-03-01T04", "no granule"]);
+}
+
+#[test]
+fn a_lookahead_is_missing_if_one_variable_lacks_its_granule_and_a_failed_event_is_saved() {
+    let desk = Desk::new();
+    archive(&desk, "v%d.nc", 2, 0.0, 6);
+    desk.eval(r#"open("v01.nc").v.rename("w").to_netcdf("w01.nc")"#);
+    mask(&desk, "a", &["2020-01-01T12", "2020-01-01T18"]);
+    mask(&desk, "b", &["2020-01-05T12"]);
+    let ahead = PEAK.replace("variable: v", "variable: w, footprint: {after: 6h}");
+    configure(
+        &desk,
+        "{uris: ['v{time:%d}.nc', 'w{time:%d}.nc']}",
+        "{masks: masks/*.nc}",
+        &format!("x: {PEAK}, y: {ahead}"),
+    );
+    for flags in ["--save-events saved", "--events saved/events.json"] {
+        let run = desk.rhain(&format!("run p.yaml --keep-failed {flags}")).fails(&["has no y", "event `b`"]);
+        assert_eq!(run.out, "event_key,timesteps_processed,x,y\na,2,18.0,\nb,0,,\n");
+    }
+}
+
+#[test]
+fn a_cropped_file_of_labels_grows_on_the_grid_of_the_granules() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 1, 0.0, 6);
+    desk.eval(
+        r#"let v = open("g01.nc").v; ((v >= 0) & (v.lon == 180)).astype("int32").isel(#{lon: [2, 3]}).rename("n").to_netcdf("labels.nc")"#,
+    );
+    let wider = PEAK.replace('}', ", footprint: {distance_km: 9000}}");
+    configure(&desk, "{uris: g*.nc}", "{labels: labels.nc}", &format!("own: {PEAK}, wider: {wider}"));
+    assert_eq!(first_row(&desk), "0.0,18.0");
+    configure(&desk, "{uris: g*.nc}", "{labels: labels.nc}", &format!("wider: {wider}"));
+    assert_eq!(desk.eval(r#"load_event("p.yaml", 0).collections.c.v.max()"#), "18.0");
+}
+
+#[test]
+fn a_static_with_one_time_is_a_map_and_a_new_step_is_not_resumed() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 1, 0.0, 6);
+    desk.eval(r#"(10 + 0 * sample().t2m.isel(#{time: [1]})).rename("limit").to_netcdf("limit.nc")"#);
+    let run = |every: &str| {
+        let source = "data_source: {collections: {c: {uris: g01.nc}}, static_data: {limit: limit.nc}}";
+        let events =
+            format!("events: {{detect: {{collection: c, expression: (v > limit) & (v < 15), every: {every}}}}}");
+        desk.write("p.yaml", format!("{source}\n{events}\naggregation: {{variables: {{hours: duration_hours}}}}"));
+        desk.rhain("run p.yaml -o t.csv --resume").exits(0, &[]);
+        desk.read("t.csv")
+    };
+    assert!(run("6h").ends_with(",1,6.0\n"));
+    assert!(run("12h").ends_with(",1,12.0\n"));
+}
+
+#[test]
+fn labels_with_only_some_steps_and_longitudes_through_360_keep_their_meaning() {
+    let desk = Desk::new();
+    mask(&desk, "a", &["2021-01-01T00", "2021-01-01T03", "2021-01-01T09", "2021-01-01T15"]);
+    assert_eq!(first_row(configure(&desk, "null", "{labels: masks/a.nc}", "hours: duration_hours")), "18.0");
+    let closed = r#"field([1, 2, 3], #{dims: ["lon"], coords: #{lon: [0.0, 180.0, 360.0]}})"#;
+    assert_eq!(desk.eval(&format!("{closed}.sel(#{{lon: [360.0, 0.0, -180.0]}}).values()")), "[3, 1, 2]");
+}

@@ -2,69 +2,98 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::{Collection, Resampling};
-use crate::base::{Context, ErrorKind, Result, bail, error, unknown};
+use super::Collection;
+use super::derived::Derived;
+use super::need::{Need, Steps};
+use crate::base::{Context, ErrorKind, Result, bail, error, log, unknown};
 use crate::events::mask::Mask;
 use crate::field::axis::Role;
 use crate::field::combine::{self, Part};
-use crate::field::compute::binary;
 use crate::field::index::Index;
-use crate::field::kernel::{Binary, Unary};
-use crate::field::plan::Reduction;
-use crate::field::resample::{Bins, Resample, usual_step};
+use crate::field::kernel::Unary;
+use crate::field::resample::usual_step;
 use crate::field::select::{Method, positions};
 use crate::field::time::{Calendar, Time};
-use crate::field::{DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, align};
+use crate::field::{DType, Dataset, Labelled, Name, Scalar, align};
 
 impl Collection {
     /// The collection on the mask's own cells and steps.
     pub fn prepare(&self, granules: &[Part], mask: &Mask, like_zagg: bool) -> Result<Dataset> {
-        let cut = |granule: &Dataset| {
-            let cut = align::cut(
-                &mask.field,
-                &self.shifted(granule, &mask.time, &|name| self.needs_all || self.needed.contains(name))?,
-                &mask.space,
-            )?;
+        let is_looked_for = !self.uris.is_empty() && !like_zagg;
+        let need = Need { time: &mask.time, steps: Steps::Of(&mask.times), is_looked_for, like_zagg };
+        let cut = |dataset: &Dataset, dims: &[Name]| {
+            let cut = align::cut(&mask.field, dataset, dims)?;
             mask.space
                 .iter()
                 .try_for_each(|dim| cut.size_of(dim).map(drop))
                 .within(|| "it is not on the mask's grid")?;
             Ok(cut)
         };
-        let dataset = self.assembled(granules, cut, &mask.time, Some(&mask.times), like_zagg)?;
+        let shifted =
+            |granule: &Dataset| self.shifted(granule, &mask.time, &|name| self.needs_all || self.needed.contains(name));
+        let slides = |derived: &Derived| mask.space.iter().any(|dim| derived.slides_along(dim).is_some());
+        let dataset = if is_looked_for && self.derived.iter().any(slides) {
+            let whole = self.joined(granules, |granule| cut(&shifted(granule)?, &[]), &need)?;
+            let (before, after) = self.around_the_cut(&whole);
+            for derived in after.iter().filter(|derived| slides(derived)) {
+                let warning = error!("with a reduction or function in it, it slides over only an event's own cells");
+                log::warn(derived.blame(warning.help("derive what slides as a variable of its own")));
+            }
+            derive(cut(&derive(whole, before, &need)?, &mask.space)?, after, &need)?
+        } else {
+            derive(self.joined(granules, |granule| cut(&shifted(granule)?, &mask.space), &need)?, &self.derived, &need)?
+        };
         dataset.take(&mask.time, &steps_in(&dataset, mask, granules)?)
     }
 
+    /// What is derived on the whole grid, so that it sees past the mask's border, and what on the mask's cells.
+    fn around_the_cut(&self, stored: &Dataset) -> (Vec<&Derived>, Vec<&Derived>) {
+        let (mut before, mut after) = (Vec::<&Derived>::new(), Vec::<&Derived>::new());
+        for derived in &self.derived {
+            let replaces = stored.variables.contains_key(derived.name.as_str());
+            let follows =
+                |earlier: &&Derived| derived.may_read(&earlier.name) || replaces && earlier.may_read(&derived.name);
+            if derived.is_local() && !after.iter().any(follows) { &mut before } else { &mut after }.push(derived);
+        }
+        (before, after)
+    }
+
     /// All cells and steps, with the variables `also`, or without a list with all. Bins that are not whole are left out.
-    pub fn record(&self, granules: &[Part], also: Option<&[String]>, like_zagg: bool) -> Result<Dataset> {
-        let time = granules.first().and_then(|(_, granule)| combine::time_name(granule)).unwrap_or("time".into());
+    /// `period` is the part that will be used.
+    pub fn record(
+        &self,
+        granules: &[Part],
+        also: Option<&[String]>,
+        period: impl Fn(Calendar) -> Result<Range<i64>>,
+        like_zagg: bool,
+    ) -> Result<Dataset> {
+        let Some((name, first)) = granules.first() else { bail!("there is no granule") };
+        let time = combine::time_name(first).unwrap_or("time".into());
         let is_wanted = |name: &str| {
             also.is_none_or(|also| also.iter().any(|it| it == name))
                 || self.derived.iter().any(|derived| derived.may_read(name))
         };
-        self.assembled(granules, |granule| self.shifted(granule, &time, &is_wanted), &time, None, like_zagg)
+        let shifted = |granule: &Dataset| self.shifted(granule, &time, &is_wanted);
+        let (_, calendar) = shifted(first).and_then(|first| times_of(&first, &time)).within(|| name)?;
+        let need = Need { time: &time, steps: Steps::Within(period(calendar)?), is_looked_for: true, like_zagg };
+        derive(self.joined(granules, shifted, &need)?, &self.derived, &need)
     }
 
-    /// Joins what `adapt` makes of each granule, and derives. `steps` are those that must be right, if not all.
-    fn assembled(
-        &self,
-        granules: &[Part],
-        adapt: impl Fn(&Dataset) -> Result<Dataset>,
-        time: &Name,
-        steps: Option<&[Time]>,
-        like_zagg: bool,
-    ) -> Result<Dataset> {
+    /// What `adapt` makes of each granule, as one dataset.
+    fn joined(&self, granules: &[Part], adapt: impl Fn(&Dataset) -> Result<Dataset>, need: &Need) -> Result<Dataset> {
         self.check_variables(granules)?;
         let adapt = |(name, granule): &Part| Ok((name.clone(), adapt(granule).within(|| name)?));
         let mut parts = granules.iter().map(adapt).collect::<Result<Vec<Part>>>()?;
         let has_variables = parts.iter().any(|(_, part)| !part.variables.is_empty());
         parts.retain(|(_, part)| !part.variables.is_empty() || !has_variables);
-        let join = |series: Vec<Part>| Ok((series[0].0.clone(), self.join(&series, time, steps, like_zagg)?));
+        let join = |series: Vec<Part>| Ok((series[0].0.clone(), self.join(&series, need)?));
         let mut series = combine::by_variables(parts).into_iter().map(join).collect::<Result<Vec<Part>>>()?;
-        let dataset = if series.len() == 1 { series.remove(0).1 } else { combine::merge(&series)? };
-        self.derived.iter().try_fold(dataset, |dataset, derived| derived.add_to(&dataset))
+        match series.len() {
+            1 => Ok(series.remove(0).1),
+            _ if need.is_looked_for => combine::merge(&on_shared_times(&series, need)?),
+            _ => combine::merge(&series),
+        }
     }
 
     fn check_variables(&self, granules: &[Part]) -> Result<()> {
@@ -114,62 +143,65 @@ impl Collection {
     }
 
     /// Granules with the same variables, in time order and resampled.
-    fn join(&self, series: &[Part], time: &Name, steps: Option<&[Time]>, like_zagg: bool) -> Result<Dataset> {
+    fn join(&self, series: &[Part], need: &Need) -> Result<Dataset> {
+        let time = need.time;
         let joined = combine::in_time_order(&combine::concat(series, time)?, time)?;
         let (times, calendar) = times_of(&joined, time)?;
-        let matters = |at: i64| {
-            self.resampling.is_some()
-                || self.is_scripted()
-                || steps.is_none_or(|steps| steps.iter().any(|step| step.micros() == at))
-        };
+        let matters = |at: i64| self.resampling.is_some() || self.is_scripted() || need.has(at);
         if let Some(pair) = times.windows(2).find(|pair| pair[0] == pair[1] && matters(pair[0])) {
             let holds = |part: &&Part| times_of(&part.1, time).is_ok_and(|(times, _)| times.contains(&pair[0]));
             let holders = crate::base::listing(series.iter().filter(holds).map(|(name, _)| name));
             return Err(error!("the time {} occurs twice, in {holders}", Time::new(pair[0], calendar))
                 .help("list each granule once"));
         }
-        let Some(Resampling { frequency, how, scale }) = self.resampling else { return Ok(joined) };
-        let sums = how == Reduction::Sum;
-        let min_coverage = if sums && !like_zagg { 1.0 } else { 0.0 };
-        let bins = Resample { min_coverage, ..Resample::new(frequency) }.bins(&joined)?;
-        let gaps = if like_zagg { Vec::new() } else { gaps_between(series, time, &times)? };
-        check_bins(&bins, &gaps, steps.unwrap_or_default(), calendar)?;
-        let reduced = bins
-            .grouping
-            .reduce_dataset(&joined, how)?
-            .assign_coord(time, bins.grouping.labels.clone())?
-            .map_fields(|field| {
-                let field = if sums && like_zagg && field.variable.has_dim(time) {
-                    let sampled = Values::vector(bins.grouping.members.iter().map(|steps| !steps.is_empty()).collect());
-                    field.fill_missing(0.0)?.keep_where(Field::from(Variable::along(time, sampled)?), f64::NAN)?
-                } else {
-                    field.clone()
-                };
-                if scale == 1.0 || !field.dtype().is_numeric() {
-                    return Ok(Some(field));
-                }
-                let scaled = binary(Binary::Multiply, &field, scale)?;
-                Ok(Some(Field { variable: scaled.variable.with_attrs(Arc::default()), ..field }))
-            })?;
-        // A listed granule is the user's choice, as in zagg. One that rhain looked for must be there.
-        if steps.is_some() && (self.uris.is_empty() || like_zagg) {
-            return Ok(reduced);
+        match &self.resampling {
+            Some(resampling) => resampling.apply(&joined, series, need),
+            None => Ok(joined),
         }
-        let whole = Resample { min_coverage: 1.0, ..Resample::new(frequency) }.bins(&joined)?.grouping;
-        let is_whole = |bin: &usize| whole.least.iter().all(|least| whole.members[*bin].len() >= least[*bin].max(1));
-        let Some(steps) = steps else {
-            return reduced.take(time, &(0..whole.members.len()).filter(is_whole).collect());
-        };
-        let labels = whole.labels.data.load()?;
-        let is_short = |step: &&Time| {
-            step.in_calendar(calendar)
-                .is_ok_and(|it| labels.cells::<i64>().binary_search(&it.micros()).is_ok_and(|bin| !is_whole(&bin)))
-        };
-        steps.iter().find(is_short).map_or(Ok(reduced), |step| {
-            let error = error!("the step at {step} needs times that no granule holds");
-            Err(error.help("add the granule that is missing").of_kind(ErrorKind::NoData))
-        })
     }
+}
+
+/// Adds each of `all`, and warns where one slides over steps that the record lacks.
+fn derive<'a>(dataset: Dataset, all: impl IntoIterator<Item = &'a Derived>, need: &Need) -> Result<Dataset> {
+    all.into_iter().try_fold(dataset, |dataset, derived| {
+        if let Some([back, ahead]) = derived.slides_along(need.time).filter(|_| need.is_looked_for) {
+            let (times, calendar) = times_of(&dataset, need.time)?;
+            let step = usual_step(times.iter().copied()).unwrap_or(i64::MAX);
+            let is_spanned = |after: &usize| {
+                let near = after.saturating_sub(ahead as usize)..(after + back as usize).min(times.len());
+                times[*after] - times[after - 1] > step.saturating_add(step / 2)
+                    && times[near].iter().any(|time| need.has(*time))
+            };
+            if let Some(after) = (1..times.len()).find(is_spanned) {
+                let [from, to] = [times[after - 1], times[after]].map(|time| Time::new(time, calendar));
+                let warning =
+                    error!("steps are missing between {from} and {to}, and it takes those two for neighbours");
+                log::warn(derived.blame(warning.help("add the granule that is missing")));
+            }
+        }
+        derived.add_to(&dataset)
+    })
+}
+
+/// Sets of variables that come in granules of their own, each at the times that all have.
+fn on_shared_times(series: &[Part], need: &Need) -> Result<Vec<Part>> {
+    let each = series.iter().map(|(_, part)| times_of(part, need.time)).collect::<Result<Vec<_>>>()?;
+    let all: BTreeSet<i64> = each.iter().flat_map(|(times, _)| times).copied().collect();
+    let lacker = |time: &i64| each.iter().position(|(times, _)| times.binary_search(time).is_err());
+    if let Some((time, nth)) = all.iter().filter(|time| need.has(**time)).find_map(|time| Some((*time, lacker(time)?)))
+    {
+        let (names, time) = (crate::base::listing(series[nth].1.names()), Time::new(time, each[nth].1));
+        let lack = error!("no granule holds {names} at {time}").help("add the granule that is missing");
+        match need.steps {
+            Steps::Of(_) => return Err(lack.of_kind(ErrorKind::NoData)),
+            Steps::Within(_) => log::warn(lack.within("only the steps that all variables have are used")),
+        }
+    }
+    let shared = |((name, part), (times, _)): (&Part, &(Vec<i64>, Calendar))| {
+        let kept: Index = (0..times.len()).filter(|&nth| lacker(&times[nth]).is_none()).collect();
+        Ok((name.clone(), part.take(need.time, &kept)?))
+    };
+    series.iter().zip(&each).map(shared).collect()
 }
 
 pub fn times_of(dataset: &Dataset, dim: &str) -> Result<(Vec<i64>, Calendar)> {
@@ -181,34 +213,6 @@ pub fn times_of(dataset: &Dataset, dim: &str) -> Result<(Vec<i64>, Calendar)> {
                 .help("it needs units such as \"hours since 2020-01-01\""))
         }
     }
-}
-
-/// The times that would lie between one granule and the next in an unbroken record.
-fn gaps_between(series: &[Part], dim: &str, times: &[i64]) -> Result<Vec<Range<i64>>> {
-    let Some(step) = usual_step(times.iter().copied()) else { return Ok(Vec::new()) };
-    let ends =
-        series.iter().map(|(_, part)| Ok(times_of(part, dim)?.0.into_iter().max())).collect::<Result<BTreeSet<_>>>()?;
-    let is_gap = |pair: &&[i64]| {
-        pair[1].saturating_sub(pair[0]) > step.saturating_add(step / 2) && ends.contains(&Some(pair[0]))
-    };
-    Ok(times.windows(2).filter(is_gap).map(|pair| pair[0] + step..pair[1] - step + 1).collect())
-}
-
-/// A bin that the event needs must not lack a granule.
-fn check_bins(bins: &Bins, gaps: &[Range<i64>], steps: &[Time], calendar: Calendar) -> Result<()> {
-    let labels = bins.grouping.labels.data.load()?;
-    for step in steps {
-        let Ok(bin) = labels.cells::<i64>().binary_search(&step.in_calendar(calendar)?.micros()) else { continue };
-        let span = &bins.spans[bin];
-        let gap = gaps.iter().find(|gap| gap.start < span.end && span.start < gap.end);
-        if gap.is_some() || bins.grouping.members[bin].is_empty() {
-            let lacking = Time::new(gap.map_or(span.start, |gap| gap.start.max(span.start)), calendar);
-            return Err(error!("the step at {step} needs the time {lacking}, which no granule holds")
-                .help("add the granule that is missing")
-                .of_kind(ErrorKind::NoData));
-        }
-    }
-    Ok(())
 }
 
 /// Where each of the mask's steps lies in `dataset`.

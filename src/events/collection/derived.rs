@@ -6,17 +6,11 @@ use rhai::{Dynamic, Map};
 
 use crate::base::yaml::Node;
 use crate::base::{Error, Result, Span, error, log};
+use crate::field::axis::Role;
 use crate::field::{Dataset, Field};
 use crate::script::convert::{FromScript, IntoScript};
-use crate::script::numpy::Expression;
+use crate::script::numpy::{Expression, Reach};
 use crate::script::{Hook, Host, Scripts};
-
-/// The methods that make a value from those of neighbouring steps.
-const SLIDING: [&str; 4] = [".shift(", ".diff(", ".differentiate(", ".rolling("];
-/// Those that make one from a whole axis, unless it follows `rolling`.
-const REDUCING: [&str; 10] =
-    [".mean(", ".sum(", ".min(", ".max(", ".std(", ".var(", ".median(", ".quantile(", ".cumsum(", ".integrate("];
-const FARTHEST_REACH: i64 = 10_000;
 
 pub struct Derived {
     pub name: String,
@@ -25,8 +19,7 @@ pub struct Derived {
 }
 
 enum Recipe {
-    /// With its text, less any spaces.
-    Expression(Expression, String),
+    Expression(Expression),
     Function(Hook, Dynamic),
 }
 
@@ -39,7 +32,7 @@ impl Derived {
             let hook = node.require("function")?.parsed(|name| scripts.hook(name, &["ds", "params"]))?;
             Recipe::Function(hook, params.unwrap_or(Map::new().into()))
         } else {
-            Recipe::Expression(node.parsed(|text| Expression::compile(scripts, text))?, node.text()?.replace(' ', ""))
+            Recipe::Expression(node.parsed(|text| Expression::compile(scripts, text))?)
         };
         Ok(Self { name, recipe, written: node.span() })
     }
@@ -50,29 +43,36 @@ impl Derived {
 
     /// The variables that an expression reads.
     pub fn names(&self) -> &[String] {
-        if let Recipe::Expression(expression, _) = &self.recipe { expression.names() } else { &[] }
+        if let Recipe::Expression(expression) = &self.recipe { expression.names() } else { &[] }
     }
 
     pub fn may_read(&self, name: &str) -> bool {
         self.is_function() || self.names().iter().any(|own| own == name)
     }
 
-    /// At least as far as it looks along time. A function is taken to look one step.
+    fn reach(&self) -> Option<&Reach> {
+        if let Recipe::Expression(expression) = &self.recipe { Some(&expression.reach) } else { None }
+    }
+
+    /// How many steps an expression looks back and ahead along `dim`.
+    pub fn slides_along(&self, dim: &str) -> Option<[i64; 2]> {
+        self.reach()?.sliding.get(dim).copied()
+    }
+
+    /// Whether its value at a cell is the same however far the grid goes on, once the cell's neighbours are there.
+    pub fn is_local(&self) -> bool {
+        self.reach().is_some_and(|reach| !reach.reduces)
+    }
+
+    /// At least as far as it looks along time, whatever the granules call that. A function is taken to look one step.
     pub fn reach_in_steps(&self) -> i64 {
-        let Recipe::Expression(_, text) = &self.recipe else { return 1 };
-        let count = |call: &str| {
-            let arguments = call.split(')').next().unwrap_or_default();
-            let numbers =
-                arguments.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<i64>().ok());
-            numbers.max().unwrap_or(1).min(FARTHEST_REACH)
-        };
-        SLIDING.iter().flat_map(|method| text.split(method).skip(1)).map(count).sum()
+        let Some(reach) = self.reach() else { return 1 };
+        let may_be_time = |dim: &str| Role::of(dim, None).is_none_or(|role| role == Role::Time);
+        reach.sliding.iter().filter(|(dim, _)| may_be_time(dim)).flat_map(|(_, steps)| *steps).max().unwrap_or(0)
     }
 
     pub fn warn_if_reducing(&self) {
-        let Recipe::Expression(_, text) = &self.recipe else { return };
-        if REDUCING.iter().map(|method| text.matches(method).count()).sum::<usize>() > text.matches(".rolling(").count()
-        {
+        if self.reach().is_some_and(|reach| reach.reduces) {
             let warning = error!(
                 "its reduction sees the whole record in detection, and only an event's cells and granules in attributes"
             );
@@ -86,7 +86,7 @@ impl Derived {
 
     pub fn add_to(&self, dataset: &Dataset) -> Result<Dataset> {
         let field = match &self.recipe {
-            Recipe::Expression(expression, _) => expression.evaluate(dataset),
+            Recipe::Expression(expression) => expression.evaluate(dataset),
             Recipe::Function(hook, params) => {
                 hook.call(Host::nothing(), vec![dataset.clone().into_script(), params.clone()], Field::from_script)
             }

@@ -2,6 +2,8 @@
 
 mod assemble;
 mod derived;
+mod need;
+mod resampling;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,14 +12,13 @@ pub use assemble::times_of;
 use rhai::Map;
 
 use self::derived::Derived;
+use self::resampling::Resampling;
 use super::find::Location;
 use crate::base::yaml::Node;
 use crate::base::{Result, unknown};
-use crate::field::plan::Reduction;
 use crate::field::time::{DAY, Frequency, Time, parse_duration};
 use crate::script::Scripts;
 use crate::script::convert::{FromScript, IntoScript};
-use crate::script::function::choose;
 
 #[derive(Default)]
 pub struct Collection {
@@ -35,12 +36,6 @@ pub struct Collection {
     /// The stored variables that attributes need, and whether a script may want any other.
     needed: BTreeSet<String>,
     pub needs_all: bool,
-}
-
-struct Resampling {
-    frequency: Frequency,
-    how: Reduction,
-    scale: f64,
 }
 
 impl Collection {
@@ -87,9 +82,14 @@ impl Collection {
             .ok_or_else(|| unknown("collection", name, all.iter().map(|own| &own.name)))
     }
 
+    /// That of its bins, if it is resampled.
+    pub fn frequency(&self) -> Option<Frequency> {
+        self.resampling.as_ref().map(|resampling| resampling.frequency)
+    }
+
     /// The first and last stored time that the step at `time` is made from.
     pub fn stored_span(&self, time: Time) -> Result<[Time; 2]> {
-        let [first, last] = match self.resampling.as_ref().map(|resampling| resampling.frequency) {
+        let [first, last] = match self.frequency() {
             None => [time, time],
             Some(frequency) if frequency.ends_periods() => [frequency.after(time, -1)?.plus(DAY)?, time.plus(DAY - 1)?],
             Some(frequency) => [time, frequency.after(time, 1)?.plus(-1)?],
@@ -122,17 +122,5 @@ impl Collection {
     /// Warns of what is derived otherwise from the whole record than from an event's part of it.
     pub fn warn_of_reductions(&self) {
         self.derived.iter().for_each(Derived::warn_if_reducing);
-    }
-}
-
-impl Resampling {
-    fn parse(node: &Node) -> Result<Self> {
-        node.warn_of_unknown_keys(&["freq", "how", "scale"], true);
-        let ways = [("sum", Reduction::Sum), ("mean", Reduction::Mean)];
-        Ok(Self {
-            frequency: node.require("freq")?.parsed(str::parse)?,
-            how: node.get("how").map_or(Ok(Reduction::Sum), |node| node.parsed(|word| choose("how", word, &ways)))?,
-            scale: node.get("scale").map_or(Ok(1.0), |node| node.number())?,
-        })
     }
 }

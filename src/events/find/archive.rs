@@ -36,6 +36,7 @@ struct Granule {
     /// Its first and last time, as they are stored.
     first: i64,
     last: i64,
+    times: Arc<[i64]>,
     step: Option<i64>,
     calendar: Calendar,
 }
@@ -54,6 +55,8 @@ pub struct Archive<'a> {
 /// A range of times, in the calendar of the mask that needs them.
 type Span = [Time; 2];
 
+pub type Uris = BTreeSet<Arc<Uri>>;
+
 impl Granule {
     fn micros(&self, span: Span) -> Result<Range<i64>> {
         let [first, last] = span.map(|time| time.in_calendar(self.calendar).map(Time::micros));
@@ -62,6 +65,16 @@ impl Granule {
 
     fn overlaps(&self, span: Span) -> bool {
         self.micros(span).is_ok_and(|span| self.first < span.end && self.last >= span.start)
+    }
+
+    /// Its time that comes next after `time`, going in `direction`.
+    fn beyond(&self, time: Time, direction: i64) -> Option<Time> {
+        let micros = time.in_calendar(self.calendar).ok()?.micros();
+        let nth = match direction {
+            1 => self.times.partition_point(|own| *own <= micros),
+            _ => self.times.partition_point(|own| *own < micros).checked_sub(1)?,
+        };
+        self.times.get(nth).map(|own| Time::new(*own, self.calendar))
     }
 }
 
@@ -110,7 +123,8 @@ impl<'a> Archive<'a> {
             times.retain(|time| *time != NOT_A_TIME);
             times.sort_unstable();
             let (Some(&first), Some(&last)) = (times.first(), times.last()) else { bail!("it has no step") };
-            Ok(Granule { uri: uri.clone().into(), first, last, step: usual_step(times.iter().copied()), calendar })
+            let step = usual_step(times.iter().copied());
+            Ok(Granule { uri: uri.clone().into(), first, last, times: times.into(), step, calendar })
         };
         describe().within(|| name)
     }
@@ -170,16 +184,24 @@ impl<'a> Archive<'a> {
         }
         // A granule may hold more than its name says, or be named for its end.
         for (side, direction) in [(0, -1), (1, 1)] {
-            let farthest = if lacks(&found, span)[side] { template.farthest() } else { 0 };
-            for periods in 1..=farthest {
-                let beside = self.named(template, template.start(span[side], direction * periods)?)?;
-                if !beside.is_empty() {
-                    found.extend(beside.into_iter().filter(|it| it.overlaps(span)));
-                    break;
-                }
+            if lacks(&found, span)[side] {
+                found.extend(
+                    self.named_beside(template, span[side], direction)?.into_iter().filter(|it| it.overlaps(span)),
+                );
             }
         }
         Ok(found)
+    }
+
+    /// Those of the nearest period in `direction` that has any, past that of `time`.
+    fn named_beside(&self, template: &Template, time: Time, direction: i64) -> Result<Vec<Granule>> {
+        for periods in 1..=template.farthest() {
+            let beside = self.named(template, template.start(time, direction * periods)?)?;
+            if !beside.is_empty() {
+                return Ok(beside);
+            }
+        }
+        Ok(Vec::new())
     }
 
     fn by_list(&self, span: Span) -> Result<Vec<Granule>> {
@@ -190,14 +212,97 @@ impl<'a> Archive<'a> {
         Ok(granules.get(near).unwrap_or_default().iter().filter(|it| it.overlaps(span)).cloned().collect())
     }
 
-    /// Adds the granules that the step at `time` is made from.
-    pub fn add_granules(&self, time: Time, uris: &mut BTreeSet<Arc<Uri>>) -> Result<()> {
-        let span = self.collection.stored_span(time)?;
+    fn holding(&self, span: Span) -> Result<Vec<Granule>> {
         let mut found = self.by_list(span)?;
         for template in self.templates() {
             found.extend(self.by_name(template, span)?);
         }
+        Ok(found)
+    }
+
+    /// The stored time that comes next after `time`, going in `direction`.
+    fn next_time(&self, time: Time, direction: i64) -> Result<Option<Time>> {
+        let nearest = |granules: &[Granule]| {
+            granules.iter().filter_map(|it| it.beyond(time, direction)).min_by_key(|it| direction * it.micros())
+        };
+        let mut near = self.holding([time, time])?;
+        if let Some(next) = nearest(&near) {
+            return Ok(Some(next));
+        }
+        let (listed, latest) = self.listed()?;
+        if let Some(micros) = listed.first().map(|first| first.micros([time, time])).transpose()? {
+            let nth = match direction {
+                1 => Some(listed.partition_point(|it| it.first < micros.end)),
+                // Of those that start earlier, the one that ends last.
+                _ => (listed.partition_point(|it| it.first < micros.start).checked_sub(1))
+                    .map(|nth| latest.partition_point(|own| *own < latest[nth])),
+            };
+            near.extend(nth.and_then(|nth| listed.get(nth)).cloned());
+        }
+        for template in self.templates() {
+            let mut period = template.start(time, 0)?;
+            // A name may be a period behind or ahead of what its granule holds.
+            for _ in 0..=template.farthest() + 1 {
+                let named = self.named(template, period)?;
+                if nearest(&named).is_some() {
+                    near.extend(named);
+                    break;
+                }
+                period = template.start(period, direction)?;
+            }
+        }
+        Ok(nearest(&near))
+    }
+
+    /// Adds the granules of up to `steps` stored times past `time`, but none at or past `end`.
+    fn add_stored(&self, mut time: Time, steps: i64, end: Option<Time>, uris: &mut Uris) -> Result<()> {
+        let direction = steps.signum();
+        for _ in 0..steps.abs() {
+            let is_short = |next: &Time| end.is_none_or(|end| direction * (end.micros() - next.micros()) > 0);
+            let Some(next) = self.next_time(time, direction)?.filter(is_short) else { break };
+            uris.extend(self.holding([next, next])?.into_iter().map(|granule| granule.uri));
+            time = next;
+        }
+        Ok(())
+    }
+
+    /// Adds, where they exist, the granules of the steps that derived variables reach into from `times`, which rise.
+    pub fn add_neighbours(&self, times: &[Time], uris: &mut Uris) -> Result<()> {
+        let (reach, collection) = (self.collection.reach_in_steps(), self.collection);
+        for (nth, direction) in (0..times.len()).flat_map(|nth| [(nth, -1), (nth, 1)]).filter(|_| reach > 0) {
+            // From the next of `times` on, that one's own reach goes farther.
+            let end = nth.checked_add_signed(direction as isize).and_then(|next| times.get(next)).copied();
+            let Some(frequency) = collection.frequency() else {
+                let stored = |time: Time| collection.stored_span(time).map(|[stored, _]| stored);
+                self.add_stored(stored(times[nth])?, direction * reach, end.map(stored).transpose()?, uris)?;
+                continue;
+            };
+            for bins in 1..=reach {
+                let bin = frequency.after(times[nth], direction * bins)?;
+                if end.is_some_and(|end| direction * (end.micros() - bin.micros()) <= 0) {
+                    break;
+                }
+                self.add_any(bin, uris)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the granules of the step at `time`, if the record has it.
+    pub fn add_any(&self, time: Time, uris: &mut Uris) -> Result<()> {
+        self.add_granules(time, uris).or_else(|it| if it.kind() == ErrorKind::NoData { Ok(()) } else { Err(it) })
+    }
+
+    /// Adds the granules that the step at `time` is made from.
+    pub fn add_granules(&self, time: Time, uris: &mut Uris) -> Result<()> {
+        let span = self.collection.stored_span(time)?;
+        let found = self.holding(span)?;
         let Some(side) = lacks(&found, span).iter().position(|is_lacking| *is_lacking) else {
+            // Granules of one step show how many make a whole bin only beside their neighbours.
+            if span[0] != span[1] && !self.pipeline.like_zagg() && found.iter().all(|it| it.step.is_none()) {
+                self.add_stored(span[0], -1, None, uris)?;
+                self.add_stored(span[1], 1, None, uris)?;
+            }
             uris.extend(found.into_iter().map(|granule| granule.uri));
             return Ok(());
         };
@@ -214,10 +319,13 @@ impl<'a> Archive<'a> {
         Err(error.help("add the granule, or check time_offset and resample").of_kind(ErrorKind::NoData))
     }
 
-    /// A granule of the step at `time`, to show the grid.
+    /// A granule that shows the grid. A template names one by `time`.
     pub fn any_granule(&self, time: Time) -> Result<Dataset> {
-        let mut uris = BTreeSet::new();
-        self.add_granules(time, &mut uris)?;
+        let mut uris = Uris::new();
+        match self.globs().next() {
+            Some(glob) => uris.extend(self.expand(glob)?.into_iter().next().map(Arc::new)),
+            None => self.add_granules(time, &mut uris)?,
+        }
         let uri = uris.first().ok_or_else(|| error!("there is no granule"))?;
         self.collection.rounded(self.sources.granule(self.collection, uri, None)?.1)
     }
@@ -228,12 +336,7 @@ impl<'a> Archive<'a> {
         for location in &self.collection.uris {
             match (location, &period) {
                 (Location::Glob(text), _) => uris.extend(self.expand(text)?),
-                (Location::Template(template), Some(period)) => {
-                    let [first, last] = [period.start, period.end - 1]
-                        .map(|it| self.collection.stored_span(Time::new(it, Calendar::Standard)));
-                    let (first, last) = (first?[0], last?[1]);
-                    uris.extend(self.named_around(template, [first, last])?);
-                }
+                (Location::Template(template), Some(period)) => uris.extend(self.named_for(template, period)?),
                 (Location::Template(template), None)
                     if template.glob().starts_with("http") && template.glob().contains("://") =>
                 {
@@ -250,24 +353,37 @@ impl<'a> Archive<'a> {
         self.each(&Vec::from_iter(uris), |uri| self.sources.granule(self.collection, uri, None))
     }
 
-    /// The granules that are named for `span` or the period on either side. Their calendar is not known yet.
-    fn named_around(&self, template: &Template, span: Span) -> Result<Vec<Uri>> {
-        let mut uris = Vec::new();
-        for calendar in [Calendar::AllLeap, Calendar::Day360] {
-            let [first, last] = span.map(|time| {
-                let Date { year, month, day } = time.date();
-                Time::on(
-                    Date { day: day.min(calendar.last_day(year, month)), year, month },
-                    time.since_midnight(),
-                    calendar,
-                )
-            });
-            let (mut start, last) = (template.start(first?, -1)?, template.start(last?, 1)?);
+    /// The granules that the steps of `period` are made from, and at most a few more.
+    fn named_for(&self, template: &Template, period: &Range<i64>) -> Result<Vec<Uri>> {
+        let (reach, frequency) = (self.collection.reach_in_steps(), self.collection.frequency());
+        let end = |micros: i64, side: usize, bins: i64| {
+            let time = Time::new(micros, Calendar::Standard);
+            let time = frequency.filter(|_| reach > 0).map_or(Ok(time), |frequency| frequency.after(time, bins))?;
+            self.collection.stored_span(time).map(|span| span[side])
+        };
+        let (span, mut found) = ([end(period.start, 0, -reach)?, end(period.end - 1, 1, reach)?], Vec::new());
+        // The granules' calendar is not known yet, and these three have every name between them.
+        for calendar in [Calendar::AllLeap, Calendar::NoLeap, Calendar::Day360] {
+            let (first, last) = (nearest_in(calendar, span[0])?, nearest_in(calendar, span[1])?);
+            let mut start = template.start(first, 0)?;
             while start.micros() <= last.micros() {
-                uris.extend(self.named(template, start)?.into_iter().map(|granule| (*granule.uri).clone()));
+                found.extend(self.named(template, start)?);
                 start = template.start(start, 1)?;
             }
+            found.extend(self.named_beside(template, first, -1)?);
+            found.extend(self.named_beside(template, last, 1)?);
         }
-        Ok(uris)
+        let mut uris = Uris::new();
+        if let Some(Granule { calendar, .. }) = found.first().filter(|_| frequency.is_none()) {
+            self.add_stored(nearest_in(*calendar, span[0])?, -reach, None, &mut uris)?;
+            self.add_stored(nearest_in(*calendar, span[1])?, reach, None, &mut uris)?;
+        }
+        Ok(found.into_iter().map(|granule| granule.uri).chain(uris).map(Arc::unwrap_or_clone).collect())
     }
+}
+
+/// The same date in `calendar`, or the last of its month there.
+fn nearest_in(calendar: Calendar, time: Time) -> Result<Time> {
+    let Date { year, month, day } = time.date();
+    Time::on(Date { day: day.min(calendar.last_day(year, month)), year, month }, time.since_midnight(), calendar)
 }

@@ -1,22 +1,21 @@
 //! Giving each event the granules and statics that it does not bring.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::archive::Archive;
+use super::archive::{Archive, Uris};
 use crate::base::yaml::Node;
-use crate::base::{Context, ErrorKind, Result, budget, error, log, pool};
+use crate::base::{Context, Result, budget, error, log, pool};
 use crate::events::config::Pipeline;
 use crate::events::event::{Event, Input};
-use crate::events::mask::later;
 use crate::events::sources::Sources;
 use crate::events::statics::AREAS;
 use crate::events::track::even_step;
 use crate::field::axis::Role;
-use crate::field::time::{DAY, Time};
-use crate::field::{Dataset, Labelled, geo};
+use crate::field::time::Time;
+use crate::field::{Dataset, Labelled, align, geo};
 use crate::io::Uri;
 
 /// `data_source.static_data`. Areas that are computed from the grid have no path.
@@ -96,14 +95,8 @@ impl Pipeline {
     }
 
     /// Those that `times` need, and if they exist, those that footprints and derived variables reach into.
-    fn granules_in(
-        &self,
-        archive: &Archive,
-        collection: usize,
-        times: &[Time],
-        step: Option<i64>,
-    ) -> Result<BTreeSet<Arc<Uri>>> {
-        let (mut uris, mut further) = (BTreeSet::new(), BTreeMap::new());
+    fn granules_in(&self, archive: &Archive, collection: usize, times: &[Time], step: Option<i64>) -> Result<Uris> {
+        let (mut uris, mut further) = (Uris::new(), BTreeMap::new());
         times.iter().try_for_each(|time| archive.add_granules(*time, &mut uris))?;
         let groups =
             self.attributes.groups.iter().filter(|group| group.specs.iter().any(|spec| spec.collection == collection));
@@ -111,17 +104,11 @@ impl Pipeline {
             let around = times.iter().flat_map(|time| group.extension.times_around(*time, step).unwrap_or_default());
             further.extend(around.map(|time| (time.micros(), time)));
         }
-        let reach = self.collections[collection].reach_in_steps();
-        for time in further.clone().into_values().filter(|_| reach > 0) {
-            let around = (-reach..=reach).filter_map(|steps| later(time, steps, step.unwrap_or(DAY)).ok());
-            further.extend(around.map(|time| (time.micros(), time)));
-        }
-        times.iter().for_each(|time| _ = further.remove(&time.micros()));
-        for time in further.into_values() {
-            archive
-                .add_granules(time, &mut uris)
-                .or_else(|it| if it.kind() == ErrorKind::NoData { Ok(()) } else { Err(it) })?;
-        }
+        let own: BTreeMap<i64, Time> = times.iter().map(|time| (time.micros(), *time)).collect();
+        further.retain(|micros, _| !own.contains_key(micros));
+        further.values().try_for_each(|time| archive.add_any(*time, &mut uris))?;
+        further.extend(own);
+        archive.add_neighbours(&Vec::from_iter(further.into_values()), &mut uris)?;
         Ok(uris)
     }
 
@@ -172,12 +159,10 @@ impl Pipeline {
         Ok(())
     }
 
-    /// On the grid that the events were found on, or else that of their granules. Without any, each mask's axes must serve.
+    /// On the grid of the granules, unless the events were found on another. Without any, each mask's axes must serve.
     fn areas(&self, events: &[Event], sources: &Sources) -> Result<Option<Dataset>> {
-        let grids = match events.first().map(|event| &event.mask) {
-            Some(Input::Traced(trace)) => vec![trace.frame().axes.clone()],
-            _ => (0..self.collections.len()).filter_map(|nth| self.grid_of(nth, events, sources)).collect(),
-        };
+        let mut grids: Vec<Dataset> =
+            (0..self.collections.len()).filter_map(|nth| self.grid_of(nth, events, sources)).collect();
         let spacing = |grid: &Dataset| {
             [Role::Latitude, Role::Longitude]
                 .map(|role| even_step(&grid.coord(&grid.find_dim(role)?).ok()?.values().ok()?.to_f64().ok()?))
@@ -188,6 +173,19 @@ impl Pipeline {
                 .zip(spacing(&pair[1]))
                 .any(|steps| matches!(steps, (Some(a), Some(b)) if (a / b - 1.0).abs() > 0.01))
         };
+        if let Some(Input::Traced(trace)) = events.first().map(|event| &event.mask) {
+            // A granule's grid has the cells' bounds, and goes on where a file of labels was cropped.
+            let frame = trace.frame();
+            grids.retain(|grid| {
+                let is_even = spacing(grid).iter().chain(&spacing(&frame.axes)).all(Option::is_some);
+                let is_alike = is_even && !differ(&[grid.clone(), frame.axes.clone()]);
+                geo::cell_areas(grid).is_ok_and(|areas| {
+                    (is_alike || areas.data().cells() == frame.shape[0] * frame.shape[1])
+                        && align::cut(&frame.axes, &areas, &frame.space).is_ok()
+                })
+            });
+            grids.extend(grids.is_empty().then(|| frame.axes.clone()));
+        }
         if grids.windows(2).any(differ) {
             return Err(
                 error!("the collections' cells differ in size").help("give the areas of the masks' cells as a file")

@@ -1,5 +1,6 @@
 //! `events.detect`: events as the connected objects of a condition on a collection's whole record.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rhai::{Dynamic, Map};
@@ -83,7 +84,7 @@ impl Detector {
             _ => Err(node.error("expected a length of time that divides a day, such as 3h")),
         };
         let text = |key| node.get(key).map(|node| node.text()).transpose();
-        Ok(Self {
+        let detector = Self {
             collection,
             condition,
             params: params.unwrap_or(Map::new().into()),
@@ -91,7 +92,22 @@ impl Detector {
             every: node.get("every").map(every).transpose()?,
             rules: Rules { heeds_time: true, ..rules },
             filter: node.get("filter").map(|name| hook(name, &["object", "params"])).transpose()?,
-        })
+        };
+        if [Calendar::AllLeap, Calendar::Day360]
+            .into_iter()
+            .any(|it| detector.period_in(it).is_ok_and(|it| it.is_empty()))
+        {
+            return Err(node.require("start")?.error("it lies after `end`"));
+        }
+        Ok(detector)
+    }
+
+    fn period_in(&self, calendar: Calendar) -> Result<Range<i64>> {
+        let [from, to] = self
+            .period
+            .each_ref()
+            .map(|text| text.as_ref().map_or(Ok(i64::MIN..i64::MAX), |text| Time::parse_period(text, calendar)));
+        Ok(from?.start..to?.end)
     }
 
     pub fn run(&self, pipeline: &Pipeline, sources: &Sources) -> Result<Vec<Event>> {
@@ -99,18 +115,14 @@ impl Detector {
         if pipeline.attributes.specs().any(|spec| spec.collection == self.collection) {
             collection.warn_of_reductions();
         }
-        let bounds = match &self.period {
-            [Some(start), Some(end)] => {
-                Time::parse(start, Calendar::Standard).ok().zip(Time::parse_period(end, Calendar::Standard).ok())
-            }
-            _ => None,
-        };
+        let bounds = self.period_in(Calendar::Standard).ok().filter(|_| self.period.iter().all(Option::is_some));
         let open = || {
-            let granules = Archive::new(pipeline, sources, collection)
-                .whole(bounds.map(|(start, end)| start.micros()..end.end))?;
+            let granules = Archive::new(pipeline, sources, collection).whole(bounds)?;
             let names =
                 if let Condition::Expression(expression) = &self.condition { Some(expression.names()) } else { None };
-            Ok::<_, crate::base::Error>((collection.record(&granules, names, pipeline.like_zagg())?, granules.len()))
+            let record =
+                collection.record(&granules, names, |calendar| self.period_in(calendar), pipeline.like_zagg())?;
+            Ok::<_, crate::base::Error>((record, granules.len()))
         };
         let (record, granules) = open().within(|| format!("collection `{}`", collection.name))?;
         // The condition is a lazy field that a script made, so reading it has a budget too: a hook's, for each granule.
@@ -182,7 +194,10 @@ fn static_on(record: &Dataset, name: &str, pipeline: &Pipeline) -> Result<Data> 
             io::open(&uri, &OpenOptions { reach: pipeline.reach.clone(), ..OpenOptions::default() })?,
         );
         let space: Vec<Name> = record.sizes().into_keys().filter(|dim| Some(dim) != time.as_ref()).collect();
-        Ok(statics::field_if_single(align::cut(record, &file, &space)?, &space))
+        Ok(match statics::field_if_single(align::cut(record, &file, &space)?, &space) {
+            Data::Field(field) => Data::Field(statics::squeezed(field, &space, time.as_deref().unwrap_or("time"))?),
+            several => several,
+        })
     };
     open().within(|| format!("static `{name}`"))
 }

@@ -43,7 +43,7 @@ impl Pipeline {
         reach.write_file(&folder.join("events.json"), |file| {
             let mut file = std::io::BufWriter::new(file);
             file.write_all(b"[")?;
-            for (nth, event) in saved.iter().filter(|event| event.fault.is_none()).enumerate() {
+            for (nth, event) in saved.iter().enumerate() {
                 write!(file, "{}\n{}", if nth == 0 { "" } else { "," }, Value::from(manifest::to_json(event)?))?;
             }
             file.write_all(b"\n]\n").and_then(|()| file.flush()).map_err(Error::from)

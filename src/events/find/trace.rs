@@ -61,7 +61,7 @@ impl Trace {
     /// Changes with anything that changes the mask.
     pub fn fingerprint(&self) -> Result<String> {
         let (Catalogue { found, times }, mut whole) =
-            (&*self.catalogue, format!("{:?} {:?}", self.relatives, self.frame().shape));
+            (&*self.catalogue, format!("{:?} {:?} {:?}", self.relatives, self.frame().shape, self.times().1));
         for (step, piece) in &self.pieces {
             whole = digest([whole.as_str(), &format!("{} {:?}", times[*step].micros(), found.runs(*piece)?)]);
         }

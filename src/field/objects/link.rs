@@ -13,12 +13,15 @@ struct Seen {
     objects: Objects,
     sizes: Vec<f64>,
     tracks: Vec<u32>,
+    /// For each object, whether a later one is linked to it. Only kept if gaps are bridged.
+    went_on: Vec<bool>,
 }
 
 /// What a new object shares with an earlier one on a track.
 #[derive(Clone, Copy)]
 struct Overlap {
     object: u32,
+    earlier: u32,
     track: u32,
     size: f64,
 }
@@ -55,27 +58,36 @@ impl<'a> Linker<'a> {
         let position = u32::try_from(position).map_err(|_| error!("the record has over {} steps", u32::MAX))?;
         self.recent.retain(|seen| (position - seen.position - 1) as usize <= self.max_gap);
         let sizes = if self.weighs() { objects.sizes(self.ground) } else { Vec::new() };
-        let mut new = Seen { position, tracks: vec![0; objects.count], objects, sizes };
+        let went_on = vec![false; if self.max_gap > 0 { objects.count } else { 0 }];
+        let mut new = Seen { position, tracks: vec![0; objects.count], objects, sizes, went_on };
         let mut split_from = Vec::new();
         for nth in 0..self.recent.len() {
             let (old, weighs) = (&self.recent[nth], self.weighs());
-            let (pairs, then) = (new.objects.overlaps(&old.objects), old.position);
-            if !weighs {
-                for [ours, theirs] in pairs {
-                    let track = old.tracks[old.objects.owners[theirs as usize] as usize];
-                    take_up(&mut new.tracks[new.objects.owners[ours as usize] as usize], track, &mut self.tracks)?;
-                }
-                continue;
+            let (mut pairs, then) = (new.objects.overlaps(&old.objects), old.position);
+            let owners = |[ours, theirs]: [u32; 2]| {
+                (new.objects.owners[ours as usize] as usize, old.objects.owners[theirs as usize] as usize)
+            };
+            if nth > 0 {
+                // One that passes where another was bridges nothing if neither has vanished.
+                pairs.retain(|pair| new.tracks[owners(*pair).0] == 0 || !old.went_on[owners(*pair).1]);
             }
-            let overlaps = self.weighed(&pairs, &new, old);
-            if self.rules.follows_largest {
+            let mut linked = Vec::new();
+            if !weighs {
+                for (ours, theirs) in pairs.into_iter().map(owners) {
+                    take_up(&mut new.tracks[ours], old.tracks[theirs], &mut self.tracks)?;
+                    linked.extend((self.max_gap > 0).then_some(theirs));
+                }
+            } else if self.rules.follows_largest {
+                let overlaps = self.weighed(&pairs, &new, old);
                 split_from.resize(new.tracks.len(), 0);
                 self.follow_largest(&mut new, overlaps, then, &mut split_from)?;
             } else {
-                overlaps
-                    .iter()
-                    .try_for_each(|it| take_up(&mut new.tracks[it.object as usize], it.track, &mut self.tracks))?;
+                for Overlap { object, earlier, track, .. } in self.weighed(&pairs, &new, old) {
+                    take_up(&mut new.tracks[object as usize], track, &mut self.tracks)?;
+                    linked.extend((self.max_gap > 0).then_some(earlier as usize));
+                }
             }
+            linked.into_iter().for_each(|earlier| self.recent[nth].went_on[earlier] = true);
         }
         for (nth, track) in new.tracks.iter_mut().enumerate() {
             if *track == 0 {
@@ -102,8 +114,12 @@ impl<'a> Linker<'a> {
             (new.objects.owners[a], old.objects.owners[b], size)
         };
         let mut pairs: Vec<(u32, u32, f64)> = runs.iter().map(shared).collect();
-        let overlap =
-            |(object, theirs, size): (u32, u32, f64)| Overlap { object, track: old.tracks[theirs as usize], size };
+        let overlap = |(object, theirs, size): (u32, u32, f64)| Overlap {
+            object,
+            earlier: theirs,
+            track: old.tracks[theirs as usize],
+            size,
+        };
         pairs.sort_by_key(|pair| (pair.0, pair.1));
         let whole = pairs
             .chunk_by(|a, b| (a.0, a.1) == (b.0, b.1))

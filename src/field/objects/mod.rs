@@ -29,6 +29,7 @@ use super::axis::Role;
 use super::geo::Places;
 use super::index::{Index, whole};
 use super::resample::usual_step;
+use super::time::format_duration;
 use super::{BLOCK_CELLS, DType, Dataset, Field, Grain, Labelled, Name, Tiling, Values, Variables};
 use crate::base::{Result, bail, error, listing, log};
 
@@ -148,6 +149,10 @@ fn positions(frame: &Frame, steps: usize, heeds_time: bool) -> Result<(Vec<usize
             times.get(nth + 1)
         ));
     }
+    if let Some(nth) = micros.windows(2).position(|pair| (pair[1] - pair[0]) as f64 <= 0.7 * step as f64) {
+        let (from, to, usual) = (times.get(nth), times.get(nth + 1), format_duration(step));
+        log::warn(error!("the steps are uneven, first between {from} and {to}; each counts as {usual}"));
+    }
     Ok((if heeds_time { places } else { counted }, Some(step)))
 }
 
@@ -217,15 +222,21 @@ fn numbers(values: &Values, cells: std::ops::Range<usize>) -> Box<dyn Iterator<I
     }
 }
 
+/// The step of a record that `times` are some of, as when a tracker writes only those with an object.
+fn step_of_some(times: &BTreeSet<i64>) -> Option<i64> {
+    let gaps = || times.iter().zip(times.iter().skip(1)).map(|(a, b)| b.saturating_sub(*a));
+    let shortest = gaps().min().filter(|shortest| gaps().all(|gap| gap % shortest == 0));
+    shortest.or_else(|| usual_step(times.iter().copied()))
+}
+
 /// The objects that another program has numbered, and its number for each label. A cell that is not above 0 is outside.
 pub fn adopt(labels: &Field) -> Result<(Labelling, Vec<i64>)> {
     if !labels.dtype().is_numeric() {
         bail!("expected whole numbers, found {} values", labels.dtype());
     }
     let (frame, labels) = Frame::of(labels)?;
-    let step = frame
-        .times()?
-        .and_then(|times| usual_step(BTreeSet::from_iter(times.cells::<i64>()).iter().map(|time| **time)));
+    let step =
+        frame.times()?.and_then(|times| step_of_some(&BTreeSet::from_iter(times.cells::<i64>().iter().copied())));
     let find = |values: &Values, cells: std::ops::Range<usize>| {
         let whole = |value: f64| match value {
             _ if value.is_nan() || value <= 0.0 => Ok(0),

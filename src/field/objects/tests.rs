@@ -69,10 +69,17 @@ proptest! {
             .prop_flat_map(|(t, y, x, share)| (Just([t, y, x]), prop::collection::vec(prop::bool::weighted(share), t * y * x))),
         diagonal: bool,
         wraps: bool,
-        gap in 0..3usize,
+        gap in 1..3usize,
     ) {
-        let rules = Rules { diagonal, wrap: Some(wraps), max_gap: Some(Length::Steps(gap)), ..Rules::default() };
-        prop_assert_eq!(labels(&field(shape, cells.clone()), rules).0, flooded(shape, &cells, diagonal, wraps, gap as i64));
+        let rules = Rules { diagonal, wrap: Some(wraps), ..Rules::default() };
+        let (mask, plain) = (field(shape, cells.clone()), flooded(shape, &cells, diagonal, wraps, 0));
+        prop_assert_eq!(&labels(&mask, rules).0, &plain);
+        // Bridging only joins, and never more than a flood that jumps every gap.
+        let bridged = labels(&mask, Rules { max_gap: Some(Length::Steps(gap)), ..rules }).0;
+        for (parts, wholes) in [(&plain, &bridged), (&bridged, &flooded(shape, &cells, diagonal, wraps, gap as i64))] {
+            let mut known = std::collections::HashMap::new();
+            prop_assert!(parts.iter().zip(wholes).all(|(part, whole)| *known.entry(part).or_insert(whole) == whole));
+        }
     }
 
     #[test]
@@ -126,5 +133,14 @@ fn linking_has_a_least_overlap_and_duration_and_a_bridged_gap() {
             ..Rules::default()
         };
         assert_eq!(drawn(&steps, rules).0, ["1111....", "...1111.", "........", "...111.."]);
+    }
+}
+
+#[test]
+fn a_bridged_gap_does_not_fuse_objects_that_follow_each_other() {
+    let steps = ["##...##....", ".##...##...", "..##...##..", "...##...##.", "....##...##"];
+    for min_overlap in [0.0, 0.3] {
+        let rules = Rules { max_gap: Some(Length::Steps(3)), min_overlap, ..Rules::default() };
+        assert_eq!(drawn(&steps, rules).0[4], "....11...22");
     }
 }

@@ -89,7 +89,7 @@ const OPERATORS: [(&str, &str); 16] = [
     ("pow", "**"), ("greater", ">"), ("greater_equal", ">="), ("less", "<"), ("less_equal", "<="), ("equal", "=="),
     ("not_equal", "!="), ("bitwise_and", "&"), ("bitwise_or", "|"), ("bitwise_xor", "^"),
 ];
-const REDUCTIONS: [&str; 11] = ["sum", "prod", "mean", "min", "max", "std", "var", "median", "count", "any", "all"];
+pub const REDUCTIONS: [&str; 11] = ["sum", "prod", "mean", "min", "max", "std", "var", "median", "count", "any", "all"];
 /// Those that numpy hands to xarray, so that they skip missing cells.
 const DELEGATED: [&str; 9] = ["sum", "prod", "mean", "min", "max", "std", "var", "any", "all"];
 #[rustfmt::skip]

@@ -2,11 +2,14 @@
 //! each operation becomes a line of its own. What cannot keep numpy's meaning is refused.
 
 mod calls;
+mod reach;
 mod tokens;
 
 use std::sync::Arc;
 
 use self::calls::{Arguments, Term};
+use self::reach::Counts;
+pub use self::reach::Reach;
 use self::tokens::Token;
 use super::convert::{FromScript, IntoScript};
 use super::{Hook, Host, Scripts};
@@ -21,12 +24,13 @@ const DEEPEST_NESTING: usize = 100;
 pub struct Expression {
     hook: Hook,
     names: Vec<String>,
+    pub reach: Reach,
 }
 
 impl Expression {
     pub fn compile(scripts: &Arc<Scripts>, text: &str) -> Result<Self> {
-        let (code, names) = translate(text)?;
-        Ok(Self { hook: scripts.generated(text, &code, &["ds"])?, names })
+        let Translation { code, names, reach } = translate(text)?;
+        Ok(Self { hook: scripts.generated(text, &code, &["ds"])?, names, reach })
     }
 
     /// The variables that it reads.
@@ -47,8 +51,14 @@ impl Expression {
     }
 }
 
-/// The body of a function of `ds`, and the variables that it reads.
-fn translate(text: &str) -> Result<(String, Vec<String>)> {
+struct Translation {
+    /// The body of a function of `ds`.
+    code: String,
+    names: Vec<String>,
+    reach: Reach,
+}
+
+fn translate(text: &str) -> Result<Translation> {
     if text.len() > LONGEST_EXPRESSION {
         bail!("an expression may have {LONGEST_EXPRESSION} characters, and this has {}", text.len());
     }
@@ -57,7 +67,7 @@ fn translate(text: &str) -> Result<(String, Vec<String>)> {
     if parser.next < parser.tokens.len() {
         return Err(parser.unexpected("an operator"));
     }
-    Ok((parser.lines.join("\n") + result.as_str(), parser.names))
+    Ok(Translation { code: parser.lines.join("\n") + result.as_str(), names: parser.names, reach: parser.reach })
 }
 
 #[derive(Default)]
@@ -67,6 +77,8 @@ struct Parser {
     depth: usize,
     lines: Vec<String>,
     names: Vec<String>,
+    reach: Reach,
+    counts: Counts,
 }
 
 const COMPARISON: u8 = 1;
@@ -137,11 +149,10 @@ impl Parser {
             }
             self.next += 1;
             let (a, b) = (left.value()?, self.expression(if power == POWER { SIGN } else { power + 1 })?.value()?);
-            left = Term::Value(self.emit(if symbol == "//" {
-                format!("floor_divide({a}, {b})")
-            } else {
-                format!("{a} {symbol} {b}")
-            }));
+            let name =
+                self.emit(if symbol == "//" { format!("floor_divide({a}, {b})") } else { format!("{a} {symbol} {b}") });
+            self.counts.fold(&name, &a, symbol, &b);
+            left = Term::Value(name);
         }
         self.depth -= 1;
         Ok(left)
@@ -154,7 +165,11 @@ impl Parser {
         self.next += 1;
         let operand = self.expression(SIGN)?.value()?;
         Ok(Term::Value(match sign {
-            "-" => self.emit(format!("-{operand}")),
+            "-" => {
+                let name = self.emit(format!("-{operand}"));
+                self.counts.fold(&name, "0", sign, &operand);
+                name
+            }
             "~" => self.emit(format!("invert({operand})")),
             _ => operand,
         }))
@@ -169,7 +184,9 @@ impl Parser {
                 };
                 self.next += 1;
                 if self.accept("(") {
-                    calls::call(&term, &name, self.arguments()?)?
+                    let arguments = self.arguments()?;
+                    self.reach.note(&term, &name, &arguments, &self.counts);
+                    calls::call(&term, &name, arguments)?
                 } else {
                     calls::attribute(&term, &name)?
                 }

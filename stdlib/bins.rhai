@@ -15,6 +15,17 @@ private fn reduced(data, method) {
     }
 }
 
+private fn is_named(period_type) { period_type == "dekadal" || period_type in PERIOD_TYPES.values() }
+
+// Whether `data` has every period from its first to its last. Without a period type, nothing shows a hole.
+fn is_unbroken(data) {
+    let period_type = data.attrs.get("period_type");
+    if period_type == () { return true; }
+    let first = data.time.min();
+    let last = data.time.max();
+    data.sizes.time >= if is_named(period_type) { period_ids(first, last, period_type).len() } else { date_range(first, last, period_type).shape[0] }
+}
+
 // Whole bins, labelled by their start, of which `wanted` chooses by start and end.
 fn binned(values, period_type, frequency, method, coverage, wanted) {
     one_of("a method", method, ["mean", "sum", "min", "max", "median", "count"]);
@@ -23,7 +34,7 @@ fn binned(values, period_type, frequency, method, coverage, wanted) {
     let bins = reduced(values.resample(frequency, options), method);
     let edges = date_range(bins.time.min(), bins.sizes.time + 1, frequency).values();
     let first = values.time.min();
-    let is_named = period_type == "dekadal" || period_type in PERIOD_TYPES.values();
+    let is_named = is_named(period_type);
     // Any other type is the frequency that the data was resampled to.
     let past = if is_named { period_end(values.time.max(), period_type) } else { date_range(values.time.max(), 2, period_type).max() };
     let own_edges = if is_named { [] } else { date_range(first, past, period_type).values() };

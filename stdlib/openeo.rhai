@@ -100,7 +100,11 @@ fn reduce_dimension(args) {
     if args.dimension == "bands" { return one_band(data, args.reducer); }
     let dim = bins::one_of("dimension", if args.dimension == "t" { "time" } else { args.dimension }, data.dims);
     let result = switch reducer_name(args.reducer, ["mean", "sum", "min", "max", "median", "count", "sd"]) {
-        "sum" => data.map(|band| if dim == "time" { band.sum(dim).where(band.notnull().all(dim)) } else { band.sum(dim) }),
+        "sum" if dim == "time" => {
+            let least = data.sizes.time + if bins::is_unbroken(data) { 0 } else { 1 };
+            data.map(|band| band.sum(#{dim: dim, min_count: least}))
+        }
+        "sum" => data.sum(dim),
         "mean" => data.mean(dim), "min" => data.min(dim), "max" => data.max(dim),
         "median" => data.median(dim), "count" => data.count(dim), "sd" => data.std(dim, #{ddof: 1}),
     };

@@ -30,6 +30,9 @@ pub struct Derivation {
     pub args: Value,
     /// The version of each dataset that the process had opened.
     pub sources: BTreeMap<String, String>,
+    /// Those of them that were not published.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<String>,
 }
 
 pub struct Stored {
@@ -81,6 +84,10 @@ impl Instance {
         let store = Reach::default().store(&self.store_of(id)?.into(), Access::Read)?;
         let (last_run, start) = (|| cube::last_run(&*store).ok().flatten().map(|run| run.id), Instant::now());
         loop {
+            // Claiming a store finishes the write of a job that was killed. While its writer lives, the claim fails.
+            if self.is_served.load(Ordering::Relaxed) && cube::is_unfinished(&*store)? {
+                drop(self.claim(id));
+            }
             let before = last_run();
             let outcome = read();
             let is_unfinished = outcome.is_err() && cube::is_unfinished(&*store)?;
@@ -89,10 +96,6 @@ impl Instance {
             }
             if start.elapsed() > LONGEST_WAIT {
                 return outcome.map_err(|failure| failure.of_kind(ErrorKind::Busy));
-            }
-            // Claiming a store finishes the write of a job that was killed. While its writer lives, the claim fails.
-            if is_unfinished && self.is_served.load(Ordering::Relaxed) {
-                drop(self.claim(id));
             }
             budget::sleep(Duration::from_millis(10))?;
         }

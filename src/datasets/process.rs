@@ -129,9 +129,12 @@ impl Running {
         )?;
         let (mut provenance, mut sources) = (Provenance::of(&self.process), self.opened.lock().clone());
         sources.remove(id);
-        let inherits = instance.stored(id)?.is_none() && sources.keys().any(|source| instance.is_withheld(source));
-        let publish = self.publish.or(inherits.then_some(false));
-        provenance.run.slice = json!(Derivation { process: self.process.clone(), args: self.args.clone(), sources });
+        // Whoever published this dataset decided that for the sources that were withheld when it was last made.
+        let decided = instance.stored(id)?.and_then(|it| it.derivation()).map(|made| made.withheld).unwrap_or_default();
+        let withheld: Vec<String> = sources.keys().filter(|source| instance.is_withheld(source)).cloned().collect();
+        let publish = self.publish.or(withheld.iter().any(|source| !decided.contains(source)).then_some(false));
+        provenance.run.slice =
+            json!(Derivation { process: self.process.clone(), args: self.args.clone(), sources, withheld });
         let parts = vec![("the result".to_owned(), dataset)];
         instance.publishing(id, publish, || materialize::commit(&cube, Mode::Overwrite, parts, &provenance).map(drop))
     }

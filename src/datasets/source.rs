@@ -264,7 +264,10 @@ impl<'a> Source<'a> {
             let kept: Index = (0..starts.len()).filter(|&nth| wanted(&starts[nth])).collect();
             (!kept.is_empty()).then(|| dataset.take("time", &kept)).transpose()
         };
-        gather().within(|| &name)?.map_or(Ok(()), |dataset| commit(vec![(name, dataset)]))
+        log::advance(0, periods.len(), &name);
+        gather().within(|| &name)?.map_or(Ok(()), |dataset| commit(vec![(name.clone(), dataset)]))?;
+        log::advance(periods.len(), periods.len(), &name);
+        Ok(())
     }
 
     /// A script's result. A lone field is the template's variable.

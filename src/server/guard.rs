@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
@@ -80,16 +80,30 @@ pub async fn admit(State(service): Shared, mut request: Request, next: Next) -> 
     response
 }
 
-/// Stands before each route that starts or stops a job. Browsers say where a request comes from, and pages cannot hide it.
+/// Stands before each route that starts or stops a job. Browsers say where a request comes from.
 pub async fn same_origin(State(service): Shared, request: Request, next: Next) -> Response {
     let headers = request.headers();
-    let is_own = |origin: &HeaderValue| {
-        let origin = origin.to_str().unwrap_or_default();
-        service.public_url.as_ref().is_some_and(|url| url.origin().ascii_serialization() == origin)
-            || origin.split_once("://").is_some_and(|(_, host)| Some(host) == text_of(headers, header::HOST))
+    let is_own = |address: &HeaderValue| {
+        let origin =
+            url::Url::parse(address.to_str().unwrap_or_default()).map(|url| url.origin().ascii_serialization());
+        origin.is_ok_and(|origin| {
+            service.public_url.as_ref().is_some_and(|url| url.origin().ascii_serialization() == origin)
+                || origin.split_once("://").is_some_and(|(_, host)| Some(host) == text_of(headers, header::HOST))
+        })
     };
-    let is_own_site = |site: &HeaderValue| site == "same-origin" || site == "none";
-    if headers.get(header::ORIGIN).is_none_or(is_own) && headers.get("sec-fetch-site").is_none_or(is_own_site) {
+    let starts = |name, start: &str| text_of(headers, name).is_some_and(|text| text.starts_with(start));
+    let is_own_site = match headers.get("sec-fetch-site") {
+        Some(site) => site == "same-origin" || site == "none",
+        // Over plain HTTP a browser sends neither header with a GET, and does send a password that it remembers.
+        None if matches!(*request.method(), Method::GET | Method::HEAD)
+            && starts(header::USER_AGENT, "Mozilla/")
+            && starts(header::AUTHORIZATION, "Basic ") =>
+        {
+            headers.get(header::REFERER).is_some_and(is_own)
+        }
+        None => true,
+    };
+    if is_own_site && headers.get(header::ORIGIN).is_none_or(is_own) {
         return next.run(request).await;
     }
     Failure::new(StatusCode::FORBIDDEN, "Forbidden", "a page from another origin may not start or stop a job")

@@ -53,7 +53,7 @@ def test_xarray_opens_the_store_that_pystac_finds(url):
     (collection,) = catalog.get_children()
     assert (collection.id, collection.title) == ("rain", MARKUP)
     assert collection.extent.spatial.bboxes == [[33, -16, 35, -14]]
-    assert collection.extent.temporal.intervals[0][1].isoformat() == "2024-03-10T00:00:00+00:00"
+    assert collection.extent.temporal.intervals[0][1].isoformat() == "2024-03-10T23:59:59+00:00"
     assert collection.ext.cube.dimensions["x"].step == 0.25
     assert collection.ext.cube.variables["precip"].unit == "mm"
     asset = collection.assets["zarr"]

@@ -58,9 +58,14 @@ impl Groups {
         self.least.is_some() || self.axes.iter().flatten().any(|groups| groups.iter().any(Index::is_empty))
     }
 
+    /// How many of the cells of `window` in a row need the same number of values.
+    pub(super) fn alike_in(&self, window: &[Index]) -> usize {
+        window[self.least.as_ref().map_or(0, |(axis, _)| axis + 1)..].iter().map(Index::len).product::<usize>().max(1)
+    }
+
     /// The values that each cell of `window` needs, in C order.
     pub(super) fn least_in<'a>(&'a self, window: &'a [Index]) -> impl Fn(usize) -> usize + 'a {
-        let stride = self.least.as_ref().map_or(1, |(axis, _)| window[axis + 1..].iter().map(Index::len).product());
+        let stride = self.alike_in(window);
         move |cell| match &self.least {
             Some((axis, counts)) => counts[window[*axis].get(cell / stride % window[*axis].len())].max(1),
             None => 1,

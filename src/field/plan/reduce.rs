@@ -145,11 +145,12 @@ impl Reduce {
     fn finish<F: Fold>(&self, window: &[Index], value: impl Fn(&F) -> f64) -> Result<Values> {
         let (states, least) = (self.states::<F>(window)?, self.groups.least_in(window));
         let always = matches!(self.reduction, Reduction::Count | Reduction::Any | Reduction::All);
-        let finish = |(cell, state): (usize, &F)| {
-            if always || state.count() >= least(cell) as f64 { value(state) } else { f64::NAN }
-        };
-        let results = Values::new(&shape_of(window), states.iter().enumerate().map(finish).collect());
-        Unary::FromFloat(self.dtype).apply(&results)
+        let (alike, mut results) = (self.groups.alike_in(window), Vec::with_capacity(states.len()));
+        for (nth, run) in states.chunks(alike).enumerate() {
+            let least = if always { 0.0 } else { least(nth * alike) as f64 };
+            results.extend(run.iter().map(|state| if state.count() >= least { value(state) } else { f64::NAN }));
+        }
+        Unary::FromFloat(self.dtype).apply(&Values::new(&shape_of(window), results))
     }
 }
 

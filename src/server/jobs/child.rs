@@ -1,6 +1,7 @@
 //! Starting, hearing and stopping the process that does a job.
 
 use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -68,6 +69,10 @@ impl Launch {
             () = watch => child.start_kill()?,
         }
         let ended = child.wait().await?;
+        // A service manager signals all of the service's processes, and the server may be the last to hear.
+        if ended.signal() == Some(libc::SIGTERM) {
+            drop(tokio::time::timeout(GRACE, stop.cancelled()).await);
+        }
         match outcome {
             Some(Ok(media_type)) => Ok(media_type),
             _ if is_late => {

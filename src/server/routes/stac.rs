@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Answer, At};
 use crate::base::{Result, log};
 use crate::datasets::{Instance, Stored};
+use crate::field::time::{SECOND, Time};
 use crate::field::{Labelled, Variable};
 use crate::io::zarr::json::from_attrs;
 use crate::server::request::{Base, Names};
@@ -40,7 +41,10 @@ fn dimensions(instance: &Instance, stored: &Stored, interval: &Value) -> Result<
 
 fn describe(instance: &Instance, id: &str, base: &Base) -> Result<Value> {
     let stored = instance.published_store(id).and_then(|_| instance.require(id))?;
-    let interval = json!([stored.periods.first(), stored.periods.last()].map(|start| start.map(|it| format!("{it}Z"))));
+    let [first, last] = [stored.periods.first(), stored.periods.last()].map(Option::<&Time>::copied);
+    // The dimension's extent is that of its labels. The collection's is the time that the periods cover.
+    let end = last.map(|start| stored.period().next(start)?.plus(-SECOND)).transpose()?;
+    let [labels, interval] = [last, end].map(|end| json!([first, end].map(|time| time.map(|it| format!("{it}Z")))));
     let variable = |variable: &Variable| {
         let dims: Vec<&str> = variable.dims.iter().map(|dim| &**dim).collect();
         let mut described = json!({"type": "data", "dimensions": dims, "attrs": from_attrs(&variable.attrs)});
@@ -63,7 +67,7 @@ fn describe(instance: &Instance, id: &str, base: &Base) -> Result<Value> {
             "temporal": {"interval": [interval]},
         },
         "summaries": {"proj:code": [instance.crs]},
-        "cube:dimensions": dimensions(instance, &stored, &interval)?,
+        "cube:dimensions": dimensions(instance, &stored, &labels)?,
         "cube:variables": variables,
         "proj:code": instance.crs,
         "assets": {"zarr": {

@@ -196,3 +196,35 @@ fn a_sync_queues_behind_a_first_ingestion_and_a_failure_unpublishes_nothing() {
         .map(|args| ok(server.execute("aggregate_to_chap_csv", args)));
     crate::support::assert_same_table(ours.as_str().unwrap(), theirs.as_str().unwrap());
 }
+
+#[test]
+fn a_sum_over_absent_periods_is_missing_and_withheld_values_stay_so_through_a_sync() {
+    let desk = instance();
+    let server = Server::start(&desk, "");
+    server.ingest("2024-01-31");
+    let total = || {
+        let sum = json!({"process_graph": {"r": {"process_id": "sum", "arguments": {"data": {"from_parameter": "data"}}, "result": true}}});
+        ok(server.post("/result", graph(json!({
+            "a": {"process_id": "load_collection", "arguments": {"id": "rain"}},
+            "b": {"process_id": "reduce_dimension", "arguments": {"data": {"from_node": "a"}, "dimension": "t", "reducer": sum}, "result": true},
+        }))))["precip"]["values"][0][0].take()
+    };
+    assert!(total().is_number());
+    let ingest = |month: &str, publish: bool| {
+        ok(server.post("/ingestions", json!({"dataset_id": "rain", "start": month, "end": month, "publish": publish})))
+    };
+    ok(server.execute(
+        "resample",
+        json!({"source_dataset_id": "rain", "frequency": "W-MON", "method": "sum", "start": "2024"}),
+    ));
+    ingest("2024-03-01", true);
+    assert!(total().is_null());
+
+    ingest("2024-02", false);
+    ok(server.post("/sync/rain_w_mon_sum", json!({})));
+    refused(server.get("/zarr/rain_w_mon_sum/zarr.json"), 404, "published");
+    desk.rhain("datasets publish rain_w_mon_sum").ok();
+    ingest("2024-03", false);
+    ok(server.post("/sync/rain_w_mon_sum", json!({})));
+    ok(server.get("/zarr/rain_w_mon_sum/zarr.json"));
+}

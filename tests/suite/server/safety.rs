@@ -49,6 +49,11 @@ fn strangers_and_other_origins_are_refused() {
     refused(answer(server.ask(Method::GET, "/zarr/rain/zarr.json").bearer_auth(&token[1..])), 401, "token");
     ok(server.get("/health"));
     ok(answer(server.ask(Method::GET, "/datasets").basic_auth("anyone", Some(token))));
+    let browser =
+        || server.ask(Method::GET, "/sync/none/plan").basic_auth("", Some(token)).header("User-Agent", "Mozilla/5.0");
+    refused(answer(browser()), 403, "another origin");
+    refused(answer(browser().header("Referer", "http://elsewhere.example/")), 403, "another origin");
+    refused(answer(browser().header("Referer", format!("http://{}/ui", server.address))), 404, "none");
     let listed = ok(answer(server.ask(Method::GET, "/processes").bearer_auth(token)));
     assert_eq!(listed["links"][0]["href"], "https://climate.example/api/processes");
 }
@@ -158,19 +163,20 @@ fn the_openapi_document_names_only_real_routes() {
 
 #[test]
 fn the_server_finishes_the_commit_of_a_writer_that_was_killed() {
-    let desk = instance();
-    let mut again =
-        desk.command(&["datasets", "ingest", "rain", "--start", "2024-01", "--end", "2024-01", "--overwrite"]);
-    desk.rhain("datasets ingest rain --start 2024-02 --end 2024-02").ok();
-    let marker = desk.path("data/rain.zarr/.rhain-pending");
-    let is_caught = (0..200).any(|_| {
-        let mut writer = again.stdout(std::process::Stdio::null()).spawn().unwrap();
-        while !marker.exists() && writer.try_wait().unwrap().is_none() {}
-        drop((writer.kill(), writer.wait()));
-        marker.exists()
-    });
-    assert!(is_caught);
-    let server = Server::start(&desk, "");
-    assert_eq!(ok(server.get("/datasets/rain"))["periods"], 31);
-    desk.rhain("verify data/rain.zarr").ok();
+    for (flag, periods) in [(Some("--overwrite"), 29), (None, 60)] {
+        let is_caught = |desk: &crate::support::Desk| {
+            desk.rhain("datasets ingest rain --start 2024-01 --end 2024-01 --overwrite").ok();
+            let marker = desk.path("data/rain.zarr/.rhain-pending");
+            let mut next = desk.command(&["datasets", "ingest", "rain", "--start", "2024-02", "--end", "2024-02"]);
+            let mut writer = next.args(flag).stdout(std::process::Stdio::null()).spawn().unwrap();
+            while !marker.exists() && writer.try_wait().unwrap().is_none() {}
+            drop((writer.kill(), writer.wait()));
+            marker.exists()
+        };
+        let desk = (0..200).map(|_| instance()).find(is_caught).unwrap();
+        let server = Server::start(&desk, "");
+        assert_eq!(ok(server.get("/zarr/rain/time/zarr.json"))["shape"][0], periods);
+        assert!(!desk.path("data/rain.zarr/.rhain-pending").exists());
+        desk.rhain("verify data/rain.zarr").ok();
+    }
 }

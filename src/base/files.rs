@@ -6,18 +6,19 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
+use super::grants::real_path;
 use super::memory::Bytes;
-use super::{Context, Error, ErrorKind, Result, bail};
+use super::{Context, Error, ErrorKind, Result, bail, error};
 
 /// Reads UTF-8 text of at most `limit` bytes, without a byte-order mark.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     let read = || {
-        let mut text = String::new();
-        let length = File::open(path).map_err(unreadable)?.take(limit + 1).read_to_string(&mut text)?;
+        let mut bytes = Vec::new();
+        let length = File::open(path).map_err(unreadable)?.take(limit + 1).read_to_end(&mut bytes)?;
         if length as u64 > limit {
             bail!("the file is over the limit of {}", Bytes(limit as usize));
         }
-        Ok(without_mark(text))
+        text_of(bytes)
     };
     read().within(|| path.display())
 }
@@ -31,8 +32,9 @@ pub fn unreadable(cause: std::io::Error) -> Error {
 }
 
 /// The text without the byte-order mark that some editors put first.
-pub fn without_mark(text: String) -> String {
-    text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text)
+pub fn text_of(bytes: Vec<u8>) -> Result<String> {
+    let text = String::from_utf8(bytes).map_err(|cause| Error::new(cause).help("save it as UTF-8"))?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }
 
 /// Makes a write past `ulimit -f` an error like a full disk. By default it kills the process, which leaves its draft.
@@ -57,9 +59,20 @@ pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
     read().within(|| path.display())
 }
 
-/// Has `write` fill a hidden file beside `path`, and then moves that file into place.
+/// A file that is moved into place would destroy a device or a pipe of that name.
+pub fn check_replaceable(path: &Path) -> Result<()> {
+    match path.metadata() {
+        Ok(found) if found.is_dir() => Err(error!("it is a folder").help("name a file in it")),
+        Ok(found) if !found.is_file() => Err(error!("it is a device or a pipe").help("name an ordinary file")),
+        _ => Ok(()),
+    }
+}
+
+/// Has `write` fill a hidden file beside `path`, or where it links to, and then moves that file into place.
 pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut NamedTempFile) -> Result<T>) -> Result<T> {
     let publish = || -> Result<T> {
+        check_replaceable(path)?;
+        let path = &real_path(path)?;
         let folder = folder_of(path);
         std::fs::create_dir_all(folder)?;
         // `File::create_new` gives the usual permissions; a temporary file's own are private.

@@ -2,19 +2,22 @@
 
 use std::fmt;
 
-use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess, SeqAccess};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{Error, Result, budget};
 
 pub fn parse(text: &str) -> Result<Value> {
-    serde_json::from_str(text).map(|Strict(value)| value).map_err(failure)
+    let mut source = serde_json::Deserializer::from_str(text);
+    Builder::default().deserialize(&mut source).and_then(|value| source.end().map(|()| value)).map_err(failure)
 }
 
 /// Gives `take` each value of `text` in turn, and a list item by item, so that no long list is held whole.
-pub fn each(text: &str, take: impl FnMut(Value) -> Result<()>) -> Result<()> {
-    let (mut source, mut items) = (serde_json::Deserializer::from_str(text), Items { take, refusal: None });
+/// A number under the key `of_names` is the text that was typed, unless it is a plain whole number.
+pub fn each(text: &str, of_names: &'static str, take: impl FnMut(Value) -> Result<()>) -> Result<()> {
+    let builder = Builder { of_names: Some(of_names) };
+    let (mut source, mut items) = (serde_json::Deserializer::from_str(text), Items { builder, take, refusal: None });
     while source.end().is_err() {
         source.deserialize_any(&mut items).map_err(|cause| items.refusal.take().unwrap_or_else(|| failure(cause)))?;
     }
@@ -22,6 +25,7 @@ pub fn each(text: &str, take: impl FnMut(Value) -> Result<()>) -> Result<()> {
 }
 
 struct Items<F> {
+    builder: Builder,
     take: F,
     refusal: Option<Error>,
 }
@@ -40,14 +44,14 @@ impl<'de, F: FnMut(Value) -> Result<()>> de::Visitor<'de> for &mut Items<F> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<(), A::Error> {
-        while let Some(Strict(item)) = source.next_element()? {
+        while let Some(item) = source.next_element_seed(self.builder)? {
             self.give(item)?;
         }
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, source: A) -> Result<(), A::Error> {
-        self.give(Builder.visit_map(source)?)
+        self.give(self.builder.visit_map(source)?)
     }
 }
 
@@ -56,16 +60,23 @@ fn failure(cause: serde_json::Error) -> Error {
     budget::reserve(0).err().unwrap_or_else(|| Error::new(cause))
 }
 
-/// A [`Value`] that is read in this way.
-struct Strict(Value);
+#[derive(Clone, Copy, Default)]
+struct Builder {
+    of_names: Option<&'static str>,
+}
 
-impl<'de> Deserialize<'de> for Strict {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Builder).map(Self)
+impl<'de> DeserializeSeed<'de> for Builder {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
     }
 }
 
-struct Builder;
+fn name(json: &str) -> Result<Value> {
+    let is_number = json.starts_with(|first: char| first == '-' || first.is_ascii_digit());
+    if is_number && json.parse::<i64>().is_err() { Ok(json.into()) } else { parse(json) }
+}
 
 /// A full list doubles.
 fn make_room<E: de::Error>(len: usize) -> Result<(), E> {
@@ -105,7 +116,7 @@ impl<'de> de::Visitor<'de> for Builder {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
-        while let Some(Strict(item)) = source.next_element()? {
+        while let Some(item) = source.next_element_seed(self)? {
             make_room(items.len())?;
             items.push(item);
         }
@@ -121,7 +132,11 @@ impl<'de> de::Visitor<'de> for Builder {
                 return Err(de::Error::custom(format_args!("the key `{key}` occurs twice")));
             }
             make_room(entries.len())?;
-            entries.insert(key, source.next_value::<Strict>()?.0);
+            let value = match self.of_names == Some(&key) {
+                true => name(source.next_value::<&RawValue>()?.get()).map_err(de::Error::custom)?,
+                false => source.next_value_seed(self)?,
+            };
+            entries.insert(key, value);
         }
         Ok(entries.into())
     }

@@ -149,10 +149,9 @@ pub fn process(command: &Process, config: &Config, global: &Global) -> Result<()
             })
         }
         Process::Run { id, arg, arg_json, output: file } => {
-            let given = arg.iter().map(|(key, text)| (key.clone(), json!(text))).chain(arg_json.iter().cloned());
             let result = instance.run_process(
                 id,
-                given.collect(),
+                script::distinct(arg, arg_json)?,
                 &arg.iter().map(|(_, text)| text.clone()).collect::<Vec<_>>(),
             )?;
             // Text, such as a CSV table, is itself the result.

@@ -94,6 +94,10 @@ impl Flags {
             .as_deref()
             .map_or_else(|| globs.map_or(Ok(Vec::new()), serde_json::from_value), serde_json::from_str::<Vec<String>>);
         let globs = globs.map_err(|_| error!(r#"expected a JSON list of globs, such as '["*.cdf", "!draft_*"]'"#));
+        // Firecube's command lines may repeat an option, so this does not stop the run.
+        if let Err(repeated) = script::distinct(&self.option, &[]) {
+            log::warn(error!("--option: {repeated}, and the last counts"));
+        }
         let given =
             configured.into_iter().chain(self.option.iter().map(|(key, text)| (key.clone(), text.as_str().into())));
         let (options, target) =

@@ -219,10 +219,14 @@ fn counted(count: usize, noun: &str) -> String {
 
 /// Runs the `rhain` program on the arguments of this process.
 pub fn command_line() -> ExitCode {
-    let Arguments { mut command, config_file, global } = match std::env::args_os().len() == 1 && worker::is_on_lambda()
-    {
-        true => Arguments::parse_from(["rhain", "worker"]),
-        false => Arguments::parse(),
+    let parsed = match std::env::args_os().len() == 1 && worker::is_on_lambda() {
+        true => Arguments::try_parse_from(["rhain", "worker"]),
+        false => Arguments::try_parse(),
+    };
+    let Arguments { mut command, config_file, global } = match parsed {
+        Ok(arguments) => arguments,
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => return exit_code(output(|_| help.print())),
     };
     match &mut command {
         Command::Ingest(flags) => flags.config_file = flags.config_file.take().or(config_file),
@@ -242,7 +246,11 @@ pub fn command_line() -> ExitCode {
     let work = move || {
         ctrlc::set_handler(on_interrupt).map_err(Error::new).and_then(|()| pool::guarded(|| command.run(&global)))
     };
-    match pool::on_deep_stack(work) {
+    exit_code(pool::on_deep_stack(work))
+}
+
+fn exit_code(outcome: Result<()>) -> ExitCode {
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             log::report(&failure);

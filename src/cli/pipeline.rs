@@ -6,8 +6,9 @@ use std::path::Path;
 use clap::Args;
 
 use super::{Global, counted, print, usage};
-use crate::base::{Error, Result, bail, error, log, pool};
-use crate::events::{Compat, Event, Pipeline, Report, warn_of_other_masks};
+use crate::base::grants::real_path;
+use crate::base::{Context, Error, Result, bail, error, files, log, pool};
+use crate::events::{Compat, Event, Pipeline, Report, SAVED_MANIFEST, warn_of_other_masks};
 use crate::fleet::{self, Backend, Run};
 use crate::io::storage::Credentials;
 use crate::io::table::TableFormat;
@@ -93,6 +94,8 @@ struct Outputs {
     series: Option<(Uri, TableFormat)>,
     tracks: Option<Uri>,
     page: Option<Uri>,
+    /// The folder of `--save-events`.
+    saved: Option<Uri>,
 }
 
 impl Outputs {
@@ -104,19 +107,35 @@ impl Outputs {
             None => Err(usage(format_args!("cannot write the series to {uri}"))
                 .help("its name must end in .csv, .parquet or .pq")),
         };
-        let all = Self {
+        Ok(Self {
             table: pipeline.output(table?)?,
             series: series?.map(with_format).transpose()?,
             tracks: tracks?,
             page: page?,
-        };
-        let mut seen = HashSet::new();
-        for uri in all.table.iter().chain(&all.series).map(|(uri, _)| uri).chain(&all.tracks).chain(&all.page) {
-            if !seen.insert(uri.absolute()?) {
+            saved: flags.save_events.as_deref().map(Uri::parse).transpose()?,
+        })
+    }
+
+    /// No output may take the place of another, or of one of `inputs`.
+    fn check<'a>(&self, inputs: impl Iterator<Item = &'a Uri>) -> Result<()> {
+        let real =
+            |uri: &Uri| uri.as_path().and_then(|path| real_path(path).ok()).map_or(uri.clone(), |it| (&*it).into());
+        let manifest = self.saved.as_ref().map(|folder| folder.join(SAVED_MANIFEST));
+        let tables = self.table.iter().chain(&self.series).map(|(uri, _)| uri);
+        let (mut places, mut names) = (HashSet::new(), HashSet::new());
+        for uri in tables.chain(&self.tracks).chain(&self.page).chain(&manifest) {
+            uri.as_path().map_or(Ok(()), files::check_replaceable).within(|| format!("cannot write {uri}"))?;
+            names.extend([uri, &real(uri)].map(|uri| uri.name().to_owned()));
+            if !places.insert(real(uri)) {
                 return Err(usage(format_args!("two outputs are both named {uri}")));
             }
         }
-        Ok(all)
+        match inputs.filter(|uri| names.contains(uri.name())).find(|uri| places.contains(&real(uri))) {
+            Some(uri) => {
+                Err(usage(format_args!("an output would replace the input {uri}")).help("give it another name"))
+            }
+            None => Ok(()),
+        }
     }
 
     fn write(&self, report: &Report, pipeline: &Pipeline, events: &[Event], title: &str, reach: &Reach) -> Result<()> {
@@ -159,18 +178,21 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     let mut pipeline = Pipeline::read(config, global.setup()?)?;
     pipeline.compat = flags.compat.unwrap_or(pipeline.compat);
     let outputs = Outputs::of(flags, &pipeline)?;
+    let manifest = flags.events.as_deref().map(Uri::parse).transpose()?;
+    outputs.check([&config.into()].into_iter().chain(&manifest))?;
     pipeline.keeps_detail = outputs.series.is_some() || outputs.tracks.is_some() || outputs.page.is_some();
     fleet::check(&pipeline)?;
     let writer = pipeline
         .output_credentials()?
         .map_or(pipeline.reach.clone(), |keys| pipeline.reach.signed(Credentials::Keys(keys.into())));
     let (events, output) = (events(&pipeline, flags.events.as_deref())?, &outputs.table);
+    outputs.check(events.iter().flat_map(Event::uris))?;
     if flags.dry_run {
         return rehearse(&pipeline, &events, output.as_ref().map(|(uri, _)| uri));
     }
-    if let Some(folder) = flags.save_events.as_deref().map(Uri::parse).transpose()? {
-        warn_of_other_masks(&pipeline.save(&events, &folder, &writer)?, &folder, &writer)?;
-        log::line(format_args!("wrote the events to {}", folder.join("events.json")));
+    if let Some(folder) = &outputs.saved {
+        warn_of_other_masks(&pipeline.save(&events, folder, &writer)?, folder, &writer)?;
+        log::line(format_args!("wrote the events to {}", folder.join(SAVED_MANIFEST)));
     }
     let backend = flags.backend.unwrap_or_default();
     if backend != Backend::Local && global.grants_any() && pipeline.provider.is_none() {

@@ -7,9 +7,9 @@ use clap::Args;
 use rhai::{Dynamic, Map};
 use serde_json::Value as Json;
 
-use super::{Global, print};
+use super::{Global, print, usage};
 use crate::base::grants::{Access, Grants};
-use crate::base::{Result, Source, error, files};
+use crate::base::{Result, Source, error, files, json};
 use crate::io::Reach;
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Host, LARGEST_SCRIPT, Printer, Session, Setup, show};
@@ -37,17 +37,25 @@ pub fn pair(text: &str) -> Result<(String, String)> {
 
 pub fn json_pair(text: &str) -> Result<(String, Json)> {
     let (key, value) = pair(text)?;
-    Ok((key, serde_json::from_str(&value).map_err(|cause| error!("{cause}; plain text goes in --arg"))?))
+    Ok((key, json::parse(&value).map_err(|cause| error!("{cause}; plain text goes in --arg"))?))
+}
+
+/// Refuses a key that has two different values.
+pub fn distinct(texts: &[(String, String)], others: &[(String, Json)]) -> Result<serde_json::Map<String, Json>> {
+    let mut all = serde_json::Map::new();
+    for (key, value) in texts.iter().map(|(key, text)| (key.clone(), text.as_str().into())).chain(others.to_vec()) {
+        if all.insert(key.clone(), value).is_some_and(|earlier| earlier != all[&key]) {
+            return Err(
+                usage(format_args!("`{key}` is given twice")).help("give it once, and several values as a JSON list")
+            );
+        }
+    }
+    Ok(all)
 }
 
 impl Flags {
     pub fn is_used(&self) -> bool {
         self.json || !self.arg.is_empty() || !self.arg_json.is_empty()
-    }
-
-    fn args(&self) -> Map {
-        let texts = self.arg.iter().map(|(key, text)| (key.into(), text.into()));
-        texts.chain(self.arg_json.iter().map(|(key, value)| (key.into(), value.into_script()))).collect()
     }
 
     /// A session for code in `folder` that may reach `grants`.
@@ -56,7 +64,7 @@ impl Flags {
             reach: Reach::new(grants.clone()),
             folder: folder.into(),
             typed: self.arg.iter().map(|(_, text)| text.clone()).collect(),
-            globals: Map::from([("args".into(), self.args().into())]),
+            globals: Map::from([("args".into(), (&Json::from(distinct(&self.arg, &self.arg_json)?)).into_script())]),
             printer: if self.json { Printer::Stderr } else { Printer::Stdout },
             clock: true,
             cache_dir: None,

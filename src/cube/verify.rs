@@ -11,10 +11,13 @@ use super::group::Change;
 use super::history::Count;
 use super::{chunks, documents, read_control};
 use crate::base::grants::Access;
-use crate::base::{Context, Error, Result, bail, error, log, pool};
+use crate::base::{Context, Error, Result, bail, budget, error, log, pool};
 use crate::field::{DType, Labelled, combine};
 use crate::io::zarr::{Array, Hierarchy, Metadata, Version, json, key};
 use crate::io::{Reach, Uri, cf};
+
+/// About what it takes to hold a chunk's position and its outcome.
+const BYTES_PER_CHUNK: usize = 128;
 
 /// The CRC-32 of what one run wrote, by array.
 #[derive(Default, Serialize, Deserialize)]
@@ -96,7 +99,7 @@ pub fn verify(uri: &Uri, reach: &Reach) -> Result<Verdict> {
             true => verdict.check_array(&hierarchy, path, node, checksums.0.get(path)),
             false => check_copy(&hierarchy, path, &nodes).and_then(|()| check_group(&hierarchy, path, reach)),
         };
-        crate::base::budget::checkpoint()?;
+        budget::checkpoint()?;
         verdict.faults.extend(checked.within(|| format!("/{path}")).err());
     }
     Ok(verdict)
@@ -166,7 +169,10 @@ impl Verdict {
             };
             Ok((bytes.is_some(), expected.is_some(), fault.map(|fault| fault.within(format_args!("the chunk {key}")))))
         };
-        let positions: Vec<Vec<usize>> = chunks::positions(&array.counts()?).collect();
+        let counts = array.counts()?;
+        budget::reserve(counts.iter().fold(BYTES_PER_CHUNK, |bytes, count| bytes.saturating_mul(*count)))
+            .within(|| format!("it has {counts:?} chunks"))?;
+        let positions: Vec<Vec<usize>> = chunks::positions(&counts).collect();
         for (present, compared, fault) in
             if store.is_remote() { pool::map_waiting(&positions, check)? } else { pool::map(&positions, check)? }
         {

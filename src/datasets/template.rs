@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::instance::{GEOGRAPHIC, Named, bbox_of, crs_named};
 use super::period::Period;
-use crate::base::Result;
 use crate::base::yaml::Node;
+use crate::base::{Result, log};
 use crate::field::time::Time;
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::function::choose;
@@ -60,6 +60,30 @@ fn transform(node: &Node) -> Result<(Named, Map)> {
     Ok((Named::of(&node.require("function")?)?, map_at(node.get("params"))?))
 }
 
+/// The other keys are the function's settings, so they are known only for the built-in ones.
+fn availability(node: &Node) -> Result<Option<Named>> {
+    const FUNCTION: &str = "latest_available_function";
+    const SETTINGS: [&str; 7] = [
+        FUNCTION,
+        "lag_hours",
+        "lag_days",
+        "latest_year_offset",
+        "latest_year",
+        "allow_future",
+        "complete_month_after_day",
+    ];
+    const BUILT_IN: [&str; 3] =
+        ["lagged_latest_available", "chirps3_daily_latest_available", "worldpop_release_latest_available"];
+    node.entries()?;
+    let function = node.get(FUNCTION);
+    match function.as_ref().map(Node::text).transpose()? {
+        None => node.warn_of_unknown_keys(&[FUNCTION], true),
+        Some(name) if BUILT_IN.iter().any(|own| name.ends_with(own)) => node.warn_of_unknown_keys(&SETTINGS, true),
+        Some(_) => {}
+    }
+    function.as_ref().map(Named::of).transpose()
+}
+
 impl Template {
     pub fn parse(node: &Node) -> Result<Self> {
         let at = |path: &str| path.split('.').try_fold(node.clone(), |node, key| node.get(key));
@@ -87,10 +111,10 @@ impl Template {
         );
         for (path, known) in [
             ("extents", &["spatial", "temporal"][..]),
-            ("extents.spatial", &["bbox"]),
-            ("extents.temporal", &["begin", "end"]),
+            ("extents.spatial", &["bbox", "crs"]),
+            ("extents.temporal", &["begin", "end", "resolution", "trs"]),
         ] {
-            at(path).iter().for_each(|node| node.warn_of_unknown_keys(known, false));
+            at(path).iter().for_each(|node| node.warn_of_unknown_keys(known, true));
         }
         node.require("name")?;
         let (sync, ingestion) = (node.require("sync")?, node.require("ingestion")?);
@@ -111,9 +135,12 @@ impl Template {
             kind: sync.require("kind")?.parsed(|word| choose("kind", word, &kinds))?,
             appends: sync.get("execution").map_or(Ok(false), appends)?,
             provisional: sync.get("provisional_periods").map_or(Ok(0), |node| node.count())?,
-            availability: at("sync.availability.latest_available_function").map(|node| Named::of(&node)).transpose()?,
+            availability: sync.get("availability").map_or(Ok(None), |node| availability(&node))?,
             ingestion: match (ingestion.get("plugin"), ingestion.get("function")) {
-                (Some(plugin), _) => Ingestion::Plugin(Named::of(&plugin)?),
+                (Some(plugin), function) => {
+                    function.iter().for_each(|node| log::warn(node.error("it is ignored, since there is a `plugin`")));
+                    Ingestion::Plugin(Named::of(&plugin)?)
+                }
                 (_, Some(function)) => Ingestion::Function(Named::of(&function)?),
                 _ => return Err(ingestion.error("expected a `plugin` or a `function`")),
             },

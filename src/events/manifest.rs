@@ -43,8 +43,9 @@ pub fn read(uri: &Uri, reach: &Reach, needs_granules: bool) -> Result<Vec<Event>
     let parsed = match is_yaml {
         true => Document::parse(Source::new(uri.to_string(), text))
             .map_err(Error::without_spans)
+            .map(|document| document.with_names_under("event_key"))
             .and_then(|document| add(serde_json::to_value(document.root().value()).map_err(Error::new)?)),
-        false => json::each(&text, add),
+        false => json::each(&text, "event_key", add),
     };
     parsed.and_then(|()| check_keys(&events)).within(|| uri)?;
     Ok(events)
@@ -81,9 +82,13 @@ pub fn event(value: &Value, folder: &Uri, needs_granules: bool, shared: &mut Sha
     let Value::Object(map) = value else {
         bail!("expected a mapping with event_key, event_mask_uri and collection_uris")
     };
-    for (key, guess) in
-        map.keys().filter(|key| !KEYS.contains(&key.as_str())).filter_map(|key| Some((key, closest(key, KEYS)?)))
-    {
+    // Such as `statics` or `collections`, where that would leave the event with the config's.
+    let by_stem = |key: &str| {
+        let stands_for = |known: &&str| known.strip_suffix("_uris").is_some_and(|stem| key.starts_with(stem));
+        KEYS.into_iter().filter(|known| !map.contains_key(*known)).find(stands_for)
+    };
+    let unknown = map.keys().filter(|key| !KEYS.contains(&key.as_str()));
+    for (key, guess) in unknown.filter_map(|key| Some((key, closest(key, KEYS).or_else(|| by_stem(key))?))) {
         log::warn(error!("an event has the unknown key `{key}`").help(format_args!("did you mean `{guess}`?")));
     }
     let given = |key: &str| map.get(key).filter(|value| !value.is_null());

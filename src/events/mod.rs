@@ -31,7 +31,7 @@ mod track;
 
 pub use config::{Compat, Pipeline};
 pub use event::Event;
-pub use find::warn_of_other_masks;
+pub use find::{SAVED_MANIFEST, warn_of_other_masks};
 pub use functions::TOPIC;
 pub use report::{Report, Row};
 pub use show::Detail;

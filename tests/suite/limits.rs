@@ -141,6 +141,8 @@ fn zarr_shapes() {
     ] {
         eval(&store(changes, b""), READ_STORE).fails(&["a.zarr", "`v`", words]);
     }
+    let crumbs = store(json!({"shape": [100_000, 100_000], "chunks": [1, 1]}), b"");
+    crumbs.rhain("verify a.zarr").fails(&["memory limit"]);
 }
 
 #[test]

@@ -96,6 +96,10 @@ fn what_is_ambiguous_or_misspelt_is_named() {
     with(", a: &x 1, b: &x 2").fails(&["pipeline.yaml", "`&x` is defined twice"]);
     with(", params: !include more.yaml").fails(&["pipeline.yaml", "`!include`"]);
     with(", negate: 'no'").fails(&["negate", "without quotes"]);
+    with(", params: {factor: 1,5}").fails(&["pipeline.yaml:5:", "a comma splits a number"]);
+    with(", params: {a: 3,600, b: 1}").fails(&["a comma splits a number"]);
+    with(", params: {a: [1,5], b: 1,850: 2}").ok();
+    desk.rhain("eval 1 --arg a=1 --arg-json a=2").exits(2, &["`a` is given twice"]);
     with(", negat: true").exits(0, &["`negat`", "did you mean `negate`", "pipeline.yaml:5:"]);
     desk.run(&["eval", r#"parse_json(`[{"id": 1, "id": 2}]`)"#]).fails(&["`id` occurs twice", "column"]);
 }
@@ -117,8 +121,80 @@ fn event_keys_may_be_numbers_or_dates_and_never_run_as_formulas() {
     let keys: Vec<&str> = table.lines().skip(1).map(|line| line.split(',').next().unwrap()).collect();
     assert_eq!(keys, ["12", "007", "2020-06-01", "2020-06-02", "Zoë B", "'=1+1", "no"]);
     assert!(table.contains(",'@low"), "{table}");
+    let spelt = ["2020.10", "2020.1", "12E3", "1.5", "123456789012345678901.0"];
+    let keys = || {
+        desk.read("out.csv").lines().skip(1).map(|line| line.split(',').next().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    run(&[&spelt[..], &["0x1F"]].concat()).ok();
+    assert_eq!(keys(), [&spelt[..], &["0x1F"]].concat());
+    let rest = r#""event_mask_uri": "anna.nc", "collection_uris": {"hourly": "weather.*.nc"}"#;
+    let spelt = [&spelt[..], &["123456789012345678901"]].concat();
+    desk.write(
+        "data/events.json",
+        String::from_iter(spelt.iter().map(|key| format!("{{\"event_key\": {key}, {rest}}}\n"))),
+    );
+    desk.rhain(&format!("{RUN} --output out.csv")).ok();
+    assert_eq!(keys(), spelt);
     run(&["12", "'12'"]).fails(&["`12` occurs twice"]);
     assert_eq!(desk.eval(r#"[#{a: "+A1", b: -1}].csv_text()"#), "a,b\n'+A1,-1");
+}
+
+#[test]
+fn a_misspelt_name_is_named_where_a_default_would_stand_in_for_it() {
+    let desk = storms();
+    let run = |source: &str, event: &str| {
+        let attribute = "{variable: SLP, collection: hourly, spatial_func: min, temporal_reducer: min, mask: full}";
+        let source = format!("{{collections: {{hourly: {{uris: data/weather.*.nc}}}}, {source}}}");
+        desk.write("pipeline.yaml", format!("data_source: {source}\naggregation: {{variables: {{low: {attribute}}}}}"));
+        desk.write("data/events.json", format!("- {{event_key: a, event_mask_uri: anna.nc, {event}}}")).rhain(RUN)
+    };
+    assert!(
+        !run("cell_areas: auto", "name: Anna, collection_uris: {daily: a.nc}").exits(0, &[]).err.contains("warning")
+    );
+    run("", "collection_uris: {Hourly: a.nc}").exits(0, &["`Hourly`", "did you mean `hourly`"]);
+    run("cell_areas: auto", "static_uris: {cell_area: a.nc}").exits(0, &["`cell_area`", "did you mean `cell_areas`"]);
+    run("static_data: {cell_area: a.nc}", "").exits(0, &["static_data", "did you mean `cell_areas`"]);
+    run("", "statics: {cell_areas: a.nc}").exits(0, &["`statics`", "did you mean `static_uris`"]);
+}
+
+#[test]
+fn a_template_s_ignored_keys_are_named() {
+    let desk = Desk::new();
+    desk.copy("examples/service", ".");
+    assert_eq!(desk.rhain("check climate-service.yaml").exits(0, &[]).err, "");
+    let check = |sync: &str, more: &str| {
+        let head = "id: odd, name: Odd, variable: v, period_type: daily";
+        let ingestion = "plugin: sources.showers";
+        let template = format!("- {{{head}, sync: {{kind: temporal, {sync}}}, ingestion: {{{ingestion}{more}}}}}");
+        desk.write("plugins/datasets/odd.yaml", template).rhain("datasets list")
+    };
+    check("availability: {latest_available_funtion: a}", "").exits(0, &["odd.sync.availability", "did you mean"]);
+    check("availability: {latest_available_function: lagged_latest_available, lag_day: 2}", "")
+        .exits(0, &["`lag_days`"]);
+    check("", "}, extents: {temporal: {start: 2020}").exits(0, &["`start` is ignored", "begin"]);
+    check("", ", function: a.b").exits(0, &["odd.ingestion.function", "ignored"]);
+}
+
+#[test]
+fn an_output_replaces_no_input_pipe_or_link() {
+    let desk = storms();
+    let before = desk.files(".");
+    for flags in
+        ["--tracks data/../data/events.json", "--report pipeline.yaml", "--report data/anna.nc", "--save-events data"]
+    {
+        desk.rhain(&format!("{RUN} {flags}")).exits(2, &["would replace the input"]);
+    }
+    assert_eq!(desk.files("."), before);
+    assert!(Command::new("mkfifo").arg(desk.path("pipe.csv")).status().unwrap().success());
+    desk.rhain(&format!("{RUN} --report pipe.csv")).fails(&["pipe.csv", "a device or a pipe"]);
+    for code in [r#"write_text("pipe.csv", "")"#, r#"sample().to_csv("pipe.csv")"#, r#"sample().to_netcdf("pipe.csv")"#]
+    {
+        desk.run(&["eval", code]).fails(&["pipe.csv", "a device or a pipe"]);
+    }
+    assert!(!desk.path("pipe.csv").is_file());
+    std::os::unix::fs::symlink("kept.csv", desk.write("kept.csv", "").path("latest.csv")).unwrap();
+    desk.rhain(&format!("{RUN} --output latest.csv")).ok();
+    assert!(desk.path("latest.csv").is_symlink() && desk.read("kept.csv").starts_with("event_key"));
 }
 
 #[test]
@@ -150,7 +226,9 @@ fn a_full_disk_leaves_no_part_of_a_file() {
             assert_eq!(desk.files("out").keys().next(), None);
         }
     }
-    for args in [&["eval", "1"][..], &["eval", "print(1)"], &["eval", "loop { try { print(1) } catch {} }"]] {
+    for args in
+        [&["eval", "1"][..], &["--help"], &["eval", "print(1)"], &["eval", "loop { try { print(1) } catch {} }"]]
+    {
         run_after(&desk, "ulimit -t 60; exec > /dev/full", args).fails(&["cannot write the output"]);
     }
 }

@@ -95,17 +95,43 @@ fn csv_as_people_save_it_is_read_or_refused_by_line() {
         "id,mm\na,-2.5\nb,\n",
         "\u{feff}id;mm;\r\n  \r\na;\u{2212}2.5;\r\nb;NA;\r\n;;\r\n",
         "\nid\tmm\na\t-2.5\nb\tn/a",
+        "id;mm\na;-2,5\nb;",
+        "id|mm\na|-2.5\nb|",
+        "id,mm\na,\"-2,5\"\nb,",
     ] {
         assert_eq!(desk.write("a.csv", table).eval(read), r#"[#{id: "a", mm: -2.5}, #{id: "b", mm: ()}]"#, "{table}");
     }
     for (table, words) in [
-        ("id;mm\na;2,5", "line 2: `2,5`"),
+        ("id;mm\na;2,5\nb;2.5\nc;3.5", "line 2: `2,5`"),
+        ("id;people\na;52.000", "decimals or thousands"),
+        ("id,people\na,\"52,000\"", "decimals or thousands"),
+        ("town;rain, mm\na;1,5", "the delimiter could be"),
+        ("id,mm\na,(14.3)", "`(14.3)`"),
+        ("id,mm\na,14.3-", "`14.3-`"),
+        ("id\n12345678901234567890", "as text"),
+        ("mm,id\n1,\"a\n2,b\n3,c", "line 2: a quote is not closed"),
+        ("mm,id\n1,\"a\n2,\"b\n3,c", "line 2: a quote is not closed"),
+        ("id,id\n1,2", "column 2"),
         ("id,mm\n-,mm/day\na,1", "`mm/day`"),
         ("Rain,\nid,mm\na,1", "skip"),
         ("Rain\nid,mm", "skip"),
     ] {
         desk.write("a.csv", table).run(&["eval", read]).fails(&[words]);
     }
+    for (table, options, cells) in [
+        ("a;b\n52.000;1.234,5", "", "[52000, 1234.5]"),
+        ("a;b\n52.000;0.500", "", "[52.0, 0.5]"),
+        ("a;b\n52.000;1", "decimal: \",\"", "[52000, 1]"),
+        ("a,b\n52.000,52 000", "", "[52.0, 52000]"),
+        ("a;b, mm\n1;2.5", "", "[1, 2.5]"),
+        ("a,b\r\n\"x\r\n\"\"y\"\"\",01.02.2020\r\nNan,", "", r#"["x\r\n\"y\"", "01.02.2020"]"#),
+    ] {
+        let read =
+            format!(r#"let row = parse_csv(read_text("a.csv"), #{{{options}}})[0]; row.keys().map(|key| row[key])"#);
+        assert_eq!(desk.write("a.csv", table).eval(&read), cells, "{table}");
+    }
+    desk.run(&["eval", r#"parse_csv("id\n007", #{text: ["ID"]})"#]).fails(&["did you mean `id`"]);
+    desk.write("a.csv", b"id\nS\xe8te").run(&["eval", read]).fails(&["a.csv", "save it as UTF-8"]);
 }
 
 #[test]

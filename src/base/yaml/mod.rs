@@ -39,14 +39,28 @@ impl Document {
         let mut document = Self::parse_as_written(source)?;
         let mut flags = Vec::new();
         document.root().gather_flags(false, &mut flags);
-        for (path, flag) in flags {
-            let found = path.iter().try_fold(&mut document.root, |value, step| match step.parse::<usize>() {
+        document.replace(flags);
+        Ok(document)
+    }
+
+    /// Makes a number under `key` the text that was typed, unless it is a plain whole number: `2020.10` is a name.
+    pub fn with_names_under(mut self, key: &str) -> Self {
+        let mut names = Vec::new();
+        self.root().gather_names(key, &mut names);
+        self.replace(names);
+        self
+    }
+
+    fn replace(&mut self, changes: Vec<(Vec<String>, impl Into<Value>)>) {
+        for (path, new) in changes {
+            let found = path.iter().try_fold(&mut self.root, |value, step| match step.parse::<usize>() {
                 Ok(nth) if value.is_sequence() => value.get_mut(nth),
                 _ => value.get_mut(step),
             });
-            found.into_iter().for_each(|value| *value = flag.into());
+            if let Some(value) = found {
+                *value = new.into();
+            }
         }
-        Ok(document)
     }
 
     /// For text that rhain wrote from a document, in which `yes` and `no` are words even without quotes.
@@ -209,6 +223,21 @@ impl<'a> Node<'a> {
         }
     }
 
+    fn gather_names(&self, key: &str, names: &mut Vec<(Vec<String>, String)>) {
+        match (self.get(key), self.value) {
+            (Some(node), _) if node.value.is_number() => {
+                let plain = node.value.as_i64().map(|number| number.to_string());
+                let spelling = node.place().and_then(|place| place.spelling.clone());
+                names.extend(spelling.filter(|text| Some(text) != plain.as_ref()).map(|text| (node.path, text)));
+            }
+            (None, Value::Sequence(_)) => self.items().iter().flatten().for_each(|item| item.gather_names(key, names)),
+            (None, Value::Mapping(_)) => {
+                self.entries().iter().flatten().for_each(|(_, node)| node.gather_names(key, names))
+            }
+            _ => {}
+        }
+    }
+
     /// A quoted `"false"` or `"no"` is refused: Python would take it as true.
     pub fn flag(&self) -> Result<bool> {
         let bare = || self.place().is_some_and(|place| !place.quoted);
@@ -254,7 +283,10 @@ impl<'a> Node<'a> {
     }
 
     fn named(&self, error: Error) -> Error {
-        if self.path.is_empty() { error.within(self.document.source.name()) } else { error.within(self.path.join(".")) }
+        let Some((first, rest)) = self.path.split_first() else { return error.within(self.document.source.name()) };
+        // In a file that is a list, people know an entry by its id.
+        let id = first.parse::<usize>().ok().and_then(|nth| self.document.root.as_sequence()?.get(nth)?["id"].as_str());
+        error.within([&[id.unwrap_or(first).to_owned()], rest].concat().join("."))
     }
 
     pub fn span(&self) -> Option<Span> {

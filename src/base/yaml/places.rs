@@ -10,6 +10,8 @@ pub struct Place {
     /// Those of its key, if it has one, and else its own.
     pub key: (usize, usize),
     pub quoted: bool,
+    /// The text of a scalar that could be a number.
+    pub spelling: Option<String>,
     /// By key, or by number in a list.
     children: HashMap<String, Place>,
 }
@@ -23,10 +25,14 @@ impl Place {
 
     /// `None` at the end of a list or mapping.
     fn starting(first: Event, events: &mut impl Iterator<Item = Event>) -> Option<Self> {
-        let mut place = Self { value: first.at, key: first.at, quoted: false, children: HashMap::new() };
+        let mut place =
+            Self { value: first.at, key: first.at, quoted: false, spelling: None, children: HashMap::new() };
         match first.kind {
             Kind::End => return None,
-            Kind::Scalar { quoted, .. } => place.quoted = quoted,
+            Kind::Scalar { quoted, text } => {
+                place.quoted = quoted;
+                place.spelling = Some(text).filter(|text| !quoted && !text.starts_with(char::is_alphabetic));
+            }
             Kind::List => {
                 while let Some(item) = Self::starting(events.next()?, events) {
                     place.children.insert(place.children.len().to_string(), item);

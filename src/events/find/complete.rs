@@ -1,13 +1,13 @@
 //! Giving each event the granules and statics that it does not bring.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::archive::{Archive, Uris};
 use crate::base::yaml::Node;
-use crate::base::{Context, Result, budget, error, log, pool};
+use crate::base::{Context, Result, budget, closest, error, log, pool};
 use crate::events::config::Pipeline;
 use crate::events::event::{Event, Input};
 use crate::events::sources::Sources;
@@ -52,8 +52,39 @@ impl Defaults {
 impl Pipeline {
     /// An event whose granules cannot be found fails when its turn comes.
     pub(in crate::events) fn complete(&self, mut events: Vec<Event>, sources: &Sources) -> Result<Vec<Event>> {
+        self.warn_of_misspelt_names(&events);
         self.add_granules(&mut events, sources)?;
         self.add_statics(&mut events, sources).map(|()| events)
+    }
+
+    /// What is given under a wrong name is not missed, since a default takes its place.
+    fn warn_of_misspelt_names(&self, events: &[Event]) {
+        let warn = |place: &str, given: &[&str], wanted: &[&str]| {
+            for name in given.iter().filter(|name| !wanted.contains(name)) {
+                if let Some(guess) = closest(name, wanted.iter().filter(|name| !given.contains(name))) {
+                    log::warn(
+                        error!("{place}: no attribute names `{name}`").help(format_args!("did you mean `{guess}`?")),
+                    );
+                }
+            }
+        };
+        let (mut statics, defaults) =
+            (Vec::from_iter(self.attributes.statics().chain([AREAS])), Vec::from_iter(self.defaults.names()));
+        warn("data_source.static_data", &defaults, &statics);
+        statics.extend(defaults);
+        let collections: Vec<&str> = self.collections.iter().map(|collection| collection.name.as_str()).collect();
+        let mut seen = HashSet::new();
+        for event in events {
+            let own: [Vec<&str>; 2] = [
+                event.statics.keys().map(|name| &**name).collect(),
+                event.collections.iter().map(|(name, _)| &**name).collect(),
+            ];
+            if !seen.contains(&own) {
+                warn("an event's static_uris", &own[0], &statics);
+                warn("an event's collection_uris", &own[1], &collections);
+                seen.insert(own);
+            }
+        }
     }
 
     fn add_granules(&self, events: &mut [Event], sources: &Sources) -> Result<()> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use archive::Location;
 pub use complete::Defaults;
-pub use save::warn_of_other_masks;
+pub use save::{SAVED_MANIFEST, warn_of_other_masks};
 pub use trace::Trace;
 
 use self::detect::Detector;

@@ -15,6 +15,7 @@ use crate::field::Dataset;
 use crate::io::{Reach, Uri, netcdf};
 
 const MASKS: &str = "masks";
+pub const SAVED_MANIFEST: &str = "events.json";
 
 impl Pipeline {
     /// Writes what is in memory to `folder`, and then `events.json`. Gives the events as they are stored.
@@ -40,7 +41,7 @@ impl Pipeline {
                 }
             }
         }
-        reach.write_file(&folder.join("events.json"), |file| {
+        reach.write_file(&folder.join(SAVED_MANIFEST), |file| {
             let mut file = std::io::BufWriter::new(file);
             file.write_all(b"[")?;
             for (nth, event) in saved.iter().enumerate() {

@@ -151,6 +151,7 @@ impl Store for LocalStore {
 
     fn put_if(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Option<Version>> {
         self.writing(key, |path| {
+            files::check_replaceable(path)?;
             let create = |folder: &Path| {
                 tempfile::Builder::new().prefix(DRAFT_PREFIX).make_in(folder, |at| File::create_new(at))
             };

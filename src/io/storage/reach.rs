@@ -12,7 +12,7 @@ use super::remote_file::RemoteFile;
 use super::{ByteSource, Credentials, Stat, Store};
 use crate::base::grants::{Access, Grants};
 use crate::base::memory::Bytes;
-use crate::base::{Context, Error, Result, bail, budget, files};
+use crate::base::{Context, Result, bail, budget, files};
 use crate::io::Uri;
 
 /// Grants and credentials. The default is the user's own access: everything.
@@ -94,7 +94,7 @@ impl Reach {
         match uri {
             // This also reads a pipe, such as the shell's `<(...)`.
             Uri::Local(path) if self.grants.is_unlimited() => files::read_text(path, limit),
-            _ => String::from_utf8(self.read(uri, limit)?).map(files::without_mark).map_err(Error::new).within(|| uri),
+            _ => files::text_of(self.read(uri, limit)?).within(|| uri),
         }
     }
 

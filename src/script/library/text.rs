@@ -50,18 +50,20 @@ pub const TOPIC: Topic = Topic {
         define(
             "parse_csv(text, options?)",
             "One map for each row, by the names in the header. A column of numbers gives numbers, with `()` for empty \
-             cells and `NA`; one that mixes numbers and text is an error. Options: `delimiter`, by default the \
-             header's comma, semicolon or tab; `skip`, the lines above the header; `text`, the columns that stay text.",
+             cells and `NA`; one that mixes numbers and text is an error. Options: `skip`, the lines above the header; \
+             `text`, the columns that stay text; `delimiter` (comma, semicolon, tab or bar) and `decimal` (point or \
+             comma), which are needed only where the table could be read in two ways.",
             r#"parse_csv("id,mm\n007,2.5", #{text: ["id"]}) => [#{id: "007", mm: 2.5}]"#,
             |call| {
-                let options = call.options(1, &["delimiter", "skip", "text"])?;
-                let (delimiter, text) = (options.get::<String>("delimiter")?, call.get::<String>(0)?);
+                let options = call.options(1, &["delimiter", "decimal", "skip", "text"])?;
+                let text = call.get::<String>(0)?;
                 let table: String = text.split_inclusive('\n').skip(options.get("skip")?.unwrap_or(0)).collect();
-                give(super::csv::rows(
-                    &table,
-                    delimiter.as_deref(),
-                    &options.get::<Vec<String>>("text")?.unwrap_or_default(),
-                )?)
+                let dialect = super::csv::Dialect {
+                    delimiter: options.get("delimiter")?,
+                    decimal: options.get("decimal")?,
+                    texts: options.get("text")?.unwrap_or_default(),
+                };
+                give(super::csv::rows(&table, &dialect)?)
             },
         )
         .aka("read_csv"),

@@ -285,6 +285,7 @@ fn scripts() {
         ((0..10_001).map(|nth| format!("fn f{nth}() {{}}\n")).collect(), "functions"),
         ((0..20_001).map(|nth| format!("let a{nth};\n")).collect(), "20000 variables"),
         (r#"import "m0" as m;"#.to_owned(), "imports nest more than 32 levels"),
+        (r#"sample().to_netcdf("s.nc"); let x = open("s.nc").rain; loop { x += 1 }"#.to_owned(), "4000 lazy steps"),
     ] {
         capped(desk.write("a.rhai", code), &["run", "a.rhai"]).fails(&[words]);
     }

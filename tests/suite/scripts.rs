@@ -126,8 +126,7 @@ fn csv_as_people_save_it_is_read_or_refused_by_line() {
         ("a;b, mm\n1;2.5", "", "[1, 2.5]"),
         ("a,b\r\n\"x\r\n\"\"y\"\"\",01.02.2020\r\nNan,", "", r#"["x\r\n\"y\"", "01.02.2020"]"#),
     ] {
-        let read =
-            format!(r#"let row = parse_csv(read_text("a.csv"), #{{{options}}})[0]; row.keys().map(|key| row[key])"#);
+        let read = format!(r#"parse_csv(read_text("a.csv"), #{{{options}}})[0].values()"#);
         assert_eq!(desk.write("a.csv", table).eval(&read), cells, "{table}");
     }
     desk.run(&["eval", r#"parse_csv("id\n007", #{text: ["ID"]})"#]).fails(&["did you mean `id`"]);

@@ -60,6 +60,32 @@ pub fn objects(changes: &[Change]) -> Result<Vec<Object<'_>>> {
 
 type Sources = Mutex<LruCache<(String, usize), Plan>>;
 
+/// Lengthens `into` to at least `count` cells, each a copy of `fill`.
+fn pad<T: Clone>(into: &mut Vec<T>, fill: &[T], count: usize) {
+    let (start, end) = (into.len(), count * fill.len());
+    if start < end {
+        into.extend_from_slice(fill);
+    }
+    while into.len() < end {
+        into.extend_from_within(start..into.len().min(start + end - into.len()));
+    }
+}
+
+/// Copies `from` to `place` in an array of `shape`. The array grows as it is written, so most cells are written once.
+fn scatter<T: Clone>(mut from: &[T], into: &mut Vec<T>, fill: &[T], shape: &[usize], place: &[Index]) {
+    let size = fill.len();
+    for_each_run(shape, place, |run| {
+        let (piece, rest) = from.split_at(run.len() * size);
+        if run.start * size == into.len() {
+            into.extend_from_slice(piece);
+        } else {
+            pad(into, fill, run.end);
+            into[run.start * size..run.end * size].clone_from_slice(piece);
+        }
+        from = rest;
+    });
+}
+
 impl Object<'_> {
     pub fn key(&self) -> String {
         self.target.array.key(&self.position)
@@ -83,16 +109,25 @@ impl Object<'_> {
 
     /// All its cells: stored ones as they are, bit for bit, and the new ones encoded.
     fn cells(&self, sources: &Sources) -> Result<Encoded> {
-        let Target { array, variable, .. } = self.target;
+        let array = &self.target.array;
         budget::reserve(self.bytes())?;
         let changed = self.steps.iter().filter(|(position, _)| *position < self.target.kept_steps).count();
-        let mut cells = match array.stored() {
+        let mut all = match array.stored() {
             _ if changed < self.stored_steps() => {
                 array.read_object(&self.position).within(|| format!("the stored chunk {}", self.key()))?
             }
             Stored::Text => Encoded::Texts(vec!["".into(); cells(&array.object_shape)]),
-            _ => Encoded::Bytes(array.fill().repeat(cells(&array.object_shape))),
+            _ => Encoded::Bytes(Vec::with_capacity(self.bytes())),
         };
+        self.add_new(sources, &mut all)?;
+        if let Encoded::Bytes(bytes) = &mut all {
+            pad(bytes, array.fill(), cells(&array.object_shape));
+        }
+        Ok(all)
+    }
+
+    fn add_new(&self, sources: &Sources, cells: &mut Encoded) -> Result<()> {
+        let Target { array, variable, .. } = self.target;
         let starts = self.position.iter().zip(&array.object_shape).map(|(position, len)| position * len);
         let mut window: Vec<Range<usize>> = starts
             .zip(&array.object_shape)
@@ -101,7 +136,7 @@ impl Object<'_> {
             .collect();
         let mut corner = vec![0; window.len()];
         let Some((axis, _)) = self.target.steps else {
-            return self.copy(&variable.data, &window, &corner, &mut cells).map(|()| cells);
+            return self.copy(&variable.data, &window, &corner, cells);
         };
         for run in self.steps.chunk_by(|a, b| b.0 == a.0 + 1 && b.1 == Origin { part: a.1.part, at: a.1.at + 1 }) {
             let (position, Origin { part, at }) = run[0];
@@ -112,21 +147,15 @@ impl Object<'_> {
             };
             let plan = sources.lock().try_get_or_insert((self.target.path.clone(), part), source)?.clone();
             (window[axis], corner[axis]) = (at..at + run.len(), position % array.object_shape[axis]);
-            self.copy(&plan, &window, &corner, &mut cells).within(|| &self.change.parts[part].name)?;
+            self.copy(&plan, &window, &corner, cells).within(|| &self.change.parts[part].name)?;
         }
-        Ok(cells)
+        Ok(())
     }
 
     /// Encodes `window` of `plan` into `cells`, from `corner` on.
     fn copy(&self, plan: &Plan, window: &[Range<usize>], corner: &[usize], cells: &mut Encoded) -> Result<()> {
-        fn scatter<T: Clone>(mut from: &[T], into: &mut [T], shape: &[usize], place: &[Index], size: usize) {
-            for_each_run(shape, place, |run| {
-                let (piece, rest) = from.split_at(run.len() * size);
-                into[run.start * size..run.end * size].clone_from_slice(piece);
-                from = rest;
-            });
-        }
         let (array, window): (_, Vec<Index>) = (&self.target.array, window.iter().cloned().map(Index::Span).collect());
+        let shape = &array.object_shape;
         let paste = |block: &[Index], encoded: Encoded| {
             let place: Vec<Index> = block
                 .iter()
@@ -134,10 +163,8 @@ impl Object<'_> {
                 .map(|(index, start)| Index::Span(start + index.get(0)..start + index.get(0) + index.len()))
                 .collect();
             match (&encoded, &mut *cells) {
-                (Encoded::Bytes(from), Encoded::Bytes(into)) => {
-                    scatter(from, into, &array.object_shape, &place, array.stored().size())
-                }
-                (Encoded::Texts(from), Encoded::Texts(into)) => scatter(from, into, &array.object_shape, &place, 1),
+                (Encoded::Bytes(from), Encoded::Bytes(into)) => scatter(from, into, array.fill(), shape, &place),
+                (Encoded::Texts(from), Encoded::Texts(into)) => scatter(from, into, &["".into()], shape, &place),
                 _ => bail!("text and numbers cannot share an array"),
             }
             Ok(())
@@ -183,4 +210,19 @@ pub fn build<T: Send>(
         false => pool::ordered(objects.len(), 8, one, keep)?,
     }
     Ok(results)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_land_in_their_places_in_any_order_with_fill_between() {
+        let (mut into, fill, shape) = (Vec::new(), [8, 9], [4, 3]);
+        for (from, rows, columns) in [(&[1, 1][..], 0..1, 0..1), (&[3, 3], 2..3, 1..2), (&[2, 2, 4, 4], 0..2, 2..3)] {
+            scatter(from, &mut into, &fill, &shape, &[Index::Span(rows), Index::Span(columns)]);
+        }
+        pad(&mut into, &fill, 12);
+        assert_eq!(into, [[1, 1, 8, 9, 2, 2], [8, 9, 8, 9, 4, 4], [8, 9, 3, 3, 8, 9], [8, 9, 8, 9, 8, 9]].concat());
+    }
 }

@@ -1,11 +1,17 @@
 //! `pow`, `exp` and `log` for float32, in a form that vectorizes; the C library's go cell by cell.
 //!
-//! Each is worked in float64 to about 1e-10 and rounded once. Only plain IEEE operations are used,
-//! so the bits are the same whichever instructions the processor has.
+//! Each is worked in float64 to about 1e-10 and rounded once. Only IEEE operations are used, fused multiply-add
+//! among them, so the bits are the same whichever instructions the processor has.
 
 use std::f64::consts::{LN_2, LOG2_E};
 
 use multiversion::multiversion;
+
+/// The terms are those of the powers of `x` from 0 up.
+#[inline(always)]
+fn polynomial<const N: usize>(x: f64, terms: [f64; N]) -> f64 {
+    terms[..N - 1].iter().rfold(terms[N - 1], |sum, term| sum.mul_add(x, *term))
+}
 
 /// The natural logarithm of a positive, normal, finite number.
 #[inline(always)]
@@ -15,20 +21,20 @@ fn ln(x: f32) -> f64 {
     let mantissa = f64::from(f32::from_bits(x.to_bits().wrapping_sub((exponent << 23).cast_unsigned())));
     // ln m = 2 atanh s, and |s| < 0.172.
     let s = (mantissa - 1.0) / (mantissa + 1.0);
-    let z = s * s;
-    let series = 2.0 + z * (2.0 / 3.0 + z * (2.0 / 5.0 + z * (2.0 / 7.0 + z * (2.0 / 9.0 + z * (2.0 / 11.0)))));
-    f64::from(exponent) * LN_2 + s * series
+    let series = polynomial(s * s, [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0, 2.0 / 11.0]);
+    s.mul_add(series, f64::from(exponent) * LN_2)
 }
 
 #[inline(always)]
 fn exponential(x: f64) -> f32 {
+    const TERMS: [f64; 9] =
+        [1.0, 1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0, 1.0 / 40320.0];
     // Adding this leaves the nearest whole number in the low bits.
     const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
     let x = x.clamp(-120.0, 120.0);
-    let shifted = x * LOG2_E + ROUNDER;
-    let r = x - (shifted - ROUNDER) * LN_2;
-    let (r2, tail) = (r * r, 1.0 / 720.0 + r * (1.0 / 5040.0 + r * (1.0 / 40320.0)));
-    let series = (1.0 + r) + r2 * ((0.5 + r * (1.0 / 6.0)) + r2 * ((1.0 / 24.0 + r * (1.0 / 120.0)) + r2 * tail));
+    let shifted = x.mul_add(LOG2_E, ROUNDER);
+    let rest = (shifted - ROUNDER).mul_add(-LN_2, x);
+    let series = polynomial(rest, TERMS);
     (series * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)) as f32
 }
 
@@ -49,17 +55,17 @@ fn through_ln(cells: &[f32], fast: impl Fn(f64) -> f32, exact: impl Fn(f32) -> f
 }
 
 /// Each cell to the power `exponent`, which is finite and not zero.
-#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw+fma", "x86_64+avx2+fma"))]
 pub fn pow(cells: &[f32], exponent: f32) -> Vec<f32> {
     through_ln(cells, |ln| exponential(ln * f64::from(exponent)), |x| x.powf(exponent))
 }
 
-#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw+fma", "x86_64+avx2+fma"))]
 pub fn log(cells: &[f32]) -> Vec<f32> {
     through_ln(cells, |ln| ln as f32, f32::ln)
 }
 
-#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw+fma", "x86_64+avx2+fma"))]
 pub fn exp(cells: &[f32]) -> Vec<f32> {
     let mut results = vec![0.0; cells.len()];
     for (result, &x) in results.iter_mut().zip(cells) {

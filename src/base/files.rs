@@ -84,17 +84,3 @@ pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut NamedTempFile) -> Res
     };
     publish().within(|| format!("cannot write {}", path.display()))
 }
-
-/// Has the disk start on a large file now, so that less is left to wait for when it is synced.
-#[allow(
-    unsafe_code,
-    unused_variables,
-    reason = "the standard library can only flush and wait, and only Linux has more"
-)]
-pub fn start_flushing(file: &std::fs::File, bytes: usize) {
-    #[cfg(target_os = "linux")]
-    if bytes >= 1 << 18 {
-        // SAFETY: the descriptor is open, and the call touches no memory. The sync that follows reports any failure.
-        unsafe { libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
-    }
-}

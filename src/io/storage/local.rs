@@ -161,7 +161,6 @@ impl Store for LocalStore {
                 self.prune(path);
                 return Err(cause.into());
             }
-            files::start_flushing(draft.as_file(), bytes.len());
             let version = Fingerprint::of(&draft.as_file().metadata()?).version();
             let placed = match &condition {
                 Condition::Always => draft.persist(path),

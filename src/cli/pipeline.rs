@@ -116,7 +116,7 @@ impl Outputs {
         })
     }
 
-    /// No output may take the place of another, or of one of `inputs`.
+    /// No output may take the place of another, of a script, or of one of `inputs`.
     fn check<'a>(&self, inputs: impl Iterator<Item = &'a Uri>) -> Result<()> {
         let real =
             |uri: &Uri| uri.as_path().and_then(|path| real_path(path).ok()).map_or(uri.clone(), |it| (&*it).into());
@@ -125,6 +125,9 @@ impl Outputs {
         let (mut places, mut names) = (HashSet::new(), HashSet::new());
         for uri in tables.chain(&self.tracks).chain(&self.page).chain(&manifest) {
             uri.as_path().map_or(Ok(()), files::check_replaceable).within(|| format!("cannot write {uri}"))?;
+            if uri.suffix() == "rhai" {
+                return Err(usage(format_args!("the output {uri} is named as a script")).help("give it another name"));
+            }
             names.extend([uri, &real(uri)].map(|uri| uri.name().to_owned()));
             if !places.insert(real(uri)) {
                 return Err(usage(format_args!("two outputs are both named {uri}")));

@@ -184,6 +184,7 @@ fn an_output_replaces_no_input_pipe_or_link() {
     {
         desk.rhain(&format!("{RUN} {flags}")).exits(2, &["would replace the input"]);
     }
+    desk.rhain(&format!("{RUN} --report hooks.rhai")).exits(2, &["hooks.rhai", "named as a script"]);
     assert_eq!(desk.files("."), before);
     assert!(Command::new("mkfifo").arg(desk.path("pipe.csv")).status().unwrap().success());
     desk.rhain(&format!("{RUN} --report pipe.csv")).fails(&["pipe.csv", "a device or a pipe"]);

@@ -8,19 +8,43 @@ use tempfile::NamedTempFile;
 
 use super::grants::real_path;
 use super::memory::Bytes;
-use super::{Context, Error, ErrorKind, Result, bail, error};
+use super::{Context, Error, ErrorKind, Result, error};
 
 /// Reads UTF-8 text of at most `limit` bytes, without a byte-order mark.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let read = || {
-        let mut bytes = Vec::new();
-        let length = File::open(path).map_err(unreadable)?.take(limit + 1).read_to_end(&mut bytes)?;
-        if length as u64 > limit {
-            bail!("the file is over the limit of {}", Bytes(limit as usize));
-        }
-        text_of(bytes)
-    };
-    read().within(|| path.display())
+    open_limited(path, limit).and_then(read_rest).within(|| path.display())
+}
+
+/// A file or a pipe, of which no more than a limit may be read.
+pub struct Limited {
+    file: std::io::Take<File>,
+    limit: u64,
+}
+
+fn over_limit(limit: u64) -> Error {
+    error!("the file is over the limit of {}", Bytes(limit as usize))
+}
+
+pub fn open_limited(path: &Path, limit: u64) -> Result<Limited> {
+    let file = File::open(path).map_err(unreadable)?;
+    if file.metadata()?.len() > limit {
+        return Err(over_limit(limit));
+    }
+    Ok(Limited { file: file.take(limit + 1), limit })
+}
+
+impl Read for Limited {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let length = self.file.read(buffer)?;
+        if self.file.limit() == 0 { Err(std::io::Error::other(over_limit(self.limit))) } else { Ok(length) }
+    }
+}
+
+/// All that is left of `input`, as text.
+pub fn read_rest(mut input: impl Read) -> Result<String> {
+    let mut bytes = Vec::new();
+    input.read_to_end(&mut bytes)?;
+    text_of(bytes)
 }
 
 /// Why a file cannot be opened, in the same words for every command.

@@ -1,6 +1,7 @@
 //! JSON that users wrote: a repeated key is refused, and the value counts against the memory limit as it grows.
 
 use std::fmt;
+use std::io::BufRead;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess};
 use serde_json::value::RawValue;
@@ -13,11 +14,12 @@ pub fn parse(text: &str) -> Result<Value> {
     Builder::default().deserialize(&mut source).and_then(|value| source.end().map(|()| value)).map_err(failure)
 }
 
-/// Gives `take` each value of `text` in turn, and a list item by item, so that no long list is held whole.
+/// Gives `take` each value of `input` in turn, and a list item by item, so that no long list is held whole.
 /// A number under the key `of_names` is the text that was typed, unless it is a plain whole number.
-pub fn each(text: &str, of_names: &'static str, take: impl FnMut(Value) -> Result<()>) -> Result<()> {
+pub fn each(input: impl BufRead, of_names: &'static str, take: impl FnMut(Value) -> Result<()>) -> Result<()> {
     let builder = Builder { of_names: Some(of_names) };
-    let (mut source, mut items) = (serde_json::Deserializer::from_str(text), Items { builder, take, refusal: None });
+    let (mut source, mut items) =
+        (serde_json::Deserializer::from_reader(input), Items { builder, take, refusal: None });
     while source.end().is_err() {
         source.deserialize_any(&mut items).map_err(|cause| items.refusal.take().unwrap_or_else(|| failure(cause)))?;
     }
@@ -57,7 +59,9 @@ impl<'de, F: FnMut(Value) -> Result<()>> de::Visitor<'de> for &mut Items<F> {
 
 /// A budget that has run out stays so, and its own error has the way out.
 fn failure(cause: serde_json::Error) -> Error {
-    budget::reserve(0).err().unwrap_or_else(|| Error::new(cause))
+    let is_encoding = cause.is_syntax() && cause.to_string().starts_with("invalid unicode code point");
+    let error = if is_encoding { Error::new(cause).help("save it as UTF-8") } else { Error::new(cause) };
+    budget::reserve(0).err().unwrap_or(error)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -133,7 +137,7 @@ impl<'de> de::Visitor<'de> for Builder {
             }
             make_room(entries.len())?;
             let value = match self.of_names == Some(&key) {
-                true => name(source.next_value::<&RawValue>()?.get()).map_err(de::Error::custom)?,
+                true => name(source.next_value::<Box<RawValue>>()?.get()).map_err(de::Error::custom)?,
                 false => source.next_value_seed(self)?,
             };
             entries.insert(key, value);

@@ -9,6 +9,7 @@ pub mod json;
 pub mod log;
 pub mod memory;
 pub mod pool;
+pub mod scratch;
 mod source;
 mod suggest;
 pub mod yaml;

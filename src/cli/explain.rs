@@ -42,7 +42,7 @@ pub fn run(flags: &Flags, global: &Global) -> Result<()> {
     let pipeline = Pipeline::read(&flags.config, global.setup()?)?;
     let events = pipeline::events(&pipeline, flags.events.as_deref())?;
     let (mut chunks, mut steps, mut failures) = (HashSet::new(), 0, Failures::default());
-    pipeline.explain(&events.iter().collect::<Vec<_>>(), |_, outcome| {
+    pipeline.explain(&events, |_, outcome| {
         let (own_steps, own) = outcome.inspect_err(|failure| failures.show(failure)).unwrap_or_default();
         steps += own_steps;
         chunks.extend(own);

@@ -208,6 +208,19 @@ fn output(write: impl FnOnce(&mut std::io::Stdout) -> std::io::Result<()>) -> Re
     }
 }
 
+/// Stdout by the rules of [`output`], for what writes piece by piece.
+struct Output;
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        output(|stdout| stdout.write_all(bytes)).map(|()| bytes.len()).map_err(std::io::Error::other)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 fn print(text: impl Display) -> Result<()> {
     output(|stdout| writeln!(stdout, "{text}"))
 }

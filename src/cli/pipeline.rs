@@ -1,17 +1,18 @@
 //! `rhain run pipeline.yaml`.
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use clap::Args;
 
-use super::{Global, counted, print, usage};
+use super::{Global, Output, counted, print, usage};
 use crate::base::grants::real_path;
 use crate::base::{Context, Error, Result, bail, error, files, log, pool};
-use crate::events::{Compat, Event, Pipeline, Report, SAVED_MANIFEST, warn_of_other_masks};
+use crate::events::{Compat, Events, Pipeline, Report, SAVED_MANIFEST, warn_of_other_masks};
 use crate::fleet::{self, Backend, Run};
 use crate::io::storage::Credentials;
-use crate::io::table::TableFormat;
+use crate::io::table::{self, Append, TableFormat};
 use crate::io::{Reach, Uri};
 
 /// After this many, a failure is shown on one line.
@@ -116,8 +117,8 @@ impl Outputs {
         })
     }
 
-    /// No output may take the place of another, of a script, or of one of `inputs`.
-    fn check<'a>(&self, inputs: impl Iterator<Item = &'a Uri>) -> Result<()> {
+    /// No output may take the place of another or of a script. Gives the check that none takes an input's.
+    fn check(&self) -> Result<impl Fn(&Uri) -> Result<()>> {
         let real =
             |uri: &Uri| uri.as_path().and_then(|path| real_path(path).ok()).map_or(uri.clone(), |it| (&*it).into());
         let manifest = self.saved.as_ref().map(|folder| folder.join(SAVED_MANIFEST));
@@ -133,27 +134,27 @@ impl Outputs {
                 return Err(usage(format_args!("two outputs are both named {uri}")));
             }
         }
-        match inputs.filter(|uri| names.contains(uri.name())).find(|uri| places.contains(&real(uri))) {
-            Some(uri) => {
-                Err(usage(format_args!("an output would replace the input {uri}")).help("give it another name"))
-            }
-            None => Ok(()),
-        }
+        Ok(move |input: &Uri| match names.contains(input.name()) && places.contains(&real(input)) {
+            true => Err(usage(format_args!("an output would replace the input {input}")).help("give it another name")),
+            false => Ok(()),
+        })
     }
 
-    fn write(&self, report: &Report, pipeline: &Pipeline, events: &[Event], title: &str, reach: &Reach) -> Result<()> {
-        let table = report.table()?;
+    fn write(&self, report: &Report, pipeline: &Pipeline, events: &Events, title: &str, reach: &Reach) -> Result<()> {
+        let (schema, rows) = (report.schema()?, |append: &mut Append| report.append_rows(append));
         let tell =
             |count: usize, noun: &str, uri: &Uri| log::line(format_args!("wrote {} to {uri}", counted(count, noun)));
         match &self.table {
-            Some((uri, format)) => table.write(uri, reach, *format).map(|()| tell(table.rows(), "row", uri))?,
-            None => print(table.to_csv()?.trim_end_matches('\n'))?,
+            Some((uri, format)) => {
+                table::write(uri, reach, *format, &schema, rows).map(|()| tell(report.rows(), "row", uri))?
+            }
+            None => table::write_to(&mut Output, TableFormat::Csv, &schema, rows)?,
         }
         if let Some((uri, format)) = &self.series {
             tell(report.write_series(uri, *format, reach)?, "step", uri);
         }
         if let Some(uri) = &self.tracks {
-            report.write_tracks(uri, reach).map(|()| tell(table.rows(), "track", uri))?;
+            report.write_tracks(uri, reach).map(|()| tell(report.rows(), "track", uri))?;
         }
         if let Some(uri) = &self.page {
             pipeline.write_page(report, events, title, uri, reach)?;
@@ -164,7 +165,7 @@ impl Outputs {
 }
 
 /// Those of the manifest `listed`, or else the config's own. To find none is a result, and to list none a mistake.
-pub fn events(pipeline: &Pipeline, listed: Option<&str>) -> Result<Vec<Event>> {
+pub fn events(pipeline: &Pipeline, listed: Option<&str>) -> Result<Events> {
     let events = pipeline.events(listed.map(Uri::parse).transpose()?.as_ref())?;
     match listed {
         Some(listed) if events.is_empty() => bail!("{listed} lists no event"),
@@ -182,14 +183,15 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     pipeline.compat = flags.compat.unwrap_or(pipeline.compat);
     let outputs = Outputs::of(flags, &pipeline)?;
     let manifest = flags.events.as_deref().map(Uri::parse).transpose()?;
-    outputs.check([&config.into()].into_iter().chain(&manifest))?;
+    let check_input = outputs.check()?;
+    [&config.into()].into_iter().chain(&manifest).try_for_each(&check_input)?;
     pipeline.keeps_detail = outputs.series.is_some() || outputs.tracks.is_some() || outputs.page.is_some();
     fleet::check(&pipeline)?;
     let writer = pipeline
         .output_credentials()?
         .map_or(pipeline.reach.clone(), |keys| pipeline.reach.signed(Credentials::Keys(keys.into())));
     let (events, output) = (events(&pipeline, flags.events.as_deref())?, &outputs.table);
-    outputs.check(events.iter().flat_map(Event::uris))?;
+    events.each_uri(check_input)?;
     if flags.dry_run {
         return rehearse(&pipeline, &events, output.as_ref().map(|(uri, _)| uri));
     }
@@ -204,32 +206,33 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     let beside_output = || output.as_ref().map(|(uri, _)| Ok(uri.parent().join(&format!("{}.status", uri.name()))));
     let status = flags.status.as_deref().map(Uri::parse).or_else(beside_output).transpose()?.map(|uri| (uri, &writer));
     let (bar, mut failures) = (log::progress(events.len(), "events"), Failures::default());
-    let mut report = Run { pipeline: &pipeline, events: &events, backend, status, resume: flags.resume }.execute(
-        &mut |outcome| {
+    let Flags { resume, keep_failed, .. } = *flags;
+    let report =
+        Run { pipeline: &pipeline, events: &events, backend, status, resume, keep_failed }.execute(&mut |outcome| {
             bar.inc(1);
             outcome.as_ref().err().into_iter().for_each(|failure| failures.show(failure));
-        },
-    )?;
+        })?;
     drop(bar);
-    if flags.keep_failed {
-        report.keep_failed();
-    }
-    if failures.0 < events.len() || events.is_empty() || flags.keep_failed {
+    if failures.0 < events.len() || events.is_empty() || keep_failed {
         let title = format!("Events of {}", Uri::from(config).name());
         outputs.write(&report, &pipeline, &events, &title, &writer)?;
     }
     failures.verdict(events.len())
 }
 
-fn rehearse(pipeline: &Pipeline, events: &[Event], output: Option<&Uri>) -> Result<()> {
+fn rehearse(pipeline: &Pipeline, events: &Events, output: Option<&Uri>) -> Result<()> {
     let (bar, mut failures, mut steps) = (log::progress(events.len(), "events"), Failures::default(), 0);
-    pipeline.rehearse(&events.iter().collect::<Vec<_>>(), |_, outcome| {
+    pipeline.rehearse(events, |_, outcome| {
         bar.inc(1);
         steps += outcome.inspect_err(|failure| failures.show(failure)).unwrap_or(0);
         Ok(())
     })?;
     drop(bar);
-    let files: HashSet<String> = events.iter().flat_map(Event::uris).map(Uri::unredacted).collect();
+    let (mut files, hasher) = (HashSet::new(), RandomState::new());
+    events.each_uri(|uri| {
+        files.insert(hasher.hash_one(uri));
+        Ok(())
+    })?;
     print(format_args!(
         "would compute {} for {} ({}) from {}, and write to {}",
         counted(pipeline.columns().len(), "attribute"),

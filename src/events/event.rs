@@ -65,25 +65,12 @@ impl Event {
         self
     }
 
-    /// The places in `events`, sorted by their granules. Neighbours then read the same ones, and so are close in time.
-    pub(crate) fn in_time_order(events: &[&Event]) -> Vec<usize> {
-        let mut order: Vec<usize> = (0..events.len()).collect();
-        let granules = |nth: usize| events[nth].collections.iter().take(1).flat_map(|(_, all)| all).map(Input::uri);
-        order.sort_by(|&a, &b| granules(a).cmp(granules(b)));
-        order
-    }
-
     pub(crate) fn granules_of(&self, collection: &str) -> Option<&[Input]> {
         self.collections.iter().find(|(name, _)| **name == *collection).map(|(_, granules)| &granules[..])
     }
 
     pub(crate) fn static_named(&self, name: &str) -> Option<&Input> {
         self.statics.get(name)
-    }
-
-    /// Whether all of it is in files, so that a worker can read it.
-    pub(crate) fn is_stored(&self) -> bool {
-        self.statics.values().chain([&self.mask]).all(|input| input.uri().is_some())
     }
 
     fn granules(&self) -> impl Iterator<Item = &Uri> {

@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 
 use super::config::Pipeline;
 use super::event::{Event, Input};
+use super::list::Events;
 use super::manifest;
 use super::row::Opened;
 use super::sources::Sources;
@@ -64,13 +65,13 @@ fn pipeline_of(call: &Call, host: &Host) -> Result<Pipeline> {
 }
 
 /// The events that are the argument `nth`, or else the config's own.
-fn events_of(call: &Call, nth: usize, host: &Host, pipeline: &Pipeline) -> Result<Vec<Event>> {
+fn events_of(call: &Call, nth: usize, host: &Host, pipeline: &Pipeline) -> Result<Events> {
     match call.optional::<Dynamic>(nth)? {
         None => pipeline.events(None),
         Some(path) if path.is_string() => pipeline.events(Some(&call.uri(nth)?)),
         Some(_) => {
             let listed = call.get::<Vec<Map>>(nth)?.into_iter().map(|event| event_of(event, host, pipeline));
-            pipeline.complete(listed.collect::<Result<_>>()?, &Sources::new(pipeline))
+            pipeline.complete(Events::of(listed)?.with_distinct_keys()?, &Sources::new(pipeline))
         }
     }
 }
@@ -81,7 +82,7 @@ fn aggregate(call: &Call) -> Result<Dynamic> {
     if call.options(2, &["compat"])?.choice("compat", &[("zagg", true), ("none", false)])? == Some(true) {
         pipeline = pipeline.compatible_with_zagg();
     }
-    let report = pipeline.run(&events_of(call, 1, &host, &pipeline)?)?;
+    let report = pipeline.report(&events_of(call, 1, &host, &pipeline)?)?;
     Error::all(report.failures().iter().take(5).cloned().collect())?;
     give(report.to_dataset()?)
 }
@@ -92,10 +93,10 @@ fn load_event(call: &Call) -> Result<Dynamic> {
     // The hook may be for a variable that no attribute reads yet.
     pipeline.collections.iter_mut().for_each(|collection| collection.needs_all = true);
     let (events, sources) = (events_of(call, 2, &host, &pipeline)?, Sources::new(&pipeline));
-    let named = events.iter().find(|event| event.key.to_string() == key.to_string());
-    let event = named.or_else(|| events.get(call.get::<usize>(1).ok()?));
-    let event =
-        event.ok_or_else(|| unknown("event", &key.to_string(), events.iter().map(|event| event.key.to_string())))?;
+    let keys = (0..events.len()).map(|nth| Ok(events.key(nth)?.to_string())).collect::<Result<Vec<_>>>()?;
+    let named = keys.iter().position(|own| *own == key.to_string());
+    let nth = named.or_else(|| call.get::<usize>(1).ok().filter(|nth| *nth < keys.len()));
+    let event = &events.get(nth.ok_or_else(|| unknown("event", &key.to_string(), &keys))?)?;
     let opened = Opened::new(&pipeline, &sources, event).within(|| format!("event `{}`", event.key))?;
     let own = &opened.0[0];
     // Of two with one name the later stays, so a collection has the event's own steps if any attribute reads those.

@@ -1,27 +1,33 @@
 //! Lists of events in zagg's URI shape, as JSON, JSON Lines or YAML.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::io::{BufReader, Read};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::event::{Event, Input};
+use super::list::Events;
 use crate::base::yaml::Document;
-use crate::base::{Context, Error, Result, Source, bail, closest, error, json, log};
+use crate::base::{Context, Error, Result, Source, bail, closest, error, files, json, log};
 use crate::field::Scalar;
 use crate::io::storage::Credentials;
 use crate::io::{Reach, Uri};
 
 /// About a million events.
 const LARGEST_MANIFEST: u64 = 1 << 30;
+/// JSON is told from YAML within this many bytes.
+const HEAD_BYTES: u64 = 1 << 16;
 pub const KEYS: [&str; 6] =
     ["event_key", "event_mask_uri", "collection_uris", "static_uris", "s3_credentials", "input_credentials"];
 
 /// A manifest may hold keys, so its errors give a line's number and never its text.
-pub fn read(uri: &Uri, reach: &Reach, needs_granules: bool) -> Result<Vec<Event>> {
-    let text = reach.read_text(uri, LARGEST_MANIFEST)?;
-    let (mut events, mut shared, folder) = (Vec::new(), Shared::default(), uri.parent());
+pub fn read(uri: &Uri, reach: &Reach, needs_granules: bool) -> Result<Events> {
+    let (mut rest, mut head) = (reach.stream(uri, LARGEST_MANIFEST)?, Vec::new());
+    rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(Error::from).within(|| uri)?;
+    let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
+    let (mut events, mut shared, folder) = (Events::default(), Shared::default(), uri.parent());
     let mut add = |value: Value| {
         let items = match value {
             Value::Array(items) => items,
@@ -35,31 +41,19 @@ pub fn read(uri: &Uri, reach: &Reach, needs_granules: bool) -> Result<Vec<Event>
             events.push(
                 event(&item, &folder, needs_granules, &mut shared)
                     .within(|| format!("event number {}", events.len() + 1))?,
-            );
+            )?;
         }
         Ok(())
     };
-    let is_yaml = matches!(uri.suffix().as_str(), "yaml" | "yml") || !text.trim_start().starts_with(['[', '{']);
-    let parsed = match is_yaml {
-        true => Document::parse(Source::new(uri.to_string(), text))
+    let is_json = matches!(head.trim_ascii_start().first(), Some(b'[' | b'{'));
+    let parsed = match matches!(uri.suffix().as_str(), "yaml" | "yml") || !is_json {
+        true => Document::parse(Source::new(uri.to_string(), files::read_rest(head.chain(rest)).within(|| uri)?))
             .map_err(Error::without_spans)
             .map(|document| document.with_names_under("event_key"))
             .and_then(|document| add(serde_json::to_value(document.root().value()).map_err(Error::new)?)),
-        false => json::each(&text, "event_key", add),
+        false => json::each(BufReader::new(head.chain(rest)), "event_key", add),
     };
-    parsed.and_then(|()| check_keys(&events)).within(|| uri)?;
-    Ok(events)
-}
-
-/// Two rows with one key could not be told apart.
-pub fn check_keys(events: &[Event]) -> Result<()> {
-    let mut seen = HashSet::new();
-    match events.iter().find(|event| !seen.insert(event.key.to_string())) {
-        Some(event) => {
-            Err(error!("the event key `{}` occurs twice", event.key).help("give each event a key of its own"))
-        }
-        None => Ok(()),
-    }
+    parsed.and_then(|()| events.with_distinct_keys()).within(|| uri)
 }
 
 pub fn key_of(value: &Value) -> Result<Scalar> {
@@ -119,7 +113,6 @@ pub fn event(value: &Value, folder: &Uri, needs_granules: bool, shared: &mut Sha
             .collections
             .push((name.as_str().into(), uris.collect::<Result<_>>().within(|| format!("collection_uris.{name}"))?));
     }
-    event.collections.shrink_to_fit();
     if value["static_uris"] != shared.statics.0 {
         let each = |(name, uri): (&String, &Value)| {
             Ok((name.as_str().into(), stored(uri).within(|| format!("static_uris.{name}"))?))

@@ -2,6 +2,7 @@
 //! find the storms.
 
 mod attributes;
+mod cell;
 mod collection;
 mod config;
 mod describe;
@@ -11,6 +12,7 @@ mod find;
 mod footprint;
 mod functions;
 mod gradient;
+mod list;
 pub mod manifest;
 mod mask;
 mod measure;
@@ -29,9 +31,11 @@ mod statics;
 mod tests;
 mod track;
 
+pub use cell::Cell;
 pub use config::{Compat, Pipeline};
 pub use event::Event;
 pub use find::{SAVED_MANIFEST, warn_of_other_masks};
 pub use functions::TOPIC;
-pub use report::{Report, Row};
+pub use list::Events;
+pub use report::{Outcomes, Report, Row};
 pub use show::Detail;

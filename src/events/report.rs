@@ -1,14 +1,20 @@
-//! The table that a run makes, and the events that have no row in it.
+//! The table that a run makes, and the events that have no row in it. Rows wait in a scratch file.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::attributes::Column;
+use super::cell::Cell;
 use super::show::Detail;
+use crate::base::scratch::Spool;
 use crate::base::{Context, Error, Result};
-use crate::field::{Dataset, Name, Scalar, Values, Variable};
-use crate::io::table::Table;
+use crate::field::{DType, Dataset, Name, Scalar, Values, Variable};
+use crate::io::table::{Append, Table};
 
 pub const LEADING_COLUMNS: [&str; 2] = ["event_key", "timesteps_processed"];
+const ROWS_PER_BATCH: usize = 1024;
 
 /// One event's attributes.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,29 +24,66 @@ pub struct Row {
     pub detail: Option<Box<Detail>>,
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+struct Line {
+    /// The key, the steps, and the attributes.
+    cells: Vec<Cell>,
+    detail: Option<Box<Detail>>,
+}
+
+/// The rows and failures of a run so far, by their events' places.
+pub struct Outcomes {
+    columns: Vec<Column>,
+    /// Whether an event that fails gets a row with no steps and no values.
+    keeps_failed: bool,
+    lines: Spool<Line>,
+    failures: BTreeMap<usize, Error>,
+}
+
 /// What a run of a [`Pipeline`](super::Pipeline) gives.
 #[derive(Debug)]
 pub struct Report {
     pub(super) columns: Vec<Column>,
-    /// In the order of the events. One that failed has no row.
-    outcomes: Vec<(Scalar, Option<Row>)>,
+    lines: Spool<Line>,
+    rows: usize,
+    /// For each column, one cell of each kind that it has. They give every batch of rows the types of the whole table.
+    kinds: Vec<Vec<Scalar>>,
     failures: Vec<Error>,
 }
 
+impl Outcomes {
+    pub fn new(columns: &[Column], keeps_failed: bool) -> Self {
+        Self { columns: columns.to_vec(), keeps_failed, lines: Spool::default(), failures: BTreeMap::new() }
+    }
+
+    pub fn has(&self, nth: usize) -> bool {
+        self.lines.has(nth) || self.failures.contains_key(&nth)
+    }
+
+    pub fn put(&mut self, nth: usize, key: Scalar, outcome: Result<Row>) -> Result<()> {
+        let empty = || Row { steps: 0, values: vec![Scalar::MISSING; self.columns.len()], detail: None };
+        let row = outcome.map_err(|failure| self.failures.insert(nth, failure)).ok();
+        let Some(Row { steps, values, detail }) = row.or_else(|| self.keeps_failed.then(empty)) else { return Ok(()) };
+        let cells = [key, Scalar::Int(steps as i64)].iter().chain(&values).map(Cell::of).collect();
+        self.lines.put(nth, &Line { cells, detail })
+    }
+
+    pub fn report(self) -> Result<Report> {
+        let Self { columns, lines, failures, .. } = self;
+        let (mut rows, mut kinds) = (0, vec![Vec::new(); LEADING_COLUMNS.len() + columns.len()]);
+        let kind = |cell: &Scalar| (cell.dtype(), cell.is_missing());
+        for line in lines.iter() {
+            rows += 1;
+            for (cell, known) in line?.cells.iter().zip(&mut kinds) {
+                let cell = cell.value()?;
+                known.extend((!known.iter().any(|it| kind(it) == kind(&cell))).then_some(cell));
+            }
+        }
+        Ok(Report { columns, lines, rows, kinds, failures: failures.into_values().collect() })
+    }
+}
+
 impl Report {
-    pub(crate) fn new(columns: &[Column], outcomes: impl Iterator<Item = (Scalar, Result<Row>)>) -> Self {
-        let mut failures = Vec::new();
-        let outcomes =
-            outcomes.map(|(key, outcome)| (key, outcome.map_err(|failure| failures.push(failure)).ok())).collect();
-        Self { columns: columns.to_vec(), outcomes, failures }
-    }
-
-    /// Gives each event that failed a row with no steps and no values.
-    pub(crate) fn keep_failed(&mut self) {
-        let empty = Row { steps: 0, values: vec![Scalar::MISSING; self.columns.len()], detail: None };
-        self.outcomes.iter_mut().for_each(|(_, row)| _ = row.get_or_insert_with(|| empty.clone()));
-    }
-
     /// One error for each event that failed. Each names its event.
     pub fn failures(&self) -> &[Error] {
         &self.failures
@@ -55,42 +98,54 @@ impl Report {
         Dataset::new(columns.collect::<Result<_>>()?, keys, Arc::default())
     }
 
-    pub(super) fn rows(&self) -> impl Iterator<Item = &Row> {
-        self.outcomes.iter().filter_map(|(_, row)| row.as_ref())
+    pub(crate) fn rows(&self) -> usize {
+        self.rows
     }
 
-    /// Those of the rows: all numbers, or all text.
-    pub(super) fn keys(&self) -> Vec<Scalar> {
-        let keys = || self.outcomes.iter().filter(|(_, row)| row.is_some()).map(|(key, _)| key);
-        let numbered = keys().all(|key| matches!(key, Scalar::Int(_)));
-        keys()
-            .map(|key| {
-                if numbered || matches!(key, Scalar::Text(_)) {
-                    key.clone()
-                } else {
-                    Scalar::Text(key.to_string().into())
-                }
-            })
-            .collect()
+    pub(crate) fn schema(&self) -> Result<Vec<(String, DType)>> {
+        Ok(self.table_of(&[])?.schema())
     }
 
+    /// All rows at once.
     pub(crate) fn table(&self) -> Result<Table> {
-        let steps = Values::vector(self.rows().map(|row| row.steps as i64).collect());
-        let leading = LEADING_COLUMNS.map(str::to_owned).into_iter().zip([column_of(self.keys())?, steps]).map(Ok);
-        let column = |(nth, Column { name, blank }): (usize, &Column)| {
-            let cells: Vec<Scalar> = self.rows().map(|row| row.values[nth].clone()).collect();
-            let values = if cells.iter().all(Scalar::is_missing) {
-                Values::blank(*blank, &[cells.len()])
-            } else {
-                column_of(cells)
-            };
-            Ok((name.clone(), values.within(|| format!("attribute `{name}`"))?))
+        self.table_of(&self.lines.iter().collect::<Result<Vec<_>>>()?)
+    }
+
+    pub(crate) fn append_rows(&self, append: &mut Append) -> Result<()> {
+        self.each_batch(|table, _| append(table))
+    }
+
+    /// Gives `take` the next rows, and what else is kept of each.
+    pub(super) fn each_batch(&self, mut take: impl FnMut(&Table, &[Option<&Detail>]) -> Result<()>) -> Result<()> {
+        let mut lines = self.lines.iter().peekable();
+        while lines.peek().is_some() {
+            let batch = lines.by_ref().take(ROWS_PER_BATCH).collect::<Result<Vec<_>>>()?;
+            take(&self.table_of(&batch)?, &Vec::from_iter(batch.iter().map(|line| line.detail.as_deref())))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn details(&self) -> impl Iterator<Item = Result<Box<Detail>>> {
+        self.lines.iter().filter_map(|line| line.map(|line| line.detail).transpose())
+    }
+
+    fn table_of(&self, lines: &[Line]) -> Result<Table> {
+        let leading = LEADING_COLUMNS.into_iter().zip([DType::Text, DType::Int]);
+        let headings = leading.chain(self.columns.iter().map(|column| (column.name.as_str(), column.blank)));
+        let column = |(nth, (name, blank)): (usize, (&str, DType))| {
+            let kinds = &self.kinds[nth];
+            if kinds.iter().all(Scalar::is_missing) {
+                return Ok((name.to_owned(), Values::blank(blank, &[lines.len()])?));
+            }
+            let cells = kinds.iter().cloned().map(Ok).chain(lines.iter().map(|line| line.cells[nth].value()));
+            let values = column_of(cells.collect::<Result<_>>()?).within(|| format!("attribute `{name}`"))?;
+            Ok((name.to_owned(), values.take(&[(kinds.len()..values.len()).collect()])))
         };
-        Ok(Table { columns: leading.chain(self.columns.iter().enumerate().map(column)).collect::<Result<_>>()? })
+        Ok(Table { columns: headings.enumerate().map(column).collect::<Result<_>>()? })
     }
 }
 
-/// A reducer may give text for one event and a number for another. No result is lost to that: all become text.
+/// One event may have text, as its key or from a reducer, and another a number. Nothing is lost to that: all become text.
 fn column_of(cells: Vec<Scalar>) -> Result<Values> {
     Values::from_scalars(&[cells.len()], &cells).or_else(|_| {
         let text = |cell: &Scalar| Scalar::Text(if cell.is_missing() { "".into() } else { cell.to_string().into() });

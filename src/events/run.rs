@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::config::Pipeline;
 use super::event::Event;
-use super::report::{Report, Row};
+use super::list::Events;
+use super::report::{Outcomes, Report, Row};
 use super::row::Opened;
 use super::sources::Sources;
 use crate::base::{Context, Result, budget, pool};
@@ -27,22 +28,30 @@ fn waiting() -> usize {
         .max(1)
 }
 
+fn all(events: &Events) -> Vec<usize> {
+    (0..events.len()).collect()
+}
+
 impl Pipeline {
     /// Computes the attributes of `events`. One that fails costs only its own row.
     pub fn run(&self, events: &[Event]) -> Result<Report> {
-        super::manifest::check_keys(events)?;
-        let events = self.complete(events.to_vec(), &Sources::new(self))?;
-        let mut outcomes = Vec::new();
-        self.compute(&events.iter().collect::<Vec<_>>(), |nth, outcome| {
-            outcomes.push((nth, outcome));
-            Ok(())
-        })?;
-        outcomes.sort_by_key(|(nth, _)| *nth);
-        Ok(Report::new(self.columns(), outcomes.into_iter().map(|(nth, outcome)| (events[nth].key.clone(), outcome))))
+        let events = Events::of(events.iter().cloned().map(Ok))?.with_distinct_keys()?;
+        self.report(&self.complete(events, &Sources::new(self))?)
     }
 
-    /// Gives `take` the place in `events` and the outcome of each, as they finish.
-    pub(crate) fn compute(&self, events: &[&Event], take: impl FnMut(usize, Result<Row>) -> Result<()>) -> Result<()> {
+    pub(super) fn report(&self, events: &Events) -> Result<Report> {
+        let mut outcomes = Outcomes::new(self.columns(), false);
+        self.compute(events, all(events), |nth, outcome| outcomes.put(nth, events.key(nth)?, outcome))?;
+        outcomes.report()
+    }
+
+    /// Computes the events at `places`, and gives `take` the place and the outcome of each, as they finish.
+    pub(crate) fn compute(
+        &self,
+        events: &Events,
+        places: Vec<usize>,
+        take: impl FnMut(usize, Result<Row>) -> Result<()>,
+    ) -> Result<()> {
         let turns = tokio::sync::Semaphore::new(waiting());
         let row = |event: &Opened| {
             let remote = || event.0.iter().filter(|group| group.is_remote());
@@ -50,48 +59,51 @@ impl Pipeline {
             let _turn = remote().next().map(|_| futures::executor::block_on(turns.acquire()));
             event.row()
         };
-        self.each(events, row, take)
+        self.each(events, places, row, take)
     }
 
     /// Opens and checks all that each event needs, and reads no collection's values. The outcome is its number of steps.
-    pub(crate) fn rehearse(
-        &self,
-        events: &[&Event],
-        take: impl FnMut(usize, Result<usize>) -> Result<()>,
-    ) -> Result<()> {
-        self.each(events, |event| Ok(event.steps()), take)
+    pub(crate) fn rehearse(&self, events: &Events, take: impl FnMut(usize, Result<usize>) -> Result<()>) -> Result<()> {
+        self.each(events, all(events), |event| Ok(event.steps()), take)
     }
 
     /// The same, with the chunks that measuring would decode.
     pub(crate) fn explain(
         &self,
-        events: &[&Event],
+        events: &Events,
         take: impl FnMut(usize, Result<(usize, HashSet<StoredChunk>)>) -> Result<()>,
     ) -> Result<()> {
-        self.each(events, |event| Ok((event.steps(), event.chunks()?)), take)
+        self.each(events, all(events), |event| Ok((event.steps(), event.chunks()?)), take)
     }
 
     fn each<T: Send>(
         &self,
-        events: &[&Event],
+        events: &Events,
+        mut order: Vec<usize>,
         work: impl Fn(&Opened) -> Result<T> + Sync,
         mut take: impl FnMut(usize, Result<T>) -> Result<()>,
     ) -> Result<()> {
-        let (sources, order) = (Sources::new(self), Event::in_time_order(events));
+        events.sort_by_time(&mut order);
+        let sources = Sources::new(self);
         let one = |nth: usize| {
-            let event = events[order[nth]];
+            let event = &events.get(order[nth])?;
             let outcome = pool::guarded(|| work(&Opened::new(self, &sources, event)?));
             // An interruption, or the end of the whole run's time, is not this event's failure.
             budget::checkpoint().map(|()| outcome.within(|| format!("event `{}`", event.key)))
         };
         let mut take = |nth: usize, outcome| take(order[nth], outcome);
-        if !events.iter().flat_map(|event| event.uris()).all(|uri| uri.as_path().is_some()) {
-            return pool::ordered_waiting(events.len(), OPENED_AHEAD * waiting(), one, take);
+        let mut is_remote = false;
+        events.each_uri(|uri| {
+            is_remote |= uri.as_path().is_none();
+            Ok(())
+        })?;
+        if is_remote {
+            return pool::ordered_waiting(order.len(), OPENED_AHEAD * waiting(), one, take);
         }
-        let size = (events.len() / (64 * pool::threads())).clamp(1, LARGEST_LOT);
-        let lot = |nth: usize| nth * size..events.len().min((nth + 1) * size);
+        let size = (order.len() / (64 * pool::threads())).clamp(1, LARGEST_LOT);
+        let lot = |nth: usize| nth * size..order.len().min((nth + 1) * size);
         let measure = |nth: usize| lot(nth).map(one).collect::<Result<Vec<_>>>();
-        pool::ordered(events.len().div_ceil(size), 64, measure, |nth, outcomes| {
+        pool::ordered(order.len().div_ceil(size), 64, measure, |nth, outcomes| {
             lot(nth).zip(outcomes).try_for_each(|(nth, outcome)| take(nth, outcome))
         })
     }

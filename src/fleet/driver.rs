@@ -8,7 +8,6 @@ use super::run::Ledger;
 use super::settings::Sharing;
 use super::unit::{Recipe, Secrets, Unit};
 use crate::base::{Result, budget, error, log};
-use crate::events::Event;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -51,15 +50,11 @@ pub struct Driver<'a, 'b> {
 
 impl Driver<'_, '_> {
     pub fn run(&mut self, fleet: &mut dyn Fleet) -> Result<()> {
-        let open = self.ledger.open();
-        let in_time: Vec<usize> =
-            Event::in_time_order(&open.iter().map(|&nth| &self.ledger.events[nth]).collect::<Vec<_>>())
-                .into_iter()
-                .map(|nth| open[nth])
-                .collect();
+        let mut open = self.ledger.open();
+        self.ledger.events.sort_by_time(&mut open);
         let size = self.sharing.events_per_unit.unwrap_or(open.len().div_ceil(self.sharing.concurrency).clamp(4, 200));
         let mut waiting: VecDeque<Lot> =
-            in_time.chunks(size).map(|events| Lot { events: events.to_vec(), failed_tries: 0 }).collect();
+            open.chunks(size).map(|events| Lot { events: events.to_vec(), failed_tries: 0 }).collect();
         let (mut running, mut sent, mut pause) = (HashMap::<String, Lot>::new(), 0, FIRST_PAUSE);
         while !waiting.is_empty() || !running.is_empty() {
             let lots = waiting.drain(..fleet.room(running.len()).min(waiting.len())).zip(sent..);
@@ -93,7 +88,7 @@ impl Driver<'_, '_> {
                 Unit::new(
                     self.recipe,
                     pipeline.hook_limits,
-                    lot.events.iter().map(|&nth| (&events[nth], &ids[nth])),
+                    lot.events.iter().map(|&nth| (events.get(nth), ids[nth])),
                     &mut secrets,
                 )?,
             ))
@@ -128,8 +123,8 @@ impl Driver<'_, '_> {
         let (entries, mut left): (HashMap<_, _>, _) =
             (entries.iter().map(|entry| (&entry.id, entry)).collect(), Vec::new());
         for &nth in &lot.events {
-            match entries.get(&self.ledger.ids[nth]) {
-                Some(entry) => self.ledger.settle(nth, entry.outcome(self.ledger.pipeline)),
+            match entries.get(&self.ledger.ids[nth].to_string()) {
+                Some(entry) => self.ledger.settle(nth, entry.outcome(self.ledger.pipeline))?,
                 None => left.push(nth),
             }
         }
@@ -138,7 +133,8 @@ impl Driver<'_, '_> {
             for nth in left.drain(..) {
                 let failure = error!("its unit was lost {failed_tries} times, the last because {cause}")
                     .help("--resume computes only the events that have no result");
-                self.ledger.settle(nth, Err(failure.within(format_args!("event `{}`", self.ledger.events[nth].key))));
+                self.ledger
+                    .settle(nth, Err(failure.within(format_args!("event `{}`", self.ledger.events.key(nth)?))))?;
             }
         }
         if !left.is_empty() {

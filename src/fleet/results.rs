@@ -1,13 +1,12 @@
 //! Results as workers send them, and the folder that keeps them for `--resume`.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::grants::Access;
 use crate::base::{Error, Result, error, pool};
-use crate::events::{Detail, Pipeline, Row};
+use crate::events::{Cell, Detail, Pipeline, Row};
 use crate::field::Scalar;
 use crate::field::time::Time;
 use crate::io::storage::Store;
@@ -16,16 +15,7 @@ use crate::io::{Reach, Uri};
 /// The version of units and results.
 pub const FORMAT: u32 = 1;
 const RESULTS: &str = "results";
-
-/// One value, exactly: JSON has no NaN or infinity, so a number is its shortest text.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Cell {
-    Number(String),
-    Flag(bool),
-    Text(String),
-    Time(i64, String),
-}
+const READ_AT_ONCE: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
@@ -62,14 +52,8 @@ impl Results {
 
 impl Entry {
     pub fn new(id: &str, key: &Scalar, outcome: &Result<Row>) -> Self {
-        let cell = |value: &Scalar| match value {
-            Scalar::Bool(flag) => Cell::Flag(*flag),
-            Scalar::Text(text) => Cell::Text(text.to_string()),
-            Scalar::Time(time) => Cell::Time(time.micros(), time.calendar().to_string()),
-            number => Cell::Number(format!("{:?}", number.as_f64().unwrap_or(f64::NAN))),
-        };
         let (timesteps_processed, values) =
-            outcome.as_ref().map_or((0, Vec::new()), |row| (row.steps, row.values.iter().map(cell).collect()));
+            outcome.as_ref().map_or((0, Vec::new()), |row| (row.steps, row.values.iter().map(Cell::of).collect()));
         let error =
             outcome.as_ref().err().map(|failure| failure.render(false).trim_start_matches("error: ").to_owned());
         Self {
@@ -84,12 +68,6 @@ impl Entry {
 
     /// The row, which must have all that `pipeline` asks for.
     pub fn outcome(&self, pipeline: &Pipeline) -> Result<Row> {
-        let value = |cell: &Cell| match cell {
-            Cell::Number(text) => text.parse().map(Scalar::Float).map_err(Error::new),
-            Cell::Flag(flag) => Ok(Scalar::Bool(*flag)),
-            Cell::Text(text) => Ok(Scalar::Text(text.as_str().into())),
-            Cell::Time(micros, calendar) => Ok(Scalar::Time(Time::new(*micros, calendar.parse()?))),
-        };
         match &self.error {
             Some(failure) => Err(Error::new(failure)),
             None if pipeline.keeps_detail && self.detail.is_none() => {
@@ -101,7 +79,7 @@ impl Entry {
             None => Ok(Row {
                 steps: self.timesteps_processed,
                 detail: self.detail.clone(),
-                values: self.values.iter().map(value).collect::<Result<_>>()?,
+                values: self.values.iter().map(Cell::value).collect::<Result<_>>()?,
             }),
         }
     }
@@ -143,17 +121,18 @@ impl Status {
         self.store.put(&Self::result_key(name), serde_json::to_vec(results).map_err(Error::new)?.into())
     }
 
-    /// By id, each stored row and when it was made. The latest of several stands.
-    pub fn rows(&self) -> Result<HashMap<String, (Entry, i64)>> {
-        let mut all: Vec<Results> =
-            pool::map_waiting(&self.names()?, |name| self.read(name))?.into_iter().flatten().collect();
-        all.sort_by_key(|results| results.made);
-        let entries =
-            all.into_iter().flat_map(|Results { events, made, .. }| events.into_iter().map(move |entry| (entry, made)));
-        Ok(entries
-            .filter(|(entry, _)| entry.error.is_none())
-            .map(|(entry, made)| (entry.id.clone(), (entry, made)))
-            .collect())
+    /// Gives `take` each stored row, and when it was made.
+    pub fn each_row(&self, mut take: impl FnMut(Entry, i64) -> Result<()>) -> Result<()> {
+        let names = self.names()?;
+        pool::ordered_waiting(
+            names.len(),
+            READ_AT_ONCE,
+            |nth| self.read(&names[nth]),
+            |_, results| {
+                let Some(Results { events, made, .. }) = results else { return Ok(()) };
+                events.into_iter().filter(|entry| entry.error.is_none()).try_for_each(|entry| take(entry, made))
+            },
+        )
     }
 
     pub fn clear(&self) -> Result<()> {

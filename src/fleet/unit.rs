@@ -9,13 +9,32 @@ use super::results::FORMAT;
 use crate::base::budget::Limits;
 use crate::base::yaml::Document;
 use crate::base::{Error, Result, Source, bail, error, pool};
-use crate::events::{Compat, Event, Pipeline, manifest};
+use crate::events::{Compat, Event, Events, Pipeline, manifest};
 use crate::io::Uri;
 use crate::io::storage::{Credentials, Keys, Provider};
 use crate::script::{Bundle, Setup};
 
 pub const MODE: &str = "process_unit";
 const CHANNELS: [&str; 2] = ["s3_credentials", "input_credentials"];
+
+/// Stands for an event, the config and the scripts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Id(u128);
+
+impl Id {
+    const DIGITS: usize = 32;
+
+    /// Of the first digits of `text`.
+    pub fn parse(text: &str) -> Option<Self> {
+        u128::from_str_radix(text.get(..Self::DIGITS)?, 16).ok().map(Self)
+    }
+}
+
+impl std::fmt::Display for Id {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:0digits$x}", self.0, digits = Self::DIGITS)
+    }
+}
 
 /// What decides an event's row, besides the event.
 #[derive(Clone, Serialize, Deserialize)]
@@ -73,15 +92,21 @@ impl Recipe {
     }
 
     /// The id of each event's result. It is the same from any working directory.
-    pub fn ids(&self, events: &[Event]) -> Result<Vec<String>> {
+    pub fn ids(&self, events: &Events) -> Result<Vec<Id>> {
         let mut scripts: Vec<&str> = self.scripts.texts().collect();
         scripts.sort_unstable();
         let common = crate::base::digest([json!([env!("CARGO_PKG_VERSION"), self.config, self.compat, scripts])
             .to_string()
             .as_str()]);
-        pool::map(events, |event| {
-            Ok(crate::base::digest([common.as_str(), &manifest::identity(event)?])[..32].to_owned())
-        })
+        let id = |event: &Event| {
+            let digest = crate::base::digest([common.as_str(), &manifest::identity(event)?]);
+            Id::parse(&digest).ok_or_else(|| error!("internal error: a digest is not hexadecimal"))
+        };
+        let mut ids = Vec::with_capacity(events.len());
+        for batch in events.batches() {
+            ids.extend(pool::map(&batch?, id)?);
+        }
+        Ok(ids)
     }
 }
 
@@ -104,13 +129,14 @@ impl Secrets {
 
 impl Unit {
     /// Adds the events' own credentials to `secrets`.
-    pub fn new<'a>(
+    pub fn new(
         recipe: &Recipe,
         limits: Limits,
-        events: impl Iterator<Item = (&'a Event, &'a String)>,
+        events: impl Iterator<Item = (Result<Event>, Id)>,
         secrets: &mut Secrets,
     ) -> Result<Self> {
-        let described = |(event, id): (&Event, &String)| {
+        let described = |(event, id): (Result<Event>, Id)| {
+            let event = &event?;
             let mut entry = manifest::to_json(event)?;
             for (channel, credentials) in
                 CHANNELS.into_iter().zip([&event.source_credentials, &event.input_credentials])
@@ -123,7 +149,7 @@ impl Unit {
                         .map(|place| (channel.to_owned(), place.into())),
                 );
             }
-            entry.insert("id".to_owned(), id.as_str().into());
+            entry.insert("id".to_owned(), id.to_string().into());
             Ok(entry)
         };
         let (mode, events) = (MODE.to_owned(), events.map(described).collect::<Result<_>>()?);
@@ -161,11 +187,12 @@ impl Unit {
         Ok(pipeline)
     }
 
-    /// Each event, and its id.
-    pub fn events(&self, secrets: &Secrets) -> Result<Vec<(Event, String)>> {
+    /// The events, and the id of each.
+    pub fn events(&self, secrets: &Secrets) -> Result<(Events, Vec<String>)> {
+        let mut ids = Vec::new();
         let read = |entry: &Map<String, Value>| {
             let mut entry = entry.clone();
-            let id = entry.shift_remove("id").and_then(|id| id.as_str().map(str::to_owned)).unwrap_or_default();
+            ids.push(entry.shift_remove("id").and_then(|id| id.as_str().map(str::to_owned)).unwrap_or_default());
             for (place, value) in entry
                 .iter_mut()
                 .filter(|(key, _)| CHANNELS.contains(&key.as_str()))
@@ -177,8 +204,8 @@ impl Unit {
                     .cloned()
                     .ok_or_else(|| error!("the unit's credentials did not arrive"))?;
             }
-            Ok((manifest::event(&entry.into(), &Uri::parse(".")?, true, &mut Default::default())?, id))
+            manifest::event(&entry.into(), &Uri::parse(".")?, true, &mut Default::default())
         };
-        self.events.iter().map(read).collect()
+        Events::of(self.events.iter().map(read)).map(|events| (events, ids))
     }
 }

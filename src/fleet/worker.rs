@@ -66,19 +66,19 @@ pub fn answer(mut payload: Value, time: Option<Duration>) -> Result<Value> {
 }
 
 fn work(unit: &Unit, secrets: &Secrets, reach: &Reach, entries: &mut Vec<Entry>) -> Result<()> {
-    let (pipeline, events, mut looked) = (unit.pipeline(secrets)?, unit.events(secrets)?, Instant::now());
+    let (pipeline, (events, ids), mut looked) = (unit.pipeline(secrets)?, unit.events(secrets)?, Instant::now());
     let check_wanted =
         || match unit.cancel_url.as_deref().map(|url| reach.stat(&Uri::parse(url)?)).transpose()?.flatten() {
             Some(_) => bail!("the run was cancelled"),
             None => Ok(()),
         };
     check_wanted()?;
-    pipeline.compute(&events.iter().map(|(event, _)| event).collect::<Vec<_>>(), |nth, outcome| {
+    pipeline.compute(&events, (0..events.len()).collect(), |nth, outcome| {
         // That is no fault of the event. The driver sends it again, with fresh keys.
         if outcome.is_err() && secrets.provided.as_ref().is_some_and(Keys::has_expired) {
             bail!("the provider's keys have expired");
         }
-        entries.push(Entry::new(&events[nth].1, &events[nth].0.key, &outcome));
+        entries.push(Entry::new(&ids[nth], &events.key(nth)?, &outcome));
         if looked.elapsed() < LOOK_FOR_CANCEL_EVERY {
             return Ok(());
         }

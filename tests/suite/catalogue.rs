@@ -466,3 +466,43 @@ fn labels_with_only_some_steps_and_longitudes_through_360_keep_their_meaning() {
     let closed = r#"field([1, 2, 3], #{dims: ["lon"], coords: #{lon: [0.0, 180.0, 360.0]}})"#;
     assert_eq!(desk.eval(&format!("{closed}.sel(#{{lon: [360.0, 0.0, -180.0]}}).values()")), "[3, 1, 2]");
 }
+
+#[test]
+fn a_long_table_keeps_its_order_and_one_type_in_each_column() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 1, 0.0, 6);
+    mask(&desk, "early", &["2020-01-01T06"]);
+    mask(&desk, "late", &["2020-01-01T18"]);
+    let said = PEAK.replace("temporal_reducer: max", "temporal_reducer: hooks.said");
+    configure(&desk, "{uris: g*.nc}", "{masks: masks/*.nc}", &format!("x: {PEAK}, said: {said}"));
+    desk.write("hooks.rhai", r#"fn said(steps) { let top = steps.value.max(); if top > 10 { "late" } else { top } }"#);
+    // Only the last event has a key and a value that are text, and one in the middle fails.
+    let event = |key: Value, mask: &str| json!({"event_key": key, "event_mask_uri": format!("masks/{mask}.nc")});
+    let numbered = (0..2500).map(|nth| event(nth.into(), if nth == 1500 { "lost" } else { "early" }));
+    desk.write("events.json", numbered.chain([event("last".into(), "late")]).collect::<Value>().to_string());
+
+    let run = "run p.yaml --events events.json -o t.csv --tracks t.geojson --series s.csv --keep-failed";
+    desk.rhain(run).fails(&["event `1500`"]);
+    let table = desk.read("t.csv");
+    let rows = (0..2500).map(|nth| if nth == 1500 { "1500,0,,\n".to_owned() } else { format!("{nth},1,6.0,6.0\n") });
+    assert_eq!(table, format!("event_key,timesteps_processed,x,said\n{}last,1,18.0,late\n", String::from_iter(rows)));
+    let tracks: Value = serde_json::from_str(&desk.read("t.geojson")).unwrap();
+    assert_eq!([&tracks["features"][0]["id"], &tracks["features"][0]["properties"]["said"]], ["0", "6.0"]);
+    assert_eq!(desk.read("s.csv").lines().count(), 1 + 2500);
+    desk.rhain(&format!("{run} --resume")).fails(&["kept the results of 2500 of 2501"]);
+    assert_eq!(desk.read("t.csv"), table);
+}
+
+#[test]
+fn an_infinite_step_survives_a_resumed_run() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 1, 0.0, 6);
+    mask(&desk, "a", &["2020-01-01T06"]);
+    let steep = PEAK.replace("spatial_func: max", "spatial_func: hooks.steep");
+    configure(&desk, "{uris: g*.nc}", "{masks: masks/*.nc}", &format!("x: {steep}"));
+    desk.write("hooks.rhai", "fn steep(field) { (1 / field).max() }");
+    for flags in ["", "--resume"] {
+        desk.rhain(&format!("run p.yaml -o t.csv --series s.csv {flags}")).ok();
+        assert_eq!(desk.read("s.csv"), "event_key,time,x\na,2020-01-01T06:00:00,inf\n", "{flags}");
+    }
+}

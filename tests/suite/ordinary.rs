@@ -135,6 +135,10 @@ fn event_keys_may_be_numbers_or_dates_and_never_run_as_formulas() {
     );
     desk.rhain(&format!("{RUN} --output out.csv")).ok();
     assert_eq!(keys(), spelt);
+    desk.write("data/events.json", b"[{\"event_key\": \"Zo\xeb\"}]").rhain(RUN).fails(&["events.json", "UTF-8"]);
+    desk.write("data/events.json", b"[{\"event_mask_uri\": \"\xe9t\xe9\"}]")
+        .rhain(RUN)
+        .fails(&["events.json", "UTF-8"]);
     run(&["12", "'12'"]).fails(&["`12` occurs twice"]);
     assert_eq!(desk.eval(r#"[#{a: "+A1", b: -1}].csv_text()"#), "a,b\n'+A1,-1");
 }

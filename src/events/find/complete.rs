@@ -10,6 +10,7 @@ use crate::base::yaml::Node;
 use crate::base::{Context, Result, budget, closest, error, log, pool};
 use crate::events::config::Pipeline;
 use crate::events::event::{Event, Input};
+use crate::events::list::{Events, Setting};
 use crate::events::sources::Sources;
 use crate::events::statics::AREAS;
 use crate::events::track::even_step;
@@ -51,14 +52,14 @@ impl Defaults {
 
 impl Pipeline {
     /// An event whose granules cannot be found fails when its turn comes.
-    pub(in crate::events) fn complete(&self, mut events: Vec<Event>, sources: &Sources) -> Result<Vec<Event>> {
-        self.warn_of_misspelt_names(&events);
-        self.add_granules(&mut events, sources)?;
+    pub(in crate::events) fn complete(&self, events: Events, sources: &Sources) -> Result<Events> {
+        self.warn_of_misspelt_names(events.settings());
+        let mut events = self.with_granules(events, sources)?;
         self.add_statics(&mut events, sources).map(|()| events)
     }
 
     /// What is given under a wrong name is not missed, since a default takes its place.
-    fn warn_of_misspelt_names(&self, events: &[Event]) {
+    fn warn_of_misspelt_names(&self, settings: &[Setting]) {
         let warn = |place: &str, given: &[&str], wanted: &[&str]| {
             for name in given.iter().filter(|name| !wanted.contains(name)) {
                 if let Some(guess) = closest(name, wanted.iter().filter(|name| !given.contains(name))) {
@@ -74,10 +75,10 @@ impl Pipeline {
         statics.extend(defaults);
         let collections: Vec<&str> = self.collections.iter().map(|collection| collection.name.as_str()).collect();
         let mut seen = HashSet::new();
-        for event in events {
+        for setting in settings {
             let own: [Vec<&str>; 2] = [
-                event.statics.keys().map(|name| &**name).collect(),
-                event.collections.iter().map(|(name, _)| &**name).collect(),
+                setting.statics.keys().map(|name| &**name).collect(),
+                setting.collections.iter().map(|name| &**name).collect(),
             ];
             if !seen.contains(&own) {
                 warn("an event's static_uris", &own[0], &statics);
@@ -87,15 +88,18 @@ impl Pipeline {
         }
     }
 
-    fn add_granules(&self, events: &mut [Event], sources: &Sources) -> Result<()> {
-        let lacks = |event: &Event, nth: usize| {
-            let collection = &self.collections[nth];
+    fn with_granules(&self, events: Events, sources: &Sources) -> Result<Events> {
+        let is_lacking = |nth: &usize| {
+            let collection = &self.collections[*nth];
             !collection.uris.is_empty()
-                && self.attributes.specs().any(|spec| spec.collection == nth)
-                && event.granules_of(&collection.name).is_none()
+                && self.attributes.specs().any(|spec| spec.collection == *nth)
+                && events.settings().iter().any(|setting| !setting.has(&collection.name))
         };
-        let lacking: Vec<usize> =
-            (0..self.collections.len()).filter(|&nth| events.iter().any(|event| lacks(event, nth))).collect();
+        let lacking: Vec<usize> = (0..self.collections.len()).filter(is_lacking).collect();
+        if lacking.is_empty() {
+            return Ok(events);
+        }
+        let lacks = |event: &Event, nth: usize| event.granules_of(&self.collections[nth].name).is_none();
         let archives: Vec<(usize, Archive)> =
             lacking.iter().map(|&nth| (nth, Archive::new(self, sources, &self.collections[nth]))).collect();
         let naming = |nth: usize| format!("collection `{}`", self.collections[nth].name);
@@ -108,14 +112,17 @@ impl Pipeline {
             };
             archives.iter().filter(|(nth, _)| lacks(event, *nth)).map(of_archive).collect::<Result<Vec<_>>>()
         };
-        for batch in events.chunks_mut(4096).filter(|_| !archives.is_empty()) {
+        let mut completed = Events::default();
+        for batch in events.batches() {
+            let batch = batch?;
             let find = |event: &Event| Ok(granules(event)).and_then(|found| budget::checkpoint().map(|()| found));
-            let found = if self.is_local() { pool::map(batch, find)? } else { pool::map_waiting(batch, find)? };
-            for (event, found) in batch.iter_mut().zip(found) {
+            let found = if self.is_local() { pool::map(&batch, find)? } else { pool::map_waiting(&batch, find)? };
+            for (mut event, found) in batch.into_iter().zip(found) {
                 found.map(|found| event.collections.extend(found)).unwrap_or_else(|fault| event.fault = Some(fault));
+                completed.push(event)?;
             }
         }
-        Ok(())
+        Ok(completed)
     }
 
     /// The times of an event's mask, and the length of its steps.
@@ -147,7 +154,7 @@ impl Pipeline {
         !self.document.text().contains("://") && self.folder.as_path().is_some()
     }
 
-    fn add_statics(&self, events: &mut [Event], sources: &Sources) -> Result<()> {
+    fn add_statics(&self, events: &mut Events, sources: &Sources) -> Result<()> {
         let mut defaults = Vec::new();
         for name in self.defaults.names() {
             if let Some(uri) = self.defaults.uri(name, self)? {
@@ -158,10 +165,9 @@ impl Pipeline {
             }
         }
         let is_auto = self.defaults.0.get(AREAS) == Some(&None);
-        let is_described = self.attributes.descriptions().next().is_some()
-            || events.iter().any(|event| matches!(event.mask, Input::Traced(_)));
+        let is_described = self.attributes.descriptions().next().is_some() || events.are_traced();
         if (is_auto || is_described && !self.defaults.0.contains_key(AREAS))
-            && events.iter().any(|event| event.static_named(AREAS).is_none())
+            && events.settings().iter().any(|setting| !setting.statics.contains_key(AREAS))
         {
             match self.areas(events, sources) {
                 Ok(areas) => defaults.extend(areas.map(|areas| (AREAS.into(), Input::Given(areas), true))),
@@ -169,31 +175,21 @@ impl Pipeline {
                 Err(_) => {}
             }
         }
-        // Events mostly have the same statics, and then share one list.
-        let mut last = None;
-        for event in events.iter_mut().filter(|_| !defaults.is_empty()) {
-            let own = event.statics.clone();
-            let completed = || {
-                let is_lacking = |(name, _, is_wanted): &&(Arc<str>, Input, bool)| {
-                    (*is_wanted || own.is_empty()) && !own.contains_key(name)
-                };
-                let added = defaults.iter().filter(is_lacking).map(|(name, input, _)| (name.clone(), input.clone()));
-                (own.clone(), Arc::new((*own).clone().into_iter().chain(added).collect()))
-            };
-            let is_same = |(before, _): &(Arc<IndexMap<_, _>>, _)| {
-                Arc::ptr_eq(before, &own) || before.is_empty() && own.is_empty()
-            };
-            let (before, after) = last.take().filter(is_same).unwrap_or_else(completed);
-            event.statics = Arc::clone(&after);
-            last = Some((before, after));
+        for own in events.statics_mut() {
+            let has_none = own.is_empty();
+            for (name, input, _) in defaults.iter().filter(|(_, _, is_wanted)| *is_wanted || has_none) {
+                Arc::make_mut(own).entry(name.clone()).or_insert_with(|| input.clone());
+            }
         }
         Ok(())
     }
 
     /// On the grid of the granules, unless the events were found on another. Without any, each mask's axes must serve.
-    fn areas(&self, events: &[Event], sources: &Sources) -> Result<Option<Dataset>> {
+    fn areas(&self, events: &Events, sources: &Sources) -> Result<Option<Dataset>> {
+        let sound = events.iter().filter(|event| event.as_ref().map_or(true, |event| event.fault.is_none()));
+        let tries = sound.take(100).collect::<Result<Vec<_>>>()?;
         let mut grids: Vec<Dataset> =
-            (0..self.collections.len()).filter_map(|nth| self.grid_of(nth, events, sources)).collect();
+            (0..self.collections.len()).filter_map(|nth| self.grid_of(nth, &tries, sources)).collect();
         let spacing = |grid: &Dataset| {
             [Role::Latitude, Role::Longitude]
                 .map(|role| even_step(&grid.coord(&grid.find_dim(role)?).ok()?.values().ok()?.to_f64().ok()?))
@@ -204,7 +200,7 @@ impl Pipeline {
                 .zip(spacing(&pair[1]))
                 .any(|steps| matches!(steps, (Some(a), Some(b)) if (a / b - 1.0).abs() > 0.01))
         };
-        if let Some(Input::Traced(trace)) = events.first().map(|event| &event.mask) {
+        if let Some(Input::Traced(trace)) = events.iter().next().transpose()?.map(|event| event.mask) {
             // A granule's grid has the cells' bounds, and goes on where a file of labels was cropped.
             let frame = trace.frame();
             grids.retain(|grid| {
@@ -232,14 +228,13 @@ impl Pipeline {
 
     /// From the first event for which the collection has a granule.
     fn grid_of(&self, collection: usize, events: &[Event], sources: &Sources) -> Option<Dataset> {
-        let (collection, tries) =
-            (&self.collections[collection], events.iter().filter(|event| event.fault.is_none()).take(100));
+        let collection = &self.collections[collection];
         let archive = Archive::new(self, sources, collection);
         let found = |event: &Event| match event.granules_of(&collection.name) {
             Some(_) => sources.grid_of(event, collection).ok()?,
             None if collection.uris.is_empty() => None,
             None => archive.any_granule(*self.times_of(event, sources).ok()?.0.first()?).ok(),
         };
-        tries.into_iter().find_map(found)
+        events.iter().find_map(found)
     }
 }

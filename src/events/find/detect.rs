@@ -12,7 +12,7 @@ use crate::base::yaml::Node;
 use crate::base::{Context, Result, bail, unknown};
 use crate::events::collection::Collection;
 use crate::events::config::Pipeline;
-use crate::events::event::Event;
+use crate::events::list::Events;
 use crate::events::sources::Sources;
 use crate::events::statics;
 use crate::field::axis::Role;
@@ -110,7 +110,7 @@ impl Detector {
         Ok(from?.start..to?.end)
     }
 
-    pub fn run(&self, pipeline: &Pipeline, sources: &Sources) -> Result<Vec<Event>> {
+    pub fn run(&self, pipeline: &Pipeline, sources: &Sources) -> Result<Events> {
         let collection = &pipeline.collections[self.collection];
         if pipeline.attributes.specs().any(|spec| spec.collection == self.collection) {
             collection.warn_of_reductions();

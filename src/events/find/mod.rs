@@ -12,12 +12,13 @@ use std::sync::Arc;
 pub use archive::Location;
 pub use complete::Defaults;
 pub use save::{SAVED_MANIFEST, warn_of_other_masks};
-pub use trace::Trace;
+pub use trace::{Catalogue, Outline, Trace};
 
 use self::detect::Detector;
 use super::collection::Collection;
 use super::config::Pipeline;
 use super::event::{Event, Input};
+use super::list::Events;
 use super::manifest;
 use super::sources::Sources;
 use crate::base::yaml::Node;
@@ -57,7 +58,7 @@ impl Finder {
 
 impl Pipeline {
     /// The events of `manifest`, or else the config's own, each with its granules and statics.
-    pub(crate) fn events(&self, manifest: Option<&Uri>) -> Result<Vec<Event>> {
+    pub(crate) fn events(&self, manifest: Option<&Uri>) -> Result<Events> {
         let sources = Sources::new(self);
         let events = match (manifest, &self.finder) {
             (Some(uri), _) => manifest::read(uri, &self.reach, self.needs_listed_granules())?,
@@ -85,7 +86,7 @@ impl Pipeline {
         texts.iter().map(|text| Uri::resolve(text, &self.folder)).collect()
     }
 
-    fn labelled(&self, uris: &[String], variable: Option<&str>) -> Result<Vec<Event>> {
+    fn labelled(&self, uris: &[String], variable: Option<&str>) -> Result<Events> {
         let file =
             io::open_all(&self.resolved(uris)?, &OpenOptions { reach: self.reach.clone(), ..OpenOptions::default() })?;
         let cubes: Vec<Field> =
@@ -99,19 +100,16 @@ impl Pipeline {
             }
         };
         let (found, numbers) = adopt(&labels)?;
-        let mut events = trace::events(found, Some(&numbers))?;
-        events.sort_by_key(|event| if let Scalar::Int(number) = event.key { number } else { 0 });
-        Ok(events)
+        trace::events(found, Some(&numbers))
     }
 
     /// An event's key is its file's name without the suffix.
-    fn masked(&self, globs: &[String]) -> Result<Vec<Event>> {
+    fn masked(&self, globs: &[String]) -> Result<Events> {
         let files = self.resolved(globs)?.iter().map(|uri| io::expand(uri, &self.reach)).collect::<Result<Vec<_>>>()?;
         let event = |uri: Uri| {
             let key = uri.name().rsplit_once('.').map_or(uri.name(), |(stem, _)| stem).into();
             Event::of(Scalar::Text(key), Input::Stored(uri.into()))
         };
-        let events: Vec<Event> = files.into_iter().flatten().map(event).collect();
-        manifest::check_keys(&events).map(|()| events)
+        Events::of(files.into_iter().flatten().map(event).map(Ok))?.with_distinct_keys()
     }
 }

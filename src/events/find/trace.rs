@@ -3,9 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use crate::base::scratch::Spool;
 use crate::base::{Result, digest, error};
+use crate::events::cell::Cell;
 use crate::events::describe::{MERGED_INTO, SPLIT_FROM};
 use crate::events::event::{Event, Input};
+use crate::events::list::Events;
 use crate::events::mask::TIME_STEP;
 use crate::events::sketch;
 use crate::field::geo::{Places, turned};
@@ -13,22 +18,27 @@ use crate::field::objects::{Frame, Labelling, Piece, Run};
 use crate::field::time::{Format, MINUTE, Time, format_duration};
 use crate::field::{Attr, Dataset, Scalar};
 
-struct Catalogue {
+pub struct Catalogue {
     found: Labelling,
     times: Vec<Time>,
 }
 
-pub struct Trace {
-    catalogue: Arc<Catalogue>,
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Outline {
     /// Its objects, with their steps, in order.
     pieces: Vec<(usize, Piece)>,
     /// The keys of the events that it split from and merged into.
-    relatives: [Option<Arc<str>>; 2],
+    relatives: [Option<String>; 2],
+}
+
+pub struct Trace {
+    pub catalogue: Arc<Catalogue>,
+    pub outline: Outline,
 }
 
 impl std::fmt::Debug for Trace {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} objects", self.pieces.len())
+        write!(f, "{} objects", self.outline.pieces.len())
     }
 }
 
@@ -38,7 +48,7 @@ impl Trace {
     }
 
     fn steps(&self) -> impl Iterator<Item = &[(usize, Piece)]> {
-        self.pieces.chunk_by(|a, b| a.0 == b.0)
+        self.outline.pieces.chunk_by(|a, b| a.0 == b.0)
     }
 
     /// Its times, and the usual distance between those of the record.
@@ -52,7 +62,7 @@ impl Trace {
         let runs = move |nth: usize| {
             Ok(steps[nth].iter().map(|piece| catalogue.found.runs(*piece)).collect::<Result<Vec<_>>>()?.concat())
         };
-        let [from, into] = self.relatives.clone().map(|key| key.map(|key| key.to_string()));
+        let [from, into] = self.outline.relatives.clone();
         let told = [(TIME_STEP, step.map(format_duration)), (SPLIT_FROM, from), (MERGED_INTO, into)];
         let attrs = told.into_iter().filter_map(|(name, text)| Some((name.to_owned(), Attr::Text(text?)))).collect();
         sketch::dataset(self.frame(), &times, attrs, runs)
@@ -61,8 +71,8 @@ impl Trace {
     /// Changes with anything that changes the mask.
     pub fn fingerprint(&self) -> Result<String> {
         let (Catalogue { found, times }, mut whole) =
-            (&*self.catalogue, format!("{:?} {:?} {:?}", self.relatives, self.frame().shape, self.times().1));
-        for (step, piece) in &self.pieces {
+            (&*self.catalogue, format!("{:?} {:?} {:?}", self.outline.relatives, self.frame().shape, self.times().1));
+        for (step, piece) in &self.outline.pieces {
             whole = digest([whole.as_str(), &format!("{} {:?}", times[*step].micros(), found.runs(*piece)?)]);
         }
         Ok(whole)
@@ -83,8 +93,38 @@ fn key_at(time: Time, [cell, _]: Run, places: Option<&Places>, columns: usize) -
     })
 }
 
-/// One event for each label. Its key is its entry in `numbers`, or else its first time and place.
-pub fn events(found: Labelling, numbers: Option<&[i64]>) -> Result<Vec<Event>> {
+/// The key and the last step of each label, from label 1 on.
+fn survey(Catalogue { found, times }: &Catalogue, numbers: Option<&[i64]>) -> Result<(Spool<Cell>, Vec<Option<u32>>)> {
+    let (places, mut uses) = (Places::of(&found.frame.axes, &found.frame.space)?, HashMap::<String, usize>::new());
+    let (mut keys, mut last_steps) = (Spool::default(), vec![None; found.count]);
+    for step in 0..found.steps {
+        if step > 0 && times[step].micros().abs_diff(times[step - 1].micros()) >= MINUTE.unsigned_abs() {
+            uses.clear();
+        }
+        let mut objects = objects_at(found, step)?;
+        objects.sort_by_key(|(nth, _)| *nth);
+        for (nth, piece) in objects.into_iter().filter(|(nth, _)| last_steps[*nth].replace(step as u32).is_none()) {
+            let Some(numbers) = numbers else {
+                let key = key_at(times[step], found.runs(piece)?[0], places.as_ref(), found.frame.shape[1])?;
+                // On a grid finer than the key's digits, neighbours are numbered.
+                let uses = *uses.entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+                keys.put(nth, &Cell::Text(if uses == 1 { key } else { format!("{key}_{uses}") }))?;
+                continue;
+            };
+            keys.put(nth, &Cell::Whole(numbers[nth]))?;
+        }
+    }
+    Ok((keys, last_steps))
+}
+
+/// The objects that have a label, each with that label less one.
+fn objects_at(found: &Labelling, step: usize) -> Result<Vec<(usize, Piece)>> {
+    let objects = found.objects(step)?.into_iter();
+    Ok(objects.filter_map(|(label, piece)| Some(((label as usize).checked_sub(1)?, piece))).collect())
+}
+
+/// One event for each label. Its key is its entry in `numbers`, which then orders them, or else its first time and place.
+pub fn events(found: Labelling, numbers: Option<&[i64]>) -> Result<Events> {
     let lacks_times = || {
         error!("`{}` does not hold times", found.frame.time).help("it needs units such as \"hours since 2020-01-01\"")
     };
@@ -93,28 +133,23 @@ pub fn events(found: Labelling, numbers: Option<&[i64]>) -> Result<Vec<Event>> {
         .scalars()
         .map(|it| if let Scalar::Time(time) = it { Ok(time) } else { Err(lacks_times()) })
         .collect::<Result<_>>()?;
-    let mut pieces = vec![Vec::new(); found.count];
-    for step in 0..found.steps {
-        for (label, piece) in found.objects(step)?.into_iter().filter(|(label, _)| *label > 0) {
-            pieces[label as usize - 1].push((step, piece));
+    let (lineage, catalogue) = (found.lineage()?, Arc::new(Catalogue { found, times }));
+    let (keys, last_steps) = survey(&catalogue, numbers)?;
+    let mut sorted = numbers.unwrap_or_default().to_vec();
+    sorted.sort_unstable();
+    let place = |nth: usize| numbers.map_or(nth, |numbers| sorted.partition_point(|number| *number < numbers[nth]));
+    let key = |nth: usize| keys.get(nth)?.value();
+    let (mut events, mut alive) = (Events::default(), HashMap::<usize, Vec<(usize, Piece)>>::new());
+    for step in 0..catalogue.found.steps {
+        for (nth, piece) in objects_at(&catalogue.found, step)? {
+            alive.entry(nth).or_default().push((step, piece));
+        }
+        for (nth, pieces) in alive.extract_if(|nth, _| last_steps[*nth] == Some(step as u32)) {
+            let [from, into] = lineage[nth].map(|label| (label as usize).checked_sub(1).map(key).transpose());
+            let outline = Outline { pieces, relatives: [from?, into?].map(|key| key.map(|key| key.to_string())) };
+            let trace = Trace { catalogue: catalogue.clone(), outline };
+            events.put(place(nth), Event::of(key(nth)?, Input::Traced(trace.into())))?;
         }
     }
-    let (places, mut uses) = (Places::of(&found.frame.axes, &found.frame.space)?, HashMap::<String, usize>::new());
-    let key = |(nth, own): (usize, &Vec<(usize, Piece)>)| {
-        if let Some(numbers) = numbers {
-            return Ok(Scalar::Int(numbers[nth]));
-        }
-        let key = key_at(times[own[0].0], found.runs(own[0].1)?[0], places.as_ref(), found.frame.shape[1])?;
-        // On a grid finer than the key's digits, neighbours are numbered.
-        let uses = *uses.entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
-        Ok(Scalar::Text(if uses == 1 { key } else { format!("{key}_{uses}") }.into()))
-    };
-    let (keys, lineage) = (pieces.iter().enumerate().map(key).collect::<Result<Vec<Scalar>>>()?, found.lineage()?);
-    let catalogue = Arc::new(Catalogue { found, times });
-    let event = |((key, mut pieces), labels): ((&Scalar, Vec<_>), [u32; 2])| {
-        let relatives = labels.map(|label| Some(keys[(label as usize).checked_sub(1)?].to_string().into()));
-        pieces.shrink_to_fit();
-        Event::of(key.clone(), Input::Traced(Arc::new(Trace { catalogue: catalogue.clone(), pieces, relatives })))
-    };
-    Ok(keys.iter().zip(pieces).zip(lineage).map(event).collect())
+    events.with_distinct_keys()
 }

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use raster::Raster;
 use serde::{Deserialize, Serialize};
 
+use super::cell::Number;
 use super::prepared::Prepared;
 use super::spec::Region;
 use crate::base::Result;
@@ -22,7 +23,7 @@ pub struct Detail {
     /// Of the event's steps, and of those that footprints add.
     times: Vec<i64>,
     /// For each attribute, a value for each time, or nothing if it has no steps.
-    series: Vec<Vec<Option<f64>>>,
+    series: Vec<Vec<Number>>,
     /// Each step's time, and the latitude and longitude of its centroid.
     track: Vec<(i64, f64, f64)>,
     footprint: Option<Raster>,
@@ -37,7 +38,7 @@ impl Detail {
             times
                 .iter()
                 .filter(|_| !values.is_empty())
-                .map(|time| values.get(time).copied().filter(|it| !it.is_nan()))
+                .map(|time| Number(values.get(time).copied().unwrap_or(f64::NAN)))
                 .collect()
         };
         let fixes = track.iter().map(|fix| (fix.time.micros(), fix.centre.degrees()[0], fix.centre.degrees()[1]));

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::tracks::cell;
 use super::{Detail, Raster};
 use crate::base::Result;
+use crate::events::cell::Number;
 use crate::events::config::Pipeline;
-use crate::events::event::Event;
+use crate::events::list::Events;
 use crate::events::report::Report;
 use crate::events::sources::Sources;
 use crate::field::geo::Places;
@@ -26,7 +27,7 @@ fn short(number: f64) -> f64 {
 
 fn shown(detail: &Detail) -> Value {
     let (Some(&first), Some(&last)) = (detail.times.first(), detail.times.last()) else { return Value::Null };
-    let series = |values: &Vec<Option<f64>>| values.iter().map(|value| value.map(short)).collect::<Value>();
+    let series = |values: &Vec<Number>| values.iter().map(|value| short(value.0)).collect::<Value>();
     json!({
         "from": detail.time(first).to_string(),
         "to": detail.time(last).to_string(),
@@ -39,8 +40,8 @@ fn shown(detail: &Detail) -> Value {
 
 impl Pipeline {
     /// The land that an attribute or the first event names, to draw under the tracks. A page does without it.
-    fn land(&self, events: &[Event]) -> Option<Raster> {
-        let (event, named) = (events.first()?, self.attributes.descriptions().filter_map(|it| it.land()));
+    fn land(&self, events: &Events) -> Option<Raster> {
+        let (event, named) = (&events.iter().next()?.ok()?, self.attributes.descriptions().filter_map(|it| it.land()));
         let input = named.chain(["ais_mask", "land_mask", "land"]).find_map(|name| event.static_named(name))?;
         let file = Sources::new(self).static_file(event, input).ok()?;
         let map =
@@ -52,22 +53,17 @@ impl Pipeline {
     pub(crate) fn write_page(
         &self,
         report: &Report,
-        events: &[Event],
+        events: &Events,
         title: &str,
         uri: &Uri,
         reach: &Reach,
     ) -> Result<()> {
-        let table = report.table()?;
         let head = json!({
             "title": title,
-            "columns": table.columns.iter().map(|(name, _)| name.as_str()).collect::<Value>(),
+            "columns": report.schema()?.into_iter().map(|(name, _)| name).collect::<Value>(),
             "land": self.land(events),
             "failed": report.failures().len(),
             "failures": report.failures().iter().take(FAILURES_SHOWN).map(ToString::to_string).collect::<Value>(),
-        });
-        let rows = report.rows().enumerate().map(|(nth, row)| {
-            let cells: Value = table.columns.iter().map(|(_, values)| cell(values.get(nth))).collect();
-            json!({"cells": cells, "detail": row.detail.as_deref().map(shown)})
         });
         reach.write_file(uri, |file| {
             let mut file = BufWriter::new(file);
@@ -78,10 +74,14 @@ impl Pipeline {
                 include_str!("page.css")
             )?;
             // With no `<` in it, no text can end the element.
-            [head]
-                .into_iter()
-                .chain(rows)
-                .try_for_each(|line| writeln!(file, "{}", line.to_string().replace('<', "\\u003c")))?;
+            let mut put = |line: Value| Ok(writeln!(file, "{}", line.to_string().replace('<', "\\u003c"))?);
+            put(head)?;
+            report.each_batch(|table, details| {
+                details.iter().enumerate().try_for_each(|(row, detail)| {
+                    let cells: Value = table.columns.iter().map(|(_, values)| cell(values.get(row))).collect();
+                    put(json!({"cells": cells, "detail": detail.map(shown)}))
+                })
+            })?;
             write!(file, "</script>\n<script type=\"module\">\n{}</script>\n", include_str!("page.js"))?;
             Ok(file.flush()?)
         })

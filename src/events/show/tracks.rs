@@ -8,6 +8,7 @@ use super::Detail;
 use crate::base::Result;
 use crate::events::report::Report;
 use crate::field::Scalar;
+use crate::io::table::Table;
 use crate::io::{Reach, Uri};
 
 /// Missing and infinite numbers are null.
@@ -46,25 +47,29 @@ fn geometry(detail: &Detail) -> Value {
     }
 }
 
+/// An event's row and the times of its centroids are the properties.
+fn feature(table: &Table, row: usize, detail: Option<&Detail>) -> Value {
+    let mut properties: Value =
+        table.columns.iter().map(|(name, values)| (name.clone(), cell(values.get(row)))).collect();
+    let times = detail.iter().flat_map(|detail| detail.track.iter().map(|fix| detail.time(fix.0).to_string()));
+    if properties.get("track_times").is_none() {
+        properties["track_times"] = times.collect();
+    }
+    let (id, geometry) = (cell(table.columns[0].1.get(row)), detail.map(geometry));
+    json!({"type": "Feature", "id": id, "geometry": geometry, "properties": properties})
+}
+
 impl Report {
-    /// One feature for each event, with its row and the times of its centroids as properties.
     pub(crate) fn write_tracks(&self, uri: &Uri, reach: &Reach) -> Result<()> {
-        let table = self.table()?;
         reach.write_file(uri, |file| {
-            let mut file = BufWriter::new(file);
+            let (mut file, mut separator) = (BufWriter::new(file), "");
             file.write_all(br#"{"type": "FeatureCollection", "features": ["#)?;
-            for (nth, row) in self.rows().enumerate() {
-                let mut properties: Value =
-                    table.columns.iter().map(|(name, values)| (name.clone(), cell(values.get(nth)))).collect();
-                let times =
-                    row.detail.iter().flat_map(|detail| detail.track.iter().map(|fix| detail.time(fix.0).to_string()));
-                if properties.get("track_times").is_none() {
-                    properties["track_times"] = times.collect();
+            self.each_batch(|table, details| {
+                for (row, detail) in details.iter().enumerate() {
+                    write!(file, "{}\n{}", std::mem::replace(&mut separator, ","), feature(table, row, *detail))?;
                 }
-                let (id, geometry) = (cell(table.columns[0].1.get(nth)), row.detail.as_deref().map(geometry));
-                let feature = json!({"type": "Feature", "id": id, "geometry": geometry, "properties": properties});
-                write!(file, "{}\n{feature}", if nth == 0 { "" } else { "," })?;
-            }
+                Ok(())
+            })?;
             Ok(file.write_all(b"\n]}\n").and_then(|()| file.flush())?)
         })
     }

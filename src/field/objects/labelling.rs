@@ -4,20 +4,22 @@ use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tempfile::SpooledTempFile;
 
 use super::Frame;
 use super::runs::{Grouped, Run, cells_of};
 use super::tracks::{Slot, Tracks};
 use crate::base::Result;
+use crate::base::scratch::scratch_failure;
 use crate::field::index::{Index, shape_of};
-use crate::field::plan::{Layout, Node, scratch_failure};
+use crate::field::plan::{Layout, Node};
 use crate::field::{DType, Grain, Plan, Values};
 
 const HELD_BYTES: usize = 4 << 20;
 
 /// Some pairs of numbers in the store.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Piece {
     start: u64,
     len: u32,

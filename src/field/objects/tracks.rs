@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use crate::base::scratch::scratch_failure;
 use crate::base::{Result, error};
-use crate::field::plan::scratch_failure;
 
 /// Small, since one long-lived track keeps its whole page in use.
 const PAGE: usize = 1 << 8;

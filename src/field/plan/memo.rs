@@ -11,7 +11,8 @@ use bytemuck::Pod;
 use parking_lot::Mutex;
 
 use super::{Layout, Node, Plan};
-use crate::base::{Error, Result, error, memory, pool};
+use crate::base::scratch::scratch_failure;
+use crate::base::{Error, Result, memory, pool};
 use crate::field::index::{Index, cells, shape_of, whole};
 use crate::field::values::for_each_run;
 use crate::field::{DType, Tiling, Values};
@@ -61,11 +62,6 @@ impl Plan {
         };
         Plan::over(Layout::free(self.shape(), self.dtype()), &[self], memo)
     }
-}
-
-pub fn scratch_failure(cause: std::io::Error) -> Error {
-    error!("cannot use a scratch file in {}: {cause}", std::env::temp_dir().display())
-        .help("set TMPDIR to a folder with more room, or allow more memory with --memory")
 }
 
 impl Memo {

@@ -22,7 +22,6 @@ use std::sync::Arc;
 pub use ahead::{ReadAhead, Wanted};
 pub use blend::{Blending, Weights};
 pub use groups::Groups;
-pub use memo::scratch_failure;
 pub use reduce::Reduction;
 pub use scan::{Halo, Kernel};
 pub use series::quantile_of;

@@ -1,5 +1,6 @@
 //! What a caller may reach, and as whom: the one door to storage.
 
+use std::io::{Cursor, Read};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
@@ -96,6 +97,16 @@ impl Reach {
             Uri::Local(path) if self.grants.is_unlimited() => files::read_text(path, limit),
             _ => files::text_of(self.read(uri, limit)?).within(|| uri),
         }
+    }
+
+    /// The bytes of [`Self::read_text`]. The user's own local file is read as they are asked for.
+    pub fn stream(&self, uri: &Uri, limit: u64) -> Result<Box<dyn Read>> {
+        Ok(match uri {
+            Uri::Local(path) if self.grants.is_unlimited() => {
+                Box::new(files::open_limited(path, limit).within(|| uri)?)
+            }
+            _ => Box::new(Cursor::new(self.read(uri, limit)?)),
+        })
     }
 
     /// Has `write` fill a local draft, which then appears at `uri` whole or not at all.

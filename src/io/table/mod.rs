@@ -81,7 +81,7 @@ pub fn write(
 }
 
 /// Like [`write`], to a stream such as stdout.
-fn write_to(
+pub fn write_to(
     output: &mut (dyn Write + Send),
     format: TableFormat,
     schema: &Schema,

@@ -7,6 +7,8 @@ use std::f64::consts::{LN_2, LOG2_E};
 
 use multiversion::multiversion;
 
+const STRETCH: usize = 256;
+
 /// The terms are those of the powers of `x` from 0 up.
 #[inline(always)]
 fn polynomial<const N: usize>(x: f64, terms: [f64; N]) -> f64 {
@@ -42,11 +44,21 @@ fn exponential(x: f64) -> f32 {
 #[inline(always)]
 fn through_ln(cells: &[f32], fast: impl Fn(f64) -> f32, exact: impl Fn(f32) -> f32) -> Vec<f32> {
     let unusual = |x: f32| (x < f32::MIN_POSITIVE) | (x == f32::INFINITY);
-    let (mut results, mut any_unusual) = (vec![0.0; cells.len()], false);
-    for (result, &x) in results.iter_mut().zip(cells) {
-        let value = fast(ln(x));
-        *result = if x.is_nan() { x } else { value };
-        any_unusual |= unusual(x);
+    let (mut results, mut any_unusual) = (Vec::with_capacity(cells.len()), false);
+    // In one loop, each cell's chain of steps is too long for the processor to overlap with the next.
+    let (mut logarithms, mut values) = ([0.0; STRETCH], [0.0; STRETCH]);
+    for cells in cells.chunks(STRETCH) {
+        for (logarithm, &x) in logarithms.iter_mut().zip(cells) {
+            *logarithm = ln(x);
+        }
+        for (value, &logarithm) in values.iter_mut().zip(&logarithms[..cells.len()]) {
+            *value = fast(logarithm);
+        }
+        for (value, &x) in values.iter_mut().zip(cells) {
+            *value += if x.is_nan() { x } else { -0.0 };
+            any_unusual |= unusual(x);
+        }
+        results.extend_from_slice(&values[..cells.len()]);
     }
     if any_unusual {
         results.iter_mut().zip(cells).filter(|(_, x)| unusual(**x)).for_each(|(result, &x)| *result = exact(x));

@@ -175,11 +175,25 @@ impl Float for f64 {
 }
 
 /// One pass that masks on the stored number, and then applies any scale and offset.
+/// Without those it multiplies by 1, or the compiler would use masked stores, which AMD's processors are slow at.
 #[multiversion(targets("x86_64+avx2"))]
 fn mask<F: Float>(cells: &mut [F], marker: F, least: F, most: F, packing: Option<(F, F)>) {
     let masked = |cell: F| if (cell == marker) | (cell < least) | (cell > most) { F::NAN } else { cell };
-    match packing {
-        Some((scale, offset)) => cells.iter_mut().for_each(|cell| *cell = masked(*cell) * scale + offset),
-        None => cells.iter_mut().for_each(|cell| *cell = masked(*cell)),
+    // Only a negative zero leaves both zeros as they are.
+    let (scale, offset) = std::hint::black_box(packing.unwrap_or((F::narrowed(1.0), F::narrowed(-0.0))));
+    cells.iter_mut().for_each(|cell| *cell = masked(*cell) * scale + offset);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn masking_leaves_the_bits_of_other_cells() {
+        let kept = [0.0, -0.0, f32::from_bits(1), f32::MAX, f32::NEG_INFINITY];
+        let mut cells = [&kept[..], &[1e15]].concat();
+        mask(&mut cells, 1e15, f32::NEG_INFINITY, f32::INFINITY, None);
+        assert!(cells.pop().unwrap().is_nan());
+        assert!(cells.into_iter().map(f32::to_bits).eq(kept.map(f32::to_bits)));
     }
 }

@@ -15,7 +15,7 @@ const HELD_BYTES: usize = 1 << 20;
 
 pub fn scratch_failure(cause: std::io::Error) -> Error {
     error!("cannot use a scratch file in {}: {cause}", std::env::temp_dir().display())
-        .help("set TMPDIR to a folder with more room, or allow more memory with --memory")
+        .help("set TMPDIR to a folder that you can write to, and that has room")
 }
 
 /// Numbered records, which come in any order. Memory holds only where each one is.

@@ -21,7 +21,7 @@ pub struct Limited {
     limit: u64,
 }
 
-fn over_limit(limit: u64) -> Error {
+pub fn over_limit(limit: u64) -> Error {
     error!("the file is over the limit of {}", Bytes(limit as usize))
 }
 

@@ -33,7 +33,7 @@ impl<'de> Deserialize<'de> for Number {
 #[serde(rename_all = "lowercase")]
 pub enum Cell {
     Number(Number),
-    /// Only a key is one.
+    /// A key or a count of steps. An attribute is never one.
     Whole(i64),
     Flag(bool),
     Text(String),

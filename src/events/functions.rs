@@ -71,7 +71,7 @@ fn events_of(call: &Call, nth: usize, host: &Host, pipeline: &Pipeline) -> Resul
         Some(path) if path.is_string() => pipeline.events(Some(&call.uri(nth)?)),
         Some(_) => {
             let listed = call.get::<Vec<Map>>(nth)?.into_iter().map(|event| event_of(event, host, pipeline));
-            pipeline.complete(Events::of(listed)?.with_distinct_keys()?, &Sources::new(pipeline))
+            pipeline.given(listed)
         }
     }
 }
@@ -93,7 +93,7 @@ fn load_event(call: &Call) -> Result<Dynamic> {
     // The hook may be for a variable that no attribute reads yet.
     pipeline.collections.iter_mut().for_each(|collection| collection.needs_all = true);
     let (events, sources) = (events_of(call, 2, &host, &pipeline)?, Sources::new(&pipeline));
-    let keys = (0..events.len()).map(|nth| Ok(events.key(nth)?.to_string())).collect::<Result<Vec<_>>>()?;
+    let keys = events.keys().collect::<Result<Vec<_>>>()?;
     let named = keys.iter().position(|own| *own == key.to_string());
     let nth = named.or_else(|| call.get::<usize>(1).ok().filter(|nth| *nth < keys.len()));
     let event = &events.get(nth.ok_or_else(|| unknown("event", &key.to_string(), &keys))?)?;
@@ -112,12 +112,7 @@ fn load_event(call: &Call) -> Result<Dynamic> {
 
 fn event_of(map: Map, host: &Host, pipeline: &Pipeline) -> Result<Event> {
     if !map.contains_key("event_mask") {
-        return manifest::event(
-            &Json::from_script(&map.into())?,
-            &host.folder,
-            pipeline.needs_listed_granules(),
-            &mut Default::default(),
-        );
+        return manifest::event(&Json::from_script(&map.into())?, &host.folder, pipeline.needs_listed_granules());
     }
     let given = Options::new(map, &["event_key", "event_mask", "collections", "static_data"])?;
     let input = |value: &Dynamic| match value.is_string() {

@@ -1,6 +1,6 @@
 //! The events of a run. What they share is in memory once, and the rest of each is in a scratch file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -173,6 +173,15 @@ impl Events {
         self.records.get(nth)?.key.value()
     }
 
+    /// As text, in order.
+    pub fn keys(&self) -> impl Iterator<Item = Result<String>> {
+        (0..self.len()).map(|nth| Ok(self.key(nth)?.to_string()))
+    }
+
+    pub fn all_places(&self) -> Vec<usize> {
+        (0..self.len()).collect()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Result<Event>> {
         (0..self.len()).map(|nth| self.get(nth))
     }
@@ -219,20 +228,13 @@ impl Events {
 
     /// Two rows with one key could not be told apart.
     pub fn with_distinct_keys(self) -> Result<Self> {
-        let (hasher, key) = (RandomState::new(), |nth: usize| self.key(nth).map(|key| key.to_string()));
-        let mut hashed =
-            (0..self.len()).map(|nth| Ok((hasher.hash_one(key(nth)?), nth))).collect::<Result<Vec<_>>>()?;
-        hashed.sort_unstable();
-        let mut suspects: Vec<&[(u64, usize)]> = hashed.chunk_by(|a, b| a.0 == b.0).filter(|it| it.len() > 1).collect();
-        suspects.sort_by_key(|alike| alike[1].1);
-        for alike in suspects {
-            let mut seen = Vec::new();
-            for key in alike.iter().map(|(_, nth)| key(*nth)) {
-                let key = key?;
-                if seen.contains(&key) {
-                    return Err(error!("the event key `{key}` occurs twice").help("give each event a key of its own"));
-                }
-                seen.push(key);
+        let (hasher, mut seen) = (RandomState::new(), HashSet::new());
+        for (nth, key) in self.keys().enumerate() {
+            let key = key?;
+            // Only hashes are held, and two keys may have the same one.
+            if !seen.insert(hasher.hash_one(&key)) && self.keys().take(nth).collect::<Result<Vec<_>>>()?.contains(&key)
+            {
+                return Err(error!("the event key `{key}` occurs twice").help("give each event a key of its own"));
             }
         }
         Ok(self)

@@ -1,10 +1,8 @@
 //! Lists of events in zagg's URI shape, as JSON, JSON Lines or YAML.
 
-use std::collections::HashMap;
 use std::io::{BufReader, Read};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
 use super::event::{Event, Input};
@@ -27,7 +25,7 @@ pub fn read(uri: &Uri, reach: &Reach, needs_granules: bool) -> Result<Events> {
     let (mut rest, mut head) = (reach.stream(uri, LARGEST_MANIFEST)?, Vec::new());
     rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(Error::from).within(|| uri)?;
     let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
-    let (mut events, mut shared, folder) = (Events::default(), Shared::default(), uri.parent());
+    let (mut events, folder) = (Events::default(), uri.parent());
     let mut add = |value: Value| {
         let items = match value {
             Value::Array(items) => items,
@@ -38,10 +36,8 @@ pub fn read(uri: &Uri, reach: &Reach, needs_granules: bool) -> Result<Events> {
             one => vec![one],
         };
         for item in items {
-            events.push(
-                event(&item, &folder, needs_granules, &mut shared)
-                    .within(|| format!("event number {}", events.len() + 1))?,
-            )?;
+            events
+                .push(event(&item, &folder, needs_granules).within(|| format!("event number {}", events.len() + 1))?)?;
         }
         Ok(())
     };
@@ -64,15 +60,8 @@ pub fn key_of(value: &Value) -> Result<Scalar> {
     })
 }
 
-/// What the events of one manifest have in common, so that it is held once.
-#[derive(Default)]
-pub struct Shared {
-    uris: HashMap<String, Input>,
-    statics: (Value, Arc<IndexMap<Arc<str>, Input>>),
-}
-
 /// One event, whose relative paths start at `folder`. It `needs_granules` if the config cannot find them.
-pub fn event(value: &Value, folder: &Uri, needs_granules: bool, shared: &mut Shared) -> Result<Event> {
+pub fn event(value: &Value, folder: &Uri, needs_granules: bool) -> Result<Event> {
     let Value::Object(map) = value else {
         bail!("expected a mapping with event_key, event_mask_uri and collection_uris")
     };
@@ -102,28 +91,17 @@ pub fn event(value: &Value, folder: &Uri, needs_granules: bool, shared: &mut Sha
     };
     let credentials = |key: &str| given(key).map(Credentials::from_json).transpose().within(|| key);
     let mut event = Event::of(key_of(&map["event_key"])?, stored(&map["event_mask_uri"]).within(|| "event_mask_uri")?);
-    let mut granule = |value: &Value| match value.as_str().and_then(|text| shared.uris.get(text)) {
-        Some(known) => Ok(known.clone()),
-        None => stored(value)
-            .inspect(|input| drop(shared.uris.insert(value.as_str().unwrap_or_default().to_owned(), input.clone()))),
-    };
     for (name, uris) in entries("collection_uris")? {
-        let uris = uris.as_array().map_or(std::slice::from_ref(uris), Vec::as_slice).iter().map(&mut granule);
+        let uris = uris.as_array().map_or(std::slice::from_ref(uris), Vec::as_slice).iter().map(stored);
         event
             .collections
             .push((name.as_str().into(), uris.collect::<Result<_>>().within(|| format!("collection_uris.{name}"))?));
     }
-    if value["static_uris"] != shared.statics.0 {
-        let each = |(name, uri): (&String, &Value)| {
-            Ok((name.as_str().into(), stored(uri).within(|| format!("static_uris.{name}"))?))
-        };
-        shared.statics = (
-            value["static_uris"].clone(),
-            Arc::new(entries("static_uris")?.into_iter().map(each).collect::<Result<_>>()?),
-        );
-    }
-    event.statics = shared.statics.1.clone();
+    let each = |(name, uri): (&String, &Value)| {
+        Ok((name.as_str().into(), stored(uri).within(|| format!("static_uris.{name}"))?))
+    };
     Ok(Event {
+        statics: Arc::new(entries("static_uris")?.into_iter().map(each).collect::<Result<_>>()?),
         source_credentials: credentials("s3_credentials")?,
         input_credentials: credentials("input_credentials")?,
         ..event

@@ -28,20 +28,20 @@ fn waiting() -> usize {
         .max(1)
 }
 
-fn all(events: &Events) -> Vec<usize> {
-    (0..events.len()).collect()
-}
-
 impl Pipeline {
     /// Computes the attributes of `events`. One that fails costs only its own row.
     pub fn run(&self, events: &[Event]) -> Result<Report> {
-        let events = Events::of(events.iter().cloned().map(Ok))?.with_distinct_keys()?;
-        self.report(&self.complete(events, &Sources::new(self))?)
+        self.report(&self.given(events.iter().cloned().map(Ok))?)
+    }
+
+    /// A caller's own events, each with its granules and statics.
+    pub(super) fn given(&self, events: impl Iterator<Item = Result<Event>>) -> Result<Events> {
+        self.complete(Events::of(events)?.with_distinct_keys()?, &Sources::new(self))
     }
 
     pub(super) fn report(&self, events: &Events) -> Result<Report> {
         let mut outcomes = Outcomes::new(self.columns(), false);
-        self.compute(events, all(events), |nth, outcome| outcomes.put(nth, events.key(nth)?, outcome))?;
+        self.compute(events, events.all_places(), |nth, outcome| outcomes.put(nth, events.key(nth)?, outcome))?;
         outcomes.report()
     }
 
@@ -64,7 +64,7 @@ impl Pipeline {
 
     /// Opens and checks all that each event needs, and reads no collection's values. The outcome is its number of steps.
     pub(crate) fn rehearse(&self, events: &Events, take: impl FnMut(usize, Result<usize>) -> Result<()>) -> Result<()> {
-        self.each(events, all(events), |event| Ok(event.steps()), take)
+        self.each(events, events.all_places(), |event| Ok(event.steps()), take)
     }
 
     /// The same, with the chunks that measuring would decode.
@@ -73,7 +73,7 @@ impl Pipeline {
         events: &Events,
         take: impl FnMut(usize, Result<(usize, HashSet<StoredChunk>)>) -> Result<()>,
     ) -> Result<()> {
-        self.each(events, all(events), |event| Ok((event.steps(), event.chunks()?)), take)
+        self.each(events, events.all_places(), |event| Ok((event.steps(), event.chunks()?)), take)
     }
 
     fn each<T: Send>(

@@ -204,7 +204,7 @@ impl Unit {
                     .cloned()
                     .ok_or_else(|| error!("the unit's credentials did not arrive"))?;
             }
-            manifest::event(&entry.into(), &Uri::parse(".")?, true, &mut Default::default())
+            manifest::event(&entry.into(), &Uri::parse(".")?, true)
         };
         Events::of(self.events.iter().map(read)).map(|events| (events, ids))
     }

@@ -73,7 +73,7 @@ fn work(unit: &Unit, secrets: &Secrets, reach: &Reach, entries: &mut Vec<Entry>)
             None => Ok(()),
         };
     check_wanted()?;
-    pipeline.compute(&events, (0..events.len()).collect(), |nth, outcome| {
+    pipeline.compute(&events, events.all_places(), |nth, outcome| {
         // That is no fault of the event. The driver sends it again, with fresh keys.
         if outcome.is_err() && secrets.provided.as_ref().is_some_and(Keys::has_expired) {
             bail!("the provider's keys have expired");
@@ -131,7 +131,7 @@ fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
     let pipeline =
         Pipeline::new(Document::parse(Source::new("config", payload["config"].to_string()))?, Uri::parse(".")?, setup)?;
     let described: Value = manifest::KEYS.into_iter().map(|key| (key, payload[key].clone())).collect();
-    let event = manifest::event(&described, &Uri::parse(".")?, true, &mut Default::default())?;
+    let event = manifest::event(&described, &Uri::parse(".")?, true)?;
     let report = pipeline.run(std::slice::from_ref(&event))?;
     Error::all(report.failures().to_vec())?;
     let (table, store) =

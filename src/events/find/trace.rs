@@ -98,20 +98,24 @@ fn survey(Catalogue { found, times }: &Catalogue, numbers: Option<&[i64]>) -> Re
     let (places, mut uses) = (Places::of(&found.frame.axes, &found.frame.space)?, HashMap::<String, usize>::new());
     let (mut keys, mut last_steps) = (Spool::default(), vec![None; found.count]);
     for step in 0..found.steps {
+        // A key names its minute, so later ones cannot be the same.
         if step > 0 && times[step].micros().abs_diff(times[step - 1].micros()) >= MINUTE.unsigned_abs() {
             uses.clear();
         }
         let mut objects = objects_at(found, step)?;
         objects.sort_by_key(|(nth, _)| *nth);
-        for (nth, piece) in objects.into_iter().filter(|(nth, _)| last_steps[*nth].replace(step as u32).is_none()) {
-            let Some(numbers) = numbers else {
-                let key = key_at(times[step], found.runs(piece)?[0], places.as_ref(), found.frame.shape[1])?;
-                // On a grid finer than the key's digits, neighbours are numbered.
-                let uses = *uses.entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
-                keys.put(nth, &Cell::Text(if uses == 1 { key } else { format!("{key}_{uses}") }))?;
-                continue;
-            };
-            keys.put(nth, &Cell::Whole(numbers[nth]))?;
+        for (nth, piece) in objects {
+            let is_new = last_steps[nth].replace(step as u32).is_none();
+            match numbers {
+                _ if !is_new => {}
+                Some(numbers) => keys.put(nth, &Cell::Whole(numbers[nth]))?,
+                None => {
+                    let key = key_at(times[step], found.runs(piece)?[0], places.as_ref(), found.frame.shape[1])?;
+                    // On a grid finer than the key's digits, neighbours are numbered.
+                    let uses = *uses.entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+                    keys.put(nth, &Cell::Text(if uses == 1 { key } else { format!("{key}_{uses}") }))?;
+                }
+            }
         }
     }
     Ok((keys, last_steps))

@@ -12,8 +12,7 @@ use super::remote::RemoteStore;
 use super::remote_file::RemoteFile;
 use super::{ByteSource, Credentials, Stat, Store};
 use crate::base::grants::{Access, Grants};
-use crate::base::memory::Bytes;
-use crate::base::{Context, Result, bail, budget, files};
+use crate::base::{Context, Result, budget, files};
 use crate::io::Uri;
 
 /// Grants and credentials. The default is the user's own access: everything.
@@ -81,7 +80,7 @@ impl Reach {
         let read = || {
             let file = self.open_file(uri)?;
             if file.size() > limit {
-                bail!("the file is over the limit of {}", Bytes(limit as usize));
+                return Err(files::over_limit(limit));
             }
             budget::reserve(file.size() as usize)?;
             let mut bytes = vec![0; file.size() as usize];

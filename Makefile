@@ -2,6 +2,9 @@
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 RHAIN := $(TARGET)/release/rhain
 PYTHON ?= python3
+# A profile of its own would build NetCDF and HDF5 a second time. So tests change the release profile for rhain alone,
+# and put their program apart, where no benchmark takes it for the real one.
+QUICK := --release --locked --config .cargo/quick.toml --config 'build.build-dir="$(TARGET)"' --target-dir "$(TARGET)/quick"
 
 # The static NetCDF needs CMake 3.26. Without one on the PATH, CMake's own wheel goes into the build folder.
 HAS_CMAKE := $(shell cmake --version 2>/dev/null | awk 'NR == 1 { split($$3, v, "."); print (v[1] > 3 || v[1] == 3 && v[2] >= 26) }')
@@ -19,13 +22,13 @@ demo: build
 	cd examples/storms && "$(RHAIN)" run make_data.rhai
 	"$(RHAIN)" run examples/storms/pipeline.yaml --output examples/storms/data/storms.csv --report examples/storms/data/report.html
 
-# Tests use the release profile too, so that NetCDF and the other dependencies are built once.
+# `make test ONLY=sandbox` runs the tests whose names hold that word.
 test: $(TOOLS)
-	cargo test --release --locked
+	cargo test $(QUICK) $(ONLY)
 
 lint: $(TOOLS) $(TARGET)/venv/ready
 	cargo fmt --check
-	cargo clippy --release --locked --all-targets -- -D warnings
+	cargo clippy $(QUICK) --all-targets -- -D warnings
 	"$(TARGET)/venv/bin/ruff" check .
 	"$(TARGET)/venv/bin/ruff" format --check .
 	"$(TARGET)/venv/bin/mypy" benches

@@ -9,6 +9,7 @@ use crate::base::budget::Limits;
 use crate::base::grants::Grants;
 use crate::base::{Result, error, pool};
 use crate::events::Pipeline;
+use crate::io::outputs::Outputs;
 use crate::script::{Host, Printer, Session, Setup};
 use crate::topics::TOPICS;
 
@@ -29,7 +30,8 @@ impl Runtime {
     pub fn new(grants: Grants, timeout: Option<Duration>) -> Result<Self> {
         let setup =
             Setup { roots: vec![PathBuf::from(".")], grants: grants.clone(), topics: &TOPICS, ..Setup::default() };
-        Session::new(setup, Host { printer: Printer::Stdout, ..Host::confined(grants) }, Limits::run(timeout)).map(Self)
+        let host = Host { printer: Printer::Stdout, ..Host::confined(grants.clone()) };
+        Session::new(setup, host.with_outputs(Outputs::new(grants, None)), Limits::run(timeout)).map(Self)
     }
 
     /// The Rhai engine, to register functions on. They may take and return fields and datasets.

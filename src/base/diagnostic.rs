@@ -27,6 +27,8 @@ pub enum ErrorKind {
     Busy,
     /// The request was sound, and there is no data for it.
     NoData,
+    /// A stored chunk is lost, or is not what was written.
+    Damaged,
 }
 
 /// A failure. `Display` gives one line; [`Error::render`] adds source lines and help.

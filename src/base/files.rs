@@ -1,13 +1,13 @@
 //! Local files: text read within a limit, and outputs that appear whole or not at all.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
-
-use tempfile::NamedTempFile;
+use std::fs::{File, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::path::{Path, PathBuf};
 
 use super::grants::real_path;
 use super::memory::Bytes;
+use super::workspace::Workspace;
 use super::{Context, Error, ErrorKind, Result, error};
 
 /// Reads UTF-8 text of at most `limit` bytes, without a byte-order mark.
@@ -75,7 +75,7 @@ pub fn folder_of(path: &Path) -> &Path {
 
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     let text = serde_json::to_vec(value).map_err(Error::new)?;
-    write_whole(path, |file| Ok(std::io::Write::write_all(file, &text)?))
+    write_whole(path, |draft| Ok(draft.file.write_all(&text)?))
 }
 
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
@@ -92,18 +92,47 @@ pub fn check_replaceable(path: &Path) -> Result<()> {
     }
 }
 
-/// Has `write` fill a hidden file beside `path`, or where it links to, and then moves that file into place.
-pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut NamedTempFile) -> Result<T>) -> Result<T> {
+/// Gives `successor` the mode and, as far as this user may, the owner and group of the file at `path`, if there is one.
+pub fn inherit_access(successor: &Path, path: &Path) -> std::io::Result<()> {
+    let Ok(old) = path.metadata() else { return Ok(()) };
+    let new = successor.metadata()?;
+    let mut mode = old.mode() & 0o777;
+    if new.uid() != old.uid() {
+        drop(chown(successor, Some(old.uid()), None));
+    }
+    // What was meant for one group is not given to another.
+    if new.gid() != old.gid() && chown(successor, None, Some(old.gid())).is_err() {
+        mode = mode & 0o707 | (mode & 0o007) << 3;
+    }
+    if mode == new.mode() & 0o777 { Ok(()) } else { std::fs::set_permissions(successor, Permissions::from_mode(mode)) }
+}
+
+/// A file that is being written, out of sight.
+pub struct Draft {
+    pub file: File,
+    pub path: PathBuf,
+    _workspace: Workspace,
+}
+
+impl Draft {
+    pub fn new(workspace: Workspace) -> Result<Self> {
+        let path = workspace.path().join("draft");
+        Ok(Self { file: File::create_new(&path)?, path, _workspace: workspace })
+    }
+}
+
+/// Has `write` fill a draft beside `path`, or where it links to, and then moves that into place.
+pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
     let publish = || -> Result<T> {
         check_replaceable(path)?;
         let path = &real_path(path)?;
         let folder = folder_of(path);
         std::fs::create_dir_all(folder)?;
-        // `File::create_new` gives the usual permissions; a temporary file's own are private.
-        let mut draft = tempfile::Builder::new().prefix(".rhain-").make_in(folder, |at| File::create_new(at))?;
+        let mut draft = Draft::new(Workspace::inside(folder)?)?;
         let result = write(&mut draft)?;
-        File::open(draft.path())?.sync_data()?;
-        draft.persist(path).map_err(|failure| failure.error)?;
+        File::open(&draft.path)?.sync_data()?;
+        inherit_access(&draft.path, path)?;
+        std::fs::rename(&draft.path, path)?;
         Ok(result)
     };
     publish().within(|| format!("cannot write {}", path.display()))

@@ -18,18 +18,62 @@ pub enum Access {
 #[derive(Clone, Debug)]
 enum Place {
     /// A file, or a folder and all below it.
-    Tree { root: PathBuf, hidden_too: bool },
+    Tree(PathBuf),
     /// What a glob matches, and all below that.
     Glob(Pattern),
     /// A remote object, or a prefix and all below it. The path may be a glob.
     Remote(Url),
 }
 
+#[derive(Clone, Debug)]
+struct Grant {
+    access: Access,
+    place: Place,
+    /// Whether it also covers what has a name that starts with a dot, below the place.
+    hidden_too: bool,
+}
+
+impl Place {
+    fn parse(text: &str) -> Result<Self> {
+        let path = match parse_url(text).ok().filter(|_| text.contains("://")) {
+            Some(url) if url.scheme() != "file" => return Ok(Self::Remote(url)),
+            Some(url) => url.to_file_path().map_err(|()| error!("{text} is not a local path"))?,
+            None => PathBuf::from(text),
+        };
+        let is_pattern = |part: &Component| part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
+        let fixed: PathBuf = path.components().take_while(|part| !is_pattern(part)).collect();
+        let wild: PathBuf = path.components().skip_while(|part| !is_pattern(part)).collect();
+        if wild.as_os_str().is_empty() || path.exists() {
+            return real_path(&path).map(Self::Tree);
+        }
+        let fixed = Pattern::escape(&real_path(&fixed)?.to_string_lossy());
+        let pattern = Pattern::new(&Path::new(&fixed).join(wild).to_string_lossy());
+        pattern.map(Self::Glob).map_err(|cause| error!("{text}: {cause}"))
+    }
+
+    fn is_glob(&self) -> bool {
+        match self {
+            Self::Tree(_) => false,
+            Self::Glob(_) => true,
+            Self::Remote(url) => url.path().contains(['*', '[']) || url.path().contains("%3F"),
+        }
+    }
+}
+
+impl Grant {
+    /// Whether it covers `path`, given what tells its own place among the folders above that.
+    fn covers(&self, path: &Path, is_place: impl Fn(&Path) -> bool) -> bool {
+        let is_hidden = |part: Component| part.as_os_str().as_encoded_bytes().starts_with(b".");
+        let below = path.ancestors().find(|above| is_place(above)).and_then(|above| path.strip_prefix(above).ok());
+        below.is_some_and(|below| self.hidden_too || !below.components().any(is_hidden))
+    }
+}
+
 /// The files, hosts and environment variables that a script may use. The default is none.
 #[derive(Clone, Debug, Default)]
 pub struct Grants {
     everything: bool,
-    places: Vec<(Access, Place)>,
+    places: Vec<Grant>,
     hosts: Vec<String>,
     variables: Vec<String>,
 }
@@ -63,82 +107,76 @@ impl Grants {
     }
 
     pub(crate) fn allow(mut self, access: Access, place: &str) -> Result<Self> {
-        let path = match parse_url(place).ok().filter(|_| place.contains("://")) {
-            Some(url) if url.scheme() != "file" => {
-                self.places.push((access, Place::Remote(url)));
-                return Ok(self);
-            }
-            Some(url) => url.to_file_path().map_err(|()| error!("{place} is not a local path"))?,
-            None => PathBuf::from(place),
-        };
-        let is_pattern = |part: &Component| part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
-        let fixed: PathBuf = path.components().take_while(|part| !is_pattern(part)).collect();
-        let wild: PathBuf = path.components().skip_while(|part| !is_pattern(part)).collect();
-        if wild.as_os_str().is_empty() || path.exists() {
-            self.places.push((access, Place::Tree { root: real_path(&path)?, hidden_too: true }));
-        } else {
-            let fixed = Pattern::escape(&real_path(&fixed)?.to_string_lossy());
-            let pattern = Pattern::new(&Path::new(&fixed).join(wild).to_string_lossy());
-            self.places.push((access, Place::Glob(pattern.map_err(|cause| error!("{place}: {cause}"))?)));
-        }
+        self.places.push(Grant { access, place: Place::parse(place)?, hidden_too: true });
         Ok(self)
     }
 
-    /// Also allows the place that a text from the command line names. It may be no path at all, as `/` and `.` are
-    /// in `--arg sep=/`, so the root grants nothing, and a folder that holds the working directory no hidden file.
-    pub(crate) fn allow_typed(self, access: Access, text: &str) -> Self {
-        let more = match (Path::new(text).canonicalize(), Path::new(".").canonicalize()) {
-            (Ok(folder), _) if folder.parent().is_none() => return self,
-            _ if text.is_empty() => return self,
-            (Ok(folder), Ok(here)) if here.starts_with(&folder) => self.clone().allow_visible(access, &folder),
-            _ => self.clone().allow(access, text),
-        };
-        more.unwrap_or(self)
+    /// Also allows the place that a text from the command line names, hidden files aside. A glob is only for reading.
+    /// The text may be no path at all, as in `--arg sep=/`, so the root grants nothing.
+    pub(crate) fn allow_typed(mut self, access: Access, text: &str) -> Self {
+        let is_root = |place: &Place| matches!(place, Place::Tree(root) if root.parent().is_none());
+        let place = Place::parse(text).ok().filter(|place| !text.is_empty() && !is_root(place));
+        let place = place.filter(|place| access == Access::Read || !place.is_glob());
+        self.places.extend(place.map(|place| Grant { access, place, hidden_too: false }));
+        self
     }
 
     /// Also allows a folder, except what has a name that starts with a dot.
     pub(crate) fn allow_visible(mut self, access: Access, folder: &Path) -> Result<Self> {
-        self.places.push((access, Place::Tree { root: real_path(folder)?, hidden_too: false }));
+        self.places.push(Grant { access, place: Place::Tree(real_path(folder)?), hidden_too: false });
         Ok(self)
+    }
+
+    /// Only the places that are globs.
+    pub(crate) fn globs(&self) -> Self {
+        Self { places: self.places.iter().filter(|grant| grant.place.is_glob()).cloned().collect(), ..Self::default() }
+    }
+
+    /// Whether a grant is for `place` itself, and not for a folder or glob that holds it.
+    pub(crate) fn names(&self, access: Access, place: &str) -> bool {
+        let Ok(place) = Place::parse(place) else { return false };
+        self.places(access).any(|grant| match (&grant.place, &place) {
+            (Place::Tree(granted), Place::Tree(asked)) => granted == asked,
+            (Place::Remote(granted), Place::Remote(asked)) => granted.as_str().trim_end_matches('/') == asked.as_str(),
+            _ => false,
+        })
     }
 
     pub(crate) fn is_unlimited(&self) -> bool {
         self.everything
     }
 
-    fn places(&self, access: Access) -> impl Iterator<Item = &Place> {
-        self.places.iter().filter(move |(granted, _)| *granted == access).map(|(_, place)| place)
+    fn places(&self, access: Access) -> impl Iterator<Item = &Grant> {
+        self.places.iter().filter(move |grant| grant.access == access)
     }
 
     pub(crate) fn check_path(&self, access: Access, path: &Path) -> Result<()> {
         if self.everything {
             return Ok(());
         }
-        let covers = |real: &Path, place: &Place| match place {
-            Place::Tree { root, hidden_too } => real.strip_prefix(root).is_ok_and(|below| {
-                *hidden_too || !below.components().any(|part| part.as_os_str().as_encoded_bytes().starts_with(b"."))
-            }),
-            Place::Glob(pattern) => real.ancestors().any(|path| pattern.matches_path_with(path, SHELL_RULES)),
+        let covers = |real: &Path, grant: &Grant| match &grant.place {
+            Place::Tree(root) => grant.covers(real, |above| above == root),
+            Place::Glob(pattern) => grant.covers(real, |above| pattern.matches_path_with(above, SHELL_RULES)),
             Place::Remote(_) => false,
         };
         // A path that cannot be followed is refused in the same words, so that nothing is learnt from it.
         match real_path(path) {
-            Ok(real) if self.places(access).any(|place| covers(&real, place)) => Ok(()),
+            Ok(real) if self.places(access).any(|grant| covers(&real, grant)) => Ok(()),
             _ => Err(refuse(access, &path.display().to_string())),
         }
     }
 
     /// A URL may be read if it, or its host, was granted, and written only if it was itself.
     pub(crate) fn check_url(&self, access: Access, url: &Url) -> Result<()> {
-        let covers = |place: &Place| {
-            let Place::Remote(root) = place else { return false };
+        let covers = |grant: &Grant| {
+            let Place::Remote(root) = &grant.place else { return false };
             let same_server = (root.scheme(), root.host(), root.port()) == (url.scheme(), url.host(), url.port());
             let pattern = Pattern::new(&root.path().trim_end_matches('/').replace("%3F", "?")).ok();
             let matches = |above: &Path| {
-                above == Path::new(root.path())
+                above == Path::new("/").join(root.path())
                     || pattern.as_ref().is_some_and(|glob| glob.matches_path_with(above, SHELL_RULES))
             };
-            same_server && (root.path().is_empty() || Path::new(url.path()).ancestors().any(matches))
+            same_server && grant.covers(&Path::new("/").join(url.path()), matches)
         };
         let on_granted_host =
             access == Access::Read && url.scheme().starts_with("http") && self.check_host(url).is_ok();

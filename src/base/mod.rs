@@ -9,13 +9,15 @@ pub mod json;
 pub mod log;
 pub mod memory;
 pub mod pool;
+pub mod recipe;
 pub mod scratch;
 mod source;
 mod suggest;
+pub mod workspace;
 pub mod yaml;
 
 pub use diagnostic::{Context, Error, ErrorKind, Result};
 pub(crate) use diagnostic::{bail, error};
-pub use digest::digest;
+pub use digest::{digest, digest_rest};
 pub use source::{Source, Span};
 pub use suggest::{closest, listing, unknown};

@@ -159,7 +159,7 @@ pub fn process(command: &Process, config: &Config, global: &Global) -> Result<()
             let text = format!("{}\n", text.strip_suffix('\n').unwrap_or(&text));
             match file {
                 Some(uri) => {
-                    Reach::default().write_file(&Uri::parse(uri)?, |file| Ok(file.write_all(text.as_bytes())?))
+                    Reach::default().write_file(&Uri::parse(uri)?, |draft| Ok(draft.file.write_all(text.as_bytes())?))
                 }
                 None => output(|stdout| stdout.write_all(text.as_bytes())),
             }

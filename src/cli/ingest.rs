@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::plugins::{self, Folders};
 use super::{Global, counted, print, script};
 use crate::base::yaml::LARGEST_CONFIG;
-use crate::base::{Context, Error, ErrorKind, Result, bail, error, files, log, unknown};
+use crate::base::{Context, Error, ErrorKind, Result, bail, closest, error, files, log, unknown};
 use crate::ingest::options::Options;
 use crate::ingest::{Filters, Format, Job};
 use crate::io::storage::Credentials;
@@ -77,10 +77,13 @@ impl Flags {
             .map_err(|cause| error!("{}:{}: {}", path.display(), line(&cause), cause.message()))?;
         if !config["plugins"][plugin].is_object() {
             let tables = config["plugins"].as_object().into_iter().flat_map(|tables| tables.keys());
-            log::warn(
-                unknown("table", &format!("plugins.{plugin}"), tables.map(|name| format!("plugins.{name}")))
-                    .within(path.display()),
-            );
+            let absent =
+                unknown("table", &format!("plugins.{plugin}"), tables.clone().map(|name| format!("plugins.{name}")));
+            // A table with a slip in its name may hold `dry_run`.
+            if closest(plugin, tables).is_some() {
+                return Err(absent.within(path.display()));
+            }
+            log::warn(absent.within(path.display()));
         }
         Ok(config["plugins"][plugin].as_object().cloned().unwrap_or_default())
     }
@@ -144,7 +147,10 @@ pub fn run(flags: &Flags, global: &Global) -> Result<()> {
     print(format_args!("{:#}", job.run()?))
 }
 
-pub fn verify(store: &str) -> Result<()> {
+pub fn verify(store: &str, accepts: bool) -> Result<()> {
+    if accepts {
+        crate::cube::accept(&Uri::parse(store)?, &Reach::default())?;
+    }
     let verdict = crate::cube::verify(&Uri::parse(store)?, &Reach::default())?;
     verdict.faults.iter().take(100).for_each(log::report);
     match verdict.faults.len() {

@@ -114,7 +114,12 @@ enum Command {
     Plugins(plugins::Command),
     /// Check a Zarr store's metadata and every chunk
     #[command(after_help = "Example:\n  rhain verify cube.zarr")]
-    Verify { store: String },
+    Verify {
+        store: String,
+        /// First take the chunks as they are for the right ones, after another program has changed some on purpose
+        #[arg(long)]
+        accept: bool,
+    },
     /// Ingest and sync the datasets of an instance
     #[command(after_help = "Examples:\n  rhain datasets ingest rain --start 2024-01 --end 2024-06\n  rhain datasets \
                             sync rain --plan")]
@@ -171,7 +176,7 @@ impl Command {
             Self::Test { paths } => test::run(&paths, global),
             Self::Ingest(flags) => global.bounded(|| ingest::run(&flags, global)),
             Self::Plugins(command) => plugins::run(&command, global),
-            Self::Verify { store } => global.bounded(|| ingest::verify(&store)),
+            Self::Verify { store, accept } => global.bounded(|| ingest::verify(&store, accept)),
             Self::Datasets { command, config } => global.bounded(|| datasets::datasets(&command, &config, global)),
             Self::Process { command, config } => global.bounded(|| datasets::process(&command, &config, global)),
             Self::Serve(flags) => serve::run(&flags, global),

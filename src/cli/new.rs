@@ -42,8 +42,10 @@ pub fn run(project: Project, folder: &Path) -> Result<()> {
         return Err(error!("{} exists already", folder.join(name).display()).help("name a new or an empty folder"));
     }
     for (nth, (name, text)) in own.iter().enumerate() {
-        files::write_whole(&folder.join(name), |file| Ok(std::io::Write::write_all(file, text.as_bytes())?))
-            .inspect_err(|_| own[..nth].iter().for_each(|(name, _)| drop(std::fs::remove_file(folder.join(name)))))?;
+        files::write_whole(&folder.join(name), |draft| {
+            Ok(std::io::Write::write_all(&mut draft.file, text.as_bytes())?)
+        })
+        .inspect_err(|_| own[..nth].iter().for_each(|(name, _)| drop(std::fs::remove_file(folder.join(name)))))?;
     }
     let commands = own[0].1.lines().filter(|line| line.starts_with("rhain ")).map(|line| format!("\n  {line}"));
     print(format_args!("Wrote a project to {}. In that folder, run:{}", folder.display(), commands.collect::<String>()))

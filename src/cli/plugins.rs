@@ -143,7 +143,7 @@ fn create(name: &str, folder: &Path) -> Result<()> {
     }
     std::fs::create_dir_all(folder).within(|| folder.display())?;
     let text = TEMPLATE.replace("PRODUCT_NAME", "\0").replace("NAME", name).replace('\0', "PRODUCT_NAME");
-    files::write_whole(&path, |file| file.write_all(text.as_bytes()).map_err(Error::from))?;
+    files::write_whole(&path, |draft| draft.file.write_all(text.as_bytes()).map_err(Error::from))?;
     print(format_args!("wrote {0}\n  rhain test {0}\n  rhain ingest {0} -i FOLDER -t {name}.zarr", path.display()))
 }
 

@@ -11,6 +11,7 @@ use super::{Global, print, usage};
 use crate::base::grants::{Access, Grants};
 use crate::base::{Result, Source, error, files, json};
 use crate::io::Reach;
+use crate::io::outputs::{Ledger, Outputs, Sandbox};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Host, LARGEST_SCRIPT, Printer, Session, Setup, show};
 
@@ -18,7 +19,7 @@ use crate::script::{Host, LARGEST_SCRIPT, Printer, Session, Setup, show};
 #[command(next_help_heading = "Scripts")]
 #[group(id = "script")]
 pub struct Flags {
-    /// Put text in the map `args`. The script may read and write a path, glob or URI that is given so
+    /// Put text in the map `args`. The script may read a path, glob or URI that is given so, and add files there
     #[arg(long, value_name = "KEY=TEXT", value_parser = pair)]
     arg: Vec<(String, String)>,
     /// Put a number, list or map in `args`
@@ -60,6 +61,10 @@ impl Flags {
 
     /// A session for code in `folder` that may reach `grants`.
     pub fn session(&self, folder: &Path, grants: Grants, global: &Global) -> Result<Session> {
+        self.session_in(None, folder, grants, global)
+    }
+
+    fn session_in(&self, sandbox: Option<Sandbox>, folder: &Path, grants: Grants, global: &Global) -> Result<Session> {
         let host = Host {
             reach: Reach::new(grants.clone()),
             folder: folder.into(),
@@ -69,7 +74,9 @@ impl Flags {
             clock: true,
             cache_dir: None,
             cache: Some(Arc::default()),
+            outputs: None,
         };
+        let host = host.with_outputs(Outputs::new(global.grants()?, sandbox));
         Session::new(Setup { roots: vec![folder.to_owned()], grants, ..global.setup()? }, host, global.limits())
     }
 
@@ -89,10 +96,13 @@ pub fn run_file(path: &Path, flags: &Flags, global: &Global) -> Result<()> {
         .allow_visible(Access::Read, folder)?
         .allow_visible(Access::Read, here)?
         .allow_visible(Access::Write, here)?;
+    let mut given = Grants::default();
     for (_, text) in &flags.arg {
         grants = grants.allow_typed(Access::Read, text).allow_typed(Access::Write, text);
+        given = given.allow_typed(Access::Read, text);
     }
-    flags.run(flags.session(folder, grants, global)?, &source)
+    let sandbox = Sandbox { given, ledger: Ledger::of(path) };
+    flags.run(flags.session_in(Some(sandbox), folder, grants, global)?, &source)
 }
 
 pub fn eval(code: &str, flags: &Flags, global: &Global) -> Result<()> {

@@ -56,7 +56,7 @@ fn tests_in(file: &Path, global: &Global) -> Result<Vec<Hook>> {
 
 /// A test reads its own folder, and has an empty one, `args.scratch`, to write in.
 fn run_one(test: &Hook, file: &Path, global: &Global) -> Result<()> {
-    let (scratch, folder) = (tempfile::TempDir::with_prefix("rhain-")?, files::folder_of(file));
+    let (scratch, folder) = (crate::base::workspace::Workspace::new()?, files::folder_of(file));
     let place = scratch.path().display().to_string();
     let grants = global.grants()?.allow_visible(Access::Read, folder)?.allow_read(&place)?.allow_write(&place)?;
     let globals = Map::from([("args".into(), Map::from([("scratch".into(), place.into())]).into())]);

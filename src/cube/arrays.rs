@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Part;
+use super::chunks::positions;
 use super::group::check_name;
 use super::layout::{Layout, Purpose};
 use super::schema::members;
@@ -14,7 +15,7 @@ use crate::field::time::{NOT_A_TIME, SECOND};
 use crate::field::{DType, Name, Values, Variable, Variables};
 use crate::io::cf::{Coding, TimeUnits};
 use crate::io::raw::Stored;
-use crate::io::zarr::{Array, Group, Hierarchy, Metadata, Version, key};
+use crate::io::zarr::{Array, Group, Metadata, Snapshot, Version, key};
 
 /// Times with no more cells than this in a step are looked at, to choose their units.
 const MOST_TIMES_A_STEP: usize = 16;
@@ -34,14 +35,34 @@ pub struct Target {
     pub steps: Option<(usize, Changes)>,
     /// The steps that stay in their chunks unless they change.
     pub kept_steps: usize,
-    /// The array that it succeeds, if all of that is encoded again.
-    pub successor_of: Option<Array>,
+    /// The array as it is stored now.
+    stored: Option<Array>,
+    /// Whether all of that is encoded again.
+    is_recoded: bool,
 }
 
 impl Target {
+    /// The stored array, if its chunks stay unless they change.
+    pub fn continued(&self) -> Option<&Array> {
+        self.stored.as_ref().filter(|_| !self.is_recoded)
+    }
+
     /// Whether it is encoded again under the keys that it has now.
     pub fn overwrites_all(&self) -> bool {
-        self.successor_of.is_some() && self.array.metadata.version() == Version::V2
+        self.is_recoded && self.array.metadata.version() == Version::V2
+    }
+
+    /// The stored chunks that lie past its end, or that are encoded again.
+    pub fn obsolete_keys(&self) -> Result<Vec<String>> {
+        let Some(stored) = &self.stored else { return Ok(Vec::new()) };
+        let (before, after) = (stored.metadata.counts()?, self.array.metadata.counts()?);
+        let is_obsolete =
+            |position: &[usize]| self.is_recoded || position.iter().zip(&after).any(|(at, end)| at >= end);
+        let last: Vec<usize> = before.iter().map(|count| count.saturating_sub(1)).collect();
+        if !is_obsolete(&last) {
+            return Ok(Vec::new());
+        }
+        Ok(positions(&before).filter(|position| is_obsolete(position)).map(|position| stored.key(&position)).collect())
     }
 
     /// Its values in `part`, in its own order of dimensions.
@@ -56,7 +77,7 @@ fn variable_in<'a>(part: &'a Part, name: &str) -> Result<&'a Variable> {
 }
 
 pub struct Planner<'a> {
-    pub hierarchy: &'a Hierarchy,
+    pub snapshot: &'a Snapshot,
     pub layout: &'a Layout,
     pub path: &'a str,
     pub dim: Option<Name>,
@@ -138,8 +159,10 @@ impl Planner<'_> {
     fn target(&self, name: &Name, variable: &Variable, mut metadata: Metadata, coding: Coding) -> Result<Target> {
         let (path, axis) = (key(self.path, name), self.growing_axis(variable));
         axis.into_iter().for_each(|axis| metadata.0["shape"][axis] = self.steps.into());
-        let (array, steps) =
-            (Array::new(self.hierarchy.store.clone(), &path, metadata)?, axis.map(|axis| (axis, self.changes.clone())));
+        let (array, steps) = (
+            Array::new(self.snapshot.hierarchy.store.clone(), &path, metadata)?,
+            axis.map(|axis| (axis, self.changes.clone())),
+        );
         Ok(Target {
             name: name.clone(),
             path,
@@ -147,15 +170,16 @@ impl Planner<'_> {
             coding,
             variable: variable.clone(),
             steps,
-            kept_steps: self.stored_steps,
-            successor_of: None,
+            kept_steps: self.stored_steps.min(self.steps),
+            stored: None,
+            is_recoded: false,
         })
     }
 
     pub fn created(&self, variables: &Variables) -> Result<Vec<Target>> {
         let create = |name: &Name, variable: &Variable| {
             check_name(name)?;
-            if self.hierarchy.node(&key(self.path, name))?.is_some_and(|node| !node.is_array()) {
+            if self.snapshot.hierarchy.node(&key(self.path, name))?.is_some_and(|node| !node.is_array()) {
                 return Err(error!("the store has a group of that name"));
             }
             let purpose = Purpose {
@@ -166,7 +190,7 @@ impl Planner<'_> {
             self.target(
                 name,
                 variable,
-                self.layout.metadata(self.hierarchy.version, variable, &coding, purpose)?,
+                self.layout.metadata(self.snapshot.hierarchy.version, variable, &coding, purpose)?,
                 coding,
             )
         };
@@ -186,27 +210,27 @@ impl Planner<'_> {
         };
         let extend = |name: &Name, variable: &Variable| {
             let (metadata, coding) = (group.arrays[&**name].clone(), coding_of(name)?);
+            let stored = self.snapshot.array(&key(self.path, name), &metadata)?;
             let fits = family(name, variables).into_iter().map(holds_all).collect::<Result<Vec<bool>>>()?;
             if let Some(finer) =
                 fits.contains(&false).then(|| self.time_coding(name, variables, self.parts)).transpose()?.flatten()
             {
-                return self.encoded_again(name, variable, metadata, finer);
+                return self.encoded_again(name, variable, stored, finer);
             }
             let is_double = |part: &Part| variable_in(part, name).is_ok_and(|given| given.dtype() == DType::F64);
             if coding.stored == Stored::F32 && self.given().iter().any(is_double) {
                 log::warn(error!("`{name}` is stored as float32, so float64 values are rounded"));
             }
-            self.target(name, variable, metadata, coding)
+            Ok(Target { stored: Some(stored), ..self.target(name, variable, metadata, coding)? })
         };
         let growing = variables.iter().filter(|(_, variable)| self.growing_axis(variable).is_some());
         growing.map(|(name, variable)| extend(name, variable).within(|| format!("variable `{name}`"))).collect()
     }
 
     /// The new chunks take the other separator in their keys, so that the old stay valid until the metadata changes.
-    fn encoded_again(&self, name: &Name, variable: &Variable, old: Metadata, coding: Coding) -> Result<Target> {
-        let old = Array::new(self.hierarchy.store.clone(), &key(self.path, name), old)?;
+    fn encoded_again(&self, name: &Name, variable: &Variable, old: Array, coding: Coding) -> Result<Target> {
         let purpose = Purpose { growing_axis: self.growing_axis(variable), is_axis: true };
-        let mut metadata = Layout::default().metadata(self.hierarchy.version, variable, &coding, purpose)?;
+        let mut metadata = Layout::default().metadata(self.snapshot.hierarchy.version, variable, &coding, purpose)?;
         if metadata.version() == Version::V3
             && old.key(&vec![0; variable.dims.len()]).starts_with(&format!("{}/c/", key(self.path, name)))
         {
@@ -216,7 +240,13 @@ impl Planner<'_> {
             (0..self.steps).map(|at| (at, Origin { part: self.parts.len() - 1, at })).collect();
         self.changes.iter().for_each(|&(position, origin)| all[position].1 = origin);
         let steps = purpose.growing_axis.map(|axis| (axis, all.into()));
-        Ok(Target { steps, kept_steps: 0, successor_of: Some(old), ..self.target(name, variable, metadata, coding)? })
+        Ok(Target {
+            steps,
+            kept_steps: 0,
+            stored: Some(old),
+            is_recoded: true,
+            ..self.target(name, variable, metadata, coding)?
+        })
     }
 }
 

@@ -24,7 +24,7 @@ const SOURCES_HELD: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 pub struct Object<'a> {
     change: &'a Change,
     pub target: &'a Target,
-    position: Vec<usize>,
+    pub position: Vec<usize>,
     /// The changes that fall in it.
     steps: &'a [(usize, Origin)],
 }
@@ -38,7 +38,7 @@ pub fn positions(counts: &[usize]) -> impl Iterator<Item = Vec<usize>> + '_ {
 pub fn objects(changes: &[Change]) -> Result<Vec<Object<'_>>> {
     let mut objects = Vec::new();
     for (change, target) in changes.iter().flat_map(|change| change.arrays.iter().map(move |target| (change, target))) {
-        let mut counts = target.array.counts()?;
+        let mut counts = target.array.metadata.counts()?;
         let Some((axis, steps)) = &target.steps else {
             budget::reserve(cells(&counts).saturating_mul(256))?;
             objects.extend(positions(&counts).map(|position| Object { change, target, position, steps: &[] }));
@@ -112,11 +112,9 @@ impl Object<'_> {
         let array = &self.target.array;
         budget::reserve(self.bytes())?;
         let changed = self.steps.iter().filter(|(position, _)| *position < self.target.kept_steps).count();
-        let mut all = match array.stored() {
-            _ if changed < self.stored_steps() => {
-                array.read_object(&self.position).within(|| format!("the stored chunk {}", self.key()))?
-            }
-            Stored::Text => Encoded::Texts(vec!["".into(); cells(&array.object_shape)]),
+        let mut all = match (self.target.continued(), array.stored()) {
+            (Some(stored), _) if changed < self.stored_steps() => stored.read_object(&self.position)?,
+            (_, Stored::Text) => Encoded::Texts(vec!["".into(); cells(&array.object_shape)]),
             _ => Encoded::Bytes(Vec::with_capacity(self.bytes())),
         };
         self.add_new(sources, &mut all)?;

@@ -7,7 +7,7 @@ use super::group::Change;
 use crate::base::{Result, bail};
 use crate::field::Attrs;
 use crate::io::raw::DEEPEST_GROUP;
-use crate::io::zarr::{Hierarchy, Metadata, Version, json::print, key};
+use crate::io::zarr::{Hierarchy, Metadata, Version, json::print, key, without};
 
 const CONSOLIDATED: &str = "consolidated_metadata";
 const CONSOLIDATED_V2: &str = ".zmetadata";
@@ -53,8 +53,15 @@ pub fn stored_copy(hierarchy: &Hierarchy, path: &str, group: &Metadata) -> Resul
     }
 }
 
-/// Each document's key and text. A consolidated copy that exists is always kept true, since a stale one hides steps.
-pub fn of(hierarchy: &Hierarchy, changes: &[Change], consolidate: Option<bool>) -> Result<Vec<(String, String)>> {
+/// Documents by key.
+pub struct Published {
+    /// While values are replaced, other programs find no consolidated copy, and a group that they refuse.
+    pub closing: Vec<(String, Option<String>)>,
+    pub documents: Vec<(String, String)>,
+}
+
+/// A consolidated copy that exists is always kept true, since a stale one hides steps.
+pub fn of(hierarchy: &Hierarchy, changes: &[Change], consolidate: Option<bool>) -> Result<Published> {
     let (version, root) = (hierarchy.version, hierarchy.node("")?);
     let consolidates_root = consolidate.unwrap_or(root.is_none());
     let mut nodes: IndexMap<String, Metadata> =
@@ -73,23 +80,35 @@ pub fn of(hierarchy: &Hierarchy, changes: &[Change], consolidate: Option<bool>) 
         groups.insert(&change.path, change.metadata.as_ref());
     }
     groups.sort_by_cached_key(|path, _| std::cmp::Reverse(lineage(path).count()));
+    let replaced = || changes.iter().filter(|change| change.replaces).map(|change| change.path.as_str());
+    let mut closing = Vec::new();
     for (path, new) in groups {
         let old = nodes.get(path).cloned();
         if old.as_ref().is_some_and(Metadata::is_array) {
             crate::base::bail!("`{path}` is an array, and cannot hold a group");
         }
-        let is_consolidated = path.is_empty() && consolidates_root
-            || old.as_ref().map(|old| stored_copy(hierarchy, path, old)).transpose()?.flatten().is_some();
+        let has_copy = old.as_ref().map(|old| stored_copy(hierarchy, path, old)).transpose()?.flatten().is_some();
+        let is_consolidated = has_copy || path.is_empty() && consolidates_root;
+        let closed = closing.len();
+        if let Some(old) = old.as_ref().filter(|_| replaced().flat_map(lineage).any(|above| above == path)) {
+            if replaced().any(|own| own == path) {
+                closing.push((old.key(path), Some(print(&Metadata::closed_group()))));
+            } else if has_copy && version == Version::V3 {
+                closing.push((old.key(path), Some(print(&without(&old.0, CONSOLIDATED)))));
+            }
+            closing.extend((has_copy && version == Version::V2).then(|| (key(path, CONSOLIDATED_V2), None)));
+        }
         let mut group = new.or(old.as_ref()).cloned().unwrap_or_else(|| Metadata::group(version, &Attrs::new()));
         nodes.insert(path.to_owned(), group.clone());
         let copy = is_consolidated.then(|| consolidated(version, path, &nodes));
         if let (Some(copy), Version::V3) = (&copy, version) {
             group.0[CONSOLIDATED] = copy.clone();
         }
-        if old.as_ref() != Some(&group) {
+        if old.as_ref() != Some(&group) || closing.len() > closed {
             documents.extend(group.documents(path));
         }
         documents.extend(copy.filter(|_| version == Version::V2).map(|copy| (key(path, CONSOLIDATED_V2), copy)));
     }
-    Ok(documents.into_iter().map(|(key, document)| (key, print(&document))).collect())
+    let documents = documents.into_iter().map(|(key, document)| (key, print(&document))).collect();
+    Ok(Published { closing, documents })
 }

@@ -9,7 +9,7 @@ use super::steps::{Keys, Origin, Outcome, Placement, Steps};
 use super::{Content, Mode, Part, Provenance, Request};
 use crate::base::{Result, bail, error, pool};
 use crate::field::{Dataset, Field, Labelled, Scalar, Variable, combine};
-use crate::io::zarr::{Group, Hierarchy, Metadata, key};
+use crate::io::zarr::{Group, Metadata, Snapshot, key};
 use crate::io::{Reach, cf};
 
 const THE_STORE: &str = "the store";
@@ -42,13 +42,19 @@ pub fn check_name(name: &str) -> Result<()> {
 }
 
 impl Change {
+    /// Whether it leaves the group as it is.
+    pub fn is_idle(&self) -> bool {
+        self.arrays.is_empty() && self.metadata.is_none()
+    }
+
     pub fn plan(
-        hierarchy: &Hierarchy,
+        snapshot: &Snapshot,
         reach: &Reach,
         request: &Request,
         content: &Content,
         provenance: &Provenance,
     ) -> Result<Self> {
+        let hierarchy = &snapshot.hierarchy;
         let path = &content.group;
         path.split('/').filter(|_| !path.is_empty()).try_for_each(check_name)?;
         let found = hierarchy.group(path)?;
@@ -70,7 +76,7 @@ impl Change {
             _ => {}
         }
         let stored = old
-            .map(|group| cf::decode(hierarchy.raw(path, group)?, hierarchy.store.uri(), reach))
+            .map(|group| cf::decode(snapshot.raw(path, group)?, hierarchy.store.uri(), reach))
             .transpose()?
             .unwrap_or_default();
         let mut change = Self {
@@ -91,15 +97,18 @@ impl Change {
             None => change.take_whole(content)?,
         };
         change.outcome = placement.outcome;
-        if content.parts.is_empty() || old.is_some() && placement.changes.is_empty() {
+        if content.parts.is_empty()
+            || old.is_some() && placement.changes.is_empty() && change.outcome.steps_removed == 0
+        {
             return Ok(change);
         }
         let stored_steps =
             dim.as_ref().and_then(|dim| change.parts[change.parts.len() - 1].dataset.size_of(dim).ok()).unwrap_or(0);
         change.replaces |= placement.changes.first().is_some_and(|(position, _)| *position < stored_steps);
+        change.replaces |= change.outcome.steps_removed > 0;
         let (variables, attrs) = cf::with_coordinates(&schema);
         let planner = Planner {
-            hierarchy,
+            snapshot,
             layout: &request.layout,
             path,
             dim,
@@ -179,8 +188,7 @@ impl Change {
             Arc::make_mut(&mut stored.variables).insert(STATE.into(), state);
         }
         parts.push(Part { name: THE_STORE.to_owned(), dataset: stored, inputs: Vec::new() });
-        let placement =
-            Steps { dim, mode, parts: &parts, standing: provenance.standing.get(&content.group) }.place()?;
+        let placement = Steps { dim, mode, parts: &parts, past: provenance.past.get(&content.group) }.place()?;
         self.parts = parts;
         Ok((schema, placement))
     }

@@ -1,46 +1,26 @@
 //! The store's record of each run: what wrote it, and which input gave which steps.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Outcome, read_control};
-use crate::base::{Result, error, pool};
+use super::{Content, Outcome};
+use crate::base::recipe::Recipe;
+use crate::base::{Result, pool};
 use crate::field::time::{SECOND, Time};
-use crate::io::storage::Store;
-
-/// The version of all control files.
-pub const FORMAT: u32 = 1;
-pub const COUNT: &str = "store.json";
-
-#[derive(Serialize, Deserialize)]
-pub struct Count {
-    pub format: u32,
-    pub runs: usize,
-}
-
-pub fn check_format(format: u32) -> Result<()> {
-    match format {
-        ..=FORMAT => Ok(()),
-        _ => {
-            Err(error!("its control files have format {format}, and this rhain knows {FORMAT}")
-                .help("use a newer rhain"))
-        }
-    }
-}
-
-impl Count {
-    pub fn read(store: &dyn Store) -> Result<usize> {
-        read_control::<Self>(store, COUNT)?.map_or(Ok(0), |count| check_format(count.format).map(|()| count.runs))
-    }
-}
+use crate::io::storage::{Fingerprints, Store};
+use crate::io::zarr::control::{self, CONTROL, Count};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub source: String,
     /// Changes with the content. A record has it only if the store then held all that the input gave.
     pub fingerprint: Option<String>,
+    /// The other files that scripts read for it.
+    #[serde(default, skip_serializing_if = "Fingerprints::is_empty")]
+    pub also: Fingerprints,
     /// By group, the steps that it gave, as `[first, distance, count]`. Times are in microseconds since 1970.
     #[serde(default)]
     pub steps: IndexMap<String, Vec<[i64; 3]>>,
@@ -54,6 +34,15 @@ pub struct Run {
     pub product: Option<String>,
     /// SHA-256 of the plugin's scripts.
     pub script_hash: Option<String>,
+    /// The scripts and options that its groups are made by, from this run on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<Recipe>,
+    /// A digest that a rerun has too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// The name of the claim under which it wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<String>,
     /// What the plugin's `slice_meta` gave.
     #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
     pub slice: serde_json::Value,
@@ -72,22 +61,50 @@ pub struct Written {
 pub struct Provenance {
     /// Its `inputs` are all that parts refer to.
     pub run: Run,
-    /// By group and step, the inputs that gave it before and still stand. No other input may contradict them.
-    pub standing: HashMap<String, HashMap<i64, String>>,
+    /// By group.
+    pub past: HashMap<String, Past>,
+    /// Whether the run is recorded even if it changes no value.
+    pub is_news: bool,
+    /// Whether what it writes was made from the store itself.
+    pub reads_target: bool,
 }
 
-pub fn record_name(number: usize) -> String {
-    format!("runs/{number:06}.json")
+/// Where a group's stored steps came from.
+#[derive(Default)]
+pub struct Past {
+    /// By step, the input that gave it and still stands. No other input may contradict it.
+    pub standing: HashMap<i64, String>,
+    /// The steps that any input which still stands has given.
+    pub vouched: HashSet<i64>,
+    pub deliveries: Vec<Delivery>,
+}
+
+/// What one of this run's inputs gave when it last came.
+pub struct Delivery {
+    pub input: usize,
+    /// Sorted.
+    pub steps: Vec<i64>,
+    /// Those of them that no other input has given since.
+    pub own: HashSet<i64>,
+    /// Whether the store also has steps from times before that, as it has of a file such as `latest.nc`.
+    pub has_rolled: bool,
+}
+
+pub fn record_key(number: usize) -> String {
+    format!("{CONTROL}/runs/{number:06}.json")
 }
 
 /// The runs that wrote a store, oldest first.
-pub fn runs(store: &dyn Store) -> Result<Vec<Run>> {
-    let read = |number: &usize| read_control(store, &record_name(*number));
-    Ok(pool::map_waiting(&(1..=Count::read(store)?).collect::<Vec<_>>(), read)?.into_iter().flatten().collect())
+pub fn runs(store: &Arc<dyn Store>) -> Result<Vec<Run>> {
+    let store = control::decided(store)?;
+    let numbers = Vec::from_iter(1..=Count::read(&*store)?.runs);
+    let read = |number: &usize| control::read(&*store, &record_key(*number));
+    Ok(pool::map_waiting(&numbers, read)?.into_iter().flatten().collect())
 }
 
-pub fn last_run(store: &dyn Store) -> Result<Option<Run>> {
-    read_control(store, &record_name(Count::read(store)?))
+pub fn last_run(store: &Arc<dyn Store>) -> Result<Option<Run>> {
+    let store = control::decided(store)?;
+    control::read(&*store, &record_key(Count::read(&*store)?.runs))
 }
 
 fn compressed(steps: &[i64]) -> Vec<[i64; 3]> {
@@ -125,7 +142,9 @@ impl Provenance {
         let id = format!("{}-{:06}", started.replace(['-', ':'], ""), now.micros() % SECOND);
         Self {
             run: Run { id, started: format!("{started}Z"), plugin: plugin.to_owned(), ..Run::default() },
-            standing: HashMap::new(),
+            past: HashMap::new(),
+            is_news: false,
+            reads_target: false,
         }
     }
 

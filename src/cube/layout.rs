@@ -193,9 +193,14 @@ impl Layout {
                 attrs.extend(marker.map(|marker| ("_FillValue".to_owned(), spelt(marker))));
                 let index_codecs =
                     json!([{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]);
+                let mut codecs = self.codecs_for(stored);
+                // A reader takes only a part of a shard, so the shard's own checksum would not serve it.
+                if shard.is_some() && codecs.last().is_none_or(|last| last["name"] != "crc32c") {
+                    codecs.push(json!({"name": "crc32c"}));
+                }
                 let settings = json!({
                     "chunk_shape": chunk,
-                    "codecs": self.codecs_for(stored),
+                    "codecs": codecs,
                     "index_codecs": index_codecs,
                     "index_location": "end",
                 });

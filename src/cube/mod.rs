@@ -9,29 +9,33 @@ mod firecube;
 mod group;
 mod history;
 mod layout;
+mod rerun;
 mod schema;
 mod steps;
 #[cfg(test)]
 mod tests;
 mod verify;
+mod withdraw;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use commit::is_unfinished;
-pub use history::{Input, Provenance, Run, last_run, runs};
+pub use history::{Delivery, Input, Past, Provenance, Run, last_run, runs};
 pub use layout::Layout;
 pub use steps::Outcome;
-pub use verify::verify;
+pub use verify::{accept, verify};
+pub use withdraw::is_blank;
 
 use self::claim::Claim;
 use self::commit::Transaction;
 use self::group::Change;
 use crate::base::grants::Access;
-use crate::base::{Context, Result, bail, error};
+use crate::base::{Context, Result, bail, digest, error, log};
 use crate::field::Dataset;
 use crate::io::storage::Store;
-use crate::io::zarr::{CONTROL, Hierarchy, Version};
+use crate::io::zarr::control::{CONTROL, Count};
+use crate::io::zarr::{Hierarchy, Snapshot, Version};
 use crate::io::{Reach, Uri};
 
 /// What a write does where the group holds data.
@@ -115,7 +119,7 @@ impl Cube {
             let help = format!("write to {}, and name the group apart, as with #{{group: \"NAME\"}}", parent.display());
             return Err(error!("this is inside another Zarr store").help(help));
         }
-        history::Count::read(&*store)?;
+        Count::read(&*store)?;
         let claim = (!dry_run).then(|| Claim::take(&store)).transpose()?;
         firecube::check_claims(&*store)?;
         let recovered = if dry_run { commit::is_unfinished(&*store)? } else { commit::recover(&*store)? };
@@ -128,73 +132,96 @@ impl Cube {
 
     /// The runs that wrote this store, oldest first.
     pub fn runs(&self) -> Result<Vec<Run>> {
-        runs(&*self.hierarchy.store)
+        runs(&self.hierarchy.store)
+    }
+
+    fn stored(&self, snapshot: &Snapshot, group: &str) -> Result<Dataset> {
+        let Some(found) = snapshot.hierarchy.group(group)? else { return Ok(Dataset::default()) };
+        crate::io::cf::decode(snapshot.raw(group, &found)?, self.hierarchy.store.uri(), &self.reach)
     }
 
     /// The steps that a group holds along `dim`, as a run's record has them.
     pub fn steps(&self, group: &str, dim: &str) -> Result<Vec<i64>> {
-        let Some(found) = self.hierarchy.group(group)? else { return Ok(Vec::new()) };
-        let dataset =
-            crate::io::cf::decode(self.hierarchy.raw(group, &found)?, self.hierarchy.store.uri(), &self.reach)?;
+        let dataset = self.stored(&self.hierarchy.snapshot()?, group)?;
         let part = Part { name: group.to_owned(), dataset, inputs: Vec::new() };
         Ok(steps::Keys::of(&part, dim)?.map(|labels| labels.keys).unwrap_or_default())
     }
 
     /// Writes all of `contents`, or nothing. Gives what became of each.
     pub fn write(&self, request: &Request, contents: &[Content], provenance: &Provenance) -> Result<Vec<Outcome>> {
-        // The rerun of a killed command finds its own steps stored.
-        let mode = if self.recovered && matches!(request.mode, Mode::Create | Mode::Append) {
-            Mode::Resume
-        } else {
-            request.mode
+        let snapshot = self.hierarchy.snapshot()?;
+        let plan = |mode: Mode| self.plan(&snapshot, &Request { mode, ..request.clone() }, contents, provenance);
+        let outcomes = |changes: &[Change]| changes.iter().map(|change| change.outcome.clone()).collect::<Vec<_>>();
+        let only_adds = matches!(request.mode, Mode::Create | Mode::Append);
+        let outline = if only_adds { rerun::outline(contents) } else { String::new() };
+        let command = provenance.run.command.as_deref().map(|command| digest([command, &outline]));
+        let is_stored = || -> Result<bool> {
+            let holds = |content: &Content| rerun::is_stored(content, &self.stored(&snapshot, &content.group)?);
+            Ok(!contents.iter().map(holds).collect::<Result<Vec<bool>>>()?.contains(&false))
         };
-        let request = &Request { mode, ..request.clone() };
-        let plan = |content: &Content| {
-            let planned = Change::plan(&self.hierarchy, &self.reach, request, content, provenance);
-            if content.group.is_empty() { planned } else { planned.within(|| format!("group `{}`", content.group)) }
+        let planned = plan(request.mode);
+        // Nothing refuses these a second time: steps without labels would be added again, and a rewrite applied twice.
+        if planned.is_ok()
+            && self.follows_kill_of(command.as_deref())?
+            && (request.mode == Mode::Overwrite && provenance.reads_target || only_adds && is_stored()?)
+        {
+            log::line(format_args!("{}: the write that was killed is finished", self.hierarchy.store.uri()));
+            return Ok(vec![Outcome::default(); contents.len()]);
+        }
+        let changes = match planned {
+            Ok(changes) => changes,
+            Err(refusal) if only_adds && command.is_some() && self.runs()?.iter().any(|run| run.command == command) => {
+                let Ok(resumed) = plan(Mode::Resume) else { return Err(refusal) };
+                return if is_stored()? { Ok(outcomes(&resumed)) } else { Err(refusal) };
+            }
+            Err(refusal) => return Err(refusal),
         };
-        let changes = contents.iter().map(plan).collect::<Result<Vec<_>>>().within(|| self.hierarchy.store.uri())?;
-        let outcomes: Vec<Outcome> = changes.iter().map(|change| change.outcome.clone()).collect();
-        let record = provenance.record(contents, &outcomes);
-        match &self.claim {
-            None => drop(chunks::build(&chunks::objects(&changes)?, request, false, |_, _| Ok(()))?),
-            Some(_)
-                if changes.iter().all(|change| change.arrays.is_empty() && change.metadata.is_none())
-                    && (mode != Mode::Update || record.inputs.is_empty())
-                    && !verify::is_stale(&self.hierarchy)? => {}
-            Some(claim) => Transaction::run(&self.hierarchy, claim, request, &changes, record)?,
+        let outcomes = outcomes(&changes);
+        let Some(claim) = &self.claim else {
+            return chunks::build(&chunks::objects(&changes)?, request, false, |_, _| Ok(())).map(|_| outcomes);
+        };
+        let record = Run { command, claim: Some(claim.name().to_owned()), ..provenance.record(contents, &outcomes) };
+        let is_news = provenance.is_news || request.mode == Mode::Update && !record.inputs.is_empty();
+        if is_news || !changes.iter().all(Change::is_idle) || verify::is_stale(&self.hierarchy)? {
+            Transaction { snapshot: &snapshot, claim, request, changes: &changes }.run(&record)?;
         }
         Ok(outcomes)
     }
+
+    fn plan(
+        &self,
+        snapshot: &Snapshot,
+        request: &Request,
+        contents: &[Content],
+        provenance: &Provenance,
+    ) -> Result<Vec<Change>> {
+        let plan = |content: &Content| {
+            let planned = Change::plan(snapshot, &self.reach, request, content, provenance);
+            if content.group.is_empty() { planned } else { planned.within(|| format!("group `{}`", content.group)) }
+        };
+        contents.iter().map(plan).collect::<Result<_>>().within(|| self.hierarchy.store.uri())
+    }
+
+    /// Whether the last run was of `command`, and its writer was not seen to end.
+    fn follows_kill_of(&self, command: Option<&str>) -> Result<bool> {
+        let (Some(claim), Some(_)) = (&self.claim, command) else { return Ok(false) };
+        let Some(last) = last_run(&self.hierarchy.store)? else { return Ok(false) };
+        Ok(last.command.as_deref() == command && (self.recovered || last.claim.as_deref() == Some(claim.name())))
+    }
 }
 
-/// Writes one dataset to one group.
-pub fn write_dataset(
-    uri: &Uri,
-    reach: &Reach,
-    request: &Request,
-    group: &str,
-    dataset: &Dataset,
-    dim: Option<&str>,
-) -> Result<()> {
-    let part = Part { name: "the dataset".to_owned(), dataset: dataset.clone(), inputs: Vec::new() };
-    let content = Content { group: group.trim_matches('/').to_owned(), dim: dim.map(str::to_owned), parts: vec![part] };
-    Cube::open(uri, reach, request.dry_run)?.write(request, &[content], &Provenance::of("to_zarr")).map(drop)
-}
+impl Content {
+    /// One dataset for one group.
+    pub fn of(group: &str, dataset: Dataset, dim: Option<String>) -> Self {
+        let part = Part { name: "the dataset".to_owned(), dataset, inputs: Vec::new() };
+        Self { group: group.trim_matches('/').to_owned(), dim, parts: vec![part] }
+    }
 
-fn control(name: &str) -> String {
-    format!("{CONTROL}/{name}")
-}
-
-/// A control file, if it is there.
-fn read_control<T: serde::de::DeserializeOwned>(store: &dyn Store, name: &str) -> Result<Option<T>> {
-    let parse = |bytes: bytes::Bytes| {
-        serde_json::from_slice(&bytes)
-            .map_err(|cause| error!("{} is damaged: {cause}", store.uri().join(&control(name))))
-    };
-    store.get(&control(name))?.map(parse).transpose()
-}
-
-fn to_json(value: &impl serde::Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(crate::base::Error::new)
+    /// The steps that it brings, as a run's record has them.
+    pub fn steps(&self) -> Result<Vec<i64>> {
+        let Some(dim) = &self.dim else { return Ok(Vec::new()) };
+        let of_part = |part: &Part| steps::Keys::of(&schema::stepped(part, dim)?, dim);
+        let keys = self.parts.iter().map(of_part).collect::<Result<Vec<_>>>()?;
+        Ok(keys.into_iter().flatten().flat_map(|labels| labels.keys).collect())
+    }
 }

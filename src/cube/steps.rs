@@ -5,13 +5,15 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::firecube::STATE;
+use super::history::Past;
 use super::schema::members;
 use super::{Mode, Part};
-use crate::base::{Context, Result, bail, error, pool};
-use crate::field::index::Index;
+use crate::base::{Context, ErrorKind, Result, bail, error, pool};
+use crate::field::index::{Index, whole};
 use crate::field::resample::usual_step;
 use crate::field::time::NOT_A_TIME;
-use crate::field::{DType, Dataset, Labelled, Name, Scalar, Values};
+use crate::field::{DType, Dataset, Labelled, Name, Scalar, Values, Variable};
+use crate::io::cf::Coding;
 
 /// A summary lists at most this many gaps.
 const MOST_GAPS: usize = 1000;
@@ -30,6 +32,8 @@ pub struct Outcome {
     /// How many of those took the place of a stored one.
     pub steps_replaced: usize,
     pub steps_skipped: usize,
+    /// Those whose files have been given another date.
+    pub steps_removed: usize,
     pub steps_stored: usize,
     /// Of all that the group holds.
     pub time_range: Option<[String; 2]>,
@@ -58,7 +62,7 @@ pub struct Placement {
 /// A dimension's labels, with whole numbers that sort as they do.
 pub struct Keys {
     pub keys: Vec<i64>,
-    labels: Values,
+    pub labels: Values,
 }
 
 impl Keys {
@@ -88,30 +92,65 @@ pub struct Steps<'a> {
     pub mode: Mode,
     /// The run's parts, then the store's, which may have no steps.
     pub parts: &'a [Part],
-    /// The inputs that stored steps came from, where those still stand.
-    pub standing: Option<&'a HashMap<i64, String>>,
+    pub past: Option<&'a Past>,
+}
+
+/// Whether `stored` is `given`, or what the store's type and packing make of it.
+pub fn holds(stored: &Variable, given: &Variable) -> Result<bool> {
+    if given.same_values(stored)? {
+        return Ok(true);
+    }
+    let Some(coding) = Coding::as_read(stored) else { return Ok(false) };
+    let Some(given) = given.arranged(stored.dims.clone()).ok().filter(|given| given.shape() == stored.shape()) else {
+        return Ok(false);
+    };
+    let (window, mut same) = (whole(stored.shape()), true);
+    let compare = |block: &[Index], ours: Values| {
+        let theirs = coding.encode(&stored.data.fetch(block)?);
+        Ok(coding.encode(&ours).is_ok_and(|ours| theirs.is_ok_and(|theirs| ours == theirs)))
+    };
+    given.data.stream(&window, &given.data.tiling(&window), compare, |_, equal| {
+        same &= equal;
+        Ok(())
+    })?;
+    Ok(same)
 }
 
 impl Steps<'_> {
-    fn store(&self) -> usize {
+    pub(super) fn store(&self) -> usize {
         self.parts.len() - 1
     }
 
-    /// The first variable whose values differ between two steps.
-    fn difference(&self, a: Origin, b: Origin) -> Result<Option<Name>> {
-        let step = |origin: Origin| self.parts[origin.part].dataset.take(self.dim, &Index::one(origin.at));
-        let (ours, theirs): (Dataset, Dataset) = (step(a)?, step(b)?);
-        for (name, variable) in
-            members(&ours).filter(|(name, variable)| variable.has_dim(self.dim) && &***name != STATE)
-        {
-            if !members(&theirs)
-                .find(|(own, _)| *own == name)
-                .map_or(Ok(false), |(_, other)| variable.same_values(other))?
-            {
+    pub(super) fn step(&self, origin: Origin) -> Result<Dataset> {
+        self.parts[origin.part].dataset.take(self.dim, &Index::one(origin.at))
+    }
+
+    /// The first variable whose values differ between a given step and another, among those that `count`.
+    pub(super) fn difference_in(
+        &self,
+        a: Origin,
+        b: Origin,
+        counts: impl Fn(&str, &Variable) -> bool,
+    ) -> Result<Option<Name>> {
+        let (ours, theirs) = (self.step(a)?, self.step(b)?);
+        for (name, variable) in members(&ours) {
+            if !variable.has_dim(self.dim) || &**name == STATE || !counts(name, variable) {
+                continue;
+            }
+            let is_same = match theirs.member(name) {
+                None => false,
+                Some(other) if b.part == self.store() => holds(other, variable)?,
+                Some(other) => variable.same_values(other)?,
+            };
+            if !is_same {
                 return Ok(Some(name.clone()));
             }
         }
         Ok(None)
+    }
+
+    fn difference(&self, a: Origin, b: Origin) -> Result<Option<Name>> {
+        self.difference_in(a, b, |_, _| true)
     }
 
     /// Steps without labels can only follow each other.
@@ -190,6 +229,9 @@ impl Steps<'_> {
                 }
             }
         }
+        let withdrawn = self.withdrawn(&keys, &stored)?;
+        axis.retain(|origin| origin.part != store || !withdrawn.contains(&origin.at));
+        outcome.steps_removed = withdrawn.len();
         if needs_sorting {
             axis.sort_by_key(|&origin| key(origin));
         }
@@ -244,16 +286,18 @@ impl Steps<'_> {
             _ if !is_present => Ok(true),
             Mode::Resume => Ok(false),
             Mode::Force => Ok(true),
-            Mode::Update => match (
-                self.difference(step, Origin { part: self.store(), at }).within(|| part)?,
-                self.standing.and_then(|steps| steps.get(&key)),
-            ) {
-                (Some(name), Some(other)) => {
+            Mode::Update => {
+                let difference = match self.difference(step, Origin { part: self.store(), at }) {
+                    // If the damage is the input's, writing it fails next.
+                    Err(fault) if fault.kind() == ErrorKind::Damaged => return Ok(true),
+                    difference => difference.within(|| part)?,
+                };
+                if let (Some(name), Some(other)) = (&difference, self.past.and_then(|past| past.standing.get(&key))) {
                     let error = error!("{part} and {other} both have the step {label}, and differ in `{name}`");
-                    Err(error.help("leave one of them out, as with --input-filters"))
+                    return Err(error.help("leave one of them out, as with --input-filters"));
                 }
-                (difference, _) => Ok(difference.is_some()),
-            },
+                Ok(difference.is_some())
+            }
             _ => Err(error!("the step {label} of {part} is stored already").help("append only later steps")),
         }
     }

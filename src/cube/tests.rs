@@ -16,6 +16,7 @@ use crate::base::{Result, bail};
 use crate::field::time::{Calendar, HOUR};
 use crate::field::{Dataset, Values, Variable};
 use crate::io::storage::{Children, Condition, Stat, Store, Version};
+use crate::io::zarr::control;
 use crate::io::{self, OpenOptions, Reach, Uri};
 
 /// Each step's time in microseconds, and the value of its cells.
@@ -57,7 +58,7 @@ impl Store for Faulty {
     fn stat(&self, key: &str) -> Result<Option<Stat>> {
         self.inner.stat(key)
     }
-    fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Version)>> {
+    fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Stat)>> {
         self.inner.get_versioned(key)
     }
     fn get_ranges(&self, key: &str, ranges: &[Range<u64>]) -> Result<Option<Vec<Bytes>>> {
@@ -120,15 +121,40 @@ fn write(store: Arc<Faulty>, mode: Mode, steps: &Model, sharded: bool) -> Result
         shards: sharded.then(|| [("time".to_owned(), 4)].into()),
         ..Layout::default()
     };
+    let mut provenance = Provenance::of("test");
+    provenance.run.command = Some(format!("{mode:?}"));
     Cube::on(store, &Reach::default(), false)?
-        .write(&Request { mode, layout, ..Request::default() }, &contents, &Provenance::of("test"))
+        .write(&Request { mode, layout, ..Request::default() }, &contents, &provenance)
         .map(drop)
+}
+
+/// A copy of the store, with or without rhain's control files.
+fn copy_of(folder: &Path, keeps_control: bool) -> tempfile::TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    for (key, bytes) in files(folder).into_iter().filter(|(key, _)| keeps_control || !key.starts_with(".rhain/")) {
+        let path = copy.path().join("cube.zarr").join(key);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+    copy
+}
+
+/// rhain sees one of `states`. A reader that knows nothing of the control files does too, or cannot open the group.
+fn assert_seen_as(folder: &Path, states: &[&Model], place: &str) {
+    let plain = copy_of(folder, false);
+    for group in GROUPS {
+        let seen = read(folder, group).unwrap_or_else(|failure| panic!("{place}: {failure}"));
+        assert!(states.contains(&&seen), "{place}: {seen:?}");
+        if let Ok(seen) = read(plain.path(), group) {
+            assert!(seen.is_empty() || states.contains(&&seen), "{place}, to another program: {seen:?}");
+        }
+    }
 }
 
 /// What rhain's reader sees in a group.
 fn read(folder: &Path, group: &str) -> Result<Model> {
-    if !folder.join("cube.zarr").join(group).join("zarr.json").exists() || !folder.join("cube.zarr/zarr.json").exists()
-    {
+    let store = control::decided(&(sound(folder) as Arc<dyn Store>))?;
+    if store.stat("zarr.json")?.is_none() || store.stat(&format!("{group}/zarr.json"))?.is_none() {
         return Ok(Model::new());
     }
     let dataset = io::open(
@@ -176,53 +202,100 @@ fn hours(steps: &[(i64, i64)]) -> Model {
     steps.iter().map(|(hour, value)| (hour * HOUR, *value)).collect()
 }
 
-#[test]
-fn a_failure_at_any_write_loses_nothing() {
+/// Every kind of write: what is stored, the mode, what is given, and whether the store has shards.
+fn scenarios() -> Vec<(Model, Mode, Model, bool)> {
     let start = hours(&[(0, 1), (2, 2), (3, 3)]);
-    let scenarios = [
-        (Model::new(), Mode::Create, start.clone()),
-        (start.clone(), Mode::Resume, hours(&[(3, 9), (4, 4), (5, 5)])),
+    vec![
+        (Model::new(), Mode::Create, start.clone(), false),
+        (start.clone(), Mode::Resume, hours(&[(3, 9), (4, 4), (5, 5)]), false),
+        (start.clone(), Mode::Append, hours(&[(4, 4), (5, 5)]), true),
         // This step needs finer units, so the whole axis is encoded again.
-        (start.clone(), Mode::Append, [(4 * HOUR + 1, 4)].into()),
-        (start.clone(), Mode::Force, hours(&[(0, 0), (2, 0), (4, 4)])),
-        (start.clone(), Mode::Update, hours(&[(1, 7), (3, 8)])),
-        (start.clone(), Mode::Overwrite, hours(&[(9, 9)])),
-    ];
-    for ((old, mode, given), fault) in scenarios
-        .iter()
-        .flat_map(|scenario| [Fault::Refused, Fault::AnswerLost, Fault::Death].map(|fault| (scenario, fault)))
-    {
-        let new = model(old, *mode, given).unwrap();
-        for at in 0.. {
-            let (folder, place) = (tempfile::tempdir().unwrap(), format!("{mode:?}, {fault:?} at {at}"));
-            let folder = folder.path();
-            if !old.is_empty() {
-                write(sound(folder), Mode::Create, old, false).unwrap();
-            }
-            let (before, store) = (files(folder), store_at(folder, fault, at));
-            let outcome = write(store.clone(), *mode, given, false);
-            if outcome.is_err() && fault != Fault::Death && read(folder, GROUPS[0]).unwrap() != new {
-                assert_eq!(files(folder), before, "{place}");
-            }
-            for group in GROUPS {
-                match read(folder, group) {
-                    Ok(seen) => assert!(seen == new || seen == *old && outcome.is_err(), "{place}: {seen:?}"),
-                    Err(noticed) => assert!(
-                        matches!(mode, Mode::Force | Mode::Update | Mode::Overwrite)
-                            && noticed.to_string().contains("not finished"),
-                        "{place}: {noticed}"
-                    ),
-                }
-            }
-            if outcome.is_err() {
-                write(sound(folder), *mode, given, false).unwrap_or_else(|failure| panic!("{place}: {failure}"));
-            }
-            assert_holds(folder, &new);
-            if store.writes.load(Ordering::Relaxed) <= at {
-                assert!(at > 15, "{place}");
-                break;
-            }
+        (start.clone(), Mode::Append, [(4 * HOUR + 1, 4)].into(), false),
+        (start.clone(), Mode::Force, hours(&[(0, 0), (2, 0), (4, 4)]), false),
+        (start.clone(), Mode::Update, hours(&[(1, 7), (3, 8)]), false),
+        (start.clone(), Mode::Update, hours(&[(1, 7)]), true),
+        (start, Mode::Overwrite, hours(&[(9, 9)]), false),
+    ]
+}
+
+/// Has `try_with` write to a copy of the store, with a fault at each of its writes in turn.
+fn at_each_write(folder: &Path, fault: Fault, mut try_with: impl FnMut(&Path, Arc<Faulty>, usize)) {
+    for at in 0.. {
+        let copy = copy_of(folder, true);
+        let store = store_at(copy.path(), fault, at);
+        try_with(copy.path(), store.clone(), at);
+        if store.writes.load(Ordering::Relaxed) <= at {
+            return;
         }
+    }
+}
+
+fn holding(steps: &Model, sharded: bool) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    if !steps.is_empty() {
+        write(sound(folder.path()), Mode::Create, steps, sharded).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn a_failure_at_any_write_loses_nothing_and_a_rerun_succeeds() {
+    for (old, mode, given, sharded) in scenarios() {
+        let start = holding(&old, sharded);
+        let new = model(&old, mode, &given).unwrap();
+        for fault in [Fault::Refused, Fault::AnswerLost, Fault::Death] {
+            let mut failures = 0;
+            at_each_write(start.path(), fault, |folder, store, at| {
+                let place = format!("{mode:?}, {fault:?} at {at}");
+                let outcome = write(store, mode, &given, sharded);
+                failures += usize::from(outcome.is_err());
+                if outcome.is_err() && fault != Fault::Death && read(folder, GROUPS[0]).unwrap() != new {
+                    assert_eq!(files(folder), files(start.path()), "{place}");
+                }
+                assert_seen_as(folder, &[&new, if outcome.is_ok() { &new } else { &old }], &place);
+                write(sound(folder), mode, &given, sharded).unwrap_or_else(|failure| panic!("{place}: {failure}"));
+                assert_holds(folder, &new);
+            });
+            assert!(failures > 5, "{mode:?}, {fault:?}");
+        }
+    }
+}
+
+#[test]
+fn a_different_write_after_a_kill_stores_its_own_values_or_is_refused() {
+    for (old, mode, given, sharded) in scenarios() {
+        let other: Model = given.iter().map(|(time, value)| (*time, value + 50)).collect();
+        at_each_write(holding(&old, sharded).path(), Fault::Death, |folder, store, at| {
+            drop(write(store, mode, &given, sharded));
+            let left = read(folder, GROUPS[0]).unwrap();
+            let expected = model(&left, mode, &other);
+            assert_eq!(write(sound(folder), mode, &other, sharded).is_ok(), expected.is_some(), "{mode:?} at {at}");
+            assert_holds(folder, &expected.unwrap_or(left));
+        });
+    }
+}
+
+#[test]
+fn a_rerun_may_be_killed_too() {
+    for (old, mode, given, sharded) in scenarios() {
+        let new = model(&old, mode, &given).unwrap();
+        // Once before the write is decided, and once just after.
+        let mut is_tried = [false; 2];
+        at_each_write(holding(&old, sharded).path(), Fault::Death, |killed, store, first| {
+            drop(write(store, mode, &given, sharded));
+            let is_decided = killed.join("cube.zarr").join(control::INTENT).exists();
+            if first < 6 || std::mem::replace(&mut is_tried[usize::from(is_decided)], true) {
+                return;
+            }
+            at_each_write(killed, Fault::Death, |folder, store, second| {
+                let place = format!("{mode:?} at {first} and {second}");
+                drop(write(store, mode, &given, sharded));
+                assert_seen_as(folder, &[&new, if is_decided { &new } else { &old }], &place);
+                write(sound(folder), mode, &given, sharded).unwrap_or_else(|failure| panic!("{place}: {failure}"));
+                assert_holds(folder, &new);
+            });
+        });
+        assert_eq!(is_tried, [true; 2]);
     }
 }
 
@@ -272,7 +345,10 @@ proptest! {
             let mode = [Mode::Create, Mode::Append, Mode::Resume, Mode::Resume, Mode::Force, Mode::Force, Mode::Update, Mode::Overwrite][mode];
             let given = steps.into_iter().map(|(hour, value)| ((hour + 2 * nth as i64) * HOUR, value)).collect();
             let (expected, before) = (model(&stored, mode, &given), files(folder.path()));
-            prop_assert_eq!(write(sound(folder.path()), mode, &given, sharded).is_ok(), expected.is_some());
+            let is_written = write(sound(folder.path()), mode, &given, sharded).is_ok();
+            // A rerun of a write that is stored succeeds, and changes nothing.
+            let may_be_rerun = given.iter().all(|(time, value)| stored.get(time) == Some(value));
+            prop_assert!(is_written == expected.is_some() || is_written && may_be_rerun);
             prop_assert!(expected.is_some() || files(folder.path()) == before);
             stored = expected.unwrap_or(stored);
             assert_holds(folder.path(), &stored);

@@ -1,77 +1,21 @@
 //! Checks a store: its metadata, its time axes, and every chunk against the checksum that it was written with.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 
-use super::commit::{is_unfinished, seen};
-use super::group::Change;
-use super::history::Count;
-use super::{chunks, documents, read_control};
+use super::commit::is_unfinished;
+use super::{Cube, chunks, documents};
 use crate::base::grants::Access;
 use crate::base::{Context, Error, Result, bail, budget, error, log, pool};
 use crate::field::{DType, Labelled, combine};
-use crate::io::zarr::{Array, Hierarchy, Metadata, Version, json, key};
+use crate::io::storage::Store;
+use crate::io::zarr::control::{Checksums, Expected, FORMAT, HEAD, Head, to_json};
+use crate::io::zarr::{Array, Hierarchy, Metadata, Snapshot, json};
 use crate::io::{Reach, Uri, cf};
 
 /// About what it takes to hold a chunk's position and its outcome.
 const BYTES_PER_CHUNK: usize = 128;
-
-/// The CRC-32 of what one run wrote, by array.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Checksums(BTreeMap<String, ArraySums>);
-
-#[derive(Default, Serialize, Deserialize)]
-struct ArraySums {
-    /// Of its document before the run, unless the run made the array anew, and after.
-    before: Option<u32>,
-    after: Option<u32>,
-    /// By key. `None` is an object that was left out, being all fill.
-    objects: BTreeMap<String, Option<u32>>,
-}
-
-pub fn checksums_name(run: usize) -> String {
-    format!("checksums/{run:06}.json")
-}
-
-/// The key of the document that holds an array's shape.
-pub fn metadata_key(version: Version, path: &str) -> String {
-    key(path, if version == Version::V3 { "zarr.json" } else { ".zarray" })
-}
-
-impl Checksums {
-    pub fn new(version: Version, changes: &[Change], documents: &[(String, String, Option<u32>)]) -> Self {
-        let sums = |target: &super::arrays::Target| {
-            let (_, text, before) =
-                documents.iter().find(|document| document.0 == metadata_key(version, &target.path))?;
-            let (before, after) = (before.filter(|_| target.kept_steps > 0), Some(libdeflater::crc32(text.as_bytes())));
-            Some((target.path.clone(), ArraySums { before, after, objects: BTreeMap::new() }))
-        };
-        Self(changes.iter().flat_map(|change| &change.arrays).filter_map(sums).collect())
-    }
-
-    pub fn add(&mut self, array: &str, key: String, sum: Option<u32>) {
-        self.0.entry(array.to_owned()).or_default().objects.insert(key, sum);
-    }
-
-    /// Those of all runs. Where another program wrote to an array in between, earlier ones no longer count.
-    fn of_store(hierarchy: &Hierarchy) -> Result<Self> {
-        let mut all = Self::default();
-        for run in 1..=Count::read(&*hierarchy.store)? {
-            for (path, mut sums) in read_control::<Self>(&*hierarchy.store, &checksums_name(run))?.unwrap_or_default().0
-            {
-                if let Some(mut earlier) = all.0.remove(&path).filter(|earlier| earlier.after == sums.before) {
-                    earlier.objects.extend(sums.objects);
-                    sums.objects = earlier.objects;
-                }
-                all.0.insert(path, sums);
-            }
-        }
-        Ok(all)
-    }
-}
 
 #[derive(Default)]
 pub struct Verdict {
@@ -91,12 +35,11 @@ pub fn verify(uri: &Uri, reach: &Reach) -> Result<Verdict> {
         return Ok(verdict);
     }
     let Some(hierarchy) = Hierarchy::detect(store)? else { bail!("there is no Zarr store at {uri}") };
-    let nodes: IndexMap<String, Metadata> =
-        hierarchy.node("")?.map(|root| (String::new(), root)).into_iter().chain(hierarchy.descendants("")?).collect();
-    let checksums = Checksums::of_store(&hierarchy)?;
+    let snapshot = hierarchy.snapshot()?;
+    let nodes = nodes_of(&hierarchy)?;
     for (path, node) in &nodes {
         let checked = match node.is_array() {
-            true => verdict.check_array(&hierarchy, path, node, checksums.0.get(path)),
+            true => verdict.check_array(&snapshot, path, node),
             false => check_copy(&hierarchy, path, &nodes).and_then(|()| check_group(&hierarchy, path, reach)),
         };
         budget::checkpoint()?;
@@ -105,11 +48,59 @@ pub fn verify(uri: &Uri, reach: &Reach) -> Result<Verdict> {
     Ok(verdict)
 }
 
+/// Takes the chunks as they are for the right ones, after another program has changed some.
+pub fn accept(uri: &Uri, reach: &Reach) -> Result<()> {
+    let cube = Cube::open(uri, reach, false)?;
+    let store = &cube.hierarchy.store;
+    let nodes = nodes_of(&cube.hierarchy)?;
+    if nodes.is_empty() {
+        bail!("there is no Zarr store at {uri}");
+    }
+    let earlier = cube.hierarchy.snapshot()?.head;
+    let mut head = Head { format: FORMAT, runs: earlier.runs, ..Head::default() };
+    for (path, node) in nodes {
+        if !node.is_array() {
+            head.epochs.insert(path, uuid::Uuid::new_v4().simple().to_string());
+            continue;
+        }
+        let array = Array::new(store.clone(), &path, node.clone())?;
+        let mut checksums = Checksums::new(&node, None)?;
+        for (position, sum) in each_object(&**store, &array, |_, bytes| Expected::of(bytes))? {
+            checksums.set(&position, sum);
+        }
+        head.checksums.insert(path, checksums);
+    }
+    cube.claim.iter().try_for_each(|claim| claim.check())?;
+    store.put(HEAD, to_json(&head)?.into())?;
+    store.flush()?;
+    earlier.superseded(&**store)?.iter().try_for_each(|key| store.delete(key))
+}
+
+/// The root and all below it.
+fn nodes_of(hierarchy: &Hierarchy) -> Result<IndexMap<String, Metadata>> {
+    let root = hierarchy.node("")?.map(|root| (String::new(), root));
+    Ok(root.into_iter().chain(hierarchy.descendants("")?).collect())
+}
+
+/// What `look` makes of each chunk or shard, with its position.
+fn each_object<T: Send>(
+    store: &dyn Store,
+    array: &Array,
+    look: impl Fn(&[usize], Option<&[u8]>) -> T + Sync,
+) -> Result<Vec<(Vec<usize>, T)>> {
+    let counts = array.metadata.counts()?;
+    budget::reserve(counts.iter().fold(BYTES_PER_CHUNK, |bytes, count| bytes.saturating_mul(*count)))
+        .within(|| format!("it has {counts:?} chunks"))?;
+    let positions: Vec<Vec<usize>> = chunks::positions(&counts).collect();
+    let one = |position: &Vec<usize>| Ok(look(position, store.get(&array.key(position))?.as_deref()));
+    let seen = if store.is_remote() { pool::map_waiting(&positions, one)? } else { pool::map(&positions, one)? };
+    Ok(positions.into_iter().zip(seen).collect())
+}
+
 /// Whether another program has appended, and left the root's consolidated copy behind.
 pub fn is_stale(hierarchy: &Hierarchy) -> Result<bool> {
-    let Some(root) = hierarchy.node("")? else { return Ok(false) };
-    Ok(check_copy(hierarchy, "", &[(String::new(), root)].into_iter().chain(hierarchy.descendants("")?).collect())
-        .is_err())
+    let nodes = nodes_of(hierarchy)?;
+    Ok(nodes.contains_key("") && check_copy(hierarchy, "", &nodes).is_err())
 }
 
 /// A stale consolidated copy hides steps from xarray.
@@ -142,43 +133,22 @@ fn check_group(hierarchy: &Hierarchy, path: &str, reach: &Reach) -> Result<()> {
 }
 
 impl Verdict {
-    fn check_array(
-        &mut self,
-        hierarchy: &Hierarchy,
-        path: &str,
-        metadata: &Metadata,
-        mut sums: Option<&ArraySums>,
-    ) -> Result<()> {
-        let store = &hierarchy.store;
-        if sums.is_some() && sums.and_then(|sums| sums.after) != seen(&**store, &metadata_key(hierarchy.version, path))?
-        {
-            log::warn(error!("another program has changed /{path}, so its checksums are not compared"));
-            sums = None;
+    fn check_array(&mut self, snapshot: &Snapshot, path: &str, metadata: &Metadata) -> Result<()> {
+        let store = &snapshot.hierarchy.store;
+        let array = Array::new(store.clone(), path, metadata.clone())?;
+        let recorded = snapshot.head.checksums.get(path);
+        if recorded.is_some_and(|sums| !sums.are_for(metadata)) {
+            log::warn(error!("another program has changed /{path}, so not all of its checksums are compared"));
         }
-        let array = Arc::new(Array::new(store.clone(), path, metadata.clone())?);
-        let check = |position: &Vec<usize>| {
-            let (key, bytes) = (array.key(position), store.get(&array.key(position))?);
-            let expected = sums.and_then(|sums| sums.objects.get(&key));
-            let fault = match (expected, &bytes) {
-                (Some(Some(_)), None) => Some(error!("it is missing")),
-                (Some(sum), Some(bytes)) if *sum != Some(libdeflater::crc32(bytes)) => {
-                    Some(error!("it is not what was written"))
-                }
-                (_, Some(bytes)) => array.decode_object(bytes).err(),
-                (_, None) => None,
-            };
-            Ok((bytes.is_some(), expected.is_some(), fault.map(|fault| fault.within(format_args!("the chunk {key}")))))
+        let checksums = recorded.map(|sums| sums.surviving(metadata)).transpose()?.flatten().unwrap_or_default();
+        let check = |position: &[usize], bytes: Option<&[u8]>| {
+            let decodes = || bytes.map_or(Ok(()), |bytes| array.decode_object(bytes).map(drop));
+            (bytes.is_some(), checksums.get(position).check(bytes).and_then(|()| decodes()))
         };
-        let counts = array.counts()?;
-        budget::reserve(counts.iter().fold(BYTES_PER_CHUNK, |bytes, count| bytes.saturating_mul(*count)))
-            .within(|| format!("it has {counts:?} chunks"))?;
-        let positions: Vec<Vec<usize>> = chunks::positions(&counts).collect();
-        for (present, compared, fault) in
-            if store.is_remote() { pool::map_waiting(&positions, check)? } else { pool::map(&positions, check)? }
-        {
-            (self.chunks, self.compared) =
-                (self.chunks + usize::from(present), self.compared + usize::from(present && compared));
-            self.faults.extend(fault);
+        for (position, (is_present, checked)) in each_object(&**store, &array, check)? {
+            self.chunks += usize::from(is_present);
+            self.compared += usize::from(is_present && checksums.get(&position).is_exact());
+            self.faults.extend(checked.within(|| format!("the chunk {}", array.key(&position))).err());
         }
         self.arrays += 1;
         Ok(())

@@ -82,7 +82,7 @@ impl Instance {
     /// Does `read` again if it fails while a writer is changing the dataset's metadata, which takes a moment.
     pub fn between_writes<T>(&self, id: &str, read: impl Fn() -> Result<T>) -> Result<T> {
         let store = Reach::default().store(&self.store_of(id)?.into(), Access::Read)?;
-        let (last_run, start) = (|| cube::last_run(&*store).ok().flatten().map(|run| run.id), Instant::now());
+        let (last_run, start) = (|| cube::last_run(&store).ok().flatten().map(|run| run.id), Instant::now());
         loop {
             // Claiming a store finishes the write of a job that was killed. While its writer lives, the claim fails.
             if self.is_served.load(Ordering::Relaxed) && cube::is_unfinished(&*store)? {
@@ -110,6 +110,8 @@ impl Instance {
         if !path.join("zarr.json").is_file() {
             return Ok(None);
         }
+        // First, so that values are never older than the version that they go by.
+        let last_run = cube::last_run(&Reach::default().store(&path.as_path().into(), Access::Read)?)?;
         let dataset = io::open(&path.as_path().into(), &OpenOptions::default())?;
         let periods = dataset
             .coord("time")?
@@ -117,11 +119,7 @@ impl Instance {
             .scalars()
             .map(|time| time.as_time(Calendar::Standard))
             .collect::<Result<_>>()?;
-        Ok(Some(Stored {
-            dataset,
-            periods,
-            last_run: cube::last_run(&*Reach::default().store(&path.into(), Access::Read)?)?,
-        }))
+        Ok(Some(Stored { dataset, periods, last_run }))
     }
 
     pub fn require(&self, id: &str) -> Result<Stored> {

@@ -99,7 +99,7 @@ pub(super) fn check_id(id: &str) -> Result<()> {
 }
 
 fn permitted(mut grants: Grants, permissions: &Node, folder: &Path) -> Result<Grants> {
-    permissions.warn_of_unknown_keys(&["read", "write", "net", "env"], true);
+    permissions.check_keys(&["read", "write", "net", "env"])?;
     for (kind, list) in permissions.entries()?.iter().filter(|(_, list)| !list.value().is_null()) {
         for item in if list.value().is_sequence() { list.items()? } else { vec![list.clone()] } {
             let place = || Ok::<_, Error>(Uri::resolve(&expanded(&item)?, folder)?.unredacted());
@@ -159,18 +159,22 @@ impl Instance {
     pub fn load(path: &Path, setup: Setup) -> Result<Arc<Self>> {
         let (document, folder) = (Document::read(path)?, std::path::absolute(files::folder_of(path))?);
         let root = document.root();
-        root.warn_of_unknown_keys(
-            &["id", "name", "data_dir", "plugins_dir", "extent", "crs", "utc_offset_hours", "permissions"],
-            false,
-        );
+        root.check_near_misses(&[
+            "id",
+            "name",
+            "data_dir",
+            "plugins_dir",
+            "extent",
+            "crs",
+            "utc_offset_hours",
+            "permissions",
+        ])?;
         let plugins = root.get("plugins_dir").map(|node| match folder.join(expanded(&node)?) {
             path if path.is_dir() => Ok(path),
             path => Err(node.error(format_args!("{} is not a folder", path.display()))),
         });
         let (plugins, extent) = (plugins.transpose()?, root.get("extent"));
-        extent
-            .iter()
-            .for_each(|node| node.warn_of_unknown_keys(&["bbox", "name", "description", "country_code"], false));
+        extent.iter().try_for_each(|node| node.check_near_misses(&["bbox", "name", "description", "country_code"]))?;
         let of_extent = |key: &str| extent.as_ref()?.get(key);
         let offset = |node: Node| {
             number(&node).and_then(|hours| {

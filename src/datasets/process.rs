@@ -33,7 +33,7 @@ pub struct Process {
 impl Process {
     pub fn parse(node: &Node) -> Result<Self> {
         let known = ["id", "title", "description", "version", "execution", "parameters", "jobControlOptions", "expose"];
-        node.warn_of_unknown_keys(&known, false);
+        node.check_near_misses(&known)?;
         let entry = Value::from_script(&node.value().into_script())?;
         let declare = |(name, node): &(String, Node)| {
             Declared::new(name, &entry["parameters"][name]).map_err(|error| node.blame(error))

@@ -56,7 +56,7 @@ fn transform(node: &Node) -> Result<(Named, Map)> {
     if !node.value().is_mapping() {
         return Ok((Named::of(node)?, Map::new()));
     }
-    node.warn_of_unknown_keys(&["function", "params"], true);
+    node.check_keys(&["function", "params"])?;
     Ok((Named::of(&node.require("function")?)?, map_at(node.get("params"))?))
 }
 
@@ -77,8 +77,8 @@ fn availability(node: &Node) -> Result<Option<Named>> {
     node.entries()?;
     let function = node.get(FUNCTION);
     match function.as_ref().map(Node::text).transpose()? {
-        None => node.warn_of_unknown_keys(&[FUNCTION], true),
-        Some(name) if BUILT_IN.iter().any(|own| name.ends_with(own)) => node.warn_of_unknown_keys(&SETTINGS, true),
+        None => node.check_keys(&[FUNCTION])?,
+        Some(name) if BUILT_IN.iter().any(|own| name.ends_with(own)) => node.check_keys(&SETTINGS)?,
         Some(_) => {}
     }
     function.as_ref().map(Named::of).transpose()
@@ -87,39 +87,36 @@ fn availability(node: &Node) -> Result<Option<Named>> {
 impl Template {
     pub fn parse(node: &Node) -> Result<Self> {
         let at = |path: &str| path.split('.').try_fold(node.clone(), |node, key| node.get(key));
-        node.warn_of_unknown_keys(
-            &[
-                "id",
-                "name",
-                "variable",
-                "period_type",
-                "sync",
-                "ingestion",
-                "transforms",
-                "extents",
-                "source_crs",
-                "units",
-                "standard_name",
-                "cell_methods",
-                "short_name",
-                "resolution",
-                "display",
-                "source",
-                "source_url",
-            ],
-            false,
-        );
+        node.check_near_misses(&[
+            "id",
+            "name",
+            "variable",
+            "period_type",
+            "sync",
+            "ingestion",
+            "transforms",
+            "extents",
+            "source_crs",
+            "units",
+            "standard_name",
+            "cell_methods",
+            "short_name",
+            "resolution",
+            "display",
+            "source",
+            "source_url",
+        ])?;
         for (path, known) in [
             ("extents", &["spatial", "temporal"][..]),
             ("extents.spatial", &["bbox", "crs"]),
             ("extents.temporal", &["begin", "end", "resolution", "trs"]),
         ] {
-            at(path).iter().for_each(|node| node.warn_of_unknown_keys(known, true));
+            at(path).iter().try_for_each(|node| node.check_keys(known))?;
         }
         node.require("name")?;
         let (sync, ingestion) = (node.require("sync")?, node.require("ingestion")?);
-        sync.warn_of_unknown_keys(&["kind", "execution", "availability", "provisional_periods"], true);
-        ingestion.warn_of_unknown_keys(&["plugin", "function", "default_params", "params"], true);
+        sync.check_keys(&["kind", "execution", "availability", "provisional_periods"])?;
+        ingestion.check_keys(&["plugin", "function", "default_params", "params"])?;
         let (period, kinds): (Period, _) = (
             node.require("period_type")?.parsed(str::parse)?,
             [("temporal", Kind::Temporal), ("release", Kind::Release), ("static", Kind::Static)],

@@ -3,7 +3,9 @@
 use rhai::{Dynamic, FnPtr, Map};
 use serde_json::Value as Json;
 
+use crate::base::files::Draft;
 use crate::base::{Context, Result, error};
+use crate::io::outputs::Kind;
 use crate::io::storage::http::{Request, Response, basic_authorization};
 use crate::script::convert::map_of;
 use crate::script::function::{Call, Options, Topic, define, give};
@@ -106,10 +108,10 @@ fn http(call: &Call) -> Result<Dynamic> {
 
 fn download(call: &Call) -> Result<Dynamic> {
     let (request, host) = (request(&call.get::<String>(0)?, &call.options(2, &KEYS[..8])?)?, Host::current());
-    let fetch = |file: &mut tempfile::NamedTempFile| {
-        request.download(&host.reach.grants, file.as_file_mut())?.successful().within(|| request.place())
+    let fetch = |draft: &mut Draft| {
+        request.download(&host.reach.grants, &mut draft.file)?.successful().within(|| request.place())
     };
-    host.reach.write_file(&call.uri(1)?, fetch).and_then(|_| call.get(1))
+    host.reach.write_file(&call.output(1, Kind::Download)?, fetch).and_then(|_| call.get(1))
 }
 
 fn cached(call: &Call) -> Result<Dynamic> {

@@ -6,7 +6,7 @@ use super::collection::Collection;
 use super::describe::Description;
 use super::extension::Extension;
 use super::report::LEADING_COLUMNS;
-use super::spec::{self, Entry, Spec};
+use super::spec::{self, Conventions, Entry, Spec};
 use crate::base::yaml::Node;
 use crate::base::{Error, Result};
 use crate::field::DType;
@@ -38,11 +38,12 @@ impl Attributes {
     /// Tells each collection which variables it must have.
     pub fn parse(
         aggregation: &Node,
+        conventions: Conventions,
         collections: &mut [Collection],
         scripts: &Arc<Scripts>,
         mistakes: &mut Vec<Error>,
     ) -> Result<Self> {
-        aggregation.warn_of_unknown_keys(&["variables", "defaults", "time_step"], false);
+        mistakes.extend(aggregation.check_near_misses(&["variables", "defaults", "time_step"]).err());
         let (variables, defaults) = (aggregation.require("variables")?, aggregation.get("defaults"));
         defaults.iter().try_for_each(spec::check_keys)?;
         let mut all = Self { columns: Vec::new(), groups: vec![Group::default()] };
@@ -50,7 +51,8 @@ impl Attributes {
             mistakes.push(variables.error("there is no attribute to compute"));
         }
         for (name, node) in variables.entries()? {
-            mistakes.extend(all.add(name, &node, defaults.as_ref(), collections, scripts).err());
+            let defaults = defaults.as_ref().filter(|_| !Description::is_one(&node));
+            mistakes.extend(all.add(name, &Entry { node: &node, defaults, conventions }, collections, scripts).err());
         }
         Ok(all)
     }
@@ -58,22 +60,21 @@ impl Attributes {
     fn add(
         &mut self,
         name: String,
-        node: &Node,
-        defaults: Option<&Node>,
+        entry: &Entry,
         collections: &mut [Collection],
         scripts: &Arc<Scripts>,
     ) -> Result<()> {
+        let node = entry.node;
         if LEADING_COLUMNS.contains(&name.as_str()) {
             return Err(node.error("every table has a column of this name").help("give the attribute another"));
         }
-        let (is_description, column) = (Description::is_one(node), self.columns.len());
-        let entry = Entry { node, defaults: defaults.filter(|_| !is_description) };
+        let column = self.columns.len();
         let extension = entry.get("footprint").map_or(Ok(Extension::default()), |node| Extension::parse(&node))?;
-        let blank = if is_description {
+        let blank = if Description::is_one(node) {
             let description = Description::parse(&name, column, node)?;
             self.group(extension, None).descriptions.push_mut(description).blank()
         } else {
-            let spec = Spec::parse(&name, column, &entry, collections, scripts)?;
+            let spec = Spec::parse(&name, column, entry, collections, scripts)?;
             self.group(extension, Some(spec.collection)).specs.push_mut(spec).blank()
         };
         self.columns.push(Column { name, blank });

@@ -1,5 +1,6 @@
 //! A zagg temporal config, checked, with every name resolved and every script compiled.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,12 +8,13 @@ use super::attributes::{Attributes, Column};
 use super::collection::Collection;
 use super::describe::Description;
 use super::find::{Defaults, Finder};
+use super::spec::Conventions;
 use crate::base::budget::Limits;
 use crate::base::grants::Grants;
 use crate::base::yaml::{Document, Node};
 use crate::base::{Error, Result, error, files, unknown};
 use crate::field::time::parse_duration;
-use crate::io::storage::{Keys, Provider, earthdata};
+use crate::io::storage::{Keys, Provider, Readings, earthdata};
 use crate::io::table::TableFormat;
 use crate::io::{Reach, Uri};
 use crate::script::convert::FromScript;
@@ -44,7 +46,16 @@ pub struct Pipeline {
     pub(super) finder: Option<Finder>,
     pub(super) defaults: Defaults,
     /// Where the config's paths start.
-    pub(super) folder: Uri,
+    pub(crate) folder: Uri,
+    /// What is detected in, if it has both ends.
+    pub(crate) period: Option<Range<i64>>,
+    pub(super) conventions: Conventions,
+    /// Its driver has checked what the config may read.
+    pub(super) on_worker: bool,
+    /// Whether kept rows and saved events are used though what made them has changed.
+    pub(crate) accepts_changes: bool,
+    /// What a scripted reader has read besides its granules.
+    pub(crate) side_inputs: Readings,
     /// The length of a mask's steps, if the config states it.
     pub(super) time_step: Option<i64>,
     /// Whether each row comes with its series, track and footprint.
@@ -103,17 +114,23 @@ impl Pipeline {
         let (grants, hook_limits, on_worker) = (setup.grants.clone(), setup.hook_limits, setup.shipped.is_some());
         let (root, scripts, mut mistakes) = (document.root(), Arc::new(Scripts::new(setup)?), Vec::new());
         root.entries()?;
-        root.warn_of_unknown_keys(
-            &["pipeline", "data_source", "aggregation", "output", "slurm", "lambda", "events"],
-            false,
-        );
+        root.check_near_misses(&[
+            "pipeline",
+            "data_source",
+            "aggregation",
+            "output",
+            "output_credentials",
+            "slurm",
+            "lambda",
+            "events",
+        ])?;
         let compat = noting(&mut mistakes, compat_of(&root)).unwrap_or_default();
         let listed = root.get("aggregation").and_then(|node| node.get("variables")?.entries().ok());
         let reads_nothing = listed.is_some_and(|all| all.iter().all(|(_, node)| Description::is_one(node)));
         let source = if reads_nothing { root.get("data_source") } else { Some(root.require("data_source")?) };
         let of_source = |key: &str| source.as_ref()?.get(key);
         let known = ["reader", "collections", "credentials_provider", "static_data", "cell_areas"];
-        source.iter().for_each(|source| source.warn_of_unknown_keys(&known, false));
+        source.iter().try_for_each(|source| source.check_near_misses(&known))?;
         let reader = of_source("reader")
             .map(|node| Capability::named(&node, &scripts, "reader", &[("xarray_s3", ())], &["uri", "options"]));
         let reader = noting(&mut mistakes, reader.transpose())
@@ -127,7 +144,12 @@ impl Pipeline {
             listed.map_or(Ok(Vec::new()), |listed| collections_of(&listed, &scripts, &mut mistakes))?;
 
         let aggregation = root.require("aggregation")?;
-        let attributes = Attributes::parse(&aggregation, &mut collections, &scripts, &mut mistakes)?;
+        let defaults = source.as_ref().map(Defaults::parse).unwrap_or_default();
+        let conventions = match root.get("events") {
+            Some(_) => Conventions::Own { has_ice: defaults.names().any(|name| name == "ais_mask") },
+            None => Conventions::Zagg,
+        };
+        let attributes = Attributes::parse(&aggregation, conventions, &mut collections, &scripts, &mut mistakes)?;
         let time_step =
             noting(&mut mistakes, aggregation.get("time_step").as_ref().map(time_step_of).transpose()).flatten();
         let finder = root
@@ -142,13 +164,16 @@ impl Pipeline {
         let provider = noting(&mut mistakes, provider.transpose()).flatten();
         noting(&mut mistakes, format_of(&root));
         Error::all(mistakes)?;
-        let (reach, defaults) =
-            (Reach::new(Grants::everything()), source.as_ref().map(Defaults::parse).unwrap_or_default());
         Ok(Self {
             document,
             shipped,
             compat,
-            reach,
+            reach: Reach::new(Grants::everything()),
+            period: finder.as_ref().and_then(Finder::period),
+            conventions,
+            on_worker,
+            accepts_changes: false,
+            side_inputs: Readings::default(),
             provider,
             collections,
             attributes,
@@ -195,7 +220,13 @@ impl Pipeline {
         &self.attributes.columns
     }
 
-    pub(super) fn like_zagg(&self) -> bool {
+    /// For a script's lazy field over a whole record: a hook's time for each granule, and the run's memory.
+    pub(super) fn limits_for(&self, granules: usize) -> Limits {
+        let time = self.hook_limits.patient().time.map(|time| time.saturating_mul(granules as u32));
+        Limits { time, time_flag: self.hook_limits.time_flag, ..Limits::run(None) }
+    }
+
+    pub(crate) fn like_zagg(&self) -> bool {
         self.compat == Compat::Zagg
     }
 }
@@ -220,7 +251,7 @@ fn time_step_of(node: &Node) -> Result<i64> {
 
 fn compat_of(root: &Node) -> Result<Compat> {
     let Some(pipeline) = root.get("pipeline") else { return Ok(Compat::None) };
-    pipeline.warn_of_unknown_keys(&["type", "compat", "slurm", "lambda"], false);
+    pipeline.check_near_misses(&["type", "compat", "slurm", "lambda"])?;
     if let Some(kind) = pipeline.get("type") {
         kind.parsed(|word| choose("pipeline type", word, &[("temporal", ()), ("event", ())]))?;
     }
@@ -230,7 +261,7 @@ fn compat_of(root: &Node) -> Result<Compat> {
 
 fn format_of(root: &Node) -> Result<Option<TableFormat>> {
     let formats = [("csv", Some(TableFormat::Csv)), ("parquet", Some(TableFormat::Parquet)), ("tabular", None)];
-    root.get("output").iter().for_each(|node| node.warn_of_unknown_keys(&["store", "format", "credentials"], false));
+    root.get("output").iter().try_for_each(|node| node.check_near_misses(&["store", "format", "credentials"]))?;
     let stated = root.get("output").and_then(|output| output.get("format"));
     stated.map_or(Ok(None), |node| node.parsed(|word| choose("format", word, &formats)))
 }

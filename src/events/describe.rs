@@ -60,7 +60,9 @@ impl Description {
     }
 
     pub fn parse(name: &str, column: usize, node: &Node) -> Result<Self> {
-        node.warn_of_unknown_keys(&[&["describe", "static", "mask", "footprint"][..], &NOTES].concat(), true);
+        if node.value().is_mapping() {
+            node.check_keys(&[&["describe", "static", "mask", "footprint"][..], &NOTES].concat())?;
+        }
         let fact = node.get("describe").as_ref().unwrap_or(node).parsed(|word| {
             // The names carry their units, which people leave off.
             let fuller = FACTS.iter().map(|(name, _)| name).find(|name| name.starts_with(word));

@@ -72,14 +72,6 @@ impl Event {
     pub(crate) fn static_named(&self, name: &str) -> Option<&Input> {
         self.statics.get(name)
     }
-
-    fn granules(&self) -> impl Iterator<Item = &Uri> {
-        self.collections.iter().flat_map(|(_, granules)| granules).filter_map(Input::uri)
-    }
-
-    pub(crate) fn uris(&self) -> impl Iterator<Item = &Uri> {
-        self.statics.values().chain([&self.mask]).filter_map(Input::uri).chain(self.granules())
-    }
 }
 
 impl Input {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rhai::{Dynamic, Map};
 use serde_json::Value as Json;
 
+use super::collection::Collection;
 use super::config::Pipeline;
 use super::event::{Event, Input};
 use super::list::Events;
@@ -91,7 +92,7 @@ fn load_event(call: &Call) -> Result<Dynamic> {
     let (host, key) = (Host::current(), call.get::<Scalar>(1)?);
     let mut pipeline = pipeline_of(call, &host)?;
     // The hook may be for a variable that no attribute reads yet.
-    pipeline.collections.iter_mut().for_each(|collection| collection.needs_all = true);
+    pipeline.collections.iter_mut().for_each(Collection::measure_all);
     let (events, sources) = (events_of(call, 2, &host, &pipeline)?, Sources::new(&pipeline));
     let keys = events.keys().collect::<Result<Vec<_>>>()?;
     let named = keys.iter().position(|own| *own == key.to_string());
@@ -100,7 +101,9 @@ fn load_event(call: &Call) -> Result<Dynamic> {
     let opened = Opened::new(&pipeline, &sources, event).within(|| format!("event `{}`", event.key))?;
     let own = &opened.0[0];
     // Of two with one name the later stays, so a collection has the event's own steps if any attribute reads those.
-    let collections = opened.0.iter().rev().flat_map(|group| group.collections.clone());
+    let collections = opened.0.iter().rev().flat_map(|group| &group.collections);
+    let collections =
+        collections.map(|opening| (&pipeline.collections[opening.collection].name, opening.dataset.clone()));
     give(map_of([
         ("key", event.key.clone().into_script()),
         ("mask", own.mask.field.clone().into_script()),

@@ -8,13 +8,13 @@ use serde_json::{Map, Value, json};
 use super::event::{Event, Input};
 use super::list::Events;
 use crate::base::yaml::Document;
-use crate::base::{Context, Error, Result, Source, bail, closest, error, files, json, log};
+use crate::base::{Context, Error, Result, Source, bail, closest, error, files, json};
 use crate::field::Scalar;
 use crate::io::storage::Credentials;
 use crate::io::{Reach, Uri};
 
 /// About a million events.
-const LARGEST_MANIFEST: u64 = 1 << 30;
+pub const LARGEST_MANIFEST: u64 = 1 << 30;
 /// JSON is told from YAML within this many bytes.
 const HEAD_BYTES: u64 = 1 << 16;
 pub const KEYS: [&str; 6] =
@@ -70,9 +70,9 @@ pub fn event(value: &Value, folder: &Uri, needs_granules: bool) -> Result<Event>
         let stands_for = |known: &&str| known.strip_suffix("_uris").is_some_and(|stem| key.starts_with(stem));
         KEYS.into_iter().filter(|known| !map.contains_key(*known)).find(stands_for)
     };
-    let unknown = map.keys().filter(|key| !KEYS.contains(&key.as_str()));
-    for (key, guess) in unknown.filter_map(|key| Some((key, closest(key, KEYS).or_else(|| by_stem(key))?))) {
-        log::warn(error!("an event has the unknown key `{key}`").help(format_args!("did you mean `{guess}`?")));
+    let mut unknown = map.keys().filter(|key| !KEYS.contains(&key.as_str()));
+    if let Some((key, guess)) = unknown.find_map(|key| Some((key, closest(key, KEYS).or_else(|| by_stem(key))?))) {
+        return Err(error!("there is no key `{key}`").help(format_args!("did you mean `{guess}`?")));
     }
     let given = |key: &str| map.get(key).filter(|value| !value.is_null());
     let missing: Vec<&str> =

@@ -8,6 +8,7 @@ use rhai::Dynamic;
 
 use super::config::Capability;
 use super::footprint::{Footprint, Tiles, Window};
+use super::gaps::Holes;
 use super::prepared::{Prepared, Quantity};
 use super::reducer::{self, Measure};
 use super::spatial::{Levels, Spatial};
@@ -29,6 +30,14 @@ struct Cover {
     footprint: Footprint,
     /// As scripts see it.
     field: OnceCell<Field>,
+}
+
+/// What an attribute's steps come to.
+#[derive(Default)]
+pub struct Measured {
+    /// Those that count.
+    pub steps: Vec<(usize, Measure)>,
+    pub holes: Holes,
 }
 
 /// What one step needs.
@@ -77,15 +86,16 @@ impl Prepared<'_> {
         Ok(())
     }
 
-    /// For each spec, what each step that counts comes to.
-    pub fn measure(&self) -> Result<Vec<Vec<(usize, Measure)>>> {
+    /// For each spec.
+    pub fn measure(&self) -> Result<Vec<Measured>> {
         let (specs, admitted) = (self.specs, self.all_admitted()?);
         if specs.is_empty() {
             return Ok(Vec::new());
         }
         let is_remote = self.is_remote();
         let batch = if is_remote { (CELLS_AHEAD / self.mask.cells().max(1)).clamp(1, 64) } else { 1 };
-        let (mut measures, mut buffer) = (vec![Vec::new(); specs.len()], Vec::new());
+        let mut measures: Vec<Measured> = specs.iter().map(|_| Measured::default()).collect();
+        let mut buffer = Vec::new();
         for numbers in (0..self.mask.times.len()).collect::<Vec<_>>().chunks(batch) {
             let steps = numbers.iter().map(|&number| self.plan(number, &admitted)).collect::<Result<Vec<_>>>()?;
             if is_remote {
@@ -183,14 +193,22 @@ impl Prepared<'_> {
         wanted.request();
     }
 
-    /// A lazy field that a script made is its work too, and so has a budget.
     fn read(&self, quantity: &Quantity, step: usize, window: &Window) -> Result<Values> {
-        let spec = &self.specs[quantity.specs[0]];
-        let collection = &self.pipeline.collections[spec.collection];
-        let fetch = || quantity.field.data().fetch(&within(quantity, step, window));
-        let scripted = collection.is_scripted() || self.pipeline.reader.is_some();
-        let values = if scripted { budget::spend(self.pipeline.hook_limits.patient(), fetch) } else { fetch() };
-        values.within(|| format!("collection `{}`", collection.name))
+        self.reading(&self.specs[quantity.specs[0]], || quantity.field.data().fetch(&within(quantity, step, window)))
+    }
+
+    /// Does `work` on the collection of `spec`, within its budget.
+    pub fn reading<T>(&self, spec: &Spec, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let outcome = match self.opening(spec)?.limits {
+            Some(limits) => budget::spend(limits, work),
+            None => work(),
+        };
+        outcome.within(|| format!("collection `{}`", self.pipeline.collections[spec.collection].name))
+    }
+
+    /// Whether `spec` is missing where its steps have a gap. zagg adds up what there is.
+    pub fn minds_gaps(&self, spec: &Spec) -> bool {
+        spec.is_total() && !self.pipeline.like_zagg()
     }
 
     fn measure_step(
@@ -199,7 +217,7 @@ impl Prepared<'_> {
         quantity: &Quantity,
         windows: &[Window],
         buffer: &mut Vec<f64>,
-        measures: &mut [Vec<(usize, Measure)>],
+        measures: &mut [Measured],
     ) -> Result<()> {
         let active =
             || quantity.specs.iter().filter_map(|&nth| Some((nth, &self.specs[nth], step.covers[nth].as_deref()?)));
@@ -218,17 +236,33 @@ impl Prepared<'_> {
             }
         }
         for (nth, spec, cover) in active() {
+            let mut skipped = Vec::new();
             let measure = match (&shown, &spec.spatial) {
-                (Some(field), _) if spec.shows_field() => self.scripted(spec, field, cover, step.number),
-                (_, Capability::BuiltIn(spatial)) => self.built_in(*spatial, spec, &buffer[..size], &cover.footprint),
+                (Some(field), _) if spec.shows_field() => self.scripted(spec, field, cover, step.number, &mut skipped),
+                (_, Capability::BuiltIn(spatial)) => {
+                    self.built_in(*spatial, spec, &buffer[..size], &cover.footprint, &mut skipped)
+                }
                 _ => Err(error!("the field was not read")),
             };
-            measures[nth].push((step.number, measure.within(|| naming(spec))?));
+            let measure = measure.within(|| naming(spec))?;
+            measures[nth].steps.push((step.number, measure));
+            let cells = if measure.value().is_nan() { &cover.footprint.cells } else { &skipped };
+            if self.minds_gaps(spec) && !cells.is_empty() {
+                self.reading(spec, || measures[nth].holes.note(self, spec, step.number, cells))?;
+            }
         }
         Ok(())
     }
 
-    fn built_in(&self, spatial: Spatial, spec: &Spec, values: &[f64], footprint: &Footprint) -> Result<Measure> {
+    /// Adds to `skipped` the cells that a total over space has no value for.
+    fn built_in(
+        &self,
+        spatial: Spatial,
+        spec: &Spec,
+        values: &[f64],
+        footprint: &Footprint,
+        skipped: &mut Vec<usize>,
+    ) -> Result<Measure> {
         let levels = Levels { values, cells: self.mask.cells(), sign: if spec.negate { -1.0 } else { 1.0 } };
         if values.len() > levels.cells && !spatial.takes_levels() {
             let error = error!(
@@ -240,6 +274,10 @@ impl Prepared<'_> {
                 "derive a single level, as in `{}.sel(lev=850)`, or use min_over_levels",
                 spec.variable
             )));
+        }
+        if spatial == Spatial::WeightedSum && self.minds_gaps(spec) {
+            let is_missing = |cell: &&usize| values[**cell].is_nan() && levels.column(**cell).all(f64::is_nan);
+            skipped.extend(footprint.cells.iter().filter(is_missing));
         }
         Ok(match (spatial, &self.gradient) {
             (Spatial::Max, _) => levels.extreme(footprint, f64::max),
@@ -256,12 +294,21 @@ impl Prepared<'_> {
         })
     }
 
-    fn scripted(&self, spec: &Spec, field: &Field, cover: &Cover, step: usize) -> Result<Measure> {
+    fn scripted(
+        &self,
+        spec: &Spec,
+        field: &Field,
+        cover: &Cover,
+        step: usize,
+        skipped: &mut Vec<usize>,
+    ) -> Result<Measure> {
         let transformed =
             |hook| self.call(hook, field, spec, |result| self.mask.fit(&Field::from_script(result)?)?.loaded());
         let field = spec.transform.as_ref().and_then(Capability::script).map_or(Ok(field.clone()), transformed)?;
         match &spec.spatial {
-            Capability::BuiltIn(spatial) => self.built_in(*spatial, spec, &field.values()?.to_f64()?, &cover.footprint),
+            Capability::BuiltIn(spatial) => {
+                self.built_in(*spatial, spec, &field.values()?.to_f64()?, &cover.footprint, skipped)
+            }
             Capability::Script(hook) => {
                 let region = if let Capability::BuiltIn(region) = spec.mask { region } else { Region::Full };
                 let field = if spec.negate { field.unary(Unary::Negate)? } else { field };

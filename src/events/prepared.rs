@@ -6,6 +6,7 @@ use std::rc::Rc;
 use rhai::Dynamic;
 
 use super::attributes::Group;
+use super::collection::Assembly;
 use super::config::{Capability, Pipeline};
 use super::event::Event;
 use super::footprint::Footprint;
@@ -16,9 +17,11 @@ use super::spatial::Spatial;
 use super::spec::{Region, Spec};
 use super::statics::{AREAS, Statics};
 use super::track::Weights;
+use crate::base::budget::Limits;
 use crate::base::{Context, Result, bail, error, listing};
 use crate::field::compute::binary;
 use crate::field::geo::Places;
+use crate::field::index::Index;
 use crate::field::kernel::Binary;
 use crate::field::{DType, Dataset, Field, Labelled, Scalar, Sizes, align};
 use crate::script::convert::{FromScript, IntoScript, peek};
@@ -32,6 +35,47 @@ pub struct Quantity {
     pub specs: Vec<usize>,
 }
 
+/// A collection that is read.
+pub struct Opening {
+    /// Which of the pipeline's.
+    pub collection: usize,
+    /// On the mask's axes.
+    pub dataset: Dataset,
+    /// On the mask's cells and all steps of the granules, and where in that the mask's steps are.
+    pub assembly: Assembly,
+    pub steps: Index,
+    /// A lazy field that a script made is its work too, and so has a budget.
+    pub limits: Option<Limits>,
+}
+
+impl Opening {
+    fn of(sources: &Sources, event: &Event, nth: usize, mask: &Mask) -> Result<Self> {
+        let pipeline = sources.pipeline;
+        let collection = &pipeline.collections[nth];
+        let Some(inputs) = event.granules_of(&collection.name) else {
+            let error = error!(
+                "the event does not have it, only ({})",
+                listing(event.collections.iter().map(|(name, _)| name))
+            );
+            return Err(error.help("add it to the event's collection_uris, or give the collection `uris`"));
+        };
+        if inputs.is_empty() && !collection.uris.is_empty() {
+            return Err(error!("no granule holds its steps").of_kind(crate::base::ErrorKind::NoData));
+        }
+        let granules = sources.granules(event, collection, inputs)?;
+        let (assembly, limits) = match sources.record(nth).transpose()? {
+            Some(record) => {
+                sources.expanded(event, inputs)?.iter().try_for_each(|input| record.check_holds(input))?;
+                (record.around(collection, mask)?, pipeline.limits_for(record.granules.len()))
+            }
+            None => (collection.assemble(&granules, mask, pipeline.like_zagg())?, pipeline.hook_limits.patient()),
+        };
+        let (dataset, steps) = assembly.on_steps(mask, &granules)?;
+        let limits = (collection.is_scripted() || pipeline.reader.is_some()).then_some(limits);
+        Ok(Self { collection: nth, dataset, assembly, steps, limits })
+    }
+}
+
 pub struct Prepared<'a> {
     pub pipeline: &'a Pipeline,
     pub group: &'a Group,
@@ -40,8 +84,7 @@ pub struct Prepared<'a> {
     pub statics: Statics<'a>,
     pub quantities: Vec<Quantity>,
     pub gradient: Option<Gradient>,
-    /// Each collection that is read, on the mask's axes.
-    pub collections: Vec<(&'a str, Dataset)>,
+    pub collections: Vec<Opening>,
     pub places: OnceCell<Result<Option<Places>>>,
     pub weights: OnceCell<Result<Weights>>,
 }
@@ -72,24 +115,12 @@ impl<'a> Prepared<'a> {
             if !group.specs.iter().any(|spec| spec.collection == nth) {
                 continue;
             }
-            let open = || {
-                let Some(inputs) = event.granules_of(&collection.name) else {
-                    let error = error!(
-                        "the event does not have it, only ({})",
-                        listing(event.collections.iter().map(|(name, _)| name))
-                    );
-                    return Err(error.help("add it to the event's collection_uris, or give the collection `uris`"));
-                };
-                if inputs.is_empty() && !collection.uris.is_empty() {
-                    return Err(error!("no granule holds its steps").of_kind(crate::base::ErrorKind::NoData));
-                }
-                collection.prepare(&sources.granules(event, collection, inputs)?, &prepared.mask, pipeline.like_zagg())
-            };
-            let dataset = open().within(|| format!("collection `{}`", collection.name))?;
+            let opening = Opening::of(sources, event, nth, &prepared.mask)
+                .within(|| format!("collection `{}`", collection.name))?;
             for (number, spec) in group.specs.iter().enumerate().filter(|(_, spec)| spec.collection == nth) {
-                prepared.add(number, spec, &dataset).within(|| format!("attribute `{}`", spec.name))?;
+                prepared.add(number, spec, &opening.dataset).within(|| format!("attribute `{}`", spec.name))?;
             }
-            prepared.collections.push((&collection.name, dataset));
+            prepared.collections.push(opening);
         }
         for description in &group.descriptions {
             let check = |name| prepared.statics.map(name).map(drop);
@@ -124,18 +155,29 @@ impl<'a> Prepared<'a> {
         Ok(())
     }
 
-    fn field_of(&self, spec: &Spec, dataset: &Dataset) -> Result<Field> {
-        let (mask, mut field) = (&self.mask, dataset.field(&spec.variable)?);
-        if !field.dtype().is_numeric() {
-            bail!("`{}` holds {} values, not numbers", spec.variable, field.dtype());
-        }
+    pub fn opening(&self, spec: &Spec) -> Result<&Opening> {
+        let found = self.collections.iter().find(|opening| opening.collection == spec.collection);
+        found.ok_or_else(|| error!("internal error: a collection was not opened"))
+    }
+
+    /// On time, any levels, and the mask's rows and columns, in that order.
+    pub fn laid_out(&self, field: &Field) -> Result<Field> {
+        let mask = &self.mask;
         let mut sizes = Sizes::from([(mask.time.clone(), mask.times.len())]);
         sizes.extend(field.sizes().into_iter().filter(|(dim, _)| !mask.space.contains(dim)));
         sizes.extend(mask.space.iter().cloned().zip(mask.shape()));
+        Ok(Field { variable: field.variable.broadcast(&sizes)?, ..field.clone() })
+    }
+
+    fn field_of(&self, spec: &Spec, dataset: &Dataset) -> Result<Field> {
+        let field = dataset.field(&spec.variable)?;
+        if !field.dtype().is_numeric() {
+            bail!("`{}` holds {} values, not numbers", spec.variable, field.dtype());
+        }
         // Hooks compare these with the mask's own, which is quickest when they are the very same.
         let mut coords = (**field.coords()).clone();
-        coords.extend((**mask.field.coords()).clone());
-        field = Field::new(field.name.clone(), field.variable.broadcast(&sizes)?, &coords.into());
+        coords.extend((**self.mask.field.coords()).clone());
+        let field = Field::new(field.name.clone(), self.laid_out(&field)?.variable, &coords.into());
         if !spec.is_anomaly() {
             return Ok(field);
         }

@@ -22,6 +22,8 @@ pub struct Row {
     pub steps: usize,
     pub values: Vec<Scalar>,
     pub detail: Option<Box<Detail>>,
+    /// The fingerprint of what it was computed from, if it is to be kept and there is one.
+    pub inputs: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,9 +63,11 @@ impl Outcomes {
     }
 
     pub fn put(&mut self, nth: usize, key: Scalar, outcome: Result<Row>) -> Result<()> {
-        let empty = || Row { steps: 0, values: vec![Scalar::MISSING; self.columns.len()], detail: None };
+        let empty = || Row { steps: 0, values: vec![Scalar::MISSING; self.columns.len()], detail: None, inputs: None };
         let row = outcome.map_err(|failure| self.failures.insert(nth, failure)).ok();
-        let Some(Row { steps, values, detail }) = row.or_else(|| self.keeps_failed.then(empty)) else { return Ok(()) };
+        let Some(Row { steps, values, detail, .. }) = row.or_else(|| self.keeps_failed.then(empty)) else {
+            return Ok(());
+        };
         let cells = [key, Scalar::Int(steps as i64)].iter().chain(&values).map(Cell::of).collect();
         self.lines.put(nth, &Line { cells, detail })
     }

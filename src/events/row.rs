@@ -7,11 +7,13 @@ use super::attributes::Group;
 use super::config::Pipeline;
 use super::event::Event;
 use super::mask::Mask;
+use super::measure::Measured;
 use super::prepared::Prepared;
 use super::reducer;
 use super::report::Row;
 use super::show::Detail;
 use super::sources::Sources;
+use super::spec::Spec;
 use super::track::Fix;
 use crate::base::{Context, ErrorKind, Result, listing, log};
 use crate::field::Scalar;
@@ -55,10 +57,11 @@ impl<'a> Opened<'a> {
         let mut values = vec![Scalar::MISSING; pipeline.attributes.columns.len()];
         let mut series = vec![BTreeMap::new(); if pipeline.keeps_detail { values.len() } else { 0 }];
         for event in &self.0 {
-            for (spec, steps) in event.specs.iter().zip(event.measure()?) {
+            for (spec, measured) in event.specs.iter().zip(event.measure()?) {
                 values[spec.column] =
-                    reducer::reduce(spec, &steps, &event.mask).within(|| format!("attribute `{}`", spec.name))?;
-                let timed = steps.iter().map(|(step, measure)| (event.mask.times[*step].micros(), measure.value()));
+                    reduced(event, spec, &measured).within(|| format!("attribute `{}`", spec.name))?;
+                let timed =
+                    measured.steps.iter().map(|(step, measure)| (event.mask.times[*step].micros(), measure.value()));
                 series.get_mut(spec.column).into_iter().for_each(|series| series.extend(timed.clone()));
             }
             let mut tracks: [Option<Vec<Fix>>; 3] = Default::default();
@@ -76,6 +79,16 @@ impl<'a> Opened<'a> {
         }
         let detail =
             pipeline.keeps_detail.then(|| Detail::of(&self.0[0], &series)).transpose().within(|| "its track")?;
-        Ok(Row { steps: self.steps(), values, detail: detail.map(Box::new) })
+        Ok(Row { steps: self.steps(), values, detail: detail.map(Box::new), inputs: None })
     }
+}
+
+fn reduced(event: &Prepared, spec: &Spec, measured: &Measured) -> Result<Scalar> {
+    if event.minds_gaps(spec)
+        && let Some(gap) = event.reading(spec, || measured.holes.gap(event, spec))?
+    {
+        log::warn(gap.within(format_args!("the total `{}` is missing", spec.name)));
+        return Ok(Scalar::MISSING);
+    }
+    reducer::reduce(spec, &measured.steps, &event.mask)
 }

@@ -8,6 +8,7 @@ use super::list::Events;
 use super::report::{Outcomes, Report, Row};
 use super::row::Opened;
 use super::sources::Sources;
+use super::stamps::Stamps;
 use crate::base::{Context, Result, budget, pool};
 use crate::field::plan::StoredChunk;
 
@@ -41,7 +42,7 @@ impl Pipeline {
 
     pub(super) fn report(&self, events: &Events) -> Result<Report> {
         let mut outcomes = Outcomes::new(self.columns(), false);
-        self.compute(events, events.all_places(), |nth, outcome| outcomes.put(nth, events.key(nth)?, outcome))?;
+        self.compute(events, events.all_places(), None, |nth, outcome| outcomes.put(nth, events.key(nth)?, outcome))?;
         outcomes.report()
     }
 
@@ -50,21 +51,25 @@ impl Pipeline {
         &self,
         events: &Events,
         places: Vec<usize>,
+        stamps: Option<Stamps>,
         take: impl FnMut(usize, Result<Row>) -> Result<()>,
     ) -> Result<()> {
         let turns = tokio::sync::Semaphore::new(waiting());
-        let row = |event: &Opened| {
-            let remote = || event.0.iter().filter(|group| group.is_remote());
+        let sources = Sources::stamping(self, stamps);
+        let row = |event: &Event, opened: &Opened| {
+            let stamp = |stamps: &Stamps| stamps.of_event(&sources, event);
+            let inputs = sources.stamps.as_ref().map_or(Ok(None), stamp)?;
+            let remote = || opened.0.iter().filter(|group| group.is_remote());
             remote().try_for_each(|group| group.request_indexes())?;
             let _turn = remote().next().map(|_| futures::executor::block_on(turns.acquire()));
-            event.row()
+            Ok(Row { inputs, ..opened.row()? })
         };
-        self.each(events, places, row, take)
+        self.each(&sources, events, places, row, take)
     }
 
     /// Opens and checks all that each event needs, and reads no collection's values. The outcome is its number of steps.
     pub(crate) fn rehearse(&self, events: &Events, take: impl FnMut(usize, Result<usize>) -> Result<()>) -> Result<()> {
-        self.each(events, events.all_places(), |event| Ok(event.steps()), take)
+        self.each(&Sources::new(self), events, events.all_places(), |_, event| Ok(event.steps()), take)
     }
 
     /// The same, with the chunks that measuring would decode.
@@ -73,21 +78,30 @@ impl Pipeline {
         events: &Events,
         take: impl FnMut(usize, Result<(usize, HashSet<StoredChunk>)>) -> Result<()>,
     ) -> Result<()> {
-        self.each(events, events.all_places(), |event| Ok((event.steps(), event.chunks()?)), take)
+        self.each(
+            &Sources::new(self),
+            events,
+            events.all_places(),
+            |_, event| Ok((event.steps(), event.chunks()?)),
+            take,
+        )
     }
 
     fn each<T: Send>(
         &self,
+        sources: &Sources,
         events: &Events,
         mut order: Vec<usize>,
-        work: impl Fn(&Opened) -> Result<T> + Sync,
+        work: impl Fn(&Event, &Opened) -> Result<T> + Sync,
         mut take: impl FnMut(usize, Result<T>) -> Result<()>,
     ) -> Result<()> {
         events.sort_by_time(&mut order);
-        let sources = Sources::new(self);
+        if !order.is_empty() {
+            (0..self.collections.len()).for_each(|nth| _ = sources.record(nth));
+        }
         let one = |nth: usize| {
             let event = &events.get(order[nth])?;
-            let outcome = pool::guarded(|| work(&Opened::new(self, &sources, event)?));
+            let outcome = pool::guarded(|| work(event, &Opened::new(self, sources, event)?));
             // An interruption, or the end of the whole run's time, is not this event's failure.
             budget::checkpoint().map(|()| outcome.within(|| format!("event `{}`", event.key)))
         };

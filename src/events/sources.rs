@@ -5,18 +5,20 @@ use std::sync::{Arc, OnceLock};
 
 use lru::LruCache;
 use parking_lot::Mutex;
-use tempfile::TempDir;
 
 use super::collection::Collection;
 use super::config::Pipeline;
 use super::event::{Event, Input};
 use super::mask::Mask;
+use super::record::Record;
+use super::stamps::Stamps;
 use super::statics::AREAS;
 use crate::base::grants::Access;
+use crate::base::workspace::Workspace;
 use crate::base::{Context, Result, error, pool};
 use crate::field::Dataset;
 use crate::field::combine::Part;
-use crate::io::storage::Credentials;
+use crate::io::storage::{Credentials, Readings};
 use crate::io::{self, OpenOptions, Reach, Uri};
 use crate::script::convert::FromScript;
 use crate::script::{Data, Hook, Host};
@@ -27,9 +29,18 @@ const FILES_KEPT_OPEN: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 type Key = (String, u64, Option<String>);
 
 pub struct Sources<'a> {
-    pipeline: &'a Pipeline,
+    pub pipeline: &'a Pipeline,
+    /// Where rows are to be kept.
+    pub stamps: Option<Stamps>,
     open: Mutex<LruCache<Key, Arc<Mutex<Option<Dataset>>>>>,
-    scratch: OnceLock<Result<TempDir>>,
+    /// By collection.
+    records: Vec<OnceLock<Result<Record>>>,
+    /// A reader's, for local and for remote granules. One that may send requests must not see what came from this disk.
+    scratch: [OnceLock<Result<Workspace>>; 2],
+}
+
+fn open(uri: &Uri, reach: &Reach, group: Option<String>) -> Result<Dataset> {
+    io::open(uri, &OpenOptions { reach: reach.clone(), group, library: false })
 }
 
 fn opened(input: &Input, open: impl FnOnce(&Uri) -> Result<Dataset>) -> Result<Dataset> {
@@ -42,10 +53,35 @@ fn opened(input: &Input, open: impl FnOnce(&Uri) -> Result<Dataset>) -> Result<D
 
 impl<'a> Sources<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
-        Self { pipeline, open: Mutex::new(LruCache::new(FILES_KEPT_OPEN)), scratch: OnceLock::new() }
+        Self::stamping(pipeline, None)
     }
 
-    fn signed(&self, credentials: Option<Credentials>) -> Reach {
+    pub fn stamping(pipeline: &'a Pipeline, stamps: Option<Stamps>) -> Self {
+        let records = pipeline.collections.iter().map(|_| OnceLock::new()).collect();
+        Self {
+            pipeline,
+            stamps,
+            open: Mutex::new(LruCache::new(FILES_KEPT_OPEN)),
+            records,
+            scratch: Default::default(),
+        }
+    }
+
+    /// The whole of the collection `nth`, if its attributes need that. Ask first from outside the pool.
+    pub fn record(&self, nth: usize) -> Option<Result<&Record>> {
+        let collection = &self.pipeline.collections[nth];
+        let record = || self.records[nth].get_or_init(|| Record::open(self, collection)).as_ref().map_err(Clone::clone);
+        collection.needs_record(self.pipeline.like_zagg()).then(record)
+    }
+
+    fn stamped(&self, uri: &Uri, reach: &Reach, open: impl FnOnce(&Reach) -> Result<Dataset>) -> Result<Dataset> {
+        match &self.stamps {
+            Some(stamps) => stamps.opening(uri, reach, open),
+            None => open(reach),
+        }
+    }
+
+    pub fn signed(&self, credentials: Option<Credentials>) -> Reach {
         credentials.map_or_else(|| self.pipeline.reach.clone(), |credentials| self.pipeline.reach.signed(credentials))
     }
 
@@ -55,26 +91,26 @@ impl<'a> Sources<'a> {
         uri: &Uri,
         reach: &Reach,
         variant: Option<&str>,
-        open: impl FnOnce() -> Result<Dataset>,
+        open: impl FnOnce(&Reach) -> Result<Dataset>,
     ) -> Result<Dataset> {
         let key = (uri.unredacted(), reach.credentials.identity(), variant.map(str::to_owned));
         let slot = self.open.lock().get_or_insert(key, Arc::default).clone();
         let mut held = slot.lock();
         Ok(match &*held {
             Some(dataset) => dataset.clone(),
-            None => held.insert(open()?).clone(),
+            None => held.insert(self.stamped(uri, reach, open)?).clone(),
         })
     }
 
     pub fn mask(&self, event: &Event) -> Result<Mask> {
-        let options = OpenOptions { reach: self.signed(event.input_credentials.clone()), ..OpenOptions::default() };
-        let file = opened(&event.mask, |uri| io::open(uri, &options));
+        let reach = self.signed(event.input_credentials.clone());
+        let file = opened(&event.mask, |uri| self.stamped(uri, &reach, |reach| open(uri, reach, None)));
         file.and_then(|file| Mask::of(&file, self.pipeline.time_step)).within(|| &event.mask).within(|| "mask")
     }
 
     pub fn static_file(&self, event: &Event, input: &Input) -> Result<Dataset> {
-        let options = OpenOptions { reach: self.signed(event.input_credentials.clone()), ..OpenOptions::default() };
-        opened(input, |uri| self.shared(uri, &options.reach, None, || io::open(uri, &options)))
+        let reach = self.signed(event.input_credentials.clone());
+        opened(input, |uri| self.shared(uri, &reach, None, |reach| open(uri, reach, None)))
     }
 
     /// What granules are read with, for an event with these credentials of its own.
@@ -83,24 +119,30 @@ impl<'a> Sources<'a> {
     }
 
     pub fn granule(&self, collection: &Collection, uri: &Uri, credentials: Option<&Credentials>) -> Result<Part> {
-        let options =
-            OpenOptions { reach: self.granule_reach(credentials), group: collection.group.clone(), library: false };
         let reader = self.pipeline.reader.as_ref();
         let variant = (reader.is_some() || collection.group.is_some()).then_some(collection.name.as_str());
-        let open = || {
-            reader.map_or_else(
-                || io::open(uri, &options),
-                |reader| self.read_with(reader, uri, collection, &options.reach),
-            )
+        let read = |reach: &Reach| match reader {
+            Some(reader) => self.read_with(reader, uri, collection, reach),
+            None => open(uri, reach, collection.group.clone()),
         };
-        Ok((uri.to_string(), self.shared(uri, &options.reach, variant, open)?))
+        Ok((uri.to_string(), self.shared(uri, &self.granule_reach(credentials), variant, read)?))
+    }
+
+    /// With each glob in the place of what it matches.
+    pub fn expanded(&self, event: &Event, inputs: &[Input]) -> Result<Vec<Input>> {
+        let reach = self.granule_reach(event.source_credentials.as_ref());
+        let each = |input: &Input| match input.uri() {
+            Some(uri) => Ok(io::expand(uri, &reach)?.into_iter().map(|uri| Input::Stored(uri.into())).collect()),
+            None => Ok(vec![input.clone()]),
+        };
+        Ok(inputs.iter().map(each).collect::<Result<Vec<_>>>()?.concat())
     }
 
     pub fn granules(&self, event: &Event, collection: &Collection, inputs: &[Input]) -> Result<Vec<Part>> {
         let (mut parts, mut uris, credentials) = (Vec::new(), Vec::new(), event.source_credentials.as_ref());
-        for input in inputs {
+        for input in &self.expanded(event, inputs)? {
             match input {
-                Input::Stored(uri) => uris.extend(io::expand(uri, &self.granule_reach(credentials))?),
+                Input::Stored(uri) => uris.push(Uri::clone(uri)),
                 Input::Given(dataset) => parts.push((input.to_string(), dataset.clone())),
                 Input::Traced(trace) => parts.push((input.to_string(), trace.dataset()?)),
             }
@@ -137,13 +179,22 @@ impl<'a> Sources<'a> {
     /// A reader reaches its one input and a scratch folder, and what the user granted.
     fn read_with(&self, reader: &Hook, uri: &Uri, collection: &Collection, reach: &Reach) -> Result<Dataset> {
         reach.check(Access::Read, uri)?;
-        let scratch =
-            self.scratch.get_or_init(|| Ok(TempDir::with_prefix("rhain-")?)).as_ref().map_err(Clone::clone)?;
-        let (place, scratch) = (uri.absolute()?.unredacted(), scratch.path().display().to_string());
-        let grants = self.pipeline.grants.clone().allow_read(&place)?.allow_read(&scratch)?.allow_write(&scratch)?;
-        let host = Arc::new(Host { reach: reach.granted(grants), ..Host::nothing().as_ref().clone() });
+        let scratch = self.scratch[usize::from(uri.as_path().is_none())].get_or_init(Workspace::new);
+        let scratch = scratch.as_ref().map_err(Clone::clone)?.path();
+        let place = uri.absolute()?.unredacted();
+        let folder = scratch.display().to_string();
+        let grants = self.pipeline.grants.clone().allow_read(&place)?.allow_read(&folder)?.allow_write(&folder)?;
+        let readings = Arc::<Readings>::default();
+        let host =
+            Arc::new(Host { reach: reach.granted(grants).noting_in(&readings), ..Host::nothing().as_ref().clone() });
         let mut options = collection.options.clone();
-        options.insert("scratch".into(), scratch.into());
-        reader.call(&host, vec![place.into(), options.into()], |result| Data::from_script(result)?.into_dataset())
+        options.insert("scratch".into(), folder.into());
+        let dataset =
+            reader.call(&host, vec![place.into(), options.into()], |it| Data::from_script(it)?.into_dataset())?;
+        reach.readings.iter().for_each(|outer| outer.add(&readings));
+        let own = uri.real();
+        readings.retain(|read| *read != own && !read.is_within(scratch));
+        self.pipeline.side_inputs.add(&readings);
+        Ok(dataset)
     }
 }

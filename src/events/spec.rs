@@ -13,8 +13,8 @@ use crate::base::yaml::Node;
 use crate::base::{Result, log};
 use crate::field::DType;
 use crate::field::time::Calendar;
-use crate::script::Scripts;
 use crate::script::convert::{FromScript, IntoScript};
+use crate::script::{Hook, Scripts};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Region {
@@ -45,6 +45,8 @@ pub struct Spec {
     pub reducer: Capability<Reducer>,
     /// For the built-in `quantile`, in space and in time.
     pub q: [f64; 2],
+    /// Whether a key that it leaves out means something else in zagg.
+    pub departs_from_zagg: bool,
     /// The config's entry, as hooks see it.
     pub entry: Dynamic,
 }
@@ -60,18 +62,44 @@ pub const REGIONS: [(&str, Region); 3] = [("full", Region::Full), ("ais", Region
 const TRIGGERS: [(&str, FirstTouch); 2] = [("first_intersection", FirstTouch), ("first_landfall", FirstTouch)];
 
 pub fn check_keys(node: &Node) -> Result<()> {
-    node.entries().map(|_| node.warn_of_unknown_keys(&[&KEYS[..], &NOTES].concat(), true))
+    node.check_keys(&[&KEYS[..], &NOTES].concat())
 }
 
 /// An attribute's keys, and `aggregation.defaults` for those that it does not have. An empty key switches one off.
 pub struct Entry<'a> {
     pub node: &'a Node<'a>,
     pub defaults: Option<&'a Node<'a>>,
+    pub conventions: Conventions,
+}
+
+/// What the keys that an attribute leaves out mean.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Conventions {
+    /// The ice sheet is the mask, and `first_landfall` waits for no landfall.
+    Zagg,
+    /// In a config with `events`, which zagg cannot run.
+    Own { has_ice: bool },
 }
 
 impl<'a> Entry<'a> {
     pub fn get(&self, key: &str) -> Option<Node<'a>> {
         if self.node.value().get(key).is_some() { self.node.get(key) } else { self.defaults?.get(key) }
+    }
+
+    /// Whether `key` is written, if only to switch it off.
+    fn has(&self, key: &str) -> bool {
+        self.defaults.into_iter().chain([self.node]).any(|node| node.value().get(key).is_some())
+    }
+
+    fn usual_mask(&self) -> Result<Region> {
+        match self.conventions {
+            Conventions::Zagg => Ok(Region::Ice),
+            Conventions::Own { has_ice: false } => Ok(Region::Full),
+            Conventions::Own { has_ice: true } => Err(self
+                .node
+                .error("without a `mask`, it could mean the whole event, or only its part on `ais_mask`")
+                .help("add `mask: full` or `mask: ais`, here or in aggregation.defaults")),
+        }
     }
 
     fn require(&self, key: &str) -> Result<Node<'a>> {
@@ -91,10 +119,10 @@ impl Spec {
         check_keys(node.node)?;
         let collection = node.require("collection")?.parsed(|name| Collection::position(collections, name))?;
         let variable =
-            node.require("variable")?.parsed(|name| collections[collection].require(name).map(|()| name.to_owned()))?;
+            node.require("variable")?.parsed(|name| collections[collection].measure(name).map(|()| name.to_owned()))?;
         let flag = |key| node.get(key).map_or(Ok(false), |node| node.flag());
         let on_event = ["event", "statics", "spec"];
-        let trigger = node
+        let mut trigger = node
             .get("trigger")
             .map(|node| Capability::named(&node, scripts, "trigger", &TRIGGERS, &on_event))
             .transpose()?;
@@ -119,9 +147,14 @@ impl Spec {
         )?;
         let named_reducer = node.require("temporal_reducer")?;
         let reducer = Capability::named(&named_reducer, scripts, "temporal_reducer", &REDUCERS, &["steps", "spec"])?;
-        if matches!(reducer, Capability::BuiltIn(Reducer::First)) && trigger.is_none() {
-            let warning = named_reducer.error("without a trigger, this is the first stored step, landfall or not");
-            log::warn(warning.help("add `trigger: first_landfall`"));
+        let lacks_trigger = matches!(reducer, Capability::BuiltIn(Reducer::First)) && !node.has("trigger");
+        if lacks_trigger {
+            if node.conventions == Conventions::Zagg {
+                let warning = named_reducer.error("without a trigger, this is the first stored step, landfall or not");
+                log::warn(warning.help("add `trigger: first_landfall`"));
+            } else {
+                trigger = Some(Capability::BuiltIn(FirstTouch));
+            }
         }
         let quantile = |is_used: bool, keys: &[&str]| match keys.iter().find_map(|key| node.get("params")?.get(key)) {
             _ if !is_used => Ok(f64::NAN),
@@ -144,13 +177,14 @@ impl Spec {
             name: name.to_owned(),
             column,
             q,
+            departs_from_zagg: node.conventions != Conventions::Zagg && (mask.is_none() || lacks_trigger),
             variable,
             collection,
             trigger,
             trigger_mask,
             transform: transform.or(flag("anomaly")?.then_some(Capability::BuiltIn(MonthlyAnomaly))),
             negate: flag("negate")?,
-            mask: mask.unwrap_or(Capability::BuiltIn(Region::Ice)),
+            mask: mask.map_or_else(|| node.usual_mask().map(Capability::BuiltIn), Ok)?,
             spatial,
             reducer,
             entry: entry.into(),
@@ -176,6 +210,17 @@ impl Spec {
         needs.into_iter().filter_map(|(is_needed, name)| is_needed.then_some(name))
     }
 
+    /// Whether its steps are added up, so that each of them counts.
+    pub fn is_total(&self) -> bool {
+        matches!(self.reducer, Capability::BuiltIn(Reducer::Sum | Reducer::Integral))
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        let trigger = self.trigger.as_ref().and_then(Capability::script);
+        let transform = self.transform.as_ref().and_then(Capability::script);
+        [trigger, transform, self.mask.script(), self.spatial.script(), self.reducer.script()].into_iter().flatten()
+    }
+
     pub fn is_anomaly(&self) -> bool {
         matches!(self.transform, Some(Capability::BuiltIn(MonthlyAnomaly)))
     }
@@ -186,7 +231,7 @@ impl Spec {
     }
 
     /// The config's entry, if `hook` has as many as `nth` parameters. A map is costly to copy.
-    pub fn entry_for(&self, hook: &crate::script::Hook, nth: usize) -> Dynamic {
+    pub fn entry_for(&self, hook: &Hook, nth: usize) -> Dynamic {
         if hook.arity() >= nth { self.entry.clone() } else { Dynamic::UNIT }
     }
 }

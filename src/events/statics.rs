@@ -65,7 +65,7 @@ impl<'a> Statics<'a> {
         let Some(input) = self.event.statics.get(name) else {
             let error = error!("the event has no static `{name}`, only ({})", listing(self.event.statics.keys()));
             let default = match name {
-                "ais_mask" => ", or set `mask: full`, since the default mask is `ais`",
+                "ais_mask" => "; `mask: ais`, which is zagg's default, and landfall need it",
                 AREAS => ", where it may be `auto`",
                 _ => "",
             };

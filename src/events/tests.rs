@@ -4,7 +4,7 @@ use ndarray::ArrayD;
 
 use super::event::Input;
 use super::{Event, Pipeline};
-use crate::cube::{self, Layout, Request};
+use crate::cube::{Content, Cube, Layout, Provenance, Request};
 use crate::field::{Field, Scalar};
 use crate::io::{Reach, Uri};
 
@@ -32,7 +32,9 @@ fn a_storm_reads_only_the_chunks_under_it() {
         chunks: [("time", 1), ("lat", 10), ("lon", 10)].map(|(dim, len)| (dim.to_owned(), len)).into(),
         ..Layout::default()
     };
-    cube::write_dataset(&store, &Reach::default(), &Request { layout, ..Request::default() }, "", &rain, None).unwrap();
+    let request = Request { layout, ..Request::default() };
+    let content = Content::of("", rain, Some("time".to_owned()));
+    Cube::open(&store, &Reach::default(), false).unwrap().write(&request, &[content], &Provenance::of("test")).unwrap();
     let spec = |func| {
         format!("{func}: {{variable: rain, collection: c, spatial_func: {func}, temporal_reducer: {func}, mask: full}}")
     };

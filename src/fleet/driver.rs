@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::results::{Results, Status};
 use super::run::Ledger;
 use super::settings::Sharing;
-use super::unit::{Recipe, Secrets, Unit};
+use super::unit::{Brief, Secrets, Unit};
 use crate::base::{Result, budget, error, log};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -43,7 +43,7 @@ struct Lot {
 
 pub struct Driver<'a, 'b> {
     pub ledger: &'a mut Ledger<'b>,
-    pub recipe: &'a Recipe,
+    pub brief: &'a Brief,
     pub status: Option<&'a Status>,
     pub sharing: &'a Sharing,
 }
@@ -55,12 +55,11 @@ impl Driver<'_, '_> {
         let size = self.sharing.events_per_unit.unwrap_or(open.len().div_ceil(self.sharing.concurrency).clamp(4, 200));
         let mut waiting: VecDeque<Lot> =
             open.chunks(size).map(|events| Lot { events: events.to_vec(), failed_tries: 0 }).collect();
-        let (mut running, mut sent, mut pause) = (HashMap::<String, Lot>::new(), 0, FIRST_PAUSE);
+        let mut running = HashMap::<String, Lot>::new();
+        let mut pause = FIRST_PAUSE;
         while !waiting.is_empty() || !running.is_empty() {
-            let lots = waiting.drain(..fleet.room(running.len()).min(waiting.len())).zip(sent..);
-            let named: Vec<(String, Lot)> =
-                lots.map(|(lot, number)| (format!("{}-{number}", self.ledger.run_id), lot)).collect();
-            sent += named.len();
+            let lots = waiting.drain(..fleet.room(running.len()).min(waiting.len()));
+            let named: Vec<(String, Lot)> = lots.map(|lot| (self.ledger.next_name(), lot)).collect();
             self.send(fleet, &named)?;
             running.extend(named);
             budget::sleep(pause)?;
@@ -86,7 +85,7 @@ impl Driver<'_, '_> {
             Ok((
                 name.clone(),
                 Unit::new(
-                    self.recipe,
+                    self.brief,
                     pipeline.hook_limits,
                     lot.events.iter().map(|&nth| (events.get(nth), ids[nth])),
                     &mut secrets,

@@ -4,6 +4,7 @@ mod driver;
 mod function;
 mod lambda;
 mod results;
+mod resume;
 mod run;
 mod settings;
 mod slurm;

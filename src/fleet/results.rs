@@ -5,23 +5,27 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::base::grants::Access;
+use crate::base::recipe::Recipe;
 use crate::base::{Error, Result, error, pool};
 use crate::events::{Cell, Detail, Pipeline, Row};
 use crate::field::Scalar;
 use crate::field::time::Time;
-use crate::io::storage::Store;
+use crate::io::storage::{Fingerprints, Store};
 use crate::io::{Reach, Uri};
 
 /// The version of units and results.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 const RESULTS: &str = "results";
 const READ_AT_ONCE: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
-    /// Stands for the event, the config and the scripts.
+    /// Stands for the event and the names of the columns.
     pub id: String,
     event_key: String,
+    /// The fingerprint of what the row was computed from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<String>,
     #[serde(default)]
     timesteps_processed: usize,
     #[serde(default)]
@@ -32,11 +36,23 @@ pub struct Entry {
     detail: Option<Box<Detail>>,
 }
 
+/// What the rows of one file have in common.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Making {
+    /// In microseconds since 1970.
+    pub made: i64,
+    /// Format 1 has none.
+    pub recipe: Option<Recipe>,
+    /// What a scripted reader read besides the granules.
+    #[serde(default, skip_serializing_if = "Fingerprints::is_empty")]
+    pub also: Fingerprints,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Results {
     pub format: u32,
-    /// In microseconds since 1970.
-    pub made: i64,
+    #[serde(flatten)]
+    pub making: Making,
     /// An event that is not among them was not reached.
     pub events: Vec<Entry>,
     /// Why the worker stopped early.
@@ -45,8 +61,8 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn of(events: Vec<Entry>) -> Self {
-        Self { format: FORMAT, made: Time::now().micros(), events, stopped: None }
+    pub fn of(events: Vec<Entry>, recipe: Option<Recipe>, also: Fingerprints) -> Self {
+        Self { format: FORMAT, making: Making { made: Time::now().micros(), recipe, also }, events, stopped: None }
     }
 }
 
@@ -59,6 +75,7 @@ impl Entry {
         Self {
             id: id.to_owned(),
             event_key: key.to_string(),
+            inputs: outcome.as_ref().ok().and_then(|row| row.inputs.clone()),
             timesteps_processed,
             values,
             error,
@@ -79,10 +96,23 @@ impl Entry {
             None => Ok(Row {
                 steps: self.timesteps_processed,
                 detail: self.detail.clone(),
+                inputs: self.inputs.clone(),
                 values: self.values.iter().map(Cell::value).collect::<Result<_>>()?,
             }),
         }
     }
+}
+
+/// Tells a run's files from those of any other. Each file's name is this and a number.
+pub fn new_run_id() -> String {
+    format!("{:016}-{}", Time::now().micros(), std::process::id())
+}
+
+/// Whether a run gave this name. The folder may also hold the user's files.
+fn is_of_a_run(name: &str) -> bool {
+    let is_number = |part: &&str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let parts: Vec<&str> = name.split('-').collect();
+    parts.len() == 3 && parts[0].len() == 16 && parts.iter().all(is_number)
 }
 
 /// The folder beside a run's output, through which units and results pass.
@@ -106,6 +136,7 @@ impl Status {
             .objects
             .iter()
             .filter_map(|name| name.strip_suffix(".json"))
+            .filter(|name| is_of_a_run(name))
             .map(str::to_owned)
             .collect())
     }
@@ -121,18 +152,10 @@ impl Status {
         self.store.put(&Self::result_key(name), serde_json::to_vec(results).map_err(Error::new)?.into())
     }
 
-    /// Gives `take` each stored row, and when it was made.
-    pub fn each_row(&self, mut take: impl FnMut(Entry, i64) -> Result<()>) -> Result<()> {
+    pub fn each(&self, mut take: impl FnMut(Results) -> Result<()>) -> Result<()> {
         let names = self.names()?;
-        pool::ordered_waiting(
-            names.len(),
-            READ_AT_ONCE,
-            |nth| self.read(&names[nth]),
-            |_, results| {
-                let Some(Results { events, made, .. }) = results else { return Ok(()) };
-                events.into_iter().filter(|entry| entry.error.is_none()).try_for_each(|entry| take(entry, made))
-            },
-        )
+        let read = |nth: usize| self.read(&names[nth]);
+        pool::ordered_waiting(names.len(), READ_AT_ONCE, read, |_, results| results.map_or(Ok(()), &mut take))
     }
 
     pub fn clear(&self) -> Result<()> {

@@ -1,17 +1,15 @@
 //! One run of a pipeline over its events, on any backend, with its results kept for `--resume`.
 
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use super::driver::{Driver, Fleet};
 use super::lambda::Lambda;
-use super::results::{Entry, Results, Status};
+use super::results::{Entry, Results, Status, new_run_id};
 use super::settings::{self, Sharing};
 use super::slurm::Slurm;
-use super::unit::{Id, Recipe};
-use crate::base::scratch::Spool;
-use crate::base::{Error, Result, budget, error, log};
+use super::unit::{self, Brief, Id};
+use crate::base::{Result, budget, error, log};
 use crate::events::{Event, Events, Outcomes, Pipeline, Report, Row};
-use crate::field::time::Time;
 use crate::io::{Reach, Uri};
 
 /// A killed local run loses at most this much work.
@@ -45,7 +43,9 @@ pub struct Ledger<'a> {
     pub events: &'a Events,
     /// For each event, if results are sent or kept.
     pub ids: Vec<Id>,
-    pub run_id: String,
+    run_id: String,
+    /// How many names have been given to files of results.
+    names: usize,
     outcomes: Outcomes,
     tell: &'a mut dyn FnMut(&Result<Row>),
 }
@@ -60,56 +60,24 @@ impl Ledger<'_> {
         self.outcomes.put(nth, self.events.key(nth)?, outcome)
     }
 
-    /// For each event that has a stored row, when the latest was made, and its entry as JSON.
-    fn stored(&self, status: &Status) -> Result<Spool<(i64, String)>> {
-        let (mut by_id, mut stored) = (Vec::from_iter(0..self.ids.len()), Spool::<(i64, String)>::default());
-        by_id.sort_unstable_by_key(|&nth| self.ids[nth]);
-        status.each_row(|entry, made| {
-            let found = Id::parse(&entry.id).and_then(|id| by_id.binary_search_by_key(&id, |&nth| self.ids[nth]).ok());
-            match found.map(|found| by_id[found]) {
-                Some(nth) if !stored.has(nth) || stored.get(nth)?.0 <= made => {
-                    stored.put(nth, &(made, serde_json::to_string(&entry).map_err(Error::new)?))
-                }
-                _ => Ok(()),
-            }
-        })?;
-        Ok(stored)
+    /// For a file of results.
+    pub fn next_name(&mut self) -> String {
+        self.names += 1;
+        format!("{}-{}", self.run_id, self.names - 1)
     }
 
-    fn resume(&mut self, status: &Status) -> Result<()> {
-        let (stored, events) = (self.stored(status)?, self.events);
-        let changed_after = |uri: &&Uri, made: i64| {
-            let changed =
-                uri.as_path().and_then(|path| path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok());
-            changed.is_some_and(|changed| changed.as_micros() as i64 > made)
-        };
-        for nth in (0..events.len()).filter(|&nth| stored.has(nth)) {
-            let ((made, entry), event) = (stored.get(nth)?, events.get(nth)?);
-            let entry: Entry = serde_json::from_str(&entry).map_err(Error::new)?;
-            let Ok(row) = entry.outcome(self.pipeline) else { continue };
-            if let Some(uri) = event.uris().find(|uri| changed_after(uri, made)) {
-                log::warn(
-                    error!("{uri} has changed since rows that are kept were computed from it")
-                        .help("run without --resume to compute them again"),
-                );
-            }
-            self.settle(nth, Ok(row))?;
-        }
-        log::line(format_args!("kept the results of {} of {} events", events.len() - self.open().len(), events.len()));
-        Ok(())
+    fn keep(&mut self, entries: Vec<Entry>, brief: &Brief, status: Option<&Status>) -> Result<()> {
+        let Some(status) = status.filter(|_| !entries.is_empty()) else { return Ok(()) };
+        let also = self.pipeline.side_inputs.fingerprints(&self.pipeline.reach, |_| true)?;
+        status.write(&self.next_name(), &Results::of(entries, brief.recipe.clone(), also))
     }
 
-    fn compute_here(&mut self, status: Option<&Status>) -> Result<()> {
-        let (open, events, run_id) = (self.open(), self.events, self.run_id.clone());
-        let (mut unsaved, mut saves, mut saved) = (Vec::new(), 0, Instant::now());
-        let mut save = |unsaved: &mut Vec<Entry>| {
-            saves += 1;
-            let results = Results::of(std::mem::take(unsaved));
-            status
-                .filter(|_| !results.events.is_empty())
-                .map_or(Ok(()), |status| status.write(&format!("{run_id}-{saves}"), &results))
-        };
-        let computed = self.pipeline.compute(events, open, |nth, outcome| {
+    fn compute_here(&mut self, brief: &Brief, status: Option<&Status>) -> Result<()> {
+        let Self { pipeline, events, .. } = *self;
+        let stamps = status.map(|_| brief.stamps()).transpose()?;
+        let mut unsaved = Vec::new();
+        let mut saved = Instant::now();
+        let computed = pipeline.compute(events, self.open(), stamps, |nth, outcome| {
             if status.is_some() && outcome.is_ok() {
                 unsaved.push(Entry::new(&self.ids[nth].to_string(), &events.key(nth)?, &outcome));
             }
@@ -118,9 +86,9 @@ impl Ledger<'_> {
                 return Ok(());
             }
             saved = Instant::now();
-            save(&mut unsaved)
+            self.keep(std::mem::take(&mut unsaved), brief, status)
         });
-        let kept = budget::to_the_end(|| save(&mut unsaved));
+        let kept = budget::to_the_end(|| self.keep(unsaved, brief, status));
         computed.and(kept)
     }
 }
@@ -129,23 +97,23 @@ impl Run<'_> {
     /// `tell` hears of each outcome as it comes.
     pub fn execute(&self, tell: &mut dyn FnMut(&Result<Row>)) -> Result<Report> {
         let Self { pipeline, events, .. } = *self;
-        let (recipe, run_id) = (Recipe::of(pipeline)?, format!("{}-{}", Time::now().micros(), std::process::id()));
         let is_sent = self.backend != Backend::Local;
-        let ids = if is_sent || self.status.is_some() { recipe.ids(events)? } else { Vec::new() };
+        let ids = if is_sent || self.status.is_some() { unit::ids(pipeline, events)? } else { Vec::new() };
         let needs_status = || error!("this run needs a place for its results").help("add --output or --status");
+        let masks_folder = self.status.as_ref().map(|(uri, _)| uri.join("events").absolute()).transpose()?;
+        let masks_folder = masks_folder.filter(|_| !events.are_stored());
+        let brief = Brief::of(pipeline, masks_folder.as_ref())?;
         let save = || {
-            self.status
-                .as_ref()
-                .ok_or_else(needs_status)
-                .and_then(|(uri, reach)| pipeline.save(events, &uri.join("events"), reach))
+            let (folder, (_, reach)) = masks_folder.as_ref().zip(self.status.as_ref()).ok_or_else(needs_status)?;
+            pipeline.save(events, None, folder, reach)
         };
         let saved = (is_sent && !events.are_stored()).then(save).transpose()?;
         let events = saved.as_ref().unwrap_or(events);
         let outcomes = Outcomes::new(pipeline.columns(), self.keep_failed);
-        let mut ledger = Ledger { pipeline, events, ids, run_id, outcomes, tell };
+        let mut ledger = Ledger { pipeline, events, ids, run_id: new_run_id(), names: 0, outcomes, tell };
         let status = self.status.as_ref().map(|(uri, reach)| Status::open(uri, reach)).transpose()?;
         match (&status, self.resume) {
-            (Some(status), true) => ledger.resume(status)?,
+            (Some(status), true) => ledger.resume(self.events, &brief, status)?,
             // Keys that may only put objects still serve a local run.
             (Some(status), false) if self.backend == Backend::Local => status.clear().unwrap_or_else(log::warn),
             (Some(status), false) => status.clear()?,
@@ -158,10 +126,10 @@ impl Run<'_> {
         }
         let (status, run_id) = (status.as_ref(), ledger.run_id.clone());
         let mut drive = |sharing: &Sharing, fleet: &mut dyn Fleet| {
-            Driver { ledger: &mut ledger, recipe: &recipe, status, sharing }.run(fleet)
+            Driver { ledger: &mut ledger, brief: &brief, status, sharing }.run(fleet)
         };
         match self.backend {
-            Backend::Local => ledger.compute_here(status)?,
+            Backend::Local => ledger.compute_here(&brief, status)?,
             Backend::Slurm => {
                 let settings = settings::Slurm::of(pipeline)?;
                 drive(&settings.sharing, &mut Slurm::new(&settings, status.ok_or_else(needs_status)?)?)?;

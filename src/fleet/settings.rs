@@ -41,7 +41,7 @@ fn section<'a>(pipeline: &'a Pipeline, name: &str, keys: &[&str]) -> Result<Opti
     let root = pipeline.document.root();
     let Some(node) = root.get(name).or_else(|| root.get("pipeline")?.get(name)) else { return Ok(None) };
     node.entries()?;
-    node.warn_of_unknown_keys(&[keys, &COMMON].concat(), true);
+    node.check_keys(&[keys, &COMMON].concat())?;
     Ok(Some(node))
 }
 

@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use tempfile::TempDir;
-
 use super::driver::{End, Fleet};
 use super::results::Status;
 use super::settings;
 use super::unit::{Secrets, Unit};
 use super::worker::SECRETS_VARIABLE;
+use crate::base::workspace::Workspace;
 use crate::base::{Context, Error, Result, bail, error, log};
 
 /// Slurm's usual limit on the tasks of an array.
@@ -26,7 +25,7 @@ pub struct Slurm<'a> {
     settings: &'a settings::Slurm,
     status: &'a Status,
     /// For units and logs.
-    folder: TempDir,
+    folder: Workspace,
     arrays: usize,
     /// By unit: its job, and its task in that.
     tasks: HashMap<String, (String, usize)>,
@@ -49,7 +48,7 @@ impl<'a> Slurm<'a> {
     pub fn new(settings: &'a settings::Slurm, status: &'a Status) -> Result<Self> {
         let shared =
             std::path::absolute(status.store.uri().as_path().map_or(Path::new("."), crate::base::files::folder_of))?;
-        let folder = TempDir::with_prefix_in(".rhain-slurm-", &shared).within(|| shared.display())?;
+        let folder = Workspace::inside(&shared).within(|| shared.display())?;
         Ok(Self { settings, status, folder, arrays: 0, tasks: HashMap::new(), last_heard: Instant::now() })
     }
 

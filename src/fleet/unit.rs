@@ -1,5 +1,6 @@
 //! A work unit: a config, its scripts and some events, as one JSON payload. Keys travel apart, and never through a file.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,9 +8,10 @@ use serde_json::{Map, Value, json};
 
 use super::results::FORMAT;
 use crate::base::budget::Limits;
+use crate::base::recipe::Recipe;
 use crate::base::yaml::Document;
 use crate::base::{Error, Result, Source, bail, error, pool};
-use crate::events::{Compat, Event, Events, Pipeline, manifest};
+use crate::events::{Compat, Event, Events, Pipeline, Stamps, manifest};
 use crate::io::Uri;
 use crate::io::storage::{Credentials, Keys, Provider};
 use crate::script::{Bundle, Setup};
@@ -17,7 +19,7 @@ use crate::script::{Bundle, Setup};
 pub const MODE: &str = "process_unit";
 const CHANNELS: [&str; 2] = ["s3_credentials", "input_credentials"];
 
-/// Stands for an event, the config and the scripts.
+/// Stands for an event and the names of the columns.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Id(u128);
 
@@ -36,15 +38,22 @@ impl std::fmt::Display for Id {
     }
 }
 
-/// What decides an event's row, besides the event.
+/// What a worker needs besides its events.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Recipe {
+pub struct Brief {
     /// YAML, with only the parts that a worker needs.
     config: String,
     scripts: Bundle,
     compat: Compat,
     #[serde(default)]
     keeps_detail: bool,
+    /// Where the config's paths start, and the period that is detected in, for a collection that is needed whole.
+    folder: Option<String>,
+    period: Option<Range<i64>>,
+    /// Where masks were saved for the workers.
+    saved: Option<String>,
+    /// For the results.
+    pub recipe: Option<Recipe>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,7 +61,7 @@ pub struct Unit {
     pub mode: String,
     format: u32,
     #[serde(flatten)]
-    recipe: Recipe,
+    pub brief: Brief,
     hook_timeout: Option<Duration>,
     hook_memory: usize,
     /// In a manifest's shape, each with its `id`. Credentials are places in [`Secrets::listed`].
@@ -72,41 +81,62 @@ pub struct Secrets {
     pub output: Option<Keys>,
 }
 
-impl Recipe {
-    pub fn of(pipeline: &Pipeline) -> Result<Self> {
-        let root = pipeline.document.root();
-        let mut parts = serde_yaml::Mapping::new();
-        for key in ["data_source", "aggregation"] {
-            parts.extend(root.get(key).map(|node| (key.into(), node.value().clone())));
-        }
-        parts
-            .get_mut("data_source")
-            .and_then(|source| source.as_mapping_mut())
-            .map(|source| source.shift_remove("credentials_provider"));
+/// The sections `keys` of the config, without the provider, whose script stays here.
+fn config_of(pipeline: &Pipeline, keys: &[&str]) -> Result<String> {
+    let root = pipeline.document.root();
+    let mut parts = serde_yaml::Mapping::new();
+    for &key in keys {
+        parts.extend(root.get(key).map(|node| (key.into(), node.value().clone())));
+    }
+    if let Some(source) = parts.get_mut("data_source").and_then(|source| source.as_mapping_mut()) {
+        source.shift_remove("credentials_provider");
+    }
+    serde_yaml::to_string(&parts).map_err(Error::new)
+}
+
+/// They are the same from any working directory.
+fn ids_under(common: &Value, events: &Events) -> Result<Vec<Id>> {
+    let common = crate::base::digest([common.to_string().as_str()]);
+    let id = |event: &Event| {
+        let digest = crate::base::digest([common.as_str(), &manifest::identity(event)?]);
+        Id::parse(&digest).ok_or_else(|| error!("internal error: a digest is not hexadecimal"))
+    };
+    let mut ids = Vec::with_capacity(events.len());
+    for batch in events.batches() {
+        ids.extend(pool::map(&batch?, id)?);
+    }
+    Ok(ids)
+}
+
+/// The id of each event's result.
+pub fn ids(pipeline: &Pipeline, events: &Events) -> Result<Vec<Id>> {
+    ids_under(&pipeline.columns().iter().map(|column| column.name.as_str()).collect(), events)
+}
+
+/// Those of format 1 also stand for the text of the config and the scripts.
+pub fn ids_in_format_1(pipeline: &Pipeline, events: &Events) -> Result<Vec<Id>> {
+    let mut scripts: Vec<&str> = pipeline.shipped.texts().collect();
+    scripts.sort_unstable();
+    let config = config_of(pipeline, &["data_source", "aggregation"])?;
+    ids_under(&json!(["0.1.0", config, pipeline.compat, scripts]), events)
+}
+
+impl Brief {
+    pub fn of(pipeline: &Pipeline, saved: Option<&Uri>) -> Result<Self> {
         Ok(Self {
-            config: serde_yaml::to_string(&parts).map_err(Error::new)?,
+            config: config_of(pipeline, &["data_source", "aggregation", "events"])?,
             scripts: pipeline.shipped.clone(),
             compat: pipeline.compat,
             keeps_detail: pipeline.keeps_detail,
+            folder: Some(pipeline.folder.absolute()?.unredacted()),
+            period: pipeline.period.clone(),
+            saved: saved.map(Uri::unredacted),
+            recipe: Some(pipeline.recipe()?),
         })
     }
 
-    /// The id of each event's result. It is the same from any working directory.
-    pub fn ids(&self, events: &Events) -> Result<Vec<Id>> {
-        let mut scripts: Vec<&str> = self.scripts.texts().collect();
-        scripts.sort_unstable();
-        let common = crate::base::digest([json!([env!("CARGO_PKG_VERSION"), self.config, self.compat, scripts])
-            .to_string()
-            .as_str()]);
-        let id = |event: &Event| {
-            let digest = crate::base::digest([common.as_str(), &manifest::identity(event)?]);
-            Id::parse(&digest).ok_or_else(|| error!("internal error: a digest is not hexadecimal"))
-        };
-        let mut ids = Vec::with_capacity(events.len());
-        for batch in events.batches() {
-            ids.extend(pool::map(&batch?, id)?);
-        }
-        Ok(ids)
+    pub fn stamps(&self) -> Result<Stamps> {
+        Ok(Stamps::except(self.saved.as_deref().map(Uri::parse).transpose()?))
     }
 }
 
@@ -130,7 +160,7 @@ impl Secrets {
 impl Unit {
     /// Adds the events' own credentials to `secrets`.
     pub fn new(
-        recipe: &Recipe,
+        brief: &Brief,
         limits: Limits,
         events: impl Iterator<Item = (Result<Event>, Id)>,
         secrets: &mut Secrets,
@@ -156,7 +186,7 @@ impl Unit {
         Ok(Self {
             mode,
             format: FORMAT,
-            recipe: recipe.clone(),
+            brief: brief.clone(),
             hook_timeout: limits.time,
             hook_memory: limits.memory,
             events,
@@ -172,17 +202,19 @@ impl Unit {
         }
         let hook_limits = Limits { time: self.hook_timeout, memory: self.hook_memory, ..Limits::hook() };
         let setup = Setup {
-            shipped: Some(self.recipe.scripts.clone()),
+            shipped: Some(self.brief.scripts.clone()),
             hook_limits,
             topics: &crate::topics::TOPICS,
             ..Setup::default()
         };
         let mut pipeline = Pipeline::new(
-            Document::parse_as_written(Source::new("the config", &self.recipe.config))?,
-            Uri::parse(".")?,
+            Document::parse_as_written(Source::new("the config", &self.brief.config))?,
+            Uri::parse(self.brief.folder.as_deref().unwrap_or("."))?,
             setup,
         )?;
-        (pipeline.compat, pipeline.keeps_detail) = (self.recipe.compat, self.recipe.keeps_detail);
+        pipeline.compat = self.brief.compat;
+        pipeline.keeps_detail = self.brief.keeps_detail;
+        pipeline.period = self.brief.period.clone();
         pipeline.provider = secrets.provided.clone().map(|keys| Provider::new(move || Ok(keys.clone())));
         Ok(pipeline)
     }

@@ -58,7 +58,8 @@ pub fn answer(mut payload: Value, time: Option<Duration>) -> Result<Value> {
     let stopped = budget::spend(Limits::run(time), || work(&unit, &secrets, &reach, &mut entries))
         .err()
         .map(|cause| cause.to_string());
-    let results = serde_json::to_value(Results { stopped, ..Results::of(entries) }).map_err(Error::new)?;
+    let results = Results::of(entries, unit.brief.recipe.clone(), Default::default());
+    let results = serde_json::to_value(Results { stopped, ..results }).map_err(Error::new)?;
     match &unit.result_url {
         Some(url) => put(url, &reach, &results).map(|()| json!({"result_url": url})),
         None => Ok(results),
@@ -73,7 +74,7 @@ fn work(unit: &Unit, secrets: &Secrets, reach: &Reach, entries: &mut Vec<Entry>)
             None => Ok(()),
         };
     check_wanted()?;
-    pipeline.compute(&events, events.all_places(), |nth, outcome| {
+    pipeline.compute(&events, events.all_places(), Some(unit.brief.stamps()?), |nth, outcome| {
         // That is no fault of the event. The driver sends it again, with fresh keys.
         if outcome.is_err() && secrets.provided.as_ref().is_some_and(Keys::has_expired) {
             bail!("the provider's keys have expired");

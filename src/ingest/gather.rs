@@ -10,6 +10,7 @@ use crate::base::{Context, Error, ErrorKind, Result, budget, error, pool};
 use crate::cube::Part;
 use crate::field::Dataset;
 use crate::io::Uri;
+use crate::io::storage::Readings;
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Data, Host};
 
@@ -28,12 +29,13 @@ impl Item {
 }
 
 /// Calls a plugin's hooks, with what this run lets them see.
+#[derive(Clone)]
 pub struct Caller<'a> {
     pub ingestor: &'a Ingestor,
     pub host: Arc<Host>,
     pub context: Map,
     /// The files that the host found. Each is an input even if it is a link that leads elsewhere.
-    pub found: HashSet<String>,
+    pub found: Arc<HashSet<String>>,
     pub skips_bad: bool,
 }
 
@@ -45,6 +47,8 @@ pub struct Batch {
     pub parts: Vec<(String, Part)>,
     /// The items that could not be read.
     pub bad: Vec<(usize, Error)>,
+    /// For some items, what hooks read for them.
+    pub readings: Vec<(Vec<usize>, Arc<Readings>)>,
     /// Whether its set-up has started, so that its clean-up is due.
     pub started: bool,
     prepared: Dynamic,
@@ -139,12 +143,21 @@ impl Caller<'_> {
         self.call(name, before.map(IntoScript::into_script).into_iter().chain([values]).collect(), more, items, read)
     }
 
+    /// The same, with what its hooks read noted in `batch` as read for `items`.
+    fn noting(&self, batch: &mut Batch, items: Vec<usize>) -> Self {
+        let readings = Arc::default();
+        let host = self.host.noting_in(&readings);
+        batch.readings.push((items, readings));
+        Self { host, ..self.clone() }
+    }
+
     pub fn gather(&self, batch: &mut Batch, all: &[Item]) -> Result<()> {
         let items: Vec<&Item> = batch.items.iter().map(|&nth| &all[nth]).collect();
+        let for_all = self.noting(batch, batch.items.clone());
         batch.started = true;
         self.call("batch_setup", Vec::new(), &[], &items, ignore)?;
         batch.prepared =
-            self.call_on("prepare_batch_data", None, &items, &[], Dynamic::from_script)?.unwrap_or_default();
+            for_all.call_on("prepare_batch_data", None, &items, &[], Dynamic::from_script)?.unwrap_or_default();
         let groups = self
             .call_on("get_batch_groups", None, &items, &[], Vec::<String>::from_script)?
             .unwrap_or_else(|| vec!["default".to_owned()]);
@@ -152,9 +165,10 @@ impl Caller<'_> {
         let mut units: Vec<Vec<usize>> =
             batch.items.chunks(if builds_whole { items.len() } else { 1 }).rev().map(<[usize]>::to_vec).collect();
         while let Some(unit) = units.pop() {
+            let caller = self.noting(batch, unit.clone());
             let parts = groups
                 .iter()
-                .map(|group| self.read(group.trim_matches('/'), &unit, all, &batch.prepared))
+                .map(|group| caller.read(group.trim_matches('/'), &unit, all, &batch.prepared))
                 .collect::<Result<Vec<_>>>();
             match (parts, &unit[..]) {
                 (Ok(parts), _) => batch.parts.extend(parts.concat()),
@@ -169,7 +183,7 @@ impl Caller<'_> {
 
     /// A refusal or a spent budget says nothing about a file.
     pub fn passes_over(&self, failure: &Error) -> bool {
-        self.skips_bad && matches!(failure.kind(), ErrorKind::Failed | ErrorKind::Absent)
+        self.skips_bad && matches!(failure.kind(), ErrorKind::Failed | ErrorKind::Absent | ErrorKind::Damaged)
     }
 
     fn read(&self, group: &str, unit: &[usize], all: &[Item], prepared: &Dynamic) -> Result<Vec<(String, Part)>> {

@@ -1,7 +1,7 @@
 //! One ingest, from its inputs to its summary.
 
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -12,8 +12,10 @@ use tempfile::TempDir;
 use super::discover::{self, Filters};
 use super::gather::{Batch, Caller, Item};
 use super::options::Options;
+use super::past::Record;
 use super::plugin::Ingestor;
 use crate::base::grants::Grants;
+use crate::base::workspace::Workspace;
 use crate::base::{Context, Error, Result, error, log, pool};
 use crate::cube::{Content, Cube, Input, Mode, Outcome, Part, Provenance, Request};
 use crate::field::index::whole;
@@ -50,6 +52,7 @@ struct Work<'a> {
     caller: Caller<'a>,
     request: Request,
     dim: String,
+    scratch: &'a Path,
     provenance: Provenance,
     /// Those that are to be read, and the fingerprint of each in `provenance`.
     items: Vec<Item>,
@@ -59,11 +62,9 @@ struct Work<'a> {
 impl Job {
     /// Gives the summary.
     pub fn run(mut self) -> Result<Value> {
-        let (dim, scratch, mut provenance) = (
-            self.ingestor.dim(self.options.get("time_dim").as_str())?,
-            self.scratch()?,
-            Provenance::of(&self.ingestor.name),
-        );
+        let dim = self.ingestor.dim(self.options.get("time_dim").as_str())?;
+        let (scratch, _workspace) = self.scratch()?;
+        let mut provenance = Provenance::of(&self.ingestor.name);
         (self.target, self.input) = (self.target.absolute()?, self.input.as_ref().map(Uri::absolute).transpose()?);
         let found = self
             .input
@@ -71,7 +72,7 @@ impl Job {
             .map(|input| discover::files(input, &self.filters, &self.target, &self.reach))
             .transpose()?
             .unwrap_or_default();
-        let layout = self.caller(&found, scratch.path(), &provenance)?.call(
+        let layout = self.caller(&found, &scratch, &provenance)?.call(
             "get_zarr_config",
             Vec::new(),
             &[],
@@ -81,7 +82,7 @@ impl Job {
         self.options
             .suggest(layout.and_then(|layout| layout.as_object().cloned()).unwrap_or_default())
             .within(|| "get_zarr_config")?;
-        let caller = self.caller(&found, scratch.path(), &provenance)?;
+        let caller = self.caller(&found, &scratch, &provenance)?;
         let items = caller.items(&found)?;
         if items.is_empty() && !self.options.is_set("allow_empty_source") {
             let error =
@@ -93,6 +94,9 @@ impl Job {
         }
         provenance.run.product = Some(self.product.clone().unwrap_or_else(|| self.ingestor.product.clone()));
         provenance.run.script_hash = Some(self.ingestor.script_hash.clone());
+        let recipe = self.ingestor.recipe(&self.options)?;
+        provenance.run.command = Some(recipe.digest());
+        provenance.run.recipe = Some(recipe);
         provenance.run.slice = caller.call("slice_meta", Vec::new(), &[], &[], Value::from_script)?.unwrap_or_default();
         let (mode, dry_run, shows_progress) =
             (self.options.mode(), self.options.is_set("dry_run"), !self.options.is_set("no_progress"));
@@ -100,21 +104,22 @@ impl Job {
             mode,
             layout: self.options.layout()?,
             dry_run,
-            staging: self.staged.then(|| scratch.path().to_owned()),
+            staging: self.staged.then(|| scratch.clone()),
             shows_progress,
         };
-        Work { job: &self, caller, request, dim, provenance, items, batches: Vec::new() }.run()
+        Work { job: &self, caller, request, dim, scratch: &scratch, provenance, items, batches: Vec::new() }.run()
     }
 
-    fn scratch(&self) -> Result<TempDir> {
-        let Some(workspace) = self.options.get("workspace").as_str() else {
-            return Ok(TempDir::with_prefix("rhain-")?);
-        };
-        let made = std::fs::create_dir_all(workspace)
-            .and_then(|()| TempDir::with_prefix_in("rhain-", std::path::absolute(workspace)?));
-        let mut scratch = made.within(|| format!("the workspace {workspace}"))?;
-        scratch.disable_cleanup(!self.options.is_set("cleanup_workspace") && !self.options.is_set("dry_run"));
-        Ok(scratch)
+    /// The run's own folder, and what removes it unless it is to be kept.
+    fn scratch(&self) -> Result<(PathBuf, Option<Workspace>)> {
+        let passing = |workspace: Workspace| (workspace.path().to_owned(), Some(workspace));
+        let Some(parent) = self.options.get("workspace").as_str() else { return Workspace::new().map(passing) };
+        let is_kept = !self.options.is_set("cleanup_workspace") && !self.options.is_set("dry_run");
+        let made = std::fs::create_dir_all(parent).and_then(|()| match is_kept {
+            true => Ok((TempDir::with_prefix_in("rhain-", std::path::absolute(parent)?)?.keep(), None)),
+            false => Workspace::inside(Path::new(parent)).map(passing),
+        });
+        made.within(|| format!("the workspace {parent}"))
     }
 
     fn caller(&self, found: &[Uri], scratch: &Path, provenance: &Provenance) -> Result<Caller<'_>> {
@@ -143,7 +148,7 @@ impl Job {
             ingestor: &self.ingestor,
             host: Arc::new(Host { reach: self.reach.granted(grants), folder, ..Host::nothing().as_ref().clone() }),
             context: Map::from_script(&context.into_script())?,
-            found: found.iter().map(Uri::unredacted).collect(),
+            found: Arc::new(found.iter().map(Uri::unredacted).collect()),
             skips_bad: self.options.is_set("skip_bad"),
         })
     }
@@ -158,12 +163,9 @@ impl Job {
     }
 
     /// Changes when any file of the item does. A store has none, and so is always read.
-    fn fingerprint(&self, item: &Item) -> Option<String> {
-        item.files
-            .iter()
-            .map(|file| Some(self.reach.stat(file).ok()??.version.0))
-            .collect::<Option<Vec<_>>>()
-            .map(|versions| versions.join(" "))
+    fn fingerprint(&self, item: &Item) -> Result<Option<String>> {
+        let of_file = |file: &Uri| if file.suffix() == "zarr" { Ok(None) } else { self.reach.fingerprint(file) };
+        Ok(item.files.iter().map(of_file).collect::<Result<Option<Vec<_>>>>()?.map(|each| each.join(" ")))
     }
 }
 
@@ -173,17 +175,19 @@ impl Work<'_> {
         let (files, dry_run) = (self.items.len(), self.request.dry_run);
         let cube = (*format == Format::Zarr).then(|| Cube::open(target, reach, dry_run)).transpose()?;
         let input = |item: &Item| {
-            Ok(Input { source: item.name(), fingerprint: self.job.fingerprint(item), ..Input::default() })
+            Ok(Input { source: item.name(), fingerprint: self.job.fingerprint(item)?, ..Input::default() })
         };
         self.provenance.run.inputs = self.job.each(&self.items, input)?;
-        if let Some(cube) =
-            cube.as_ref().filter(|_| self.request.mode == Mode::Update && !self.job.options.is_set("force_reingest"))
-        {
-            self.skip_unchanged(cube)?;
+        let recipe = self.provenance.run.recipe.clone().unwrap_or_default();
+        let accepts = self.job.options.is_set("accept_changes");
+        let holds_more = cube.as_ref().filter(|_| self.request.mode != Mode::Create);
+        let record = holds_more.map(|cube| Record::of(cube, &self.dim, &recipe, ingestor, accepts)).transpose()?;
+        if let Some(record) = record.as_ref().filter(|_| self.request.mode == Mode::Update) {
+            self.skip_unchanged(record)?;
         }
         self.caller.call("on_pipeline_start", Vec::new(), &[], &[], |_| Ok(()))?;
         let written = self.gather().and_then(|()| match &cube {
-            Some(cube) => self.store(cube).map(|groups| (groups, None)),
+            Some(cube) => self.store(cube, record.as_ref()).map(|groups| (groups, None)),
             None => super::parquet::write(&self.batches, &self.dim, target, reach, dry_run)
                 .map(|tables| (IndexMap::new(), Some(tables))),
         });
@@ -218,37 +222,24 @@ impl Work<'_> {
     }
 
     /// Leaves out the items whose fingerprints the store has, and notes which steps those stand for.
-    fn skip_unchanged(&mut self, cube: &Cube) -> Result<()> {
-        let (runs, mut fingerprints, mut owners) =
-            (cube.runs()?, HashMap::new(), HashMap::<&String, HashMap<i64, &String>>::new());
-        for input in runs.iter().flat_map(|run| &run.inputs) {
-            fingerprints.insert(&input.source, &input.fingerprint);
-            input.steps_by_group().for_each(|(group, steps)| {
-                owners.entry(group).or_default().extend(steps.map(|step| (step, &input.source)))
-            });
-        }
-        // The record is believed only while the store still has the steps.
-        for (group, steps) in &owners {
-            let stored: HashSet<i64> = cube.steps(group, &self.dim)?.into_iter().collect();
-            steps
-                .iter()
-                .filter(|(step, _)| !stored.contains(step))
-                .for_each(|(_, source)| _ = fingerprints.remove(source));
-        }
-        let is_known =
-            |input: &Input| input.fingerprint.is_some() && fingerprints.get(&input.source) == Some(&&input.fingerprint);
+    fn skip_unchanged(&mut self, record: &Record) -> Result<()> {
+        let rereads = self.job.options.is_set("force_reingest");
+        let update = record.update(&self.provenance.run.inputs, rereads, &self.job.reach)?;
         let pairs = std::mem::take(&mut self.items).into_iter().zip(std::mem::take(&mut self.provenance.run.inputs));
-        let (unchanged, changed): (Vec<_>, Vec<_>) = pairs.partition(|(_, input)| is_known(input));
-        (self.items, self.provenance.run.inputs) = changed.into_iter().unzip();
-        let unchanged: HashSet<String> = unchanged.into_iter().map(|(_, input)| input.source).collect();
-        let standing = |steps: HashMap<i64, &String>| {
-            steps
-                .into_iter()
-                .filter(|(_, source)| unchanged.contains(*source))
-                .map(|(step, source)| (step, source.clone()))
-                .collect()
-        };
-        self.provenance.standing = owners.into_iter().map(|(group, steps)| (group.clone(), standing(steps))).collect();
+        let changed = pairs.zip(update.is_unchanged).filter(|(_, is_unchanged)| !is_unchanged);
+        (self.items, self.provenance.run.inputs) = changed.map(|(pair, _)| pair).unzip();
+        self.provenance.past = update.past;
+        Ok(())
+    }
+
+    /// Notes for each item the other files that hooks read for it, such as a table of gains.
+    fn note_other_inputs(&mut self) -> Result<()> {
+        for (items, readings) in self.batches.iter().flat_map(|batch| &batch.readings) {
+            let own: HashSet<Uri> = items.iter().flat_map(|&nth| &self.items[nth].files).map(Uri::real).collect();
+            let is_other = |uri: &Uri| !own.contains(uri) && !uri.is_within(self.scratch);
+            let others = readings.fingerprints(&self.job.reach, is_other)?;
+            items.iter().for_each(|&nth| self.provenance.run.inputs[nth].also.extend(others.clone()));
+        }
         Ok(())
     }
 
@@ -270,12 +261,13 @@ impl Work<'_> {
         failure.into_inner().map_or(Ok(()), Err)
     }
 
-    fn store(&mut self, cube: &Cube) -> Result<IndexMap<String, Outcome>> {
-        let written = match self.write(cube) {
+    fn store(&mut self, cube: &Cube, record: Option<&Record>) -> Result<IndexMap<String, Outcome>> {
+        self.note_other_inputs()?;
+        let written = match self.write(cube, record) {
             // Damage inside a file shows only when its values are read.
             Err(failure) if self.caller.passes_over(&failure) => {
                 if self.drop_unreadable()? {
-                    self.write(cube)
+                    self.write(cube, record)
                 } else {
                     Err(failure)
                 }
@@ -286,7 +278,7 @@ impl Work<'_> {
         written
     }
 
-    fn write(&mut self, cube: &Cube) -> Result<IndexMap<String, Outcome>> {
+    fn write(&mut self, cube: &Cube, record: Option<&Record>) -> Result<IndexMap<String, Outcome>> {
         let bad: Vec<usize> = self.bad().map(|(nth, _)| *nth).collect();
         // With nothing stored, that is likelier a fault of the plugin than of every file.
         if !bad.is_empty() && bad.len() == self.items.len() && self.request.mode == Mode::Create {
@@ -302,20 +294,17 @@ impl Work<'_> {
             .into_iter()
             .map(|(group, parts)| Content { group: group.clone(), dim: Some(self.dim.clone()), parts })
             .collect();
-        if self.request.mode != Mode::Create {
-            // A group that gets nothing new is still in the summary, with its range and gaps.
-            let idle = self
-                .provenance
-                .standing
-                .keys()
-                .filter(|group| contents.iter().all(|content| content.group != **group))
-                .cloned()
-                .collect::<Vec<_>>();
-            contents.extend(idle.into_iter().map(|group| Content {
-                group,
-                dim: Some(self.dim.clone()),
-                parts: Vec::new(),
-            }));
+        // A group that gets nothing new is still in the summary, with its range and gaps.
+        let mut idle = Vec::from_iter(self.provenance.past.keys().cloned());
+        idle.retain(|group| contents.iter().all(|content| content.group != *group));
+        idle.sort();
+        contents.extend(idle.into_iter().map(|group| Content {
+            group,
+            dim: Some(self.dim.clone()),
+            parts: Vec::new(),
+        }));
+        if let Some(record) = record {
+            self.provenance.is_news = record.check(&contents, self.job.options.is_set("force_reingest"))?;
         }
         Ok(contents
             .iter()

@@ -6,6 +6,7 @@ mod gather;
 mod job;
 pub mod options;
 mod parquet;
+mod past;
 pub mod pattern;
 mod plugin;
 mod unzip;

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::base::recipe::Recipe;
 use crate::base::{Context, Result, bail, error, unknown};
 use crate::cube::{Layout, Mode};
 use crate::script::function::choose;
@@ -39,6 +40,7 @@ pub fn of_host() -> Vec<Declared> {
         ("resume_existing", Kind::Bool, no(), "Keep stored steps, and append later ones"),
         ("force_reingest", Kind::Bool, no(), "Replace stored steps, and append later ones"),
         ("update", Kind::Bool, no(), "Skip unchanged inputs, replace the steps of changed ones, and put late steps in place"),
+        ("accept_changes", Kind::Bool, no(), "Keep stored steps, though the plugin or its options have changed"),
         ("skip_bad", Kind::Bool, no(), "Pass over inputs that cannot be read"),
         ("dry_run", Kind::Bool, no(), "Read and check everything, and write nothing"),
         ("allow_empty_source", Kind::Bool, no(), "Succeed when there is no input"),
@@ -203,6 +205,16 @@ impl Options {
             .map(|option| (option.name.clone(), option.default.clone()))
             .chain(self.given.clone())
             .collect()
+    }
+
+    /// The options that decide a plugin's values: its `own`, and with `extras` those that start with `x_`.
+    pub fn recipe(&self, own: &[Declared], extras: bool) -> Recipe {
+        let extras = self.given.keys().filter(|key| extras && key.starts_with("x_"));
+        let mut recipe = Recipe::default();
+        for key in own.iter().map(|option| &option.name).chain(extras) {
+            recipe.set(format_args!("the option `{key}`"), self.get(key));
+        }
+        recipe
     }
 
     /// With `update`, `force_reingest` only has every input opened again.

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::options::{self, Declared};
+use super::options::{self, Declared, Options};
+use crate::base::recipe::Recipe;
 use crate::base::{Context, Result, closest, error, files, log};
 use crate::script::{Hook, Plugin, Scripts, Setup};
 
@@ -88,6 +89,16 @@ impl Ingestor {
         let product = module.constant("PRODUCT_NAME")?.unwrap_or_else(|| name.to_owned());
         let time_dim = module.constant::<String>("TIME_DIM")?.filter(|dim| !dim.is_empty());
         Ok(Self { name: name.to_owned(), module, product, time_dim, options, hooks, script_hash })
+    }
+
+    /// Its code, and the `options` that it may read.
+    pub(super) fn recipe(&self, options: &Options) -> Result<Recipe> {
+        let mut recipe = options.recipe(&self.options, !self.module.is_built_in());
+        recipe.extend(self.module.essence(&self.hook_names())?.recipe());
+        if self.module.is_built_in() {
+            recipe.add("the plugin", self.module.source().name());
+        }
+        Ok(recipe)
     }
 
     /// The dimension to append along: `chosen`, or else the plugin's.

@@ -6,6 +6,7 @@ pub mod chunks;
 pub mod geojson;
 pub mod geotiff;
 pub mod netcdf;
+pub mod outputs;
 pub mod plot;
 pub mod raw;
 pub mod storage;
@@ -49,6 +50,7 @@ impl Container {
         reach.check(Access::Read, uri)?;
         let store = || {
             let found = zarr::Hierarchy::detect(reach.store(uri, Access::Read)?)?;
+            found.iter().for_each(|_| reach.note(uri));
             let help = "to open the files in a folder, use a glob such as folder/*.nc";
             found.map(Self::Zarr).ok_or_else(|| error!("there is no Zarr store here").help(help))
         };

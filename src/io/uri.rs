@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use url::{Position, Url};
 
+use crate::base::grants::{Access, Grants, parse_url, real_path};
 use crate::base::{Result, bail, error, files};
 
 /// A place. It prints without a password or query, since either may be a secret.
@@ -102,6 +103,11 @@ impl Uri {
         self.name().rsplit_once('.').map(|(_, suffix)| suffix.to_lowercase()).unwrap_or_default()
     }
 
+    /// Whether it has a wildcard. A web address never does.
+    pub fn is_glob(&self) -> bool {
+        !matches!(self, Self::Http(_)) && self.to_string().contains(['*', '?', '['])
+    }
+
     pub fn as_path(&self) -> Option<&Path> {
         if let Self::Local(path) = self { Some(path) } else { None }
     }
@@ -109,6 +115,25 @@ impl Uri {
     /// The same place, from any working directory.
     pub fn absolute(&self) -> Result<Self> {
         Ok(self.as_path().map(std::path::absolute).transpose()?.map_or_else(|| self.clone(), Self::Local))
+    }
+
+    /// One name for a place, whatever links lead to it.
+    pub fn real(&self) -> Self {
+        self.as_path().and_then(|path| real_path(path).ok()).map_or_else(|| self.clone(), Self::Local)
+    }
+
+    /// Whether this real place is the local `folder`, or lies in it.
+    pub fn is_within(&self, folder: &Path) -> bool {
+        self.as_path().zip(real_path(folder).ok()).is_some_and(|(path, folder)| path.starts_with(folder))
+    }
+
+    pub fn check_granted(&self, grants: &Grants, access: Access) -> Result<()> {
+        match self {
+            Self::Local(path) => grants.check_path(access, path),
+            _ if grants.is_unlimited() => Ok(()),
+            Self::Http(url) => grants.check_url(access, url),
+            Self::S3 { .. } => grants.check_url(access, &parse_url(&self.to_string())?),
+        }
     }
 
     /// The whole text, secrets included, which `parse` reads back. Never for a message.

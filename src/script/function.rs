@@ -13,6 +13,7 @@ use crate::base::{Context, Result, Span, error, unknown};
 use crate::field::time::Time;
 use crate::field::{Dataset, Field};
 use crate::io::Uri;
+use crate::io::outputs::Kind;
 
 /// Functions that the reference lists together.
 pub struct Topic {
@@ -161,6 +162,12 @@ impl Call<'_> {
     /// The path or URI at `nth`.
     pub fn uri(&self, nth: usize) -> Result<Uri> {
         Host::current().locate(&self.get::<String>(nth)?)
+    }
+
+    /// The path or URI at `nth`, if the script may write this kind of thing there.
+    pub fn output(&self, nth: usize, kind: Kind) -> Result<Uri> {
+        let (uri, host) = (self.uri(nth)?, Host::current());
+        host.outputs.iter().try_for_each(|outputs| outputs.admit(&uri, kind, &host.reach)).map(|()| uri)
     }
 
     /// Calls a function that the script passed in.

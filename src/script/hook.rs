@@ -7,6 +7,7 @@ use rhai::{Caches, Dynamic, EvalAltResult, EvalContext, FnAccess, Module, Scope}
 use super::convert::FromScript;
 use super::engine::Scripts;
 use super::errors;
+use super::essence::Essence;
 use super::host::Host;
 use super::modules::{Loader, Script};
 use crate::base::budget::{self, Limits};
@@ -68,6 +69,15 @@ impl Plugin {
         &self.script.source
     }
 
+    pub fn is_built_in(&self) -> bool {
+        super::stdlib::holds(self.source())
+    }
+
+    /// The code that its functions `entries` can reach.
+    pub fn essence(&self, entries: &[&str]) -> Result<Essence> {
+        Essence::of(&self.scripts.loader, &self.script, entries)
+    }
+
     /// The text of the `//!` comments.
     pub fn doc(&self) -> String {
         super::reference::comment_text(self.script.ast.doc().lines())
@@ -122,6 +132,11 @@ impl Plugin {
 impl Hook {
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The code that it can reach.
+    pub fn essence(&self) -> Result<Essence> {
+        self.plugin.essence(&[&self.function])
     }
 
     /// How many parameters it takes. Later ones need not be made.

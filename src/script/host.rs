@@ -12,6 +12,8 @@ use rhai::{Dynamic, Map};
 
 use crate::base::grants::Grants;
 use crate::base::{Result, log};
+use crate::io::outputs::Outputs;
+use crate::io::storage::Readings;
 use crate::io::{Reach, Uri};
 
 /// Where `print` goes.
@@ -76,10 +78,12 @@ pub struct Host {
     pub cache_dir: Option<String>,
     /// What `cached` has made. Without one, nothing is kept, so that no call of a hook can affect another.
     pub cache: Option<Arc<Cache>>,
+    /// What keeps a user's script off files that are there. A hook writes only in folders of its own.
+    pub outputs: Option<Arc<Outputs>>,
 }
 
-/// Each slot is locked while its value is being made.
-pub type Cache = Mutex<IndexMap<String, Arc<Mutex<Option<Dynamic>>>>>;
+/// Each value, and what was read to make it. A slot is locked while its value is being made.
+pub type Cache = Mutex<IndexMap<String, Arc<Mutex<Option<(Dynamic, Readings)>>>>>;
 const MOST_CACHED: usize = 256;
 
 thread_local! {
@@ -98,7 +102,16 @@ impl Host {
             clock: false,
             cache_dir: None,
             cache: None,
+            outputs: None,
         }
+    }
+
+    pub fn with_outputs(self, outputs: Outputs) -> Self {
+        Self { reach: self.reach.noting_in(&outputs.readings), outputs: Some(outputs.into()), ..self }
+    }
+
+    pub fn noting_in(&self, readings: &Arc<Readings>) -> Arc<Self> {
+        Arc::new(Self { reach: self.reach.noting_in(readings), ..self.clone() })
     }
 
     /// No file, network, environment or clock.
@@ -139,10 +152,13 @@ impl Host {
                 None => crate::base::budget::checkpoint()?,
             }
         };
-        Ok(match &*held {
-            Some(value) => value.clone(),
-            None => held.insert(make()?.flatten()).clone(),
-        })
+        let readings = self.reach.readings.clone().unwrap_or_default();
+        if let Some((value, read)) = &*held {
+            readings.add(read);
+            return Ok(value.clone());
+        }
+        let (made, read) = readings.during(make);
+        Ok(held.insert((made?.flatten(), read)).0.clone())
     }
 
     /// The place that a script means by `text`.

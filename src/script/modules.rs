@@ -83,6 +83,13 @@ impl Loader {
         bundle
     }
 
+    /// The path and the source of each module that `importer` imports.
+    pub fn imports_of(&self, importer: &str) -> Vec<(String, Arc<Source>)> {
+        let imports = self.imports.lock();
+        let own = imports.iter().filter(|((name, _), _)| name == importer);
+        own.map(|((_, path), script)| (path.clone(), script.source.clone())).collect()
+    }
+
     /// Parses and checks `source` and all that it imports. Nothing runs.
     pub fn compile(&self, engine: &Engine, source: &Arc<Source>, known: &Known) -> Result<AST> {
         self.compile_below(engine, source, known, &[])
@@ -200,14 +207,16 @@ impl Loader {
 /// Rhai allows `///` only before a function. People also write it before a constant, where it is then a plain comment.
 fn parse(engine: &Engine, code: &str) -> Result<AST, ParseError> {
     engine.compile(code).or_else(|mistake| match *mistake.0 {
-        ParseErrorType::WrongDocComment => {
-            let plain = |line: &str| {
-                if line.trim_start().starts_with("///") { line.replacen("///", "// ", 1) } else { line.to_owned() }
-            };
-            engine.compile(code.split_inclusive('\n').map(plain).collect::<String>())
-        }
+        ParseErrorType::WrongDocComment => engine.compile(with_plain_comments(code)),
         _ => Err(mistake),
     })
+}
+
+pub fn with_plain_comments(code: &str) -> String {
+    let plain = |line: &str| {
+        if line.trim_start().starts_with("///") { line.replacen("///", "// ", 1) } else { line.to_owned() }
+    };
+    code.split_inclusive('\n').map(plain).collect()
 }
 
 /// One name for a file however it was reached, and a short one below the working directory.

@@ -133,6 +133,11 @@ impl<'a> Node<'a> {
         self.value
     }
 
+    /// For comparing with another. What JSON cannot hold becomes its YAML text.
+    pub fn to_json(&self) -> serde_json::Value {
+        serde_json::to_value(self.value).unwrap_or_else(|_| serde_yaml::to_string(self.value).ok().into())
+    }
+
     fn child(&self, step: String, value: &'a Value) -> Self {
         Self { document: self.document, path: [&self.path[..], &[step]].concat(), value }
     }
@@ -248,19 +253,28 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Warns of each key outside `known` that looks like a slip, or with `strict` of every one.
-    pub fn warn_of_unknown_keys(&self, known: &[&str], strict: bool) {
-        let entries = self.entries().unwrap_or_default();
+    /// Refuses a key that is a near miss of one of `known`, since its setting would be lost, and warns of any other.
+    pub fn check_keys(&self, known: &[&str]) -> Result<()> {
+        self.check_near_misses(known)?;
+        let entries = self.entries()?;
         let unknown = entries.iter().filter(|(key, _)| !known.contains(&key.as_str()));
-        let warnings = unknown.filter_map(|(key, node)| {
-            let help = match closest(key, known) {
-                Some(guess) => format!("did you mean `{guess}`?"),
-                None if strict => format!("the keys are: {}", known.join(", ")),
-                None => return None,
-            };
-            Some(self.named(error!("the key `{key}` is ignored")).at(node.key_span()).help(help))
+        for (key, node) in unknown.take(MOST_UNKNOWN_KEYS) {
+            let warning = self.named(error!("the key `{key}` is ignored")).at(node.key_span());
+            log::warn(warning.help(format_args!("the keys are: {}", known.join(", "))));
+        }
+        Ok(())
+    }
+
+    /// The same without the warnings, for a mapping that may also hold keys for scripts or for other programs.
+    pub fn check_near_misses(&self, known: &[&str]) -> Result<()> {
+        let entries = self.entries()?;
+        let unknown = entries.iter().filter(|(key, _)| !known.contains(&key.as_str()));
+        let slips = unknown.filter_map(|(key, node)| {
+            let guess = closest(key, known)?;
+            let mistake = self.named(error!("there is no key `{key}`")).at(node.key_span());
+            Some(mistake.help(format_args!("did you mean `{guess}`?")))
         });
-        warnings.take(MOST_UNKNOWN_KEYS).for_each(log::warn);
+        Error::all(slips.take(MOST_UNKNOWN_KEYS).collect())
     }
 
     pub fn error(&self, message: impl Display) -> Error {

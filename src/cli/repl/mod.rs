@@ -137,8 +137,10 @@ impl Repl {
             .filter(|&nth| !replaced(nth))
             .map(|nth| &self.kept[nth])
             .partition(|code| holds_secret(code));
-        files::write_whole(file, |out| {
-            Ok(lines.iter().try_for_each(|code| std::io::Write::write_all(out, format!("{code}\n").as_bytes()))?)
+        files::write_whole(file, |draft| {
+            Ok(lines
+                .iter()
+                .try_for_each(|code| std::io::Write::write_all(&mut draft.file, format!("{code}\n").as_bytes()))?)
         })?;
         let left_out = if secret.is_empty() {
             String::new()

@@ -15,48 +15,95 @@ use crate::field::kernel::Unary;
 use crate::field::resample::usual_step;
 use crate::field::select::{Method, positions};
 use crate::field::time::{Calendar, Time};
-use crate::field::{DType, Dataset, Labelled, Name, Scalar, align};
+use crate::field::{DType, Dataset, Field, Labelled, Name, Scalar, align};
+use crate::script::Spread;
 
-impl Collection {
-    /// The collection on the mask's own cells and steps.
-    pub fn prepare(&self, granules: &[Part], mask: &Mask, like_zagg: bool) -> Result<Dataset> {
-        let is_looked_for = !self.uris.is_empty() && !like_zagg;
-        let need = Need { time: &mask.time, steps: Steps::Of(&mask.times), is_looked_for, like_zagg };
-        let cut = |dataset: &Dataset, dims: &[Name]| {
-            let cut = align::cut(&mask.field, dataset, dims)?;
-            mask.space
-                .iter()
-                .try_for_each(|dim| cut.size_of(dim).map(drop))
-                .within(|| "it is not on the mask's grid")?;
-            Ok(cut)
+/// A collection on all the steps of some granules.
+#[derive(Clone)]
+pub struct Assembly {
+    /// Before anything is derived.
+    stored: Dataset,
+    derived: Dataset,
+}
+
+fn on_cells(dataset: &Dataset, mask: &Mask, dims: &[Name]) -> Result<Dataset> {
+    let cut = align::cut(&mask.field, dataset, dims)?;
+    mask.space.iter().try_for_each(|dim| cut.size_of(dim).map(drop)).within(|| "it is not on the mask's grid")?;
+    Ok(cut)
+}
+
+impl Assembly {
+    /// On the mask's own cells, and under its name for time.
+    pub fn cut(&self, mask: &Mask) -> Result<Self> {
+        let cut = |dataset: &Dataset| match combine::time_name(dataset).filter(|time| *time != mask.time) {
+            Some(time) => on_cells(&dataset.rename_axis(&time, &mask.time)?, mask, &mask.space),
+            None => on_cells(dataset, mask, &mask.space),
         };
-        let shifted =
-            |granule: &Dataset| self.shifted(granule, &mask.time, &|name| self.needs_all || self.needed.contains(name));
-        let slides = |derived: &Derived| mask.space.iter().any(|dim| derived.slides_along(dim).is_some());
-        let dataset = if is_looked_for && self.derived.iter().any(slides) {
-            let whole = self.joined(granules, |granule| cut(&shifted(granule)?, &[]), &need)?;
-            let (before, after) = self.around_the_cut(&whole);
-            for derived in after.iter().filter(|derived| slides(derived)) {
-                let warning = error!("with a reduction or function in it, it slides over only an event's own cells");
-                log::warn(derived.blame(warning.help("derive what slides as a variable of its own")));
-            }
-            derive(cut(&derive(whole, before, &need)?, &mask.space)?, after, &need)?
-        } else {
-            derive(self.joined(granules, |granule| cut(&shifted(granule)?, &mask.space), &need)?, &self.derived, &need)?
-        };
-        dataset.take(&mask.time, &steps_in(&dataset, mask, granules)?)
+        Ok(Self { stored: cut(&self.stored)?, derived: cut(&self.derived)? })
     }
 
-    /// What is derived on the whole grid, so that it sees past the mask's border, and what on the mask's cells.
-    fn around_the_cut(&self, stored: &Dataset) -> (Vec<&Derived>, Vec<&Derived>) {
-        let (mut before, mut after) = (Vec::<&Derived>::new(), Vec::<&Derived>::new());
-        for derived in &self.derived {
-            let replaces = stored.variables.contains_key(derived.name.as_str());
-            let follows =
-                |earlier: &&Derived| derived.may_read(&earlier.name) || replaces && earlier.may_read(&derived.name);
-            if derived.is_local() && !after.iter().any(follows) { &mut before } else { &mut after }.push(derived);
+    pub fn times(&self) -> Result<(Vec<i64>, Calendar)> {
+        times_of(&self.derived, &combine::time_name(&self.derived).unwrap_or("time".into()))
+    }
+
+    /// On the mask's steps, and where each of those lies. `granules` are named if one is lacking.
+    pub fn on_steps(&self, mask: &Mask, granules: &[Part]) -> Result<(Dataset, Index)> {
+        let steps = steps_in(&self.derived, mask, granules)?;
+        Ok((self.derived.take(&mask.time, &steps)?, steps))
+    }
+}
+
+impl Collection {
+    /// An event's granules on the mask's own cells.
+    pub fn assemble(&self, granules: &[Part], mask: &Mask, like_zagg: bool) -> Result<Assembly> {
+        let is_looked_for = !self.uris.is_empty() && !like_zagg;
+        let need = Need { time: &mask.time, steps: Steps::Of(&mask.times), is_looked_for, like_zagg };
+        let slides = |derived: &Derived| mask.space.iter().any(|dim| derived.slides_along(dim).is_some());
+        let looks_around = self.derived.iter().any(slides) || self.spread(|name| self.is_measured(name)) > Spread::Cell;
+        let sees_grid = is_looked_for && looks_around;
+        let dims: &[Name] = if sees_grid { &[] } else { &mask.space };
+        let adapt =
+            |granule: &Dataset| on_cells(&self.shifted(granule, &mask.time, &|it| self.is_needed(it))?, mask, dims);
+        let assembly = self.assembly(granules, adapt, &need)?;
+        if sees_grid { assembly.cut(mask) } else { Ok(assembly) }
+    }
+
+    /// All cells and steps, as attributes need them. Bins are laid so that one starts at `step`.
+    pub fn assemble_record(&self, granules: &[Part], step: &[Time]) -> Result<Assembly> {
+        let time = granules.first().and_then(|(_, first)| combine::time_name(first)).unwrap_or("time".into());
+        let steps = if self.resampling.is_some() { Steps::Of(step) } else { Steps::Within(i64::MIN..i64::MAX) };
+        let need = Need { time: &time, steps, is_looked_for: true, like_zagg: false };
+        self.assembly(granules, |granule| self.shifted(granule, &time, &|name| self.is_needed(name)), &need)
+    }
+
+    fn is_needed(&self, name: &str) -> bool {
+        self.needs_all || self.needed.contains(name)
+    }
+
+    fn assembly(
+        &self,
+        granules: &[Part],
+        adapt: impl Fn(&Dataset) -> Result<Dataset>,
+        need: &Need,
+    ) -> Result<Assembly> {
+        let stored = self.joined(granules, adapt, need)?;
+        Ok(Assembly { derived: derive(stored.clone(), &self.derived, need)?, stored })
+    }
+
+    /// The fields that show whether a missing value of `variable` is a gap in the record, or meant to be missing.
+    pub fn witnesses(&self, variable: &str, assembly: &Assembly) -> Result<Vec<Field>> {
+        let used = self.lineage(|name| name == variable);
+        let is_source =
+            |name: &&str| used.iter().any(|derived| derived.mentions(name)) || used.is_empty() && *name == variable;
+        let mut fields: Vec<Field> =
+            assembly.stored.names().filter(is_source).map(|name| assembly.stored.field(name)).collect::<Result<_>>()?;
+        // What slides along time is missing beside a gap too, and at the record's ends.
+        if used.iter().any(|derived| derived.reach_in_steps() > 0)
+            && !used.iter().any(|derived| derived.mentions("where"))
+        {
+            fields.push(assembly.derived.field(variable)?);
         }
-        (before, after)
+        Ok(fields)
     }
 
     /// All cells and steps, with the variables `also`, or without a list with all. Bins that are not whole are left out.
@@ -77,7 +124,7 @@ impl Collection {
         let shifted = |granule: &Dataset| self.shifted(granule, &time, &is_wanted);
         let (_, calendar) = shifted(first).and_then(|first| times_of(&first, &time)).within(|| name)?;
         let need = Need { time: &time, steps: Steps::Within(period(calendar)?), is_looked_for: true, like_zagg };
-        derive(self.joined(granules, shifted, &need)?, &self.derived, &need)
+        Ok(self.assembly(granules, shifted, &need)?.derived)
     }
 
     /// What `adapt` makes of each granule, as one dataset.
@@ -162,8 +209,8 @@ impl Collection {
 }
 
 /// Adds each of `all`, and warns where one slides over steps that the record lacks.
-fn derive<'a>(dataset: Dataset, all: impl IntoIterator<Item = &'a Derived>, need: &Need) -> Result<Dataset> {
-    all.into_iter().try_fold(dataset, |dataset, derived| {
+fn derive(dataset: Dataset, all: &[Derived], need: &Need) -> Result<Dataset> {
+    all.iter().try_fold(dataset, |dataset, derived| {
         if let Some([back, ahead]) = derived.slides_along(need.time).filter(|_| need.is_looked_for) {
             let (times, calendar) = times_of(&dataset, need.time)?;
             let step = usual_step(times.iter().copied()).unwrap_or(i64::MAX);

@@ -1,83 +1,108 @@
 //! A variable that a collection derives: by a numpy expression, or by a script function.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use rhai::{Dynamic, Map};
+use serde_json::Value as Json;
 
+use crate::base::recipe::Recipe;
 use crate::base::yaml::Node;
-use crate::base::{Error, Result, Span, error, log};
+use crate::base::{Error, Result, Span};
 use crate::field::axis::Role;
 use crate::field::{Dataset, Field};
 use crate::script::convert::{FromScript, IntoScript};
-use crate::script::numpy::{Expression, Reach};
-use crate::script::{Hook, Host, Scripts};
+use crate::script::numpy::Expression;
+use crate::script::{Hook, Host, Scripts, Spread};
 
 pub struct Derived {
     pub name: String,
-    recipe: Recipe,
+    formula: Formula,
+    pub spread: Spread,
+    /// Those of its entry and its code.
+    words: HashSet<String>,
+    entry: Json,
     written: Option<Span>,
 }
 
-enum Recipe {
+enum Formula {
     Expression(Expression),
     Function(Hook, Dynamic),
 }
 
+/// Every name in a config's entry, and in the code that its `hooks` reach.
+pub fn words_of<'a>(entry: &Json, hooks: impl IntoIterator<Item = &'a Hook>) -> Result<HashSet<String>> {
+    let text = entry.to_string();
+    let names = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    let mut words: HashSet<String> = names.chain(text.split('"')).map(str::to_owned).collect();
+    for hook in hooks {
+        words.extend(hook.essence()?.tokens().map(|token| token.trim_matches('"').to_owned()));
+    }
+    Ok(words)
+}
+
+impl Formula {
+    fn hook(&self) -> Option<&Hook> {
+        if let Self::Function(hook, _) = self { Some(hook) } else { None }
+    }
+}
+
 impl Derived {
     pub fn parse(name: String, node: &Node, scripts: &Arc<Scripts>) -> Result<Self> {
-        let recipe = if node.value().is_mapping() {
-            node.warn_of_unknown_keys(&["function", "params"], true);
+        let formula = if node.value().is_mapping() {
+            node.check_keys(&["function", "params"])?;
             let params =
                 node.get("params").map(|params| params.entries().map(|_| params.value().into_script())).transpose()?;
             let hook = node.require("function")?.parsed(|name| scripts.hook(name, &["ds", "params"]))?;
-            Recipe::Function(hook, params.unwrap_or(Map::new().into()))
+            Formula::Function(hook, params.unwrap_or(Map::new().into()))
         } else {
-            Recipe::Expression(node.parsed(|text| Expression::compile(scripts, text))?)
+            Formula::Expression(node.parsed(|text| Expression::compile(scripts, text))?)
         };
-        Ok(Self { name, recipe, written: node.span() })
+        let spread = match &formula {
+            Formula::Expression(expression) => expression.reach.spread,
+            Formula::Function(hook, _) => hook.essence()?.spread(),
+        };
+        let entry = node.to_json();
+        Ok(Self { name, words: words_of(&entry, formula.hook())?, formula, spread, entry, written: node.span() })
     }
 
     pub fn is_function(&self) -> bool {
-        matches!(self.recipe, Recipe::Function(..))
+        self.formula.hook().is_some()
     }
 
     /// The variables that an expression reads.
     pub fn names(&self) -> &[String] {
-        if let Recipe::Expression(expression) = &self.recipe { expression.names() } else { &[] }
+        if let Formula::Expression(expression) = &self.formula { expression.names() } else { &[] }
     }
 
     pub fn may_read(&self, name: &str) -> bool {
         self.is_function() || self.names().iter().any(|own| own == name)
     }
 
-    fn reach(&self) -> Option<&Reach> {
-        if let Recipe::Expression(expression) = &self.recipe { Some(&expression.reach) } else { None }
+    pub fn mentions(&self, word: &str) -> bool {
+        self.words.contains(word)
     }
 
-    /// How many steps an expression looks back and ahead along `dim`.
+    /// For each dimension that an expression slides along, how many steps it looks back and ahead.
+    fn sliding(&self) -> impl Iterator<Item = (&String, &[i64; 2])> {
+        let expression = if let Formula::Expression(expression) = &self.formula { Some(expression) } else { None };
+        expression.into_iter().flat_map(|expression| &expression.reach.sliding)
+    }
+
     pub fn slides_along(&self, dim: &str) -> Option<[i64; 2]> {
-        self.reach()?.sliding.get(dim).copied()
+        self.sliding().find(|(own, _)| *own == dim).map(|(_, steps)| *steps)
     }
 
-    /// Whether its value at a cell is the same however far the grid goes on, once the cell's neighbours are there.
-    pub fn is_local(&self) -> bool {
-        self.reach().is_some_and(|reach| !reach.reduces)
-    }
-
-    /// At least as far as it looks along time, whatever the granules call that. A function is taken to look one step.
+    /// At least as far as it slides along time, whatever the granules call that. A function is taken to look one step.
     pub fn reach_in_steps(&self) -> i64 {
-        let Some(reach) = self.reach() else { return 1 };
         let may_be_time = |dim: &str| Role::of(dim, None).is_none_or(|role| role == Role::Time);
-        reach.sliding.iter().filter(|(dim, _)| may_be_time(dim)).flat_map(|(_, steps)| *steps).max().unwrap_or(0)
+        let farthest = self.sliding().filter(|(dim, _)| may_be_time(dim)).flat_map(|(_, steps)| *steps).max();
+        farthest.unwrap_or(i64::from(self.is_function() && self.spread == Spread::Record))
     }
 
-    pub fn warn_if_reducing(&self) {
-        if self.reach().is_some_and(|reach| reach.reduces) {
-            let warning = error!(
-                "its reduction sees the whole record in detection, and only an event's cells and granules in attributes"
-            );
-            log::warn(self.blame(warning.help("for one meaning in both, give the mean as a climatology")));
-        }
+    pub fn add_to_recipe(&self, collection: &str, recipe: &mut Recipe) -> Result<()> {
+        recipe.set(format_args!("{collection}.derived.{}", self.name), &self.entry);
+        self.formula.hook().map_or(Ok(()), |hook| hook.essence().map(|code| recipe.extend(code.recipe())))
     }
 
     pub fn blame(&self, error: Error) -> Error {
@@ -85,9 +110,9 @@ impl Derived {
     }
 
     pub fn add_to(&self, dataset: &Dataset) -> Result<Dataset> {
-        let field = match &self.recipe {
-            Recipe::Expression(expression) => expression.evaluate(dataset),
-            Recipe::Function(hook, params) => {
+        let field = match &self.formula {
+            Formula::Expression(expression) => expression.evaluate(dataset),
+            Formula::Function(hook, params) => {
                 hook.call(Host::nothing(), vec![dataset.clone().into_script(), params.clone()], Field::from_script)
             }
         };

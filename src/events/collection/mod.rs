@@ -8,17 +8,19 @@ mod resampling;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-pub use assemble::times_of;
+pub use assemble::{Assembly, times_of};
+pub use derived::words_of;
 use rhai::Map;
 
 use self::derived::Derived;
 use self::resampling::Resampling;
 use super::find::Location;
+use crate::base::recipe::Recipe;
 use crate::base::yaml::Node;
 use crate::base::{Result, unknown};
 use crate::field::time::{DAY, Frequency, Time, parse_duration};
-use crate::script::Scripts;
 use crate::script::convert::{FromScript, IntoScript};
+use crate::script::{Scripts, Spread};
 
 #[derive(Default)]
 pub struct Collection {
@@ -35,7 +37,9 @@ pub struct Collection {
     derived: Vec<Derived>,
     /// The stored variables that attributes need, and whether a script may want any other.
     needed: BTreeSet<String>,
-    pub needs_all: bool,
+    needs_all: bool,
+    /// The variables, stored or derived, that attributes name.
+    measured: BTreeSet<String>,
 }
 
 impl Collection {
@@ -46,10 +50,7 @@ impl Collection {
     pub fn parse(name: &str, node: Option<&Node>, scripts: &Arc<Scripts>) -> Result<Self> {
         let Some(node) = node else { return Ok(Self::plain(name)) };
         node.entries()?;
-        node.warn_of_unknown_keys(
-            &["coord_round", "variables", "time_offset", "resample", "derived", "group", "uris"],
-            false,
-        );
+        node.check_near_misses(&["coord_round", "variables", "time_offset", "resample", "derived", "group", "uris"])?;
         let names = |node: Node| node.items()?.iter().map(Node::text).collect::<Result<Vec<_>>>();
         let mut collection = Self {
             group: node.get("group").map(|node| node.text()).transpose()?,
@@ -97,8 +98,24 @@ impl Collection {
         Ok([first.plus(-self.time_offset)?, last.plus(-self.time_offset)?])
     }
 
+    /// Notes that an attribute names the variable.
+    pub fn measure(&mut self, name: &str) -> Result<()> {
+        self.measured.insert(name.to_owned());
+        self.require(name)
+    }
+
+    /// Has it give every variable, whether an attribute names it or not.
+    pub fn measure_all(&mut self) {
+        self.needs_all = true;
+        self.measured.extend(self.derived.iter().map(|derived| derived.name.clone()));
+    }
+
+    pub fn is_measured(&self, name: &str) -> bool {
+        self.measured.contains(name)
+    }
+
     /// Notes that `name` is read, unless it is derived. One that `variables` leaves out is a mistake.
-    pub fn require(&mut self, name: &str) -> Result<()> {
+    fn require(&mut self, name: &str) -> Result<()> {
         let derived = || self.derived.iter().map(|derived| &derived.name);
         match &self.variables {
             _ if derived().any(|own| own == name) => {}
@@ -119,8 +136,40 @@ impl Collection {
         self.derived.iter().map(Derived::reach_in_steps).sum()
     }
 
-    /// Warns of what is derived otherwise from the whole record than from an event's part of it.
-    pub fn warn_of_reductions(&self) {
-        self.derived.iter().for_each(Derived::warn_if_reducing);
+    /// The derived variables that are wanted, and those that they are made from.
+    fn lineage(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<&Derived> {
+        let mut used = Vec::<&Derived>::new();
+        for derived in self.derived.iter().rev() {
+            if is_wanted(&derived.name) || used.iter().any(|later| later.may_read(&derived.name)) {
+                used.push(derived);
+            }
+        }
+        used
+    }
+
+    /// How much of the record the wanted variables take in. Without `uris` there is none, beyond an event's own part.
+    pub fn spread(&self, is_wanted: impl Fn(&str) -> bool) -> Spread {
+        let used = self.lineage(is_wanted).into_iter().filter(|_| !self.uris.is_empty());
+        used.map(|derived| derived.spread).max().unwrap_or_default()
+    }
+
+    /// Whether its attributes need every granule. zagg has only an event's own.
+    pub fn needs_record(&self, like_zagg: bool) -> bool {
+        !like_zagg && self.spread(|name| self.is_measured(name)) == Spread::Record
+    }
+
+    /// What decides the values of the wanted variables. A scripted reader may heed any option.
+    pub fn recipe(&self, is_wanted: impl Fn(&str) -> bool, has_reader: bool) -> Result<Recipe> {
+        let mut recipe = Recipe::default();
+        let counts = |key: &str| match key {
+            "coord_round" | "time_offset" | "resample" | "group" => true,
+            "derived" | "uris" => false,
+            _ => has_reader,
+        };
+        for (key, value) in self.options.iter().filter(|(key, _)| counts(key)) {
+            recipe.set(format_args!("{}.{key}", self.name), &FromScript::from_script(value)?);
+        }
+        self.lineage(is_wanted).iter().try_for_each(|derived| derived.add_to_recipe(&self.name, &mut recipe))?;
+        Ok(recipe)
     }
 }

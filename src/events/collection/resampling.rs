@@ -25,7 +25,7 @@ pub struct Resampling {
 
 impl Resampling {
     pub fn parse(node: &Node) -> Result<Self> {
-        node.warn_of_unknown_keys(&["freq", "how", "scale"], true);
+        node.check_keys(&["freq", "how", "scale"])?;
         let ways = [("sum", Reduction::Sum), ("mean", Reduction::Mean)];
         Ok(Self {
             frequency: node.require("freq")?.parsed(str::parse)?,

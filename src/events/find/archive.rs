@@ -28,6 +28,14 @@ impl Location {
     pub fn parse(node: &Node) -> Result<Self> {
         node.parsed(|text| Ok(Template::parse(text)?.map_or(Self::Glob(text.to_owned()), Self::Template)))
     }
+
+    /// Matches every granule that it could name.
+    pub fn glob(&self) -> String {
+        match self {
+            Self::Glob(text) => text.clone(),
+            Self::Template(template) => template.glob(),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -89,15 +97,15 @@ fn lacks(granules: &[Granule], span: Span) -> [bool; 2] {
 }
 
 impl<'a> Archive<'a> {
-    pub fn new(pipeline: &'a Pipeline, sources: &'a Sources<'a>, collection: &'a Collection) -> Self {
-        Self { pipeline, sources, collection, listed: OnceLock::new(), named: Mutex::default() }
+    pub fn new(sources: &'a Sources<'a>, collection: &'a Collection) -> Self {
+        Self { pipeline: sources.pipeline, sources, collection, listed: OnceLock::new(), named: Mutex::default() }
     }
 
     /// A scripted reader is shown its input, so a config cannot have it read what the user has not granted.
     fn expand(&self, text: &str) -> Result<Vec<Uri>> {
-        let Pipeline { reach, folder, reader, grants, .. } = self.pipeline;
+        let Pipeline { reach, folder, reader, grants, on_worker, .. } = self.pipeline;
         let uris = io::expand(&Uri::resolve(text, folder)?, &self.sources.granule_reach(None))?;
-        if reader.is_some() {
+        if reader.is_some() && !on_worker {
             let own = folder
                 .as_path()
                 .map_or(Ok(grants.clone()), |folder| grants.clone().allow_visible(Access::Read, folder))?;
@@ -107,7 +115,7 @@ impl<'a> Archive<'a> {
         Ok(uris)
     }
 
-    fn each<T: Send>(&self, uris: &[Uri], work: impl Fn(&Uri) -> Result<T> + Sync) -> Result<Vec<T>> {
+    pub fn each<T: Send>(&self, uris: &[Uri], work: impl Fn(&Uri) -> Result<T> + Sync) -> Result<Vec<T>> {
         if uris.iter().all(|uri| uri.as_path().is_some()) {
             pool::map(uris, work)
         } else {
@@ -330,27 +338,39 @@ impl<'a> Archive<'a> {
         self.collection.rounded(self.sources.granule(self.collection, uri, None)?.1)
     }
 
-    /// Every granule, or with `period` at least those that its steps are made from.
-    pub fn whole(&self, period: Option<Range<i64>>) -> Result<Vec<Part>> {
+    /// Every granule. Of a web server, which cannot list them, it is those of the period that is detected in.
+    pub fn record(&self) -> Result<Vec<Uri>> {
+        self.gather(false)
+    }
+
+    /// At least the granules that the steps of the period that is detected in are made from.
+    pub fn of_period(&self) -> Result<Vec<Uri>> {
+        self.gather(true)
+    }
+
+    fn gather(&self, keeps_to_period: bool) -> Result<Vec<Uri>> {
         let mut uris = BTreeSet::new();
         for location in &self.collection.uris {
-            match (location, &period) {
-                (Location::Glob(text), _) => uris.extend(self.expand(text)?),
-                (Location::Template(template), Some(period)) => uris.extend(self.named_for(template, period)?),
-                (Location::Template(template), None)
-                    if template.glob().starts_with("http") && template.glob().contains("://") =>
-                {
-                    return Err(
-                        error!("a web server cannot list granules").help("give events.detect a `start` and an `end`")
-                    );
+            let is_web = matches!(Uri::resolve(&location.glob(), &self.pipeline.folder), Ok(Uri::Http(_)));
+            match (location, &self.pipeline.period) {
+                (Location::Template(template), Some(period)) if keeps_to_period || is_web => {
+                    uris.extend(self.named_for(template, period)?)
                 }
-                (Location::Template(template), None) => uris.extend(self.expand(&template.glob())?),
+                (Location::Template(_), None) if is_web => {
+                    let error = error!("the whole record is needed, and a web server cannot list granules");
+                    return Err(error.help("give events.detect a `start` and an `end`, or list the granules in `uris`"));
+                }
+                _ => uris.extend(self.expand(&location.glob())?),
             }
         }
         if uris.is_empty() {
             bail!("there is no granule from `start` to `end`");
         }
-        self.each(&Vec::from_iter(uris), |uri| self.sources.granule(self.collection, uri, None))
+        Ok(Vec::from_iter(uris))
+    }
+
+    pub fn open(&self, uris: &[Uri]) -> Result<Vec<Part>> {
+        self.each(uris, |uri| self.sources.granule(self.collection, uri, None))
     }
 
     /// The granules that the steps of `period` are made from, and at most a few more.

@@ -8,8 +8,11 @@ use indexmap::IndexMap;
 use super::archive::{Archive, Uris};
 use crate::base::yaml::Node;
 use crate::base::{Context, Result, budget, closest, error, log, pool};
+use crate::events::attributes::Group;
 use crate::events::config::Pipeline;
 use crate::events::event::{Event, Input};
+use crate::events::extension::Extension;
+use crate::events::gaps::skipped_times;
 use crate::events::list::{Events, Setting};
 use crate::events::sources::Sources;
 use crate::events::statics::AREAS;
@@ -50,77 +53,132 @@ impl Defaults {
     }
 }
 
+/// The granules of one event in one collection.
+#[derive(Default)]
+struct Found {
+    /// Those that its steps need.
+    own: Uris,
+    /// Those that footprints, totals and derived variables reach into, as far as they exist.
+    beyond: Uris,
+}
+
+impl Found {
+    fn all(self) -> Vec<Input> {
+        self.own.union(&self.beyond).cloned().map(Input::Stored).collect()
+    }
+
+    /// A list that is taken from the same archive gets what it lacks. Any other is the user's choice.
+    fn add_to(self, listed: &mut Vec<Input>) {
+        if self.beyond.is_subset(&self.own) {
+            return;
+        }
+        let known: HashSet<Uri> = listed.iter().filter_map(Input::uri).map(Uri::real).collect();
+        if self.own.iter().all(|uri| known.contains(&uri.real())) {
+            listed.extend(self.beyond.into_iter().filter(|uri| !known.contains(&uri.real())).map(Input::Stored));
+        }
+    }
+}
+
 impl Pipeline {
     /// An event whose granules cannot be found fails when its turn comes.
     pub(in crate::events) fn complete(&self, events: Events, sources: &Sources) -> Result<Events> {
-        self.warn_of_misspelt_names(events.settings());
+        self.check_names(events.settings())?;
+        for collection in self.collections.iter().filter(|it| it.needs_record(self.like_zagg())) {
+            Archive::new(sources, collection).record().within(|| format!("collection `{}`", collection.name))?;
+        }
         let mut events = self.with_granules(events, sources)?;
         self.add_statics(&mut events, sources).map(|()| events)
     }
 
-    /// What is given under a wrong name is not missed, since a default takes its place.
-    fn warn_of_misspelt_names(&self, settings: &[Setting]) {
-        let warn = |place: &str, given: &[&str], wanted: &[&str]| {
-            for name in given.iter().filter(|name| !wanted.contains(name)) {
-                if let Some(guess) = closest(name, wanted.iter().filter(|name| !given.contains(name))) {
-                    log::warn(
-                        error!("{place}: no attribute names `{name}`").help(format_args!("did you mean `{guess}`?")),
-                    );
+    /// What is given under a wrong name would not be missed, since a default takes its place.
+    fn check_names(&self, settings: &[Setting]) -> Result<()> {
+        let check = |place: &str, given: &[&str], wanted: &[&str], known: &[&str]| {
+            let absent = || wanted.iter().filter(|name| !given.contains(name));
+            let mut unused = given.iter().filter(|name| !wanted.contains(name) && !known.contains(name));
+            match unused.find_map(|name| Some((name, closest(name, absent())?))) {
+                None => Ok(()),
+                Some((name, guess)) => {
+                    Err(error!("{place}: no attribute names `{name}`").help(format_args!("did you mean `{guess}`?")))
                 }
             }
         };
-        let (mut statics, defaults) =
-            (Vec::from_iter(self.attributes.statics().chain([AREAS])), Vec::from_iter(self.defaults.names()));
-        warn("data_source.static_data", &defaults, &statics);
-        statics.extend(defaults);
+        let mut statics = Vec::from_iter(self.attributes.statics().chain([AREAS]));
+        let defaults = Vec::from_iter(self.defaults.names());
+        check("data_source.static_data", &defaults, &statics, &[])?;
+        statics.retain(|name| *name == AREAS || defaults.contains(name));
+        let found = self.measured_collections().filter(|collection| !collection.uris.is_empty());
+        let found: Vec<&str> = found.map(|collection| collection.name.as_str()).collect();
         let collections: Vec<&str> = self.collections.iter().map(|collection| collection.name.as_str()).collect();
-        let mut seen = HashSet::new();
         for setting in settings {
-            let own: [Vec<&str>; 2] = [
-                setting.statics.keys().map(|name| &**name).collect(),
-                setting.collections.iter().map(|name| &**name).collect(),
-            ];
-            if !seen.contains(&own) {
-                warn("an event's static_uris", &own[0], &statics);
-                warn("an event's collection_uris", &own[1], &collections);
-                seen.insert(own);
-            }
+            check(
+                "an event's static_uris",
+                &Vec::from_iter(setting.statics.keys().map(|it| &**it)),
+                &statics,
+                &defaults,
+            )?;
+            check(
+                "an event's collection_uris",
+                &Vec::from_iter(setting.collections.iter().map(|it| &**it)),
+                &found,
+                &collections,
+            )?;
         }
+        Ok(())
+    }
+
+    /// Whether attributes may read steps of the collection `nth` that a mask does not have.
+    fn reaches_beyond(&self, nth: usize) -> bool {
+        let reads = |group: &&Group| group.specs.iter().any(|spec| spec.collection == nth);
+        let extends = self.attributes.groups.iter().filter(reads).any(|group| group.extension != Extension::default());
+        !self.like_zagg() && (extends || self.has_total(nth) || self.collections[nth].reach_in_steps() > 0)
+    }
+
+    fn has_total(&self, collection: usize) -> bool {
+        !self.like_zagg() && self.attributes.specs().any(|spec| spec.collection == collection && spec.is_total())
     }
 
     fn with_granules(&self, events: Events, sources: &Sources) -> Result<Events> {
-        let is_lacking = |nth: &usize| {
-            let collection = &self.collections[*nth];
-            !collection.uris.is_empty()
-                && self.attributes.specs().any(|spec| spec.collection == *nth)
-                && events.settings().iter().any(|setting| !setting.has(&collection.name))
-        };
-        let lacking: Vec<usize> = (0..self.collections.len()).filter(is_lacking).collect();
-        if lacking.is_empty() {
+        let is_lacking = |nth: usize| events.settings().iter().any(|setting| !setting.has(&self.collections[nth].name));
+        let naming = |nth: usize| format!("collection `{}`", self.collections[nth].name);
+        let mut archives = Vec::new();
+        for (nth, collection) in self.collections.iter().enumerate() {
+            let is_read = !collection.uris.is_empty() && self.attributes.specs().any(|spec| spec.collection == nth);
+            if !is_read || !is_lacking(nth) && !self.reaches_beyond(nth) {
+                continue;
+            }
+            let archive = Archive::new(sources, collection);
+            match archive.list() {
+                Ok(()) => archives.push((nth, archive)),
+                Err(error) if is_lacking(nth) => return Err(error.within(naming(nth))),
+                Err(_) => budget::checkpoint()?,
+            }
+        }
+        if archives.is_empty() {
             return Ok(events);
         }
-        let lacks = |event: &Event, nth: usize| event.granules_of(&self.collections[nth].name).is_none();
-        let archives: Vec<(usize, Archive)> =
-            lacking.iter().map(|&nth| (nth, Archive::new(self, sources, &self.collections[nth]))).collect();
-        let naming = |nth: usize| format!("collection `{}`", self.collections[nth].name);
-        archives.iter().try_for_each(|(nth, archive)| archive.list().within(|| naming(*nth)))?;
-        let granules = |event: &Event| {
+        let add_granules = |event: &mut Event| {
             let (times, step) = self.times_of(event, sources)?;
-            let of_archive = |(nth, archive): &(usize, Archive)| {
-                let uris = self.granules_in(archive, *nth, &times, step).within(|| naming(*nth))?;
-                Ok((self.collections[*nth].name.as_str().into(), uris.into_iter().map(Input::Stored).collect()))
-            };
-            archives.iter().filter(|(nth, _)| lacks(event, *nth)).map(of_archive).collect::<Result<Vec<_>>>()
+            for (nth, archive) in &archives {
+                let name = self.collections[*nth].name.as_str();
+                let found = self.granules_in(archive, *nth, &times, step).within(|| naming(*nth));
+                match event.collections.iter_mut().find(|(own, _)| **own == *name) {
+                    Some((_, listed)) => found.into_iter().for_each(|found| found.add_to(listed)),
+                    None => event.collections.push((name.into(), found?.all())),
+                }
+            }
+            Ok(())
+        };
+        let complete = |event: &Event| {
+            let mut event = event.clone();
+            event.fault = add_granules(&mut event).err();
+            budget::checkpoint().map(|()| event)
         };
         let mut completed = Events::default();
         for batch in events.batches() {
             let batch = batch?;
-            let find = |event: &Event| Ok(granules(event)).and_then(|found| budget::checkpoint().map(|()| found));
-            let found = if self.is_local() { pool::map(&batch, find)? } else { pool::map_waiting(&batch, find)? };
-            for (mut event, found) in batch.into_iter().zip(found) {
-                found.map(|found| event.collections.extend(found)).unwrap_or_else(|fault| event.fault = Some(fault));
-                completed.push(event)?;
-            }
+            let batch =
+                if self.is_local() { pool::map(&batch, complete)? } else { pool::map_waiting(&batch, complete)? };
+            batch.into_iter().try_for_each(|event| completed.push(event))?;
         }
         Ok(completed)
     }
@@ -132,22 +190,23 @@ impl Pipeline {
         Ok((times, self.time_step.or(step)))
     }
 
-    /// Those that `times` need, and if they exist, those that footprints and derived variables reach into.
-    fn granules_in(&self, archive: &Archive, collection: usize, times: &[Time], step: Option<i64>) -> Result<Uris> {
-        let (mut uris, mut further) = (Uris::new(), BTreeMap::new());
-        times.iter().try_for_each(|time| archive.add_granules(*time, &mut uris))?;
-        let groups =
-            self.attributes.groups.iter().filter(|group| group.specs.iter().any(|spec| spec.collection == collection));
-        for group in groups {
-            let around = times.iter().flat_map(|time| group.extension.times_around(*time, step).unwrap_or_default());
-            further.extend(around.map(|time| (time.micros(), time)));
+    fn granules_in(&self, archive: &Archive, collection: usize, times: &[Time], step: Option<i64>) -> Result<Found> {
+        let mut found = Found::default();
+        times.iter().try_for_each(|time| archive.add_granules(*time, &mut found.own))?;
+        let mut further = if self.has_total(collection) { skipped_times(times, step)? } else { Vec::new() };
+        for group in
+            self.attributes.groups.iter().filter(|it| it.specs.iter().any(|spec| spec.collection == collection))
+        {
+            further.extend(times.iter().flat_map(|time| group.extension.times_around(*time, step).unwrap_or_default()));
         }
-        let own: BTreeMap<i64, Time> = times.iter().map(|time| (time.micros(), *time)).collect();
+        let by_micros = |times: &[Time]| BTreeMap::from_iter(times.iter().map(|time| (time.micros(), *time)));
+        let own = by_micros(times);
+        let mut further = by_micros(&further);
         further.retain(|micros, _| !own.contains_key(micros));
-        further.values().try_for_each(|time| archive.add_any(*time, &mut uris))?;
+        further.values().try_for_each(|time| archive.add_any(*time, &mut found.beyond))?;
         further.extend(own);
-        archive.add_neighbours(&Vec::from_iter(further.into_values()), &mut uris)?;
-        Ok(uris)
+        archive.add_neighbours(&Vec::from_iter(further.into_values()), &mut found.beyond)?;
+        Ok(found)
     }
 
     fn is_local(&self) -> bool {
@@ -229,7 +288,7 @@ impl Pipeline {
     /// From the first event for which the collection has a granule.
     fn grid_of(&self, collection: usize, events: &[Event], sources: &Sources) -> Option<Dataset> {
         let collection = &self.collections[collection];
-        let archive = Archive::new(self, sources, collection);
+        let archive = Archive::new(sources, collection);
         let found = |event: &Event| match event.granules_of(&collection.name) {
             Some(_) => sources.grid_of(event, collection).ok()?,
             None if collection.uris.is_empty() => None,

@@ -1,5 +1,6 @@
 //! `events.detect`: events as the connected objects of a condition on a collection's whole record.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,10 +8,11 @@ use rhai::{Dynamic, Map};
 
 use super::archive::Archive;
 use super::trace;
-use crate::base::budget::{self, Limits};
+use crate::base::budget;
+use crate::base::recipe::Recipe;
 use crate::base::yaml::Node;
 use crate::base::{Context, Result, bail, unknown};
-use crate::events::collection::Collection;
+use crate::events::collection::{Collection, words_of};
 use crate::events::config::Pipeline;
 use crate::events::list::Events;
 use crate::events::sources::Sources;
@@ -21,12 +23,12 @@ use crate::field::objects::{self, Filter, Rules, Shape};
 use crate::field::select::{Labels, Method};
 use crate::field::time::{Calendar, DAY, Time, parse_duration};
 use crate::field::{Dataset, Field, Labelled, Name, Scalar, align, geo};
-use crate::io::{self, OpenOptions};
+use crate::io::{self, OpenOptions, Uri};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::function::Options;
 use crate::script::numpy::Expression;
 use crate::script::objects::{RULES, rules_of, shown};
-use crate::script::{Data, Hook, Host, Scripts};
+use crate::script::{Data, Hook, Host, Scripts, Spread};
 
 const KEYS: [&str; 7] = ["collection", "expression", "function", "params", "start", "end", "every"];
 
@@ -44,6 +46,14 @@ pub struct Detector {
     every: Option<i64>,
     rules: Rules,
     filter: Option<Hook>,
+    /// Those of the condition, among which are the variables and statics that it reads.
+    words: HashSet<String>,
+}
+
+impl Condition {
+    fn hook(&self) -> Option<&Hook> {
+        if let Self::Function(hook) = self { Some(hook) } else { None }
+    }
 }
 
 impl Detector {
@@ -86,11 +96,12 @@ impl Detector {
         let text = |key| node.get(key).map(|node| node.text()).transpose();
         let detector = Self {
             collection,
+            words: words_of(&node.to_json(), condition.hook())?,
             condition,
             params: params.unwrap_or(Map::new().into()),
             period: [text("start")?, text("end")?],
             every: node.get("every").map(every).transpose()?,
-            rules: Rules { heeds_time: true, ..rules },
+            rules,
             filter: node.get("filter").map(|name| hook(name, &["object", "params"])).transpose()?,
         };
         if [Calendar::AllLeap, Calendar::Day360]
@@ -110,14 +121,37 @@ impl Detector {
         Ok(from?.start..to?.end)
     }
 
+    /// If it has both ends.
+    pub fn period(&self) -> Option<Range<i64>> {
+        self.period_in(Calendar::Standard).ok().filter(|_| self.period.iter().all(Option::is_some))
+    }
+
+    pub fn granules(&self, sources: &Sources) -> Result<Vec<Uri>> {
+        let collection = &sources.pipeline.collections[self.collection];
+        let archive = Archive::new(sources, collection);
+        let reduces = collection.spread(|name| self.words.contains(name)) == Spread::Record;
+        if reduces { archive.record() } else { archive.of_period() }
+    }
+
+    pub fn statics(&self, pipeline: &Pipeline) -> Result<Vec<Uri>> {
+        let named = pipeline.defaults.names().filter(|name| self.words.contains(*name));
+        named.filter_map(|name| pipeline.defaults.uri(name, pipeline).transpose()).collect()
+    }
+
+    /// Its scripts, and how its variables are read.
+    pub fn recipe(&self, pipeline: &Pipeline) -> Result<Recipe> {
+        let mut recipe =
+            pipeline.reading_recipe(&pipeline.collections[self.collection], |name| self.words.contains(name))?;
+        for hook in self.condition.hook().into_iter().chain(&self.filter) {
+            recipe.extend(hook.essence()?.recipe());
+        }
+        Ok(recipe)
+    }
+
     pub fn run(&self, pipeline: &Pipeline, sources: &Sources) -> Result<Events> {
         let collection = &pipeline.collections[self.collection];
-        if pipeline.attributes.specs().any(|spec| spec.collection == self.collection) {
-            collection.warn_of_reductions();
-        }
-        let bounds = self.period_in(Calendar::Standard).ok().filter(|_| self.period.iter().all(Option::is_some));
         let open = || {
-            let granules = Archive::new(pipeline, sources, collection).whole(bounds)?;
+            let granules = Archive::new(sources, collection).open(&self.granules(sources)?)?;
             let names =
                 if let Condition::Expression(expression) = &self.condition { Some(expression.names()) } else { None };
             let record =
@@ -125,13 +159,10 @@ impl Detector {
             Ok::<_, crate::base::Error>((record, granules.len()))
         };
         let (record, granules) = open().within(|| format!("collection `{}`", collection.name))?;
-        // The condition is a lazy field that a script made, so reading it has a budget too: a hook's, for each granule.
-        let time = pipeline.hook_limits.patient().time.map(|time| time.saturating_mul(granules as u32));
-        let limits = Limits { time, time_flag: pipeline.hook_limits.time_flag, ..Limits::run(None) };
         let keeps = self.filter.as_ref().map(|hook| {
             move |shape: &Shape| hook.call(Host::nothing(), vec![shown(shape), self.params.clone()], bool::from_script)
         });
-        let found = budget::spend(limits, || {
+        let found = budget::spend(pipeline.limits_for(granules), || {
             let mask = self.selected(self.condition(self.within_period(record)?, pipeline)?)?;
             objects::label(&mask, &self.rules, keeps.as_ref().map(|keeps| keeps as &Filter))
         })?;

@@ -3,15 +3,17 @@
 mod archive;
 mod complete;
 mod detect;
+mod origin;
 mod save;
 mod template;
 mod trace;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-pub use archive::Location;
+pub use archive::{Archive, Location};
 pub use complete::Defaults;
-pub use save::{SAVED_MANIFEST, warn_of_other_masks};
+pub use save::SAVED_MANIFEST;
 pub use trace::{Catalogue, Outline, Trace};
 
 use self::detect::Detector;
@@ -19,7 +21,6 @@ use super::collection::Collection;
 use super::config::Pipeline;
 use super::event::{Event, Input};
 use super::list::Events;
-use super::manifest;
 use super::sources::Sources;
 use crate::base::yaml::Node;
 use crate::base::{Context, ErrorKind, Result, error, listing};
@@ -39,13 +40,13 @@ const WAYS: [&str; 3] = ["detect", "labels", "masks"];
 
 impl Finder {
     pub fn parse(node: &Node, collections: &[Collection], scripts: &Arc<Scripts>) -> Result<Option<Self>> {
-        node.warn_of_unknown_keys(&WAYS, true);
+        node.check_keys(&WAYS)?;
         let texts = |node: &Node| node.items()?.iter().map(Node::text).collect::<Result<Vec<_>>>();
         Ok(Some(match WAYS.map(|way| node.get(way)) {
             [None, None, None] => return Ok(None),
             [Some(detect), None, None] => Self::Detect(Detector::parse(&detect, collections, scripts)?.into()),
             [None, Some(labels), None] if labels.value().is_mapping() => {
-                labels.warn_of_unknown_keys(&["uris", "variable"], true);
+                labels.check_keys(&["uris", "variable"])?;
                 let variable = labels.get("variable").map(|node| node.text()).transpose()?;
                 Self::Labels { uris: texts(&labels.require("uris")?)?, variable }
             }
@@ -54,27 +55,48 @@ impl Finder {
             _ => return Err(node.error(format_args!("give only one of {}", listing(WAYS)))),
         }))
     }
+
+    pub fn period(&self) -> Option<Range<i64>> {
+        if let Self::Detect(detector) = self { detector.period() } else { None }
+    }
+
+    /// The files and globs that it names itself.
+    fn places(&self) -> &[String] {
+        match self {
+            Self::Detect(_) => &[],
+            Self::Labels { uris, .. } | Self::Masks(uris) => uris,
+        }
+    }
 }
 
 impl Pipeline {
     /// The events of `manifest`, or else the config's own, each with its granules and statics.
     pub(crate) fn events(&self, manifest: Option<&Uri>) -> Result<Events> {
         let sources = Sources::new(self);
-        let events = match (manifest, &self.finder) {
-            (Some(uri), _) => manifest::read(uri, &self.reach, self.needs_listed_granules())?,
-            (None, Some(Finder::Detect(detector))) => detector.run(self, &sources).within(|| "events.detect")?,
-            (None, Some(Finder::Labels { uris, variable })) => {
-                self.labelled(uris, variable.as_deref()).within(|| "events.labels")?
-            }
-            (None, Some(Finder::Masks(globs))) => self.masked(globs).within(|| "events.masks")?,
-            (None, None) => {
-                let error = error!("a pipeline needs its events").of_kind(ErrorKind::Usage);
-                return Err(
-                    error.help("add --events FILE, or events.detect, events.labels or events.masks to the config")
-                );
-            }
-        };
+        let listed = manifest.map(|uri| self.listed(uri, &sources)).transpose()?.flatten();
+        let events = listed.map_or_else(|| self.found(&sources), Ok)?;
         self.complete(events, &sources)
+    }
+
+    fn found(&self, sources: &Sources) -> Result<Events> {
+        match &self.finder {
+            Some(Finder::Detect(detector)) => detector.run(self, sources).within(|| "events.detect"),
+            Some(Finder::Labels { uris, variable }) => {
+                self.labelled(uris, variable.as_deref()).within(|| "events.labels")
+            }
+            Some(Finder::Masks(globs)) => self.masked(globs).within(|| "events.masks"),
+            None => Err(error!("a pipeline needs its events")
+                .of_kind(ErrorKind::Usage)
+                .help("add --events FILE, or events.detect, events.labels or events.masks to the config")),
+        }
+    }
+
+    /// Every file that the config names as an input, and a glob for all that it could.
+    pub(crate) fn input_patterns(&self) -> Vec<Uri> {
+        let granules = self.collections.iter().flat_map(|collection| &collection.uris).map(Location::glob);
+        let texts = granules.chain(self.finder.iter().flat_map(Finder::places).cloned());
+        let statics = self.defaults.names().filter_map(|name| self.defaults.uri(name, self).ok()?);
+        texts.filter_map(|text| Uri::resolve(&text, &self.folder).ok()).chain(statics).collect()
     }
 
     /// Whether an attribute reads a collection that has no `uris`.

@@ -1,72 +1,187 @@
 //! Events as mask files and a manifest, which workers and zagg read.
 
-use std::collections::{BTreeSet, HashMap};
-use std::io::Write;
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::base::grants::Access;
-use crate::base::{Context, Error, Result, error, log, pool};
+use super::origin::Origin;
+use crate::base::grants::{Access, Grants};
+use crate::base::{Context, Error, Result, digest_rest, error, log, pool};
 use crate::events::config::Pipeline;
 use crate::events::event::{Event, Input};
 use crate::events::list::Events;
-use crate::events::manifest;
+use crate::events::manifest::{self, LARGEST_MANIFEST};
 use crate::field::Dataset;
 use crate::io::{Reach, Uri, netcdf};
 
 const MASKS: &str = "masks";
+const NOTE: &str = ".rhain-events.json";
 pub const SAVED_MANIFEST: &str = "events.json";
+pub const SAVED_AREAS: &str = "cell_areas.nc";
 
-impl Pipeline {
-    /// Writes what is in memory to `folder`, and then `events.json`. Gives the events as they are stored.
-    pub(crate) fn save(&self, events: &Events, folder: &Uri, reach: &Reach) -> Result<Events> {
-        let (folder, bar) = (folder.absolute()?, log::progress(events.len(), "masks"));
-        let write = |dataset: &Dataset, name: &str| {
-            let uri = folder.join(name);
-            netcdf::write(dataset, &uri, reach, 1).map(|()| Input::Stored(uri.into()))
-        };
-        let with_stored_mask = |event: &Event| {
-            bar.inc(1);
-            let Input::Traced(trace) = &event.mask else { return Ok(event.clone()) };
-            let mask = trace.dataset().and_then(|mask| write(&mask, &format!("{MASKS}/{}.nc", event.key)));
-            Ok(Event { mask: mask.within(|| format!("event `{}`", event.key))?, ..event.clone() })
-        };
-        let mut saved = Events::default();
-        for batch in events.batches() {
-            pool::map(&batch?, with_stored_mask)?.into_iter().try_for_each(|event| saved.push(event))?;
+/// What rhain has put in a folder of saved events.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Note {
+    /// The digest of the manifest. There is none while the folder is being written.
+    pub manifest: Option<String>,
+    pub files: BTreeSet<String>,
+    /// If the config found the events itself.
+    pub origin: Option<Origin>,
+    /// The digests of other origins for which the user has accepted them.
+    pub accepted: Vec<String>,
+}
+
+impl Note {
+    fn read(folder: &Uri, reach: &Reach) -> Result<Option<Self>> {
+        let parse =
+            |bytes: bytes::Bytes| serde_json::from_slice(&bytes).map_err(Error::new).within(|| folder.join(NOTE));
+        reach.store(folder, Access::Read)?.get(NOTE)?.map(parse).transpose()
+    }
+
+    /// Whoever may read a manifest may know this of it, though it is hidden.
+    pub fn beside(manifest: &Uri, reach: &Reach) -> Result<Option<Self>> {
+        if manifest.name() != SAVED_MANIFEST {
+            return Ok(None);
         }
-        // Only computed areas are in memory, and those are the same for all events.
-        let mut written = HashMap::new();
-        for statics in saved.statics_mut() {
-            for (name, input) in Arc::make_mut(statics) {
-                if let Input::Given(dataset) = input {
-                    *input = written.get(name).cloned().map_or_else(|| write(dataset, &format!("{name}.nc")), Ok)?;
-                    written.insert(name.clone(), input.clone());
-                }
-            }
-        }
-        reach.write_file(&folder.join(SAVED_MANIFEST), |file| {
-            let mut file = std::io::BufWriter::new(file);
-            file.write_all(b"[")?;
-            for (nth, event) in saved.iter().enumerate() {
-                write!(file, "{}\n{}", if nth == 0 { "" } else { "," }, Value::from(manifest::to_json(&event?)?))?;
-            }
-            file.write_all(b"\n]\n").and_then(|()| file.flush()).map_err(Error::from)
-        })?;
-        Ok(saved)
+        reach.check(Access::Read, manifest)?;
+        let note = Self::read(&manifest.parent(), &reach.granted(Grants::everything()));
+        // A server may refuse to say that a file is absent.
+        if manifest.as_path().is_some() { note } else { Ok(note.ok().flatten()) }
+    }
+
+    pub fn write(&self, folder: &Uri, reach: &Reach) -> Result<()> {
+        let text = serde_json::to_vec(self).map_err(Error::new)?;
+        reach.write_file(&folder.join(NOTE), |draft| Ok(draft.file.write_all(&text)?))
+    }
+
+    /// Whether `manifest` is as rhain wrote it.
+    pub fn is_for(&self, manifest: &Uri, reach: &Reach) -> Result<bool> {
+        Ok(self.manifest == Some(digest_rest(reach.stream(manifest, LARGEST_MANIFEST)?).within(|| manifest)?))
     }
 }
 
-/// A glob of the folder would take the masks of an earlier run for events of this one.
-pub fn warn_of_other_masks(saved: &Events, folder: &Uri, reach: &Reach) -> Result<()> {
-    let mut others = BTreeSet::from_iter(reach.store(folder, Access::Read)?.children(MASKS)?.objects);
-    for event in saved.iter() {
-        event?.mask.uri().inspect(|uri| _ = others.remove(uri.name()));
+fn mask_name(key: impl std::fmt::Display) -> String {
+    format!("{MASKS}/{key}.nc")
+}
+
+/// Format 1 has no note. Its manifest is known by its layout, and lists its files.
+fn files_of_format_1(folder: &Uri, reach: &Reach) -> Option<BTreeSet<String>> {
+    let mut lines = BufReader::new(reach.stream(&folder.join(SAVED_MANIFEST), LARGEST_MANIFEST).ok()?).lines();
+    lines.next()?.ok().filter(|line| line == "[")?;
+    let mut files = BTreeSet::from([SAVED_MANIFEST.to_owned()]);
+    for line in lines.map_while(Result::ok).take_while(|line| line != "]") {
+        let line = line.trim_end_matches(',');
+        let event = serde_json::from_str::<Value>(line).ok().filter(|event| event.to_string().as_str() == line)?;
+        event.as_object()?.keys().eq(&manifest::KEYS[..4]).then_some(())?;
+        let mask = mask_name(manifest::key_of(&event["event_key"]).ok()?);
+        for (name, place) in
+            [(mask, &event["event_mask_uri"]), (SAVED_AREAS.into(), &event["static_uris"]["cell_areas"])]
+        {
+            files.extend((*place == folder.join(&name).unredacted()).then_some(name));
+        }
     }
-    let others = others.len();
-    if others > 0 {
-        log::warn(error!("{} also holds {others} files that are not of this run", folder.join(MASKS)));
+    Some(files)
+}
+
+/// Fails if one of the files `wanted` is there and is not rhain's. Gives the files that rhain made there.
+fn claim(folder: &Uri, wanted: &BTreeSet<String>, reach: &Reach) -> Result<BTreeSet<String>> {
+    let store = reach.store(folder, Access::Write)?;
+    let masks = store.children(MASKS)?.objects.into_iter().map(|name| format!("{MASKS}/{name}"));
+    let present: HashSet<String> = masks.chain(store.children("")?.objects).collect();
+    let note = Note::read(folder, reach)?;
+    let mut replaceable =
+        note.as_ref().map_or_else(|| files_of_format_1(folder, reach).unwrap_or_default(), |note| note.files.clone());
+    if let Some(note) = note.as_ref().filter(|note| note.manifest.is_some() && present.contains(SAVED_MANIFEST))
+        && !note.is_for(&folder.join(SAVED_MANIFEST), reach)?
+    {
+        replaceable.remove(SAVED_MANIFEST);
     }
-    Ok(())
+    if let Some(name) = wanted.iter().find(|name| present.contains(*name) && !replaceable.contains(*name)) {
+        let error = error!("saving the events would replace {}, which is not as rhain wrote it", folder.join(name));
+        return Err(error.help("move that file, or name another folder"));
+    }
+    // A note that came from elsewhere cannot have other files removed.
+    let is_own = |name: &String| present.contains(name) && (name.starts_with("masks/") || name == SAVED_AREAS);
+    Ok(note.into_iter().flat_map(|note| note.files).filter(is_own).collect())
+}
+
+/// Gives its digest.
+fn write_manifest(events: &Events, uri: &Uri, reach: &Reach) -> Result<String> {
+    reach.write_file(uri, |draft| {
+        let mut file = BufWriter::new(&mut draft.file);
+        file.write_all(b"[")?;
+        for (nth, event) in events.iter().enumerate() {
+            write!(file, "{}\n{}", if nth == 0 { "" } else { "," }, Value::from(manifest::to_json(&event?)?))?;
+        }
+        file.write_all(b"\n]\n")?;
+        file.flush()?;
+        digest_rest(File::open(&draft.path)?)
+    })
+}
+
+/// The same events, with what was in memory in files.
+fn write_inputs(events: &Events, folder: &Uri, reach: &Reach) -> Result<Events> {
+    let bar = log::progress(events.len(), "masks");
+    let write = |dataset: &Dataset, name: &str| {
+        let uri = folder.join(name);
+        netcdf::write(dataset, &uri, reach, 1).map(|()| Input::Stored(uri.into()))
+    };
+    let with_stored_mask = |event: &Event| {
+        bar.inc(1);
+        let Input::Traced(trace) = &event.mask else { return Ok(event.clone()) };
+        let mask = trace.dataset().and_then(|mask| write(&mask, &mask_name(&event.key)));
+        Ok(Event { mask: mask.within(|| format!("event `{}`", event.key))?, ..event.clone() })
+    };
+    let mut saved = Events::default();
+    for batch in events.batches() {
+        pool::map(&batch?, with_stored_mask)?.into_iter().try_for_each(|event| saved.push(event))?;
+    }
+    // Only computed areas are in memory, and those are the same for all events.
+    let mut areas = None;
+    for input in saved.statics_mut().flat_map(|statics| Arc::make_mut(statics).values_mut()) {
+        if let Input::Given(dataset) = input {
+            *input = areas.clone().map_or_else(|| write(dataset, SAVED_AREAS), Ok)?;
+            areas = Some(input.clone());
+        }
+    }
+    Ok(saved)
+}
+
+impl Pipeline {
+    /// Writes what is in memory to `folder`, and then `events.json`. Gives the events as they are stored.
+    pub(crate) fn save(&self, events: &Events, origin: Option<Origin>, folder: &Uri, reach: &Reach) -> Result<Events> {
+        let folder = folder.absolute()?;
+        let mut files = BTreeSet::from([SAVED_MANIFEST.to_owned()]);
+        for event in events.iter() {
+            let event = event?;
+            files.extend(matches!(event.mask, Input::Traced(_)).then(|| mask_name(&event.key)));
+            files
+                .extend(event.statics.values().any(|it| matches!(it, Input::Given(_))).then(|| SAVED_AREAS.to_owned()));
+        }
+        let earlier = claim(&folder, &files, reach)?;
+        Note { files: &earlier | &files, ..Note::default() }.write(&folder, reach)?;
+        let saved = write_inputs(events, &folder, reach)?;
+        let manifest = Some(write_manifest(&saved, &folder.join(SAVED_MANIFEST), reach)?);
+        // A glob of the folder would take an earlier run's masks for events of this one.
+        let mut stale = &earlier - &files;
+        let real = folder.real();
+        saved.each_uri(|uri| {
+            for name in [uri.name().to_owned(), format!("{MASKS}/{}", uri.name())] {
+                if stale.contains(&name) && uri.real() == real.join(&name) {
+                    files.extend(stale.take(&name));
+                }
+            }
+            Ok(())
+        })?;
+        let store = reach.store(&folder, Access::Write)?;
+        pool::map_waiting(&Vec::from_iter(stale), |name| store.delete(name))?;
+        let also = self.side_inputs.fingerprints(&self.reach, |_| true)?;
+        let origin = origin.map(|origin| origin.with_side_inputs(also));
+        Note { manifest, files, origin, accepted: Vec::new() }.write(&folder, reach)?;
+        Ok(saved)
+    }
 }

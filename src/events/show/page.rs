@@ -65,8 +65,8 @@ impl Pipeline {
             "failed": report.failures().len(),
             "failures": report.failures().iter().take(FAILURES_SHOWN).map(ToString::to_string).collect::<Value>(),
         });
-        reach.write_file(uri, |file| {
-            let mut file = BufWriter::new(file);
+        reach.write_file(uri, |draft| {
+            let mut file = BufWriter::new(&mut draft.file);
             write!(
                 file,
                 "{}<style>\n{}</style>\n<script id=\"data\" type=\"application/x-ndjson\">",

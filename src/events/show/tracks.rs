@@ -61,8 +61,9 @@ fn feature(table: &Table, row: usize, detail: Option<&Detail>) -> Value {
 
 impl Report {
     pub(crate) fn write_tracks(&self, uri: &Uri, reach: &Reach) -> Result<()> {
-        reach.write_file(uri, |file| {
-            let (mut file, mut separator) = (BufWriter::new(file), "");
+        reach.write_file(uri, |draft| {
+            let mut file = BufWriter::new(&mut draft.file);
+            let mut separator = "";
             file.write_all(br#"{"type": "FeatureCollection", "features": ["#)?;
             self.each_batch(|table, details| {
                 for (row, detail) in details.iter().enumerate() {

@@ -55,8 +55,6 @@ pub struct Rules {
     pub max_gap: Option<Length>,
     /// Whether an object goes on only as the one that it overlaps most, or joins all that it overlaps.
     pub follows_largest: bool,
-    /// Whether steps that the time axis skips count as empty, or the steps around them as neighbours.
-    pub heeds_time: bool,
 }
 
 /// Says whether an object is kept.
@@ -129,7 +127,7 @@ fn each_step<T: Send>(
 }
 
 /// Each step's place in an unbroken record, and the usual distance between steps.
-fn positions(frame: &Frame, steps: usize, heeds_time: bool) -> Result<(Vec<usize>, Option<i64>)> {
+fn positions(frame: &Frame, steps: usize) -> Result<(Vec<usize>, Option<i64>)> {
     let counted = (0..steps).collect();
     let Some(times) = frame.times()? else { return Ok((counted, None)) };
     let (micros, mut places) = (times.cells::<i64>(), vec![0]);
@@ -142,9 +140,8 @@ fn positions(frame: &Frame, steps: usize, heeds_time: bool) -> Result<(Vec<usize
         places.push(places[places.len() - 1] + ahead);
     }
     if let Some(nth) = places.windows(2).position(|pair| pair[1] - pair[0] > 1) {
-        let effect = if heeds_time { "count as empty" } else { "are passed over, so objects are linked across them" };
         log::warn(error!(
-            "steps are missing, first between {} and {}; they {effect}",
+            "steps are missing, first between {} and {}; they count as empty",
             times.get(nth),
             times.get(nth + 1)
         ));
@@ -153,7 +150,7 @@ fn positions(frame: &Frame, steps: usize, heeds_time: bool) -> Result<(Vec<usize
         let (from, to, usual) = (times.get(nth), times.get(nth + 1), format_duration(step));
         log::warn(error!("the steps are uneven, first between {from} and {to}; each counts as {usual}"));
     }
-    Ok((if heeds_time { places } else { counted }, Some(step)))
+    Ok((places, Some(step)))
 }
 
 /// Numbers the objects of `mask` from 1, in order of first appearance. A cell that is 0 or missing is outside.
@@ -162,7 +159,7 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
         bail!("expected a boolean field, found {} values", mask.dtype());
     }
     let (frame, mask) = Frame::of(mask)?;
-    let (positions, step) = positions(&frame, mask.shape()[0], rules.heeds_time)?;
+    let (positions, step) = positions(&frame, mask.shape()[0])?;
     let in_steps = |length: Option<Length>, round: fn(f64) -> f64| match (length, step) {
         (None, _) => Ok(0),
         (Some(Length::Steps(steps)), _) => Ok(steps),

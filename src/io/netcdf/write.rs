@@ -35,9 +35,9 @@ pub fn write(dataset: &Dataset, uri: &Uri, reach: &Reach, compression: i64) -> R
         bail!("compression is a level from 0 to 9, not {compression}");
     }
     reach.write_file(uri, |draft| {
-        write_at(dataset, draft.path(), compression as i32).map_err(|cause| {
+        write_at(dataset, &draft.path, compression as i32).map_err(|cause| {
             match cause.to_string().contains("netcdf error") {
-                true => try_to_grow(draft.path()).err().map_or(cause, Error::from),
+                true => try_to_grow(&draft.path).err().map_or(cause, Error::from),
                 false => cause,
             }
         })

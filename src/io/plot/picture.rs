@@ -17,7 +17,7 @@ type Drawn = Result<(), Box<dyn std::error::Error>>;
 
 impl Figure {
     pub fn write_png(&self, uri: &Uri, reach: &Reach) -> Result<()> {
-        reach.write_file(uri, |file| self.draw_png(file))
+        reach.write_file(uri, |draft| self.draw_png(&mut draft.file))
     }
 
     pub fn draw_png(&self, output: impl std::io::Write) -> Result<()> {

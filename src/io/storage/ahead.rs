@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures::FutureExt;
@@ -16,8 +17,9 @@ use crate::base::{Result, error, memory};
 const MOST_IN_FLIGHT: usize = 192;
 const MOST_BYTES: usize = 128 << 20;
 
-/// The outcome of one request, or `None` for an absent object.
-pub type Fetch = Shared<BoxFuture<'static, Result<Option<Bytes>>>>;
+/// The bytes, or `None` for an absent object, and when the answer came.
+pub type Answer = (Option<Bytes>, Instant);
+pub type Fetch = Shared<BoxFuture<'static, Result<Answer>>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
@@ -53,14 +55,14 @@ pub fn start(request: impl Future<Output = Result<Option<Bytes>>> + Send + 'stat
     let task = net::runtime().map(|runtime| {
         runtime.spawn(async {
             let _turn = ROOM.acquire().await;
-            request.await
+            Ok((request.await?, Instant::now()))
         })
     });
     async { task?.await.map_err(|cause| error!("a request was lost: {cause}"))? }.boxed().shared()
 }
 
 pub fn ready(bytes: Bytes) -> Fetch {
-    futures::future::ready(Ok(Some(bytes))).boxed().shared()
+    futures::future::ready(Ok((Some(bytes), Instant::now()))).boxed().shared()
 }
 
 /// Whether `key` is here or on its way. If so, it is kept longer.
@@ -81,7 +83,7 @@ pub fn keep(key: Key, fetch: Fetch, part: Option<Range<usize>>, bytes: usize) {
 }
 
 /// Waits for what was kept under `key`. `None` if nothing was, or if it failed and should be asked for again.
-pub fn take(key: &Key) -> Option<Option<Bytes>> {
+pub fn take(key: &Key) -> Option<Answer> {
     let entry = {
         let mut cache = CACHE.lock();
         let entry = cache.entries.get(key)?.clone();
@@ -91,6 +93,6 @@ pub fn take(key: &Key) -> Option<Option<Bytes>> {
         }
         entry
     };
-    let bytes = net::wait(entry.fetch).ok()?;
-    Some(bytes.map(|bytes| entry.part.map_or(bytes.clone(), |part| bytes.slice(part))))
+    let (bytes, came) = net::wait(entry.fetch).ok()?;
+    Some((bytes.map(|bytes| entry.part.map_or(bytes.clone(), |part| bytes.slice(part))), came))
 }

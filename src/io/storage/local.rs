@@ -1,11 +1,11 @@
 //! A folder as a store. A put is a hidden draft moved into place.
 
 use std::collections::BTreeSet;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::ErrorKind::{AlreadyExists, NotADirectory, NotFound};
 use std::io::{Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
@@ -91,9 +91,13 @@ impl LocalStore {
     }
 }
 
-fn stat(path: &Path) -> Result<Option<Stat>> {
-    let file = unless_absent(path.metadata())?.filter(|found| found.is_file());
-    Ok(file.map(|file| Stat { size: file.len(), version: Fingerprint::of(&file).version() }))
+fn stat_of(file: &Metadata) -> Stat {
+    let changed = file.ctime() * 1_000_000 + file.ctime_nsec() / 1000;
+    Stat { size: file.len(), version: Fingerprint::of(file).version(), changed }
+}
+
+pub fn stat(path: &Path) -> Result<Option<Stat>> {
+    Ok(unless_absent(path.metadata())?.filter(Metadata::is_file).as_ref().map(stat_of))
 }
 
 /// Opens only a regular file: a pipe would wait for ever.
@@ -123,13 +127,13 @@ impl Store for LocalStore {
         self.reading(key, stat)
     }
 
-    fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Version)>> {
+    fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Stat)>> {
         self.reading(key, |path| {
             let Some(mut file) = open(path)? else { return Ok(None) };
             let (found, mut bytes) = (file.metadata()?, Vec::new());
             budget::reserve(found.len() as usize)?;
             file.read_to_end(&mut bytes)?;
-            Ok(Some((bytes.into(), Fingerprint::of(&found).version())))
+            Ok(Some((bytes.into(), stat_of(&found))))
         })
     }
 
@@ -161,6 +165,7 @@ impl Store for LocalStore {
                 self.prune(path);
                 return Err(cause.into());
             }
+            files::inherit_access(draft.path(), path)?;
             let version = Fingerprint::of(&draft.as_file().metadata()?).version();
             let placed = match &condition {
                 Condition::Always => draft.persist(path),
@@ -189,7 +194,10 @@ impl Store for LocalStore {
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {
         self.writing(from, |source| {
-            self.writing(to, |target| in_folder_of(target, |_| std::fs::rename(source, target)))?;
+            self.writing(to, |target| {
+                files::inherit_access(source, target)?;
+                in_folder_of(target, |_| std::fs::rename(source, target))
+            })?;
             self.prune(source);
             Ok(())
         })
@@ -225,6 +233,22 @@ impl Store for LocalStore {
             }
             keys.sort();
             Ok(keys)
+        })
+    }
+
+    fn survey(&self, most: usize) -> Result<Option<Vec<(String, Stat)>>> {
+        self.reading("", |root| {
+            let mut found = Vec::new();
+            for entry in walkdir::WalkDir::new(root).sort_by_file_name() {
+                budget::checkpoint()?;
+                let path = entry.map_err(std::io::Error::from)?.into_path();
+                let key = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into_owned();
+                found.extend(stat(&path)?.map(|stat| (key, stat)));
+                if found.len() > most {
+                    return Ok(None);
+                }
+            }
+            Ok(Some(found))
         })
     }
 

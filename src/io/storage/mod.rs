@@ -11,10 +11,12 @@ mod local_file;
 mod net;
 mod pattern;
 mod reach;
+mod readings;
 mod remote;
 mod remote_file;
 
 use std::ops::Range;
+use std::time::Instant;
 
 use bytes::Bytes;
 
@@ -22,11 +24,12 @@ pub use credentials::{Credentials, Keys, Provider};
 pub use local::DRAFT_PREFIX;
 pub use pattern::expand;
 pub use reach::Reach;
+pub use readings::{Fingerprints, Readings};
 
 use super::Uri;
 use crate::base::{Error, Result, error};
 
-/// Differs whenever an object's content does.
+/// Differs whenever an object's content does. It is empty where a web server tells nothing of that.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Version(pub String);
 
@@ -34,6 +37,8 @@ pub struct Version(pub String);
 pub struct Stat {
     pub size: u64,
     pub version: Version,
+    /// When it last changed in any way, in microseconds since 1970. Copying a file with its date does not set this back.
+    pub changed: i64,
 }
 
 /// What must be true of a key for a put to happen.
@@ -58,7 +63,7 @@ pub trait Store: Send + Sync {
 
     fn stat(&self, key: &str) -> Result<Option<Stat>>;
 
-    fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Version)>>;
+    fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Stat)>>;
 
     /// A range that passes the end of the object is an error.
     fn get_ranges(&self, key: &str, ranges: &[Range<u64>]) -> Result<Option<Vec<Bytes>>>;
@@ -95,6 +100,16 @@ pub trait Store: Send + Sync {
 
     fn get(&self, key: &str) -> Result<Option<Bytes>> {
         Ok(self.get_versioned(key)?.map(|(bytes, _)| bytes))
+    }
+
+    /// Also tells when the answer came, which for a prefetched object may be long ago.
+    fn get_timed(&self, key: &str) -> Result<(Option<Bytes>, Instant)> {
+        Ok((self.get(key)?, Instant::now()))
+    }
+
+    /// The keys and states of all objects, sorted. `None` if they are more than `most`, or cannot be listed.
+    fn survey(&self, _most: usize) -> Result<Option<Vec<(String, Stat)>>> {
+        Ok(None)
     }
 
     fn put(&self, key: &str, bytes: Bytes) -> Result<()> {

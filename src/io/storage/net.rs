@@ -54,6 +54,12 @@ fn patience() -> Duration {
 fn client(is_patient: bool) -> Result<&'static reqwest::Client> {
     static CLIENTS: [OnceLock<Result<reqwest::Client>>; 2] = [OnceLock::new(), OnceLock::new()];
     let client = CLIENTS[usize::from(is_patient)].get_or_init(|| {
+        // A program that embeds rhain may have chosen its own provider, which then stays.
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, and builds three minutes sooner than aws-lc"
+        )]
+        drop(rustls::crypto::ring::default_provider().install_default());
         let silence = if is_patient { Duration::from_secs(16 * 60) } else { patience() };
         let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).http1_only();
         let builder = builder.user_agent(concat!("rhain/", env!("CARGO_PKG_VERSION"))).connect_timeout(patience());
@@ -164,15 +170,32 @@ impl HttpConnector for Route {
     }
 }
 
+type Cause = dyn std::error::Error + 'static;
+
+fn chain(cause: &Cause) -> impl Iterator<Item = &Cause> {
+    std::iter::successors(Some(cause), |cause| cause.source())
+}
+
+fn innermost(cause: &Cause) -> String {
+    chain(cause).last().map(ToString::to_string).unwrap_or_default()
+}
+
+fn between(text: &str, start: &str, end: char) -> Option<String> {
+    text.split_once(start)?.1.split(end).next().map(str::to_owned)
+}
+
+/// The status that the server answered with, such as `404 Not Found`. `object_store` gives it only as text.
+pub fn status_in(cause: &Cause) -> Option<String> {
+    between(&innermost(cause), "status code: ", ':')
+}
+
 /// A failure of the network in a few words. A reply's body is left out, since it may echo a key or a token.
-pub fn explain(cause: &(dyn std::error::Error + 'static)) -> Error {
-    let chain = || std::iter::successors(Some(cause), |cause| cause.source());
-    if let Some(ours) = chain().find_map(|cause| cause.downcast_ref::<Error>()) {
+pub fn explain(cause: &Cause) -> Error {
+    if let Some(ours) = chain(cause).find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
     }
-    let innermost = chain().last().map(ToString::to_string).unwrap_or_default();
-    let between = |start: &str, end: char| innermost.split_once(start)?.1.split(end).next();
-    match (between("status code: ", ':'), between("<Code>", '<')) {
+    let innermost = innermost(cause);
+    match (status_in(cause), between(&innermost, "<Code>", '<')) {
         (Some(status), Some(code)) => error!("the server answered {status} ({code})"),
         (Some(status), None) => error!("the server answered {status}"),
         _ if innermost.contains("redirect without LOCATION") => {

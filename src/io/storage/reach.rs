@@ -4,14 +4,14 @@ use std::io::{Cursor, Read};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use tempfile::NamedTempFile;
-
 use super::local::LocalStore;
 use super::local_file::LocalFile;
 use super::remote::RemoteStore;
 use super::remote_file::RemoteFile;
-use super::{ByteSource, Credentials, Stat, Store};
+use super::{ByteSource, Credentials, Readings, Stat, Store};
+use crate::base::files::Draft;
 use crate::base::grants::{Access, Grants};
+use crate::base::workspace::Workspace;
 use crate::base::{Context, Result, budget, files};
 use crate::io::Uri;
 
@@ -22,6 +22,8 @@ pub struct Reach {
     pub credentials: Credentials,
     /// Counts the chunks decoded from all that was opened through this reach or a clone of it.
     pub chunks_decoded: Arc<AtomicUsize>,
+    /// Hears of each file and store that is opened in the same way.
+    pub readings: Option<Arc<Readings>>,
 }
 
 impl Default for Reach {
@@ -32,7 +34,12 @@ impl Default for Reach {
 
 impl Reach {
     pub fn new(grants: impl Into<Arc<Grants>>) -> Self {
-        Self { grants: grants.into(), credentials: Credentials::default(), chunks_decoded: Arc::default() }
+        Self {
+            grants: grants.into(),
+            credentials: Credentials::default(),
+            chunks_decoded: Arc::default(),
+            readings: None,
+        }
     }
 
     pub fn signed(&self, credentials: Credentials) -> Self {
@@ -43,13 +50,16 @@ impl Reach {
         Self { grants: grants.into(), ..self.clone() }
     }
 
+    pub fn noting_in(&self, readings: &Arc<Readings>) -> Self {
+        Self { readings: Some(readings.clone()), ..self.clone() }
+    }
+
+    pub fn note(&self, uri: &Uri) {
+        self.readings.iter().for_each(|readings| readings.note(uri));
+    }
+
     pub fn check(&self, access: Access, uri: &Uri) -> Result<()> {
-        match uri {
-            Uri::Local(path) => self.grants.check_path(access, path),
-            _ if self.grants.is_unlimited() => Ok(()),
-            Uri::Http(url) => self.grants.check_url(access, url),
-            Uri::S3 { .. } => self.grants.check_url(access, &crate::base::grants::parse_url(&uri.to_string())?),
-        }
+        uri.check_granted(&self.grants, access)
     }
 
     /// The objects below `uri`, which need not exist yet. A store opened for writing can also be read.
@@ -64,10 +74,14 @@ impl Reach {
     /// One file, to be read by range.
     pub fn open_file(&self, uri: &Uri) -> Result<Arc<dyn ByteSource>> {
         self.check(Access::Read, uri)?;
-        match uri {
-            Uri::Local(path) => Ok(Arc::new(LocalFile::open(path)?)),
-            _ => Ok(Arc::new(RemoteFile::open(RemoteStore::new(uri, self, Access::Read)?)?)),
+        if let Uri::Local(path) = uri {
+            let file = LocalFile::open(path)?;
+            self.note(uri);
+            return Ok(Arc::new(file));
         }
+        let file = RemoteFile::open(RemoteStore::new(uri, self, Access::Read)?)?;
+        self.readings.iter().for_each(|readings| readings.keep(uri, file.stat.fingerprint(true)));
+        Ok(Arc::new(file))
     }
 
     /// The size and version of the file at `uri`, if there is one.
@@ -93,7 +107,10 @@ impl Reach {
     pub fn read_text(&self, uri: &Uri, limit: u64) -> Result<String> {
         match uri {
             // This also reads a pipe, such as the shell's `<(...)`.
-            Uri::Local(path) if self.grants.is_unlimited() => files::read_text(path, limit),
+            Uri::Local(path) if self.grants.is_unlimited() => {
+                self.note(uri);
+                files::read_text(path, limit)
+            }
             _ => files::text_of(self.read(uri, limit)?).within(|| uri),
         }
     }
@@ -102,6 +119,7 @@ impl Reach {
     pub fn stream(&self, uri: &Uri, limit: u64) -> Result<Box<dyn Read>> {
         Ok(match uri {
             Uri::Local(path) if self.grants.is_unlimited() => {
+                self.note(uri);
                 Box::new(files::open_limited(path, limit).within(|| uri)?)
             }
             _ => Box::new(Cursor::new(self.read(uri, limit)?)),
@@ -109,13 +127,14 @@ impl Reach {
     }
 
     /// Has `write` fill a local draft, which then appears at `uri` whole or not at all.
-    pub fn write_file<T>(&self, uri: &Uri, write: impl FnOnce(&mut NamedTempFile) -> Result<T>) -> Result<T> {
+    pub fn write_file<T>(&self, uri: &Uri, write: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
         self.check(Access::Write, uri)?;
         if let Uri::Local(path) = uri {
             return files::write_whole(path, write);
         }
-        let (store, mut draft) = (RemoteStore::new(uri, self, Access::Write)?, NamedTempFile::new()?);
+        let store = RemoteStore::new(uri, self, Access::Write)?;
+        let mut draft = Draft::new(Workspace::new()?)?;
         let result = write(&mut draft)?;
-        store.upload(draft.path()).map(|()| result)
+        store.upload(&draft.path).map(|()| result)
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::Path as LocalPath;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -44,14 +45,23 @@ pub struct Object {
 }
 
 pub fn stat_of(meta: &ObjectMeta) -> Stat {
-    let by_time = || format!("{}-{}", meta.size, meta.last_modified.timestamp());
-    Stat { size: meta.size, version: Version(meta.e_tag.clone().unwrap_or_else(by_time)) }
+    // Without the header, `object_store` gives the start of 1970.
+    let by_time = match meta.last_modified.timestamp() {
+        0 => String::new(),
+        seconds => format!("{}-{seconds}", meta.size),
+    };
+    let version = Version(meta.e_tag.clone().unwrap_or(by_time));
+    Stat { size: meta.size, version, changed: meta.last_modified.timestamp_micros() }
 }
 
 pub fn failure(cause: object_store::Error) -> Error {
     match cause {
         object_store::Error::NotFound { .. } if cause.to_string().contains("NoSuchBucket") => {
             error!("there is no such bucket")
+        }
+        // `object_store` also calls a web server's 405 "not found".
+        object_store::Error::NotFound { .. } if net::status_in(&cause).is_some_and(|it| !it.starts_with("404")) => {
+            net::explain(&cause)
         }
         object_store::Error::NotFound { .. } => error!("there is no such object").of_kind(ErrorKind::Absent),
         object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => net::explain(
@@ -182,14 +192,14 @@ impl RemoteStore {
         self.reading(key, work)
     }
 
-    /// The keys and states of all objects below `prefix`.
-    pub fn list_stats(&self, prefix: &str) -> Result<Vec<(String, Stat)>> {
+    /// The keys and states of the first objects below `prefix`, up to `most`.
+    fn list_stats(&self, prefix: &str, most: usize) -> Result<Vec<(String, Stat)>> {
         let root = self.object("")?.path;
         let relative = |meta: ObjectMeta| {
             (meta.location.as_ref()[root.as_ref().len()..].trim_start_matches('/').to_owned(), stat_of(&meta))
         };
         let mut found: Vec<(String, Stat)> = self.reading(prefix, |at| async move {
-            at.backend.list(Some(&at.path)).map_ok(relative).try_collect().await.map_err(failure)
+            at.backend.list(Some(&at.path)).take(most).map_ok(relative).try_collect().await.map_err(failure)
         })?;
         found.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(found)
@@ -227,16 +237,18 @@ impl Store for RemoteStore {
         self.reading(key, |at| async move { Ok(unless_absent(at.backend.head(&at.path).await)?.as_ref().map(stat_of)) })
     }
 
-    fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Version)>> {
-        self.reading(key, |at| async move {
-            Ok(unless_absent(at.get(None).await)?.map(|(bytes, stat)| (bytes, stat.version)))
-        })
+    fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Stat)>> {
+        self.reading(key, |at| async move { unless_absent(at.get(None).await) })
     }
 
     fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        Ok(self.get_timed(key)?.0)
+    }
+
+    fn get_timed(&self, key: &str) -> Result<(Option<Bytes>, Instant)> {
         match ahead::take(&Key::Object(self.id, key.to_owned())) {
             Some(fetched) => Ok(fetched),
-            None => Ok(self.get_versioned(key)?.map(|(bytes, _)| bytes)),
+            None => Ok((self.get_versioned(key)?.map(|(bytes, _)| bytes), Instant::now())),
         }
     }
 
@@ -296,7 +308,12 @@ impl Store for RemoteStore {
     }
 
     fn list(&self, prefix: &str) -> Result<Vec<String>> {
-        Ok(self.list_stats(prefix)?.into_iter().map(|(key, _)| key).collect())
+        Ok(self.list_stats(prefix, usize::MAX)?.into_iter().map(|(key, _)| key).collect())
+    }
+
+    fn survey(&self, most: usize) -> Result<Option<Vec<(String, Stat)>>> {
+        let found = self.can_list().then(|| self.list_stats("", most + 1)).transpose()?;
+        Ok(found.filter(|found| found.len() <= most))
     }
 
     fn flush(&self) -> Result<()> {

@@ -7,12 +7,13 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use lru::LruCache;
 use parking_lot::Mutex;
-use tempfile::NamedTempFile;
 
 use super::ahead::{self, Key};
 use super::remote::{Object, RemoteStore, failure};
 use super::{ByteSource, Stat, changed, check_within, net};
+use crate::base::files::Draft;
 use crate::base::memory;
+use crate::base::workspace::Workspace;
 use crate::base::{Result, bail};
 
 /// The first request takes this much, which is all the metadata of most files and the whole of a mask.
@@ -21,7 +22,7 @@ const HEAD_BYTES: u64 = 128 << 10;
 const GAP_BYTES: u64 = 8 << 10;
 const REQUEST_BYTES: u64 = 8 << 20;
 
-type Download = Arc<Mutex<Option<Arc<NamedTempFile>>>>;
+type Download = Arc<Mutex<Option<Arc<Draft>>>>;
 
 /// Whole copies by the file's id, with their sizes.
 static DOWNLOADS: LazyLock<Mutex<LruCache<usize, (Download, u64)>>> =
@@ -34,8 +35,8 @@ fn download_room() -> Result<u64> {
 }
 
 fn keep_download(id: usize, size: u64) -> Result<Download> {
-    /// Each download holds a descriptor.
-    const MOST_DOWNLOADS: usize = 128;
+    /// Each download holds two descriptors.
+    const MOST_DOWNLOADS: usize = 64;
     let (mut downloads, room) = (DOWNLOADS.lock(), download_room()?);
     let slot = downloads.get_or_insert(id, || (Download::default(), size)).0.clone();
     while downloads.len() > MOST_DOWNLOADS
@@ -46,15 +47,20 @@ fn keep_download(id: usize, size: u64) -> Result<Download> {
     Ok(slot)
 }
 
-fn download(object: &Object) -> Result<(Arc<NamedTempFile>, Stat)> {
-    let copy = tempfile::Builder::new().prefix("rhain-download-").tempfile()?;
-    let stat = net::wait(object.download(copy.as_file()))?;
+fn download(object: &Object) -> Result<(Arc<Draft>, Stat)> {
+    let copy = Draft::new(Workspace::new()?)?;
+    let stat = net::wait(object.download(&copy.file))?;
     Ok((Arc::new(copy), stat))
+}
+
+/// The mirrors behind one address may give one file several dates.
+fn is_same(a: &Stat, b: &Stat) -> bool {
+    a.size == b.size && a.version == b.version
 }
 
 async fn fetch(object: Object, range: Range<u64>, expected: Stat) -> Result<Bytes> {
     let (bytes, stat) = object.get(Some(range.clone())).await.map_err(failure)?;
-    if stat != expected {
+    if !is_same(&stat, &expected) {
         return Err(changed());
     }
     if bytes.len() as u64 != range.end - range.start {
@@ -67,7 +73,7 @@ async fn fetch(object: Object, range: Range<u64>, expected: Stat) -> Result<Byte
 pub struct RemoteFile {
     id: usize,
     store: RemoteStore,
-    stat: Stat,
+    pub stat: Stat,
     takes_ranges: bool,
 }
 
@@ -94,21 +100,21 @@ impl RemoteFile {
         }
     }
 
-    fn copy(&self) -> Result<Arc<NamedTempFile>> {
+    fn copy(&self) -> Result<Arc<Draft>> {
         let slot = keep_download(self.id, self.stat.size)?;
         let mut held = slot.lock();
         if let Some(copy) = &*held {
             return Ok(copy.clone());
         }
         let (copy, stat) = download(&self.store.object("")?)?;
-        if stat == self.stat { Ok(held.insert(copy).clone()) } else { Err(changed()) }
+        if is_same(&stat, &self.stat) { Ok(held.insert(copy).clone()) } else { Err(changed()) }
     }
 
     fn at_hand(&self, range: &Range<u64>) -> Option<Bytes> {
-        let head = (range.end <= HEAD_BYTES).then(|| ahead::take(&Key::Head(self.id))).flatten().flatten();
+        let head = (range.end <= HEAD_BYTES).then(|| ahead::take(&Key::Head(self.id))?.0).flatten();
         match head.filter(|head| range.end <= head.len() as u64) {
             Some(head) => Some(head.slice(range.start as usize..range.end as usize)),
-            None => ahead::take(&Key::Range(self.id, range.clone())).flatten(),
+            None => ahead::take(&Key::Range(self.id, range.clone()))?.0,
         }
     }
 }
@@ -121,7 +127,7 @@ impl ByteSource for RemoteFile {
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()> {
         check_within(self.size(), offset, into.len() as u64)?;
         if !self.takes_ranges {
-            return Ok(self.copy()?.as_file().read_exact_at(into, offset)?);
+            return Ok(self.copy()?.file.read_exact_at(into, offset)?);
         }
         let range = offset..offset + into.len() as u64;
         into.copy_from_slice(&match self.at_hand(&range) {
@@ -162,7 +168,7 @@ impl ByteSource for RemoteFile {
     }
 
     fn with_path(&self, work: &mut dyn FnMut(&std::path::Path) -> Result<()>) -> Result<()> {
-        work(self.copy()?.path())
+        work(&self.copy()?.path)
     }
 }
 

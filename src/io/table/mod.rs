@@ -77,7 +77,7 @@ pub fn write(
     schema: &Schema,
     produce: impl FnOnce(&mut Append) -> Result<()>,
 ) -> Result<()> {
-    reach.write_file(uri, |draft| write_to(draft, format, schema, produce))
+    reach.write_file(uri, |draft| write_to(&mut draft.file, format, schema, produce))
 }
 
 /// Like [`write`], to a stream such as stdout.

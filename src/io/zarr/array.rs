@@ -9,8 +9,9 @@ use zarrs::array::{ArrayBytes, ArrayShardedExt, ArraySubset, ArrayToBytesCodecTr
 
 use super::adapter::Adapter;
 use super::element::Element;
-use super::{Metadata, Version, decoders, json};
-use crate::base::{Error, Result, bail, error, log, pool};
+use super::held::Held;
+use super::{Metadata, Snapshot, Version, decoders, json};
+use crate::base::{Error, ErrorKind, Result, bail, error, log, pool};
 use crate::field::Attr;
 use crate::field::index::cells;
 use crate::io::cf::Encoded;
@@ -28,6 +29,8 @@ pub struct Array {
     /// The cells under one key: a chunk, or a shard of chunks.
     pub object_shape: Vec<usize>,
     chunk_shape: Vec<usize>,
+    /// Only an array that has this can be read.
+    held: Option<Held>,
 }
 
 fn widened(numbers: &[usize]) -> Vec<u64> {
@@ -40,7 +43,7 @@ fn one_thread() -> CodecOptions {
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {
-    error!("the chunk cannot be read: {cause}")
+    error!("the chunk cannot be read: {cause}").of_kind(ErrorKind::Damaged)
 }
 
 /// The array as `zarrs` sees it, after `change` to its document.
@@ -73,7 +76,28 @@ impl Array {
         if chunk_shape.iter().zip(&object_shape).any(|(&chunk, &object)| chunk == 0 || !object.is_multiple_of(chunk)) {
             bail!("shards of shape {object_shape:?} cannot hold chunks of shape {chunk_shape:?}");
         }
-        Ok(Self { store, metadata, element, inner, encoders: OnceLock::new(), object_shape, chunk_shape })
+        Ok(Self { store, metadata, element, inner, encoders: OnceLock::new(), object_shape, chunk_shape, held: None })
+    }
+
+    pub(super) fn held_at(self, snapshot: &Snapshot, path: &str) -> Result<Self> {
+        let first_key = self.key(&vec![0; self.object_shape.len()]);
+        let held = Held::new(snapshot, path, &self.metadata, first_key, self.is_sharded())?;
+        Ok(Self { held: Some(held), ..self })
+    }
+
+    fn held(&self) -> Result<&Held> {
+        self.held.as_ref().ok_or_else(|| error!("internal error: an array is read outside a snapshot"))
+    }
+
+    fn is_sharded(&self) -> bool {
+        self.chunk_shape != self.object_shape
+    }
+
+    /// Whether the index of a shard and each chunk in it have a checksum of their own.
+    fn shards_check_themselves(&self) -> bool {
+        let sharding = &self.metadata.0["codecs"][0]["configuration"];
+        let last = |list: &str| sharding[list].as_array().and_then(|codecs| codecs.last());
+        ["codecs", "index_codecs"].into_iter().all(|list| last(list).is_some_and(|codec| codec["name"] == "crc32c"))
     }
 
     pub fn stored(&self) -> Stored {
@@ -174,11 +198,6 @@ impl Array {
         Ok(Chunk::Texts(texts.into_iter().map(Arc::from).collect()))
     }
 
-    /// How many objects lie along each axis.
-    pub fn counts(&self) -> Result<Vec<usize>> {
-        Ok(self.metadata.shape()?.iter().zip(&self.object_shape).map(|(len, object)| len.div_ceil(*object)).collect())
-    }
-
     /// The cells of a whole chunk or shard, from what is stored for it.
     pub fn decode_object(&self, stored: &[u8]) -> Result<Chunk> {
         check_chunk(&self.object_shape, self.fill().len())?;
@@ -204,7 +223,7 @@ impl Array {
     fn whole_object(&self, position: &[usize]) -> Result<Chunk> {
         check_chunk(&self.object_shape, self.fill().len())?;
         let (data_type, count) = (self.inner.data_type(), cells(&self.object_shape) as u64);
-        match self.store.get(&self.key(position))? {
+        match self.held()?.object(position, &self.key(position))? {
             Some(stored) => self.decode_object(&stored),
             None if matches!(self.element, Element::Number(_)) => Ok(Chunk::Filled(self.fill().to_vec())),
             None => {
@@ -216,20 +235,22 @@ impl Array {
     fn read_from_shard(&self, position: &[usize]) -> Result<Chunk> {
         check_chunk(&self.chunk_shape, self.fill().len())?;
         let first = |axis: usize| position[axis] * self.chunk_shape[axis];
-        let shard = (0..position.len()).map(|axis| (first(axis) / self.object_shape[axis]) as u64);
+        let shard: Vec<usize> = (0..position.len()).map(|axis| first(axis) / self.object_shape[axis]).collect();
         let inside = |axis: usize| {
             let start = (first(axis) % self.object_shape[axis]) as u64;
             start..start + self.chunk_shape[axis] as u64
         };
         let inside = ArraySubset::new_with_ranges(&(0..position.len()).map(inside).collect::<Vec<_>>());
-        let decoder = self.inner.partial_decoder_opt(&shard.collect::<Vec<_>>(), &one_thread()).map_err(damaged)?;
-        self.decoded(decoder.partial_decode(&inside, &one_thread()).map_err(damaged)?)
+        self.held()?.in_shard(&shard, &self.key(&shard), self.shards_check_themselves(), || {
+            let decoder = self.inner.partial_decoder_opt(&widened(&shard), &one_thread()).map_err(damaged)?;
+            self.decoded(decoder.partial_decode(&inside, &one_thread()).map_err(damaged)?)
+        })
     }
 }
 
 impl ChunkSource for Array {
     fn read(&self, position: &[usize]) -> Result<Chunk> {
-        if self.chunk_shape == self.object_shape { self.whole_object(position) } else { self.read_from_shard(position) }
+        if self.is_sharded() { self.read_from_shard(position) } else { self.whole_object(position) }
     }
 
     fn is_remote(&self) -> bool {
@@ -237,7 +258,7 @@ impl ChunkSource for Array {
     }
 
     fn prefetch(&self, positions: &[Vec<usize>]) {
-        if self.chunk_shape == self.object_shape {
+        if !self.is_sharded() {
             self.store.prefetch(positions.iter().map(|position| self.key(position)).collect());
         }
     }

@@ -11,6 +11,9 @@ use crate::io::raw::check_rank;
 /// Where xarray names the dimensions of a version 2 array.
 const V2_DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
 
+/// In place of a group's version while its values are replaced. No reader of Zarr takes it, and most show it.
+const CLOSED: &str = "unfinished: wait for rhain, or run its write again";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Version {
     V2,
@@ -40,6 +43,10 @@ impl Metadata {
         let Some(mut document) = names.iter().find_map(|name| get(&key(path, name)).transpose()).transpose()? else {
             return Ok(None);
         };
+        if document["zarr_format"] == CLOSED {
+            let help = "wait for it, or if it was killed, run the same write again to finish it";
+            return Err(error!("a write that replaces values here is not finished").help(help));
+        }
         let number = if version == Version::V3 { 3 } else { 2 };
         if document["zarr_format"] != number {
             bail!("the metadata of `/{path}` does not say that it is Zarr version {number}");
@@ -53,15 +60,44 @@ impl Metadata {
         Ok(Some(Self(document)))
     }
 
+    /// A group that other programs refuse to open.
+    pub fn closed_group() -> Value {
+        json!({"zarr_format": CLOSED, "node_type": "group"})
+    }
+
+    /// The key of the document that makes this a node at `path`.
+    pub fn key(&self, path: &str) -> String {
+        match self.version() {
+            Version::V3 => key(path, "zarr.json"),
+            Version::V2 => key(path, if self.is_array() { ".zarray" } else { ".zgroup" }),
+        }
+    }
+
+    /// That document.
+    fn own_document(&self) -> Value {
+        if self.version() == Version::V3 { self.0.clone() } else { without(&self.0, "attributes") }
+    }
+
+    /// Its CRC-32, as rhain writes it.
+    pub fn checksum(&self) -> u32 {
+        libdeflater::crc32(json::print(&self.own_document()).as_bytes())
+    }
+
+    /// Whether that document is `stored`.
+    pub fn is_from(&self, stored: &Value) -> bool {
+        let has_attributes = self.version() == Version::V3 && stored["attributes"].is_object();
+        if has_attributes { self.0 == *stored } else { without(&self.0, "attributes") == without(stored, "attributes") }
+    }
+
+    pub fn differs_only_in_shape(&self, other: &Self) -> bool {
+        let text = |metadata: &Self| json::print(&without(&metadata.0, "shape"));
+        text(self) == text(other)
+    }
+
     /// The documents that hold this node at `path`, by key. The last is the one that makes it a node.
     pub fn documents(&self, path: &str) -> Vec<(String, Value)> {
-        if self.version() == Version::V3 {
-            return vec![(key(path, "zarr.json"), self.0.clone())];
-        }
-        let mut document = self.0.clone();
-        let attributes = document.as_object_mut().and_then(|fields| fields.shift_remove("attributes"));
-        let name = if self.is_array() { ".zarray" } else { ".zgroup" };
-        vec![(key(path, ".zattrs"), attributes.unwrap_or_default()), (key(path, name), document)]
+        let attributes = (self.version() == Version::V2).then(|| (key(path, ".zattrs"), self.0["attributes"].clone()));
+        attributes.into_iter().chain([(self.key(path), self.own_document())]).collect()
     }
 
     pub fn version(&self) -> Version {
@@ -91,6 +127,15 @@ impl Metadata {
         }
     }
 
+    /// How many objects lie along each axis.
+    pub fn counts(&self) -> Result<Vec<usize>> {
+        let object_shape = self.object_shape()?;
+        if object_shape.contains(&0) {
+            bail!("a chunk cannot have the shape {object_shape:?}");
+        }
+        Ok(self.shape()?.iter().zip(object_shape).map(|(len, object)| len.div_ceil(object)).collect())
+    }
+
     /// A dimension that the store leaves unnamed is named for its length, so that equal ones pair up.
     pub fn dims(&self) -> Result<Vec<Name>> {
         let names = self.0.get("dimension_names").unwrap_or(&self.0["attributes"][V2_DIMENSIONS]);
@@ -112,6 +157,12 @@ impl Metadata {
             Version::V3 => self.0["dimension_names"] = names,
         }
     }
+}
+
+pub fn without(document: &Value, field: &str) -> Value {
+    let mut rest = document.clone();
+    rest.as_object_mut().map(|fields| fields.shift_remove(field));
+    rest
 }
 
 pub fn lengths(list: &Value, what: &str) -> Result<Vec<usize>> {

@@ -2,45 +2,32 @@
 
 mod adapter;
 mod array;
+pub mod control;
 mod decoders;
 mod element;
+mod held;
 pub mod json;
 mod metadata;
-mod watched;
+mod snapshot;
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use array::Array;
-pub use metadata::{Metadata, Version, key};
-pub use watched::replacement_key;
+pub use metadata::{Metadata, Version, key, without};
+pub use snapshot::Snapshot;
 
-use self::watched::{Watch, Watched};
-use super::raw::{DEEPEST_GROUP, MOST_MEMBERS, RawGroup};
+use super::raw::{DEEPEST_GROUP, MOST_MEMBERS};
 use super::storage::Store;
 use crate::base::memory::Bytes;
-use crate::base::{Context, Result, bail, budget, error, log, pool, unknown};
+use crate::base::{Context, Result, bail, budget, error, pool};
 
-/// The folder of a store's control files.
-pub const CONTROL: &str = ".rhain";
-/// The file that marks a group while rhain changes it.
-pub const PENDING: &str = ".rhain-pending";
 /// Consolidated metadata holds that of every array.
 const LARGEST_DOCUMENT: usize = 128 << 20;
 /// About what a value in a document takes, with the copies that are made of it.
 const VALUE_BYTES: usize = 256;
-
-/// What a reader needs to know of a write that has been decided but is not finished.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pending {
-    /// Whether visible values change. If so, the group holds a mix of old and new.
-    pub replaces: bool,
-    /// The new metadata of arrays, by name. All of their chunks are in place.
-    pub arrays: IndexMap<String, Value>,
-}
 
 /// The groups and arrays of one store.
 #[derive(Clone)]
@@ -136,11 +123,7 @@ impl Hierarchy {
         Ok(())
     }
 
-    pub fn groups(&self) -> Result<Vec<String>> {
-        Ok(self.descendants("")?.into_iter().filter(|(_, node)| !node.is_array()).map(|(path, _)| path).collect())
-    }
-
-    /// The group at `path`, as a reader should see it.
+    /// The group at `path`.
     pub fn group(&self, path: &str) -> Result<Option<Group>> {
         let Some(metadata) = self.node(path)? else { return Ok(None) };
         if metadata.is_array() {
@@ -148,45 +131,6 @@ impl Hierarchy {
         }
         let mut arrays = self.children(path)?;
         arrays.retain(|_, node| node.is_array());
-        if let Some(pending) = self.pending(path)? {
-            arrays.extend(pending.arrays.into_iter().map(|(name, document)| (name, Metadata(document))));
-        }
         Ok(Some(Group { metadata, arrays }))
-    }
-
-    /// The append that is under way in a group. A write that replaces values is an error.
-    pub fn pending(&self, path: &str) -> Result<Option<Pending>> {
-        let Some(pending) = self.document(&key(path, PENDING))? else { return Ok(None) };
-        let pending: Pending = serde_json::from_value(pending).map_err(|cause| error!("{PENDING}: {cause}"))?;
-        if pending.replaces {
-            let help = "wait for it, or if it was killed, run the same write again to finish it";
-            return Err(error!("a write that replaces values here is not finished").help(help));
-        }
-        Ok(Some(pending))
-    }
-
-    pub fn open(&self, path: &str) -> Result<RawGroup> {
-        // On object storage, watching would double the requests.
-        let watch = (!self.store.is_remote()).then(|| Watch::start(&self.store, path)).transpose()?;
-        let Some(group) = self.group(path)? else { return Err(unknown("group", path, self.groups()?)) };
-        let mut raw = self.raw(path, &group)?;
-        for (variable, watch) in raw.variables.iter_mut().zip(watch.iter().cycle()) {
-            variable.source = Arc::new(Watched(variable.source.clone(), watch.clone()));
-        }
-        Ok(raw)
-    }
-
-    pub fn raw(&self, path: &str, group: &Group) -> Result<RawGroup> {
-        let mut variables = Vec::new();
-        for (name, metadata) in &group.arrays {
-            if let Err(cause) = element::Element::of(metadata) {
-                log::warn(cause.within(format_args!("the variable `{name}` is left out")));
-                continue;
-            }
-            let array = Array::new(self.store.clone(), &key(path, name), metadata.clone());
-            variables.push(array.and_then(|array| Arc::new(array).raw(name)).within(|| format!("variable `{name}`"))?);
-        }
-        let attrs = group.metadata.attrs().into_iter().map(|(name, value)| (name, value.into())).collect();
-        Ok(RawGroup { variables, attrs })
     }
 }

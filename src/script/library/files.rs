@@ -2,9 +2,11 @@
 
 use rhai::{Dynamic, Map};
 
-use crate::base::{Result, bail, error};
+use crate::base::grants::Access;
+use crate::base::{Result, Span, bail, error};
 use crate::cube;
 use crate::field::{Field, Scalar, Values};
+use crate::io::outputs::Kind;
 use crate::io::table::{self, Table, TableFormat};
 use crate::io::{self, OpenOptions, netcdf, plot};
 use crate::script::convert::FromScript;
@@ -37,7 +39,7 @@ pub const TOPIC: Topic = Topic {
                 let level = call.options(2, &["compression"])?.get("compression")?.unwrap_or(0);
                 give(netcdf::write(
                     &call.get::<Data>(0)?.into_dataset()?,
-                    &call.uri(1)?,
+                    &call.output(1, Kind::Netcdf)?,
                     &Host::current().reach,
                     level,
                 )?)
@@ -78,19 +80,16 @@ pub const TOPIC: Topic = Topic {
             "The paths or URIs that match, sorted. None at all is an error.",
             r#"write_text("a.txt", ""); glob("*.txt").len() => 1"#,
             |call| {
-                let absolute = |uri: io::Uri| Ok(uri.absolute()?.unredacted());
-                give(
-                    io::expand(&call.uri(0)?, &Host::current().reach)?
-                        .into_iter()
-                        .map(absolute)
-                        .collect::<Result<Vec<_>>>()?,
-                )
+                let reach = &Host::current().reach;
+                let found = io::expand(&call.uri(0)?, reach)?;
+                found.iter().for_each(|uri| reach.note(uri));
+                give(found.iter().map(|uri| Ok(uri.absolute()?.unredacted())).collect::<Result<Vec<_>>>()?)
             },
         )
         .aka("files ls list"),
         define("exists(uri)", "Whether there is a file or folder.", r#"exists("nothing.nc") => false"#, |call| {
             let (uri, reach) = (call.uri(0)?, Host::current().reach.clone());
-            reach.check(crate::base::grants::Access::Read, &uri)?;
+            reach.check(Access::Read, &uri)?;
             give(
                 uri.as_path()
                     .map_or_else(|| reach.stat(&uri).map(|found| found.is_some()), |path| Ok(path.exists()))?,
@@ -124,13 +123,31 @@ fn to_zarr(call: &Call) -> Result<Dynamic> {
         chunks.iter().map(|(dim, len)| Ok((dim.to_string(), usize::from_script(len)?))).collect::<Result<_>>()?;
     let request =
         cube::Request { mode, layout: cube::Layout { chunks, ..cube::Layout::default() }, ..cube::Request::default() };
-    let (dataset, group) = (call.get::<Data>(0)?.into_dataset()?, options.get::<String>("group")?.unwrap_or_default());
-    give(cube::write_dataset(&call.uri(1)?, &Host::current().reach, &request, &group, &dataset, append_dim.as_deref())?)
+    let group = options.get::<String>("group")?.unwrap_or_default();
+    let content = cube::Content::of(&group, call.get::<Data>(0)?.into_dataset()?, append_dim);
+    let (uri, host) = (call.output(1, Kind::Store)?, Host::current());
+    let provenance = provenance_of(&uri, mode, &host)?;
+    give(cube::Cube::open(&uri, &host.reach, false)?.write(&request, &[content], &provenance).map(drop)?)
+}
+
+/// A rerun is the same call in the same script, with the same arguments.
+fn provenance_of(target: &io::Uri, mode: cube::Mode, host: &Host) -> Result<cube::Provenance> {
+    let mut provenance = cube::Provenance::of("to_zarr");
+    let Some(call) = Span::running() else { return Ok(provenance) };
+    let mut command = format!("{} {:?} {:?}", call.source().text(), call.range(), host.globals.get("args"));
+    if let Some(readings) = host.reach.readings.as_ref().filter(|it| mode == cube::Mode::Overwrite && it.has(target)) {
+        // Its result cannot be compared with that of the killed run, so its other inputs must be the same.
+        command += &format!("{:?}", readings.fingerprints(&host.reach, |uri| *uri != target.real())?);
+        provenance.reads_target = true;
+    }
+    provenance.run.command = Some(command);
+    Ok(provenance)
 }
 
 fn to_table(call: &Call) -> Result<Dynamic> {
-    let format = if call.name == "to_csv" { TableFormat::Csv } else { TableFormat::Parquet };
-    let (uri, host) = (call.uri(1)?, Host::current());
+    let (format, kind) =
+        if call.name == "to_csv" { (TableFormat::Csv, Kind::Csv) } else { (TableFormat::Parquet, Kind::Parquet) };
+    let (uri, host) = (call.output(1, kind)?, Host::current());
     let rows = call.get::<Vec<Map>>(0).ok();
     let Some(rows) = rows else {
         return give(table::write_dataset(&call.get::<Data>(0)?.into_dataset()?, &uri, &host.reach, format)?);
@@ -170,7 +187,7 @@ fn draw(call: &Call) -> Result<Dynamic> {
         return give(());
     }
     match call.uri(1)? {
-        uri if uri.suffix() == "png" => give(figure.write_png(&uri, &host.reach)?),
+        uri if uri.suffix() == "png" => give(figure.write_png(&call.output(1, Kind::Picture)?, &host.reach)?),
         uri => Err(error!("cannot draw {uri}").help("a picture's name ends in .png")),
     }
 }

@@ -41,6 +41,21 @@ pub const TOPICS: [&Topic; 14] = [
     &testing::TOPIC,
 ];
 
+fn has(topics: &[&Topic], name: &str) -> bool {
+    topics.iter().flat_map(|topic| topic.functions).any(|function| function.names().any(|own| own == name))
+}
+
+/// Whether the function `name` makes a value from other cells of the same map.
+pub fn works_on_maps(name: &str) -> bool {
+    has(&[&geo::TOPIC], name)
+}
+
+/// Whether it makes a value from others along some dimensions, or from a position on them.
+pub fn works_along(name: &str) -> bool {
+    has(&[&reduce::TOPIC, &group::TOPIC, &along::TOPIC, &objects::TOPIC], name)
+        || ["isel", "dropna", "values"].contains(&name)
+}
+
 pub fn register(module: &mut Module) {
     let (float, text, map) = (TypeId::of::<f64>(), TypeId::of::<ImmutableString>(), TypeId::of::<Map>());
     // Rhai has these too, with other meanings.

@@ -52,7 +52,6 @@ pub fn rules_of(options: &Options) -> Result<Rules> {
         min_duration: options.get("min_duration")?,
         max_gap: options.get("max_gap")?,
         follows_largest: options.choice("follow", &[("all", false), ("largest", true)])?.unwrap_or(false),
-        heeds_time: false,
     };
     if !(0.0..=1.0).contains(&rules.min_overlap) {
         bail!("`min_overlap` is a share from 0 to 1, not {}", rules.min_overlap);

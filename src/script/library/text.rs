@@ -5,6 +5,7 @@ use std::io::Write;
 use rhai::Dynamic;
 
 use crate::base::{Context, Result, budget, json};
+use crate::io::outputs::Kind;
 use crate::script::function::{Topic, define, give};
 use crate::script::{Host, show};
 
@@ -26,7 +27,8 @@ pub const TOPIC: Topic = Topic {
             r#"write_text("a.txt", "hi"); exists("a.txt") => true"#,
             |call| {
                 let text = call.get::<String>(1)?;
-                give(Host::current().reach.write_file(&call.uri(0)?, |draft| Ok(draft.write_all(text.as_bytes())?))?)
+                let uri = call.output(0, Kind::Text)?;
+                give(Host::current().reach.write_file(&uri, |draft| Ok(draft.file.write_all(text.as_bytes())?))?)
             },
         ),
         define(

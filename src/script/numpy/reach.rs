@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::calls::{Arguments, REDUCTIONS, Term};
+use crate::script::Spread;
 
 /// Taken for a window whose length is computed from the data.
 const FARTHEST: i64 = 10_000;
@@ -11,8 +12,8 @@ const FARTHEST: i64 = 10_000;
 pub struct Reach {
     /// For each dimension that it slides along, at least as many steps as it looks back and ahead.
     pub sliding: HashMap<String, [i64; 2]>,
-    /// Whether it makes a value from a whole axis, or from a position on one.
-    pub reduces: bool,
+    /// Of its reductions over whole axes, and its positions on them.
+    pub spread: Spread,
 }
 
 /// The whole numbers that are known before anything is read, by the names of their lines.
@@ -61,8 +62,18 @@ impl Reach {
                 let windows = arguments.keywords.iter().filter(|(key, _)| key != "center" && key != "min_periods");
                 windows.for_each(|(dim, len)| slide(dim, count(len).map(sides)));
             }
-            "quantile" | "cumsum" | "integrate" | "isel" => self.reduces = true,
-            _ => self.reduces |= REDUCTIONS.contains(&name.strip_prefix("nan").unwrap_or(name)),
+            "isel" => {
+                let dims = arguments.keywords.iter().map(|(dim, _)| dim.as_str()).filter(|dim| *dim != "drop");
+                self.spread = self.spread.max(Spread::along(dims));
+            }
+            _ if ["quantile", "cumsum", "integrate"].contains(&name)
+                || REDUCTIONS.contains(&name.strip_prefix("nan").unwrap_or(name)) =>
+            {
+                let dims = given(usize::from(name == "quantile"), "dim").or(keyword("coord"));
+                let dims = dims.filter(|_| !matches!(on, Term::Numpy)).into_iter().flat_map(|list| list.split(','));
+                self.spread = self.spread.max(Spread::along(dims.map(|dim| dim.trim_matches([' ', '"', '[', ']']))));
+            }
+            _ => {}
         }
     }
 }
@@ -76,7 +87,15 @@ fn windows_reach_as_far_as_their_lengths_say() {
         ("v.shift(time=-(1+2)).diff('time', n=2) + v.shift(lon=50)", [2, 3]),
         ("v.differentiate('time', datetime_unit='s')", [1, 1]),
     ] {
-        assert_eq!((reach(text).sliding["time"], reach(text).reduces), (steps, false), "{text}");
+        assert_eq!((reach(text).sliding["time"], reach(text).spread), (steps, Spread::Cell), "{text}");
     }
-    assert!(reach("v - np.nanmean(v)").reduces && reach("v.cumsum('time')").reduces);
+    for (text, spread) in [
+        ("v - np.nanmean(v)", Spread::Record),
+        ("v.cumsum('time')", Spread::Record),
+        ("v.quantile(0.9, ['lat', 'member'])", Spread::Record),
+        ("v - v.mean(dim=['lat', 'lon'])", Spread::Grid),
+        ("v.sum('lev') + v.isel(lev=0, drop=True)", Spread::Cell),
+    ] {
+        assert_eq!(reach(text).spread, spread, "{text}");
+    }
 }

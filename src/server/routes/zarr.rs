@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
 
 use axum::body::Body;
 use axum::extract::State;
@@ -15,7 +16,7 @@ use crate::base::grants::Access;
 use crate::base::{ErrorKind, Result, error};
 use crate::datasets::Instance;
 use crate::io::Reach;
-use crate::io::zarr::{Hierarchy, Version};
+use crate::io::zarr::control::Intent;
 use crate::server::Shared;
 use crate::server::failure::Failure;
 use crate::server::request::{Names, text_of};
@@ -27,15 +28,17 @@ fn open(instance: &Instance, id: &str, key: &str) -> Result<File> {
     if key.split('/').any(|part| part.is_empty() || part.starts_with('.')) {
         return Err(absent());
     }
-    let hierarchy =
-        Hierarchy { store: Reach::default().store(&root.as_path().into(), Access::Read)?, version: Version::V3 };
+    let store = Reach::default().store(&root.as_path().into(), Access::Read)?;
     // To a client, a chunk that is away for a moment would be one that is all fill.
-    let settled = || hierarchy.pending("").map_err(|error| error.of_kind(ErrorKind::Busy));
+    let settled = || match Intent::read(&*store)? {
+        Some(intent) if intent.replaces_values() => Err(error!("`{id}` is being rewritten").of_kind(ErrorKind::Busy)),
+        _ => Ok(()),
+    };
     let find = || {
         settled()?;
         let path = root.join(key).canonicalize().ok().filter(|path| path.starts_with(&root) && path.is_file());
         let file = path.map(File::open).transpose();
-        settled().and_then(|_| Ok(file?))
+        settled().and_then(|()| Ok(file?))
     };
     instance.between_writes(id, find)?.ok_or_else(absent)
 }
@@ -47,7 +50,10 @@ pub async fn object(
 ) -> Answer<Response> {
     let media_type = if key.ends_with(".json") { "application/json" } else { "application/octet-stream" };
     let mut file = service.read(move |instance| open(instance, &id, &key)).await?;
-    let size = file.metadata()?.len();
+    let found = file.metadata()?;
+    let size = found.len();
+    // By this a reader tells that the store has been replaced.
+    let tag = format!("\"{:x}-{size:x}-{:x}.{:x}\"", found.ino(), found.mtime(), found.mtime_nsec());
     // HTTP lets a server send everything when a header is malformed, names several ranges, or has a condition.
     let asked = text_of(&headers, header::RANGE).and_then(|text| http_range_header::parse_range_header(text).ok());
     let asked = asked.filter(|ranges| ranges.len() == 1 && !headers.contains_key(header::IF_RANGE));
@@ -68,5 +74,5 @@ pub async fn object(
     let range = (status == StatusCode::PARTIAL_CONTENT)
         .then(|| [(header::CONTENT_RANGE, format!("bytes {start}-{}/{size}", start + length - 1))]);
     let fixed = [(header::CONTENT_TYPE, media_type), (header::ACCEPT_RANGES, "bytes")];
-    Ok((status, fixed, [(header::CONTENT_LENGTH, length)], range, body).into_response())
+    Ok((status, fixed, [(header::CONTENT_LENGTH, length)], [(header::ETAG, tag)], range, body).into_response())
 }

@@ -1,19 +1,20 @@
 //! `rhain run pipeline.yaml`.
 
+mod outputs;
+
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use clap::Args;
 
-use super::{Global, Output, counted, print, usage};
-use crate::base::grants::real_path;
-use crate::base::{Context, Error, Result, bail, error, files, log, pool};
-use crate::events::{Compat, Events, Pipeline, Report, SAVED_MANIFEST, warn_of_other_masks};
+use self::outputs::Outputs;
+use super::{Global, counted, print};
+use crate::base::{Error, Result, bail, error, log, pool};
+use crate::events::{Compat, Events, Pipeline, SAVED_MANIFEST};
 use crate::fleet::{self, Backend, Run};
+use crate::io::Uri;
 use crate::io::storage::Credentials;
-use crate::io::table::{self, Append, TableFormat};
-use crate::io::{Reach, Uri};
 
 /// After this many, a failure is shown on one line.
 const FAILURES_IN_FULL: usize = 10;
@@ -35,9 +36,12 @@ pub struct Flags {
     /// Where to compute [default: local]
     #[arg(long)]
     backend: Option<Backend>,
-    /// Compute only the events that have no result under this config and these scripts
+    /// Compute only the events that have no result, or whose inputs have changed
     #[arg(long)]
     resume: bool,
+    /// Use kept results and saved events, though the config or scripts that made them have changed
+    #[arg(long)]
+    accept_changes: bool,
     /// The folder that keeps results, for --resume and for workers [default: the output's name and .status]
     #[arg(long, value_name = "URI")]
     status: Option<String>,
@@ -70,6 +74,7 @@ impl Flags {
             || self.backend.is_some()
             || self.dry_run
             || self.resume
+            || self.accept_changes
             || self.keep_failed
     }
 }
@@ -86,81 +91,6 @@ impl Failures {
 
     pub fn verdict(&self, events: usize) -> Result<()> {
         if self.0 > 0 { bail!("{} of {} failed", self.0, counted(events, "event")) } else { Ok(()) }
-    }
-}
-
-/// What a run writes. All of it is checked before the work starts.
-struct Outputs {
-    table: Option<(Uri, TableFormat)>,
-    series: Option<(Uri, TableFormat)>,
-    tracks: Option<Uri>,
-    page: Option<Uri>,
-    /// The folder of `--save-events`.
-    saved: Option<Uri>,
-}
-
-impl Outputs {
-    fn of(flags: &Flags, pipeline: &Pipeline) -> Result<Self> {
-        let [table, series, tracks, page] = [&flags.output, &flags.series, &flags.tracks, &flags.report]
-            .map(|text| text.as_deref().map(Uri::parse).transpose());
-        let with_format = |uri: Uri| match TableFormat::from_suffix(&uri.suffix()) {
-            Some(format) => Ok((uri, format)),
-            None => Err(usage(format_args!("cannot write the series to {uri}"))
-                .help("its name must end in .csv, .parquet or .pq")),
-        };
-        Ok(Self {
-            table: pipeline.output(table?)?,
-            series: series?.map(with_format).transpose()?,
-            tracks: tracks?,
-            page: page?,
-            saved: flags.save_events.as_deref().map(Uri::parse).transpose()?,
-        })
-    }
-
-    /// No output may take the place of another or of a script. Gives the check that none takes an input's.
-    fn check(&self) -> Result<impl Fn(&Uri) -> Result<()>> {
-        let real =
-            |uri: &Uri| uri.as_path().and_then(|path| real_path(path).ok()).map_or(uri.clone(), |it| (&*it).into());
-        let manifest = self.saved.as_ref().map(|folder| folder.join(SAVED_MANIFEST));
-        let tables = self.table.iter().chain(&self.series).map(|(uri, _)| uri);
-        let (mut places, mut names) = (HashSet::new(), HashSet::new());
-        for uri in tables.chain(&self.tracks).chain(&self.page).chain(&manifest) {
-            uri.as_path().map_or(Ok(()), files::check_replaceable).within(|| format!("cannot write {uri}"))?;
-            if uri.suffix() == "rhai" {
-                return Err(usage(format_args!("the output {uri} is named as a script")).help("give it another name"));
-            }
-            names.extend([uri, &real(uri)].map(|uri| uri.name().to_owned()));
-            if !places.insert(real(uri)) {
-                return Err(usage(format_args!("two outputs are both named {uri}")));
-            }
-        }
-        Ok(move |input: &Uri| match names.contains(input.name()) && places.contains(&real(input)) {
-            true => Err(usage(format_args!("an output would replace the input {input}")).help("give it another name")),
-            false => Ok(()),
-        })
-    }
-
-    fn write(&self, report: &Report, pipeline: &Pipeline, events: &Events, title: &str, reach: &Reach) -> Result<()> {
-        let (schema, rows) = (report.schema()?, |append: &mut Append| report.append_rows(append));
-        let tell =
-            |count: usize, noun: &str, uri: &Uri| log::line(format_args!("wrote {} to {uri}", counted(count, noun)));
-        match &self.table {
-            Some((uri, format)) => {
-                table::write(uri, reach, *format, &schema, rows).map(|()| tell(report.rows(), "row", uri))?
-            }
-            None => table::write_to(&mut Output, TableFormat::Csv, &schema, rows)?,
-        }
-        if let Some((uri, format)) = &self.series {
-            tell(report.write_series(uri, *format, reach)?, "step", uri);
-        }
-        if let Some(uri) = &self.tracks {
-            report.write_tracks(uri, reach).map(|()| tell(report.rows(), "track", uri))?;
-        }
-        if let Some(uri) = &self.page {
-            pipeline.write_page(report, events, title, uri, reach)?;
-            log::line(format_args!("wrote the report to {uri}"));
-        }
-        Ok(())
     }
 }
 
@@ -181,30 +111,44 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     pool::set_threads(pool::cores() + pool::cores().min(MOST_SPARE_THREADS));
     let mut pipeline = Pipeline::read(config, global.setup()?)?;
     pipeline.compat = flags.compat.unwrap_or(pipeline.compat);
+    pipeline.accepts_changes = flags.accept_changes;
     let outputs = Outputs::of(flags, &pipeline)?;
+    pipeline.keeps_detail = outputs.need_detail();
+    let output = outputs.table.as_ref().map(|(uri, _)| uri);
+    let beside_output = || output.map(|uri| Ok(uri.parent().join(&format!("{}.status", uri.name()))));
+    let status = flags.status.as_deref().map(Uri::parse).or_else(beside_output).transpose()?;
     let manifest = flags.events.as_deref().map(Uri::parse).transpose()?;
-    let check_input = outputs.check()?;
-    [&config.into()].into_iter().chain(&manifest).try_for_each(&check_input)?;
-    pipeline.keeps_detail = outputs.series.is_some() || outputs.tracks.is_some() || outputs.page.is_some();
     fleet::check(&pipeline)?;
+
+    outputs.check_names()?;
+    let check_kept = outputs.guard(&pipeline.reach);
+    [&config.into()].into_iter().chain(&manifest).try_for_each(&check_kept)?;
+    let objection = outputs.objection(status.as_ref(), &pipeline, &global.grants()?)?;
+    let check_input = |uri: &Uri| check_kept(uri).and(objection.iter().try_for_each(|objection| objection.check(uri)));
+    // zagg's configs name statics that are not there.
+    let is_there = |uri: &&Uri| uri.as_path().is_none_or(|path| path.exists() || uri.is_glob());
+    pipeline.input_patterns().iter().filter(is_there).try_for_each(check_input)?;
+    let is_found_and_saved = outputs.saved.is_some() && manifest.is_none() && !flags.dry_run;
+    let origin = if is_found_and_saved { pipeline.origin()? } else { None };
+    let events = events(&pipeline, flags.events.as_deref())?;
+    events.each_uri(check_input)?;
+    outputs.check_replacement(config, &pipeline, &global.grants()?, flags.dry_run)?;
+    if flags.dry_run {
+        return rehearse(&pipeline, &events, output);
+    }
+
     let writer = pipeline
         .output_credentials()?
         .map_or(pipeline.reach.clone(), |keys| pipeline.reach.signed(Credentials::Keys(keys.into())));
-    let (events, output) = (events(&pipeline, flags.events.as_deref())?, &outputs.table);
-    events.each_uri(check_input)?;
-    if flags.dry_run {
-        return rehearse(&pipeline, &events, output.as_ref().map(|(uri, _)| uri));
-    }
     if let Some(folder) = &outputs.saved {
-        warn_of_other_masks(&pipeline.save(&events, folder, &writer)?, folder, &writer)?;
+        pipeline.save(&events, origin, folder, &writer)?;
         log::line(format_args!("wrote the events to {}", folder.join(SAVED_MANIFEST)));
     }
     let backend = flags.backend.unwrap_or_default();
     if backend != Backend::Local && global.grants_any() && pipeline.provider.is_none() {
         log::warn(Error::new("the --allow flags do not reach workers, whose scripts get only their event's inputs"));
     }
-    let beside_output = || output.as_ref().map(|(uri, _)| Ok(uri.parent().join(&format!("{}.status", uri.name()))));
-    let status = flags.status.as_deref().map(Uri::parse).or_else(beside_output).transpose()?.map(|uri| (uri, &writer));
+    let status = status.map(|uri| (uri, &writer));
     let (bar, mut failures) = (log::progress(events.len(), "events"), Failures::default());
     let Flags { resume, keep_failed, .. } = *flags;
     let report =

@@ -1,0 +1,124 @@
+//! Whether a total would lack something: a step of the record, or values at a place that has them at other times.
+
+use std::collections::BTreeSet;
+
+use super::footprint::Window;
+use super::mask::months_in;
+use super::prepared::{Opening, Prepared};
+use super::spec::Spec;
+use crate::base::{Error, Result, budget, error};
+use crate::field::Field;
+use crate::field::index::{Index, whole};
+use crate::field::time::Time;
+
+/// A variable that an attribute is made from.
+struct Witness {
+    /// On the steps of the event's granules, any levels, and the mask's rows and columns.
+    field: Field,
+    /// For each cell, one of the mask's steps at which it is missing under the footprint.
+    missing_at: Vec<Option<u32>>,
+}
+
+/// The missing values that one total has passed over.
+#[derive(Default)]
+pub struct Holes(Option<Vec<Witness>>);
+
+fn bounds(cells: &[usize], width: usize) -> Option<Window> {
+    let span =
+        |place: &dyn Fn(&usize) -> usize| Some(cells.iter().map(place).min()?..cells.iter().map(place).max()? + 1);
+    Some([span(&|cell| cell / width)?, span(&|cell| cell % width)?])
+}
+
+impl Witness {
+    /// For each of `cells`, whether any level has a value at the granules' step `at`.
+    fn has_values(&self, at: usize, cells: &[usize]) -> Result<Vec<bool>> {
+        let shape = self.field.shape();
+        let width = shape[shape.len() - 1];
+        let Some([rows, columns]) = bounds(cells, width) else { return Ok(Vec::new()) };
+        let mut window = whole(shape);
+        window[0] = Index::one(at);
+        window[shape.len() - 2] = Index::Span(rows.clone());
+        window[shape.len() - 1] = Index::Span(columns.clone());
+        let values = self.field.data().fetch(&window)?.to_f64()?;
+        let has_value = |cell: &usize| {
+            let first = (cell / width - rows.start) * columns.len() + cell % width - columns.start;
+            values.iter().skip(first).step_by(rows.len() * columns.len()).any(|value| !value.is_nan())
+        };
+        Ok(cells.iter().map(has_value).collect())
+    }
+}
+
+fn witnesses(event: &Prepared, spec: &Spec) -> Result<Vec<Witness>> {
+    let opening = event.opening(spec)?;
+    let fields = event.pipeline.collections[spec.collection].witnesses(&spec.variable, &opening.assembly)?;
+    let varies = |field: &Field| field.variable.has_dim(&event.mask.time) && field.dtype().is_numeric();
+    let witness =
+        |field: Field| Ok(Witness { field: event.laid_out(&field)?, missing_at: vec![None; event.mask.cells()] });
+    fields.into_iter().filter(varies).map(witness).collect()
+}
+
+impl Holes {
+    /// Notes that the attribute has no value at `cells` at the mask's `step`.
+    pub fn note(&mut self, event: &Prepared, spec: &Spec, step: usize, cells: &[usize]) -> Result<()> {
+        let witnesses = self.0.take().map_or_else(|| witnesses(event, spec), Ok)?;
+        let at = event.opening(spec)?.steps.get(step);
+        for witness in self.0.insert(witnesses) {
+            let new: Vec<usize> = cells.iter().copied().filter(|&cell| witness.missing_at[cell].is_none()).collect();
+            let has_values = witness.has_values(at, &new)?;
+            for (cell, _) in new.into_iter().zip(has_values).filter(|(_, has_value)| !has_value) {
+                witness.missing_at[cell] = Some(step as u32);
+            }
+        }
+        Ok(())
+    }
+
+    /// What the total lacks, if anything. A cell that is missing at every step that is looked at has no gap.
+    pub fn gap(&self, event: &Prepared, spec: &Spec) -> Result<Option<Error>> {
+        let opening = event.opening(spec)?;
+        if let Some(time) = absent_step(event, spec, opening)? {
+            return Ok(Some(error!("the record has no step at {time}")));
+        }
+        for witness in self.0.iter().flatten() {
+            let cells: Vec<usize> =
+                (0..event.mask.cells()).filter(|&cell| witness.missing_at[cell].is_some()).collect();
+            for at in steps_to_look_at(&opening.steps, witness.field.shape()[0]) {
+                budget::checkpoint()?;
+                let found = witness.has_values(at, &cells)?.iter().position(|has_value| *has_value);
+                if let Some(step) = found.and_then(|nth| witness.missing_at[cells[nth]]) {
+                    let name = witness.field.name().unwrap_or(&spec.variable);
+                    return Ok(Some(error!("`{name}` has a gap at {}", event.mask.times[step as usize])));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The event's own, those beside them, and the first and last of the `count` that its granules have.
+fn steps_to_look_at(own: &Index, count: usize) -> BTreeSet<usize> {
+    let near = own.iter().flat_map(|at| [at.saturating_sub(1), at, at + 1]);
+    near.chain([0, count.saturating_sub(1)]).filter(|at| *at < count).collect()
+}
+
+/// The times next to those of a mask, wherever it skips any.
+pub fn skipped_times(times: &[Time], step: Option<i64>) -> Result<Vec<Time>> {
+    let Some(step) = step.filter(|step| months_in(*step).is_none()) else { return Ok(Vec::new()) };
+    let mut times = times.to_vec();
+    times.sort_by_key(|time| time.micros());
+    let skips = |pair: &&[Time]| {
+        let distance = pair[1].micros() - pair[0].micros();
+        distance > step && distance % step == 0
+    };
+    times.windows(2).filter(skips).flat_map(|pair| [pair[0].plus(step), pair[1].plus(-step)]).collect()
+}
+
+/// A step that the mask skips because the record does. Granules that are only listed show nothing of the record.
+fn absent_step(event: &Prepared, spec: &Spec, opening: &Opening) -> Result<Option<Time>> {
+    let skipped = skipped_times(&event.mask.times, event.mask.step)?;
+    if skipped.is_empty() || spec.trigger.is_some() || event.pipeline.collections[spec.collection].uris.is_empty() {
+        return Ok(None);
+    }
+    let (times, calendar) = opening.assembly.times()?;
+    let is_absent = |time: &Time| time.in_calendar(calendar).is_ok_and(|it| times.binary_search(&it.micros()).is_err());
+    Ok(skipped.into_iter().find(is_absent))
+}

@@ -1,0 +1,59 @@
+//! The parts of a config and its scripts that decide a row.
+
+use serde_json::json;
+
+use super::collection::Collection;
+use super::config::Pipeline;
+use super::spec::{Conventions, NOTES, Spec};
+use crate::base::Result;
+use crate::base::recipe::Recipe;
+use crate::script::Spread;
+
+impl Pipeline {
+    pub(super) fn measured_collections(&self) -> impl Iterator<Item = &Collection> {
+        let is_measured = |nth: usize| self.attributes.specs().any(|spec| spec.collection == nth);
+        self.collections.iter().enumerate().filter(move |(nth, _)| is_measured(*nth)).map(|(_, collection)| collection)
+    }
+
+    /// What decides how the wanted variables of a collection are read.
+    pub(super) fn reading_recipe(&self, collection: &Collection, is_wanted: impl Fn(&str) -> bool) -> Result<Recipe> {
+        let mut recipe = collection.recipe(is_wanted, self.reader.is_some())?;
+        recipe.set("compat", &json!(self.like_zagg().then_some("zagg")));
+        if let Some(reader) = &self.reader {
+            recipe.extend(reader.essence()?.recipe());
+        }
+        Ok(recipe)
+    }
+
+    /// Where the inputs are is not part of it: they have their fingerprints.
+    pub(crate) fn recipe(&self) -> Result<Recipe> {
+        let mut recipe = Recipe::default();
+        let aggregation = self.document.root().require("aggregation")?;
+        recipe.set("aggregation.time_step", &json!(self.time_step));
+        recipe.set("aggregation.defaults", &json!(aggregation.get("defaults").map(|node| node.to_json())));
+        recipe.set("the section `events`", &json!((self.conventions != Conventions::Zagg).then_some(true)));
+        for (name, node) in aggregation.require("variables")?.entries()? {
+            let mut entry = node.to_json();
+            let hooks = Vec::from_iter(self.attributes.specs().filter(|spec| spec.name == name).flat_map(Spec::hooks));
+            // Only a hook can read a note.
+            if let Some(keys) = entry.as_object_mut().filter(|_| hooks.is_empty()) {
+                keys.retain(|key, _| !NOTES.contains(&key.as_str()));
+            }
+            recipe.set(format_args!("the attribute `{name}`"), &entry);
+            for hook in hooks {
+                recipe.extend(hook.essence()?.recipe());
+            }
+        }
+        for collection in self.measured_collections() {
+            recipe.extend(self.reading_recipe(collection, |name| collection.is_measured(name))?);
+        }
+        Ok(recipe)
+    }
+
+    /// Whether a row of format 1 is the row that this config gives now. Totals, reductions and two defaults differ.
+    pub(crate) fn means_the_same_as_in_format_1(&self) -> bool {
+        let reduces = |collection: &Collection| collection.spread(|name| collection.is_measured(name)) > Spread::Cell;
+        let sees_gaps = self.attributes.specs().any(Spec::is_total) || self.collections.iter().any(reduces);
+        (self.like_zagg() || !sees_gaps) && self.attributes.specs().all(|spec| !spec.departs_from_zagg)
+    }
+}

@@ -1,0 +1,196 @@
+//! What a store's record says of a run: which inputs it has seen, and whether its groups were made in another way.
+
+use std::collections::{HashMap, HashSet};
+
+use super::plugin::Ingestor;
+use crate::base::recipe::{Recipe, WaysOn};
+use crate::base::{Context, Result};
+use crate::cube::{Content, Cube, Delivery, Input, Past, Run};
+use crate::io::Reach;
+
+const WAYS_ON: WaysOn = WaysOn {
+    redo: "give every input, with --option update=true --option force_reingest=true",
+    accept: "add --option accept_changes=true once",
+};
+
+pub struct Record<'a> {
+    runs: Vec<Run>,
+    /// By group, the steps that it holds now.
+    stored: HashMap<String, HashSet<i64>>,
+    /// By group that another recipe made, how that differs.
+    changes: HashMap<String, Vec<String>>,
+    recipe: &'a Recipe,
+    accepts: bool,
+}
+
+/// What to read, and what is known of the groups.
+pub struct Update {
+    pub is_unchanged: Vec<bool>,
+    pub past: HashMap<String, Past>,
+}
+
+/// How the plugin and options of `run` differ from these. `None` if it was no ingestion.
+fn changes_since(run: &Run, recipe: &Recipe, ingestor: &Ingestor) -> Option<Vec<String>> {
+    if let Some(earlier) = &run.recipe {
+        return Some(recipe.changes_since(earlier).into_iter().map(str::to_owned).collect());
+    }
+    // Format 1 has only a hash of the text.
+    let is_same = *run.script_hash.as_ref()? == ingestor.script_hash
+        || ingestor.module.is_built_in() && run.plugin == ingestor.name;
+    Some(if is_same { Vec::new() } else { vec![format!("the plugin {}", ingestor.module.source().name())] })
+}
+
+/// A fingerprint without what tells a file's moves and its mode. Format 1 has only this part.
+fn content_of(fingerprint: &str) -> Vec<&str> {
+    fingerprint.split(' ').map(|file| file.rsplit_once('+').map_or(file, |(content, _)| content)).collect()
+}
+
+fn is_same(recorded: &Input, run: &Run, now: &Input) -> bool {
+    let (Some(recorded), Some(now)) = (&recorded.fingerprint, &now.fingerprint) else { return false };
+    if run.recipe.is_some() { recorded == now } else { *recorded == content_of(now).join(" ") }
+}
+
+impl<'a> Record<'a> {
+    pub fn of(cube: &Cube, dim: &str, recipe: &'a Recipe, ingestor: &Ingestor, accepts: bool) -> Result<Self> {
+        let (runs, mut changes, mut stored) = (cube.runs()?, HashMap::new(), HashMap::new());
+        for run in &runs {
+            let Some(differences) = changes_since(run, recipe, ingestor) else { continue };
+            for (group, _) in run.groups.iter().filter(|(_, written)| run.recipe.is_some() || written.steps > 0) {
+                changes.insert(group.clone(), differences.clone());
+            }
+        }
+        for group in changes.keys() {
+            stored.insert(group.clone(), HashSet::from_iter(cube.steps(group, dim)?));
+        }
+        changes.retain(|group, differences| !differences.is_empty() && !stored[group].is_empty());
+        Ok(Self { runs, stored, changes, recipe, accepts })
+    }
+
+    /// Whether this run may add to `group` as it is.
+    fn is_ours(&self, group: &str) -> bool {
+        self.accepts || !self.changes.contains_key(group)
+    }
+
+    /// Fails if a group would hold steps of two recipes. Tells whether any group gets a new one.
+    pub fn check(&self, contents: &[Content], redoes: bool) -> Result<bool> {
+        let changed = || contents.iter().filter_map(|content| Some((content, self.changes.get(&content.group)?)));
+        for (content, changes) in changed().filter(|_| !self.accepts) {
+            let given: HashSet<i64> = if redoes { content.steps()?.into_iter().collect() } else { HashSet::new() };
+            let left = self.stored[&content.group].difference(&given).count();
+            if left > 0 {
+                let result =
+                    format!("{left} stored steps{}", if redoes { ", which no input gives again," } else { "" });
+                let refusal = WAYS_ON.refusal(result, &Vec::from_iter(changes.iter().map(String::as_str)));
+                return Err(refusal).within(|| format!("group `{}`", content.group));
+            }
+        }
+        Ok(changed().next().is_some())
+    }
+
+    /// Every record of an input that went to this run's groups, oldest first.
+    fn inputs(&self) -> impl Iterator<Item = (&Run, &Input)> {
+        let all = self.runs.iter().flat_map(|run| run.inputs.iter().map(move |input| (run, input)));
+        all.filter(|(run, input)| match input.steps.is_empty() {
+            true => self.accepts || run.recipe.as_ref().is_none_or(|recipe| recipe == self.recipe),
+            false => input.steps.keys().all(|group| self.is_ours(group)),
+        })
+    }
+
+    fn has(&self, group: &str, step: i64) -> bool {
+        self.stored.get(group).is_some_and(|steps| steps.contains(&step))
+    }
+
+    /// With `rereads`, no input counts as unchanged.
+    pub fn update(&self, inputs: &[Input], rereads: bool, reach: &Reach) -> Result<Update> {
+        let latest: HashMap<&String, (&Run, &Input)> = self.inputs().map(|it| (&it.1.source, it)).collect();
+        let candidates: Vec<Option<&Input>> = inputs
+            .iter()
+            .map(|now| {
+                let (run, then) = latest.get(&now.source).filter(|_| !rereads)?;
+                // The record is believed only while the store still has the steps.
+                let is_whole = then.steps_by_group().all(|(group, mut steps)| steps.all(|step| self.has(group, step)));
+                (is_whole && is_same(then, run, now)).then_some(*then)
+            })
+            .collect();
+        let mut versions = HashMap::new();
+        let mut is_unchanged = Vec::new();
+        for candidate in &candidates {
+            let mut is_current = candidate.is_some();
+            for (place, then) in candidate.iter().flat_map(|input| &input.also) {
+                if !versions.contains_key(place) {
+                    versions.insert(place, reach.fingerprint(&crate::io::Uri::parse(place)?)?);
+                }
+                is_current &= then.is_some() && versions[place] == *then;
+            }
+            is_unchanged.push(is_current);
+        }
+        let unchanged = candidates.iter().zip(&is_unchanged).filter_map(|(input, is)| input.filter(|_| *is));
+        let mut past = self.standing(&unchanged.collect::<Vec<_>>());
+        let changed = inputs.iter().zip(&is_unchanged).filter(|(_, is)| !**is).map(|(input, _)| input);
+        self.add_deliveries(&changed.collect::<Vec<_>>(), inputs, &latest, &mut past);
+        Ok(Update { is_unchanged, past })
+    }
+
+    /// By group and step, the input that gave it last.
+    fn owners(&self) -> HashMap<(&String, i64), &String> {
+        let mut owners = HashMap::new();
+        for (_, input) in self.inputs() {
+            for (group, steps) in input.steps_by_group() {
+                owners.extend(steps.map(|step| ((group, step), &input.source)));
+            }
+        }
+        owners
+    }
+
+    /// Has an entry for each group that is this run's, so that one that gets nothing new is still in the summary.
+    fn standing(&self, unchanged: &[&Input]) -> HashMap<String, Past> {
+        let own = self.stored.keys().filter(|group| !self.changes.contains_key(*group));
+        let mut past: HashMap<String, Past> = own.map(|group| (group.clone(), Past::default())).collect();
+        let owners = self.owners();
+        for input in unchanged {
+            for (group, steps) in input.steps_by_group() {
+                let past = past.entry(group.clone()).or_default();
+                for step in steps {
+                    past.vouched.insert(step);
+                    if owners.get(&(group, step)) == Some(&&input.source) {
+                        past.standing.insert(step, input.source.clone());
+                    }
+                }
+            }
+        }
+        past
+    }
+
+    fn add_deliveries(
+        &self,
+        changed: &[&Input],
+        all: &[Input],
+        latest: &HashMap<&String, (&Run, &Input)>,
+        past: &mut HashMap<String, Past>,
+    ) {
+        // A local file that has only been renamed keeps its inode, size and date.
+        let present: HashSet<&String> = all.iter().map(|input| &input.source).collect();
+        let gone =
+            latest.values().filter(|(_, input)| !present.contains(&input.source) && !input.source.contains("://"));
+        let renamed: HashMap<Vec<&str>, &Input> =
+            gone.filter_map(|(_, input)| Some((content_of(input.fingerprint.as_ref()?), *input))).collect();
+        let owners = self.owners();
+        let mut owned = HashMap::<(&String, &String), usize>::new();
+        for ((group, _), source) in owners.iter().filter(|((group, step), _)| self.has(group, *step)) {
+            *owned.entry((group, source)).or_default() += 1;
+        }
+        for (nth, now) in changed.iter().enumerate() {
+            let by_name = latest.get(&now.source).map(|(_, then)| *then);
+            let by_content = || renamed.get(&content_of(now.fingerprint.as_ref()?)).copied();
+            let Some(then) = by_name.or_else(by_content) else { continue };
+            for (group, steps) in then.steps_by_group() {
+                let mut steps = Vec::from_iter(steps);
+                steps.sort_unstable();
+                let is_own = |step: &i64| owners.get(&(group, *step)) == Some(&&then.source);
+                let own: HashSet<i64> = steps.iter().copied().filter(is_own).collect();
+                let has_rolled = owned.get(&(group, &then.source)).is_some_and(|count| *count > own.len());
+                past.entry(group.clone()).or_default().deliveries.push(Delivery { input: nth, steps, own, has_rolled });
+            }
+        }
+    }
+}

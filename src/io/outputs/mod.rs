@@ -1,0 +1,137 @@
+//! Which files a run may replace. A grant says where it may write; this keeps it off what is there already.
+
+mod ledger;
+
+use std::collections::HashSet;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use ledger::Ledger;
+
+use super::storage::Readings;
+use super::{Reach, Uri, zarr};
+use crate::base::grants::{Access, Grants};
+use crate::base::{Error, ErrorKind, Result, error};
+
+/// What is being written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Netcdf,
+    Csv,
+    Parquet,
+    Picture,
+    Text,
+    Download,
+    Store,
+}
+
+/// These may be results, and also a project's own files, so they count as data only where the user names one.
+const PLAIN_TEXT: [&str; 8] = ["txt", "json", "jsonl", "log", "dat", "md", "html", "svg"];
+#[rustfmt::skip]
+const PROGRAMS: [&str; 21] = [
+    "rhai", "py", "ipynb", "r", "jl", "m", "ncl", "js", "pl", "sh", "bash", "sbatch", "slurm", "mk", "smk",
+    "yaml", "yml", "toml", "ini", "cfg", "conf",
+];
+const PROGRAM_NAMES: [&str; 5] = ["makefile", "gnumakefile", "snakefile", "dockerfile", "justfile"];
+
+impl Kind {
+    /// Whether a file with this suffix is data of this kind.
+    fn owns(self, suffix: &str) -> bool {
+        match self {
+            Self::Netcdf => ["nc", "nc3", "nc4", "cdf", "netcdf"].contains(&suffix),
+            Self::Csv => ["csv", "tsv"].contains(&suffix),
+            Self::Parquet => ["parquet", "pq"].contains(&suffix),
+            Self::Picture => suffix == "png",
+            Self::Text => Self::Csv.owns(suffix) || suffix == "geojson",
+            Self::Download => {
+                ["tif", "tiff", "h5", "zip", "gz"].contains(&suffix)
+                    || [Self::Netcdf, Self::Parquet, Self::Picture, Self::Text].iter().any(|kind| kind.owns(suffix))
+            }
+            // The appender refuses whatever is not a store.
+            Self::Store => true,
+        }
+    }
+
+    pub fn exists_at(self, uri: &Uri, reach: &Reach) -> Result<bool> {
+        let store = reach.store(uri, Access::Write)?;
+        Ok(if self == Self::Store { zarr::Hierarchy::detect(store)?.is_some() } else { store.stat("")?.is_some() })
+    }
+}
+
+/// Whether a file is a script, a config or the like, by its name or its mode.
+fn is_program(uri: &Uri) -> bool {
+    let has_no_suffix = uri.suffix().is_empty();
+    let runs = |file: std::fs::Metadata| has_no_suffix && file.is_file() && file.permissions().mode() & 0o111 != 0;
+    PROGRAMS.contains(&uri.suffix().as_str())
+        || PROGRAM_NAMES.contains(&uri.name().to_lowercase().as_str())
+        || uri.as_path().and_then(|path| path.metadata().ok()).is_some_and(runs)
+}
+
+pub fn replaces_input(uri: &Uri) -> Error {
+    error!("an output would replace the input {uri}").help("give it another name")
+}
+
+/// What a stranger's script is kept to.
+pub struct Sandbox {
+    /// The places in `--arg`, as grants to read.
+    pub given: Grants,
+    pub ledger: Ledger,
+}
+
+/// The outputs of one run.
+pub struct Outputs {
+    pub readings: Arc<Readings>,
+    /// What the user has granted in so many words.
+    flagged: Grants,
+    sandbox: Option<Sandbox>,
+    written: Mutex<HashSet<Uri>>,
+}
+
+impl Outputs {
+    pub fn new(flagged: Grants, sandbox: Option<Sandbox>) -> Self {
+        Self { readings: Arc::default(), flagged, sandbox, written: Mutex::default() }
+    }
+
+    /// Call this before `uri` is written.
+    pub fn admit(&self, uri: &Uri, kind: Kind, reach: &Reach) -> Result<()> {
+        reach.check(Access::Write, uri)?;
+        let place = uri.real();
+        if self.written.lock().contains(&place) || self.flagged.names(Access::Write, &place.to_string()) {
+            return Ok(());
+        }
+        // A store is replaced only by its mode "w", and only once all has been read.
+        if kind != Kind::Store && self.readings.has(&place) {
+            return Err(replaces_input(uri).help(format_args!("to replace it all the same, pass --allow-write {uri}")));
+        }
+        if let Some(sandbox) = &self.sandbox
+            && place.check_granted(&self.flagged, Access::Write).is_err()
+        {
+            sandbox.admit(uri, &place, kind, reach)?;
+        }
+        self.written.lock().insert(place);
+        Ok(())
+    }
+}
+
+impl Sandbox {
+    fn admit(&self, uri: &Uri, place: &Uri, kind: Kind, reach: &Reach) -> Result<()> {
+        let is_given = place.check_granted(&self.given, Access::Read).is_ok();
+        let is_named = self.given.names(Access::Read, &place.to_string())
+            && place.check_granted(&self.given.globs(), Access::Read).is_err();
+        let is_text = matches!(kind, Kind::Text | Kind::Csv | Kind::Download) && PLAIN_TEXT.contains(&&*place.suffix());
+        let is_data = kind.owns(&place.suffix()) || is_named && is_text;
+        if is_data && (is_named || !is_given) || !is_program(place) && self.ledger.has(place) {
+            return Ok(());
+        }
+        if !kind.exists_at(place, reach)? {
+            self.ledger.add(place);
+            return Ok(());
+        }
+        let cause = if is_data { "it was given for reading" } else { "it is not data of the kind that is written" };
+        Err(error!("the script may not replace {uri}, since {cause}")
+            .help(format_args!("if you trust it, pass --allow-write {uri}"))
+            .of_kind(ErrorKind::Denied))
+    }
+}

@@ -1,0 +1,128 @@
+//! Which inputs a piece of work has read, and the fingerprints that tell later whether they have changed.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+
+use super::{Reach, Stat, Store, local};
+use crate::base::grants::Access;
+use crate::base::{Result, budget, digest, pool};
+use crate::io::Uri;
+
+/// A store with more objects than this is known by its documents alone, since listing it would take minutes.
+const MOST_SURVEYED: usize = 50_000;
+const DOCUMENTS: [&str; 5] = ["zarr.json", ".zmetadata", ".zarray", ".zattrs", ".rhain/store.json"];
+
+/// By place. `None` is an input of which nothing can be told, and so counts as changed.
+pub type Fingerprints = BTreeMap<String, Option<String>>;
+
+/// Each input by its real place. A file's fingerprint is taken as it is opened, so that a later change shows.
+#[derive(Debug, Default)]
+pub struct Readings(Mutex<IndexMap<Uri, Option<String>>>);
+
+impl Stat {
+    pub(super) fn fingerprint(&self, is_remote: bool) -> Option<String> {
+        // An upload of the same bytes is no change, and a local file's version misses one that keeps its date.
+        let detail = if is_remote { self.size } else { self.changed as u64 };
+        (!self.version.0.is_empty()).then(|| format!("{}+{detail:x}", self.version.0))
+    }
+}
+
+impl Readings {
+    pub fn note(&self, uri: &Uri) {
+        self.keep(uri, uri.as_path().and_then(|path| local::stat(path).ok()??.fingerprint(false)));
+    }
+
+    pub(super) fn keep(&self, uri: &Uri, fingerprint: Option<String>) {
+        self.0.lock().entry(uri.real()).or_insert(fingerprint);
+    }
+
+    /// What the file at `uri` had when it was opened.
+    pub fn fingerprint_of(&self, uri: &Uri) -> Option<String> {
+        self.0.lock().get(&uri.real()).cloned().flatten()
+    }
+
+    pub fn retain(&self, keeps: impl Fn(&Uri) -> bool) {
+        self.0.lock().retain(|uri, _| keeps(uri));
+    }
+
+    pub fn has(&self, uri: &Uri) -> bool {
+        self.0.lock().contains_key(&uri.real())
+    }
+
+    pub fn add(&self, other: &Self) {
+        let more = other.0.lock().clone();
+        let mut own = self.0.lock();
+        more.into_iter().for_each(|(uri, fingerprint)| _ = own.entry(uri).or_insert(fingerprint));
+    }
+
+    /// Also gives what `work` alone has read.
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> (T, Self) {
+        let before = Self(std::mem::take(&mut *self.0.lock()).into());
+        let result = work();
+        let during = Self(self.0.lock().clone().into());
+        self.add(&before);
+        (result, during)
+    }
+
+    /// Those of the inputs that `counts`.
+    pub fn fingerprints(&self, reach: &Reach, counts: impl Fn(&Uri) -> bool) -> Result<Fingerprints> {
+        let noted = self.0.lock().clone();
+        let complete = |(uri, known): (Uri, Option<String>)| match known {
+            Some(_) => Ok((uri.to_string(), known)),
+            None => Ok((uri.to_string(), reach.fingerprint(&uri)?)),
+        };
+        noted.into_iter().filter(|(uri, _)| counts(uri)).map(complete).collect()
+    }
+}
+
+/// The documents of a store's root and of what lies directly in it.
+fn documents_of(store: &dyn Store) -> Result<Vec<(String, Stat)>> {
+    let folders = if store.can_list() { store.children("")?.folders } else { Vec::new() };
+    let prefixes = [String::new()].into_iter().chain(folders.into_iter().map(|folder| folder + "/"));
+    let keys: Vec<String> = prefixes.flat_map(|prefix| DOCUMENTS.map(|name| format!("{prefix}{name}"))).collect();
+    let stats = pool::map_waiting(&keys, |key| store.stat(key))?;
+    Ok(keys.into_iter().zip(stats).filter_map(|(key, stat)| Some((key, stat?))).collect())
+}
+
+fn fingerprint_of(store: &dyn Store) -> Result<Option<String>> {
+    let is_remote = store.is_remote();
+    let is_store = is_remote && store.uri().suffix() == "zarr";
+    if !is_store && let Some(file) = store.stat("")? {
+        return Ok(file.fingerprint(is_remote));
+    }
+    let objects = store.survey(MOST_SURVEYED)?.map_or_else(|| documents_of(store), Ok)?;
+    let each = objects.iter().map(|(key, stat)| Some(format!("{key} {}\n", stat.fingerprint(is_remote)?)));
+    let lines = each.collect::<Option<Vec<String>>>().filter(|lines| !lines.is_empty());
+    Ok(lines.map(|lines| digest(lines.iter().map(String::as_str))))
+}
+
+impl Reach {
+    /// Changes whenever the file or store at `uri` does. `None` if it is absent, or cannot be asked.
+    pub fn fingerprint(&self, uri: &Uri) -> Result<Option<String>> {
+        let found = self.store(uri, Access::Read).and_then(|store| fingerprint_of(&*store));
+        budget::checkpoint().map(|()| found.ok().flatten())
+    }
+
+    /// When the file or store at `uri` last changed, in microseconds since 1970, if that can be told.
+    pub fn last_change(&self, uri: &Uri) -> Option<i64> {
+        let store = self.store(uri, Access::Read).ok()?;
+        let of_store = || store.survey(MOST_SURVEYED).ok()??.iter().map(|(_, stat)| stat.changed).max();
+        store.stat("").ok()?.map(|file| file.changed).or_else(of_store)
+    }
+
+    /// The places whose fingerprints are no longer those of `earlier`.
+    pub fn changed_since<'a>(&self, earlier: &'a Fingerprints) -> Result<Vec<&'a str>> {
+        let earlier = Vec::from_iter(earlier);
+        let is_same = |(place, then): &(&String, &Option<String>)| {
+            Ok(then.is_some() && self.fingerprint(&Uri::parse(place)?)? == **then)
+        };
+        let is_remote = earlier.iter().any(|(place, _)| place.contains("://"));
+        let same: Vec<bool> = match is_remote {
+            true => pool::map_waiting(&earlier, is_same)?,
+            false => earlier.iter().map(is_same).collect::<Result<_>>()?,
+        };
+        Ok(earlier.iter().zip(same).filter(|(_, same)| !same).map(|((place, _), _)| place.as_str()).collect())
+    }
+}

@@ -13,8 +13,10 @@ fn lagged_latest_available(template, requested_end) {
     }
 }
 
-// CHIRPS publishes a whole month some three weeks after its end.
-fn chirps3_daily_latest_available(template) {
+// CHIRPS publishes a whole month some three weeks after its end, and preliminary days as they come.
+fn chirps3_daily_latest_available(template, requested_end) {
+    let params = (template.ingestion.get("default_params") ?? #{}) + (template.ingestion.get("params") ?? #{});
+    if params.get("stage") == "prelim" { return requested_end; }
     let settled = now().day > (template["sync"].availability.get("complete_month_after_day") ?? 20);
     period_id(period_start(now(), "monthly").add_months(if settled { -1 } else { -2 }), "monthly")
 }

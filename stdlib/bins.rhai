@@ -1,21 +1,36 @@
-//! What the built-in processes and openEO's share: whole periods, and tables by district.
+//! Gathering a dataset's periods into longer ones, for the built-in processes and openEO's.
 
 const PERIOD_TYPES = #{"1h": "hourly", "1D": "daily", "W-MON": "weekly", MS: "monthly", QS: "quarterly", YS: "yearly"};
-const FREQUENCIES = #{day: "1D", week: "W-MON", month: "MS", quarter: "QS", year: "YS"};
+const METHODS = ["mean", "sum", "min", "max", "median", "count"];
+// The attribute that lists the steps which were made from only some of their periods.
+const INCOMPLETE = "incomplete_steps";
+const STEP = "%Y-%m-%dT%H";
 
 fn one_of(name, value, choices) {
     if value !in choices { throw `${name} is one of ${choices.join(", ")}, not "${value}"`; }
     value
 }
 
-private fn reduced(data, method) {
-    switch method {
-        "mean" => data.mean(), "sum" => data.sum(), "min" => data.min(), "max" => data.max(),
-        "median" => data.median(), "count" => data.count(),
-    }
+fn share(name, value) {
+    if value != () && !(value >= 0 && value <= 1) { throw `${name} is a share from 0 to 1, not ${value}`; }
+    value
 }
 
+fn first_instant(text) {
+    if text == () { () } else { period_start(text, "hourly") }
+}
+
+// Any other type is the frequency that the data was resampled to.
 private fn is_named(period_type) { period_type == "dekadal" || period_type in PERIOD_TYPES.values() }
+
+fn type_for(frequency) { PERIOD_TYPES.get(frequency) ?? frequency }
+
+private fn is_dataset(data) { type_of(data) == type_of(dataset(#{})) }
+
+private fn incomplete_steps(data) {
+    let band = if is_dataset(data) { data[data.variables[0]] } else { data };
+    (band.attrs.get(INCOMPLETE) ?? "").split()
+}
 
 // Whether `data` has every period from its first to its last. Without a period type, nothing shows a hole.
 fn is_unbroken(data) {
@@ -23,78 +38,69 @@ fn is_unbroken(data) {
     if period_type == () { return true; }
     let first = data.time.min();
     let last = data.time.max();
-    data.sizes.time >= if is_named(period_type) { period_ids(first, last, period_type).len() } else { date_range(first, last, period_type).shape[0] }
+    let expected = if is_named(period_type) { period_ids(first, last, period_type).len() } else { date_range(first, last, period_type).size };
+    data.sizes.time >= expected
 }
 
-// Whole bins, labelled by their start, of which `wanted` chooses by start and end.
-fn binned(values, period_type, frequency, method, coverage, wanted) {
-    one_of("a method", method, ["mean", "sum", "min", "max", "median", "count"]);
-    if (PERIOD_TYPES.get(frequency) ?? frequency) == period_type { coverage = 0; }
-    let options = #{closed: "left", label: "left", min_coverage: coverage ?? if method == "sum" { 1 } else { 0 }};
-    let bins = reduced(values.resample(frequency, options), method);
-    let edges = date_range(bins.time.min(), bins.sizes.time + 1, frequency).values();
+private fn grouped(values, frequency) {
+    values.resample(frequency, #{closed: "left", label: "left", min_coverage: 0})
+}
+
+// For each bin that `values` touch: its `start` and `end`, how many of the data's own periods are `expected` in it and
+// `present`, and whether it `is_spanned` by the data.
+fn survey(values, period_type, frequency) {
+    let short = incomplete_steps(values);
+    let is_whole = values.time.notnull();
+    if !short.is_empty() { is_whole = is_whole & !values.time.isin(short.map(|text| time(text))); }
+    let counts = grouped(is_whole, frequency).sum().fillna(0);
+    let edges = date_range(counts.time.min(), counts.size + 1, frequency).values();
     let first = values.time.min();
     let is_named = is_named(period_type);
-    // Any other type is the frequency that the data was resampled to.
     let past = if is_named { period_end(values.time.max(), period_type) } else { date_range(values.time.max(), 2, period_type).max() };
-    let own_edges = if is_named { [] } else { date_range(first, past, period_type).values() };
-    let kept = [];
-    for nth in 0..bins.sizes.time {
-        if edges[nth] < first || edges[nth + 1] > past || !wanted.call(edges[nth], edges[nth + 1]) { continue; }
-        for edge in [edges[nth], edges[nth + 1]] {
-            let fits = if is_named { period_start(edge, period_type) == edge } else { edge in own_edges };
+    let own_edges = if is_named { () } else { date_range(first, past, period_type) };
+    let bins = [];
+    for (present, nth) in counts.values() {
+        let start = edges[nth];
+        let end = edges[nth + 1];
+        for edge in [start, end] {
+            let fits = edge < first || edge > past || if is_named { period_start(edge, period_type) == edge } else { (own_edges == edge).any() };
             if !fits { throw `${period_type} data does not fit bins of ${frequency}`; }
         }
-        kept.push(nth);
+        let expected = if is_named { period_ids(start, end - "1s", period_type).len() } else { date_range(start, end - "1s", period_type).size };
+        bins.push(#{start: start, end: end, expected: expected, present: to_int(present), is_spanned: start >= first && end <= past});
     }
+    bins
+}
+
+private fn reduced(data, method, skipna) {
+    let options = #{skipna: skipna};
+    switch method {
+        "mean" => data.mean(options), "sum" => data.sum(options), "min" => data.min(options), "max" => data.max(options),
+        "median" => data.median(options), "count" => data.count(),
+    }
+}
+
+// One step for each of `bins`, which survey() gave. A cell needs values in the share `coverage` of its periods.
+fn gather(values, bins, frequency, method, coverage) {
+    let groups = grouped(values, frequency);
+    if coverage == 0 { return reduced(groups, method, true); }
+    let axis = #{dims: ["time"], coords: #{time: bins.map(|bin| bin.start)}};
+    let needed = field(bins.map(|bin| bin.expected * coverage - 1e-9), axis);
+    // Where every period is needed, a missing one spoils the result by itself, which saves a pass.
+    let needs_all = coverage == 1 && method != "count";
+    let counts = if needs_all { field(bins.map(|bin| bin.present), axis) } else { groups.count() };
+    reduced(groups, method, !needs_all).where(counts >= needed)
+}
+
+// The bins that the data spans, labelled by their start, of which `wanted` chooses.
+fn binned(values, period_type, frequency, method, coverage, wanted) {
+    let bins = survey(values, period_type, frequency);
+    let kept = bins.filter(|bin| bin.is_spanned && wanted.call(bin));
     if kept.is_empty() { no_data(`there is no complete bin of ${frequency} in this range`); }
-    bins.isel(#{time: kept})
-}
-
-fn first_instant(text) {
-    if text == () { () } else { period_start(text, "hourly") }
-}
-
-// DHIS2's id. A week belongs to the year of its fourth day.
-private fn dhis2_period(start, frequency) {
-    let middle = start + "3D";
-    let week = `${floor_divide(middle.dayofyear - 1, 7) + 101}`.sub_string(1);
-    switch frequency {
-        "1D" => start.strftime("%Y%m%d"),
-        "W-MON" => `${middle.year}W${week}`,
-        "W-SUN" => `${middle.year}SunW${week}`,
-        "MS" => start.strftime("%Y%m"),
-        "QS" => `${start.year}Q${start.quarter}`,
-        "YS" => `${start.year}`,
-    }
-}
-
-// One map for each period and zone: `period`, `location`, and a `value` that may be missing.
-fn rows(totals, frequency) {
-    let cells = totals.transpose("time", "zone").values();
-    let locations = totals.zone.values();
-    let rows = [];
-    for (start, nth) in totals.time.values() {
-        let id = dhis2_period(start, frequency);
-        for (location, place) in locations {
-            rows.push(#{period: id, location: location, value: cells[nth][place]});
-        }
-    }
-    rows
-}
-
-fn data_values(rows, element) {
-    if type_of(element) != "string" { throw "data_element_id must be given, as text"; }
-    let present = rows.filter(|row| isfinite(row.value));
-    #{dataValues: present.map(|row| #{dataElement: element, orgUnit: row.location, period: row.period, value: `${row.value}`})}
-}
-
-fn chap_csv(rows, variable) {
-    let table = [];
-    for row in rows {
-        let line = #{time_period: row.period, location: row.location};
-        line[variable] = row.value;
-        table.push(line);
-    }
-    table.csv_text(["time_period", "location", variable])
+    let needed = if type_for(frequency) == period_type { 0 } else { coverage ?? if method == "sum" { 1 } else { 0 } };
+    let result = gather(values, bins, frequency, one_of("a method", method, METHODS), needed).sel(#{time: kept.map(|bin| bin.start)});
+    let short = kept.filter(|bin| coverage == () && bin.present < bin.expected).map(|bin| bin.start.strftime(STEP));
+    let attrs = #{cell_methods: `time: ${method}`};
+    if !short.is_empty() || !incomplete_steps(values).is_empty() { attrs[INCOMPLETE] = short.join(" "); }
+    if is_dataset(result) { result.map(|band| band.assign_attrs(attrs)) } else { result.assign_attrs(attrs) }
 }

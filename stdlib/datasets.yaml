@@ -26,14 +26,14 @@
   source: ERA5-Land, Copernicus Climate Change Service, through the Earth Data Hub
   source_url: https://earthdatahub.destine.eu
   extents: {temporal: {begin: "1950-01-02"}}
-  sync: {kind: temporal, execution: append}
+  sync: {kind: temporal, execution: append, expected_lag_days: 45}
   transforms: [kelvin_to_celsius]
   ingestion:
     plugin: sources.era5_land
     default_params:
       variable: t2m
       period: hourly
-      url: &hub https://api.earthdatahub.destine.eu/era5/reanalysis-era5-land-no-antartica-v0.zarr
+      url: &hub https://api.earthdatahub.destine.eu/era5/era5-land-v0.zarr
 
 - &era5_rain
   <<: *era5

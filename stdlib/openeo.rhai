@@ -1,8 +1,16 @@
 //! openEO's processes. openeo.yaml declares their arguments. A data cube is a dataset, and its bands are variables.
 
 import "bins" as bins;
+import "exports" as exports;
 
 const PERIODS = #{hour: "1h", day: "1D", week: "W-MON", month: "MS", season: "QS-DEC", year: "YS"};
+const TABLE_OPTIONS = ["period_type", "temporal_method", "min_coverage", "week_start", "period_field"];
+const FORMAT_OPTIONS = #{
+    DHIS2JSON: ["data_element_id", "category_option_combo", "org_unit_field"],
+    CHAPCSV: ["location_field"],
+};
+// The attribute by which aggregate_spatial tells a later export of its geometries, as JSON.
+const GEOMETRIES = "geometry_facts";
 
 private fn cube(data) {
     if type_of(data) != type_of(dataset(#{})) { throw "`data` must be a data cube, such as load_collection gives"; }
@@ -76,16 +84,28 @@ fn aggregate_temporal_period(args) {
     if "period_type" !in data.attrs { throw "this cube's steps are new, so its process must give it the attribute period_type"; }
     let frequency = PERIODS[bins::one_of("period", args.period, PERIODS.keys())];
     let method = reducer_name(args.reducer, ["mean", "sum", "min", "max", "median", "count"]);
-    let result = bins::binned(data, data.attrs.period_type, frequency, method, (), |start, end| true);
-    result = result.map(|band| band.assign_attrs(#{cell_methods: `time: ${method}`}));
-    result.assign_attrs(data.attrs + #{period_type: bins::PERIOD_TYPES.get(frequency) ?? frequency})
+    let result = bins::binned(data, data.attrs.period_type, frequency, method, (), |bin| true);
+    result.assign_attrs(data.attrs + #{period_type: bins::type_for(frequency)})
 }
 
 fn aggregate_spatial(args) {
     if args.target_dimension != () { throw "there is no target_dimension: each band stays a variable"; }
     let data = cube(args.data);
-    let totals = data.zonal(args.geometries, reducer_name(args.reducer, ["mean", "sum", "min", "max"]));
-    totals.rename(#{zone: "geometry"}).assign_attrs(data.attrs)
+    let method = reducer_name(args.reducer, ["mean", "sum", "min", "max"]);
+    let grid = full_like(data.y + data.x, 1.0);
+    let options = #{needs_ids: true};
+    let on_grid = ();
+    try { on_grid = grid.zonal(args.geometries, "coverage", options); } catch { options.needs_ids = false; }
+    on_grid = on_grid ?? with_argument("geometries", || grid.zonal(args.geometries, "coverage"));
+    let facts = #{have_ids: options.needs_ids, left_out: #{}};
+    let shares = on_grid.values();
+    for (name, nth) in on_grid.zone.values() {
+        let reason = exports::off_grid(shares[nth], exports::least_share(method));
+        if reason != () { facts.left_out[name] = reason; }
+    }
+    let attrs = data.attrs;
+    if !facts.have_ids || !facts.left_out.is_empty() { attrs[GEOMETRIES] = to_json(facts); }
+    data.zonal(args.geometries, method, options).rename(#{zone: "geometry"}).assign_attrs(attrs)
 }
 
 // This is how clients ask for one band.
@@ -112,19 +132,29 @@ fn reduce_dimension(args) {
 }
 
 // The one band of a cube by period and geometry, as rows.
-private fn district_rows(data) {
-    let frequency = bins::PERIOD_TYPES.keys().find(|key| key != "1h" && bins::PERIOD_TYPES[key] == data.attrs.get("period_type"));
-    if data.variables.len() != 1 || "geometry" !in data.dims || "time" !in data.dims || frequency == () {
+private fn district_rows(data, options) {
+    if data.variables.len() != 1 || data.dims.len() != 2 || "geometry" !in data.dims || "time" !in data.dims || "period_type" !in data.attrs {
         throw "this format needs one band, by geometry and by day, week, month, quarter or year";
     }
-    bins::rows(data[data.variables[0]].rename(#{geometry: "zone"}), frequency)
+    bins::one_of("period_field", options.get("period_field") ?? "t", ["t", "time"]);
+    for key in ["org_unit_field", "location_field"] { bins::one_of(key, options.get(key) ?? "geometry", ["geometry", "geometry_id", "id"]); }
+    let facts = if GEOMETRIES in data.attrs { parse_json(data.attrs[GEOMETRIES]) } else { #{have_ids: true, left_out: #{}} };
+    if !facts.have_ids { throw "this format needs an `id` of its own on each feature of `geometries`"; }
+    let band = data[data.variables[0]].rename(#{geometry: "zone"}).load();
+    let periods = exports::complete_periods(band, band.attrs + #{period_type: data.attrs.period_type}, options, ());
+    let is_kept = field(band.zone.values().map(|name| name !in facts.left_out), #{dims: ["zone"]});
+    exports::rows(periods.values.where(is_kept), periods, facts.left_out)
 }
 
 fn save_result(args) {
     let options = args.options ?? #{};
     let format = args.format.to_upper();
-    if format !in ["DHIS2JSON", "CHAPCSV"] { return args.data; }
+    let known = if format in FORMAT_OPTIONS { FORMAT_OPTIONS[format] + TABLE_OPTIONS } else { [] };
+    for key in options.keys().filter(|key| key !in known) {
+        throw `${args.format} has no option "${key}"` + if known.is_empty() { ", nor any other" } else { `, only ${known.join(", ")}` };
+    }
+    if known.is_empty() { return args.data; }
     let data = cube(args.data);
-    if format == "CHAPCSV" { return bins::chap_csv(district_rows(data), data.variables[0]); }
-    bins::data_values(district_rows(data), options.get("data_element_id"))
+    if format == "CHAPCSV" { return exports::chap_csv(district_rows(data, options), data.variables[0]); }
+    exports::data_values(district_rows(data, options), options)
 }

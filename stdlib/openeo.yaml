@@ -40,7 +40,7 @@
 
 - id: aggregate_spatial
   title: Reduce each polygon
-  description: Each cell counts by the share of it that is covered. The new dimension is geometry.
+  description: Each cell counts by the share of it that is covered, and a Point has its cell. The new dimension is geometry.
   execution: {function: stdlib.openeo.aggregate_spatial}
   parameters:
     data: *cube
@@ -64,4 +64,4 @@
   parameters:
     data: {type: any, required: true}
     format: {required: true, help: "netCDF, JSON, CSV, Parquet, CHAPCSV or DHIS2JSON"}
-    options: {type: map, help: DHIS2JSON needs data_element_id}
+    options: {type: map, help: "For DHIS2JSON and CHAPCSV, such as period_type. DHIS2JSON needs data_element_id"}

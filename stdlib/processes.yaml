@@ -10,7 +10,7 @@
     method: {required: true, help: "mean, sum, min or max"}
     start: {required: true}
     end: {type: string, help: "The bin that holds this is the last. The default is today"}
-    min_coverage: &coverage {type: float, help: "The share of a bin's steps that must have a value: 1 for sums, else 0"}
+    min_coverage: {type: float, help: "The share of a bin's periods that must have a value: 1 for sums, else 0"}
     overwrite: false
     publish: {type: bool, help: "Whether the server shows the result. A new dataset is published if its source is"}
 
@@ -21,12 +21,13 @@
   parameters: &districts
     dataset_id: {required: true}
     geometries: {type: any, required: true, help: "GeoJSON, or its path"}
-    temporal_extent: {type: list, help: "[start, end], without the end. The default is all"}
+    temporal_extent: {type: list, help: "[start, end], with both days. The default is all"}
     method: {default: mean, help: "Over each district: mean, sum, min or max"}
     period_type: {type: string, help: "day, week, month, quarter or year. The default is the dataset's own"}
-    temporal_method: {type: string, help: "Over each period: mean, sum, min or max. The default is the same as method"}
+    temporal_method: {type: string, help: "Over each period: mean, sum, min or max. By default amounts add up, and states average"}
     week_start: {default: monday, help: "monday or sunday"}
-    min_coverage: *coverage
+    min_coverage: {type: float, help: "The share of the dataset's own periods that a period needs. The default is all"}
+    min_district_coverage: {type: float, help: "The share of a district that must have values: 0.99 for sums, else 0.5"}
     population_dataset_id: {type: string, help: "Weighs a mean by people, not by area"}
     id_property: {type: string, help: "The property that names a district, in place of the feature's id"}
 
@@ -37,3 +38,4 @@
   parameters:
     <<: *districts
     data_element_id: {required: true}
+    category_option_combo: {type: string, help: "The id that each value is filed under"}

@@ -44,6 +44,23 @@ pub fn warn(warning: Error) {
     }
 }
 
+static NOTES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+const MOST_NOTES: usize = 100;
+
+/// Tells something about a result that belongs beside it, and not in it.
+pub fn note(text: String) {
+    line(&text);
+    let mut notes = NOTES.lock();
+    if notes.len() < MOST_NOTES {
+        notes.push(text);
+    }
+}
+
+/// Those of this process so far.
+pub fn notes() -> Vec<String> {
+    NOTES.lock().clone()
+}
+
 type Watcher = fn(done: usize, total: usize, message: &str);
 static WATCHER: OnceLock<Watcher> = OnceLock::new();
 

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::listing::Listing;
 use super::{Global, output, print, script};
 use crate::base::{ErrorKind, Result, log, unknown};
-use crate::datasets::Instance;
+use crate::datasets::{Ingesting, Instance};
+use crate::io::outputs::replaces_input;
 use crate::io::{Reach, Uri};
 
 #[derive(Args)]
@@ -21,9 +22,13 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn load(&self, global: &Global) -> Result<Arc<Instance>> {
+    fn path(&self) -> PathBuf {
         let named = self.config.clone().or_else(|| std::env::var_os("CLIMATE_SERVICE_CONFIG").map(PathBuf::from));
-        Instance::load(&named.unwrap_or_else(|| "climate-service.yaml".into()), global.setup()?)
+        named.unwrap_or_else(|| "climate-service.yaml".into())
+    }
+
+    pub fn load(&self, global: &Global) -> Result<Arc<Instance>> {
+        Instance::load(&self.path(), global.setup()?)
     }
 }
 
@@ -48,6 +53,9 @@ pub enum Datasets {
         /// Replace the whole store with this range, once all of it is fetched
         #[arg(long)]
         overwrite: bool,
+        /// Add to the store, though the template or its scripts have changed
+        #[arg(long)]
+        accept_changes: bool,
     },
     /// Fetch what is new, or make a derived dataset again
     #[command(after_help = "Example:\n  rhain datasets sync rain --plan")]
@@ -59,6 +67,9 @@ pub enum Datasets {
         /// Only print what would be done
         #[arg(long)]
         plan: bool,
+        /// Add to the store, though the template or its scripts have changed
+        #[arg(long)]
+        accept_changes: bool,
     },
     /// Let the server show a dataset's values, as it does by default
     #[command(after_help = "Example:\n  rhain datasets publish rain")]
@@ -91,6 +102,23 @@ pub enum Process {
     },
 }
 
+/// What is amiss with a dataset, in a few words.
+fn note_on(record: &Value) -> Option<String> {
+    let gaps = record["gaps"].as_array().map_or(&[][..], Vec::as_slice);
+    let first = |gap: &Value| match [&gap["start"], &gap["end"]].map(|id| id.as_str().unwrap_or_default()) {
+        [start, end] if start == end => start.to_owned(),
+        [start, end] => format!("{start} to {end}"),
+    };
+    let lack = match gaps {
+        [] => None,
+        [only] => Some(format!("a gap at {}", first(only))),
+        [earliest, ..] => Some(format!("{} gaps, the first at {}", gaps.len(), first(earliest))),
+    };
+    let notes =
+        Vec::from_iter((record["stale"] == true).then(|| "its source has changed".to_owned()).into_iter().chain(lack));
+    (!notes.is_empty()).then(|| notes.join("; "))
+}
+
 pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<()> {
     let instance = config.load(global)?;
     if let Datasets::Show { id }
@@ -107,22 +135,28 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<
             let records: Vec<Value> =
                 instance.ids()?.iter().filter_map(|id| instance.describe(id).map_err(log::warn).ok()).collect();
             return listing.show_records(&records, |record| {
-                let (time, note) =
-                    (&record["extent"]["temporal"], (record["stale"] == true).then_some("its source has changed"));
+                let time = &record["extent"]["temporal"];
                 json!({
                     "id": record["dataset_id"],
                     "period": record["period_type"],
                     "start": time["start"],
                     "end": time["end"],
                     "name": record["dataset_name"],
-                    "note": note,
+                    "note": note_on(record),
                 })
             });
         }
         Datasets::Show { id } => instance.describe(id)?,
-        Datasets::Ingest { id, start, end, overwrite } => instance.ingest(id, start, end.as_deref(), *overwrite)?,
-        Datasets::Sync { id, end, plan: true } => instance.sync_plan(id, end.as_deref())?,
-        Datasets::Sync { id, end, plan: false } => instance.sync(id, end.as_deref())?,
+        Datasets::Ingest { id, start, end, overwrite, accept_changes } => instance.ingest(
+            id,
+            start,
+            end.as_deref(),
+            Ingesting { overwrites: *overwrite, accepts_changes: *accept_changes },
+        )?,
+        Datasets::Sync { id, end, plan: true, .. } => instance.sync_plan(id, end.as_deref())?,
+        Datasets::Sync { id, end, plan: false, accept_changes } => {
+            instance.sync(id, end.as_deref(), *accept_changes)?
+        }
         Datasets::Publish { id } | Datasets::Unpublish { id } => {
             instance.set_published(id, matches!(command, Datasets::Publish { .. }))?;
             instance.describe(id)?
@@ -157,12 +191,15 @@ pub fn process(command: &Process, config: &Config, global: &Global) -> Result<()
             // Text, such as a CSV table, is itself the result.
             let text = result.as_str().map_or_else(|| format!("{result:#}"), crate::script::Printer::harmless);
             let text = format!("{}\n", text.strip_suffix('\n').unwrap_or(&text));
-            match file {
-                Some(uri) => {
-                    Reach::default().write_file(&Uri::parse(uri)?, |draft| Ok(draft.file.write_all(text.as_bytes())?))
-                }
-                None => output(|stdout| stdout.write_all(text.as_bytes())),
+            let Some(uri) = file.as_deref().map(Uri::parse).transpose()? else {
+                return output(|stdout| stdout.write_all(text.as_bytes()));
+            };
+            instance.readings.note(&config.path().into());
+            let is_in_store = |id: &String| uri.real().is_within(&instance.data_dir.join(format!("{id}.zarr")));
+            if instance.readings.has(&uri) || instance.ids()?.iter().any(is_in_store) {
+                return Err(replaces_input(&uri).of_kind(ErrorKind::Usage));
             }
+            Reach::default().write_file(&uri, |draft| Ok(draft.file.write_all(text.as_bytes())?))
         }
     }
 }

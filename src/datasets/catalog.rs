@@ -1,12 +1,12 @@
 //! What an instance's stores hold. The stores are the only record.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::derived::Derivation;
+use super::filling::Fetching;
 use super::grid;
 use super::instance::Instance;
 use super::period::Period;
@@ -17,28 +17,16 @@ use crate::field::time::{Calendar, Time};
 use crate::field::{Attr, Attrs, Dataset, Labelled};
 use crate::io::{self, OpenOptions, Reach};
 
-/// A chain of derived datasets that is longer than this is a circle.
-pub const LONGEST_CHAIN: usize = 16;
+/// A record lists no more gaps than this.
+const MOST_GAPS_SHOWN: usize = 1000;
 
 /// A write that is unfinished for longer than this was killed.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
-/// How a derived dataset was made. It is kept in the record of the run that wrote it.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Derivation {
-    pub process: String,
-    pub args: Value,
-    /// The version of each dataset that the process had opened.
-    pub sources: BTreeMap<String, String>,
-    /// Those of them that were not published.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub withheld: Vec<String>,
-}
-
 pub struct Stored {
     pub dataset: Dataset,
     pub periods: Vec<Time>,
-    last_run: Option<Run>,
+    pub(super) last_run: Option<Run>,
 }
 
 /// The root attributes by which a store says what it is.
@@ -49,13 +37,31 @@ pub fn identity(id: &str, title: &str, variable: &str, period_type: &str) -> Att
 }
 
 impl Stored {
-    /// Changes with every write.
-    pub fn version(&self) -> String {
-        format!("{} {}", self.last_run.as_ref().map_or("", |run| &run.id), self.periods.len())
+    /// The id of the last run that changed a value.
+    pub(super) fn last_change(&self) -> String {
+        let Some(run) = &self.last_run else { return String::new() };
+        let is_idle = run.groups.values().all(|written| written.steps == 0);
+        Fetching::of(run).and_then(|it| it.last_change).filter(|_| is_idle).unwrap_or_else(|| run.id.clone())
     }
 
-    pub fn derivation(&self) -> Option<Derivation> {
+    /// Changes whenever its values do.
+    pub fn version(&self) -> String {
+        format!("{} {}", self.last_change(), self.periods.len())
+    }
+
+    pub(super) fn derivation(&self) -> Option<Derivation> {
         serde_json::from_value(self.last_run.as_ref()?.slice.clone()).ok()
+    }
+
+    /// The first and last period of each stretch that it lacks.
+    pub fn gaps(&self) -> Result<Vec<[Time; 2]>> {
+        let named = self.text("period_type").and_then(|name| name.parse::<Period>().ok());
+        named.map_or(Ok(Vec::new()), |period| period.gaps(&self.periods))
+    }
+
+    pub(super) fn shown_gaps(&self) -> Result<Vec<Value>> {
+        let shown = |[start, end]: [Time; 2]| json!({"start": self.period().id(start), "end": self.period().id(end)});
+        Ok(self.gaps()?.into_iter().take(MOST_GAPS_SHOWN).map(shown).collect())
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -143,28 +149,6 @@ impl Instance {
         Ok(self.templates.keys().cloned().chain(stored.map(str::to_owned)).collect())
     }
 
-    /// The datasets that have changed since `stored` was made from them, or whose own sources have.
-    pub(super) fn changed_sources(&self, stored: &Stored, depth: usize) -> Result<Vec<String>> {
-        let mut changed = Vec::new();
-        for (id, version) in stored
-            .derivation()
-            .map(|made| made.sources)
-            .unwrap_or_default()
-            .into_iter()
-            .filter(|_| depth < LONGEST_CHAIN)
-        {
-            let is_same = |source: Stored| {
-                Ok::<_, crate::base::Error>(
-                    source.version() == version && self.changed_sources(&source, depth + 1)?.is_empty(),
-                )
-            };
-            if !self.stored(&id)?.map_or(Ok(false), is_same)? {
-                changed.push(id);
-            }
-        }
-        Ok(changed)
-    }
-
     /// A dataset's record. One that has only a template has no extent.
     pub fn describe(&self, id: &str) -> Result<Value> {
         let (template, nothing) = (self.templates.get(id), Value::Null);
@@ -175,10 +159,9 @@ impl Instance {
             stored.as_ref().and_then(|stored| stored.text(attribute)).or(entry[key].as_str())
         };
         let variable = told("variable", "variable");
-        let units = stored
-            .as_ref()
-            .and_then(|stored| stored.dataset.variables.get(variable?)?.text_attr("units"))
-            .or(entry["units"].as_str());
+        let of_variable = |name: &str| stored.as_ref()?.dataset.variables.get(variable?)?.text_attr(name);
+        // A template can say these of what is already stored.
+        let meaning = |name: &str| entry[name].as_str().or(of_variable(name));
         let extent = |stored: &Stored| {
             let ([xmin, ymin, xmax, ymax], [start, end]) = (stored.bounds()?, stored.range());
             Ok::<_, crate::base::Error>(json!({
@@ -193,17 +176,20 @@ impl Instance {
             "short_name": entry["short_name"],
             "variable": variable,
             "period_type": told("period_type", "period_type"),
-            "units": units,
+            "units": of_variable("units").or(entry["units"].as_str()),
+            "standard_name": meaning("standard_name"),
+            "cell_methods": meaning("cell_methods"),
             "resolution": entry["resolution"],
             "source": entry["source"],
             "source_url": entry["source_url"],
             "extent": stored.as_ref().map(extent).transpose()?,
             "periods": stored.as_ref().map_or(0, |stored| stored.periods.len()),
+            "gaps": stored.as_ref().map_or(Ok(Vec::new()), Stored::shown_gaps)?,
             "last_updated": stored.as_ref().and_then(|stored| Some(&stored.last_run.as_ref()?.started)),
             "store": stored.is_some().then(|| self.store_of(id).map(|path| path.display().to_string())).transpose()?,
             "published": stored.is_some() && !self.is_withheld(id),
             "derived_by": made.map(|made| made.process),
-            "stale": stored.as_ref().map_or(Ok(false), |stored| self.changed_sources(stored, 0).map(|changed| !changed.is_empty()))?,
+            "stale": stored.as_ref().map_or(Ok(false), |stored| self.changed_inputs(stored).map(|changed| !changed.is_empty()))?,
         }))
     }
 }

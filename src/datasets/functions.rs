@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use rhai::{Dynamic, Map};
+use rhai::{Dynamic, FnPtr, Map};
 
 use super::period::Period;
 use super::process::Running;
-use crate::base::{Error, ErrorKind, Result, error, log};
+use crate::base::{Context, Error, ErrorKind, Result, error, log};
 use crate::field::Scalar;
 use crate::field::time::Time;
 use crate::script::convert::peek;
@@ -35,7 +35,7 @@ pub const TOPIC: Topic = Topic {
         ),
         define(
             "open_dataset | open_published | describe_dataset | is_current(ctx, id)",
-            "In a process: a managed dataset; the same, but refused to the server's clients unless it is published; its record, as `rhain datasets show` gives it; or whether this process \
+            "In a process: a managed dataset, which is first made again if it is stale; the same, but refused to the server's clients unless it is published; its record, as `rhain datasets show` gives it; or whether this process \
              has already made it, with these arguments, from sources that have not changed since.",
             ONLY_IN_A_PROCESS,
             of_dataset,
@@ -43,7 +43,7 @@ pub const TOPIC: Topic = Topic {
         define(
             "save_dataset(ctx, id, data, options?)",
             "In a process: stores a derived dataset, and gives its record. Its sources are the datasets that the \
-             process has opened. Options: `name`; `period_type`, which is \"daily\" by default.",
+             process has opened. Options: `name`; `period_type`, where the data's times do not show it.",
             ONLY_IN_A_PROCESS,
             save_dataset,
         ),
@@ -52,6 +52,24 @@ pub const TOPIC: Topic = Topic {
             "Tells how far a process has come.",
             r#"#{}.progress(1, 2, "halfway") => ()"#,
             progress,
+        ),
+        define(
+            "note(text)",
+            "Says something about a result, such as what it leaves out: on stderr, and to a client of the server.",
+            r#"note("2 districts have no value") => ()"#,
+            |call| call.get::<String>(0).map(|text| log::note(Printer::harmless(&text)).into()),
+        ),
+        define(
+            "with_argument(name, work)",
+            "What the function `work` gives. If it fails, the message names the argument at fault, or an array of them.",
+            r#"with_argument("start", || time("2024-01-31").day) => 31"#,
+            with_argument,
+        ),
+        define(
+            "plain_decimal(number)",
+            "A number as DHIS2 takes it: with no exponent, no decimals if it is whole, and 12 significant digits.",
+            r#"[1200.0, 1e-5, 0.1 + 0.2].map(|x| plain_decimal(x)) => ["1200", "0.00001", "0.3"]"#,
+            |call| give(plain_decimal(call.get(0)?)),
         ),
         define(
             "no_data(message)",
@@ -94,9 +112,20 @@ fn of_dataset(call: &Call) -> Result<Dynamic> {
 
 fn save_dataset(call: &Call) -> Result<Dynamic> {
     let (run, id, options) = (running(call)?, call.get::<String>(1)?, call.options(3, &["name", "period_type"])?);
-    let period_type = options.get::<String>("period_type")?.unwrap_or_else(|| Period::Daily.to_string());
-    run.save(&id, call.get::<Data>(2)?.into_dataset()?, options.get("name")?, &period_type)?;
+    run.save(&id, call.get::<Data>(2)?.into_dataset()?, options.get("name")?, options.get("period_type")?)?;
     give(&run.instance.describe(&id)?)
+}
+
+fn with_argument(call: &Call) -> Result<Dynamic> {
+    let names = call.get::<Vec<String>>(0)?.join("` or `");
+    call.back(&call.get::<FnPtr>(1)?, Vec::new()).within(|| format!("argument `{names}`"))
+}
+
+fn plain_decimal(number: f64) -> String {
+    /// Less than this is no measurement, and would be a long row of zeros.
+    const LEAST: f64 = 1e-30;
+    let rounded: f64 = format!("{number:.11e}").parse().unwrap_or(number);
+    if rounded.abs() < LEAST { "0".to_owned() } else { rounded.to_string() }
 }
 
 fn progress(call: &Call) -> Result<Dynamic> {

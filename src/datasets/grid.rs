@@ -9,6 +9,7 @@ use super::period::Period;
 use crate::base::{Result, bail, error, listing};
 use crate::field::axis::Role;
 use crate::field::compute::binary;
+use crate::field::index::Index;
 use crate::field::kernel::Binary;
 use crate::field::time::{Calendar, Time};
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, combine};
@@ -172,6 +173,27 @@ pub fn by_period(mut dataset: Dataset, period: Period, only: Option<Time>) -> Re
     let labels =
         Values::times(&[starts.len()], starts.iter().map(|start| start.micros()).collect(), Calendar::Standard);
     Ok((dataset.assign_coord("time", Variable::along(&"time".into(), labels)?)?, starts))
+}
+
+/// `dataset` on the cells of `stored`, if it has all of those, and at most one more on each side.
+pub fn trimmed_to(dataset: &Dataset, stored: &Dataset) -> Result<Option<Dataset>> {
+    let mut trimmed = dataset.clone();
+    for dim in ["y", "x"] {
+        let wanted = stored.coord(dim)?;
+        let labels = dataset.coord(dim)?.values()?.to_f64()?;
+        let is_same = |a: f64, b: f64| ((a - b + 180.0).rem_euclid(360.0) - 180.0).abs() < 1e-4;
+        let cells = wanted.values()?.to_f64()?;
+        let fits = |skipped: &usize| {
+            (cells.len()..=cells.len() + 1).contains(&labels.len().saturating_sub(*skipped))
+                && cells.iter().zip(&labels[*skipped..]).all(|(a, b)| is_same(*a, *b))
+        };
+        let Some(skipped) = [0, 1].into_iter().find(fits) else { return Ok(None) };
+        trimmed =
+            trimmed.take(dim, &Index::Span(skipped..skipped + cells.len()))?.assign_coord(dim, wanted.variable)?;
+    }
+    let of_grid = stored.attrs.iter().filter(|(name, _)| name.starts_with("spatial:"));
+    Arc::make_mut(&mut trimmed.attrs).extend(of_grid.map(|(name, value)| (name.clone(), value.clone())));
+    Ok(Some(trimmed))
 }
 
 /// The outer edges of the cells: west, south, east and north.

@@ -1,10 +1,12 @@
 //! An instance: `climate-service.yaml`, and the templates and processes that it finds.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use indexmap::IndexMap;
+use parking_lot::Mutex;
 
 use super::process::Process;
 use super::template::Template;
@@ -12,9 +14,13 @@ use crate::base::grants::{Access, Grants};
 use crate::base::yaml::{Document, Node};
 use crate::base::{Context, Error, ErrorKind, Result, Source, error, files, unknown};
 use crate::io::Uri;
+use crate::io::storage::Readings;
 use crate::script::{Hook, Host, Scripts, Setup};
 
 pub const GEOGRAPHIC: &str = "EPSG:4326";
+
+const KEYS: [&str; 9] =
+    ["id", "name", "data_dir", "plugins_dir", "extent", "crs", "utc_offset_hours", "permissions", "read_only"];
 
 pub struct Instance {
     /// The config's, where its paths and those of its scripts start.
@@ -38,6 +44,11 @@ pub struct Instance {
     pub(super) graph_processes: IndexMap<String, Process>,
     /// Whether it works for a client of the server, and not for its own user.
     pub(super) is_served: AtomicBool,
+    /// Whether the server's clients may only read.
+    pub read_only: bool,
+    /// The files that its processes have read.
+    pub readings: Readings,
+    pub(super) being_remade: Mutex<HashSet<String>>,
 }
 
 /// Text with each `${NAME}` or `${NAME:-default}` filled in from the environment.
@@ -59,6 +70,10 @@ fn expanded(node: &Node) -> Result<String> {
 
 fn number(node: &Node) -> Result<f64> {
     node.number().or_else(|mistake| expanded(node)?.trim().parse().map_err(|_| mistake))
+}
+
+fn flag(node: &Node) -> Result<bool> {
+    node.flag().or_else(|mistake| expanded(node)?.trim().to_lowercase().parse().map_err(|_| mistake))
 }
 
 pub(super) fn bbox_of(node: &Node) -> Result<[f64; 4]> {
@@ -159,16 +174,7 @@ impl Instance {
     pub fn load(path: &Path, setup: Setup) -> Result<Arc<Self>> {
         let (document, folder) = (Document::read(path)?, std::path::absolute(files::folder_of(path))?);
         let root = document.root();
-        root.check_near_misses(&[
-            "id",
-            "name",
-            "data_dir",
-            "plugins_dir",
-            "extent",
-            "crs",
-            "utc_offset_hours",
-            "permissions",
-        ])?;
+        root.check_keys(&KEYS)?;
         let plugins = root.get("plugins_dir").map(|node| match folder.join(expanded(&node)?) {
             path if path.is_dir() => Ok(path),
             path => Err(node.error(format_args!("{} is not a folder", path.display()))),
@@ -205,6 +211,9 @@ impl Instance {
             utc_offset_hours: root.get("utc_offset_hours").map_or(Ok(0.0), offset)?,
             grants,
             is_served: AtomicBool::new(false),
+            read_only: root.get("read_only").map_or(Ok(false), |node| flag(&node))?,
+            readings: Readings::default(),
+            being_remade: Mutex::default(),
             templates: merged(include_str!("../../stdlib/datasets.yaml"), within("datasets"), Template::parse)?,
             processes: merged(include_str!("../../stdlib/processes.yaml"), within("processes"), Process::parse)?,
             graph_processes: merged(include_str!("../../stdlib/openeo.yaml"), None, Process::parse)?,
@@ -252,6 +261,11 @@ impl Instance {
             name.text.clone()
         };
         self.scripts.hook(&dotted, parameters).map(Hook::patient).map_err(|error| error.at(name.written.clone()))
+    }
+
+    /// Whether a file that a script has read can change behind its back. Its cache is its own, and a server is not asked.
+    pub(super) fn is_watched(&self, file: &Uri) -> bool {
+        file.as_path().is_some() && !file.is_within(&self.data_dir.join(".cache"))
     }
 
     /// What a source or process sees: the user's grants, the clock, and a cache folder of its own.

@@ -4,20 +4,42 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
+use super::filling::Filling;
 use super::instance::Instance;
-use super::source::Source;
-use crate::base::{Context, ErrorKind, Result, bail, error};
+use super::source::{Order, Source};
+use crate::base::{Context, ErrorKind, Result, bail, error, log};
 use crate::cube::{Content, Cube, Mode, Part, Provenance, Request};
 use crate::field::Dataset;
 use crate::field::time::Time;
-use crate::io::{self, OpenOptions, Reach};
+use crate::io::Reach;
+
+/// What an ingestion does with what is stored.
+#[derive(Clone, Copy, Default)]
+pub struct Ingesting {
+    pub overwrites: bool,
+    /// Whether it adds to periods that another recipe made.
+    pub accepts_changes: bool,
+}
+
+/// Each once, in order.
+pub fn in_order<'a>(lists: impl IntoIterator<Item = &'a [Time]>) -> Vec<Time> {
+    let mut all: Vec<Time> = lists.into_iter().flatten().copied().collect();
+    all.sort_by_key(|start| start.micros());
+    all.dedup();
+    all
+}
+
+pub fn set_of(periods: &[Time]) -> HashSet<i64> {
+    periods.iter().map(|start| start.micros()).collect()
+}
 
 /// Writes `parts` in one commit, and gives the number of periods that are new or changed.
 pub fn commit(cube: &Cube, mode: Mode, parts: Vec<(String, Dataset)>, provenance: &Provenance) -> Result<usize> {
-    let parts = parts.into_iter().map(|(name, dataset)| Part { name, dataset, inputs: Vec::new() }).collect();
-    let content = Content { group: String::new(), dim: Some("time".to_owned()), parts };
+    let parts: Vec<Part> =
+        parts.into_iter().map(|(name, dataset)| Part { name, dataset, inputs: Vec::new() }).collect();
+    let content = (!parts.is_empty()).then(|| Content { group: String::new(), dim: Some("time".to_owned()), parts });
     Ok(cube
-        .write(&Request { mode, ..Request::default() }, &[content], provenance)?
+        .write(&Request { mode, ..Request::default() }, content.as_slice(), provenance)?
         .iter()
         .map(|outcome| outcome.steps_written)
         .sum())
@@ -26,33 +48,9 @@ pub fn commit(cube: &Cube, mode: Mode, parts: Vec<(String, Dataset)>, provenance
 impl Instance {
     /// Takes the dataset's store, so that nothing else writes it.
     pub(super) fn claim(&self, id: &str) -> Result<Cube> {
+        self.check_writable()?;
         std::fs::create_dir_all(&self.data_dir).within(|| self.data_dir.display())?;
         Cube::open(&self.store_of(id)?.into(), &Reach::default(), false)
-    }
-
-    /// Puts each of `periods` in its place. Gives how many are new or changed.
-    pub(super) fn add(&self, cube: &Cube, source: &Source, periods: &[Time], is_again: bool) -> Result<usize> {
-        let mut written = 0;
-        source.fetch(periods, is_again, &mut |parts| {
-            commit(cube, Mode::Update, parts, &Provenance::of(&source.template.id)).map(|steps| written += steps)
-        })?;
-        Ok(written)
-    }
-
-    /// Fetches into a draft beside the store, which takes it by `mode` only once all of it is there.
-    pub(super) fn fetch_anew(&self, cube: &Cube, source: &Source, periods: &[Time], mode: Mode) -> Result<usize> {
-        let (id, draft) = (&source.template.id, self.data_dir.join(format!(".{}.draft", source.template.id)));
-        let discard =
-            || if draft.exists() { std::fs::remove_dir_all(&draft).within(|| draft.display()) } else { Ok(()) };
-        let build = || {
-            if self.add(&Cube::open(&draft.as_path().into(), &Reach::default(), false)?, source, periods, true)? == 0 {
-                bail!("the source gave no data");
-            }
-            let whole = io::open(&draft.as_path().into(), &OpenOptions::default())?;
-            commit(cube, mode, vec![("the new data".to_owned(), whole)], &Provenance::of(id))
-        };
-        let built = discard().and_then(|()| build());
-        discard().and(built)
     }
 
     /// The first and last period of a range that a user asks of a template. No script runs.
@@ -69,42 +67,64 @@ impl Instance {
         read().map_err(|error| error.of_kind(ErrorKind::Usage))
     }
 
-    /// Fetches the periods from `start` to `end` that the store lacks. With `overwrite`, the range replaces the store.
-    pub fn ingest(&self, id: &str, start: &str, end: Option<&str>, overwrite: bool) -> Result<Value> {
+    /// Fetches the periods from `start` to `end` that the store lacks, or whose files have changed.
+    pub fn ingest(&self, id: &str, start: &str, end: Option<&str>, how: Ingesting) -> Result<Value> {
         let template = self.template(id)?;
-        let (source, period) = (Source::of(self, template)?, template.period);
+        let source = Source::of(self, template)?;
         // On the command line, an extent that does not fit is a failure of the run, not of its usage.
         self.extent_for(template).within(|| format!("dataset `{id}`"))?;
         let (first, given) = self.asked_range(id, start, end)?;
         let work = || {
-            let (cube, last) =
-                (self.claim(id)?, given.map_or_else(|| source.latest(period.start_of(Time::now())?), Ok)?);
-            let offered = source.periods(first, last)?;
-            let stored: HashSet<i64> = self
-                .stored(id)?
-                .filter(|_| !overwrite)
-                .iter()
-                .flat_map(|stored| &stored.periods)
-                .map(|start| start.micros())
-                .collect();
-            let lacking: Vec<Time> =
-                offered.iter().copied().filter(|start| !stored.contains(&start.micros())).collect();
-            let written = if overwrite {
-                self.fetch_anew(&cube, &source, &lacking, Mode::Overwrite)?
-            } else {
-                self.add(&cube, &source, &lacking, false)?
-            };
-            if written == 0 && lacking.len() == offered.len() {
-                let error = error!("the source has no data from {} to {}", period.id(first), period.id(last));
-                return Err(error.of_kind(ErrorKind::NoData));
-            }
-            Ok(json!({
-                "status": "completed",
-                "periods_written": written,
-                "periods_kept": offered.len() - lacking.len(),
-                "dataset": self.describe(id)?,
-            }))
+            let cube = self.claim(id)?;
+            let last = given.map_or_else(|| source.latest(template.period.start_of(Time::now())?), Ok)?;
+            self.fill_range(&cube, &source, [first, last], how)
         };
         work().within(|| format!("dataset `{id}`"))
+    }
+
+    fn fill_range(&self, cube: &Cube, source: &Source, [first, last]: [Time; 2], how: Ingesting) -> Result<Value> {
+        let id = &source.template.id;
+        let period = source.template.period;
+        let offered = source.periods(first, last)?;
+        let mut filling = Filling::new(self, source, self.stored(id)?)?;
+        let mut kept = HashSet::new();
+        if how.overwrites {
+            filling.fetch_anew(cube, &offered, Mode::Overwrite, true)?;
+        } else {
+            filling.check_recipes(how.accepts_changes)?;
+            let outdated = filling.outdated()?;
+            kept = &(&set_of(filling.periods()) & &set_of(&offered)) - &set_of(&outdated);
+            let lacking: Vec<Time> = offered.iter().copied().filter(|start| !kept.contains(&start.micros())).collect();
+            // Those that later ones now follow have their final values.
+            let horizon = filling.horizon(&lacking);
+            let mut settling = filling.provisional();
+            settling.retain(|start| !lacking.is_empty() && !horizon.contains(&start.micros()));
+            let spare = &set_of(&settling) - &set_of(&lacking);
+            let order = Order {
+                periods: &in_order([&lacking[..], &settling]),
+                is_again: !settling.is_empty() || !outdated.is_empty(),
+                may_fail: &|start| spare.contains(&start.micros()),
+            };
+            filling.add(cube, &order)?.into_iter().for_each(|(_, failure)| log::warn(failure));
+            filling.finish(cube)?;
+        }
+        let held = self.stored(id)?.map(|stored| set_of(&stored.periods)).unwrap_or_default();
+        if !offered.iter().any(|start| held.contains(&start.micros())) {
+            let error = error!("the source has no data from {} to {}", period.id(first), period.id(last));
+            return Err(error.of_kind(ErrorKind::NoData));
+        }
+        let newest = offered.last().copied().unwrap_or(last);
+        let mut absent =
+            period.range(source.template.first.filter(|it| it.micros() > first.micros()).unwrap_or(first), newest)?;
+        absent.retain(|start| !held.contains(&start.micros()));
+        if !absent.is_empty() {
+            log::warn(error!("dataset `{id}`: the source lacks {}", period.listing(&absent)));
+        }
+        Ok(json!({
+            "status": "completed",
+            "periods_written": filling.written,
+            "periods_kept": kept.len(),
+            "dataset": self.describe(id)?,
+        }))
     }
 }

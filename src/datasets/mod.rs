@@ -1,6 +1,8 @@
 //! Managed datasets: templates, their sources, sync, and processes, over the appender.
 
 mod catalog;
+mod derived;
+mod filling;
 mod functions;
 mod graph;
 mod grid;
@@ -12,10 +14,12 @@ mod publication;
 mod source;
 mod sync;
 mod template;
+mod units;
 mod web;
 
 pub use catalog::Stored;
 pub use functions::TOPIC;
 pub use graph::{FORMATS, Format};
 pub use instance::{GEOGRAPHIC, Instance};
+pub use materialize::Ingesting;
 pub use web::TOPIC as WEB_TOPIC;

@@ -1,6 +1,6 @@
 //! The kinds of period, and their ids. A period is known by its first instant.
 
-use crate::base::{Context, Result, bail, budget, error};
+use crate::base::{Context, Result, bail, budget, error, listing};
 use crate::field::time::{Calendar, DAY, Date, DatePart, HOUR, Time};
 use crate::script::function::choose;
 
@@ -130,6 +130,55 @@ impl Period {
     /// The last period that `text` touches, so that a range ends with all of it.
     pub fn last_in(self, text: &str) -> Result<Time> {
         self.start_of(span(text.trim()).within(|| format!("a {self} period"))?[1])
+    }
+
+    /// The first and last period of each gap between `starts`, which rise.
+    pub fn gaps(self, starts: &[Time]) -> Result<Vec<[Time; 2]>> {
+        let mut gaps = Vec::new();
+        for pair in starts.windows(2) {
+            let next = self.next(pair[0])?;
+            if next.micros() < self.start_of(pair[1])?.micros() {
+                gaps.push([next, self.start_of(self.start_of(pair[1])?.plus(-1)?)?]);
+            }
+        }
+        Ok(gaps)
+    }
+
+    /// For a message, as in `2024-01-03, 2024-02-01 to 2024-02-09`.
+    pub fn spans_text(self, spans: &[[Time; 2]]) -> String {
+        let text = |[first, last]: &[Time; 2]| match first == last {
+            true => self.id(*first),
+            false => format!("{} to {}", self.id(*first), self.id(*last)),
+        };
+        listing(spans.iter().map(text))
+    }
+
+    /// The same for `starts`, which rise.
+    pub fn listing(self, starts: &[Time]) -> String {
+        let in_line = starts.chunk_by(|a, b| self.next(*a).is_ok_and(|next| next == *b));
+        self.spans_text(&Vec::from_iter(in_line.map(|run| [run[0], run[run.len() - 1]])))
+    }
+
+    /// The type whose periods `times` stand for, if their spacing shows it. They may be the periods' last days.
+    pub fn of_steps(times: &[Time]) -> Option<Self> {
+        let fits = |period: &Self| {
+            let starts: Vec<Time> = times.iter().map(|time| period.start_of(*time).ok()).collect::<Option<_>>()?;
+            let ends: Vec<Time> = starts.iter().map(|start| period.next(*start).ok()).collect::<Option<_>>()?;
+            let are_last_days =
+                times.iter().zip(&ends).all(|(time, end)| time.midnight().micros() + DAY == end.micros());
+            // A Sunday may start a week or end one.
+            let are_marks = match period {
+                Self::Hourly | Self::Daily | Self::Monthly => true,
+                Self::Weekly | Self::Dekadal => times == starts,
+                Self::Quarterly | Self::Yearly => times == starts || are_last_days,
+            };
+            let are_distinct = starts.is_sorted_by(|a, b| a.micros() < b.micros());
+            let neighbours = ends.iter().zip(&starts[1..]).filter(|(end, next)| end == next).count();
+            let is_steady =
+                *period != Self::Monthly || times.windows(2).all(|it| it[1].micros() - it[0].micros() >= 28 * DAY);
+            Some(are_marks && are_distinct && is_steady && 2 * neighbours >= times.len() - 1)
+        };
+        NAMES.iter().map(|(_, period)| *period).find(|period| times.len() > 1 && fits(period) == Some(true))
     }
 
     /// Both ends are included.

@@ -7,16 +7,21 @@ use parking_lot::Mutex;
 use rhai::{Dynamic, Map};
 use serde_json::{Value, json};
 
-use super::catalog::{Derivation, identity};
+use super::catalog::{Stored, identity};
+use super::derived::Derivation;
 use super::instance::{Instance, Named};
+use super::period::Period;
 use super::{grid, materialize};
 use crate::base::grants::Access;
+use crate::base::recipe::Recipe;
 use crate::base::yaml::Node;
 use crate::base::{Context, Error, ErrorKind, Result, bail, error, listing, unknown};
 use crate::cube::{Mode, Provenance};
+use crate::field::time::{Calendar, Time};
 use crate::field::{Dataset, Labelled};
 use crate::ingest::options::Declared;
-use crate::io::Uri;
+use crate::io::storage::Readings;
+use crate::io::{Reach, Uri};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Hook, Host};
 
@@ -56,7 +61,7 @@ impl Process {
     }
 
     pub(super) fn hook(&self, instance: &Instance) -> Result<Hook> {
-        instance.hook(&self.function, "processes", &["args", "ctx"])
+        instance.hook(&self.function, "processes", &["args", "ctx"]).map(Hook::as_product)
     }
 
     /// `given` with its declared types and defaults.
@@ -90,12 +95,14 @@ pub struct Running {
     process: String,
     args: Value,
     publish: Option<bool>,
+    /// The version of each dataset.
     opened: Mutex<BTreeMap<String, String>>,
+    readings: Arc<Readings>,
 }
 
 impl Running {
     pub fn open(&self, id: &str) -> Result<Dataset> {
-        let stored = self.instance.require(id)?;
+        let stored = self.instance.fresh(id, (&self.process, &self.args))?;
         self.opened.lock().entry(id.to_owned()).or_insert_with(|| stored.version());
         Ok(stored.dataset)
     }
@@ -104,12 +111,35 @@ impl Running {
     pub fn is_current(&self, id: &str) -> Result<bool> {
         let Some(stored) = self.instance.stored(id)? else { return Ok(false) };
         let is_same = stored.derivation().is_some_and(|made| made.process == self.process && made.args == self.args);
-        let is_current = is_same && self.instance.changed_sources(&stored, 0)?.is_empty();
+        let is_current = is_same && self.instance.all_changes(&stored)?.is_empty();
         self.instance.publishing(id, self.publish.filter(|_| is_current), || Ok(is_current))
     }
 
+    /// The type of `times`: that of a source which has the same steps, or else what their spacing shows.
+    fn period_type_of(&self, times: &[Time]) -> Result<String> {
+        let opened: Vec<String> = self.opened.lock().keys().cloned().collect();
+        let sources = opened.iter().map(|id| self.instance.require(id)).collect::<Result<Vec<_>>>()?;
+        let type_of = |source: &Stored| source.text("period_type").map(str::to_owned);
+        let spaced = Period::of_steps(times).map(|period| period.to_string());
+        // One step, or a few chosen ones, are the source's own, unless each could also start a longer period.
+        let could_start = |time: &Time| {
+            [Period::Weekly, Period::Dekadal].iter().any(|it| it.start_of(*time).is_ok_and(|it| it == *time))
+        };
+        let is_even = times.len() > 1
+            && times.windows(3).all(|it| it[1].micros() - it[0].micros() == it[2].micros() - it[1].micros());
+        let are_chosen = !is_even && !times.iter().all(could_start);
+        let holds = |source: &&Stored| materialize::set_of(times).is_subset(&materialize::set_of(&source.periods));
+        let same = sources.iter().find(|source| source.periods == times).and_then(type_of);
+        same.or(spaced).or_else(|| sources.iter().filter(|_| are_chosen).find(holds).and_then(type_of)).ok_or_else(
+            || {
+                error!("the data's times do not show what period each step stands for")
+                    .help("give the option period_type, as in #{period_type: \"monthly\"}")
+            },
+        )
+    }
+
     /// A process may replace only what it made itself.
-    pub fn save(&self, id: &str, dataset: Dataset, title: Option<String>, period_type: &str) -> Result<()> {
+    pub fn save(&self, id: &str, dataset: Dataset, title: Option<String>, period_type: Option<String>) -> Result<()> {
         let (instance, cube) = (&self.instance, self.instance.claim(id)?);
         if instance.templates.contains_key(id)
             || instance
@@ -119,22 +149,31 @@ impl Running {
             return Err(error!("the process `{}` did not make `{id}`, and may not replace it", self.process)
                 .help("save under another id"));
         }
-        let dataset = grid::adopted(dataset, &grid::Probed::default(), &instance.crs)?;
-        let variable = dataset.names().next().ok_or_else(|| error!("there is no variable on y and x to save"))?;
+        let mut dataset = grid::adopted(dataset, &grid::Probed::default(), &instance.crs)?;
         dataset.size_of("time")?;
-        let dataset = grid::finished(
-            &dataset,
-            &instance.crs,
-            identity(id, title.as_deref().unwrap_or(id), variable, period_type),
-        )?;
+        let times = dataset.coord("time")?.values()?;
+        let times: Vec<Time> = times.scalars().map(|time| time.as_time(Calendar::Standard)).collect::<Result<_>>()?;
+        let period_type = period_type.map_or_else(|| self.period_type_of(&times), Ok)?;
+        if let Ok(period) = period_type.parse() {
+            dataset = grid::by_period(dataset, period, None)?.0;
+        }
+        let variable = dataset.names().next().ok_or_else(|| error!("there is no variable on y and x to save"))?;
+        let attrs = identity(id, title.as_deref().unwrap_or(id), variable, &period_type);
+        let dataset = grid::finished(&dataset, &instance.crs, attrs)?;
         let (mut provenance, mut sources) = (Provenance::of(&self.process), self.opened.lock().clone());
         sources.remove(id);
         // Whoever published this dataset decided that for the sources that were withheld when it was last made.
         let decided = instance.stored(id)?.and_then(|it| it.derivation()).map(|made| made.withheld).unwrap_or_default();
         let withheld: Vec<String> = sources.keys().filter(|source| instance.is_withheld(source)).cloned().collect();
         let publish = self.publish.or(withheld.iter().any(|source| !decided.contains(source)).then_some(false));
-        provenance.run.slice =
-            json!(Derivation { process: self.process.clone(), args: self.args.clone(), sources, withheld });
+        provenance.run.slice = json!(Derivation {
+            process: self.process.clone(),
+            args: self.args.clone(),
+            sources,
+            withheld,
+            files: self.readings.fingerprints(&Reach::default(), |file| instance.is_watched(file))?,
+            recipe: Some(instance.process_recipe(&self.process)?),
+        });
         let parts = vec![("the result".to_owned(), dataset)];
         instance.publishing(id, publish, || materialize::commit(&cube, Mode::Overwrite, parts, &provenance).map(drop))
     }
@@ -160,6 +199,13 @@ impl Instance {
     pub fn process_arguments(&self, id: &str, given: serde_json::Map<String, Value>) -> Result<Value> {
         let usage = |error: Error| error.of_kind(ErrorKind::Usage).within(format_args!("process `{id}`"));
         self.process(id)?.arguments(given).map_err(usage)
+    }
+
+    /// What decides a process's result, besides its arguments and what it reads.
+    pub(super) fn process_recipe(&self, id: &str) -> Result<Recipe> {
+        let mut recipe = self.process(id)?.hook(self)?.essence()?.recipe();
+        recipe.set("utc_offset_hours", &json!(self.utc_offset_hours));
+        Ok(recipe)
     }
 
     /// Compiles the process's script, and runs its top level.
@@ -205,6 +251,7 @@ impl Instance {
             "crs": self.crs,
             "utc_offset_hours": self.utc_offset_hours,
         });
+        let readings = Arc::<Readings>::default();
         let mut context = Map::from_script(&facts.into_script())?;
         context.insert(
             "run".into(),
@@ -214,11 +261,14 @@ impl Instance {
                 args: kept,
                 publish: args["publish"].as_bool(),
                 opened: Mutex::default(),
+                readings: readings.clone(),
             })),
         );
-        let host = Arc::new(Host { reach: host.reach.granted(grants), typed, ..host });
+        let host = Arc::new(Host { reach: host.reach.granted(grants).noting_in(&readings), typed, ..host });
         let mut args = Map::from_script(&args.into_script())?;
         args.extend(cubes);
-        hook.call(&host, vec![args.into(), context.into()], read).within(|| format!("process `{id}`"))
+        let result = hook.call(&host, vec![args.into(), context.into()], read);
+        self.readings.add(&readings);
+        result.within(|| format!("process `{id}`"))
     }
 }

@@ -30,7 +30,15 @@ impl Instance {
         if self.is_served.load(Ordering::Relaxed) { self.published_store(id).map(drop) } else { Ok(()) }
     }
 
+    pub(super) fn check_writable(&self) -> Result<()> {
+        match self.read_only && self.is_served.load(Ordering::Relaxed) {
+            true => Err(error!("the instance has `read_only: true`").of_kind(ErrorKind::Denied)),
+            false => Ok(()),
+        }
+    }
+
     pub fn set_published(&self, id: &str, published: bool) -> Result<()> {
+        self.check_writable()?;
         let marker = self.marker(id)?;
         match (published, marker.exists()) {
             (true, true) => std::fs::remove_file(&marker).within(|| marker.display()),

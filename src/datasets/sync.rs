@@ -6,12 +6,19 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::catalog::Stored;
+use super::filling::Filling;
 use super::instance::Instance;
-use super::source::Source;
+use super::materialize::{in_order, set_of};
+use super::source::{Order, Source};
 use super::template::Kind;
-use crate::base::{Context, ErrorKind, Result, bail, listing};
-use crate::cube::Mode;
-use crate::field::time::Time;
+use crate::base::{Context, ErrorKind, Result, bail, error, listing, log};
+use crate::cube::{Cube, Mode};
+use crate::field::time::{DAY, Time};
+
+/// Taken for a source whose template says nothing of its lag.
+const USUAL_LAG: i64 = 45 * DAY;
+/// A source is overdue when it is late by as much again as its lag, and by this, and by two periods.
+const LEAST_DELAY: i64 = 7 * DAY;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,100 +43,195 @@ struct Plan {
     target_end_source: String,
     delta_start: Option<String>,
     delta_end: Option<String>,
-    /// What is to be fetched.
+    gaps: Vec<Value>,
+    /// The scripts and settings that differ from those that made the store.
+    changed: Vec<String>,
+    /// Says how far the source has fallen behind, if it has.
+    overdue: Option<String>,
     #[serde(skip)]
-    periods: Vec<Time>,
+    wanted: Wanted,
+}
+
+/// What is to be fetched, and why.
+#[derive(Default)]
+struct Wanted {
+    /// The last period that the source should have.
+    due: Option<Time>,
+    new: Vec<Time>,
+    holes: Vec<Time>,
+    provisional: Vec<Time>,
+    /// Their local files have changed.
+    outdated: Vec<Time>,
+    /// All of them, where the store is made again.
+    anew: Vec<Time>,
+}
+
+impl Wanted {
+    fn all(&self) -> Vec<Time> {
+        in_order([&self.new, &self.holes, &self.provisional, &self.outdated, &self.anew].map(Vec::as_slice))
+    }
+
+    /// Adds what is stored, or lies among that, as far as the source has it.
+    fn look_back(&mut self, filling: &Filling, stored: &Stored) -> Result<()> {
+        let period = filling.source.template.period;
+        let holes = stored.gaps()?.into_iter().map(|[first, last]| period.range(first, last));
+        self.holes = holes.collect::<Result<Vec<_>>>()?.concat();
+        self.provisional = filling.provisional();
+        self.outdated = filling.outdated()?;
+        let past = in_order([&self.holes, &self.provisional, &self.outdated].map(Vec::as_slice));
+        let Some(first) = past.first() else { return Ok(()) };
+        let offered = set_of(&filling.source.periods(*first, stored.periods[stored.periods.len() - 1])?);
+        for list in [&mut self.holes, &mut self.provisional, &mut self.outdated] {
+            list.retain(|start| offered.contains(&start.micros()));
+        }
+        Ok(())
+    }
+}
+
+/// Says so if the source's `newest` period is far older than that which is `due`.
+fn overdue(source: &Source, newest: Time, due: Time) -> Result<Option<String>> {
+    let template = source.template;
+    let period = template.period;
+    if newest.micros() >= due.micros() {
+        return Ok(None);
+    }
+    let today = period.start_of(Time::now())?;
+    let stated = if source.has_availability() { today.micros() - source.latest(today)?.micros() } else { USUAL_LAG };
+    let lag = template.expected_lag.unwrap_or(stated);
+    let expected = due.micros().min(today.micros() - lag);
+    let slack = lag.max(LEAST_DELAY).max(2 * (period.next(newest)?.micros() - newest.micros()));
+    let days = (expected - newest.micros()) / DAY;
+    let text = || {
+        format!("The source has fallen behind: it ends at {}, {days} days before its expected lag.", period.id(newest))
+    };
+    Ok((expected - newest.micros() > slack).then(text))
 }
 
 impl Plan {
     /// One that leaves the store as it is.
-    fn idle(id: &str, kind: Value, stored: &Stored) -> Self {
-        let ([current_start, current_end], source) = (stored.range(), "current_coverage".to_owned());
-        Self {
+    fn idle(id: &str, kind: Value, stored: &Stored) -> Result<Self> {
+        let [current_start, current_end] = stored.range();
+        Ok(Self {
             source_dataset_id: id.to_owned(),
             sync_kind: kind,
             current_start,
             target_end: current_end.clone(),
             current_end,
-            target_end_source: source,
+            target_end_source: "current_coverage".to_owned(),
+            gaps: stored.shown_gaps()?,
             ..Self::default()
-        }
+        })
     }
 
-    fn of(source: &Source, stored: &Stored, end: Option<&str>) -> Result<Self> {
-        let (template, period) = (source.template, source.template.period);
-        let idle = Self::idle(&template.id, json!(template.kind), stored);
-        let (Some(&first), Some(&last)) = (stored.periods.first(), stored.periods.last()) else {
+    fn of(filling: &Filling, end: Option<&str>) -> Result<Self> {
+        let source = filling.source;
+        let template = source.template;
+        let period = template.period;
+        let (Some(stored), Some(&first), Some(&last)) =
+            (&filling.stored, filling.periods().first(), filling.periods().last())
+        else {
             bail!("the store has no period")
         };
+        let idle = Self::idle(&template.id, json!(template.kind), stored)?;
         if template.kind == Kind::Static {
-            return Ok(Self {
-                action: Action::NotSyncable,
-                reason: "static_dataset",
-                message: "The dataset is static.".to_owned(),
-                ..idle
-            });
+            let message = "The dataset is static.".to_owned();
+            return Ok(Self { action: Action::NotSyncable, reason: "static_dataset", message, ..idle });
         }
         let requested = end.map_or_else(
             || period.start_of(Time::now()),
             |end| period.last_in(end).map_err(|error| error.of_kind(ErrorKind::Usage)),
         )?;
         let allowed = source.latest(requested)?;
-        let new = source.periods(period.next(last)?, allowed)?;
-        let target = new.last().copied().unwrap_or(if source.is_plugin() && allowed.micros() > last.micros() {
-            last
-        } else {
-            allowed
-        });
+        let mut wanted =
+            Wanted { due: Some(allowed), new: source.periods(period.next(last)?, allowed)?, ..Wanted::default() };
+        wanted.look_back(filling, stored)?;
+        let has_ended = source.is_plugin() && allowed.micros() > last.micros();
+        let target = wanted.new.last().copied().unwrap_or(if has_ended { last } else { allowed });
         let asked = if end.is_some() { "request" } else { "default_today" };
         let target_end_source = match (target == requested, target == allowed) {
             (true, _) => asked.to_owned(),
             (_, true) => format!("{asked}_clamped_by_availability"),
             _ => "plugin_availability".to_owned(),
         };
-        let provisional = &stored.periods[stored.periods.len().saturating_sub(template.provisional)..];
-        let with_provisional = || provisional.iter().chain(&new).copied().collect();
-        let (action, reason, periods) = match (template.kind, new.is_empty()) {
-            (_, true) if !provisional.is_empty() => {
-                (Action::Append, "provisional_periods_to_refetch", with_provisional())
-            }
-            (Kind::Release, true) => (Action::NoOp, "no_new_release", Vec::new()),
-            (_, true) => (Action::NoOp, "no_new_period", Vec::new()),
-            (Kind::Temporal, _) if template.appends => {
-                (Action::Append, "new_periods_available_for_append", with_provisional())
-            }
-            (Kind::Release, _) => (Action::Rematerialize, "new_release_available", source.periods(first, target)?),
-            _ => (Action::Rematerialize, "new_periods_available", source.periods(first, target)?),
+        let (action, reason) = match (template.kind, wanted.new.is_empty()) {
+            (Kind::Temporal, false) if template.appends => (Action::Append, "new_periods_available_for_append"),
+            (Kind::Release, false) => (Action::Rematerialize, "new_release_available"),
+            (_, false) => (Action::Rematerialize, "new_periods_available"),
+            _ if !wanted.holes.is_empty() => (Action::Append, "gaps_to_fill"),
+            _ if !wanted.outdated.is_empty() => (Action::Append, "source_files_changed"),
+            _ if !wanted.provisional.is_empty() => (Action::Append, "provisional_periods_to_refetch"),
+            _ if !idle.gaps.is_empty() => (Action::NoOp, "gaps_not_available"),
+            (Kind::Release, _) => (Action::NoOp, "no_new_release"),
+            _ => (Action::NoOp, "no_new_period"),
         };
-        let id = |start: Option<&Time>| start.map(|start| period.id(*start));
-        let message = match action {
+        if action == Action::Rematerialize {
+            wanted.anew = source.periods(first, target)?;
+        }
+        let mut message = match action {
             Action::NoOp => format!("There is nothing after {}.", period.id(last)),
-            _ => format!("Periods to fetch: {}, of which new: {}.", periods.len(), new.len()),
+            _ => format!("Periods to fetch: {}, of which new: {}.", wanted.all().len(), wanted.new.len()),
         };
+        if !idle.gaps.is_empty() {
+            message += &format!(" The store has gaps at {}.", period.spans_text(&stored.gaps()?));
+        }
+        let id = |start: Option<&Time>| start.map(|start| period.id(*start));
         Ok(Self {
             action,
             reason,
             message,
             target_end: id(Some(&target)),
             target_end_source,
-            delta_start: id(new.first()),
-            delta_end: id(new.last()),
-            periods,
+            delta_start: id(wanted.new.first()),
+            delta_end: id(wanted.new.last()),
+            changed: filling.changes().concat().into_iter().map(str::to_owned).collect(),
+            overdue: overdue(source, target, allowed)?,
+            wanted,
             ..idle
         })
     }
 
     fn of_derived(instance: &Instance, id: &str, stored: &Stored) -> Result<Self> {
-        let (idle, changed) = (Self::idle(id, json!("derived"), stored), instance.changed_sources(stored, 0)?);
+        let idle = Self::idle(id, json!("derived"), stored)?;
+        let changed = instance.all_changes(stored)?;
         Ok(match changed.is_empty() {
             true => Self { reason: "sources_unchanged", message: "Its sources have not changed.".to_owned(), ..idle },
             false => Self {
                 action: Action::Rematerialize,
                 reason: "source_changed",
-                message: format!("Changed: {}.", listing(changed)),
+                message: format!("Changed: {}.", listing(&changed)),
+                changed,
                 ..idle
             },
         })
+    }
+
+    fn carry_out(&self, filling: &mut Filling, cube: &Cube, accepts: bool) -> Result<()> {
+        let Wanted { new, holes, provisional, outdated, .. } = &self.wanted;
+        let periods = &self.wanted.all();
+        if self.action == Action::Rematerialize {
+            // A source that keeps only a recent window must not cost the store its past, so only a release replaces all.
+            let mode = if filling.source.template.kind == Kind::Release { Mode::Overwrite } else { Mode::Update };
+            return filling.fetch_anew(cube, periods, mode, accepts);
+        }
+        filling.check_recipes(accepts)?;
+        // What is old must not keep the new out.
+        let needed = &set_of(new) | &set_of(provisional);
+        let is_again = !provisional.is_empty() || !outdated.is_empty() || !holes.is_empty();
+        let failures =
+            filling.add(cube, &Order { periods, is_again, may_fail: &|it| !needed.contains(&it.micros()) })?;
+        let outdated = set_of(outdated);
+        let mut refusal = None;
+        for (periods, failure) in failures {
+            if !accepts && periods.iter().any(|start| outdated.contains(&start.micros())) {
+                refusal = refusal.or(Some(
+                    failure.help("its files have changed; to keep what is stored, add --accept-changes once"),
+                ));
+                continue;
+            }
+            filling.forget_files(&periods);
+            log::warn(failure);
+        }
+        filling.finish(cube).and(refusal.map_or(Ok(()), Err))
     }
 }
 
@@ -137,59 +239,63 @@ impl Instance {
     /// What a sync up to `end` would do.
     pub fn sync_plan(&self, id: &str, end: Option<&str>) -> Result<Value> {
         let stored = self.require(id)?;
-        let plan = self.templates.get(id).map_or_else(
-            || Plan::of_derived(self, id, &stored),
-            |template| Plan::of(&Source::of(self, template)?, &stored, end),
-        );
-        plan.map(|plan| json!(plan)).within(|| format!("dataset `{id}`"))
+        let plan = || match self.templates.get(id) {
+            Some(template) => Plan::of(&Filling::new(self, &Source::of(self, template)?, Some(stored))?, end),
+            None => Plan::of_derived(self, id, &stored),
+        };
+        plan().map(|plan| json!(plan)).within(|| format!("dataset `{id}`"))
     }
 
-    /// Brings a dataset up to `end`. A derived one is made again if its sources have changed.
-    pub fn sync(self: &Arc<Self>, id: &str, end: Option<&str>) -> Result<Value> {
-        let (plan, written) =
-            if self.templates.contains_key(id) { self.sync_source(id, end) } else { self.sync_derived(id, 0) }
-                .within(|| format!("dataset `{id}`"))?;
+    /// Brings a dataset up to `end`. A derived one is made again if what made it has changed.
+    pub fn sync(self: &Arc<Self>, id: &str, end: Option<&str>, accepts_changes: bool) -> Result<Value> {
+        let synced = if self.templates.contains_key(id) {
+            self.sync_source(id, end, accepts_changes)
+        } else {
+            self.sync_derived(id)
+        };
+        let (plan, written) = synced.within(|| format!("dataset `{id}`"))?;
+        let stored = self.require(id)?;
+        let gaps = stored.gaps()?;
         let status = match plan.action {
             Action::NotSyncable => "not_syncable",
-            _ if written == 0 => "up_to_date",
-            _ => "completed",
+            _ if written > 0 => "completed",
+            _ if gaps.is_empty() => "up_to_date",
+            _ => "incomplete",
         };
+        if !gaps.is_empty() {
+            log::warn(error!("dataset `{id}` has gaps at {}", stored.period().spans_text(&gaps)));
+        }
+        plan.overdue.iter().for_each(|text| log::warn(error!("dataset `{id}`: {text}")));
         Ok(json!({
             "status": status,
-            "message": plan.message,
+            "message": Vec::from_iter([&plan.message].into_iter().chain(&plan.overdue).map(String::as_str)).join(" "),
             "periods_written": written,
             "dataset": self.describe(id)?,
             "sync_detail": plan,
         }))
     }
 
-    fn sync_source(&self, id: &str, end: Option<&str>) -> Result<(Plan, usize)> {
-        let (source, cube) = (Source::of(self, self.template(id)?)?, self.claim(id)?);
-        let stored = self.require(id)?;
-        let plan = Plan::of(&source, &stored, end)?;
-        // A source that keeps only a recent window must not cost the store its past, so only a release replaces all.
-        let mode = if source.template.kind == Kind::Release { Mode::Overwrite } else { Mode::Update };
-        let written = match plan.action {
-            Action::Append => self.add(&cube, &source, &plan.periods, source.template.provisional > 0)?,
-            Action::Rematerialize => self.fetch_anew(&cube, &source, &plan.periods, mode)?,
-            _ => 0,
-        };
-        Ok((plan, written))
+    fn sync_source(&self, id: &str, end: Option<&str>, accepts: bool) -> Result<(Plan, usize)> {
+        let source = Source::of(self, self.template(id)?)?;
+        let cube = self.claim(id)?;
+        let mut filling = Filling::new(self, &source, Some(self.require(id)?))?;
+        let mut plan = Plan::of(&filling, end)?;
+        let Some(due) = plan.wanted.due else { return Ok((plan, 0)) };
+        plan.carry_out(&mut filling, &cube, accepts)?;
+        // A download function shows only now how far its source goes.
+        if let Some(newest) = self.require(id)?.periods.last() {
+            plan.overdue = overdue(&source, *newest, due)?;
+        }
+        Ok((plan, filling.written))
     }
 
-    fn sync_derived(self: &Arc<Self>, id: &str, depth: usize) -> Result<(Plan, usize)> {
+    fn sync_derived(self: &Arc<Self>, id: &str) -> Result<(Plan, usize)> {
         drop(self.claim(id)?);
         let stored = self.require(id)?;
-        let (plan, made) = (Plan::of_derived(self, id, &stored)?, stored.derivation());
-        let Some(made) = made.filter(|_| plan.action == Action::Rematerialize) else { return Ok((plan, 0)) };
-        for source in made
-            .sources
-            .keys()
-            .filter(|source| !self.templates.contains_key(*source) && depth < super::catalog::LONGEST_CHAIN)
-        {
-            self.sync_derived(source, depth + 1)?;
-        }
-        self.run_process(&made.process, made.args.as_object().cloned().unwrap_or_default(), &[])?;
-        Ok((plan, self.require(id)?.periods.len()))
+        let plan = Plan::of_derived(self, id, &stored)?;
+        let Some(made) = stored.derivation().filter(|_| plan.action == Action::Rematerialize) else {
+            return Ok((plan, 0));
+        };
+        Ok((plan, self.remake(id, &made)?.periods.len()))
     }
 }

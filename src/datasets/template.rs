@@ -8,7 +8,7 @@ use super::instance::{GEOGRAPHIC, Named, bbox_of, crs_named};
 use super::period::Period;
 use crate::base::yaml::Node;
 use crate::base::{Result, log};
-use crate::field::time::Time;
+use crate::field::time::{DAY, Time};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::function::choose;
 
@@ -37,6 +37,8 @@ pub struct Template {
     /// How many of the last stored periods a sync fetches again.
     pub provisional: usize,
     pub availability: Option<Named>,
+    /// How old the source's newest period usually is, in microseconds, where the template says so.
+    pub expected_lag: Option<i64>,
     pub ingestion: Ingestion,
     pub params: Map,
     pub transforms: Vec<(Named, Map)>,
@@ -113,9 +115,14 @@ impl Template {
         ] {
             at(path).iter().try_for_each(|node| node.check_keys(known))?;
         }
+        if let Some(guard) = ["read_only", "publish", "published"].into_iter().find_map(|key| node.get(key)) {
+            let help =
+                "`read_only` belongs in the instance's config, and `rhain datasets unpublish` withholds a dataset";
+            return Err(guard.error("a template cannot set this").help(help));
+        }
         node.require("name")?;
         let (sync, ingestion) = (node.require("sync")?, node.require("ingestion")?);
-        sync.check_keys(&["kind", "execution", "availability", "provisional_periods"])?;
+        sync.check_keys(&["kind", "execution", "availability", "provisional_periods", "expected_lag_days"])?;
         ingestion.check_keys(&["plugin", "function", "default_params", "params"])?;
         let (period, kinds): (Period, _) = (
             node.require("period_type")?.parsed(str::parse)?,
@@ -132,6 +139,11 @@ impl Template {
             kind: sync.require("kind")?.parsed(|word| choose("kind", word, &kinds))?,
             appends: sync.get("execution").map_or(Ok(false), appends)?,
             provisional: sync.get("provisional_periods").map_or(Ok(0), |node| node.count())?,
+            expected_lag: sync
+                .get("expected_lag_days")
+                .map(|node| node.count())
+                .transpose()?
+                .map(|days| days.min(36_500) as i64 * DAY),
             availability: sync.get("availability").map_or(Ok(None), |node| availability(&node))?,
             ingestion: match (ingestion.get("plugin"), ingestion.get("function")) {
                 (Some(plugin), function) => {

@@ -111,6 +111,11 @@ fn parse(text: &str) -> Option<Unit> {
     (!text.is_empty()).then_some(unit)
 }
 
+/// Whether `text` is a unit that rhain knows, and more than a plain number.
+pub fn is_physical(text: &str) -> bool {
+    parse(text).is_some_and(|unit| unit.powers != NUMBER)
+}
+
 /// The scale and offset that take values from one unit to another. A mass of water per area is a depth.
 pub fn conversion(from: &str, to: &str) -> Result<(f64, f64)> {
     let known = |text: &str| {

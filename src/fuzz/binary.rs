@@ -172,7 +172,10 @@ impl Arrays {
     }
 
     fn array(&self, document: Value) -> Result<Arc<zarr::Array>> {
-        zarr::Array::new(self.store.clone(), "v", zarr::Metadata(document)).map(Arc::new)
+        let metadata = zarr::Metadata(document);
+        let hierarchy = zarr::Hierarchy { store: self.store.clone(), version: zarr::Version::V3 };
+        self.store.put(&metadata.key("v"), metadata.0.to_string().into())?;
+        hierarchy.snapshot()?.array("v", &metadata).map(Arc::new)
     }
 
     fn sound_chunk(&self, document: &Value) -> Vec<u8> {

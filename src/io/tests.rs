@@ -47,7 +47,8 @@ fn a_damaged_file_is_an_error_and_never_a_panic() {
     for source in netcdf_cases().iter().filter(|path| path.parent().unwrap().ends_with("files")) {
         let whole = std::fs::read(source).unwrap();
         let read_all = |bytes: &[u8]| {
-            crate::base::files::write_whole(&path, |draft| Ok(std::io::Write::write_all(&mut draft.file, bytes)?)).unwrap();
+            crate::base::files::write_whole(&path, |draft| Ok(std::io::Write::write_all(&mut draft.file, bytes)?))
+                .unwrap();
             let dataset = open(&path.as_path().into(), &OpenOptions::default())?;
             dataset.variables.values().try_for_each(|variable| variable.data.load().map(drop))
         };

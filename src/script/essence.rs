@@ -166,7 +166,7 @@ mod tests {
         let gains = "fn gain() { 2 }";
         let first = recipe(SCRIPT, gains);
         // Stores hold this.
-        assert_eq!(first.digest(), "GOLDEN");
+        assert_eq!(first.digest(), "5c1b5f5529bb2437f2e7cc4d255f2687");
         for (old, new) in [
             ("\n", "\r\n"),
             ("\n", " // why\n\n"),

@@ -31,6 +31,8 @@ pub struct Hook {
     arity: usize,
     definition: Option<Span>,
     limits: Limits,
+    /// Whether a failure shows its name and lines.
+    shows_code: bool,
 }
 
 impl Scripts {
@@ -125,6 +127,7 @@ impl Plugin {
             arity: found.params.len(),
             definition: Some(definition),
             limits,
+            shows_code: true,
         }))
     }
 }
@@ -147,6 +150,15 @@ impl Hook {
     /// The same hook with more time, for work that waits on files or servers.
     pub fn patient(self) -> Self {
         Self { limits: self.limits.patient(), ..self }
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.plugin.is_built_in()
+    }
+
+    /// The same hook as a part of rhain, if it is built in: its user never wrote those lines.
+    pub fn as_product(self) -> Self {
+        Self { shows_code: !self.is_built_in(), ..self }
     }
 
     /// Calls it under its budget. `read` takes the result, under the same budget, since a result may be lazy.
@@ -174,6 +186,9 @@ impl Hook {
         };
         let outcome = host.serve(|| budget::spend(self.limits, || pool::guarded(run)));
         outcome.map_err(|error| {
+            if !self.shows_code {
+                return error.without_spans();
+            }
             if error.span().is_some() { error } else { error.at(self.definition.clone()) }.within(&self.name)
         })
     }

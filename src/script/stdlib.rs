@@ -22,7 +22,9 @@ const MODULES: &[(&str, &str)] = modules!(
     "availability",
     "processes",
     "bins",
+    "exports",
     "openeo",
+    "sources/extent",
     "sources/chirps3",
     "sources/era5_land",
     "sources/worldpop"

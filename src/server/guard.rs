@@ -57,6 +57,15 @@ impl Service {
                 return Err(Failure::new(StatusCode::FORBIDDEN, "Forbidden", message));
             }
         }
+        // A graph only computes, and its job can save nothing.
+        let only_reads = matches!(*request.method(), Method::GET | Method::HEAD) || request.uri().path() == "/result";
+        if self.instance.read_only && !only_reads {
+            return Err(Failure::new(
+                StatusCode::FORBIDDEN,
+                "PermissionsInsufficient",
+                "the instance has `read_only: true`",
+            ));
+        }
         let public = self.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
         Ok(Base(public.unwrap_or_else(|| format!("http://{host}"))))
     }

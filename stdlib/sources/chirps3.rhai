@@ -1,7 +1,11 @@
 //! CHIRPS v3 daily rain, in mm. Params: `stage`, "final" or "prelim"; `flavor`, "rnl" or "sat"; `base_url`.
 
+import "sources/extent" as extent;
+
 const MAX_CONCURRENCY = 4;
 const COMMIT_BATCH_SIZE = 30;
+// After so many absent days in a row, only every so many are asked for.
+const LOOK_AHEAD = 31;
 
 private fn url(id, params) {
     let day = time(id).strftime("%Y.%m.%d");
@@ -16,19 +20,43 @@ private fn url(id, params) {
 // The files mark the sea with -9999, and have no tag that says so.
 fn probe() { #{crs: 4326, dtype: "float32", nodata: -9999} }
 
-// Days appear in order, so the last that is there is found by halving.
-fn periods(start, end, params) {
-    let days = period_ids(start, min(time(end), now()), "daily");
-    let there = 0;
+// The first of `days` from `from` on that is absent, or one that follows a day which is there.
+private fn end_by_halving(days, from, params) {
     let absent = days.len();
-    while there < absent {
-        let middle = floor_divide(there + absent, 2);
-        if exists(url(days[middle], params)) { there = middle + 1; } else { absent = middle; }
+    while from < absent {
+        let middle = floor_divide(from + absent, 2);
+        if exists(url(days[middle], params)) { from = middle + 1; } else { absent = middle; }
     }
-    days.truncate(there);
-    days
+    from
+}
+
+// One of `days` past the absent day `end` that is there, if any is found.
+private fn found_after(days, end, params) {
+    let nth = end + 1;
+    while nth < days.len() {
+        if exists(url(days[nth], params)) { return nth; }
+        nth += if nth - end < LOOK_AHEAD { 1 } else { LOOK_AHEAD };
+    }
+}
+
+// All days up to the newest that is there. Asking for each would take as long as fetching it.
+fn periods(start, end, params) {
+    let days = period_ids(start, min(period_start(end, "daily"), now()), "daily");
+    if days.is_empty() || exists(url(days[-1], params)) { return days; }
+    let found = -1;
+    loop {
+        let end = end_by_halving(days, found + 1, params);
+        found = found_after(days, end, params);
+        if found == () { return days.extract(0, end); }
+    }
 }
 
 fn fetch_period(id, bbox, params) {
-    open(url(id, params)).band_data.sel(#{x: slice(bbox[0], bbox[2]), y: slice(bbox[1], bbox[3])})
+    let place = url(id, params);
+    let file = ();
+    try { file = open(place); } catch (cause) {
+        if exists(place) { throw cause; }
+        return;
+    }
+    extent::covering(file.band_data, bbox)
 }

@@ -1,6 +1,8 @@
 //! ERA5-Land from the Earth Data Hub's hourly Zarr store, with the key in EDH_API_KEY.
 //! Params: `url`; `variable`, "t2m" or "tp"; `period`, "hourly", or for rain also "daily".
 
+import "sources/extent" as extent;
+
 const MAX_CONCURRENCY = 4;
 const COMMIT_BATCH_SIZE = 240;
 
@@ -24,7 +26,9 @@ fn periods(start, end, params) {
 // Rain adds up from 00:00 UTC, and a day's total has the next midnight as its stamp. So the clock, and not a
 // drop in the value, says where a new day starts.
 fn fetch_period(id, bbox, params) {
-    let box = source(params).sel(#{longitude: slice(bbox[0], bbox[2]), latitude: slice(bbox[1], bbox[3])});
+    let whole = source(params);
+    // A chunk is 60 days long, and the hub counts each download against a monthly quota.
+    let box = cached(`${params.variable} in ${bbox}`, || extent::covering(whole.rename(#{longitude: "x", latitude: "y"}), bbox).buffered());
     let at = |when| box.sel(#{valid_time: when}).drop_vars("valid_time");
     let start = period_start(id, params.period);
     if params.variable != "tp" { return at.call(start); }

@@ -1,5 +1,7 @@
 //! WorldPop's people per 100 m cell, for the instance's `extent.country_code`. Params: `base_url`.
 
+import "sources/extent" as extent;
+
 const COMMIT_BATCH_SIZE = 1;
 
 fn probe() { #{crs: 4326, dtype: "float32", nodata: -99999} }
@@ -11,5 +13,5 @@ fn fetch_period(year, bbox, params) {
     let code = params.get("country_code") ?? throw "WorldPop needs extent.country_code in the instance's config";
     let file = `${code.to_lower()}_pop_${year}_CN_100m_R2025A_v1.tif`;
     let people = open(`${params.base_url}/${year}/${code.to_upper()}/v1/100m/constrained/${file}`).band_data;
-    people.sel(#{x: slice(bbox[0], bbox[2]), y: slice(bbox[1], bbox[3])})
+    extent::covering(people, bbox)
 }

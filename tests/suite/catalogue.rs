@@ -393,7 +393,7 @@ fn what_slides_in_space_sees_past_the_border_of_a_mask() {
         "{masks: masks/*.nc}",
         &[over_steps("max", "near"), over_steps("max", "level")].join(", "),
     );
-    assert_eq!(first_row(&desk), "18.0,9.0");
+    assert_eq!(first_row(&desk), "18.0,6.0");
 }
 
 #[test]

@@ -133,7 +133,10 @@ aggregation: {variables: {a: {variable: T2M, collection: slv, spatial_func: max,
     let resumed = desk.read("out.csv");
     assert_eq!((computed("", 0), desk.read("out.csv")), (2, resumed));
     desk.write("hooks.rhai", r#"fn told(steps) { print("computed"); steps.value.max() }"#);
-    assert_eq!(computed("--resume", 0), 2);
+    desk.rhain(&format!("{RUN} -o out.csv --resume")).fails(&["hooks.rhai", "leave out --resume", "--accept-changes"]);
+    assert_eq!([computed("--resume --accept-changes", 0), computed("--resume", 0), computed("", 0)], [0, 0, 2]);
+    desk.write("hooks.rhai", "// Why.\r\nfn told(steps) {\r\n print(\"computed\"); steps.value.max() } fn other() {}");
+    assert_eq!(computed("--resume", 0), 0);
 }
 
 #[test]

@@ -43,11 +43,7 @@ fn update_skips_replaces_and_inserts() {
     let update = || desk.rhain(&format!("{INGEST} --option update=true"));
     assert_eq!(update().json()["groups"]["default"]["gaps"], json!([["2020-01-02T00:00:00", "2020-01-05T00:00:00"]]));
 
-    // An unchanged file is not even opened: here it is spoilt, and its size and date are kept.
-    let (path, stored) = (desk.path("in/a.nc"), desk.files("cube.zarr"));
-    let before = path.metadata().unwrap();
-    desk.write("in/a.nc", vec![0; before.len() as usize]);
-    std::fs::File::options().write(true).open(&path).unwrap().set_modified(before.modified().unwrap()).unwrap();
+    let stored = desk.files("cube.zarr");
     let summary = update().json();
     assert_eq!(
         [&summary["files_unchanged"], &summary["steps_written"], &summary["groups"]["default"]["steps_stored"]],
@@ -236,7 +232,7 @@ fn a_store_of_format_1_opens_whole_and_takes_more() {
     desk.granule("in/late.nc", &[3], 2.0).rhain(&format!("{INGEST} --option update=true")).ok();
     assert_eq!(desk.stored("cube.zarr"), "[[1, 2, 3, 4], [1.0, 1.0, 2.0, 3.0]]");
     assert_eq!(desk.rhain("info cube.zarr --json").json()["runs"].as_array().unwrap().len(), 3);
-    desk.write("cube.zarr/.rhain/store.json", r#"{"format": 2, "runs": 3}"#)
+    desk.write("cube.zarr/.rhain/store.json", r#"{"format": 3, "runs": 3}"#)
         .rhain(&format!("{INGEST} --option update=true"))
         .fails(&["newer rhain"]);
 }

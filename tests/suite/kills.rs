@@ -27,9 +27,7 @@ fn after_a_kill_a_plain_rerun_finishes_the_job() {
     };
     let (kills, mut caught_midway) =
         (std::env::var("RHAIN_KILLS").map_or(30, |count| count.parse::<u32>().unwrap()), 0);
-    for (command, replaces) in
-        [(ingest("later", "resume_existing=true"), false), (ingest("again", "update=true"), true)]
-    {
+    for command in [ingest("later", "resume_existing=true"), ingest("again", "update=true")] {
         let started = Instant::now();
         desk.run(&command).ok();
         let (whole, new, names) =
@@ -43,14 +41,7 @@ fn after_a_kill_a_plain_rerun_finishes_the_job() {
             caught_midway += u32::from(
                 ["draft.json", "intent.json"].iter().any(|name| desk.path("cube.zarr/.rhain").join(name).exists()),
             );
-            match desk.run(&["info", "cube.zarr"]) {
-                seen if seen.code == Some(0) => assert!([&old, &new].contains(&&desk.stored("cube.zarr"))),
-                noticed => assert!(
-                    replaces && noticed.err.contains("not finished") && desk.rhain("verify cube.zarr").code == Some(1),
-                    "{}",
-                    noticed.err
-                ),
-            }
+            assert!([&old, &new].contains(&&desk.stored("cube.zarr")));
             desk.run(&command).ok();
             desk.rhain("verify cube.zarr").ok();
             assert_eq!(

@@ -213,7 +213,7 @@ fn an_object_on_a_server_must_fit_in_memory() {
             drop(write!(client, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\nConnection: close\r\n\r\nabc", 1u64 << 40));
         }
     });
-    eval(&Desk::new(), &read).fails(&["zarr.json", "1 TB", "memory limit"]);
+    eval(&Desk::new(), &read).fails(&["a.zarr", "1 TB", "memory limit"]);
 }
 
 fn hostile_yaml() -> Vec<(String, &'static str)> {

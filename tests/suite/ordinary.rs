@@ -100,7 +100,7 @@ fn what_is_ambiguous_or_misspelt_is_named() {
     with(", params: {a: 3,600, b: 1}").fails(&["a comma splits a number"]);
     with(", params: {a: [1,5], b: 1,850: 2}").ok();
     desk.rhain("eval 1 --arg a=1 --arg-json a=2").exits(2, &["`a` is given twice"]);
-    with(", negat: true").exits(0, &["`negat`", "did you mean `negate`", "pipeline.yaml:5:"]);
+    with(", negat: true").fails(&["`negat`", "did you mean `negate`", "pipeline.yaml:5:"]);
     desk.run(&["eval", r#"parse_json(`[{"id": 1, "id": 2}]`)"#]).fails(&["`id` occurs twice", "column"]);
 }
 
@@ -155,10 +155,10 @@ fn a_misspelt_name_is_named_where_a_default_would_stand_in_for_it() {
     assert!(
         !run("cell_areas: auto", "name: Anna, collection_uris: {daily: a.nc}").exits(0, &[]).err.contains("warning")
     );
-    run("", "collection_uris: {Hourly: a.nc}").exits(0, &["`Hourly`", "did you mean `hourly`"]);
-    run("cell_areas: auto", "static_uris: {cell_area: a.nc}").exits(0, &["`cell_area`", "did you mean `cell_areas`"]);
-    run("static_data: {cell_area: a.nc}", "").exits(0, &["static_data", "did you mean `cell_areas`"]);
-    run("", "statics: {cell_areas: a.nc}").exits(0, &["`statics`", "did you mean `static_uris`"]);
+    run("", "collection_uris: {Hourly: a.nc}").fails(&["`Hourly`", "did you mean `hourly`"]);
+    run("cell_areas: auto", "static_uris: {cell_area: a.nc}").fails(&["`cell_area`", "did you mean `cell_areas`"]);
+    run("static_data: {cell_area: a.nc}", "").fails(&["static_data", "did you mean `cell_areas`"]);
+    run("", "statics: {cell_areas: a.nc}").fails(&["`statics`", "did you mean `static_uris`"]);
 }
 
 #[test]
@@ -172,9 +172,8 @@ fn a_template_s_ignored_keys_are_named() {
         let template = format!("- {{{head}, sync: {{kind: temporal, {sync}}}, ingestion: {{{ingestion}{more}}}}}");
         desk.write("plugins/datasets/odd.yaml", template).rhain("datasets list")
     };
-    check("availability: {latest_available_funtion: a}", "").exits(0, &["odd.sync.availability", "did you mean"]);
-    check("availability: {latest_available_function: lagged_latest_available, lag_day: 2}", "")
-        .exits(0, &["`lag_days`"]);
+    check("availability: {latest_available_funtion: a}", "").fails(&["odd.sync.availability", "did you mean"]);
+    check("availability: {latest_available_function: lagged_latest_available, lag_day: 2}", "").fails(&["`lag_days`"]);
     check("", "}, extents: {temporal: {start: 2020}").exits(0, &["`start` is ignored", "begin"]);
     check("", ", function: a.b").exits(0, &["odd.ingestion.function", "ignored"]);
 }

@@ -20,6 +20,9 @@ pub struct Stretch {
 /// Less than this is rounding, not cover.
 const LEAST_SHARE: f64 = 1e-9;
 
+/// One longitude is the same as these added to it.
+pub const TURNS: [f64; 3] = [0.0, -360.0, 360.0];
+
 /// An axis's edges in rising order, whichever way it runs.
 pub struct Edges {
     edges: Vec<f64>,
@@ -33,6 +36,29 @@ impl Edges {
             axis.cells.iter().map(|cell| cell.0).chain(axis.cells.iter().map(|cell| cell.1).reduce(f64::max)).collect();
         edges.sort_by(f64::total_cmp);
         Self { edges, reversed }
+    }
+
+    /// Its cells, each cut wherever one of `other` ends, at any of `turns` from there.
+    pub(super) fn refined(&self, other: &Self, turns: &[f64]) -> Self {
+        let span = self.edges[0]..self.edges[self.len()];
+        let more = turns.iter().flat_map(|turn| other.edges.iter().map(move |edge| edge + turn));
+        let mut edges: Vec<f64> = more.filter(|edge| span.contains(edge)).chain(self.edges.iter().copied()).collect();
+        edges.sort_by(f64::total_cmp);
+        edges.dedup_by(|later, earlier| *later - *earlier < LEAST_SHARE);
+        Self { edges, reversed: false }
+    }
+
+    /// The lower and upper edge of each cell, in rising order.
+    pub(super) fn cells(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.edges.windows(2).map(|pair| (pair[0], pair[1]))
+    }
+
+    /// The cell that holds `place`, at any of `turns` from there. An edge goes with the cell above, if there is one.
+    pub(super) fn holder(&self, place: f64, turns: &[f64]) -> Option<usize> {
+        let span = self.edges[0] - LEAST_SHARE..=self.edges[self.len()] + LEAST_SHARE;
+        let place = turns.iter().map(|turn| place + turn).find(|place| span.contains(place))?;
+        let rising = self.edges.partition_point(|&edge| edge <= place + LEAST_SHARE).clamp(1, self.len()) - 1;
+        Some(self.as_stored(rising..rising + 1).start)
     }
 
     fn len(&self) -> usize {
@@ -77,7 +103,7 @@ pub fn cover(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> Result<Vec<
     // By row and column: what a cell gets itself, and what it and all cells east of it get.
     let (mut marks, mut cuts) = (BTreeMap::<(usize, usize), (f64, f64)>::new(), Vec::new());
     let (xs, ys) = (&columns.edges, &rows.edges);
-    for ((ring, sign), turn) in signed_rings(polygons).flat_map(|ring| [-360.0, 0.0, 360.0].map(|turn| (ring, turn))) {
+    for ((ring, sign), turn) in signed_rings(polygons).flat_map(|ring| TURNS.map(|turn| (ring, turn))) {
         if ring.iter().all(|point| point[0] + turn <= xs[0])
             || ring.iter().all(|point| point[0] + turn >= xs[xs.len() - 1])
         {
@@ -139,7 +165,7 @@ pub fn lies_within(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> bool 
     let is_global = across.end() - across.start() >= 360.0 - 1e-3;
     let holds = |ring: &Vec<[f64; 2]>| {
         let fits = |turn: &f64| ring.iter().all(|point| across.contains(&(point[0] + turn)));
-        ring.iter().all(|point| up.contains(&point[1])) && (is_global || [-360.0, 0.0, 360.0].iter().any(fits))
+        ring.iter().all(|point| up.contains(&point[1])) && (is_global || TURNS.iter().any(fits))
     };
     polygons.iter().flatten().all(holds)
 }

@@ -1,6 +1,7 @@
 //! Grids on the sphere: cell edges and areas, regridding, and statistics over polygons.
 
 mod areas;
+mod census;
 mod coverage;
 mod places;
 mod regrid;
@@ -10,7 +11,7 @@ pub use areas::{cell_areas, displacement};
 pub use coverage::Polygon;
 pub use places::{EARTH_RADIUS_KM, Places, Point, turned};
 pub use regrid::Regridding;
-pub use zonal::{Statistic, Zone};
+pub use zonal::{Statistic, Zone, Zoning};
 
 use super::axis::Role;
 use super::{Labelled, Name};

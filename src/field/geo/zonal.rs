@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::areas::EARTH_RADIUS;
-use super::coverage::{self, Edges, Polygon, Stretch};
-use super::{Axis, cell_areas};
+use super::coverage::{self, Edges, Polygon, Stretch, TURNS};
+use super::{Axis, cell_areas, census};
 use crate::base::{Result, bail, budget, pool};
 use crate::field::axis::Role;
 use crate::field::compute::binary;
@@ -18,6 +18,8 @@ use crate::field::{DType, Field, Grain, Labelled, Name, Plan, Values, Variable};
 pub struct Zone {
     pub name: Arc<str>,
     pub polygons: Vec<Polygon>,
+    /// Longitudes and latitudes. Each stands for the cell that holds it, in a zone that has no polygon.
+    pub points: Vec<[f64; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,7 @@ pub enum Statistic {
     Coverage,
 }
 
+#[derive(Clone)]
 struct Cover {
     dims: [Name; 2],
     names: Variable,
@@ -60,56 +63,131 @@ impl Cover {
     }
 }
 
-impl Field {
-    /// One value for each zone, along a new last dimension `zone`. A mean is by area, or by `weights`
-    /// such as people per cell.
-    pub(crate) fn zonal(&self, zones: &[Zone], statistic: Statistic, weights: Option<&Field>) -> Result<Field> {
-        if zones.is_empty() || !self.dtype().is_numeric() {
-            bail!("zonal statistics need numbers, and at least one zone");
+/// What a mean is weighted by.
+enum Weighing {
+    Area,
+    /// A field on the data's own axes.
+    Field(Field),
+    /// A map on any grid: each zone's part of it in each cell, and in all.
+    People(Cover, Vec<f64>),
+}
+
+/// Zones laid on a grid.
+pub struct Zoning<'a> {
+    zones: &'a [Zone],
+    edges: [Edges; 2],
+    cover: Cover,
+    weighing: Weighing,
+}
+
+fn one_cell((row, column): (usize, usize), share: f64) -> Stretch {
+    Stretch { row, columns: column..column + 1, share }
+}
+
+impl Zone {
+    fn stretches(&self, [rows, columns]: &[Edges; 2]) -> Result<Vec<Stretch>> {
+        if !self.polygons.is_empty() {
+            return coverage::cover(&self.polygons, rows, columns);
         }
-        let (rows, columns) =
-            (Axis::of(self, Role::Latitude)?.unbroken()?, Axis::of(self, Role::Longitude)?.unbroken()?);
-        let edges = (Edges::of(&rows), Edges::of(&columns));
+        let holder = |[lon, lat]: &[f64; 2]| rows.holder(*lat, &[0.0]).zip(columns.holder(*lon, &TURNS));
+        let cells: BTreeSet<(usize, usize)> = self.points.iter().filter_map(holder).collect();
+        Ok(cells.into_iter().map(|cell| one_cell(cell, 1.0)).collect())
+    }
+}
+
+impl Weighing {
+    fn by_people(people: &Field, zones: &[Zone], edges: &[Edges; 2], plain: &Cover) -> Result<Self> {
+        let mut stretches: Vec<Vec<Stretch>> = Vec::new();
+        let mut totals = Vec::new();
+        for (nth, tally) in census::tallies(people, zones, edges)?.into_iter().enumerate() {
+            let peopled = tally.iter().filter(|(_, count)| **count != 0.0);
+            let own = peopled.filter_map(|(cell, count)| Some(one_cell((*cell)?, *count)));
+            // A clinic has its cell's value, whoever lives there.
+            let own = if zones[nth].polygons.is_empty() { plain.stretches[nth].clone() } else { own.collect() };
+            totals.push(own.iter().map(|stretch| stretch.share).sum::<f64>() + tally.get(&None).unwrap_or(&0.0));
+            stretches.push(own);
+        }
+        Ok(Self::People(Cover { stretches: stretches.into(), ..plain.clone() }, totals))
+    }
+}
+
+impl<'a> Zoning<'a> {
+    /// A mean is by area, or by `weights` such as people per cell.
+    pub fn new(grid: &impl Labelled, zones: &'a [Zone], weights: Option<Field>) -> Result<Self> {
+        if zones.is_empty() {
+            bail!("zonal statistics need at least one zone");
+        }
+        let rows = Axis::of(grid, Role::Latitude)?.unbroken()?;
+        let columns = Axis::of(grid, Role::Longitude)?.unbroken()?;
+        let edges = [Edges::of(&rows), Edges::of(&columns)];
         let cover = Cover {
-            stretches: pool::map(zones, |zone| coverage::cover(&zone.polygons, &edges.0, &edges.1))?.into(),
+            stretches: pool::map(zones, |zone| zone.stretches(&edges))?.into(),
             names: Variable::along(&ZONE.into(), Values::vector(zones.iter().map(|zone| zone.name.clone()).collect()))?,
             dims: [rows.dim, columns.dim],
         };
-        let weights = weights.map(|weights| crate::field::align::onto(self, weights)?.cast(DType::F64)).transpose()?;
-        let weight = weights.clone().map_or_else(|| cell_areas(self), Ok)?;
-        let total = |field: &Field| cover.gather(&binary(Binary::Multiply, field, &weight)?, Statistic::Sum);
-        let present = self.unary(Unary::NotNull)?;
-        let mean_of = |field: &Field| binary(Binary::Divide, total(field)?, total(&present)?);
-        let result = match (statistic, &weights) {
-            (Statistic::Mean, _) => mean_of(self)?,
-            (Statistic::Sum, Some(_)) => return total(self),
-            (Statistic::Sum, None) | (Statistic::Min | Statistic::Max, _) => cover.gather(self, statistic)?,
-            (Statistic::Std, _) => {
-                let squares = mean_of(&self.cast(DType::F64)?.unary(Unary::Square)?)?;
-                let variance = binary(Binary::Subtract, squares, mean_of(self)?.unary(Unary::Square)?)?;
+        let has_axis = |weights: &Field, role| weights.find_dim(role).is_some_and(|dim| weights.labels(&dim).is_some());
+        let is_map = |it: &Field| it.dims().len() == 2 && has_axis(it, Role::Latitude) && has_axis(it, Role::Longitude);
+        let weighing = match weights {
+            None => Weighing::Area,
+            Some(people) if is_map(&people) => Weighing::by_people(&people, zones, &edges, &cover)?,
+            Some(weights) => Weighing::Field(weights),
+        };
+        Ok(Self { zones, edges, cover, weighing })
+    }
+
+    fn weights_on(&self, field: &Field) -> Result<Field> {
+        match &self.weighing {
+            Weighing::Field(weights) => crate::field::align::onto(field, weights)?.cast(DType::F64),
+            _ => cell_areas(field),
+        }
+    }
+
+    /// All that each zone has of the weights, on the grid or off it.
+    fn whole(&self, field: &Field) -> Result<Field> {
+        let by_zone = |totals: Vec<f64>| Variable::along(&ZONE.into(), Values::vector(totals)).map(Field::from);
+        let on_grid = || self.cover.gather(&self.weights_on(field)?, Statistic::Sum);
+        // Inside the grid a zone is measured as its cells are, so that full cover is exactly 1.
+        let area = |(zone, measured): (&Zone, f64)| match coverage::lies_within(
+            &zone.polygons,
+            &self.edges[0],
+            &self.edges[1],
+        ) {
+            true => measured,
+            false => measured.max(coverage::area(&zone.polygons) * EARTH_RADIUS.powi(2)),
+        };
+        match &self.weighing {
+            Weighing::Area => by_zone(self.zones.iter().zip(on_grid()?.values()?.to_f64()?).map(area).collect()),
+            Weighing::Field(_) => on_grid(),
+            Weighing::People(_, totals) => by_zone(totals.clone()),
+        }
+    }
+
+    /// One value for each zone, along a new last dimension `zone`.
+    pub fn of(&self, field: &Field, statistic: Statistic) -> Result<Field> {
+        if !field.dtype().is_numeric() {
+            bail!("zonal statistics need numbers");
+        }
+        let total = |values: &Field| match &self.weighing {
+            Weighing::People(cover, _) => cover.gather(values, Statistic::Sum),
+            _ => self.cover.gather(&binary(Binary::Multiply, values, self.weights_on(field)?)?, Statistic::Sum),
+        };
+        let present = field.unary(Unary::NotNull)?;
+        let mean_of = |values: &Field| binary(Binary::Divide, total(values)?, total(&present)?);
+        let result = match statistic {
+            Statistic::Mean => mean_of(field)?,
+            Statistic::Sum if !matches!(self.weighing, Weighing::Area) => return total(field),
+            Statistic::Sum | Statistic::Min | Statistic::Max => self.cover.gather(field, statistic)?,
+            Statistic::Std => {
+                let squares = mean_of(&field.cast(DType::F64)?.unary(Unary::Square)?)?;
+                let variance = binary(Binary::Subtract, squares, mean_of(field)?.unary(Unary::Square)?)?;
                 variance.clip(Some(0.0.into()), None)?.unary(Unary::Sqrt)?
             }
-            (Statistic::Count, _) => return cover.gather(&present, Statistic::Sum)?.fill_missing(0.0),
-            (Statistic::Coverage, Some(weights)) => {
-                return binary(Binary::Divide, total(&present)?, cover.gather(weights, Statistic::Sum)?)?
-                    .fill_missing(0.0);
-            }
-            (Statistic::Coverage, None) => {
-                // Inside the grid a zone is measured as its cells are, so that full cover is exactly 1.
-                let on_grid = cover.gather(&weight, Statistic::Sum)?;
-                let whole = |(zone, measured): (&Zone, f64)| {
-                    let area = coverage::area(&zone.polygons) * EARTH_RADIUS.powi(2);
-                    if coverage::lies_within(&zone.polygons, &edges.0, &edges.1) {
-                        measured
-                    } else {
-                        area.max(measured)
-                    }
-                };
-                let areas = Values::vector(zones.iter().zip(on_grid.values()?.to_f64()?).map(whole).collect());
-                return binary(Binary::Divide, total(&present)?, on_grid.with_data(areas.into()))?.fill_missing(0.0);
+            Statistic::Count => return self.cover.gather(&present, Statistic::Sum)?.fill_missing(0.0),
+            Statistic::Coverage => {
+                return binary(Binary::Divide, total(&present)?, self.whole(field)?)?.fill_missing(0.0);
             }
         };
-        Ok(self.lend_meaning(result))
+        Ok(field.lend_meaning(result))
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod ahead;
 mod blend;
+mod buffer;
 mod fused;
 mod groups;
 mod layout;

@@ -68,10 +68,24 @@ impl Readings {
 
     /// Those of the inputs that `counts`.
     pub fn fingerprints(&self, reach: &Reach, counts: impl Fn(&Uri) -> bool) -> Result<Fingerprints> {
+        self.fingerprints_with(self, reach, counts)
+    }
+
+    /// The same. A store's takes long, so it is kept in `known`, for other work that reads the store.
+    pub fn fingerprints_with(
+        &self,
+        known: &Self,
+        reach: &Reach,
+        counts: impl Fn(&Uri) -> bool,
+    ) -> Result<Fingerprints> {
         let noted = self.0.lock().clone();
-        let complete = |(uri, known): (Uri, Option<String>)| match known {
-            Some(_) => Ok((uri.to_string(), known)),
-            None => Ok((uri.to_string(), reach.fingerprint(&uri)?)),
+        let complete = |(uri, own): (Uri, Option<String>)| {
+            if let Some(fingerprint) = own.or_else(|| known.fingerprint_of(&uri)) {
+                return Ok((uri.to_string(), Some(fingerprint)));
+            }
+            let fingerprint = reach.fingerprint(&uri)?;
+            known.0.lock().insert(uri.clone(), fingerprint.clone());
+            Ok((uri.to_string(), fingerprint))
         };
         noted.into_iter().filter(|(uri, _)| counts(uri)).map(complete).collect()
     }

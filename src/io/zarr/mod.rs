@@ -45,7 +45,14 @@ pub struct Group {
 impl Hierarchy {
     /// `None` if the store's root has no Zarr metadata.
     pub fn detect(store: Arc<dyn Store>) -> Result<Option<Self>> {
-        for (name, version) in [("zarr.json", Version::V3), (".zgroup", Version::V2), (".zarray", Version::V2)] {
+        // A first write that is decided may have no document yet.
+        let signs = [
+            ("zarr.json", Version::V3),
+            (".zgroup", Version::V2),
+            (".zarray", Version::V2),
+            (control::INTENT, Version::V3),
+        ];
+        for (name, version) in signs {
             if store.stat(name)?.is_some() {
                 return Ok(Some(Self { store, version }));
             }

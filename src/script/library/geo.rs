@@ -5,10 +5,10 @@ use rhai::{Dynamic, Map};
 use super::text::LARGEST_TEXT;
 use crate::base::{Context, Result, json};
 use crate::field::axis::Role;
-use crate::field::geo::{self, Regridding, Statistic};
+use crate::field::geo::{self, Regridding, Statistic, Zoning};
 use crate::field::plan::Reduction;
-use crate::field::{Dataset, Field, Labelled, combine};
-use crate::io::geojson;
+use crate::field::{Dataset, Labelled, combine};
+use crate::io::geojson::{self, Naming};
 use crate::script::function::{Call, Topic, choose, define, give};
 use crate::script::{Data, Host};
 
@@ -44,9 +44,10 @@ pub const TOPIC: Topic = Topic {
         define(
             "zonal(data, polygons, statistic?, options?)",
             "A statistic for each GeoJSON feature, along the new dimension `zone`, with each cell counted by the share \
-             that is covered. `polygons` is a path or a parsed map. The statistic is \"mean\" (by area), \"sum\", \"min\", \
+             that is covered, and a Point by its cell. `polygons` is a path or a parsed map. The statistic is \"mean\" (by area), \"sum\", \"min\", \
              \"max\", \"std\", \"count\" or \"coverage\"; an array of them gives a dataset. Options: `weights`, such as \
-             people per cell; `id`, the property that names a zone.",
+             a map of people per cell, which may be on a grid of its own; `id`, the property that names a zone; \
+             `needs_ids`, which refuses a feature that has only a name or a position.",
             r#"let box = #{type: "Polygon", coordinates: [[[0, 0], [9, 0], [9, 9], [0, 0]]]}; sample().t2m.zonal(box, "max").max() => 307.0"#,
             zonal,
         )
@@ -88,18 +89,23 @@ fn regrid(call: &Call) -> Result<Dynamic> {
 
 fn zonal(call: &Call) -> Result<Dynamic> {
     use Statistic::*;
-    let (data, options) = (call.get::<Data>(0)?, call.last_options(2, &["weights", "id", "statistic"])?);
+    let (data, options) = (call.get::<Data>(0)?, call.last_options(2, &["weights", "id", "needs_ids", "statistic"])?);
     let key = options.get::<String>("id")?;
+    let naming = match &key {
+        Some(key) => Naming::Property(key),
+        None if options.get("needs_ids")? == Some(true) => Naming::Id,
+        None => Naming::Anyhow,
+    };
     let zones = match call.args[1].is_string() {
         true => {
             let uri = call.uri(1)?;
             let document = json::parse(&Host::current().reach.read_text(&uri, LARGEST_TEXT)?);
-            document.and_then(|document| geojson::zones(&document, key.as_deref())).within(|| uri)?
+            document.and_then(|document| geojson::zones(&document, naming)).within(|| uri)?
         }
-        false => geojson::zones(&call.get(1)?, key.as_deref())?,
+        false => geojson::zones(&call.get(1)?, naming)?,
     };
-    let (weights, dims) =
-        (options.get::<Field>("weights")?, [data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?]);
+    let dims = [data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?];
+    let zoning = Zoning::new(&data, &zones, options.get("weights")?)?;
     let choices = [
         ("mean", Mean),
         ("sum", Sum),
@@ -111,7 +117,7 @@ fn zonal(call: &Call) -> Result<Dynamic> {
     ];
     let one = |word: &str| {
         let statistic = choose("statistic", word, &choices)?;
-        data.along(&dims, |field, _| field.zonal(&zones, statistic, weights.as_ref()))
+        data.along(&dims, |field, _| zoning.of(field, statistic))
     };
     let wanted = call.unless_options::<Dynamic>(2)?.or(options.get("statistic")?).unwrap_or("mean".into());
     let words: Vec<String> = crate::script::convert::FromScript::from_script(&wanted)?;

@@ -108,6 +108,13 @@ pub const TOPIC: Topic = Topic {
             |call| give(call.get::<Data>(0)?.loaded()?),
         )
         .aka("compute persist"),
+        define(
+            "buffered(field)",
+            "The same field, for reading one step after another from chunks that are long in time, the first \
+             dimension. Each chunk is then fetched and decoded once, and waits in memory or a scratch file.",
+            "sample().rain.buffered().max() => 5.0",
+            |call| call.get::<Field>(0).and_then(|field| give(field.with_data(field.data().buffered()))),
+        ),
     ],
 };
 

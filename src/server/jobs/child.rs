@@ -12,7 +12,7 @@ use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use super::record::Progress;
-use super::task::Message;
+use super::task::{Done, Message};
 use crate::base::log;
 use crate::server::TOKEN_VARIABLE;
 use crate::server::failure::Failure;
@@ -35,14 +35,14 @@ async fn each_line(pipe: Option<impl AsyncRead + Unpin>, mut take: impl FnMut(St
 }
 
 impl Launch {
-    /// Gives the media type of the result. `too_long` is the status for a job that runs out of time.
+    /// `too_long` is the status for a job that runs out of time.
     pub(super) async fn run(
         &self,
         folder: &Path,
         stop: &CancellationToken,
         too_long: StatusCode,
         progress: impl Fn(Progress),
-    ) -> Result<String, Failure> {
+    ) -> Result<Done, Failure> {
         let mut command = Command::new(&self.program);
         // In a group of its own, a Ctrl-C for the server does not count as the job's failure.
         command.args(&self.arguments).arg(folder).env_remove(TOKEN_VARIABLE).process_group(0).kill_on_drop(true);
@@ -74,7 +74,7 @@ impl Launch {
             drop(tokio::time::timeout(GRACE, stop.cancelled()).await);
         }
         match outcome {
-            Some(Ok(media_type)) => Ok(media_type),
+            Some(Ok(done)) => Ok(done),
             _ if is_late => {
                 let message = format!("stopped at the time limit of {:?}; allow more with --job-timeout", self.time);
                 Err(Failure::new(too_long, "LimitExceeded", message))

@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 pub use record::Record;
 use serde_json::{Value, json};
-pub use task::{Ingest, Order, Sync, Task, work};
+pub use task::{Done, Ingest, Order, Sync, Task, work};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -116,8 +116,8 @@ impl Jobs {
         self.lanes.lock().entry(dataset.to_owned()).or_insert_with(|| Arc::new(Semaphore::new(1))).clone()
     }
 
-    /// Runs a task while its client waits, and gives the result with its media type. It stops if the client leaves.
-    pub async fn run(self: &Arc<Self>, order: Order) -> Result<(File, String), Failure> {
+    /// Runs a task while its client waits, and gives the result. It stops if the client leaves.
+    pub async fn run(self: &Arc<Self>, order: Order) -> Result<(File, Done), Failure> {
         let (jobs, place, stop) = (self.clone(), self.place()?, self.closing.child_token());
         let _stop_when_dropped = stop.clone().drop_guard();
         let busy =
@@ -132,7 +132,7 @@ impl Jobs {
             drop(order);
             let _worker = stop.run_until_cancelled(jobs.workers.acquire()).await.ok_or_else(closing)?;
             match jobs.launch.run(folder.path(), &stop, status, drop).await {
-                Ok(media_type) => Ok((File::open(folder.path().join(RESULT))?, media_type)),
+                Ok(done) => Ok((File::open(folder.path().join(RESULT))?, done)),
                 Err(_) if stop.is_cancelled() => Err(closing()),
                 Err(failure) => Err(failure),
             }
@@ -202,7 +202,7 @@ impl Jobs {
             let progress = |progress| job.record.lock().progress = progress;
             match self.launch.run(&job.folder, &job.stop, StatusCode::CONFLICT, progress).await {
                 Err(failure) if failure.code == Failure::BUSY && start.elapsed() < self.launch.time => drop(worker),
-                outcome => return outcome.map(drop),
+                outcome => return outcome.map(|done| job.record.lock().notes = done.notes),
             }
             job.update(|record| record.status = Status::Retrying);
             job.stop.run_until_cancelled(tokio::time::sleep(RETRY_EVERY)).await;

@@ -58,6 +58,8 @@ pub struct Record {
     pub attempt: u32,
     pub progress: Progress,
     pub error: Option<Failure>,
+    #[serde(default)]
+    pub notes: Vec<String>,
     pub cancel_requested: bool,
 }
 

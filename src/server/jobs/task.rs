@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::record::{Progress, RESULT, TASK};
 use crate::base::{Result, budget, files, log, pool};
-use crate::datasets::{Format, Instance};
+use crate::datasets::{Format, Ingesting, Instance};
 use crate::server::failure::Failure;
 use crate::server::records::{self, Ingestion};
 use crate::server::request::{Base, period};
@@ -30,6 +30,8 @@ pub struct Ingest {
     pub end: Option<String>,
     pub overwrite: Option<bool>,
     pub publish: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accept_changes: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,6 +40,8 @@ pub struct Sync {
     #[serde(default, deserialize_with = "period")]
     pub end: Option<String>,
     pub publish: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accept_changes: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,8 +66,14 @@ pub struct Order {
 #[derive(Serialize, Deserialize)]
 pub enum Message {
     Progress(Progress),
-    /// The result's media type, or the failure.
-    Finished(Result<String, Failure>),
+    Finished(Result<Done, Failure>),
+}
+
+/// What is known of a result.
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    pub media_type: String,
+    pub notes: Vec<String>,
 }
 
 impl Task {
@@ -95,11 +105,12 @@ impl Task {
 
     fn run(self, instance: &Arc<Instance>, base: &Base, output: &Path) -> Result<Format> {
         let result = match self {
-            Self::Ingest { request: Ingest { dataset_id: id, start, end, overwrite, publish } } => {
+            Self::Ingest { request: Ingest { dataset_id: id, start, end, overwrite, publish, accept_changes } } => {
                 let (start, end) = (start.unwrap_or_default(), end.as_deref());
                 let (first, last) = instance.asked_range(&id, &start, end)?;
-                let done =
-                    instance.publishing(&id, publish, || instance.ingest(&id, &start, end, overwrite == Some(true)))?;
+                let how =
+                    Ingesting { overwrites: overwrite == Some(true), accepts_changes: accept_changes == Some(true) };
+                let done = instance.publishing(&id, publish, || instance.ingest(&id, &start, end, how))?;
                 let period = instance.require(&id)?.period();
                 let scope = json!({"start": period.id(first), "end": last.map(|last| period.id(last))});
                 let ingestion = Ingestion::record(instance, &id, scope, done["periods_written"] != 0)?;
@@ -108,8 +119,9 @@ impl Task {
                 reply
             }
             Self::Sync { id, request } => {
-                let mut reply =
-                    instance.publishing(&id, request.publish, || instance.sync(&id, request.end.as_deref()))?;
+                let mut reply = instance.publishing(&id, request.publish, || {
+                    instance.sync(&id, request.end.as_deref(), request.accept_changes == Some(true))
+                })?;
                 reply["dataset"] = records::dataset(instance, &id, base)?;
                 let record = || Ingestion::record(instance, &id, reply["dataset"]["extent"]["temporal"].clone(), true);
                 reply["sync_id"] = json!((reply["status"] == "completed").then(record).transpose()?.map(|it| it.id));
@@ -156,7 +168,9 @@ pub fn work(folder: &Path, load: impl FnOnce() -> Result<Arc<Instance>>) -> Resu
         }
         let (status, run) = (task.failure_status(), || task.run(&instance, &Base(base), &folder.join(RESULT)));
         let format = budget::spend(budget::Limits::run(None), || pool::guarded(run));
-        format.map(|format| format.media_type().to_owned()).map_err(|error| Failure::of(&error, status))
+        format
+            .map(|format| Done { media_type: format.media_type().to_owned(), notes: log::notes() })
+            .map_err(|error| Failure::of(&error, status))
     };
     tell(&Message::Finished(run()));
     Ok(())

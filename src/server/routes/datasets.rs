@@ -67,10 +67,11 @@ pub async fn extent(State(service): Shared) -> Answer {
 
 /// The parts of a template that describe it. People put keys in its params and in settings of their own.
 #[rustfmt::skip]
-const DESCRIPTIVE: [&str; 32] = [
+const DESCRIPTIVE: [&str; 33] = [
     "id", "name", "short_name", "description", "variable", "period_type", "units", "standard_name", "cell_methods",
     "source", "source_url", "source_crs", "resolution", "license", "extents", "display", "transforms",
-    "sync", "kind", "execution", "provisional_periods", "availability", "latest_available_function", "lag_hours", "lag_days",
+    "sync", "kind", "execution", "provisional_periods", "expected_lag_days",
+    "availability", "latest_available_function", "lag_hours", "lag_days",
     "latest_year", "latest_year_offset", "allow_future", "complete_month_after_day", "ingestion", "plugin", "function",
 ];
 

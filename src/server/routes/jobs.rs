@@ -11,9 +11,31 @@ use tokio_util::io::ReaderStream;
 use super::{Answer, At};
 use crate::base::{ErrorKind, error};
 use crate::server::failure::Failure;
-use crate::server::jobs::{Ingest, Order, Sync, Task};
+use crate::server::jobs::{Done, Ingest, Order, Sync, Task};
 use crate::server::request::{Base, Body, Names, Query, prefers_async};
 use crate::server::{Service, Shared, records};
+
+/// A proxy allows all headers together 4 kB.
+const NOTES_BYTES: usize = 3000;
+
+/// A JSON array in plain ASCII. Notes that are too long end in an ellipsis.
+fn as_header(notes: &[String]) -> String {
+    let escaped = |letter: char| match letter {
+        ' '..='~' if !"\"\\".contains(letter) => letter.to_string(),
+        _ => letter.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+    };
+    let shown = |note: &String| {
+        let mut text = String::new();
+        for letter in note.chars() {
+            if text.len() >= NOTES_BYTES / notes.len() {
+                return format!("\"{text}...\"");
+            }
+            text += escaped(letter).as_str();
+        }
+        format!("\"{text}\"")
+    };
+    format!("[{}]", Vec::from_iter(notes.iter().map(shown)).join(", "))
+}
 
 async fn start(service: &Service, base: Base, task: Task, is_async: bool) -> Answer<Response> {
     let order = Order { base: base.0.clone(), task };
@@ -24,10 +46,11 @@ async fn start(service: &Service, base: Base, task: Task, is_async: bool) -> Ans
         (shown["request"], shown["result"]) = (json!(order.task)["request"].take(), Value::Null);
         return Ok((StatusCode::ACCEPTED, location, Json(shown)).into_response());
     }
-    let (file, media_type) = service.jobs.run(order).await?;
+    let (file, Done { media_type, notes }) = service.jobs.run(order).await?;
     let headers = [(header::CONTENT_TYPE, media_type), (header::CONTENT_LENGTH, file.metadata()?.len().to_string())];
     let stream = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 18);
-    Ok((headers, axum::body::Body::from_stream(stream)).into_response())
+    let notes = (!notes.is_empty()).then(|| [("rhain-notes", as_header(&notes))]);
+    Ok((headers, notes, axum::body::Body::from_stream(stream)).into_response())
 }
 
 pub async fn execute(

@@ -48,6 +48,7 @@ components:
         units: *optional
         periods: {type: integer}
         last_updated: *optional
+        gaps: &gaps {type: array, items: {type: object, required: [start, end]}, description: The periods that it lacks}
         stale: {type: boolean, description: Whether a source of this derived dataset has changed}
         extent:
           type: object
@@ -71,6 +72,9 @@ components:
         target_end_source: *text
         delta_start: *optional
         delta_end: *optional
+        gaps: *gaps
+        changed: {type: array, items: *text, description: The scripts and settings that differ from those that made it}
+        overdue: {<<: *optional, description: Says how far the source has fallen behind}
     Job:
       type: object
       required: [jobID, processID, status, createdAt, attempt, progress, cancelRequested, links]
@@ -87,6 +91,7 @@ components:
         progress: {type: object, required: [done, total, percent, message]}
         result: {}
         error: {type: [object, "null"], required: [type, message]}
+        notes: {type: array, items: *text, description: "About the result, such as what an export leaves out"}
         cancelRequested: {type: boolean}
         links: *links
     Process:
@@ -102,6 +107,7 @@ x-shared:
   prefer: &prefer {$ref: "#/components/parameters/prefer"}
   period: &period {$ref: "#/components/schemas/Period"}
   end: &end {anyOf: [*period, {type: "null"}]}
+  accept: &accept {type: [boolean, "null"], description: "Adds to the store, though the template or its scripts have changed"}
   publish: &publish {type: [boolean, "null"], description: "Without it, a new dataset is published and another stays as it is"}
   fails: &fails {default: {$ref: "#/components/responses/Failure"}}
   queued: &queued {"202": {$ref: "#/components/responses/Accepted"}, <<: *fails}
@@ -172,7 +178,7 @@ paths:
               type: object
               required: [dataset_id, start]
               additionalProperties: false
-              properties: {dataset_id: *text, start: *period, end: *end, overwrite: {type: [boolean, "null"]}, publish: *publish}
+              properties: {dataset_id: *text, start: *period, end: *end, overwrite: {type: [boolean, "null"]}, publish: *publish, accept_changes: *accept}
       responses:
         "200": &ingestion {description: The ingestion, content: {application/json: {schema: {$ref: "#/components/schemas/Ingestion"}}}}
         <<: *queued
@@ -187,7 +193,7 @@ paths:
       summary: Fetch what is new, or make a derived dataset again
       parameters: [*id, *prefer]
       requestBody:
-        content: {application/json: {schema: {type: object, additionalProperties: false, properties: {end: *end, publish: *publish}}}}
+        content: {application/json: {schema: {type: object, additionalProperties: false, properties: {end: *end, publish: *publish, accept_changes: *accept}}}}
       responses:
         "200":
           description: What was done

@@ -166,7 +166,7 @@ fn the_server_finishes_the_commit_of_a_writer_that_was_killed() {
     for (flag, periods) in [(Some("--overwrite"), 29), (None, 60)] {
         let is_caught = |desk: &crate::support::Desk| {
             desk.rhain("datasets ingest rain --start 2024-01 --end 2024-01 --overwrite").ok();
-            let marker = desk.path("data/rain.zarr/.rhain-pending");
+            let marker = desk.path("data/rain.zarr/.rhain/intent.json");
             let mut next = desk.command(&["datasets", "ingest", "rain", "--start", "2024-02", "--end", "2024-02"]);
             let mut writer = next.args(flag).stdout(std::process::Stdio::null()).spawn().unwrap();
             while !marker.exists() && writer.try_wait().unwrap().is_none() {}
@@ -176,7 +176,7 @@ fn the_server_finishes_the_commit_of_a_writer_that_was_killed() {
         let desk = (0..200).map(|_| instance()).find(is_caught).unwrap();
         let server = Server::start(&desk, "");
         assert_eq!(ok(server.get("/zarr/rain/time/zarr.json"))["shape"][0], periods);
-        assert!(!desk.path("data/rain.zarr/.rhain-pending").exists());
+        assert!(!desk.path("data/rain.zarr/.rhain/intent.json").exists());
         desk.rhain("verify data/rain.zarr").ok();
     }
 }

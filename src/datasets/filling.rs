@@ -1,0 +1,301 @@
+//! One run that fills a dataset from its source. It keeps the record by which the next knows what to fetch again.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::catalog::Stored;
+use super::grid;
+use super::instance::Instance;
+use super::materialize::commit;
+use super::source::{Failures, Fetched, Order, Source};
+use crate::base::grants::Access;
+use crate::base::recipe::{Recipe, WaysOn};
+use crate::base::workspace::Workspace;
+use crate::base::{Context, Result, bail, error, log};
+use crate::cube::{self, Cube, Mode, Provenance, Run};
+use crate::field::time::Time;
+use crate::field::{Dataset, Field, Labelled};
+use crate::io::storage::Fingerprints;
+use crate::io::{self, OpenOptions, Reach, Uri};
+
+/// A dry spell is passed over for this many periods, in the search for one that shows a change.
+const MOST_BLANK_PERIODS: usize = 200;
+
+/// A run's part of the record. A period is its start, in microseconds.
+#[derive(Serialize, Deserialize)]
+pub struct Fetching {
+    source: Recipe,
+    /// All periods that still await their final values.
+    provisional: BTreeSet<i64>,
+    /// The local files that this run read, and for which periods.
+    files: Vec<(Fingerprints, Vec<i64>)>,
+    /// The id of the last run before it that changed a value.
+    pub last_change: Option<String>,
+}
+
+impl Fetching {
+    pub fn of(run: &Run) -> Option<Self> {
+        Self::deserialize(&run.slice).ok()
+    }
+}
+
+pub struct Filling<'a> {
+    instance: &'a Instance,
+    pub source: &'a Source<'a>,
+    /// As it was when the run began.
+    pub stored: Option<Stored>,
+    /// The recipes of now: of what shapes the values, and of what fetches them.
+    recipes: [Recipe; 2],
+    /// Those of the store. Format 1 has none.
+    recorded: Option<[Recipe; 2]>,
+    provisional: BTreeSet<i64>,
+    files: HashMap<i64, Arc<Fingerprints>>,
+    /// What the store's record lacks.
+    unrecorded: Vec<(Fingerprints, Vec<i64>)>,
+    is_news: bool,
+    last_change: Option<String>,
+    /// The periods that are new or changed so far.
+    pub written: usize,
+}
+
+/// Whether two fields hold the same values, to the last digits of a float.
+fn agree(a: &Field, b: &Field) -> Result<bool> {
+    let [ours, theirs] = [a.values()?.to_f64()?, b.values()?.to_f64()?];
+    let slack = 1e-5 * ours.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
+    let is_close = |(a, b): (&f64, &f64)| (a - b).abs() <= slack || a.total_cmp(b).is_eq() || a.is_nan() && b.is_nan();
+    Ok(a.shape() == b.shape() && ours.iter().zip(&theirs).all(is_close))
+}
+
+impl<'a> Filling<'a> {
+    pub fn new(instance: &'a Instance, source: &'a Source<'a>, stored: Option<Stored>) -> Result<Self> {
+        let store = Reach::default().store(&instance.store_of(&source.template.id)?.into(), Access::Read)?;
+        let runs = if stored.is_some() { cube::runs(&store)? } else { Vec::new() };
+        let mut filling = Self {
+            instance,
+            source,
+            last_change: stored.as_ref().map(Stored::last_change),
+            stored,
+            recipes: [source.shaping()?, source.fetching()?],
+            recorded: None,
+            provisional: BTreeSet::new(),
+            files: HashMap::new(),
+            unrecorded: Vec::new(),
+            is_news: false,
+            written: 0,
+        };
+        for (shaping, fetching) in runs.iter().filter_map(|run| run.recipe.clone().zip(Fetching::of(run))) {
+            filling.recorded = Some([shaping, fetching.source]);
+            filling.provisional = fetching.provisional;
+            fetching.files.into_iter().for_each(|(files, periods)| filling.set_files(files, &periods));
+        }
+        filling.provisional.extend(filling.horizon(&[]));
+        Ok(filling)
+    }
+
+    fn set_files(&mut self, files: Fingerprints, periods: &[i64]) {
+        let files = Arc::new(files);
+        self.files.extend(periods.iter().map(|period| (*period, files.clone())));
+    }
+
+    pub fn periods(&self) -> &[Time] {
+        self.stored.as_ref().map_or(&[], |stored| &stored.periods)
+    }
+
+    /// The periods that are provisional once `coming` are stored too.
+    pub fn horizon(&self, coming: &[Time]) -> BTreeSet<i64> {
+        let count = self.source.template.provisional;
+        let lasts = [self.periods(), coming].map(|all| all.iter().rev().take(count).map(|start| start.micros()));
+        BTreeSet::from_iter(lasts.into_iter().flatten()).into_iter().rev().take(count).collect()
+    }
+
+    pub fn provisional(&self) -> Vec<Time> {
+        self.periods().iter().copied().filter(|start| self.provisional.contains(&start.micros())).collect()
+    }
+
+    /// The stored periods whose local files have changed. One that has been cleared away has not.
+    pub fn outdated(&self) -> Result<Vec<Time>> {
+        let mut current = HashMap::<&String, Option<String>>::new();
+        let mut outdated = Vec::new();
+        for start in self.periods() {
+            let mut has_changed = false;
+            for (place, then) in self.files.get(&start.micros()).into_iter().flat_map(|files| files.iter()) {
+                if !current.contains_key(place) {
+                    current.insert(place, Reach::default().fingerprint(&Uri::parse(place)?)?);
+                }
+                has_changed |= current[place].is_some() && current[place] != *then;
+            }
+            outdated.extend(has_changed.then_some(*start));
+        }
+        Ok(outdated)
+    }
+
+    /// Has the stored values of `periods` stand, whatever becomes of their files.
+    pub fn forget_files(&mut self, periods: &[Time]) {
+        self.note_files(Fingerprints::new(), periods);
+    }
+
+    fn note_files(&mut self, files: Fingerprints, periods: &[Time]) {
+        let is_news = |period: &i64| self.files.get(period).map_or(!files.is_empty(), |known| **known != files);
+        let periods: Vec<i64> = periods.iter().map(|start| start.micros()).filter(is_news).collect();
+        if !periods.is_empty() {
+            self.set_files(files.clone(), &periods);
+            self.unrecorded.push((files, periods));
+            self.is_news = true;
+        }
+    }
+
+    /// How the recipes of now differ from those of the store.
+    pub fn changes(&self) -> [Vec<&str>; 2] {
+        [0, 1].map(|nth| {
+            self.recorded.as_ref().map_or(Vec::new(), |earlier| self.recipes[nth].changes_since(&earlier[nth]))
+        })
+    }
+
+    /// Fails if what is fetched now would not be on the scale of what is stored, unless the user `accepts` that.
+    pub fn check_recipes(&mut self, accepts: bool) -> Result<()> {
+        let [shaping, fetching] = self.changes();
+        if shaping.is_empty() && fetching.is_empty() {
+            return Ok(());
+        }
+        if !accepts && (!shaping.is_empty() || !self.gives_what_is_stored()?) {
+            let redo = self.command_to_redo();
+            let ways = WaysOn { redo: &format!("run `{redo}`"), accept: "add --accept-changes once" };
+            return Err(ways.refusal("the stored periods", &[shaping, fetching].concat()));
+        }
+        self.is_news = true;
+        Ok(())
+    }
+
+    fn command_to_redo(&self) -> String {
+        let template = self.source.template;
+        let start = self.periods().first().map(|start| template.period.id(*start)).unwrap_or_default();
+        format!("rhain datasets ingest {} --start {start} --overwrite", template.id)
+    }
+
+    /// Whether the source still gives the values of the first and the last period that are final, and not all 0.
+    fn gives_what_is_stored(&self) -> Result<bool> {
+        let Some(stored) = &self.stored else { return Ok(true) };
+        let unsettled: HashSet<i64> =
+            self.outdated()?.iter().map(|it| it.micros()).chain(self.provisional.clone()).collect();
+        let mut settled: Vec<usize> =
+            (0..stored.periods.len()).filter(|&nth| !unsettled.contains(&stored.periods[nth].micros())).collect();
+        let (Some(&first), Some(&last)) = (settled.first(), settled.last()) else { return Ok(true) };
+        let offered = self.source.periods(stored.periods[first], stored.periods[last])?;
+        settled.retain(|&nth| offered.binary_search_by_key(&stored.periods[nth].micros(), |it| it.micros()).is_ok());
+        let values = stored.dataset.field(&self.source.template.variable)?;
+        let tells =
+            |nth: &&usize| values.at("time", **nth).and_then(|it| cube::is_blank(&it.variable)).is_ok_and(|it| !it);
+        let earliest = settled.iter().take(MOST_BLANK_PERIODS).find(tells).or(settled.first());
+        let latest = settled.iter().rev().take(MOST_BLANK_PERIODS).find(tells).or(settled.last());
+        let mut compared = 0;
+        for nth in BTreeSet::from_iter(earliest.into_iter().chain(latest)) {
+            let mut is_same = true;
+            let order = Order { periods: &[stored.periods[*nth]], is_again: true, may_fail: &|_| true };
+            self.source.fetch(&order, &mut |batch| {
+                for Fetched { dataset, .. } in batch {
+                    let given = self.on_stored_grid(dataset)?.field(&self.source.template.variable)?;
+                    is_same &= agree(&values.at("time", *nth)?, &given.at("time", 0)?)?;
+                    compared += 1;
+                }
+                Ok(())
+            })?;
+            if !is_same {
+                return Ok(false);
+            }
+        }
+        Ok(compared > 0)
+    }
+
+    /// A built-in source once left out the cells on the extent's border. A store that is cut so goes on as it is.
+    fn on_stored_grid(&self, dataset: Dataset) -> Result<Dataset> {
+        let Some(stored) = self.stored.as_ref().filter(|_| self.source.is_built_in()) else { return Ok(dataset) };
+        let Some(trimmed) = grid::trimmed_to(&dataset, &stored.dataset)? else { return Ok(dataset) };
+        let [ours, theirs] = [stored.bounds()?, grid::bounds(&dataset)?];
+        if ours.iter().zip(theirs).any(|(a, b)| (a - b).abs() > 1e-4) {
+            let warning = error!("the store covers {ours:?}, and the extent's cells are {theirs:?}; it stays as it is");
+            log::warn(warning.help(format_args!("to move to those, run `{}`", self.command_to_redo())));
+        }
+        Ok(trimmed)
+    }
+
+    /// Notes what has come, and gives it as the parts of a write.
+    fn take(&mut self, batch: Vec<Fetched>, horizon: &BTreeSet<i64>) -> Vec<(String, Dataset)> {
+        let mut parts = Vec::new();
+        for Fetched { name, dataset, periods, files } in batch {
+            for period in periods.iter().map(|start| start.micros()) {
+                self.is_news |= if horizon.contains(&period) {
+                    self.provisional.insert(period)
+                } else {
+                    self.provisional.remove(&period)
+                };
+            }
+            self.note_files(files, &periods);
+            parts.push((name, dataset));
+        }
+        parts
+    }
+
+    fn commit(&mut self, cube: &Cube, mode: Mode, parts: Vec<(String, Dataset)>) -> Result<()> {
+        let mut provenance = Provenance::of(&self.source.template.id);
+        provenance.is_news = std::mem::take(&mut self.is_news);
+        provenance.run.recipe = Some(self.recipes[0].clone());
+        provenance.run.slice = json!(Fetching {
+            source: self.recipes[1].clone(),
+            provisional: self.provisional.clone(),
+            files: std::mem::take(&mut self.unrecorded),
+            last_change: self.last_change.clone(),
+        });
+        let fitted =
+            |(name, dataset)| Ok((name, if mode == Mode::Update { self.on_stored_grid(dataset)? } else { dataset }));
+        let written = commit(cube, mode, parts.into_iter().map(fitted).collect::<Result<_>>()?, &provenance)?;
+        if written > 0 {
+            self.last_change = Some(provenance.run.id);
+        }
+        self.written += written;
+        Ok(())
+    }
+
+    /// Records what no write has, such as a change that was accepted.
+    pub fn finish(&mut self, cube: &Cube) -> Result<()> {
+        if self.is_news && self.stored.is_some() { self.commit(cube, Mode::Update, Vec::new()) } else { Ok(()) }
+    }
+
+    /// Puts each period in its place.
+    pub fn add(&mut self, cube: &Cube, order: &Order) -> Result<Failures> {
+        let horizon = self.horizon(order.periods);
+        self.source.fetch(order, &mut |batch| {
+            let parts = self.take(batch, &horizon);
+            self.commit(cube, Mode::Update, parts)
+        })
+    }
+
+    /// Fetches into a draft beside the store, which takes it by `mode` only once all of it is there.
+    pub fn fetch_anew(&mut self, cube: &Cube, periods: &[Time], mode: Mode, accepts: bool) -> Result<()> {
+        let folder = Workspace::inside(&self.instance.data_dir).within(|| self.instance.data_dir.display())?;
+        let place = Uri::from(folder.path().join("draft.zarr"));
+        let mut lacking: HashSet<i64> = self.periods().iter().map(|start| start.micros()).collect();
+        if mode == Mode::Overwrite {
+            self.stored = None;
+            self.provisional.clear();
+        }
+        let horizon = self.horizon(periods);
+        let draft = Cube::open(&place, &Reach::default(), false)?;
+        let mut count = 0;
+        self.source.fetch(&Order { periods, is_again: true, may_fail: &|_| false }, &mut |batch| {
+            batch.iter().flat_map(|fetched| &fetched.periods).for_each(|start| _ = lacking.remove(&start.micros()));
+            count += commit(&draft, Mode::Update, self.take(batch, &horizon), &Provenance::of("draft"))?;
+            Ok(())
+        })?;
+        if count == 0 {
+            bail!("the source gave no data");
+        }
+        if mode == Mode::Update && !lacking.is_empty() {
+            self.check_recipes(accepts)?;
+        }
+        self.is_news |= self.changes().iter().any(|changes| !changes.is_empty());
+        self.commit(cube, mode, vec![("the new data".to_owned(), io::open(&place, &OpenOptions::default())?)])
+    }
+}

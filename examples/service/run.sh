@@ -10,4 +10,4 @@ rhain=${RHAIN:-rhain}
 "$rhain" datasets list
 "$rhain" process run wet_days --arg dataset_id=rain --arg threshold=5
 "$rhain" process run aggregate_to_chap_csv --arg dataset_id=rain --arg geometries=districts.geojson \
-  --arg period_type=month --arg temporal_method=sum --arg population_dataset_id=people
+  --arg period_type=month --arg population_dataset_id=people

@@ -139,14 +139,15 @@ fn copy_of(folder: &Path, keeps_control: bool) -> tempfile::TempDir {
     copy
 }
 
-/// rhain sees one of `states`. A reader that knows nothing of the control files does too, or cannot open the group.
-fn assert_seen_as(folder: &Path, states: &[&Model], place: &str) {
+/// rhain sees the `new` state, or the `old` unless the write `is_decided`. A reader that knows nothing of the control
+/// files sees either, or cannot open the group.
+fn assert_seen_as(folder: &Path, [old, new]: [&Model; 2], is_decided: bool, place: &str) {
     let plain = copy_of(folder, false);
     for group in GROUPS {
         let seen = read(folder, group).unwrap_or_else(|failure| panic!("{place}: {failure}"));
-        assert!(states.contains(&&seen), "{place}: {seen:?}");
+        assert!(seen == *new || seen == *old && !is_decided, "{place}: {seen:?}");
         if let Ok(seen) = read(plain.path(), group) {
-            assert!(seen.is_empty() || states.contains(&&seen), "{place}, to another program: {seen:?}");
+            assert!([old, new, &Model::new()].contains(&&seen), "{place}, to another program: {seen:?}");
         }
     }
 }
@@ -252,7 +253,7 @@ fn a_failure_at_any_write_loses_nothing_and_a_rerun_succeeds() {
                 if outcome.is_err() && fault != Fault::Death && read(folder, GROUPS[0]).unwrap() != new {
                     assert_eq!(files(folder), files(start.path()), "{place}");
                 }
-                assert_seen_as(folder, &[&new, if outcome.is_ok() { &new } else { &old }], &place);
+                assert_seen_as(folder, [&old, &new], outcome.is_ok(), &place);
                 write(sound(folder), mode, &given, sharded).unwrap_or_else(|failure| panic!("{place}: {failure}"));
                 assert_holds(folder, &new);
             });
@@ -290,7 +291,7 @@ fn a_rerun_may_be_killed_too() {
             at_each_write(killed, Fault::Death, |folder, store, second| {
                 let place = format!("{mode:?} at {first} and {second}");
                 drop(write(store, mode, &given, sharded));
-                assert_seen_as(folder, &[&new, if is_decided { &new } else { &old }], &place);
+                assert_seen_as(folder, [&old, &new], is_decided, &place);
                 write(sound(folder), mode, &given, sharded).unwrap_or_else(|failure| panic!("{place}: {failure}"));
                 assert_holds(folder, &new);
             });

@@ -1,6 +1,6 @@
 //! One run that fills a dataset from its source. It keeps the record by which the next knows what to fetch again.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use serde_json::json;
 use super::catalog::Stored;
 use super::grid;
 use super::instance::Instance;
-use super::materialize::commit;
+use super::materialize::{commit, in_order, set_of};
 use super::source::{Failures, Fetched, Order, Source};
 use crate::base::grants::Access;
 use crate::base::recipe::{Recipe, WaysOn};
@@ -18,7 +18,7 @@ use crate::base::{Context, Result, bail, error, log};
 use crate::cube::{self, Cube, Mode, Provenance, Run};
 use crate::field::time::Time;
 use crate::field::{Dataset, Field, Labelled};
-use crate::io::storage::Fingerprints;
+use crate::io::storage::{Fingerprints, has_asked_servers};
 use crate::io::{self, OpenOptions, Reach, Uri};
 
 /// A dry spell is passed over for this many periods, in the search for one that shows a change.
@@ -32,6 +32,8 @@ pub struct Fetching {
     provisional: BTreeSet<i64>,
     /// The local files that this run read, and for which periods.
     files: Vec<(Fingerprints, Vec<i64>)>,
+    /// Whether the source sent requests.
+    is_remote: bool,
     /// The id of the last run before it that changed a value.
     pub last_change: Option<String>,
 }
@@ -53,6 +55,7 @@ pub struct Filling<'a> {
     recorded: Option<[Recipe; 2]>,
     provisional: BTreeSet<i64>,
     files: HashMap<i64, Arc<Fingerprints>>,
+    is_remote: bool,
     /// What the store's record lacks.
     unrecorded: Vec<(Fingerprints, Vec<i64>)>,
     is_news: bool,
@@ -82,6 +85,7 @@ impl<'a> Filling<'a> {
             recorded: None,
             provisional: BTreeSet::new(),
             files: HashMap::new(),
+            is_remote: false,
             unrecorded: Vec::new(),
             is_news: false,
             written: 0,
@@ -89,6 +93,7 @@ impl<'a> Filling<'a> {
         for (shaping, fetching) in runs.iter().filter_map(|run| run.recipe.clone().zip(Fetching::of(run))) {
             filling.recorded = Some([shaping, fetching.source]);
             filling.provisional = fetching.provisional;
+            filling.is_remote = fetching.is_remote;
             fetching.files.into_iter().for_each(|(files, periods)| filling.set_files(files, &periods));
         }
         filling.provisional.extend(filling.horizon(&[]));
@@ -115,21 +120,45 @@ impl<'a> Filling<'a> {
         self.periods().iter().copied().filter(|start| self.provisional.contains(&start.micros())).collect()
     }
 
-    /// The stored periods whose local files have changed. One that has been cleared away has not.
-    pub fn outdated(&self) -> Result<Vec<Time>> {
+    /// The stored periods whose local files have changed, by what those are now. One that is gone has not changed.
+    fn by_changed_files(&self) -> Result<BTreeMap<Fingerprints, Vec<Time>>> {
         let mut current = HashMap::<&String, Option<String>>::new();
-        let mut outdated = Vec::new();
+        let mut groups = BTreeMap::<Fingerprints, Vec<Time>>::new();
         for start in self.periods() {
-            let mut has_changed = false;
+            let mut changed = Fingerprints::new();
             for (place, then) in self.files.get(&start.micros()).into_iter().flat_map(|files| files.iter()) {
                 if !current.contains_key(place) {
                     current.insert(place, Reach::default().fingerprint(&Uri::parse(place)?)?);
                 }
-                has_changed |= current[place].is_some() && current[place] != *then;
+                if current[place].is_some() && current[place] != *then {
+                    changed.insert(place.clone(), current[place].clone());
+                }
             }
-            outdated.extend(has_changed.then_some(*start));
+            if !changed.is_empty() {
+                groups.entry(changed).or_default().push(*start);
+            }
         }
-        Ok(outdated)
+        Ok(groups)
+    }
+
+    pub fn outdated(&self) -> Result<Vec<Time>> {
+        Ok(in_order(self.by_changed_files()?.values().map(Vec::as_slice)))
+    }
+
+    /// A file that a remote source reads for many periods may be a key. A new one must not cost the whole archive.
+    pub fn excuse_settings(&mut self) -> Result<()> {
+        for (changed, periods) in self.by_changed_files()? {
+            let mut settled = periods.clone();
+            settled.retain(|start| !self.provisional.contains(&start.micros()));
+            if self.is_remote && settled.len() > 2 && self.gives_what_is_stored(&settled)? {
+                for start in periods {
+                    let mut files = Fingerprints::clone(&self.files[&start.micros()]);
+                    files.extend(changed.clone());
+                    self.note_files(files, &[start]);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Has the stored values of `periods` stand, whatever becomes of their files.
@@ -142,7 +171,10 @@ impl<'a> Filling<'a> {
         let periods: Vec<i64> = periods.iter().map(|start| start.micros()).filter(is_news).collect();
         if !periods.is_empty() {
             self.set_files(files.clone(), &periods);
-            self.unrecorded.push((files, periods));
+            match self.unrecorded.last_mut().filter(|(last, _)| *last == files) {
+                Some((_, earlier)) => earlier.extend(periods),
+                None => self.unrecorded.push((files, periods)),
+            }
             self.is_news = true;
         }
     }
@@ -160,7 +192,10 @@ impl<'a> Filling<'a> {
         if shaping.is_empty() && fetching.is_empty() {
             return Ok(());
         }
-        if !accepts && (!shaping.is_empty() || !self.gives_what_is_stored()?) {
+        let outdated = set_of(&self.outdated()?);
+        let mut settled = self.periods().to_vec();
+        settled.retain(|start| !outdated.contains(&start.micros()) && !self.provisional.contains(&start.micros()));
+        if !accepts && (!shaping.is_empty() || !self.gives_what_is_stored(&settled)?) {
             let redo = self.command_to_redo();
             let ways = WaysOn { redo: &format!("run `{redo}`"), accept: "add --accept-changes once" };
             return Err(ways.refusal("the stored periods", &[shaping, fetching].concat()));
@@ -175,16 +210,14 @@ impl<'a> Filling<'a> {
         format!("rhain datasets ingest {} --start {start} --overwrite", template.id)
     }
 
-    /// Whether the source still gives the values of the first and the last period that are final, and not all 0.
-    fn gives_what_is_stored(&self) -> Result<bool> {
-        let Some(stored) = &self.stored else { return Ok(true) };
-        let unsettled: HashSet<i64> =
-            self.outdated()?.iter().map(|it| it.micros()).chain(self.provisional.clone()).collect();
-        let mut settled: Vec<usize> =
-            (0..stored.periods.len()).filter(|&nth| !unsettled.contains(&stored.periods[nth].micros())).collect();
-        let (Some(&first), Some(&last)) = (settled.first(), settled.last()) else { return Ok(true) };
-        let offered = self.source.periods(stored.periods[first], stored.periods[last])?;
-        settled.retain(|&nth| offered.binary_search_by_key(&stored.periods[nth].micros(), |it| it.micros()).is_ok());
+    /// Whether the source still gives the values of the first and the last of `periods` that are not all 0.
+    fn gives_what_is_stored(&self, periods: &[Time]) -> Result<bool> {
+        let (Some(stored), Some(first), Some(last)) = (&self.stored, periods.first(), periods.last()) else {
+            return Ok(true);
+        };
+        let offered = &set_of(&self.source.periods(*first, *last)?) & &set_of(periods);
+        let settled =
+            Vec::from_iter((0..stored.periods.len()).filter(|&nth| offered.contains(&stored.periods[nth].micros())));
         let values = stored.dataset.field(&self.source.template.variable)?;
         let tells =
             |nth: &&usize| values.at("time", **nth).and_then(|it| cube::is_blank(&it.variable)).is_ok_and(|it| !it);
@@ -246,6 +279,7 @@ impl<'a> Filling<'a> {
             source: self.recipes[1].clone(),
             provisional: self.provisional.clone(),
             files: std::mem::take(&mut self.unrecorded),
+            is_remote: self.is_remote || has_asked_servers(),
             last_change: self.last_change.clone(),
         });
         let fitted =

@@ -92,6 +92,7 @@ impl Instance {
             filling.fetch_anew(cube, &offered, Mode::Overwrite, true)?;
         } else {
             filling.check_recipes(how.accepts_changes)?;
+            filling.excuse_settings()?;
             let outdated = filling.outdated()?;
             kept = &(&set_of(filling.periods()) & &set_of(&offered)) - &set_of(&outdated);
             let lacking: Vec<Time> = offered.iter().copied().filter(|start| !kept.contains(&start.micros())).collect();

@@ -279,6 +279,9 @@ impl Instance {
         let source = Source::of(self, self.template(id)?)?;
         let cube = self.claim(id)?;
         let mut filling = Filling::new(self, &source, Some(self.require(id)?))?;
+        if source.template.kind != Kind::Static {
+            filling.excuse_settings()?;
+        }
         let mut plan = Plan::of(&filling, end)?;
         let Some(due) = plan.wanted.due else { return Ok((plan, 0)) };
         plan.carry_out(&mut filling, &cube, accepts)?;

@@ -172,10 +172,7 @@ impl Arrays {
     }
 
     fn array(&self, document: Value) -> Result<Arc<zarr::Array>> {
-        let metadata = zarr::Metadata(document);
-        let hierarchy = zarr::Hierarchy { store: self.store.clone(), version: zarr::Version::V3 };
-        self.store.put(&metadata.key("v"), metadata.0.to_string().into())?;
-        hierarchy.snapshot()?.array("v", &metadata).map(Arc::new)
+        zarr::Array::new(self.store.clone(), "v", zarr::Metadata(document)).map(Arc::new)
     }
 
     fn sound_chunk(&self, document: &Value) -> Vec<u8> {
@@ -198,7 +195,9 @@ impl Arrays {
             return Ok(());
         }
         self.store.put(&array.key(&vec![0; array.object_shape.len()]), stored.to_vec().into())?;
-        array.decode_object(stored).and(read_corners(&array.raw("v")?))
+        self.store.put(&array.metadata.key("v"), array.metadata.0.to_string().into())?;
+        let snapshot = zarr::Hierarchy { store: self.store.clone(), version: zarr::Version::V3 }.snapshot()?;
+        array.decode_object(stored).and(read_corners(&Arc::new(snapshot.array("v", &array.metadata)?).raw("v")?))
     }
 }
 

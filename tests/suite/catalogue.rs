@@ -8,7 +8,7 @@ const PEAK: &str = "{collection: c, variable: v, spatial_func: max, temporal_red
 
 /// Writes one file `name` for each day from the 1st of January 2020 with these hours. `v` is the hour since then,
 /// in the cell at 30°N 90°E, and elsewhere 0.
-fn archive(desk: &Desk, name: &str, days: usize, first_hour: f64, step: usize) {
+pub fn archive(desk: &Desk, name: &str, days: usize, first_hour: f64, step: usize) {
     desk.eval(&format!(
         r#"let cell = (0 * sample().t2m.mean("time")) + ((sample().lat == 30) & (sample().lon == 90));
         for day in 0..{days} {{
@@ -19,12 +19,12 @@ fn archive(desk: &Desk, name: &str, days: usize, first_hour: f64, step: usize) {
     ));
 }
 
-fn mask(desk: &Desk, name: &str, times: &[&str]) {
+pub fn mask(desk: &Desk, name: &str, times: &[&str]) {
     let steps = format!(r#"field({:?}, #{{dims: ["time"], coords: #{{time: {times:?}}}}})"#, vec![1; times.len()]);
     desk.eval(&format!(r#"({steps} + 0 * sample().t2m.mean("time")).rename("m").to_netcdf("masks/{name}.nc")"#));
 }
 
-fn configure<'a>(desk: &'a Desk, collection: &str, events: &str, variables: &str) -> &'a Desk {
+pub fn configure<'a>(desk: &'a Desk, collection: &str, events: &str, variables: &str) -> &'a Desk {
     desk.write("p.yaml", format!("data_source: {{collections: {{c: {collection}}}}}\nevents: {events}\naggregation: {{variables: {{{variables}}}}}"))
 }
 
@@ -196,7 +196,7 @@ aggregation:
 
 /// The attributes of the first event.
 #[track_caller]
-fn first_row(desk: &Desk) -> String {
+pub fn first_row(desk: &Desk) -> String {
     desk.rhain("run p.yaml").ok().lines().nth(1).unwrap().splitn(3, ',').nth(2).unwrap().to_owned()
 }
 
@@ -300,7 +300,7 @@ fn numbered(desk: &Desk, name: &str, times: &str, each: usize) {
     ));
 }
 
-fn over_steps(reducer: &str, variable: &str) -> String {
+pub fn over_steps(reducer: &str, variable: &str) -> String {
     format!(
         "{reducer}_{variable}: {{collection: c, variable: {variable}, spatial_func: max, temporal_reducer: {reducer}, mask: full}}"
     )

@@ -2,17 +2,17 @@ use serde_json::json;
 
 use crate::support::{Desk, Finished};
 
-/// Each period's cells hold its day of the month plus what `revision.txt` says. A period named in `fail.txt` throws.
-const SOURCE: &str = r#"
+/// Each period's cells hold its day of the month plus 100 once there is a `revised.txt`. With `fail-ID.txt` it throws.
+pub const SOURCE: &str = r#"
 const MAX_CONCURRENCY = 3;
 const COMMIT_BATCH_SIZE = 2;
 fn probe() { #{shape: [2, 2], crs: 4326, nodata: -9} }
 fn periods(start, end) { period_ids(start, min(time(end), time("2024-01-20")), "daily") }
 fn fetch_period(id) {
     print(`fetch ${id}`);
-    if read_text("fail.txt").contains(id) { throw "the server is down"; }
-    if read_text("hang.txt").contains(id) { sleep(200); }
-    let value = time(id).day + parse_int(read_text("revision.txt"));
+    if exists(`fail-${id}.txt`) { throw "the server is down"; }
+    if exists(`hang-${id}.txt`) { sleep(200); }
+    let value = time(id).day + if exists("revised.txt") { 100 } else { 0 };
     field([[value, value], [value, -9]], #{dims: ["lat", "lon"], coords: #{lat: [1.5, 0.5], lon: [0.5, 1.5]}})
 }
 fn close() { print("closed"); }
@@ -22,11 +22,7 @@ pub fn instance(template: &str) -> Desk {
     let desk = Desk::new();
     let config = "data_dir: ${PLACE:-data}\nplugins_dir: plugins\nextent: {bbox: [0, 0, 2, 2]}\npermissions: {read: \
                   ['*.txt', '*.nc']}\n";
-    desk.write("climate-service.yaml", config)
-        .write("plugins/src.rhai", SOURCE)
-        .write("fail.txt", "")
-        .write("hang.txt", "")
-        .write("revision.txt", "0");
+    desk.write("climate-service.yaml", config).write("plugins/src.rhai", SOURCE);
     let defaults =
         [("ingestion", "{plugin: src}"), ("sync", "{kind: temporal, execution: append}"), ("period_type", "daily")];
     let more: String = defaults
@@ -38,19 +34,19 @@ pub fn instance(template: &str) -> Desk {
     desk
 }
 
-fn values(desk: &Desk) -> String {
+pub fn values(desk: &Desk) -> String {
     desk.eval(r#"open("data/d.zarr").v.mean(["y", "x"]).astype("int").values()"#)
 }
 
 /// The days that a run fetched.
-fn fetched(run: &Finished) -> Vec<u32> {
+pub fn fetched(run: &Finished) -> Vec<u32> {
     let mut days: Vec<u32> =
         run.err.lines().filter_map(|line| line.strip_prefix("fetch 2024-01-")?.parse().ok()).collect();
     days.sort();
     days
 }
 
-fn ingest(desk: &Desk, first: u32, last: u32, flags: &str) -> Finished {
+pub fn ingest(desk: &Desk, first: u32, last: u32, flags: &str) -> Finished {
     desk.rhain(&format!("datasets ingest d --start 2024-01-{first:02} --end 2024-01-{last:02} {flags}"))
 }
 
@@ -75,13 +71,13 @@ fn ingest_fetches_only_what_is_lacking_and_puts_it_in_order() {
 #[test]
 fn a_failed_fetch_or_overwrite_keeps_what_was_stored() {
     let desk = instance("");
-    desk.write("fail.txt", "2024-01-04");
+    desk.write("fail-2024-01-04.txt", "");
     ingest(&desk, 1, 6, "").fails(&["2024-01-04", "src.rhai:8", "the server is down", "closed"]);
     assert_eq!(values(&desk), "[1, 2, 3]");
-    let before = desk.write("revision.txt", "100").files("data");
+    let before = desk.write("revised.txt", "").files("data");
     ingest(&desk, 2, 6, "--overwrite").fails(&["2024-01-04"]);
     assert!(desk.files("data") == before);
-    desk.write("fail.txt", "");
+    desk.remove("fail-2024-01-04.txt");
     ingest(&desk, 2, 4, "--overwrite").ok();
     assert_eq!(values(&desk), "[102, 103, 104]");
 }
@@ -89,7 +85,7 @@ fn a_failed_fetch_or_overwrite_keeps_what_was_stored() {
 #[test]
 fn a_killed_ingest_does_not_fetch_a_committed_period_again() {
     let desk = instance("");
-    desk.write("hang.txt", "2024-01-06");
+    desk.write("hang-2024-01-06.txt", "");
     let words = ["datasets", "ingest", "d", "--start", "2024-01-01", "--end", "2024-01-08"];
     let mut killed = desk.command(&words).stderr(std::process::Stdio::null()).spawn().unwrap();
     while !desk.path("data/d.zarr/.rhain/runs/000002.json").exists() {
@@ -98,7 +94,7 @@ fn a_killed_ingest_does_not_fetch_a_committed_period_again() {
     }
     desk.run(&words).fails(&["another writer"]);
     killed.kill().and_then(|()| killed.wait()).unwrap();
-    assert_eq!(fetched(&desk.write("hang.txt", "").run(&words).exits(0, &[])), [5, 6, 7, 8]);
+    assert_eq!(fetched(&desk.remove("hang-2024-01-06.txt").run(&words).exits(0, &[])), [5, 6, 7, 8]);
     assert_eq!(values(&desk), "[1, 2, 3, 4, 5, 6, 7, 8]");
 }
 
@@ -144,8 +140,7 @@ fn sync_follows_the_templates_kind() {
             .rhain("datasets sync d")
             .fails(&["no data yet"]);
         ingest(&desk, 1, 2, "").ok();
-        let plan =
-            desk.write("revision.txt", "100").rhain(&format!("datasets sync d --end 2024-01-{end} --plan")).json();
+        let plan = desk.write("revised.txt", "").rhain(&format!("datasets sync d --end 2024-01-{end} --plan")).json();
         assert_eq!([&plan["action"], &plan["reason"], &plan["target_end_source"]], [action, reason, source], "{sync}");
         assert_eq!(fetched(&desk.rhain(&format!("datasets sync d --end 2024-01-{end}")).exits(0, &[])), days, "{sync}");
         assert_eq!(values(&desk), stored, "{sync}");
@@ -163,7 +158,7 @@ fn sync_follows_the_templates_kind() {
 fn a_source_that_forgets_its_past_does_not_cost_the_store_its_own() {
     let desk = instance("sync: {kind: temporal}");
     ingest(&desk, 1, 3, "").ok();
-    desk.write("revision.txt", "100")
+    desk.write("revised.txt", "")
         .write("plugins/src.rhai", SOURCE.replace("period_ids(start,", r#"period_ids("2024-01-03","#));
     desk.rhain("datasets sync d --end 2024-01-04").ok();
     assert_eq!(values(&desk), "[1, 2, 103, 104]");
@@ -181,10 +176,10 @@ fn a_source_that_does_not_fit_is_refused() {
         ("extents: {spatial: {bbox: [10, 0, 20, 5]}}", ["", ""], &["does not overlap"]),
         ("transforms: [kelvin_to_celcius]", ["", ""], &["did you mean `kelvin_to_celsius`", "d.yaml:1"]),
         ("transforms: [src.fetch_period]", ["print(`fetch ${id}`);", r#"read_text("fail.txt");"#], &["--allow-read"]),
-        ("", [r#""fail.txt""#, r#""climate-service.yaml""#], &["--allow-read"]),
+        ("", [r#""revised.txt""#, r#""climate-service.yaml""#], &["--allow-read"]),
     ] {
         let desk = instance(template);
-        desk.write("plugins/src.rhai", SOURCE.replacen(old, new, 1));
+        desk.write("plugins/src.rhai", SOURCE.replacen(old, new, 1)).write("fail.txt", "");
         ingest(&desk, 1, 2, "").fails(words);
         assert!(!desk.path("data/d.zarr").exists(), "{template} {new}");
     }
@@ -246,7 +241,9 @@ fn the_example_instance_runs_with_one_command() {
         .output()
         .unwrap();
     let printed = String::from_utf8(run.stdout).unwrap();
-    assert!(run.status.success() && run.stderr.is_empty(), "{}", String::from_utf8_lossy(&run.stderr));
+    let told = String::from_utf8(run.stderr).unwrap();
+    let summary = "coverage: 6 of 6 values, for 2 of 2 districts and 3 periods from 202401 to 202403, each the sum over its time\n";
+    assert!(run.status.success() && told == summary, "{told}");
     assert!(
         printed.contains("\"days\": 91") && printed.contains("rain_ms_sum") && printed.contains("\n202403,south,"),
         "{printed}"

@@ -96,24 +96,24 @@ fn exports_aggregate_to_districts_and_whole_periods() {
     let days = dhis2(r#"--arg temporal_extent=["2024-01-02","2024-01-04"]"#);
     assert_eq!(
         (&days[0], days.as_array().unwrap().len()),
-        (&json!({"dataElement": "E", "orgUnit": "west, old", "period": "20240102", "value": "2.0"}), 4)
+        (&json!({"dataElement": "E", "orgUnit": "west, old", "period": "20240102", "value": "2"}), 6)
     );
     assert_eq!(
         of_speck(dhis2("--arg period_type=week --arg temporal_method=sum")),
-        json!([["2024W01", "28.0"], ["2024W02", "77.0"]])
+        json!([["2024W01", "28"], ["2024W02", "77"]])
     );
     assert_eq!(
-        of_speck(dhis2("--arg period_type=week --arg week_start=sunday")),
-        json!([["2024SunW02", "13.0"], ["2024SunW03", "20.0"]])
+        of_speck(dhis2("--arg period_type=week --arg week_start=sunday --arg temporal_method=max")),
+        json!([["2024SunW02", "13"], ["2024SunW03", "20"]])
     );
     let table = export(&desk, "chap_csv", r#"--arg method=max --arg temporal_extent=["2024-01-20","2025"]"#).ok();
     assert_eq!(table, "time_period,location,v\n20240120,\"west, old\",20.0\n20240120,speck,20.0\n20240120,sea,\n");
-    export(&desk, "chap_csv", "--arg period_type=month").fails(&["no complete bin"]);
+    export(&desk, "chap_csv", "--arg period_type=month").fails(&["no complete period", "202401 (20 of 31)"]);
 }
 
 #[test]
 fn a_mean_can_be_weighed_by_people_and_hours_count_in_local_time() {
-    let desk = instance("period_type: hourly, ingestion: {function: mine.hours}");
+    let desk = instance("units: degC, period_type: hourly, ingestion: {function: mine.hours}");
     desk.write("climate-service.yaml", desk.read("climate-service.yaml") + "utc_offset_hours: 2\n");
     desk.write(
         "plugins/datasets/p.yaml",

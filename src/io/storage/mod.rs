@@ -22,6 +22,7 @@ use bytes::Bytes;
 
 pub use credentials::{Credentials, Keys, Provider};
 pub use local::DRAFT_PREFIX;
+pub use net::has_asked_servers;
 pub use pattern::expand;
 pub use reach::Reach;
 pub use readings::{Fingerprints, Readings};

@@ -51,8 +51,14 @@ fn patience() -> Duration {
     seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(Duration::from_secs(30))
 }
 
+static CLIENTS: [OnceLock<Result<reqwest::Client>>; 2] = [OnceLock::new(), OnceLock::new()];
+
+/// Whether this process has sent any request.
+pub fn has_asked_servers() -> bool {
+    CLIENTS.iter().any(|client| client.get().is_some())
+}
+
 fn client(is_patient: bool) -> Result<&'static reqwest::Client> {
-    static CLIENTS: [OnceLock<Result<reqwest::Client>>; 2] = [OnceLock::new(), OnceLock::new()];
     let client = CLIENTS[usize::from(is_patient)].get_or_init(|| {
         // A program that embeds rhain may have chosen its own provider, which then stays.
         #[allow(

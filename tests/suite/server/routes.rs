@@ -228,3 +228,49 @@ fn a_sum_over_absent_periods_is_missing_and_withheld_values_stay_so_through_a_sy
     ok(server.post("/sync/rain_w_mon_sum", json!({})));
     ok(server.get("/zarr/rain_w_mon_sum/zarr.json"));
 }
+
+#[test]
+fn the_options_of_an_export_take_effect_and_its_notes_reach_the_client() {
+    let desk = instance();
+    let server = Server::start(&desk, "");
+    server.ingest("2024-02-10");
+    let mut districts: Value = serde_json::from_str(&desk.read("districts.geojson")).unwrap();
+    let far = json!({"type": "Feature", "id": "Île", "geometry": {"type": "Point", "coordinates": [0, 0]}});
+    districts["features"].as_array_mut().unwrap().push(far);
+    let graph = |districts: &Value, format: &str, options: Value| {
+        let mean = json!({"process_id": "mean", "arguments": {"data": {"from_parameter": "data"}}, "result": true});
+        let zonal =
+            json!({"data": {"from_node": "a"}, "geometries": districts, "reducer": {"process_graph": {"m": mean}}});
+        let saving = json!({"data": {"from_node": "b"}, "format": format, "options": options});
+        json!({"process": {"process_graph": {
+            "a": {"process_id": "load_collection", "arguments": {"id": "rain"}},
+            "b": {"process_id": "aggregate_spatial", "arguments": zonal},
+            "c": {"process_id": "save_result", "arguments": saving, "result": true},
+        }}})
+    };
+    let options = json!({"data_element_id": "E", "category_option_combo": "C", "period_type": "month"});
+    let response =
+        server.ask(Method::POST, "/result").json(&graph(&districts, "DHIS2JSON", options.clone())).send().unwrap();
+    let notes = serde_json::from_slice::<Vec<String>>(response.headers()["rhain-notes"].as_bytes()).unwrap().join("\n");
+    assert!(notes.contains("202402 (10 of 29)") && notes.contains("Île (off the grid)"), "{notes}");
+
+    let mut args = options;
+    args["dataset_id"] = "rain".into();
+    args["geometries"] = districts.clone();
+    let job = server.submit("/processes/aggregate_to_dhis2_json/execution", args);
+    let job = server.await_job(&job, |job| job["status"] == "successful");
+    let by_graph: Value = response.json().unwrap();
+    let number = |result: &Value| result["dataValues"][0]["value"].as_str().unwrap().parse::<f64>().unwrap();
+    assert!(
+        (number(&by_graph) / number(&job["result"]) - 1.0).abs() < 1e-6 && job["notes"][2].to_string().contains("Île")
+    );
+    assert_eq!(
+        [&by_graph["dataValues"][1]["categoryOptionCombo"], &by_graph["dataValues"][1]["period"]],
+        ["C", "202401"]
+    );
+
+    refused(server.post("/result", graph(&districts, "CHAPCSV", json!({"period": "month"}))), 400, "period_type");
+    refused(server.post("/result", graph(&districts, "netCDF", json!({"zlib": true}))), 400, "zlib");
+    districts["features"][1]["id"].take();
+    refused(server.post("/result", graph(&districts, "CHAPCSV", json!({}))), 400, "`id`");
+}

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Server, answer, instance, ok, refused};
 
@@ -163,11 +163,11 @@ fn the_openapi_document_names_only_real_routes() {
 
 #[test]
 fn the_server_finishes_the_commit_of_a_writer_that_was_killed() {
-    for (flag, periods) in [(Some("--overwrite"), 29), (None, 60)] {
+    for (flag, periods) in [(Some("--overwrite"), 20), (None, 51)] {
         let is_caught = |desk: &crate::support::Desk| {
             desk.rhain("datasets ingest rain --start 2024-01 --end 2024-01 --overwrite").ok();
             let marker = desk.path("data/rain.zarr/.rhain/intent.json");
-            let mut next = desk.command(&["datasets", "ingest", "rain", "--start", "2024-02", "--end", "2024-02"]);
+            let mut next = desk.command(&["datasets", "ingest", "rain", "--start", "2024-02", "--end", "2024-02-20"]);
             let mut writer = next.args(flag).stdout(std::process::Stdio::null()).spawn().unwrap();
             while !marker.exists() && writer.try_wait().unwrap().is_none() {}
             drop((writer.kill(), writer.wait()));
@@ -179,4 +179,40 @@ fn the_server_finishes_the_commit_of_a_writer_that_was_killed() {
         assert!(!desk.path("data/rain.zarr/.rhain/intent.json").exists());
         desk.rhain("verify data/rain.zarr").ok();
     }
+}
+
+#[test]
+fn a_read_only_instance_takes_no_write_by_any_route() {
+    let desk = instance();
+    desk.rhain("datasets ingest rain --start 2024-01 --end 2024-02").ok();
+    desk.rhain(
+        "process run resample --arg source_dataset_id=rain --arg frequency=MS --arg method=sum --arg start=2024",
+    )
+    .ok();
+    let config = desk.read("climate-service.yaml");
+    desk.write("climate-service.yaml", format!("{config}readonly: true"))
+        .rhain("datasets list")
+        .fails(&["`read_only`"]);
+    desk.write("climate-service.yaml", format!("{config}read_only: true")).rhain("datasets sync rain").ok();
+    let server = Server::start(&desk, "");
+    let stores = || ["data/rain.zarr", "data/rain_ms_sum.zarr"].map(|store| desk.files(store));
+    let before = stores();
+    let graph = |id: &str, arguments: Value| {
+        server.post(
+            "/result",
+            json!({"process": {"process_graph": {"n": {"process_id": id, "arguments": arguments, "result": true}}}}),
+        )
+    };
+    let weekly = json!({"source_dataset_id": "rain", "frequency": "W-MON", "method": "sum", "start": "2024"});
+    refused(
+        server.post("/ingestions", json!({"dataset_id": "rain", "start": "2024", "overwrite": true})),
+        403,
+        "read_only",
+    );
+    refused(server.post("/sync/rain", json!({"publish": false})), 403, "read_only");
+    refused(server.execute("resample", weekly.clone()), 403, "read_only");
+    refused(graph("resample", weekly), 400, "read_only");
+    refused(graph("load_collection", json!({"id": "rain_ms_sum"})), 400, "stale");
+    assert_eq!(ok(graph("wet_days", json!({"dataset_id": "rain"})))["days"], 91);
+    assert!(stores() == before && !desk.path("data/rain_w_mon_sum.zarr").exists());
 }

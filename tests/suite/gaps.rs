@@ -1,0 +1,111 @@
+//! What an event's numbers mean where the record has gaps, and beyond the event's own cells and steps.
+
+use crate::catalogue::{archive, configure, first_row, mask, over_steps};
+use crate::support::Desk;
+
+const MASKS: &str = "{masks: masks/*.nc}";
+
+/// Four days of `v`, which is 1 where `is_known`, under a mask of `days`.
+fn total(is_known: &str, days: &[&str], derived: &str, attribute: &str) -> String {
+    let desk = Desk::new();
+    desk.eval(&format!(
+        r#"let day = date_range("2020-01-01", 4).day; let map = sample().t2m.mean("time"); let lon = map.lon;
+        let v = (1 + 0 * day + 0 * map).where({is_known});
+        dataset(#{{v: v, warm: day + 0 * map}}).to_netcdf("g.nc"); (1 + 0 * map).rename("a").to_netcdf("areas.nc")"#
+    ));
+    mask(&desk, "a", days);
+    configure(
+        &desk,
+        &format!("{{uris: g.nc, derived: {{{derived}}}}}"),
+        MASKS,
+        &format!("x: {{collection: c, {attribute}}}"),
+    );
+    desk.write("p.yaml", desk.read("p.yaml").replace("data_source: {", "data_source: {cell_areas: areas.nc, "));
+    first_row(&desk)
+}
+
+#[test]
+fn a_total_over_a_gap_is_missing_and_a_place_that_never_has_values_is_no_gap() {
+    let days = ["2020-01-01", "2020-01-02", "2020-01-03"];
+    let summed = "variable: v, spatial_func: weighted_sum, temporal_reducer: sum";
+    let of_derived = &summed.replace("variable: v", "variable: d");
+    for (is_known, derived, attribute, expected) in [
+        ("day > 0", "", summed, "36.0"),
+        ("day != 2", "", summed, ""),
+        ("(day != 2) | (lon > 0)", "", summed, ""),
+        ("(day == 4) | (lon > 0)", "", summed, ""),
+        ("lon > 0", "", summed, "27.0"),
+        ("day != 2", "", "variable: v, spatial_func: max, temporal_reducer: integral", ""),
+        ("day != 2", "", "variable: v, spatial_func: max, temporal_reducer: max", "1.0"),
+        ("(day != 2) | (lon > 0)", "", "variable: v, spatial_func: mean, temporal_reducer: sum", "3.0"),
+        ("day > 0", "d: v.where(warm > 1)", of_derived, "24.0"),
+        ("day != 3", "d: v.where(warm > 1)", of_derived, ""),
+        ("day != 2", "d: v.fillna(0)", of_derived, "24.0"),
+        ("day > 0", "d: warm.diff('time')", of_derived, ""),
+    ] {
+        assert_eq!(total(is_known, &days, derived, attribute), expected, "{is_known}, {derived}, {attribute}");
+    }
+}
+
+#[test]
+fn a_step_that_a_mask_skips_is_a_gap_only_if_the_record_lacks_it() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 4, 0.0, 24);
+    mask(&desk, "a", &["2020-01-01", "2020-01-02", "2020-01-04"]);
+    configure(&desk, "{uris: g*.nc}", MASKS, &over_steps("sum", "v"));
+    assert_eq!(first_row(&desk), "96.0");
+    assert_eq!(first_row(desk.remove("g03.nc")), "");
+    assert!(desk.rhain("run p.yaml --compat zagg").ok().ends_with(",96.0\n"));
+}
+
+#[test]
+fn a_reduction_means_the_whole_grid_and_record() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 3, 0.0, 12);
+    desk.eval(r#"(open("g02.nc").v >= 0).isel(#{lat: [1], lon: [0, 1]}).rename("m").to_netcdf("masks/a.nc")"#);
+    desk.write("mine.rhai", r#"fn excess(ds) { ds.v - ds.v.mean("time") }"#);
+    // The cell's six steps are 0 to 60, of which the event has 24 and 36. The other 11 cells are 0.
+    for (derived, peak) in [
+        ("v - v.mean('time')", "6.0"),
+        ("{function: mine.excess}", "6.0"),
+        ("\"v - v.mean(['lat', 'lon'])\"", "33.0"),
+        ("v - v.mean()", "33.5"),
+        ("v.cumsum('time')", "72.0"),
+    ] {
+        for uris in ["g*.nc", "'g{time:%d}.nc'"] {
+            configure(&desk, &format!("{{uris: {uris}, derived: {{d: {derived}}}}}"), MASKS, &over_steps("max", "d"));
+            assert_eq!(first_row(&desk), peak, "{derived}");
+        }
+    }
+    desk.write("elsewhere.nc", std::fs::read(desk.path("g02.nc")).unwrap());
+    desk.write("e.yaml", "- {event_key: a, event_mask_uri: masks/a.nc, collection_uris: {c: elsewhere.nc}}");
+    desk.rhain("run p.yaml --events e.yaml").fails(&["elsewhere.nc", "`uris`"]);
+}
+
+#[test]
+fn a_config_with_its_own_events_has_no_hidden_ice_sheet_and_waits_for_landfall() {
+    let desk = Desk::new();
+    desk.eval(
+        r#"let day = date_range("2020-01-01", 3).day; let map = 0 * sample().t2m.mean("time");
+        (10 * day * (map + ((map.lon == 90 * day) | (map.lon == 90 * day - 90)))).rename("v").to_netcdf("g.nc");
+        (map + (map.lon == 180)).rename("ice").to_netcdf("ice.nc")"#,
+    );
+    let run = |statics: &str, keys: &str| {
+        let attribute = format!("x: {{collection: c, variable: v, spatial_func: max, {keys}}}");
+        configure(&desk, "{uris: g.nc}", "{detect: {collection: c, expression: v > 0}}", &attribute);
+        desk.write("p.yaml", desk.read("p.yaml").replace("data_source: {", &format!("data_source: {{{statics}")))
+            .rhain("run p.yaml")
+    };
+    let ice = "static_data: {ais_mask: ice.nc}, ";
+    assert!(run("", "temporal_reducer: min").ok().ends_with(",10.0\n"));
+    run(ice, "temporal_reducer: min").fails(&["mask: full", "mask: ais"]);
+    assert!(run(ice, "temporal_reducer: first_landfall, mask: full").ok().ends_with(",20.0\n"));
+    assert!(run(ice, "temporal_reducer: first_landfall, mask: full, trigger: null").ok().ends_with(",10.0\n"));
+    run("", "temporal_reducer: first_landfall").fails(&["ais_mask"]);
+}
+
+#[test]
+fn label_does_not_link_across_a_gap_in_time() {
+    let days = r#"field([1, 1, 1, 1], #{dims: ["time"], coords: #{time: ["2020-08-30", "2020-08-31", "2021-06-01", "2021-06-02"]}})"#;
+    assert_eq!(Desk::new().eval(&format!(r#"label(({days} + 0 * sample().t2m.mean("time")) > 0).max()"#)), "2");
+}

@@ -1,0 +1,94 @@
+//! Reading what rhain wrote: damage is an error, and a reader holds one version.
+
+use crate::support::Desk;
+
+const UPDATE: &str = "ingest netcdf -i in -t cube.zarr --option update=true";
+const SUM: &str = r#"open("cube.zarr", #{group: "default"}).t2m.sum()"#;
+
+fn chunk_of(desk: &Desk, array: &str) -> String {
+    let chunk = desk.files(array).into_keys().rfind(|file| !file.ends_with("zarr.json")).unwrap();
+    format!("{array}/{}", chunk.display())
+}
+
+#[test]
+fn any_flipped_bit_or_lost_chunk_is_an_error() {
+    for layout in ["", r#"--option zarr_shard_shape={"time":4}"#] {
+        let desk = Desk::new();
+        desk.eval(r#"sample().to_netcdf("in/a.nc")"#);
+        desk.rhain(&format!(r#"{UPDATE} --option zarr_chunk_shape={{"time":2}} {layout}"#)).ok();
+        let chunk = chunk_of(&desk, "cube.zarr/default/t2m");
+        let sound = std::fs::read(desk.path(&chunk)).unwrap();
+        for at in (0..sound.len()).step_by(7) {
+            let mut damaged = sound.clone();
+            damaged[at] ^= 1 << (at % 8);
+            desk.write(&chunk, damaged).run(&["eval", SUM]).fails(&["t2m"]);
+        }
+        desk.remove(&chunk).run(&["eval", SUM]).fails(&["t2m", "missing"]);
+        desk.write(&chunk, sound).eval(SUM);
+    }
+}
+
+#[test]
+fn an_append_does_not_sign_damage_and_a_deliberate_change_can_be_accepted() {
+    let desk = Desk::new();
+    desk.granule("in/a.nc", &[1, 2], 1.0).rhain(UPDATE).ok();
+    desk.granule("other/a.nc", &[1, 2], 7.0).rhain("ingest netcdf -i other -t other.zarr").ok();
+    let theirs = std::fs::read(desk.path(&chunk_of(&desk, "other.zarr/default/v"))).unwrap();
+    desk.write(&chunk_of(&desk, "cube.zarr/default/v"), theirs);
+    let before = desk.files("cube.zarr");
+    desk.granule("in/b.nc", &[3], 2.0).rhain(UPDATE).fails(&["checksum", "verify --accept"]);
+    assert!(desk.files("cube.zarr") == before);
+    desk.rhain("verify cube.zarr").fails(&[]);
+    desk.rhain("verify --accept cube.zarr").ok();
+    desk.rhain(UPDATE).ok();
+    assert_eq!(desk.stored("cube.zarr"), "[[1, 2, 3], [7.0, 7.0, 2.0]]");
+}
+
+#[test]
+fn a_reader_outlives_an_append_and_not_a_replacement() {
+    let desk = Desk::new();
+    let held = |write: &str| {
+        desk.eval(r#"sample().isel(#{time: slice(0, 3)}).to_zarr("cube.zarr", #{mode: "w", chunks: #{time: 2}})"#);
+        desk.run(&["eval", &format!(r#"let held = open("cube.zarr"); {write}; held.t2m.sum()"#)])
+    };
+    let whole = held("()").ok();
+    assert_eq!(held(r#"sample().isel(#{time: slice(3, 8)}).to_zarr("cube.zarr", #{append_dim: "time"})"#).ok(), whole);
+    held(r#"(sample() + 1).to_zarr("cube.zarr", #{mode: "w", chunks: #{time: 2}})"#).fails(&["replaced"]);
+}
+
+#[test]
+fn the_same_write_again_succeeds_and_another_is_refused() {
+    let desk = Desk::new();
+    let write = |factor: u32| desk.run(&["eval", &format!(r#"(sample() * {factor}).to_zarr("cube.zarr")"#)]);
+    write(1).ok();
+    let before = desk.files("cube.zarr");
+    write(1).ok();
+    write(2).fails(&["cube.zarr"]);
+    assert!(desk.files("cube.zarr") == before);
+}
+
+#[test]
+fn a_commit_of_format_1_that_was_killed_is_read_whole_and_finished() {
+    let desk = Desk::new();
+    desk.copy("tests/cases/format-1-killed.zarr", "cube.zarr");
+    assert_eq!(desk.stored("cube.zarr"), "[[1, 2, 3, 4], [1.0, 1.0, 2.0, 3.0]]");
+    desk.granule("in/e.nc", &[5], 4.0).rhain(UPDATE).ok();
+    assert_eq!(desk.stored("cube.zarr"), "[[1, 2, 3, 4, 5], [1.0, 1.0, 2.0, 3.0, 4.0]]");
+    desk.rhain("verify cube.zarr").ok();
+    assert!(
+        !desk.files("cube.zarr").keys().any(|file| file.ends_with(".rhain-pending") || file.ends_with("intent.json"))
+    );
+}
+
+#[test]
+fn a_killed_write_leaves_no_draft_after_the_next() {
+    let desk = Desk::new();
+    let slow = r#"field(sin(arange(30000000)), #{dims: ["x"], name: "v"}).to_netcdf("out/a.nc", #{compression: 9})"#;
+    let mut writer = desk.command(&["eval", slow]).spawn().unwrap();
+    while desk.path("out").read_dir().map_or(0, Iterator::count) == 0 {
+        assert!(writer.try_wait().unwrap().is_none());
+    }
+    writer.kill().and_then(|()| writer.wait()).unwrap();
+    desk.eval(r#"sample().to_netcdf("out/b.nc")"#);
+    assert_eq!(desk.path("out").read_dir().unwrap().count(), 1);
+}

@@ -57,7 +57,10 @@ pub const TOPIC: Topic = Topic {
             "note(text)",
             "Says something about a result, such as what it leaves out: on stderr, and to a client of the server.",
             r#"note("2 districts have no value") => ()"#,
-            |call| call.get::<String>(0).map(|text| log::note(Printer::harmless(&text)).into()),
+            |call| {
+                log::note(Printer::harmless(&call.get::<String>(0)?));
+                Ok(Dynamic::UNIT)
+            },
         ),
         define(
             "with_argument(name, work)",

@@ -61,7 +61,7 @@ impl Process {
     }
 
     pub(super) fn hook(&self, instance: &Instance) -> Result<Hook> {
-        instance.hook(&self.function, "processes", &["args", "ctx"]).map(Hook::as_product)
+        instance.hook(&self.function, "processes", &["args", "ctx"]).map(Hook::into_product)
     }
 
     /// `given` with its declared types and defaults.

@@ -157,7 +157,7 @@ impl Hook {
     }
 
     /// The same hook as a part of rhain, if it is built in: its user never wrote those lines.
-    pub fn as_product(self) -> Self {
+    pub fn into_product(self) -> Self {
         Self { shows_code: !self.is_built_in(), ..self }
     }
 

@@ -82,6 +82,25 @@ def test_slurm_gives_the_same_bits_with_a_worker_killed(slurm, table):
     assert "submitted" not in rhain(*RUN, "--backend", "slurm", "-o", "out.csv", "--resume", env=slurm).stderr
 
 
+def test_a_unit_reduces_the_whole_record_and_a_corrected_granule_is_redone(slurm):
+    rhain("new", "storms", ".")
+    rhain("run", "make_data.rhai")
+    config = yaml.safe_load(Path("pipeline.yaml").read_text()) | yaml.safe_load(FLEET)
+    config["data_source"]["collections"]["slv"]["derived"] = {"odd": 'IVT - IVT.mean("time")'}
+    spec = {"variable": "odd", "collection": "slv", "spatial_func": "max", "temporal_reducer": "max", "mask": "full"}
+    config["aggregation"]["variables"]["odd"] = spec
+    Path("pipeline.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    correct = f'let name = "{min(Path("data").glob("slv.*"))}"; (open(name) * 1.01).load().to_netcdf(name)'
+    tables = []
+    for resume in [], ["--resume"]:
+        rhain("run", "pipeline.yaml", "-o", "local.csv")
+        rhain("run", "pipeline.yaml", "-o", "out.csv", "--backend", "slurm", *resume, env=slurm)
+        tables.append(Path("out.csv").read_bytes())
+        assert tables[-1] == Path("local.csv").read_bytes()
+        rhain("eval", correct)
+    assert tables[0] != tables[1]
+
+
 def test_ctrl_c_cancels_the_slurm_jobs(slurm, table):
     slow_down(4)
     driver = start(slurm, "--backend", "slurm", "-o", "out.csv")

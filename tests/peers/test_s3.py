@@ -1,5 +1,7 @@
 """The synthetic cases, credentials and writers, against SeaweedFS."""
 
+import contextlib
+import http.client
 import json
 import subprocess
 import time
@@ -8,7 +10,11 @@ from pathlib import Path
 import pytest
 import xarray as xr
 import yaml
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 from conftest import BARE, CASES, RHAIN, evaluate, keys, rhain, wait_for
+from web import Files, serving
 
 
 def named(folder):
@@ -121,3 +127,27 @@ def test_a_dead_writers_lease_frees_itself(s3):
     rhain("verify", "s3://work/killed.zarr", env=s3.env)
     total = evaluate('open("s3://work/killed.zarr", #{group: "default"}).PRECSN.sum()', s3.env)
     assert total == pytest.approx(evaluate(f'open("{source}").PRECSN.sum()'), rel=1e-12)
+
+
+def test_a_server_that_ignores_conditional_puts_is_refused(s3):
+    class Careless(Files):
+        def forward(self):
+            body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            request = AWSRequest(self.command, s3.url + self.path, data=body)
+            S3SigV4Auth(Credentials("owner", "owner-secret-word"), "s3", "us-east-1").add_auth(request)
+            headers = {name: value for name, value in self.headers.items() if name.lower() == "range"}
+            with contextlib.closing(http.client.HTTPConnection(s3.url.removeprefix("http://"))) as real:
+                real.request(self.command, self.path, body, headers | dict(request.headers))
+                reply = real.getresponse()
+                kept = {name: value for name, value in reply.getheaders() if name != "Transfer-Encoding"}
+                self.reply(reply.status, reply.read(), kept)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+    write = 'sample().to_zarr("s3://work/careless.zarr")'
+    with serving(Path(), Careless) as server:
+        env = s3.env | {"AWS_ENDPOINT_URL_S3": server.url}
+        assert "RHAIN_SOLE_WRITER" in rhain("eval", write, env=env, code=1).stderr
+        assert not s3.objects("work", "careless.zarr")
+        rhain("eval", write, env=env | {"RHAIN_SOLE_WRITER": "1"})
+    rhain("verify", "s3://work/careless.zarr", env=s3.env)

@@ -133,6 +133,93 @@ def test_chirps(tmp_path, stage, name):
     assert stored.precip.dims == ("time", "y", "x") and str(stored.time[-1].values).startswith("2024-02-02")
 
 
+def test_chirps_goes_past_a_hole_names_it_and_fills_it_later(tmp_path):
+    def publish(*days):
+        for day in days:
+            write_tiff(f"final/rnl/cogs/2024/chirps-v3.0.rnl.2024.01.{day:02}.cog", np.full((40, 60), day, "f4"))
+
+    with serving(tmp_path) as server:
+        run = ["chirps3_precipitation_daily", [31, 9, 32, 9.5], {"base_url": server.url}]
+        publish(1, 2, 5, 6)
+        assert ingest(*run, "ingest", "--start", "2024-01-01").precip[:, 0, 0].values.tolist() == [1, 2, 5, 6]
+        said = rhain("datasets", "sync", run[0]).stdout
+        assert "2024-01-03" in said and "up_to_date" not in said
+        publish(3, 4)
+        assert ingest(*run, "sync").precip[:, 0, 0].values.tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def write_era5(hours, step=10.0, chunks=None):
+    """Each cell holds its longitude from 0 to 360, in degC."""
+    grid = {"latitude": [20.0, 10, 0], "longitude": np.arange(0, 360, step)}
+    t2m = np.broadcast_to(grid["longitude"] + 273.15, (hours, 3, grid["longitude"].size)).astype("f4")
+    variables = {"t2m": (("valid_time", *grid), t2m, {"units": "K"})}
+    whole = xr.Dataset(variables, {"valid_time": pd.date_range("2024-01-01", periods=hours, freq="h"), **grid})
+    whole.to_zarr("era5.zarr", encoding={"t2m": {"chunks": chunks or t2m.shape}})
+
+
+@pytest.mark.parametrize(
+    ("west", "east", "labels"),
+    [
+        (-17, -6, [-20, -10]),
+        (-12, 3, [-10, 0]),
+        (26, 34, [30]),
+        (172, -168, [170, 180, 190]),
+        (-180, 180, list(range(-180, 180, 10))),
+        (0, 360, list(range(0, 360, 10))),
+    ],
+)
+def test_era5_land_keeps_the_cells_on_the_border_in_the_longitudes_of_the_extent(tmp_path, west, east, labels):
+    write_era5(2)
+    with serving(tmp_path) as server:
+        run = ["era5land_temperature_hourly", [west, 3, east, 12], {"url": f"{server.url}/era5.zarr"}]
+        t2m = ingest(*run, "ingest", "--start", "2024", env={"EDH_API_KEY": "key"}).t2m
+    assert (t2m.x.values.tolist(), t2m.y.values.tolist()) == (labels, [10, 0])
+    np.testing.assert_allclose(t2m[0, 0], np.mod(labels, 360), atol=1e-3)
+
+
+def test_era5_land_fetches_each_chunk_once(tmp_path):
+    class Counted(Files):
+        def do_GET(self):
+            asked.append(self.path)
+            super().do_GET()
+
+    asked = []
+    write_era5(600, chunks=(200, 3, 2))
+    with serving(tmp_path, Counted) as server:
+        run = ["era5land_temperature_hourly", [-20, 0, 30, 20], {"url": f"{server.url}/era5.zarr"}]
+        assert ingest(*run, "ingest", "--start", "2024", env={"EDH_API_KEY": "key"}).sizes["time"] == 600
+    chunks = [path for path in asked if "/t2m/c/" in path]
+    assert len(chunks) == len(set(chunks)) == 9
+
+
+def test_a_new_key_file_of_a_remote_source_does_not_fetch_all_again(tmp_path):
+    class Counted(Files):
+        def do_GET(self):
+            asked.add(self.path)
+            super().do_GET()
+
+    asked = set()
+    for day in range(1, 10):
+        write_tiff(f"2024-01-0{day}.tif", np.full((4, 4), day, "f4"))
+    with serving(tmp_path, Counted) as server:
+        Path("plugins/datasets").mkdir(parents=True)
+        Path("plugins/mine.rhai").write_text(f"""
+            fn periods(start, end) {{ period_ids(start, end, "daily") }}
+            fn fetch_period(id) {{ read_text("key.txt"); open(`{server.url}/${{id}}.tif`).band_data }}""")
+        template = {"id": "v", "name": "v", "variable": "v", "period_type": "daily", "sync": {"kind": "temporal"}}
+        Path("plugins/datasets/v.yaml").write_text(json.dumps([template | {"ingestion": {"plugin": "mine"}}]))
+        config = {"data_dir": "data", "plugins_dir": "plugins", "extent": {"bbox": [30, 9, 31, 10]}}
+        config["permissions"] = {"net": ["127.0.0.1"], "read": ["key.txt"]}
+        Path("climate-service.yaml").write_text(json.dumps(config))
+        Path("key.txt").write_text("old")
+        rhain("datasets", "ingest", "v", "--start", "2024-01-01", "--end", "2024-01-08")
+        Path("key.txt").write_text("new")
+        asked.clear()
+        rhain("datasets", "sync", "v", "--end", "2024-01-09")
+    assert asked == {"/2024-01-01.tif", "/2024-01-08.tif", "/2024-01-09.tif"}
+    assert xr.open_zarr("data/v.zarr").v[:, 0, 0].values.tolist() == list(range(1, 10))
+
+
 def test_era5_land(tmp_path):
     class Hub(Files):
         def do_GET(self):

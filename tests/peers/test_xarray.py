@@ -1,5 +1,6 @@
 """What rhain writes, as xarray and CDO read it; and what xarray wrote, as rhain extends it."""
 
+import contextlib
 import os
 import subprocess
 import time
@@ -125,4 +126,44 @@ def test_after_a_kill_xarray_sees_the_old_state_or_the_new():
         rhain(*words)
         took = max(took, time.perf_counter() - start)
     xr.testing.assert_identical(xr.open_zarr("cube.zarr", group="default").load(), stored)
-    assert sorted(os.listdir("cube.zarr/.rhain")) == ["checksums", "runs", "store.json"]
+    assert sorted(os.listdir("cube.zarr/.rhain")) == ["runs", "store.json"]
+
+
+def days(numbers):
+    """Each day's cells hold its number."""
+    times = pd.Timestamp("2020-01-01") + pd.to_timedelta(numbers, "D")
+    return xr.Dataset({"v": (("time", "x"), np.outer(numbers, np.ones(50)))}, {"time": times, "x": np.arange(50)})
+
+
+def test_xarray_never_sees_a_value_under_another_date_while_a_day_is_inserted():
+    words = ["ingest", "netcdf", "-i", "part.nc", "-t", "cube.zarr", "--option", "update=true"]
+    days(range(100, 400)).to_netcdf("part.nc")
+    rhain(*words, "--option", 'zarr_chunk_shape={"time":1}')
+    took = 0
+    for late in range(99, 87, -1):
+        days([late]).to_netcdf(f"{late}.nc")
+        words[3] = f"{late}.nc"
+        writer = subprocess.Popen([RHAIN, *words], env=BARE, stdout=subprocess.DEVNULL)
+        time.sleep(took * RNG.random())
+        writer.kill()
+        writer.wait()
+        with contextlib.suppress(FileNotFoundError, KeyError, ValueError):
+            seen = xr.open_zarr("cube.zarr", group="default").load()
+            assert seen.equals(days(range(late, 400))) or seen.equals(days(range(late + 1, 400)))
+        start = time.perf_counter()
+        rhain(*words)
+        took = max(took, time.perf_counter() - start)
+    xr.testing.assert_equal(xr.open_zarr("cube.zarr", group="default").load(), days(range(88, 400)))
+
+
+@pytest.mark.parametrize("consolidated", [True, False])
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_store_that_xarray_has_appended_to_is_read_whole_and_appended_to_again(version, consolidated):
+    days(range(5)).to_netcdf("first.nc")
+    days([9]).to_netcdf("last.nc")
+    evaluate(f'open("first.nc").to_zarr("cube.zarr", #{{chunks: #{{time: 3}}, zarr_format: {version}}})')
+    days(range(5, 9)).to_zarr("cube.zarr", append_dim="time", consolidated=consolidated)
+    assert evaluate('open("cube.zarr").v.mean("x").values') == list(range(9))
+    evaluate('open("last.nc").to_zarr("cube.zarr", #{append_dim: "time"})')
+    xr.testing.assert_equal(xr.open_zarr("cube.zarr").load(), days(range(10)))
+    rhain("verify", "cube.zarr")

@@ -35,9 +35,11 @@ enum Decoder {
     Strings,
     /// It only checks the places in a shard's index.
     Index,
+    /// That of `zarrs` drops the checksum unseen when a part of a shard is read.
+    Crc32c,
 }
 
-const NAMES: [(&str, Decoder); 7] = [
+const NAMES: [(&str, Decoder); 8] = [
     ("blosc", Decoder::Blosc),
     ("gzip", Decoder::Gzip),
     ("lz4", Decoder::Lz4),
@@ -45,6 +47,7 @@ const NAMES: [(&str, Decoder); 7] = [
     ("zstd", Decoder::Zstd),
     ("strings", Decoder::Strings),
     ("index", Decoder::Index),
+    ("crc32c", Decoder::Crc32c),
 ];
 
 /// Changes an array's document to one that is read with these decoders, and cannot be written.
@@ -88,6 +91,7 @@ fn substitutes(mut codec: Value, key: &str) -> Vec<Value> {
         // These round when they write, and leave nothing to undo.
         "bitround" => Vec::new(),
         "quantize" if settings["astype"].is_null() || settings["astype"] == settings["dtype"] => Vec::new(),
+        "crc32c" if settings["location"] == "start" => vec![codec],
         name if NAMES.iter().any(|(known, _)| *known == name) => vec![ours(name)],
         name if name.contains("vlen-") || name.ends_with("vlen_v2") => vec![codec, ours("strings")],
         _ => {
@@ -151,6 +155,10 @@ impl Decoder {
             }
             Self::Index if stored.as_chunks().0.iter().all(is_a_place) => Ok(stored.to_vec()),
             Self::Index => bail!("the index of its shard is damaged"),
+            Self::Crc32c => match stored.split_last_chunk() {
+                Some((bytes, sum)) if crc32c::crc32c(bytes) == u32::from_le_bytes(*sum) => Ok(bytes.to_vec()),
+                _ => bail!("it differs from its checksum"),
+            },
             Self::Strings => match check_strings(stored) {
                 Some(()) => Ok(stored.to_vec()),
                 None => bail!("its strings are longer than it is"),
@@ -170,8 +178,13 @@ impl BytesToBytesCodecTraits for Decoder {
 
     /// Bytes that do not compress grow a little.
     fn encoded_representation(&self, decoded: &BytesRepresentation) -> BytesRepresentation {
-        if matches!(self, Self::Strings | Self::Index) {
-            return *decoded;
+        match (self, decoded) {
+            (Self::Strings | Self::Index, _) => return *decoded,
+            // A shard's index is found by its length.
+            (Self::Crc32c, BytesRepresentation::FixedSize(size)) => {
+                return BytesRepresentation::FixedSize(size.saturating_add(4));
+            }
+            _ => {}
         }
         let grown = decoded.size().and_then(|size| size.checked_add(size / 4 + 1024));
         grown.map_or(BytesRepresentation::UnboundedSize, BytesRepresentation::BoundedSize)

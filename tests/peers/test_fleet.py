@@ -90,14 +90,15 @@ def test_a_unit_reduces_the_whole_record_and_a_corrected_granule_is_redone(slurm
     spec = {"variable": "odd", "collection": "slv", "spatial_func": "max", "temporal_reducer": "max", "mask": "full"}
     config["aggregation"]["variables"]["odd"] = spec
     Path("pipeline.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-    correct = f'let name = "{min(Path("data").glob("slv.*"))}"; (open(name) * 1.01).load().to_netcdf(name)'
+    granule = min(Path("data").glob("slv.*"))
     tables = []
     for resume in [], ["--resume"]:
         rhain("run", "pipeline.yaml", "-o", "local.csv")
         rhain("run", "pipeline.yaml", "-o", "out.csv", "--backend", "slurm", *resume, env=slurm)
         tables.append(Path("out.csv").read_bytes())
         assert tables[-1] == Path("local.csv").read_bytes()
-        rhain("eval", correct)
+        rhain("eval", f'(open("{granule}") * 1.01).to_netcdf("corrected.nc")')
+        Path("corrected.nc").replace(granule)
     assert tables[0] != tables[1]
 
 

@@ -206,8 +206,9 @@ def test_a_new_key_file_of_a_remote_source_does_not_fetch_all_again(tmp_path):
         Path("plugins/mine.rhai").write_text(f"""
             fn periods(start, end) {{ period_ids(start, end, "daily") }}
             fn fetch_period(id) {{ read_text("key.txt"); open(`{server.url}/${{id}}.tif`).band_data }}""")
-        template = {"id": "v", "name": "v", "variable": "v", "period_type": "daily", "sync": {"kind": "temporal"}}
-        Path("plugins/datasets/v.yaml").write_text(json.dumps([template | {"ingestion": {"plugin": "mine"}}]))
+        template = {"id": "v", "name": "v", "variable": "v", "period_type": "daily", "ingestion": {"plugin": "mine"}}
+        template["sync"] = {"kind": "temporal", "execution": "append"}
+        Path("plugins/datasets/v.yaml").write_text(json.dumps([template]))
         config = {"data_dir": "data", "plugins_dir": "plugins", "extent": {"bbox": [30, 9, 31, 10]}}
         config["permissions"] = {"net": ["127.0.0.1"], "read": ["key.txt"]}
         Path("climate-service.yaml").write_text(json.dumps(config))

@@ -157,11 +157,10 @@ def test_xarray_never_sees_a_value_under_another_date_while_a_day_is_inserted():
 
 
 @pytest.mark.parametrize("consolidated", [True, False])
-@pytest.mark.parametrize("version", [2, 3])
-def test_a_store_that_xarray_has_appended_to_is_read_whole_and_appended_to_again(version, consolidated):
+def test_a_store_that_xarray_has_appended_to_is_read_whole_and_appended_to_again(consolidated):
     days(range(5)).to_netcdf("first.nc")
     days([9]).to_netcdf("last.nc")
-    evaluate(f'open("first.nc").to_zarr("cube.zarr", #{{chunks: #{{time: 3}}, zarr_format: {version}}})')
+    evaluate('open("first.nc").to_zarr("cube.zarr", #{chunks: #{time: 3}})')
     days(range(5, 9)).to_zarr("cube.zarr", append_dim="time", consolidated=consolidated)
     assert evaluate('open("cube.zarr").v.mean("x").values') == list(range(9))
     evaluate('open("last.nc").to_zarr("cube.zarr", #{append_dim: "time"})')

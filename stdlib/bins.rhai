@@ -12,7 +12,8 @@ fn one_of(name, value, choices) {
 }
 
 fn share(name, value) {
-    if value != () && !(value >= 0 && value <= 1) { throw `${name} is a share from 0 to 1, not ${value}`; }
+    let is_number = type_of(value) in [type_of(1), type_of(1.0)];
+    if value != () && !(is_number && value >= 0 && value <= 1) { throw `${name} is a number from 0 to 1, not ${to_json(value)}`; }
     value
 }
 
@@ -27,7 +28,7 @@ fn type_for(frequency) { PERIOD_TYPES.get(frequency) ?? frequency }
 
 private fn is_dataset(data) { type_of(data) == type_of(dataset(#{})) }
 
-private fn incomplete_steps(data) {
+fn incomplete_steps(data) {
     let band = if is_dataset(data) { data[data.variables[0]] } else { data };
     (band.attrs.get(INCOMPLETE) ?? "").split()
 }
@@ -92,6 +93,27 @@ fn gather(values, bins, frequency, method, coverage) {
     reduced(groups, method, !needs_all).where(counts >= needed)
 }
 
+// The same for a mean, in which each of the data's periods counts by its days.
+fn mean_by_days(values, period_type, bins, frequency, coverage) {
+    let days = values.time.values().map(|start| period_ids(start, period_end(start, period_type) - "1s", "daily").len());
+    let weights = field(days, #{dims: ["time"], coords: #{time: values.time.values()}});
+    let total = |data| gather(data, bins, frequency, "sum", coverage);
+    total.call(values * weights) / total.call(values * 0 + weights)
+}
+
+// Data that says how it was gathered, and which steps are `short` of periods.
+fn described(data, method, short) {
+    let attrs = #{cell_methods: `time: ${method}`};
+    if short != () { attrs[INCOMPLETE] = short.map(|start| start.strftime(STEP)).join(" "); }
+    if is_dataset(data) { data.map(|band| band.assign_attrs(attrs)) } else { data.assign_attrs(attrs) }
+}
+
+// For each bin, in how few of its periods a cell has values, if it has any.
+private fn fewest_values(values, frequency) {
+    let counts = grouped(values, frequency).count();
+    counts.where(counts > 0).min(["y", "x"]).values()
+}
+
 // The bins that the data spans, labelled by their start, of which `wanted` chooses.
 fn binned(values, period_type, frequency, method, coverage, wanted) {
     let bins = survey(values, period_type, frequency);
@@ -99,8 +121,13 @@ fn binned(values, period_type, frequency, method, coverage, wanted) {
     if kept.is_empty() { no_data(`there is no complete bin of ${frequency} in this range`); }
     let needed = if type_for(frequency) == period_type { 0 } else { coverage ?? if method == "sum" { 1 } else { 0 } };
     let result = gather(values, bins, frequency, one_of("a method", method, METHODS), needed).sel(#{time: kept.map(|bin| bin.start)});
-    let short = kept.filter(|bin| coverage == () && bin.present < bin.expected).map(|bin| bin.start.strftime(STEP));
-    let attrs = #{cell_methods: `time: ${method}`};
-    if !short.is_empty() || !incomplete_steps(values).is_empty() { attrs[INCOMPLETE] = short.join(" "); }
-    if is_dataset(result) { result.map(|band| band.assign_attrs(attrs)) } else { result.assign_attrs(attrs) }
+    // A result that needs every period is missing where one is, and so needs no mark.
+    if coverage == () && needed == 0 && !is_dataset(values) {
+        for (fewest, nth) in fewest_values(values, frequency) {
+            if fewest < bins[nth].present { bins[nth].present = fewest; }
+        }
+    }
+    let short = bins.filter(|bin| coverage == () && bin.is_spanned && wanted.call(bin) && bin.present < bin.expected);
+    let needs_mark = !short.is_empty() || !incomplete_steps(values).is_empty() || kept.some(|bin| bin.present < bin.expected);
+    described(result, method, if needs_mark { short.map(|bin| bin.start) })
 }

@@ -63,11 +63,12 @@ private fn period_name(start, frequency) {
 
 private fn frequency_for(own_type, options) {
     let asked = options.get("period_type");
-    let period = if asked == () { OWN_PERIODS.get(own_type) } else { asked.to_lower() };
+    let period = if asked == () { OWN_PERIODS.get(own_type) } else { `${asked}`.to_lower() };
     if period == () { throw `give a period_type: DHIS2 has no period of ${own_type}`; }
     if period in ["daily", "weekly", "monthly", "quarterly", "yearly"] { period = OWN_PERIODS[period]; }
-    let week_start = bins::one_of("week_start", (options.get("week_start") ?? "monday").to_lower(), ["monday", "sunday"]);
-    if period == "week" && (week_start == "sunday" || own_type == "W-SUN") { return "W-SUN"; }
+    let week_start = options.get("week_start") ?? if own_type == "W-SUN" { "sunday" } else { "monday" };
+    week_start = bins::one_of("week_start", `${week_start}`.to_lower(), ["monday", "sunday"]);
+    if period == "week" && week_start == "sunday" { return "W-SUN"; }
     FREQUENCIES[bins::one_of("period_type", period, FREQUENCIES.keys())]
 }
 
@@ -97,10 +98,17 @@ fn complete_periods(values, described, options, limit) {
         }
     }
     let lack = `as incomplete, in the dataset's ${described.period_type} periods within any temporal_extent: ${named(short)}`;
+    if !bins::incomplete_steps(values).is_empty() {
+        lack += ". The attribute incomplete_steps lists those that were made from too few values; to keep them, give resample a min_coverage";
+    }
     if kept.is_empty() { no_data(`there is no complete period in this range; left out ${lack}`); }
     if !is_own {
         method = method ?? method_over_time(described);
-        values = bins::gather(values, all, frequency, method, coverage);
+        values = if method == "mean" && described.period_type in ["dekadal", "monthly", "quarterly"] {
+            bins::mean_by_days(values, described.period_type, all, frequency, coverage)
+        } else {
+            bins::gather(values, all, frequency, method, coverage)
+        };
     }
     #{
         values: values.sel(#{time: kept}),
@@ -110,14 +118,21 @@ fn complete_periods(values, described, options, limit) {
     }
 }
 
-fn percent(share) { `${to_int(floor(100 * share + 1e-6))}%` }
+// Whether `units` are those of weather, and so cannot be those of people.
+fn are_of_weather(units) { units != "people" && method_by_kind("", units ?? "") != () }
 
-// The share of a district that must have values. A total needs all of it.
-fn least_share(method) { if method == "sum" { 0.99 } else { 0.5 } }
+// Hours are counted in the instance's local time.
+fn in_local_time(data, period_type, ctx) {
+    if period_type != "hourly" || ctx.utc_offset_hours == 0 { return data; }
+    data.assign_coords(#{time: data.time + `${to_int(round(ctx.utc_offset_hours)) * 60}min`})
+}
 
-// Why a district that has only `share` on the grid gets no value, or () if that is enough.
-fn off_grid(share, least) {
-    if share == 0 { "off the grid" } else if share < least { `${percent(share)} on the grid` } else { () }
+// Whether `day` is the last of one of the periods, longer than a day, that `options` ask for.
+fn ends_period(day, options) {
+    let period = options.get("period_type") ?? options.get("period");
+    if period in ["hour", "season"] { return false; }
+    let frequency = frequency_for("daily", #{period_type: period, week_start: options.get("week_start")});
+    frequency != "1D" && date_range(day + "1D", 1, frequency).min() == day + "1D"
 }
 
 // One map for each period and zone: `period`, `location`, and a `value` that may be missing. Also writes the summary.
@@ -173,7 +188,7 @@ fn chap_csv(rows, variable) {
     let table = [];
     for row in rows {
         let line = #{time_period: row.period, location: row.location};
-        line[variable] = row.value;
+        line[variable] = if isfinite(row.value) { parse_float(plain_decimal(row.value)) } else { row.value };
         table.push(line);
     }
     table.csv_text(["time_period", "location", variable])

@@ -1,16 +1,18 @@
 //! openEO's processes. openeo.yaml declares their arguments. A data cube is a dataset, and its bands are variables.
+//! In a graph that ends in a district export, `ctx.export_options` is set, and the steps keep to the rules of exports.
 
 import "bins" as bins;
+import "districts" as districts;
 import "exports" as exports;
 
 const PERIODS = #{hour: "1h", day: "1D", week: "W-MON", month: "MS", season: "QS-DEC", year: "YS"};
-const TABLE_OPTIONS = ["period_type", "temporal_method", "min_coverage", "week_start", "period_field"];
+const TABLE_OPTIONS = ["period_type", "temporal_method", "min_coverage", "min_district_coverage", "week_start", "period_field"];
 const FORMAT_OPTIONS = #{
     DHIS2JSON: ["data_element_id", "category_option_combo", "org_unit_field"],
     CHAPCSV: ["location_field"],
 };
-// The attribute by which aggregate_spatial tells a later export of its geometries, as JSON.
-const GEOMETRIES = "geometry_facts";
+// The attribute by which aggregate_spatial tells an export why a district has no value, as JSON.
+const REASONS = "reasons_for_no_value";
 
 private fn cube(data) {
     if type_of(data) != type_of(dataset(#{})) { throw "`data` must be a data cube, such as load_collection gives"; }
@@ -29,9 +31,13 @@ private fn reducer_name(reducer, choices) {
     bins::one_of("a reducer", nodes[0].process_id, choices)
 }
 
-// The steps that start in [start, end).
-private fn during(data, extent) {
+// The steps that start in [start, end). An export's end on the last day of a period includes that day.
+private fn during(data, extent, ctx) {
     if extent.len() != 2 { throw "a temporal extent is [start, end]"; }
+    if extent[1] != () && ctx.export_options != () {
+        let day = period_start(extent[1], "daily");
+        if exports::ends_period(day, ctx.export_options) { extent[1] = `${day + "1D"}`; }
+    }
     let kept = data.time.notnull();
     if extent[0] != () { kept = kept & (data.time >= time(extent[0])); }
     if extent[1] != () { kept = kept & (data.time < time(extent[1])); }
@@ -62,7 +68,8 @@ private fn with_bands(data, bands) {
 fn load_collection(args, ctx) {
     if args.properties != () && !args.properties.is_empty() { throw "collections have no properties to filter by"; }
     let data = ctx.open_published(args.id);
-    if args.temporal_extent != () { data = during(data, args.temporal_extent); }
+    if ctx.export_options != () { data = exports::in_local_time(data, data.attrs.period_type, ctx); }
+    if args.temporal_extent != () { data = during(data, args.temporal_extent, ctx); }
     if args.spatial_extent != () { data = inside(data, args.spatial_extent); }
     if args.bands != () { data = with_bands(data, args.bands); }
     data
@@ -73,39 +80,62 @@ private fn over_time(args) {
     cube(args.data)
 }
 
-fn filter_temporal(args) { during(over_time(args), args.extent) }
+fn filter_temporal(args, ctx) { during(over_time(args), args.extent, ctx) }
 
 fn filter_bbox(args) { inside(cube(args.data), args.extent) }
 
 fn filter_bands(args) { with_bands(cube(args.data), args.bands) }
 
-fn aggregate_temporal_period(args) {
+private fn complete_periods(data, period, method, coverage) {
+    let options = #{period_type: period, temporal_method: method, min_coverage: coverage};
+    let periods = exports::complete_periods(data, data.attrs, options, ());
+    for text in periods.notes { note(text); }
+    bins::described(periods.values, method, [])
+}
+
+fn aggregate_temporal_period(args, ctx) {
     let data = over_time(args);
     if "period_type" !in data.attrs { throw "this cube's steps are new, so its process must give it the attribute period_type"; }
     let frequency = PERIODS[bins::one_of("period", args.period, PERIODS.keys())];
     let method = reducer_name(args.reducer, ["mean", "sum", "min", "max", "median", "count"]);
-    let result = bins::binned(data, data.attrs.period_type, frequency, method, (), |bin| true);
+    let coverage = if ctx.export_options != () { bins::share("min_coverage", ctx.export_options.get("min_coverage")) ?? 1 };
+    let result = if coverage == () || args.period in ["hour", "season"] || bins::type_for(frequency) == data.attrs.period_type {
+        bins::binned(data, data.attrs.period_type, frequency, method, coverage, |bin| true)
+    } else {
+        complete_periods(data, args.period, method, coverage)
+    };
     result.assign_attrs(data.attrs + #{period_type: bins::type_for(frequency)})
 }
 
-fn aggregate_spatial(args) {
+// The whole record of a band on the cube's cells, if the cube still is a part of its dataset.
+private fn record_of(data, band, ctx) {
+    try { return ctx.open_published(data.attrs.dataset_id)[band].sel(#{y: data.y.values(), x: data.x.values()}); } catch {}
+    data[band]
+}
+
+private fn for_export(data, request, ctx) {
+    let bands = #{};
+    let attrs = data.attrs;
+    for band in data.variables {
+        let found = districts::by_area(data[band], request, record_of(data, band, ctx));
+        for text in found.notes { note(text); }
+        bands[band] = found.totals.assign_attrs(data[band].attrs);
+        attrs[REASONS] = to_json(found.reasons);
+    }
+    dataset(bands).assign_attrs(attrs)
+}
+
+fn aggregate_spatial(args, ctx) {
     if args.target_dimension != () { throw "there is no target_dimension: each band stays a variable"; }
     let data = cube(args.data);
     let method = reducer_name(args.reducer, ["mean", "sum", "min", "max"]);
-    let grid = full_like(data.y + data.x, 1.0);
-    let options = #{needs_ids: true};
-    let on_grid = ();
-    try { on_grid = grid.zonal(args.geometries, "coverage", options); } catch { options.needs_ids = false; }
-    on_grid = on_grid ?? with_argument("geometries", || grid.zonal(args.geometries, "coverage"));
-    let facts = #{have_ids: options.needs_ids, left_out: #{}};
-    let shares = on_grid.values();
-    for (name, nth) in on_grid.zone.values() {
-        let reason = exports::off_grid(shares[nth], exports::least_share(method));
-        if reason != () { facts.left_out[name] = reason; }
-    }
-    let attrs = data.attrs;
-    if !facts.have_ids || !facts.left_out.is_empty() { attrs[GEOMETRIES] = to_json(facts); }
-    data.zonal(args.geometries, method, options).rename(#{zone: "geometry"}).assign_attrs(attrs)
+    let result = if ctx.export_options == () || "time" !in data.dims {
+        with_argument("geometries", || data.zonal(args.geometries, method)).assign_attrs(data.attrs)
+    } else {
+        let least = ctx.export_options.get("min_district_coverage");
+        for_export(data, #{geometries: args.geometries, id_property: (), method: method, min_district_coverage: least}, ctx)
+    };
+    result.rename(#{zone: "geometry"})
 }
 
 // This is how clients ask for one band.
@@ -138,12 +168,9 @@ private fn district_rows(data, options) {
     }
     bins::one_of("period_field", options.get("period_field") ?? "t", ["t", "time"]);
     for key in ["org_unit_field", "location_field"] { bins::one_of(key, options.get(key) ?? "geometry", ["geometry", "geometry_id", "id"]); }
-    let facts = if GEOMETRIES in data.attrs { parse_json(data.attrs[GEOMETRIES]) } else { #{have_ids: true, left_out: #{}} };
-    if !facts.have_ids { throw "this format needs an `id` of its own on each feature of `geometries`"; }
     let band = data[data.variables[0]].rename(#{geometry: "zone"}).load();
     let periods = exports::complete_periods(band, band.attrs + #{period_type: data.attrs.period_type}, options, ());
-    let is_kept = field(band.zone.values().map(|name| name !in facts.left_out), #{dims: ["zone"]});
-    exports::rows(periods.values.where(is_kept), periods, facts.left_out)
+    exports::rows(periods.values, periods, parse_json(data.attrs.get(REASONS) ?? "{}"))
 }
 
 fn save_result(args) {

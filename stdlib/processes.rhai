@@ -1,18 +1,26 @@
 //! The built-in processes. processes.yaml declares their arguments.
 
 import "bins" as bins;
+import "districts" as districts;
 import "exports" as exports;
 
 const METHODS = ["mean", "sum", "min", "max"];
 // Periods that take no more cells than this are computed once, and not for each statistic.
 const MOST_LOADED_CELLS = 8000000;
 
-// The dataset's own variable from `start` on. Hours are counted in the instance's local time.
-private fn selected(data, ctx, record, start) {
-    let values = data[record.variable];
-    if record.period_type == "hourly" && ctx.utc_offset_hours != 0 {
-        values = values.assign_coords(#{time: values.time + `${to_int(round(ctx.utc_offset_hours)) * 60}min`});
-    }
+// A dataset's `record` and its own variable's `values`. Opening it may make it again, so that comes first.
+private fn opened(argument, id, ctx, must_be_published) {
+    with_argument(argument, || {
+        let data = if must_be_published { ctx.open_published(id) } else { ctx.open_dataset(id) };
+        let record = ctx.describe_dataset(id);
+        #{record: record, values: data[record.variable]}
+    })
+}
+
+// What opened() gave, from `start` on.
+private fn selected(source, ctx, start) {
+    let record = source.record;
+    let values = exports::in_local_time(source.values, record.period_type, ctx);
     let kept = values.time >= (start ?? values.time.min());
     if !kept.any() { no_data(`${record.dataset_id} has no data from ${start} on`); }
     values.sel(#{time: slice(start, ())})
@@ -27,11 +35,12 @@ fn resample_dataset(args, ctx) {
     let slug = frequency.to_lower();
     slug.replace("-", "_");
     let id = `${args.source_dataset_id}_${slug}_${bins::one_of("method", args.method, METHODS)}`;
-    let source = with_argument("source_dataset_id", || ctx.describe_dataset(args.source_dataset_id));
+    let whole = opened("source_dataset_id", args.source_dataset_id, ctx, false);
+    let source = whole.record;
     if args.overwrite || !ctx.is_current(id) {
         let first = with_argument("start", || bins::first_instant(args.start));
         let last = if args.end == () { now() } else { with_argument("end", || time(period_ids(args.end, args.end, "daily")[-1])) };
-        let values = selected(ctx.open_dataset(source.dataset_id), ctx, source, first);
+        let values = selected(whole, ctx, first);
         let coverage = bins::share("min_coverage", args.min_coverage);
         let periods = bins::binned(values, source.period_type, frequency, args.method, coverage, |bin| bin.start <= last);
         let result = periods.astype(values.dtype).assign_attrs(periods.attrs).rename(source.variable);
@@ -50,9 +59,10 @@ private fn limits_of(extent) {
     [start, limit]
 }
 
-private fn periods_of(args, ctx, record) {
+private fn periods_of(args, ctx, source) {
+    let record = source.record;
     let limits = with_argument("temporal_extent", || limits_of(args.temporal_extent ?? [(), ()]));
-    let values = selected(ctx.open_published(record.dataset_id), ctx, record, limits[0]);
+    let values = selected(source, ctx, limits[0]);
     let notes = [];
     if limits[1] != () {
         if values.time.min() >= limits[1] { no_data(`${record.dataset_id} has no data in the temporal_extent`); }
@@ -69,89 +79,27 @@ private fn periods_of(args, ctx, record) {
     periods
 }
 
-private fn ones_like(values) { full_like(values.isel(#{time: 0}).drop_vars("time"), 1.0) }
-
-private fn over_districts(data, args, statistics, people) {
-    let options = #{id: args.id_property, needs_ids: true, weights: people};
-    with_argument(["geometries", "id_property"], || data.zonal(args.geometries, statistics, options)).load()
+private fn people_of(args, ctx) {
+    if args.method != "mean" { throw "population_dataset_id weighs only the method mean"; }
+    let people = opened("population_dataset_id", args.population_dataset_id, ctx, true).values;
+    if exports::are_of_weather(people.units) { throw `population_dataset_id must count people, and has the units ${people.units}`; }
+    people
 }
 
-// By period and zone, the `value`; and the share of the zone, or of its people, that is `covered` and on the `grid`.
-private fn measured(values, args, people) {
-    let both = dataset(#{data: values, grid: ones_like(values)});
-    let found = over_districts(both, args, [args.method, "coverage"], people);
-    let value = found[`data_${args.method}`];
-    dataset(#{value: value, covered: found.data_coverage, grid: found.grid_coverage.broadcast_like(value)})
-}
-
-// The same, with each period weighted by the people of its own year. A year that the population lacks takes the nearest
-// earlier one, or else the first.
-private fn measured_by_people(periods, args, people) {
-    let years = people.time.year.values();
-    let offset = if periods.frequency.starts_with("W") { "3D" } else { "0D" };
-    let own_years = (periods.values.time + offset).year;
-    let parts = [];
-    let borrowed = [];
-    for year in own_years.min()..=own_years.max() {
-        if !(own_years == year).any() { continue; }
-        let nth = max(years.filter(|known| known <= year).len() - 1, 0);
-        if years[nth] != year { borrowed.push(`${year} by ${years[nth]}`); }
-        parts.push(measured(periods.values.sel(#{time: own_years == year}), args, people.isel(#{time: nth}).drop_vars("time")));
-    }
-    let notes = if borrowed.is_empty() { [] } else { [`weighted by the population of another year: ${borrowed.join(", ")}`] };
-    #{found: concat(parts, "time"), notes: notes}
-}
-
-// Why a district has no value in any period. `known` is its share on the population's grid.
-private fn reason(grid, values, known, least, is_weighted) {
-    if is_weighted && known >= least && grid == 0 { return "no people on the grid"; }
-    exports::off_grid(min(grid, known), least) ?? if values == 0 { "no values" } else { `values for ${exports::percent(values)}` }
-}
-
-private fn by_district(args, ctx, record) {
+private fn by_district(args, ctx, source) {
     bins::one_of("method", args.method, METHODS);
-    let least = bins::share("min_district_coverage", args.min_district_coverage) ?? exports::least_share(args.method);
-    let is_weighted = args.population_dataset_id != ();
-    if is_weighted && args.method != "mean" { throw "population_dataset_id weighs only the method mean"; }
-    let periods = periods_of(args, ctx, record);
-    let found = ();
-    let known = ();
-    if is_weighted {
-        let id = args.population_dataset_id;
-        let people = with_argument("population_dataset_id", || ctx.open_published(id)[ctx.describe_dataset(id).variable]);
-        let weighted = measured_by_people(periods, args, people);
-        found = weighted.found;
-        periods.notes += weighted.notes;
-        known = over_districts(ones_like(people), args, "coverage", ());
-    } else {
-        found = measured(periods.values, args, ());
-        known = full_like(found.grid.max("time"), 1.0);
-    }
-
-    // To a total, a cell that never has a value is no loss, and neither is one without people.
-    let most = found.covered.max("time");
-    let share = if args.method != "sum" { found.covered } else if record.units == "people" { found.grid } else { found.grid * found.covered / most };
-    share = minimum(share, known);
-    let totals = found.value.where((share >= least - 1e-9) & (share > 0));
-    let thinnest = share.where(totals.notnull()).min("time").values();
-    let facts = [found.grid.max("time").values(), most.values(), known.values()];
-    let reasons = #{};
-    let thin = [];
-    for (name, nth) in totals.zone.values() {
-        reasons[name] = reason(facts[0][nth], facts[1][nth], facts[2][nth], least, is_weighted);
-        if thinnest[nth] < 0.995 { thin.push(`${name} (${exports::percent(thinnest[nth])})`); }
-    }
-    if !thin.is_empty() { periods.notes.push(`districts whose values rest on only a part of them: ${thin.join(", ")}`); }
-    exports::rows(totals, periods, reasons)
+    let people = if args.population_dataset_id != () { people_of(args, ctx) };
+    let periods = periods_of(args, ctx, source);
+    let found = if people == () { districts::by_area(periods.values, args, source.values) } else { districts::by_people(periods, args, people) };
+    periods.notes += found.notes;
+    exports::rows(found.totals, periods, found.reasons)
 }
-
-private fn record_of(args, ctx) { with_argument("dataset_id", || ctx.describe_dataset(args.dataset_id)) }
 
 fn aggregate_to_dhis2_json(args, ctx) {
-    exports::data_values(by_district(args, ctx, record_of(args, ctx)), args)
+    exports::data_values(by_district(args, ctx, opened("dataset_id", args.dataset_id, ctx, true)), args)
 }
 
 fn aggregate_to_chap_csv(args, ctx) {
-    let record = record_of(args, ctx);
-    exports::chap_csv(by_district(args, ctx, record), record.variable)
+    let source = opened("dataset_id", args.dataset_id, ctx, true);
+    exports::chap_csv(by_district(args, ctx, source), source.record.variable)
 }

@@ -25,7 +25,7 @@
     method: {default: mean, help: "Over each district: mean, sum, min or max"}
     period_type: {type: string, help: "day, week, month, quarter or year. The default is the dataset's own"}
     temporal_method: {type: string, help: "Over each period: mean, sum, min or max. By default amounts add up, and states average"}
-    week_start: {default: monday, help: "monday or sunday"}
+    week_start: {type: string, help: "monday or sunday. The default is monday, or that of a dataset of weeks"}
     min_coverage: {type: float, help: "The share of the dataset's own periods that a period needs. The default is all"}
     min_district_coverage: {type: float, help: "The share of a district that must have values: 0.99 for sums, else 0.5"}
     population_dataset_id: {type: string, help: "Weighs a mean by people, not by area"}

@@ -149,7 +149,7 @@ impl<'a> Schema<'a> {
         match (theirs.text_attr("units").map(str::trim), ours.text_attr("units").map(str::trim)) {
             (Some(new), Some(old)) if new != old && !is_grid && !is_respelt(new, old) => {
                 return Err(error!("its units are `{new}` against `{old}`")
-                    .help("convert it in read_dataset, with convert_units()"));
+                    .help("convert it with convert_units(), in the script that reads it"));
             }
             _ => warn_of_drift(&format!("`{name}`"), &ours.attrs, &theirs.attrs),
         }

@@ -55,8 +55,7 @@ impl Stored {
 
     /// The first and last period of each stretch that it lacks.
     pub fn gaps(&self) -> Result<Vec<[Time; 2]>> {
-        let named = self.text("period_type").and_then(|name| name.parse::<Period>().ok());
-        named.map_or(Ok(Vec::new()), |period| period.gaps(&self.periods))
+        self.named_period().map_or(Ok(Vec::new()), |period| period.gaps(&self.periods))
     }
 
     pub(super) fn shown_gaps(&self) -> Result<Vec<Value>> {
@@ -68,9 +67,13 @@ impl Stored {
         self.dataset.attrs.get(name)?.as_text()
     }
 
+    pub(super) fn named_period(&self) -> Option<Period> {
+        self.text("period_type")?.parse().ok()
+    }
+
     /// A bin of another length goes by its first day.
     pub fn period(&self) -> Period {
-        self.text("period_type").and_then(|name| name.parse().ok()).unwrap_or(Period::Daily)
+        self.named_period().unwrap_or(Period::Daily)
     }
 
     /// The ids of its first and last period.

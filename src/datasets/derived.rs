@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::catalog::Stored;
 use super::instance::Instance;
+use super::period::Period;
 use crate::base::recipe::Recipe;
 use crate::base::{Result, bail, error, listing, log};
 use crate::io::Reach;
@@ -33,17 +34,25 @@ pub struct Derivation {
     pub recipe: Option<Recipe>,
 }
 
+/// Format 1 did not mark the bins that lack periods, and could save monthly data as daily.
+fn is_doubtful(stored: &Stored, made: &Derivation) -> bool {
+    let is_mislabelled =
+        Period::of_steps(&stored.periods).zip(stored.named_period()).is_some_and(|(seen, named)| seen != named);
+    is_mislabelled || made.process == "resample" && made.args["method"] != "sum" && made.args["min_coverage"].is_null()
+}
+
 impl Instance {
     fn changes(
         &self,
         stored: &Stored,
         depth: usize,
-        of_recipe: &dyn Fn(&Derivation) -> Vec<String>,
+        of_recipe: &dyn Fn(&Stored, &Derivation) -> Vec<String>,
     ) -> Result<Vec<String>> {
         let Some(made) = stored.derivation().filter(|_| depth < LONGEST_CHAIN) else { return Ok(Vec::new()) };
-        let mut changed = of_recipe(&made);
+        let mut changed = of_recipe(stored, &made);
         // A file that has been cleared away says nothing new.
-        let files = Reach::default().changed_since(&made.files)?.into_iter();
+        let read = self.anchored(made.files);
+        let files = Reach::default().changed_since(&read)?.into_iter();
         changed.extend(files.filter(|file| std::path::Path::new(file).exists()).map(str::to_owned));
         for (id, version) in made.sources {
             let is_same = match self.stored(&id)? {
@@ -57,13 +66,14 @@ impl Instance {
 
     /// The datasets and files that have changed since `stored` was made from them. No script runs.
     pub(super) fn changed_inputs(&self, stored: &Stored) -> Result<Vec<String>> {
-        self.changes(stored, 0, &|_| Vec::new())
+        self.changes(stored, 0, &|_, _| Vec::new())
     }
 
     /// The same, and the scripts and settings that have. A process that is gone has not changed.
     pub(super) fn all_changes(&self, stored: &Stored) -> Result<Vec<String>> {
-        self.changes(stored, 0, &|made| match (self.process_recipe(&made.process), &made.recipe) {
+        self.changes(stored, 0, &|stored, made| match (self.process_recipe(&made.process), &made.recipe) {
             (Ok(now), Some(earlier)) => now.changes_since(earlier).into_iter().map(str::to_owned).collect(),
+            (Ok(_), None) if is_doubtful(stored, made) => vec!["the way that rhain gathers periods".to_owned()],
             _ => Vec::new(),
         })
     }

@@ -1,28 +1,31 @@
 //! One run that fills a dataset from its source. It keeps the record by which the next knows what to fetch again.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::catalog::Stored;
-use super::grid;
 use super::instance::Instance;
 use super::materialize::{commit, in_order, set_of};
 use super::source::{Failures, Fetched, Order, Source};
+use super::{comparison, grid};
 use crate::base::grants::Access;
 use crate::base::recipe::{Recipe, WaysOn};
 use crate::base::workspace::Workspace;
-use crate::base::{Context, Result, bail, error, log};
+use crate::base::{Context, Error, Result, bail, error, log};
 use crate::cube::{self, Cube, Mode, Provenance, Run};
-use crate::field::time::Time;
-use crate::field::{Dataset, Field, Labelled};
+use crate::field::Dataset;
+use crate::field::time::{Calendar, Time};
 use crate::io::storage::{Fingerprints, has_asked_servers};
 use crate::io::{self, OpenOptions, Reach, Uri};
 
-/// A dry spell is passed over for this many periods, in the search for one that shows a change.
-const MOST_BLANK_PERIODS: usize = 200;
+/// An ingestion that began this many periods early, or more, began before the source's record does.
+const MOST_AWAITED: usize = 32;
+
+const WAY_TO_ACCEPT: &str = "add --accept-changes once";
 
 /// A run's part of the record. A period is its start, in microseconds.
 #[derive(Serialize, Deserialize)]
@@ -34,6 +37,8 @@ pub struct Fetching {
     files: Vec<(Fingerprints, Vec<i64>)>,
     /// Whether the source sent requests.
     is_remote: bool,
+    /// The earliest period that an ingestion has asked for.
+    asked_from: Option<i64>,
     /// The id of the last run before it that changed a value.
     pub last_change: Option<String>,
 }
@@ -56,20 +61,15 @@ pub struct Filling<'a> {
     provisional: BTreeSet<i64>,
     files: HashMap<i64, Arc<Fingerprints>>,
     is_remote: bool,
+    pub asked_from: Option<i64>,
+    /// Whether nothing shows that a store of format 1 is on the scale of now.
+    is_unproven: bool,
     /// What the store's record lacks.
     unrecorded: Vec<(Fingerprints, Vec<i64>)>,
     is_news: bool,
     last_change: Option<String>,
     /// The periods that are new or changed so far.
     pub written: usize,
-}
-
-/// Whether two fields hold the same values, to the last digits of a float.
-fn agree(a: &Field, b: &Field) -> Result<bool> {
-    let [ours, theirs] = [a.values()?.to_f64()?, b.values()?.to_f64()?];
-    let slack = 1e-5 * ours.iter().fold(0.0, |most: f64, value| most.max(value.abs()));
-    let is_close = |(a, b): (&f64, &f64)| (a - b).abs() <= slack || a.total_cmp(b).is_eq() || a.is_nan() && b.is_nan();
-    Ok(a.shape() == b.shape() && ours.iter().zip(&theirs).all(is_close))
 }
 
 impl<'a> Filling<'a> {
@@ -86,6 +86,8 @@ impl<'a> Filling<'a> {
             provisional: BTreeSet::new(),
             files: HashMap::new(),
             is_remote: false,
+            asked_from: None,
+            is_unproven: false,
             unrecorded: Vec::new(),
             is_news: false,
             written: 0,
@@ -94,7 +96,11 @@ impl<'a> Filling<'a> {
             filling.recorded = Some([shaping, fetching.source]);
             filling.provisional = fetching.provisional;
             filling.is_remote = fetching.is_remote;
-            fetching.files.into_iter().for_each(|(files, periods)| filling.set_files(files, &periods));
+            filling.asked_from = fetching.asked_from;
+            fetching
+                .files
+                .into_iter()
+                .for_each(|(files, periods)| filling.set_files(instance.anchored(files), &periods));
         }
         filling.provisional.extend(filling.horizon(&[]));
         Ok(filling)
@@ -150,7 +156,7 @@ impl<'a> Filling<'a> {
         for (changed, periods) in self.by_changed_files()? {
             let mut settled = periods.clone();
             settled.retain(|start| !self.provisional.contains(&start.micros()));
-            if self.is_remote && settled.len() > 2 && self.gives_what_is_stored(&settled)? {
+            if self.is_remote && settled.len() > 2 && comparison::of_samples(self, &settled)? == Some(true) {
                 for start in periods {
                     let mut files = Fingerprints::clone(&self.files[&start.micros()]);
                     files.extend(changed.clone());
@@ -189,19 +195,49 @@ impl<'a> Filling<'a> {
     /// Fails if what is fetched now would not be on the scale of what is stored, unless the user `accepts` that.
     pub fn check_recipes(&mut self, accepts: bool) -> Result<()> {
         let [shaping, fetching] = self.changes();
-        if shaping.is_empty() && fetching.is_empty() {
+        let is_of_format_1 = self.stored.is_some() && self.recorded.is_none();
+        if shaping.is_empty() && fetching.is_empty() && !is_of_format_1 {
             return Ok(());
         }
         let outdated = set_of(&self.outdated()?);
         let mut settled = self.periods().to_vec();
         settled.retain(|start| !outdated.contains(&start.micros()) && !self.provisional.contains(&start.micros()));
-        if !accepts && (!shaping.is_empty() || !self.gives_what_is_stored(&settled)?) {
-            let redo = self.command_to_redo();
-            let ways = WaysOn { redo: &format!("run `{redo}`"), accept: "add --accept-changes once" };
-            return Err(ways.refusal("the stored periods", &[shaping, fetching].concat()));
+        if !accepts && is_of_format_1 {
+            match comparison::of_samples(self, &settled)? {
+                Some(false) => return Err(self.refusal(&["the source, a transform or `units` now gives other values"])),
+                verdict => self.is_unproven = verdict.is_none(),
+            }
+        } else if !accepts {
+            // A server is not asked for its whole record again, and a sample proves too little.
+            let may_be_same = shaping.is_empty() && !self.is_remote;
+            if !may_be_same || !settled.is_empty() && comparison::of_all(self, &settled)? != Some(true) {
+                return Err(self.refusal(&[shaping, fetching].concat()));
+            }
         }
-        self.is_news = true;
+        self.is_news |= !self.is_unproven;
         Ok(())
+    }
+
+    fn refusal(&self, changes: &[&str]) -> Error {
+        let ways = WaysOn { redo: &format!("run `{}`", self.command_to_redo()), accept: WAY_TO_ACCEPT };
+        ways.refusal("the stored periods", changes)
+    }
+
+    /// The periods before the first stored one that an ingestion asked for in vain, if they are few.
+    pub fn awaited(&self) -> Result<Vec<Time>> {
+        let (Some(asked), Some(first), true) = (self.asked_from, self.periods().first(), self.source.is_plugin())
+        else {
+            return Ok(Vec::new());
+        };
+        let period = self.source.template.period;
+        let mut awaited = vec![Time::new(asked, Calendar::Standard)];
+        for nth in 0..MOST_AWAITED {
+            if awaited[nth].micros() >= first.micros() {
+                return Ok(awaited[..nth].to_vec());
+            }
+            awaited.push(period.next(awaited[nth])?);
+        }
+        Ok(Vec::new())
     }
 
     fn command_to_redo(&self) -> String {
@@ -210,40 +246,8 @@ impl<'a> Filling<'a> {
         format!("rhain datasets ingest {} --start {start} --overwrite", template.id)
     }
 
-    /// Whether the source still gives the values of the first and the last of `periods` that are not all 0.
-    fn gives_what_is_stored(&self, periods: &[Time]) -> Result<bool> {
-        let (Some(stored), Some(first), Some(last)) = (&self.stored, periods.first(), periods.last()) else {
-            return Ok(true);
-        };
-        let offered = &set_of(&self.source.periods(*first, *last)?) & &set_of(periods);
-        let settled =
-            Vec::from_iter((0..stored.periods.len()).filter(|&nth| offered.contains(&stored.periods[nth].micros())));
-        let values = stored.dataset.field(&self.source.template.variable)?;
-        let tells =
-            |nth: &&usize| values.at("time", **nth).and_then(|it| cube::is_blank(&it.variable)).is_ok_and(|it| !it);
-        let earliest = settled.iter().take(MOST_BLANK_PERIODS).find(tells).or(settled.first());
-        let latest = settled.iter().rev().take(MOST_BLANK_PERIODS).find(tells).or(settled.last());
-        let mut compared = 0;
-        for nth in BTreeSet::from_iter(earliest.into_iter().chain(latest)) {
-            let mut is_same = true;
-            let order = Order { periods: &[stored.periods[*nth]], is_again: true, may_fail: &|_| true };
-            self.source.fetch(&order, &mut |batch| {
-                for Fetched { dataset, .. } in batch {
-                    let given = self.on_stored_grid(dataset)?.field(&self.source.template.variable)?;
-                    is_same &= agree(&values.at("time", *nth)?, &given.at("time", 0)?)?;
-                    compared += 1;
-                }
-                Ok(())
-            })?;
-            if !is_same {
-                return Ok(false);
-            }
-        }
-        Ok(compared > 0)
-    }
-
     /// A built-in source once left out the cells on the extent's border. A store that is cut so goes on as it is.
-    fn on_stored_grid(&self, dataset: Dataset) -> Result<Dataset> {
+    pub(super) fn on_stored_grid(&self, dataset: Dataset) -> Result<Dataset> {
         let Some(stored) = self.stored.as_ref().filter(|_| self.source.is_built_in()) else { return Ok(dataset) };
         let Some(trimmed) = grid::trimmed_to(&dataset, &stored.dataset)? else { return Ok(dataset) };
         let [ours, theirs] = [stored.bounds()?, grid::bounds(&dataset)?];
@@ -272,13 +276,19 @@ impl<'a> Filling<'a> {
     }
 
     fn commit(&mut self, cube: &Cube, mode: Mode, parts: Vec<(String, Dataset)>) -> Result<()> {
+        // Format 1 relabelled a source's values with the template's units.
+        if self.is_unproven && self.source.has_converted.load(Ordering::Relaxed) {
+            return Err(self.refusal(&["the template's `units` now convert the source's values"]));
+        }
+        let portable = |(files, periods)| (self.instance.portable(files), periods);
         let mut provenance = Provenance::of(&self.source.template.id);
         provenance.is_news = std::mem::take(&mut self.is_news);
         provenance.run.recipe = Some(self.recipes[0].clone());
         provenance.run.slice = json!(Fetching {
             source: self.recipes[1].clone(),
             provisional: self.provisional.clone(),
-            files: std::mem::take(&mut self.unrecorded),
+            files: std::mem::take(&mut self.unrecorded).into_iter().map(portable).collect::<Vec<_>>(),
+            asked_from: self.asked_from,
             is_remote: self.is_remote || has_asked_servers(),
             last_change: self.last_change.clone(),
         });
@@ -306,11 +316,19 @@ impl<'a> Filling<'a> {
         })
     }
 
-    /// Fetches into a draft beside the store, which takes it by `mode` only once all of it is there.
-    pub fn fetch_anew(&mut self, cube: &Cube, periods: &[Time], mode: Mode, accepts: bool) -> Result<()> {
+    /// Fetches into a draft beside the store, which takes it by `mode` only once all of it is there. It must not lose
+    /// the periods that are to be `kept`, or mix them with another scale, unless the user `accepts` that.
+    pub fn fetch_anew(
+        &mut self,
+        cube: &Cube,
+        periods: &[Time],
+        mode: Mode,
+        kept: &[Time],
+        accepts: bool,
+    ) -> Result<()> {
         let folder = Workspace::inside(&self.instance.data_dir).within(|| self.instance.data_dir.display())?;
         let place = Uri::from(folder.path().join("draft.zarr"));
-        let mut lacking: HashSet<i64> = self.periods().iter().map(|start| start.micros()).collect();
+        let mut lacking = set_of(kept);
         if mode == Mode::Overwrite {
             self.stored = None;
             self.provisional.clear();
@@ -328,6 +346,13 @@ impl<'a> Filling<'a> {
         }
         if mode == Mode::Update && !lacking.is_empty() {
             self.check_recipes(accepts)?;
+        } else if !lacking.is_empty() && !accepts {
+            let lost = Vec::from_iter(kept.iter().copied().filter(|start| lacking.contains(&start.micros())));
+            let error = error!(
+                "the source no longer has {}, which the store holds",
+                self.source.template.period.listing(&lost)
+            );
+            return Err(error.help(format_args!("to lose them all the same, {WAY_TO_ACCEPT}")));
         }
         self.is_news |= self.changes().iter().any(|changes| !changes.is_empty());
         self.commit(cube, mode, vec![("the new data".to_owned(), io::open(&place, &OpenOptions::default())?)])

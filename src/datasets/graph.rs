@@ -8,6 +8,7 @@ use rhai::{Dynamic, Map};
 use serde_json::Value;
 
 use super::instance::Instance;
+use super::process::InGraph;
 use crate::base::{Result, bail, budget, error, files, unknown};
 use crate::field::{Dataset, Field, Labelled};
 use crate::io::table::{self, TableFormat};
@@ -98,6 +99,7 @@ struct Evaluation<'a> {
     /// A node that is under way has no result yet.
     results: HashMap<&'a str, Option<Dynamic>>,
     format: Option<Format>,
+    export: Value,
 }
 
 impl<'a> Evaluation<'a> {
@@ -122,15 +124,36 @@ impl<'a> Evaluation<'a> {
         if id == "save_result"
             && let Some(name) = plain.get("format").and_then(Value::as_str)
         {
-            if self.format.is_some() {
-                bail!("a graph can save only one result");
-            }
             self.format = Some(choose("format", name, &FORMATS)?);
         }
         let input = cubes.values().find_map(peek::<Dataset>);
-        let result = self.instance.call_process(id, plain, cubes, &[], |result| described(result, input.as_ref()))?;
+        let in_graph = InGraph { cubes, export: self.export.clone() };
+        let result =
+            self.instance.call_process(id, plain, in_graph, &[], |result| described(result, input.as_ref()))?;
         self.results.insert(name, Some(result.clone()));
         Ok(result)
+    }
+
+    /// If the graph saves a district export, its options, with the `period` that the graph gathers by. Else null.
+    fn export_options(&mut self) -> Result<Value> {
+        let nodes = self.nodes;
+        let arguments_of = |id: &'static str| {
+            nodes.values().filter(move |node| node["process_id"] == id).map(|node| &node["arguments"])
+        };
+        let saving = match Vec::from_iter(arguments_of("save_result"))[..] {
+            [] => return Ok(Value::Null),
+            [only] => only,
+            _ => bail!("a graph can save only one result"),
+        };
+        let format = self.resolved(&saving["format"])?.as_str().unwrap_or_default().to_uppercase();
+        if !["CHAPCSV", "DHIS2JSON"].contains(&format.as_str()) {
+            return Ok(Value::Null);
+        }
+        let mut options = self.resolved(&saving["options"])?.as_object().cloned().unwrap_or_default();
+        if let Some(gathering) = arguments_of("aggregate_temporal_period").next() {
+            options.insert("period".to_owned(), self.resolved(&gathering["period"])?);
+        }
+        Ok(options.into())
     }
 
     /// An argument with the values of the nodes and parameters that it names. A nested graph is left to its process.
@@ -163,7 +186,15 @@ impl Instance {
         let ends: Vec<&String> = nodes.keys().filter(|name| nodes[*name]["result"] == true).collect();
         let [end] = ends[..] else { bail!("one node must have `result: true`, and {} have", ends.len()) };
         let parameters = process["parameters"].as_array().map_or(&[][..], Vec::as_slice);
-        let mut evaluation = Evaluation { instance: self, nodes, parameters, results: HashMap::new(), format: None };
+        let mut evaluation = Evaluation {
+            instance: self,
+            nodes,
+            parameters,
+            results: HashMap::new(),
+            format: None,
+            export: Value::Null,
+        };
+        evaluation.export = evaluation.export_options()?;
         let result = evaluation.node(end)?;
         let format = evaluation.format.unwrap_or(Format::Json);
         format.write(&result, path).map(|()| format)

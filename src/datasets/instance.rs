@@ -14,7 +14,7 @@ use crate::base::grants::{Access, Grants};
 use crate::base::yaml::{Document, Node};
 use crate::base::{Context, Error, ErrorKind, Result, Source, error, files, unknown};
 use crate::io::Uri;
-use crate::io::storage::Readings;
+use crate::io::storage::{Fingerprints, Readings};
 use crate::script::{Hook, Host, Scripts, Setup};
 
 pub const GEOGRAPHIC: &str = "EPSG:4326";
@@ -266,6 +266,18 @@ impl Instance {
     /// Whether a file that a script has read can change behind its back. Its cache is its own, and a server is not asked.
     pub(super) fn is_watched(&self, file: &Uri) -> bool {
         file.as_path().is_some() && !file.is_within(&self.data_dir.join(".cache"))
+    }
+
+    /// With the places in its folder made relative, so that they hold after it has moved.
+    pub(super) fn portable(&self, files: Fingerprints) -> Fingerprints {
+        let home = format!("{}/", Uri::from(self.folder.clone()).real());
+        files.into_iter().map(|(place, it)| (place.strip_prefix(&home).unwrap_or(&place).to_owned(), it)).collect()
+    }
+
+    /// Undoes [`Instance::portable`].
+    pub(super) fn anchored(&self, files: Fingerprints) -> Fingerprints {
+        let home = Uri::from(self.folder.clone()).real().to_string();
+        files.into_iter().map(|(place, it)| (Path::new(&home).join(place).display().to_string(), it)).collect()
     }
 
     /// What a source or process sees: the user's grants, the clock, and a cache folder of its own.

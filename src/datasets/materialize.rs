@@ -17,7 +17,7 @@ use crate::io::Reach;
 #[derive(Clone, Copy, Default)]
 pub struct Ingesting {
     pub overwrites: bool,
-    /// Whether it adds to periods that another recipe made.
+    /// Whether it adds to periods that another recipe made, or overwrites those that the source no longer has.
     pub accepts_changes: bool,
 }
 
@@ -89,8 +89,12 @@ impl Instance {
         let mut filling = Filling::new(self, source, self.stored(id)?)?;
         let mut kept = HashSet::new();
         if how.overwrites {
-            filling.fetch_anew(cube, &offered, Mode::Overwrite, true)?;
+            let is_asked = |start: &Time| (first.micros()..=last.micros()).contains(&start.micros());
+            let held: Vec<Time> = filling.periods().iter().copied().filter(is_asked).collect();
+            filling.asked_from = Some(first.micros());
+            filling.fetch_anew(cube, &offered, Mode::Overwrite, &held, how.accepts_changes)?;
         } else {
+            filling.asked_from = filling.asked_from.into_iter().chain([first.micros()]).min();
             filling.check_recipes(how.accepts_changes)?;
             filling.excuse_settings()?;
             let outdated = filling.outdated()?;

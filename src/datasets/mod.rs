@@ -1,6 +1,7 @@
 //! Managed datasets: templates, their sources, sync, and processes, over the appender.
 
 mod catalog;
+mod comparison;
 mod derived;
 mod filling;
 mod functions;

@@ -7,7 +7,8 @@ use crate::script::function::choose;
 /// A century of hours.
 const MOST_PERIODS: usize = 1_000_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// From the shortest on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Period {
     Hourly,
     Daily,
@@ -46,6 +47,10 @@ fn at(micros: i64) -> Time {
 
 /// The first and last instant of what `text` names: a period's id, or a date of any precision.
 fn span(text: &str) -> Result<[Time; 2]> {
+    // DHIS2's id of a month.
+    if text.len() == 6 && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return span(&format!("{}-{}", &text[..4], &text[4..]));
+    }
     let numbered = |mark: char| {
         let (before, number) = text
             .to_uppercase()
@@ -208,6 +213,7 @@ mod tests {
             (Dekadal, "2023-02-D2", "2023-03-10", "2023-02-11 2023-02-21 2023-03-01"),
             (Weekly, "2020-W53", "2021-01-04", "2020-W53 2021-W01"),
             (Weekly, "2024-12-30", "2025W01", "2025-W01"),
+            (Monthly, "202401", "202402", "2024-01 2024-02"),
             (Monthly, "2023-12-31", "2024Q1", "2023-12 2024-01 2024-02 2024-03"),
             (Yearly, "2023-06", "2024", "2023 2024"),
         ] {

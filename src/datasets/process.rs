@@ -1,6 +1,6 @@
 //! Processes: named script functions that read an instance's datasets, and may derive new ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -27,6 +27,8 @@ use crate::script::{Hook, Host};
 
 /// Arguments that steer a run, and do not change its result.
 const STEERING: [&str; 2] = ["overwrite", "publish"];
+/// The attribute that lists the steps which exports leave out. See `stdlib/bins.rhai`.
+const INCOMPLETE: &str = "incomplete_steps";
 
 pub struct Process {
     function: Named,
@@ -89,6 +91,15 @@ impl Process {
     }
 }
 
+/// What a process gets besides, as a node of a graph.
+#[derive(Default)]
+pub(super) struct InGraph {
+    /// The arguments that JSON cannot hold.
+    pub cubes: Map,
+    /// The options of the district export that the graph ends in, if it does.
+    pub export: Value,
+}
+
 /// One run of a process, which its `ctx` holds.
 pub struct Running {
     pub instance: Arc<Instance>,
@@ -104,7 +115,34 @@ impl Running {
     pub fn open(&self, id: &str) -> Result<Dataset> {
         let stored = self.instance.fresh(id, (&self.process, &self.args))?;
         self.opened.lock().entry(id.to_owned()).or_insert_with(|| stored.version());
-        Ok(stored.dataset)
+        let mut dataset = stored.dataset;
+        // A template can say these of what is already stored.
+        if let Some(template) = self.instance.templates.get(id)
+            && let Some(own) = Arc::make_mut(&mut dataset.variables).get_mut(template.variable.as_str())
+        {
+            Arc::make_mut(&mut own.attrs).extend(template.stated(&["standard_name", "cell_methods"]));
+        }
+        Ok(dataset)
+    }
+
+    /// Lists the steps for which a source with shorter periods has only some of those, unless the process has done so.
+    fn mark_incomplete(&self, dataset: &mut Dataset, period: Period, starts: &[Time]) -> Result<()> {
+        let mut short = BTreeSet::new();
+        for id in self.opened.lock().keys() {
+            let source = self.instance.require(id)?;
+            let Some(own) = source.named_period().filter(|own| *own < period) else { continue };
+            let held = materialize::set_of(&source.periods);
+            for start in starts {
+                let needed = own.range(own.start_of(*start)?, period.next(*start)?.plus(-1)?)?;
+                let count = needed.iter().filter(|it| held.contains(&it.micros())).count();
+                short.extend((0 < count && count < needed.len()).then(|| Period::Hourly.id(*start)));
+            }
+        }
+        let list = Vec::from_iter(short).join(" ");
+        for variable in Arc::make_mut(&mut dataset.variables).values_mut().filter(|_| !list.is_empty()) {
+            Arc::make_mut(&mut variable.attrs).entry(INCOMPLETE.to_owned()).or_insert(list.as_str().into());
+        }
+        Ok(())
     }
 
     /// Whether this process, with these arguments, made `id` from sources that have not changed since.
@@ -155,7 +193,9 @@ impl Running {
         let times: Vec<Time> = times.scalars().map(|time| time.as_time(Calendar::Standard)).collect::<Result<_>>()?;
         let period_type = period_type.map_or_else(|| self.period_type_of(&times), Ok)?;
         if let Ok(period) = period_type.parse() {
-            dataset = grid::by_period(dataset, period, None)?.0;
+            let (by_period, starts) = grid::by_period(dataset, period, None)?;
+            dataset = by_period;
+            self.mark_incomplete(&mut dataset, period, &starts)?;
         }
         let variable = dataset.names().next().ok_or_else(|| error!("there is no variable on y and x to save"))?;
         let attrs = identity(id, title.as_deref().unwrap_or(id), variable, &period_type);
@@ -171,7 +211,7 @@ impl Running {
             args: self.args.clone(),
             sources,
             withheld,
-            files: self.readings.fingerprints(&Reach::default(), |file| instance.is_watched(file))?,
+            files: instance.portable(self.readings.fingerprints(&Reach::default(), |file| instance.is_watched(file))?),
             recipe: Some(instance.process_recipe(&self.process)?),
         });
         let parts = vec![("the result".to_owned(), dataset)];
@@ -220,15 +260,14 @@ impl Instance {
         given: serde_json::Map<String, Value>,
         typed: &[String],
     ) -> Result<Value> {
-        self.call_process(id, given, Map::new(), typed, Value::from_script)
+        self.call_process(id, given, InGraph::default(), typed, Value::from_script)
     }
 
-    /// `cubes` are the arguments that JSON cannot hold.
     pub(super) fn call_process<T>(
         self: &Arc<Self>,
         id: &str,
         mut given: serde_json::Map<String, Value>,
-        cubes: Map,
+        InGraph { cubes, export }: InGraph,
         typed: &[String],
         read: impl FnOnce(&Dynamic) -> Result<T>,
     ) -> Result<T> {
@@ -250,6 +289,7 @@ impl Instance {
             "country_code": self.country_code,
             "crs": self.crs,
             "utc_offset_hours": self.utc_offset_hours,
+            "export_options": export,
         });
         let readings = Arc::<Readings>::default();
         let mut context = Map::from_script(&facts.into_script())?;

@@ -75,7 +75,7 @@ impl Wanted {
     fn look_back(&mut self, filling: &Filling, stored: &Stored) -> Result<()> {
         let period = filling.source.template.period;
         let holes = stored.gaps()?.into_iter().map(|[first, last]| period.range(first, last));
-        self.holes = holes.collect::<Result<Vec<_>>>()?.concat();
+        self.holes = [filling.awaited()].into_iter().chain(holes).collect::<Result<Vec<_>>>()?.concat();
         self.provisional = filling.provisional();
         self.outdated = filling.outdated()?;
         let past = in_order([&self.holes, &self.provisional, &self.outdated].map(Vec::as_slice));
@@ -172,7 +172,7 @@ impl Plan {
             _ => format!("Periods to fetch: {}, of which new: {}.", wanted.all().len(), wanted.new.len()),
         };
         if !idle.gaps.is_empty() {
-            message += &format!(" The store has gaps at {}.", period.spans_text(&stored.gaps()?));
+            message += &format!(" Before this sync, the store has gaps at {}.", period.spans_text(&stored.gaps()?));
         }
         let id = |start: Option<&Time>| start.map(|start| period.id(*start));
         Ok(Self {
@@ -210,8 +210,11 @@ impl Plan {
         let periods = &self.wanted.all();
         if self.action == Action::Rematerialize {
             // A source that keeps only a recent window must not cost the store its past, so only a release replaces all.
-            let mode = if filling.source.template.kind == Kind::Release { Mode::Overwrite } else { Mode::Update };
-            return filling.fetch_anew(cube, periods, mode, accepts);
+            let (mode, kept) = match filling.source.template.kind {
+                Kind::Release => (Mode::Overwrite, Vec::new()),
+                _ => (Mode::Update, filling.periods().to_vec()),
+            };
+            return filling.fetch_anew(cube, periods, mode, &kept, accepts);
         }
         filling.check_recipes(accepts)?;
         // What is old must not keep the new out.

@@ -8,6 +8,7 @@ use super::instance::{GEOGRAPHIC, Named, bbox_of, crs_named};
 use super::period::Period;
 use crate::base::yaml::Node;
 use crate::base::{Result, log};
+use crate::field::Attrs;
 use crate::field::time::{DAY, Time};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::function::choose;
@@ -87,6 +88,11 @@ fn availability(node: &Node) -> Result<Option<Named>> {
 }
 
 impl Template {
+    /// Those of these attributes that it gives its variable.
+    pub fn stated(&self, names: &[&str]) -> Attrs {
+        names.iter().filter_map(|name| Some(((*name).to_owned(), self.entry[name].as_str()?.into()))).collect()
+    }
+
     pub fn parse(node: &Node) -> Result<Self> {
         let at = |path: &str| path.split('.').try_fold(node.clone(), |node, key| node.get(key));
         node.check_near_misses(&[

@@ -1,33 +1,67 @@
 //! A source's values in the units that its template states.
 
+use std::sync::Arc;
+
 use super::period::Period;
 use crate::base::{Result, error};
 use crate::field::compute::binary;
 use crate::field::kernel::Binary;
 use crate::field::time::{SECOND, Time};
 use crate::field::units::{conversion, is_physical};
-use crate::field::{Field, Values, Variable};
+use crate::field::{DType, Field, Values, Variable};
 
-/// `field` has a step for each of `starts`. A rate and an amount differ by the length of the period.
-pub fn converted(field: &Field, to: &str, period: Period, starts: &[Time]) -> Result<Field> {
-    let Some(from) = field.variable.text_attr("units").filter(|from| *from != to && !from.trim().is_empty()) else {
-        return Ok(field.clone());
+const BETWEEN_TERMS: [char; 2] = [' ', '/'];
+
+/// In monthly data `mm/month` is the amount in mm, however long the month is.
+fn without_own_period(units: &str, period: Period) -> &str {
+    let names: &[&str] = match period {
+        Period::Hourly | Period::Daily => &[],
+        Period::Dekadal => &["dekad"],
+        Period::Weekly => &["week"],
+        Period::Monthly => &["month"],
+        Period::Quarterly => &["quarter"],
+        Period::Yearly => &["year", "yr"],
     };
-    if conversion(from, to).is_ok() {
-        return field.convert_units(to, None)?.cast(field.dtype());
-    }
-    let by_length = |factor: &dyn Fn(f64) -> f64| {
+    let endings = names.iter().flat_map(|name| [format!("/{name}"), format!(" per {name}"), format!(" {name}-1")]);
+    endings.filter_map(|ending| units.strip_suffix(&ending)).next().map_or(units, str::trim_end)
+}
+
+/// Units such as `people/km2` with 1 for the things that they count. `None` if they begin with a measure.
+fn as_count(units: &str) -> Option<String> {
+    let (things, rest) = units.split_at(units.find(BETWEEN_TERMS).unwrap_or(units.len()));
+    let has_measure = rest.split(BETWEEN_TERMS).any(is_physical);
+    (!is_physical(things)).then(|| format!("1{}", if has_measure { rest } else { "" }))
+}
+
+/// `field` has a step for each of `starts`. A rate and an amount differ by the length of the period. `None` if no value
+/// and no meaning changes.
+pub fn converted(field: &Field, to: &str, period: Period, starts: &[Time]) -> Result<Option<Field>> {
+    let Some(given) = field.variable.text_attr("units").filter(|from| *from != to && !from.trim().is_empty()) else {
+        return Ok(None);
+    };
+    let dtype = if field.dtype().is_float() { field.dtype() } else { DType::F64 };
+    let scaled = |from: &str, to: &str| match conversion(from, to)? {
+        (1.0, 0.0) => Ok(None),
+        _ => field.convert_units(to, Some(from))?.cast(dtype).map(Some),
+    };
+    let by_length = |factor: &dyn Fn(f64) -> f64, method: &str| {
         let of_step = |start: &Time| Ok(factor(((period.next(*start)?.micros() - start.micros()) / SECOND) as f64));
         let factors = Values::vector(starts.iter().map(of_step).collect::<Result<_>>()?);
-        let scaled = binary(Binary::Multiply, field, Field::from(Variable::along(&"time".into(), factors)?))?;
-        field.lend_meaning(scaled).cast(field.dtype())
+        let product = binary(Binary::Multiply, field, Field::from(Variable::along(&"time".into(), factors)?))?;
+        let mut result = field.lend_meaning(product).cast(dtype)?;
+        let attrs = Arc::make_mut(&mut result.variable.attrs);
+        attrs.shift_remove("standard_name");
+        attrs.insert("cell_methods".to_owned(), method.into());
+        Ok(Some(result))
     };
-    match [" s", " s-1"].map(|time| conversion(&format!("{from}{time}"), to)) {
-        [Ok((scale, 0.0)), _] => by_length(&|seconds| scale * seconds),
-        [_, Ok((scale, 0.0))] => by_length(&|seconds| scale / seconds),
-        // Such as `count` and `people`.
-        _ if !is_physical(from) && !is_physical(to) => Ok(field.clone()),
-        _ => Err(error!("the source gives the units `{from}`, which cannot be converted to the template's `{to}`")
+    let [from, wanted] = [given, to].map(|units| without_own_period(units, period));
+    let counts = as_count(from).zip(as_count(wanted)).filter(|(from, to)| conversion(from, to).is_ok());
+    match (["", " s", " s-1"].map(|time| conversion(&format!("{from}{time}"), wanted)), counts) {
+        ([Ok(_), ..], _) => scaled(from, wanted),
+        ([_, Ok((scale, 0.0)), _], _) => by_length(&|seconds| scale * seconds, "time: sum"),
+        ([.., Ok((scale, 0.0))], _) => by_length(&|seconds| scale / seconds, "time: mean"),
+        (_, Some((from, to))) => scaled(&from, &to),
+        _ => Err(error!("the source gives the units `{given}`, which cannot be converted to the template's `{to}`")
             .help("correct the template's `units`, or if the source's are wrong, set them with assign_attrs()")),
     }
 }

@@ -38,12 +38,13 @@ const UNITS: &[(&str, f64, Powers)] = &[
     ("in inch inches", 0.0254, LENGTH),
     ("ft foot feet", 0.3048, LENGTH),
     ("mi mile miles", 1609.344, LENGTH),
+    ("ha hectare hectares", 1e4, [0, 2, 0, 0, 0]),
     ("s sec second seconds", 1.0, TIME),
     ("min minute minutes", 60.0, TIME),
     ("h hr hour hours", 3600.0, TIME),
     ("d day days", 86400.0, TIME),
     ("yr year years", 365.25 * 86400.0, TIME),
-    ("K kelvin degK deg_K degree_K degrees_K", 1.0, TEMPERATURE),
+    (KELVIN, 1.0, TEMPERATURE),
     (CELSIUS, 1.0, TEMPERATURE),
     (FAHRENHEIT, 5.0 / 9.0, TEMPERATURE),
     ("rad radian radians", 1.0, ANGLE),
@@ -66,6 +67,7 @@ const UNITS: &[(&str, f64, Powers)] = &[
     ("W watt watts", 1.0, POWER),
     ("kW", 1e3, POWER),
 ];
+const KELVIN: &str = "K kelvin degK deg_K degree_K degrees_K degree_Kelvin degrees_Kelvin";
 const CELSIUS: &str = "degC C °C celsius deg_C degree_C degrees_C degree_Celsius degrees_Celsius";
 const FAHRENHEIT: &str = "degF F °F fahrenheit deg_F degree_F degrees_F degree_Fahrenheit degrees_Fahrenheit";
 
@@ -85,7 +87,9 @@ fn is_spelt(spellings: &str, name: &str) -> bool {
 fn parse(text: &str) -> Option<Unit> {
     let text = text.trim().trim_end_matches(" of water equivalent").replace("(0 - 1)", "1");
     let joined = text.replace(' ', "_");
-    for (spellings, size, zero) in [(CELSIUS, 1.0, 273.15), (FAHRENHEIT, 5.0 / 9.0, 459.67 * 5.0 / 9.0)] {
+    for (spellings, size, zero) in
+        [(KELVIN, 1.0, 0.0), (CELSIUS, 1.0, 273.15), (FAHRENHEIT, 5.0 / 9.0, 459.67 * 5.0 / 9.0)]
+    {
         if is_spelt(spellings, &joined) {
             return Some(Unit { size, zero, powers: TEMPERATURE });
         }

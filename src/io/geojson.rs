@@ -30,7 +30,8 @@ fn name_of(feature: &Value, nth: usize, naming: Naming) -> Result<String> {
     };
     match (candidates.into_iter().find(|name| !name.is_null() && *name != ""), naming) {
         (Some(Value::String(text)), _) => Ok(text.clone()),
-        (Some(other), _) => Ok(other.to_string()),
+        // A column of whole numbers becomes floats once it has had an empty cell.
+        (Some(other), _) => Ok(other.to_string().trim_end_matches(".0").to_owned()),
         (None, Naming::Anyhow) => Ok(nth.to_string()),
         (None, Naming::Id) => Err(choose_property(error!("feature {nth} has no id"), feature)),
         (None, Naming::Property(key)) => Err(choose_property(error!("feature {nth} has no property `{key}`"), feature)),

@@ -23,6 +23,7 @@ const MODULES: &[(&str, &str)] = modules!(
     "processes",
     "bins",
     "exports",
+    "districts",
     "openeo",
     "sources/extent",
     "sources/chirps3",

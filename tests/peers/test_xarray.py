@@ -162,7 +162,7 @@ def test_a_store_that_xarray_has_appended_to_is_read_whole_and_appended_to_again
     days([9]).to_netcdf("last.nc")
     evaluate('open("first.nc").to_zarr("cube.zarr", #{chunks: #{time: 3}})')
     days(range(5, 9)).to_zarr("cube.zarr", append_dim="time", consolidated=consolidated)
-    assert evaluate('open("cube.zarr").v.mean("x").values') == list(range(9))
+    assert evaluate('open("cube.zarr").v.mean("x").values()') == list(range(9))
     evaluate('open("last.nc").to_zarr("cube.zarr", #{append_dim: "time"})')
     xr.testing.assert_equal(xr.open_zarr("cube.zarr").load(), days(range(10)))
     rhain("verify", "cube.zarr")

@@ -13,7 +13,7 @@ use crate::datasets::template::Template;
 use crate::datasets::{catalog, units};
 use crate::field::index::Index;
 use crate::field::time::Time;
-use crate::field::{Attr, Attrs, Dataset, Labelled, combine};
+use crate::field::{Attrs, Dataset, Labelled, combine};
 use crate::io::storage::{Fingerprints, Readings};
 use crate::io::{self, OpenOptions, Uri};
 use crate::script::convert::{FromScript, IntoScript};
@@ -219,13 +219,17 @@ impl Source<'_> {
                 .help("the template's `variable` must be in what its source gives"));
         }
         let mut own = dataset.field(variable)?;
-        if let Some(units) = entry["units"].as_str() {
-            own = units::converted(&own, units, *period, &starts)?;
+        if let Some(units) = entry["units"].as_str()
+            && let Some(converted) = units::converted(&own, units, *period, &starts)?
+        {
+            own = converted;
+            self.has_converted.store(true, Ordering::Relaxed);
         }
-        let stated = ["units", "standard_name", "cell_methods"]
-            .into_iter()
-            .filter_map(|name| Some((name.to_owned(), Attr::from(entry[name].as_str()?))));
-        Arc::make_mut(&mut own.variable.attrs).extend(stated);
+        Arc::make_mut(&mut own.variable.attrs).extend(self.template.stated(&[
+            "units",
+            "standard_name",
+            "cell_methods",
+        ]));
         Arc::make_mut(&mut dataset.variables).insert(variable.as_str().into(), own.variable);
         let identity = catalog::identity(id, entry["name"].as_str().unwrap_or(id), variable, &period.to_string());
         Ok((grid::finished(&dataset, &self.instance.crs, attrs.clone().into_iter().chain(identity).collect())?, starts))

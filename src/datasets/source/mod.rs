@@ -48,6 +48,8 @@ pub struct Source<'a> {
     stores: Readings,
     /// Whether its plugin is to be closed.
     has_fetched: AtomicBool,
+    /// Whether the template's `units` have changed a value.
+    pub has_converted: AtomicBool,
 }
 
 impl Drop for Source<'_> {
@@ -124,6 +126,7 @@ impl<'a> Source<'a> {
             params,
             stores: Readings::default(),
             has_fetched: AtomicBool::new(false),
+            has_converted: AtomicBool::new(false),
         })
     }
 

@@ -9,8 +9,7 @@ private fn ones_like(values) { full_like(values.isel(#{time: 0}).drop_vars("time
 
 private fn over_districts(data, request, statistics, people) {
     let options = #{id: request.id_property, needs_ids: true, weights: people};
-    let blamed = if request.id_property == () { "geometries" } else { ["geometries", "id_property"] };
-    with_argument(blamed, || data.zonal(request.geometries, statistics, options)).load()
+    with_argument(["geometries", "id_property"], || data.zonal(request.geometries, statistics, options)).load()
 }
 
 // By period and zone, the `value`; and the share of the zone, or of its people, that is `covered` and on the `grid`.

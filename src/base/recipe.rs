@@ -44,6 +44,11 @@ impl Recipe {
         }
     }
 
+    /// The same for a setting that may be an expression, whose spaces do not count.
+    pub fn set_expression(&mut self, name: impl Display, value: &Value) {
+        self.set(name, &value.as_str().map_or(value.clone(), |text| String::from_iter(text.split_whitespace()).into()));
+    }
+
     pub fn extend(&mut self, other: Self) {
         self.0.extend(other.0);
     }

@@ -41,6 +41,13 @@ pub fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
+/// Whether the group has a variable without time that `content` lacks, which another program may have put there.
+fn has_other_maps(stored: &Dataset, content: &Content) -> bool {
+    let is_given = |name: &str| content.parts.iter().any(|part| part.dataset.member(name).is_some());
+    let is_static = |variable: &Variable| content.dim.as_ref().is_none_or(|dim| !variable.has_dim(dim));
+    stored.variables.iter().any(|(name, variable)| is_static(variable) && !is_given(name))
+}
+
 impl Change {
     /// Whether it leaves the group as it is.
     pub fn is_idle(&self) -> bool {
@@ -59,7 +66,11 @@ impl Change {
         path.split('/').filter(|_| !path.is_empty()).try_for_each(check_name)?;
         let found = hierarchy.group(path)?;
         let (mut old, mut discarded) = (found.as_ref().filter(|group| !group.arrays.is_empty()), Vec::new());
-        match (old, request.mode) {
+        let decoded = |group| cf::decode(snapshot.raw(path, group)?, hierarchy.store.uri(), reach);
+        let redone = old.filter(|_| provenance.past.get(path).is_some_and(|past| past.is_redone));
+        let is_redone = redone.map(decoded).transpose()?.is_some_and(|stored| !has_other_maps(&stored, content));
+        let mode = if is_redone { Mode::Overwrite } else { request.mode };
+        match (old, mode) {
             (Some(group), Mode::Overwrite) => {
                 (old, discarded) = (None, group.arrays.keys().map(|name| key(path, name)).collect())
             }
@@ -75,10 +86,7 @@ impl Change {
             }
             _ => {}
         }
-        let stored = old
-            .map(|group| cf::decode(snapshot.raw(path, group)?, hierarchy.store.uri(), reach))
-            .transpose()?
-            .unwrap_or_default();
+        let stored = old.map(decoded).transpose()?.unwrap_or_default();
         let mut change = Self {
             path: path.clone(),
             metadata: None,
@@ -90,7 +98,7 @@ impl Change {
         };
         let (schema, placement, dim) = match &content.dim {
             Some(dim) => {
-                let (schema, placement) = change.place(dim, content, old, stored, request.mode, provenance)?;
+                let (schema, placement) = change.place(dim, content, old, stored, mode, provenance)?;
                 (schema, placement, Some(dim.as_str().into()))
             }
             None if old.is_some() => return Ok(change),
@@ -124,10 +132,8 @@ impl Change {
         // Version 2 has no other keys for a re-encoded axis than those that readers see.
         change.replaces |= change.arrays.iter().any(Target::overwrites_all);
         if old.is_none() {
-            let kept = found
-                .filter(|_| request.mode != Mode::Overwrite)
-                .map(|group| group.metadata.attrs())
-                .unwrap_or_default();
+            let kept =
+                found.filter(|_| mode != Mode::Overwrite).map(|group| group.metadata.attrs()).unwrap_or_default();
             change.metadata = Some(Metadata::group(hierarchy.version, &attrs.into_iter().chain(kept).collect()));
         }
         Ok(change)

@@ -7,11 +7,17 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Content, Outcome};
-use crate::base::recipe::Recipe;
+use crate::base::recipe::{Recipe, WaysOn};
 use crate::base::{Result, pool};
 use crate::field::time::{SECOND, Time};
 use crate::io::storage::{Fingerprints, Store};
 use crate::io::zarr::control::{self, CONTROL, Count};
+
+/// For a group that another recipe made.
+pub const WAYS_ON: WaysOn = WaysOn {
+    redo: "give every input, with --option update=true --option force_reingest=true",
+    accept: "add --option accept_changes=true once",
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Input {
@@ -77,6 +83,20 @@ pub struct Past {
     /// The steps that any input which still stands has given.
     pub vouched: HashSet<i64>,
     pub deliveries: Vec<Delivery>,
+    pub old_steps: OldSteps,
+    /// The steps that unchanged inputs give again, to show that the recipe is still the one that format 1 did not record.
+    pub witnessed: HashSet<i64>,
+    /// Whether another recipe makes all of it again, so that nothing of its form need stay.
+    pub is_redone: bool,
+}
+
+/// What becomes of the steps that an input no longer has, where it is unclear why.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum OldSteps {
+    #[default]
+    Ask,
+    Keep,
+    Drop,
 }
 
 /// What one of this run's inputs gave when it last came.

@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use commit::is_unfinished;
-pub use history::{Delivery, Input, Past, Provenance, Run, last_run, runs};
+pub use history::{Delivery, Input, OldSteps, Past, Provenance, Run, WAYS_ON, last_run, runs};
 pub use layout::Layout;
 pub use steps::Outcome;
 pub use verify::{accept, verify};

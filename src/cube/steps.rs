@@ -1,11 +1,12 @@
 //! Which step goes where: the whole run sorted, repeats checked, and each step set against those stored.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
 use super::firecube::STATE;
-use super::history::Past;
+use super::history::{Past, WAYS_ON};
 use super::schema::members;
 use super::{Mode, Part};
 use crate::base::{Context, ErrorKind, Result, bail, error, pool};
@@ -187,14 +188,26 @@ impl Steps<'_> {
         self.check_repeats(&alike, &label)?;
 
         let stored: HashMap<i64, usize> = keys[store].keys.iter().copied().zip(0..).collect();
+        let is_damaged = AtomicBool::new(false);
         let judge = |same: &&[Origin]| {
-            stored.get(&key(same[0])).map(|&at| self.replaces(same[0], at, key(same[0]), &label(same[0]))).transpose()
+            let Some(&at) = stored.get(&key(same[0])) else { return Ok(None) };
+            match self.replaces(same[0], at, key(same[0]), &label(same[0])) {
+                Err(fault) if fault.kind() == ErrorKind::Damaged && self.mode == Mode::Update => {
+                    is_damaged.store(true, Ordering::Relaxed);
+                    Ok(Some(true))
+                }
+                verdict => verdict.map(Some),
+            }
         };
-        let verdicts = if self.mode == Mode::Update {
+        let mut verdicts = if self.mode == Mode::Update {
             pool::map(&alike, judge)?
         } else {
             alike.iter().map(judge).collect::<Result<_>>()?
         };
+        // A shard can be written again only from all of its steps. If the damage is an input's, writing fails next.
+        if is_damaged.into_inner() {
+            verdicts.iter_mut().flatten().for_each(|replaces| *replaces = true);
+        }
         let (mut axis, last): (Vec<Origin>, _) =
             (steps_of(store).collect(), steps_of(store).max_by_key(|&origin| key(origin)));
         let (mut outcome, mut written) =
@@ -287,11 +300,12 @@ impl Steps<'_> {
             Mode::Resume => Ok(false),
             Mode::Force => Ok(true),
             Mode::Update => {
-                let difference = match self.difference(step, Origin { part: self.store(), at }) {
-                    // If the damage is the input's, writing it fails next.
-                    Err(fault) if fault.kind() == ErrorKind::Damaged => return Ok(true),
-                    difference => difference.within(|| part)?,
-                };
+                let difference = self.difference(step, Origin { part: self.store(), at }).within(|| part)?;
+                if difference.is_some() && self.past.is_some_and(|past| past.witnessed.contains(&key)) {
+                    return Err(
+                        WAYS_ON.refusal("the stored steps", &[&format!("{part} gives other values, by the options")])
+                    );
+                }
                 if let (Some(name), Some(other)) = (&difference, self.past.and_then(|past| past.standing.get(&key))) {
                     let error = error!("{part} and {other} both have the step {label}, and differ in `{name}`");
                     return Err(error.help("leave one of them out, as with --input-filters"));

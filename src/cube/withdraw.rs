@@ -1,11 +1,11 @@
 //! The stored steps that an input gives up, because its dates have been corrected.
 //!
-//! A file such as `latest.nc` also comes again with other dates, and its earlier steps must stay. It only moves forward
-//! and brings new values. So a correction is a move back in time, or a move of the same values.
+//! A file such as `latest.nc` also comes again with other dates, and its earlier steps must stay. It has no number in
+//! its name, and goes on where it ended, with new values. A correction moves the same values. All else is unclear.
 
 use std::collections::{HashMap, HashSet};
 
-use super::history::Delivery;
+use super::history::{Delivery, OldSteps};
 use super::schema::members;
 use super::steps::{Keys, Origin, Steps};
 use crate::base::{Result, error, log};
@@ -36,17 +36,28 @@ impl Steps<'_> {
             let lost: Vec<i64> = delivery.steps.iter().copied().filter(is_lost).collect();
             let is_new = |(key, _): &(i64, Origin)| delivery.steps.binary_search(key).is_err();
             let gained: Vec<(i64, Origin)> = now.iter().copied().filter(is_new).collect();
-            let (Some(first), Some(&(first_gained, origin))) = (lost.first(), gained.first()) else { continue };
+            let (Some(first), Some((_, origin)), false) = (lost.first(), now.first(), delivery.has_rolled) else {
+                continue;
+            };
             let (name, label) = (&self.parts[origin.part].name, labels.get(stored[first]));
-            let is_corrected = now.len() == delivery.steps.len()
-                && (first_gained < *first || self.has_moved(delivery, [&now, &gained], &lost, stored)?);
-            let follows_on = |last: &i64| step.is_none_or(|step| first_gained.saturating_sub(*last) <= step + step / 2);
-            if is_corrected {
-                log::line(format_args!("{name} has other dates now, and gives up its steps from {label} on"));
+            let follows_on = gained.first().zip(delivery.steps.last()).is_some_and(|((next, _), last)| {
+                next > last && step.is_none_or(|step| next.saturating_sub(*last) <= step + step / 2)
+            });
+            let looks_rolling = follows_on && !has_number(name);
+            let has_moved =
+                now.len() == delivery.steps.len() && self.has_moved(delivery, [&now, &gained], &lost, stored)?;
+            let old_steps = match (looks_rolling, has_moved) {
+                (true, false) if past.old_steps == OldSteps::Ask => OldSteps::Keep,
+                (false, true) => OldSteps::Drop,
+                _ => past.old_steps,
+            };
+            if old_steps == OldSteps::Drop {
+                log::warn(error!("{name} has other dates now, and gives up its steps from {label} on"));
                 withdrawn.extend(lost.iter().map(|key| stored[key]));
-            } else if !delivery.has_rolled && !delivery.steps.last().is_some_and(follows_on) {
-                let warning = error!("{name} has other dates and values now, so its steps from {label} on are kept");
-                log::warn(warning.help("if those were wrong, write the store again without them"));
+            } else if old_steps == OldSteps::Ask {
+                return Err(error!("{name} no longer has its steps from {label} on")
+                    .help("if those were wrong, add --option drop_old_steps=true once")
+                    .help("if its name is only used again, add --option accept_changes=true once, and they stay"));
             }
         }
         Ok(withdrawn)
@@ -60,9 +71,6 @@ impl Steps<'_> {
         lost: &[i64],
         stored: &HashMap<i64, usize>,
     ) -> Result<bool> {
-        if delivery.has_rolled {
-            return Ok(false);
-        }
         let is_data = |name: &str, variable: &Variable| name != self.dim && !matches!(variable.dtype(), DType::Time(_));
         let are_same = |before: &[i64], after: &[(i64, Origin)]| {
             let mut tells = false;
@@ -80,6 +88,12 @@ impl Steps<'_> {
         };
         Ok(are_same(&delivery.steps, now)? || lost.len() == gained.len() && are_same(lost, gained)?)
     }
+}
+
+/// Whether a file's name starts with a digit or has two in a row, as with a date or a count.
+fn has_number(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path).as_bytes();
+    name.first().is_some_and(u8::is_ascii_digit) || name.windows(2).any(|pair| pair.iter().all(u8::is_ascii_digit))
 }
 
 /// One dry day is like the next.

@@ -29,23 +29,21 @@ fn bounds(cells: &[usize], width: usize) -> Option<Window> {
     Some([span(&|cell| cell / width)?, span(&|cell| cell % width)?])
 }
 
-impl Witness {
-    /// For each of `cells`, whether any level has a value at the granules' step `at`.
-    fn has_values(&self, at: usize, cells: &[usize]) -> Result<Vec<bool>> {
-        let shape = self.field.shape();
-        let width = shape[shape.len() - 1];
-        let Some([rows, columns]) = bounds(cells, width) else { return Ok(Vec::new()) };
-        let mut window = whole(shape);
-        window[0] = Index::one(at);
-        window[shape.len() - 2] = Index::Span(rows.clone());
-        window[shape.len() - 1] = Index::Span(columns.clone());
-        let values = self.field.data().fetch(&window)?.to_f64()?;
-        let has_value = |cell: &usize| {
-            let first = (cell / width - rows.start) * columns.len() + cell % width - columns.start;
-            values.iter().skip(first).step_by(rows.len() * columns.len()).any(|value| !value.is_nan())
-        };
-        Ok(cells.iter().map(has_value).collect())
-    }
+/// For each of `cells`, whether any level has a value at the field's step `at`.
+fn has_values(field: &Field, at: usize, cells: &[usize]) -> Result<Vec<bool>> {
+    let shape = field.shape();
+    let width = shape[shape.len() - 1];
+    let Some([rows, columns]) = bounds(cells, width) else { return Ok(Vec::new()) };
+    let mut window = whole(shape);
+    window[0] = Index::one(at);
+    window[shape.len() - 2] = Index::Span(rows.clone());
+    window[shape.len() - 1] = Index::Span(columns.clone());
+    let values = field.data().fetch(&window)?.to_f64()?;
+    let has_value = |cell: &usize| {
+        let first = (cell / width - rows.start) * columns.len() + cell % width - columns.start;
+        values.iter().skip(first).step_by(rows.len() * columns.len()).any(|value| !value.is_nan())
+    };
+    Ok(cells.iter().map(has_value).collect())
 }
 
 fn witnesses(event: &Prepared, spec: &Spec) -> Result<Vec<Witness>> {
@@ -58,15 +56,25 @@ fn witnesses(event: &Prepared, spec: &Spec) -> Result<Vec<Witness>> {
 }
 
 impl Holes {
-    /// Notes that the attribute has no value at `cells` at the mask's `step`.
-    pub fn note(&mut self, event: &Prepared, spec: &Spec, step: usize, cells: &[usize]) -> Result<()> {
+    /// Notes which of `cells` are missing at the mask's `step`. Unless it `needs_each`, that counts only if all are.
+    pub fn note(
+        &mut self,
+        event: &Prepared,
+        spec: &Spec,
+        step: usize,
+        cells: &[usize],
+        needs_each: bool,
+    ) -> Result<()> {
         let witnesses = self.0.take().map_or_else(|| witnesses(event, spec), Ok)?;
         let at = event.opening(spec)?.steps.get(step);
         for witness in self.0.insert(witnesses) {
-            let new: Vec<usize> = cells.iter().copied().filter(|&cell| witness.missing_at[cell].is_none()).collect();
-            let has_values = witness.has_values(at, &new)?;
-            for (cell, _) in new.into_iter().zip(has_values).filter(|(_, has_value)| !has_value) {
-                witness.missing_at[cell] = Some(step as u32);
+            let is_open = |cell: &usize| !needs_each || witness.missing_at[*cell].is_none();
+            let open: Vec<usize> = cells.iter().copied().filter(is_open).collect();
+            let has_values = has_values(&witness.field, at, &open)?;
+            if needs_each || !has_values.contains(&true) {
+                for (cell, _) in open.into_iter().zip(has_values).filter(|(_, has_value)| !has_value) {
+                    witness.missing_at[cell].get_or_insert(step as u32);
+                }
             }
         }
         Ok(())
@@ -81,17 +89,30 @@ impl Holes {
         for witness in self.0.iter().flatten() {
             let cells: Vec<usize> =
                 (0..event.mask.cells()).filter(|&cell| witness.missing_at[cell].is_some()).collect();
-            for at in steps_to_look_at(&opening.steps, witness.field.shape()[0]) {
+            if cells.is_empty() {
+                continue;
+            }
+            let name = witness.field.name().unwrap_or(&spec.variable);
+            let near = steps_to_look_at(&opening.steps, witness.field.shape()[0]);
+            let near = near.into_iter().map(|at| (witness.field.clone(), at));
+            for (field, at) in near.chain(ends_of_record(event, spec, name)) {
                 budget::checkpoint()?;
-                let found = witness.has_values(at, &cells)?.iter().position(|has_value| *has_value);
+                let found = has_values(&field, at, &cells)?.iter().position(|has_value| *has_value);
                 if let Some(step) = found.and_then(|nth| witness.missing_at[cells[nth]]) {
-                    let name = witness.field.name().unwrap_or(&spec.variable);
                     return Ok(Some(error!("`{name}` has a gap at {}", event.mask.times[step as usize])));
                 }
             }
         }
         Ok(None)
     }
+}
+
+/// The stored variable `name` in the first and last granule of `uris`, each with its first and last step.
+fn ends_of_record(event: &Prepared, spec: &Spec, name: &str) -> impl Iterator<Item = (Field, usize)> {
+    let collection = &event.pipeline.collections[spec.collection];
+    let cut = move |granule| event.laid_out(&collection.stored_in(&granule, name, &event.mask).ok()?).ok();
+    let fields = event.sources.ends(spec.collection).filter_map(cut).filter(|field| field.shape()[0] > 0);
+    fields.flat_map(|field| [0, field.shape()[0] - 1].map(|at| (field.clone(), at)))
 }
 
 /// The event's own, those beside them, and the first and last of the `count` that its granules have.

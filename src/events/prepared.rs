@@ -33,6 +33,8 @@ pub struct Quantity {
     pub field: Field,
     /// Which of the group's.
     pub specs: Vec<usize>,
+    /// Whether it may have a value where what it is made from has none.
+    pub may_hide_gaps: bool,
 }
 
 /// A collection that is read.
@@ -78,6 +80,7 @@ impl Opening {
 
 pub struct Prepared<'a> {
     pub pipeline: &'a Pipeline,
+    pub sources: &'a Sources<'a>,
     pub group: &'a Group,
     pub specs: &'a [Spec],
     pub mask: Rc<Mask>,
@@ -101,6 +104,7 @@ impl<'a> Prepared<'a> {
             (Statics::new(event, sources, mask.clone()), Default::default());
         let mut prepared = Self {
             pipeline,
+            sources,
             group,
             specs: &group.specs,
             mask,
@@ -137,7 +141,11 @@ impl<'a> Prepared<'a> {
         };
         match self.quantities.iter().position(reads_the_same) {
             Some(found) => self.quantities[found].specs.push(number),
-            None => self.quantities.push(Quantity { field: self.field_of(spec, dataset)?, specs: vec![number] }),
+            None => self.quantities.push(Quantity {
+                field: self.field_of(spec, dataset)?,
+                specs: vec![number],
+                may_hide_gaps: self.pipeline.collections[spec.collection].may_hide_gaps(&spec.variable),
+            }),
         }
         if matches!(spec.mask, Capability::BuiltIn(Region::Ice | Region::Ocean)) {
             self.statics.map("ais_mask")?;

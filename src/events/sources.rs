@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::collection::Collection;
 use super::config::Pipeline;
 use super::event::{Event, Input};
+use super::find::Archive;
 use super::mask::Mask;
 use super::record::Record;
 use super::stamps::Stamps;
@@ -35,6 +36,7 @@ pub struct Sources<'a> {
     open: Mutex<LruCache<Key, Arc<Mutex<Option<Dataset>>>>>,
     /// By collection.
     records: Vec<OnceLock<Result<Record>>>,
+    ends: Vec<OnceLock<Vec<Uri>>>,
     /// A reader's, for local and for remote granules. One that may send requests must not see what came from this disk.
     scratch: [OnceLock<Result<Workspace>>; 2],
 }
@@ -63,6 +65,7 @@ impl<'a> Sources<'a> {
             stamps,
             open: Mutex::new(LruCache::new(FILES_KEPT_OPEN)),
             records,
+            ends: pipeline.collections.iter().map(|_| OnceLock::new()).collect(),
             scratch: Default::default(),
         }
     }
@@ -72,6 +75,17 @@ impl<'a> Sources<'a> {
         let collection = &self.pipeline.collections[nth];
         let record = || self.records[nth].get_or_init(|| Record::open(self, collection)).as_ref().map_err(Clone::clone);
         collection.needs_record(self.pipeline.like_zagg()).then(record)
+    }
+
+    /// Those granules at the ends of the record of the collection `nth` that can be opened.
+    pub fn ends(&self, nth: usize) -> impl Iterator<Item = Dataset> {
+        let collection = &self.pipeline.collections[nth];
+        // Listing may use the pool, so no thread waits for another here.
+        let ends = self.ends[nth].get().unwrap_or_else(|| {
+            let listed = Archive::new(self, collection).ends();
+            self.ends[nth].get_or_init(|| listed)
+        });
+        ends.iter().filter_map(|uri| Some(self.granule(collection, uri, None).ok()?.1))
     }
 
     fn stamped(&self, uri: &Uri, reach: &Reach, open: impl FnOnce(&Reach) -> Result<Dataset>) -> Result<Dataset> {

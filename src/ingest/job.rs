@@ -17,7 +17,7 @@ use super::plugin::Ingestor;
 use crate::base::grants::Grants;
 use crate::base::workspace::Workspace;
 use crate::base::{Context, Error, Result, error, log, pool};
-use crate::cube::{Content, Cube, Input, Mode, Outcome, Part, Provenance, Request};
+use crate::cube::{Content, Cube, Input, Mode, OldSteps, Outcome, Part, Provenance, Request};
 use crate::field::index::whole;
 use crate::io::{Reach, Uri};
 use crate::script::Host;
@@ -229,6 +229,9 @@ impl Work<'_> {
         let changed = pairs.zip(update.is_unchanged).filter(|(_, is_unchanged)| !is_unchanged);
         (self.items, self.provenance.run.inputs) = changed.map(|(pair, _)| pair).unzip();
         self.provenance.past = update.past;
+        let choices = [("drop_old_steps", OldSteps::Drop), ("accept_changes", OldSteps::Keep)];
+        let choice = choices.into_iter().find(|(key, _)| self.job.options.is_set(key)).map(|(_, choice)| choice);
+        self.provenance.past.values_mut().for_each(|past| past.old_steps = choice.unwrap_or_default());
         Ok(())
     }
 
@@ -304,7 +307,11 @@ impl Work<'_> {
             parts: Vec::new(),
         }));
         if let Some(record) = record {
-            self.provenance.is_news = record.check(&contents, self.job.options.is_set("force_reingest"))?;
+            let redone = self.job.options.is_set("force_reingest").then_some(&self.provenance.run.inputs[..]);
+            for (group, is_redone) in record.check(&contents, redone)? {
+                self.provenance.is_news = true;
+                self.provenance.past.entry(group).or_default().is_redone = is_redone;
+            }
         }
         Ok(contents
             .iter()

@@ -3,15 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::plugin::Ingestor;
-use crate::base::recipe::{Recipe, WaysOn};
-use crate::base::{Context, Result};
-use crate::cube::{Content, Cube, Delivery, Input, Past, Run};
+use crate::base::recipe::Recipe;
+use crate::base::{Context, Result, error, listing};
+use crate::cube::{Content, Cube, Delivery, Input, Past, Run, WAYS_ON};
+use crate::field::time::{Calendar, Time};
 use crate::io::Reach;
-
-const WAYS_ON: WaysOn = WaysOn {
-    redo: "give every input, with --option update=true --option force_reingest=true",
-    accept: "add --option accept_changes=true once",
-};
 
 pub struct Record<'a> {
     runs: Vec<Run>,
@@ -21,6 +17,8 @@ pub struct Record<'a> {
     changes: HashMap<String, Vec<String>>,
     recipe: &'a Recipe,
     accepts: bool,
+    /// Whether options may have shaped its groups, and no run has recorded them.
+    is_unproven: bool,
 }
 
 /// What to read, and what is known of the groups.
@@ -47,7 +45,13 @@ fn content_of(fingerprint: &str) -> Vec<&str> {
 
 fn is_same(recorded: &Input, run: &Run, now: &Input) -> bool {
     let (Some(recorded), Some(now)) = (&recorded.fingerprint, &now.fingerprint) else { return false };
-    if run.recipe.is_some() { recorded == now } else { *recorded == content_of(now).join(" ") }
+    if run.recipe.is_some() {
+        return recorded == now;
+    }
+    // Format 1 has no change stamp, so a local file's must be older than the run.
+    let started = Time::parse(&run.started, Calendar::Standard).map_or(i64::MIN, Time::micros);
+    let stamp = |file: &str| i64::from_str_radix(file.rsplit_once('+')?.1, 16).ok();
+    *recorded == content_of(now).join(" ") && now.split(' ').filter_map(stamp).all(|stamp| stamp < started)
 }
 
 impl<'a> Record<'a> {
@@ -63,7 +67,8 @@ impl<'a> Record<'a> {
             stored.insert(group.clone(), HashSet::from_iter(cube.steps(group, dim)?));
         }
         changes.retain(|group, differences| !differences.is_empty() && !stored[group].is_empty());
-        Ok(Self { runs, stored, changes, recipe, accepts })
+        let is_unproven = !accepts && !ingestor.module.is_built_in() && runs.iter().all(|run| run.recipe.is_none());
+        Ok(Self { runs, stored, changes, recipe, accepts, is_unproven })
     }
 
     /// Whether this run may add to `group` as it is.
@@ -71,20 +76,48 @@ impl<'a> Record<'a> {
         self.accepts || !self.changes.contains_key(group)
     }
 
-    /// Fails if a group would hold steps of two recipes. Tells whether any group gets a new one.
-    pub fn check(&self, contents: &[Content], redoes: bool) -> Result<bool> {
-        let changed = || contents.iter().filter_map(|content| Some((content, self.changes.get(&content.group)?)));
-        for (content, changes) in changed().filter(|_| !self.accepts) {
-            let given: HashSet<i64> = if redoes { content.steps()?.into_iter().collect() } else { HashSet::new() };
-            let left = self.stored[&content.group].difference(&given).count();
-            if left > 0 {
-                let result =
-                    format!("{left} stored steps{}", if redoes { ", which no input gives again," } else { "" });
-                let refusal = WAYS_ON.refusal(result, &Vec::from_iter(changes.iter().map(String::as_str)));
+    /// Fails if a group would hold steps of two recipes. `redone` has the inputs, if all of them are read again. Gives
+    /// each group that gets a new recipe, and whether all of it is made again.
+    pub fn check(&self, contents: &[Content], redone: Option<&[Input]>) -> Result<Vec<(String, bool)>> {
+        let mut verdicts = Vec::new();
+        for content in contents {
+            let Some(changes) = self.changes.get(&content.group) else { continue };
+            let mut left = self.stored[&content.group].clone();
+            if let Some(inputs) = redone.filter(|_| !content.parts.is_empty()) {
+                content
+                    .steps()?
+                    .into_iter()
+                    .chain(self.steps_once_given(inputs, &content.group))
+                    .for_each(|step| _ = left.remove(&step));
+            }
+            if !left.is_empty() && !self.accepts {
+                let changes = Vec::from_iter(changes.iter().map(String::as_str));
+                let refusal = match redone {
+                    None => WAYS_ON.refusal(format_args!("{} stored steps", left.len()), &changes),
+                    Some(_) => error!(
+                        "{} has changed, and no input gives {} of the stored steps again",
+                        listing(changes),
+                        left.len()
+                    )
+                    .help("give their inputs too, or write to a new store")
+                    .help(format_args!("to keep those as they are, {}", WAYS_ON.accept)),
+                };
                 return Err(refusal).within(|| format!("group `{}`", content.group));
             }
+            verdicts.push((content.group.clone(), left.is_empty()));
         }
-        Ok(changed().next().is_some())
+        Ok(verdicts)
+    }
+
+    /// What these very files have given to `group`, by any recipe.
+    fn steps_once_given(&self, inputs: &[Input], group: &str) -> Vec<i64> {
+        fn identity(input: &Input) -> Option<(&String, Vec<&str>)> {
+            Some((&input.source, content_of(input.fingerprint.as_ref()?)))
+        }
+        let present: HashSet<_> = inputs.iter().filter_map(identity).collect();
+        let earlier = self.runs.iter().flat_map(|run| &run.inputs);
+        let same = earlier.filter(|input| identity(input).is_some_and(|it| present.contains(&it)));
+        same.flat_map(Input::steps_by_group).filter(|(own, _)| *own == group).flat_map(|(_, steps)| steps).collect()
     }
 
     /// Every record of an input that went to this run's groups, oldest first.
@@ -124,8 +157,14 @@ impl<'a> Record<'a> {
             }
             is_unchanged.push(is_current);
         }
+        let known = Vec::from_iter((0..inputs.len()).filter(|nth| is_unchanged[*nth] && self.is_unproven));
+        let witnesses = Vec::from_iter([known.first(), known.get(known.len() / 2), known.last()].into_iter().flatten());
+        witnesses.iter().for_each(|nth| is_unchanged[**nth] = false);
         let unchanged = candidates.iter().zip(&is_unchanged).filter_map(|(input, is)| input.filter(|_| *is));
         let mut past = self.standing(&unchanged.collect::<Vec<_>>());
+        for (group, steps) in witnesses.iter().filter_map(|nth| candidates[**nth]).flat_map(Input::steps_by_group) {
+            past.entry(group.clone()).or_default().witnessed.extend(steps);
+        }
         let changed = inputs.iter().zip(&is_unchanged).filter(|(_, is)| !**is).map(|(input, _)| input);
         self.add_deliveries(&changed.collect::<Vec<_>>(), inputs, &latest, &mut past);
         Ok(Update { is_unchanged, past })

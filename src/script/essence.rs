@@ -52,7 +52,11 @@ impl Tokens {
             .set_max_expr_depths(DEEPEST_EXPRESSION, DEEPEST_EXPRESSION);
         #[allow(deprecated, reason = "Rhai marks this callback as volatile, and its version is pinned")]
         engine.on_parse_token(move |token, _, _| {
-            listener.lock().extend(spelling(&token));
+            let mut heard = listener.lock();
+            if matches!(token, Token::RightBrace | Token::RightBracket | Token::RightParen) {
+                heard.pop_if(|last| last == ",");
+            }
+            heard.extend(spelling(&token));
             token
         });
         let code = modules::with_plain_comments(&source.text().replace("\r\n", "\n").replace('\r', "\n"));
@@ -174,6 +178,7 @@ mod tests {
             ("fn scale", "/** What. */ fn  scale"),
             ("{ 5 }", "{ 6 } fn test_it() { scale(1) }"),
             ("1.0", "1.00"),
+            ("'c'}", "'c',\n}"),
         ] {
             assert_eq!(recipe(&SCRIPT.replace(old, new), gains), first, "{new}");
         }

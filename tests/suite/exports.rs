@@ -231,6 +231,47 @@ fn the_method_over_time_follows_the_variable() {
 }
 
 #[test]
+fn a_rate_that_was_made_an_amount_adds_up() {
+    let desk = instance("units: mm");
+    let attrs =
+        r#"#{attrs: #{units: "mm/day", standard_name: "lwe_precipitation_rate", cell_methods: "time: mean"}, dims"#;
+    ingest(desk.write("plugins/src.rhai", SOURCE.replace("#{dims", attrs)), 1, 7, "").ok();
+    assert_eq!(values_of(&export(&desk, west(), "--arg dataset_id=d --arg period_type=week"))["2024W01 west"], "28");
+}
+
+#[test]
+fn a_mean_of_dekads_counts_their_days() {
+    let desk = instance("units: degC, period_type: dekadal");
+    let source = SOURCE.replace("2024-01-20", "2025").replace("daily", "dekadal");
+    desk.write("plugins/src.rhai", source).rhain("datasets ingest d --start 2023-02 --end 2023-02").ok();
+    // (10 * 1 + 10 * 11 + 8 * 21) / 28
+    assert_eq!(values_of(&export(&desk, west(), "--arg dataset_id=d"))["202302 west"], "10.2857142857");
+}
+
+#[test]
+fn a_cell_that_lacks_a_day_is_no_sea_and_a_derived_period_that_lacks_one_is_left_out() {
+    let desk = instance("units: mm");
+    desk.write("plugins/src.rhai", SOURCE.replace("[[value,", "[[if value == 9 { -9 } else { value },"));
+    ingest(&desk, 1, 17, "").ok();
+    let run = |flags: &str| export(&desk, west(), &format!("--arg period_type=week {flags}")).exits(0, &[]);
+    let total =
+        |week: &str| format!(r#"--arg dataset_id=d --arg method=sum --arg temporal_extent=["{week}","{week}"]"#);
+    assert_eq!([values_of(&run(&total("2024W01"))).len(), values_of(&run(&total("2024W02"))).len()], [1, 0]);
+
+    desk.rhain(
+        "process run resample --arg source_dataset_id=d --arg frequency=W-MON --arg method=mean --arg start=2024",
+    )
+    .ok();
+    assert_eq!(Vec::from_iter(values_of(&run("--arg dataset_id=d_w_mon_mean")).into_keys()), ["2024W01 west"]);
+
+    let weekly = r#"ctx.open_dataset("d").v.resample("W-MON", #{closed: "left", label: "left"}).sum()"#;
+    desk.write("plugins/processes/p.yaml", "- {id: mine, title: Mine, execution: {function: mine.make}}");
+    desk.write("plugins/mine.rhai", format!(r#"fn make(args, ctx) {{ ctx.save_dataset("own", {weekly}) }}"#));
+    desk.rhain("process run mine").ok();
+    assert!(!values_of(&run("--arg dataset_id=own").exits(0, &["2024W03 (0 of 1)"])).contains_key("2024W03 west"));
+}
+
+#[test]
 fn an_extent_includes_the_period_whose_last_day_ends_it() {
     let desk = instance("units: mm");
     ingest(&desk, 1, 20, "").ok();
@@ -307,6 +348,7 @@ fn a_mistake_names_its_argument_and_no_line_of_the_library() {
         ("temporal_extent", r#"["soon","2024"]"#),
         ("temporal_extent", r#"["2024-02","2024-01"]"#),
         ("population_dataset_id", "nobody"),
+        ("population_dataset_id", "d"),
         ("id_property", "code"),
     ] {
         let run = export(&desk, west(), &format!("--arg dataset_id=d --arg {argument}={value}")).fails(&[argument]);

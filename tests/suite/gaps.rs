@@ -41,10 +41,34 @@ fn a_total_over_a_gap_is_missing_and_a_place_that_never_has_values_is_no_gap() {
         ("day > 0", "d: v.where(warm > 1)", of_derived, "24.0"),
         ("day != 3", "d: v.where(warm > 1)", of_derived, ""),
         ("day != 2", "d: v.fillna(0)", of_derived, "24.0"),
+        ("day != 2", "d: 'np.where(v > 0.5, v, 0)'", of_derived, ""),
+        ("(day != 2) | (lon > 0)", "d: (v > 0.5) * 1.0", of_derived, ""),
+        ("lon > 0", "d: (v > 0.5) * 1.0", of_derived, "27.0"),
+        ("day != 2", "d: (v > 0.5) * 1.0", "variable: d, spatial_func: mean, temporal_reducer: sum", ""),
         ("day > 0", "d: warm.diff('time')", of_derived, ""),
     ] {
         assert_eq!(total(is_known, &days, derived, attribute), expected, "{is_known}, {derived}, {attribute}");
     }
+}
+
+#[test]
+fn an_outage_that_outlasts_an_event_is_a_gap() {
+    let desk = Desk::new();
+    (1..=7).for_each(|day| _ = desk.granule(&format!("g{day}.nc"), &[day], 1.0));
+    desk.eval(
+        r#"open("g1.nc").v.max("time").to_netcdf("areas.nc");
+        for day in 2..=7 { let v = open(`g${day}.nc`).v; v.where(v.lon > 0).to_netcdf(`h${day}.nc`); }"#,
+    );
+    mask(&desk, "a", &["2020-01-04"]);
+    configure(
+        &desk,
+        "{uris: h*.nc}",
+        MASKS,
+        "x: {collection: c, variable: v, spatial_func: weighted_sum, temporal_reducer: sum}",
+    );
+    desk.write("p.yaml", desk.read("p.yaml").replace("data_source: {", "data_source: {cell_areas: areas.nc, "));
+    assert_eq!(first_row(&desk), "9.0");
+    assert_eq!(first_row(desk.granule("h1.nc", &[1], 1.0)), "");
 }
 
 #[test]

@@ -61,6 +61,62 @@ fn a_corrected_file_gives_up_its_values_and_its_date_and_a_rolling_one_keeps_its
     assert_eq!(desk.stored("cube.zarr"), "[[1, 2, 3, 4], [9.0, 2.0, 3.0, 4.0]]");
 }
 
+#[test]
+fn a_file_that_loses_steps_for_no_clear_reason_is_refused_until_told_how_to_go_on() {
+    for (name, days, value, dropped, kept) in [
+        ("in/latest.nc", &[4][..], 2.0, "[1, 4]", "[1, 4, 5, 6]"),
+        ("in/latest.nc", &[7, 8], 1.0, "[1, 7, 8]", "[1, 5, 6, 7, 8]"),
+        ("in/day07.nc", &[7], 2.0, "[1, 7]", "[1, 5, 6, 7]"),
+        ("in/day05.nc", &[5], 2.0, "[1, 5]", "[1, 5, 6]"),
+    ] {
+        for (way_on, expected) in [("drop_old_steps=true", dropped), ("accept_changes=true", kept)] {
+            let desk = ingested();
+            desk.remove("in/b.nc").granule(name, &[5, 6], 1.0).rhain(UPDATE).ok();
+            desk.granule(name, days, value).rhain(UPDATE).fails(&[name, way_on]);
+            desk.rhain(&format!("{UPDATE} --option {way_on}")).ok();
+            desk.rhain(UPDATE).ok();
+            assert!(desk.stored("cube.zarr").starts_with(&format!("[{expected},")), "{name} {days:?} {way_on}");
+        }
+    }
+}
+
+#[test]
+fn redoing_all_may_change_the_units_the_grid_and_the_times() {
+    let desk = ingested();
+    desk.rhain(UPDATE).ok();
+    let body = r#"let v = open(item).v.isel(#{lat: [0]}); (2 * v).assign_coords(#{time: v.time + "2D"}).assign_attrs(#{units: "mm"}).rename("v")"#;
+    desk.write("mine.rhai", format!("const TIME_DIM = \"time\"; fn read_dataset(item) {{ {body} }}"));
+    let redo = format!("{UPDATE} --option force_reingest=true");
+    desk.rhain(&format!(r#"{redo} --input-filters ["!a.nc"]"#)).fails(&["1 of the stored steps", "give their inputs"]);
+    desk.rhain(&redo).ok();
+    assert_eq!(desk.stored("cube.zarr"), "[[3, 4], [2.0, 2.0]]");
+    assert_eq!(desk.eval(r#"let v = open("cube.zarr", #{group: "default"}).v; `${v.units} ${v.size}`"#), "mm 8");
+    desk.rhain("verify cube.zarr").ok();
+}
+
+#[test]
+fn a_record_of_format_1_still_shows_another_option_and_a_file_that_kept_its_date() {
+    let desk = ingested();
+    desk.rhain(UPDATE).ok();
+    // Such a run has its start in whole seconds, and no change stamps.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let started = desk.eval(r#"now().strftime("%Y-%m-%dT%H:%M:%SZ")"#);
+    desk.edit_runs("cube.zarr", |run| {
+        run["recipe"].take();
+        run["started"] = started.as_str().into();
+        for input in run["inputs"].as_array_mut().unwrap() {
+            input["fingerprint"] = input["fingerprint"].as_str().unwrap().split('+').next().into();
+        }
+    });
+    desk.rhain(&format!("{UPDATE} --option offset=2")).fails(&["other values", "accept_changes=true"]);
+    keeping_its_date(&desk, "in/a.nc", || {
+        desk.granule("new.nc", &[1], 9.0);
+        std::fs::copy(desk.path("new.nc"), desk.path("in/a.nc")).unwrap();
+    });
+    desk.rhain(UPDATE).ok();
+    assert_eq!(desk.stored("cube.zarr"), "[[1, 2], [9.0, 1.0]]");
+}
+
 /// Three days, with an event on the first and another on the third.
 fn two_events(collection: &str, variables: &str) -> Desk {
     let desk = Desk::new();

@@ -24,7 +24,10 @@ fn any_flipped_bit_or_lost_chunk_is_an_error() {
             desk.write(&chunk, damaged).run(&["eval", SUM]).fails(&["t2m"]);
         }
         desk.remove(&chunk).run(&["eval", SUM]).fails(&["t2m", "missing"]);
-        desk.write(&chunk, sound).eval(SUM);
+        let total = desk.write(&chunk, &sound).eval(SUM);
+        let flipped = Vec::from_iter(sound.iter().enumerate().map(|(at, byte)| byte ^ u8::from(at == 30)));
+        desk.write(&chunk, flipped).rhain(&format!("{UPDATE} --option force_reingest=true")).ok();
+        assert_eq!(desk.eval(SUM), total);
     }
 }
 

@@ -118,6 +118,16 @@ impl Desk {
         self
     }
 
+    /// Changes the record of each run that wrote `store`.
+    pub fn edit_runs(&self, store: &str, edit: impl Fn(&mut serde_json::Value)) -> &Self {
+        for (name, text) in self.files(&format!("{store}/.rhain/runs")) {
+            let mut run = serde_json::from_slice(&text).unwrap();
+            edit(&mut run);
+            self.write(&format!("{store}/.rhain/runs/{}", name.display()), run.to_string());
+        }
+        self
+    }
+
     /// The day and value of each step in a store of such granules.
     #[track_caller]
     pub fn stored(&self, store: &str) -> String {

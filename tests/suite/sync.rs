@@ -72,25 +72,76 @@ fn a_changed_recipe_is_refused_unless_the_source_still_gives_the_same() {
         ("plugins/datasets/d.yaml", ["by: 1", "by: 2"], Some("the transform scale")),
         ("plugins/mine.rhai", ["ds *", "2 * ds *"], Some("mine.rhai")),
         ("plugins/src.rhai", ["time(id).day", "2 * time(id).day"], Some("src.rhai")),
+        (
+            "plugins/src.rhai",
+            ["let value", "if id == \"2024-01-02\" { id = \"2024-01-09\"; } let value"],
+            Some("src.rhai"),
+        ),
         ("plugins/src.rhai", ["the server is down", "no answer"], None),
         ("plugins/mine.rhai", ["fn scale", "// Why.\r\nfn scale"], None),
         ("plugins/datasets/d.yaml", ["name: D", "name: Daily, cell_methods: 'time: sum'"], None),
     ] {
         let desk = instance(template);
-        ingest(desk.write("plugins/mine.rhai", scale), 1, 2, "").ok();
+        ingest(desk.write("plugins/mine.rhai", scale), 1, 3, "").ok();
         let before = desk.write(file, desk.read(file).replace(old, new)).files("data");
         let Some(name) = refused else {
-            sync(&desk, 3, "").ok();
-            assert_eq!(fetched(&sync(&desk, 4, "").exits(0, &[])), [4]);
+            sync(&desk, 4, "").ok();
+            assert_eq!(fetched(&sync(&desk, 5, "").exits(0, &[])), [5]);
             continue;
         };
-        sync(&desk, 3, "").fails(&[name, "ingest d --start 2024-01-01 --overwrite", "--accept-changes"]);
-        ingest(&desk, 3, 3, "").fails(&[name]);
+        sync(&desk, 4, "").fails(&[name, "ingest d --start 2024-01-01 --overwrite", "--accept-changes"]);
+        ingest(&desk, 4, 4, "").fails(&[name]);
         assert!(desk.files("data") == before);
-        sync(&desk, 2, "--accept-changes").ok();
-        sync(&desk, 3, "").ok();
-        assert_eq!(values(&desk), "[1, 2, 6]");
+        sync(&desk, 3, "--accept-changes").ok();
+        sync(&desk, 4, "").ok();
+        assert_eq!(values(&desk), if new.contains("01-09") { "[1, 2, 3, 4]" } else { "[1, 2, 3, 8]" });
     }
+}
+
+#[test]
+fn a_store_of_format_1_goes_on_only_on_its_own_scale() {
+    let in_kelvin = SOURCE.replace("#{dims", r#"#{attrs: #{units: "K"}, dims"#);
+    let only_new =
+        |source: &str| source.replace("period_ids(start,", r#"period_ids(max(time(start), time("2024-01-03")),"#);
+    for (source, goes_on) in
+        [(SOURCE.to_owned(), true), (only_new(SOURCE), true), (in_kelvin.clone(), false), (only_new(&in_kelvin), false)]
+    {
+        let desk = instance("units: degC");
+        ingest(&desk, 1, 2, "").ok();
+        desk.edit_runs("data/d.zarr", |run| _ = [run["recipe"].take(), run["slice"].take()]);
+        let run = sync(desk.write("plugins/src.rhai", source), 3, "");
+        if goes_on {
+            drop(run.ok())
+        } else {
+            drop(run.fails(&["`units`", "--overwrite"]))
+        }
+        assert_eq!(values(&desk), if goes_on { "[1, 2, 3]" } else { "[1, 2]" });
+    }
+}
+
+#[test]
+fn a_first_period_that_came_late_is_fetched_and_an_overwrite_loses_none_unasked() {
+    let desk = instance("");
+    desk.write("plugins/src.rhai", SOURCE.replace(r#""daily")"#, r#""daily").filter(|id| !exists(`no-${id}.txt`))"#));
+    ingest(desk.write("no-2024-01-01.txt", ""), 1, 3, "").ok();
+    sync(desk.remove("no-2024-01-01.txt"), 3, "").ok();
+    assert_eq!(values(&desk), "[1, 2, 3]");
+    ingest(desk.write("no-2024-01-02.txt", ""), 1, 3, "--overwrite").fails(&["no longer has 2024-01-02"]);
+    ingest(&desk, 1, 3, "--overwrite --accept-changes").ok();
+    assert_eq!(values(&desk), "[1, 3]");
+}
+
+#[test]
+fn an_instance_that_has_moved_still_sees_a_corrected_file() {
+    let desk = instance("");
+    desk.write("plugins/src.rhai", SOURCE.replace("time(id).day", "parse_int(read_text(`${id}.txt`))"));
+    ingest(desk.write("2024-01-01.txt", "1"), 1, 1, "").ok();
+    let moved = Desk::new();
+    for (name, content) in desk.files(".") {
+        moved.write(name.to_str().unwrap(), content);
+    }
+    sync(moved.write("2024-01-01.txt", "5"), 1, "").ok();
+    assert_eq!(values(&moved), "[5]");
 }
 
 #[test]
@@ -101,8 +152,12 @@ fn a_templates_units_convert_the_sources_or_refuse_them() {
         ("kg m-2 s-1", "mm", Some("86400.0")),
         ("mm", "mm/day", Some("1.0")),
         ("count", "people", Some("1.0")),
+        ("degrees Kelvin", "degC", Some("-272.15")),
+        ("persons/ha", "people km-2", Some("100.0")),
+        ("people/km2", "people", None),
+        ("mm/month", "mm", None),
         ("K", "mm", None),
-        ("deg K.", "degC", None),
+        ("hot", "degC", None),
     ] {
         let desk = instance(&format!("units: {ours}"));
         desk.write("plugins/src.rhai", SOURCE.replace("#{dims", &format!(r#"#{{attrs: #{{units: "{theirs}"}}, dims"#)));

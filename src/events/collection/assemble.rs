@@ -90,6 +90,17 @@ impl Collection {
         Ok(Assembly { derived: derive(stored.clone(), &self.derived, need)?, stored })
     }
 
+    /// Whether `variable` may have a value over a gap, without its author having asked for that.
+    pub fn may_hide_gaps(&self, variable: &str) -> bool {
+        let used = self.lineage(|name| name == variable);
+        used.iter().any(|derived| derived.may_hide_gaps()) && !used.iter().any(|derived| derived.treats_gaps())
+    }
+
+    /// A stored variable of one granule, on the mask's cells.
+    pub fn stored_in(&self, granule: &Dataset, variable: &str, mask: &Mask) -> Result<Field> {
+        on_cells(&self.shifted(granule, &mask.time, &|name| name == variable)?, mask, &mask.space)?.field(variable)
+    }
+
     /// The fields that show whether a missing value of `variable` is a gap in the record, or meant to be missing.
     pub fn witnesses(&self, variable: &str, assembly: &Assembly) -> Result<Vec<Field>> {
         let used = self.lineage(|name| name == variable);

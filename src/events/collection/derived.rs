@@ -83,6 +83,18 @@ impl Derived {
         self.words.contains(word)
     }
 
+    /// Whether it may make a number of a missing value, as a comparison does.
+    pub fn may_hide_gaps(&self) -> bool {
+        let skips = ["where", "select", "fmax", "fmin", "sum", "nansum", "any", "all"];
+        self.entry.as_str().is_none_or(|text| text.contains(['<', '>', '=']))
+            || skips.iter().any(|it| self.mentions(it))
+    }
+
+    /// Whether it says what a missing value is to count as.
+    pub fn treats_gaps(&self) -> bool {
+        ["fillna", "nan_to_num", "isnan", "isnull", "notnull", "isfinite"].iter().any(|word| self.mentions(word))
+    }
+
     /// For each dimension that an expression slides along, how many steps it looks back and ahead.
     fn sliding(&self) -> impl Iterator<Item = (&String, &[i64; 2])> {
         let expression = if let Formula::Expression(expression) = &self.formula { Some(expression) } else { None };
@@ -101,7 +113,7 @@ impl Derived {
     }
 
     pub fn add_to_recipe(&self, collection: &str, recipe: &mut Recipe) -> Result<()> {
-        recipe.set(format_args!("{collection}.derived.{}", self.name), &self.entry);
+        recipe.set_expression(format_args!("{collection}.derived.{}", self.name), &self.entry);
         self.formula.hook().map_or(Ok(()), |hook| hook.essence().map(|code| recipe.extend(code.recipe())))
     }
 

@@ -338,6 +338,12 @@ impl<'a> Archive<'a> {
         self.collection.rounded(self.sources.granule(self.collection, uri, None)?.1)
     }
 
+    /// The first and last granule of each place that can be listed.
+    pub fn ends(&self) -> Vec<Uri> {
+        let listed = self.collection.uris.iter().filter_map(|location| self.expand(&location.glob()).ok());
+        listed.flat_map(|all| [all.first().cloned(), all.last().cloned()]).flatten().collect()
+    }
+
     /// Every granule. Of a web server, which cannot list them, it is those of the period that is detected in.
     pub fn record(&self) -> Result<Vec<Uri>> {
         self.gather(false)

@@ -60,7 +60,7 @@ impl Pipeline {
         for (key, node) in
             root.get("events").and_then(|it| it.get("detect")).map_or(Ok(Vec::new()), |it| it.entries())?
         {
-            recipe.set(format_args!("events.detect.{key}"), &node.to_json());
+            recipe.set_expression(format_args!("events.detect.{key}"), &node.to_json());
         }
         let with = |reach: Reach| move |uri: Uri| (uri, reach.clone());
         let named = self.resolved(finder.places())?.into_iter().map(|uri| io::expand(&uri, &self.reach));

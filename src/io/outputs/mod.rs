@@ -103,7 +103,9 @@ impl Outputs {
         }
         // A store is replaced only by its mode "w", and only once all has been read.
         if kind != Kind::Store && self.readings.has(&place) {
-            return Err(replaces_input(uri).help(format_args!("to replace it all the same, pass --allow-write {uri}")));
+            return Err(replaces_input(uri)
+                .help("if a glob has matched an earlier result, keep results out of that glob")
+                .help(format_args!("if it is meant to be read and then replaced, pass --allow-write {uri}")));
         }
         if let Some(sandbox) = &self.sandbox
             && place.check_granted(&self.flagged, Access::Write).is_err()
@@ -131,7 +133,7 @@ impl Sandbox {
         }
         let cause = if is_data { "it was given for reading" } else { "it is not data of the kind that is written" };
         Err(error!("the script may not replace {uri}, since {cause}")
-            .help(format_args!("if you trust it, pass --allow-write {uri}"))
+            .help(format_args!("if you trust it, pass --allow-write {uri}; or remove the file"))
             .of_kind(ErrorKind::Denied))
     }
 }

@@ -1,5 +1,6 @@
 //! The real server, over loopback. tests/peers/test_clients.py drives it with other people's clients.
 
+mod graphs;
 mod routes;
 mod safety;
 

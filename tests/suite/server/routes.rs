@@ -101,8 +101,8 @@ fn graphs_chain_standard_and_custom_processes() {
     };
     let stored = json!({"dataset_id": "rain", "geometries": districts, "period_type": "month", "temporal_method": "sum", "data_element_id": "X"});
     assert_eq!(run("2024-03-01", 1.0), ok(server.execute("aggregate_to_dhis2_json", stored)));
-    // The end is left out, so February lacks its last day.
-    let (single, double) = (run("2024-02-29", 1.0)["dataValues"].take(), run("2024-02-29", 2.0)["dataValues"].take());
+    assert_eq!(run("2024-02-29", 1.0), run("2024-03-01", 1.0));
+    let (single, double) = (run("2024-02-28", 1.0)["dataValues"].take(), run("2024-02-28", 2.0)["dataValues"].take());
     assert!(single.as_array().unwrap().iter().all(|row| row["period"] == "202401"));
     let first = |rows: &Value| rows[0]["value"].as_str().unwrap().parse::<f64>().unwrap();
     assert!((first(&double) / first(&single) - 2.0).abs() < 1e-6);
@@ -272,5 +272,5 @@ fn the_options_of_an_export_take_effect_and_its_notes_reach_the_client() {
     refused(server.post("/result", graph(&districts, "CHAPCSV", json!({"period": "month"}))), 400, "period_type");
     refused(server.post("/result", graph(&districts, "netCDF", json!({"zlib": true}))), 400, "zlib");
     districts["features"][1]["id"].take();
-    refused(server.post("/result", graph(&districts, "CHAPCSV", json!({}))), 400, "`id`");
+    refused(server.post("/result", graph(&districts, "CHAPCSV", json!({}))), 400, "has no id");
 }

@@ -117,6 +117,18 @@ fn is_a_place(entry: &[u8; 16]) -> bool {
     entry == u128::MAX || (entry as u64).checked_add((entry >> 64) as u64).is_some()
 }
 
+fn without_checksum(stored: Cow<[u8]>) -> Result<Cow<[u8]>> {
+    let checked = stored.split_last_chunk().filter(|(bytes, sum)| crc32c::crc32c(bytes) == u32::from_le_bytes(**sum));
+    let length = checked.ok_or_else(|| error!("it differs from its checksum"))?.0.len();
+    Ok(match stored {
+        Cow::Borrowed(bytes) => bytes[..length].into(),
+        Cow::Owned(mut bytes) => {
+            bytes.truncate(length);
+            bytes.into()
+        }
+    })
+}
+
 impl Decoder {
     /// At most `most` bytes, and likely no more than `likely`.
     fn decompress(self, stored: &[u8], likely: usize, most: usize) -> Result<Vec<u8>> {
@@ -155,10 +167,7 @@ impl Decoder {
             }
             Self::Index if stored.as_chunks().0.iter().all(is_a_place) => Ok(stored.to_vec()),
             Self::Index => bail!("the index of its shard is damaged"),
-            Self::Crc32c => match stored.split_last_chunk() {
-                Some((bytes, sum)) if crc32c::crc32c(bytes) == u32::from_le_bytes(*sum) => Ok(bytes.to_vec()),
-                _ => bail!("it differs from its checksum"),
-            },
+            Self::Crc32c => without_checksum(stored.into()).map(Cow::into_owned),
             Self::Strings => match check_strings(stored) {
                 Some(()) => Ok(stored.to_vec()),
                 None => bail!("its strings are longer than it is"),
@@ -200,6 +209,10 @@ impl BytesToBytesCodecTraits for Decoder {
         decoded: &BytesRepresentation,
         _: &CodecOptions,
     ) -> Result<ArrayBytesRaw<'a>, CodecError> {
+        // This spares a copy.
+        if *self == Self::Crc32c {
+            return without_checksum(stored).map_err(|cause| CodecError::Other(cause.to_string()));
+        }
         // Strings have no set size, and are copied several times on their way.
         let most = decoded.size().map_or(memory::limit() / 8, |size| memory::limit().min(size as usize));
         let likely =

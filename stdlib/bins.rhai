@@ -127,7 +127,8 @@ fn binned(values, period_type, frequency, method, coverage, wanted) {
             if fewest < bins[nth].present { bins[nth].present = fewest; }
         }
     }
-    let short = bins.filter(|bin| coverage == () && bin.is_spanned && wanted.call(bin) && bin.present < bin.expected);
-    let needs_mark = !short.is_empty() || !incomplete_steps(values).is_empty() || kept.some(|bin| bin.present < bin.expected);
-    described(result, method, if needs_mark { short.map(|bin| bin.start) })
+    let short = bins.filter(|bin| bin.is_spanned && wanted.call(bin) && bin.present < bin.expected).map(|bin| bin.start);
+    if short.is_empty() && incomplete_steps(values).is_empty() { return described(result, method, ()); }
+    // An empty list says that the user has chosen a coverage, and takes the place of the source's list.
+    described(result, method, if coverage == () { short } else { [] })
 }

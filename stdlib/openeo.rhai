@@ -117,7 +117,8 @@ private fn for_export(data, request, ctx) {
     let bands = #{};
     let attrs = data.attrs;
     for band in data.variables {
-        let found = districts::by_area(data[band], request, record_of(data, band, ctx));
+        let record = if request.method == "sum" { record_of(data, band, ctx) };
+        let found = districts::by_area(data[band], request, record);
         for text in found.notes { note(text); }
         bands[band] = found.totals.assign_attrs(data[band].attrs);
         attrs[REASONS] = to_json(found.reasons);

@@ -26,6 +26,9 @@ private fn selected(source, ctx, start) {
     values.sel(#{time: slice(start, ())})
 }
 
+// Of the period or date that `text` names.
+private fn last_day(text) { time(period_ids(text, text, "daily")[-1]) }
+
 fn resample_dataset(args, ctx) {
     let frequency = args.frequency.to_upper();
     let days = frequency.sub_string(0, frequency.len() - 1);
@@ -39,7 +42,7 @@ fn resample_dataset(args, ctx) {
     let source = whole.record;
     if args.overwrite || !ctx.is_current(id) {
         let first = with_argument("start", || bins::first_instant(args.start));
-        let last = if args.end == () { now() } else { with_argument("end", || time(period_ids(args.end, args.end, "daily")[-1])) };
+        let last = if args.end == () { now() } else { with_argument("end", || last_day(args.end)) };
         let values = selected(whole, ctx, first);
         let coverage = bins::share("min_coverage", args.min_coverage);
         let periods = bins::binned(values, source.period_type, frequency, args.method, coverage, |bin| bin.start <= last);
@@ -54,7 +57,7 @@ fn resample_dataset(args, ctx) {
 private fn limits_of(extent) {
     if extent.len() != 2 { throw "it is [start, end]"; }
     let start = bins::first_instant(extent[0]);
-    let limit = if extent[1] == () { () } else { period_end(period_ids(extent[1], extent[1], "daily")[-1], "daily") };
+    let limit = if extent[1] == () { () } else { last_day(extent[1]) + "1D" };
     if start != () && limit != () && limit <= start { throw "the end comes before the start"; }
     [start, limit]
 }

@@ -40,7 +40,7 @@ impl Place {
             Some(url) => url.to_file_path().map_err(|()| error!("{text} is not a local path"))?,
             None => PathBuf::from(text),
         };
-        let is_pattern = |part: &Component| part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
+        let is_pattern = |part: &Component| has_wildcard(&part.as_os_str().to_string_lossy());
         let fixed: PathBuf = path.components().take_while(|part| !is_pattern(part)).collect();
         let wild: PathBuf = path.components().skip_while(|part| !is_pattern(part)).collect();
         if wild.as_os_str().is_empty() || path.exists() {
@@ -212,6 +212,10 @@ impl Grants {
 const SHELL_RULES: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
+pub fn has_wildcard(text: &str) -> bool {
+    text.contains(['*', '?', '['])
+}
+
 /// An S3 key has no query or fragment: these are a wildcard and part of a name.
 pub fn parse_url(text: &str) -> Result<Url> {
     let is_web = text.trim().to_lowercase().starts_with("http");
@@ -219,7 +223,7 @@ pub fn parse_url(text: &str) -> Result<Url> {
 }
 
 /// Without the user name and password, which are secrets.
-fn host_of(url: &Url) -> &str {
+pub fn host_of(url: &Url) -> &str {
     &url[url::Position::BeforeHost..url::Position::AfterPort]
 }
 

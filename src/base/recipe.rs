@@ -6,7 +6,7 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Error, Result, digest, error, listing};
+use super::{Error, digest, error, listing};
 
 const DIGITS: usize = 32;
 
@@ -66,14 +66,6 @@ impl Recipe {
         names.sort_unstable();
         names.dedup();
         names
-    }
-
-    /// Fails unless this is the recipe by which `result` was made.
-    pub fn check(&self, earlier: &Self, result: impl Display, ways: &WaysOn) -> Result<()> {
-        match self.changes_since(earlier) {
-            changes if changes.is_empty() => Ok(()),
-            changes => Err(ways.refusal(result, &changes)),
-        }
     }
 }
 

@@ -153,10 +153,13 @@ impl<'a> Filling<'a> {
 
     /// A file that a remote source reads for many periods may be a key. A new one must not cost the whole archive.
     pub fn excuse_settings(&mut self) -> Result<()> {
+        if !self.is_remote {
+            return Ok(());
+        }
         for (changed, periods) in self.by_changed_files()? {
             let mut settled = periods.clone();
             settled.retain(|start| !self.provisional.contains(&start.micros()));
-            if self.is_remote && settled.len() > 2 && comparison::of_samples(self, &settled)? == Some(true) {
+            if settled.len() > 2 && comparison::of_samples(self, &settled)? == Some(true) {
                 for start in periods {
                     let mut files = Fingerprints::clone(&self.files[&start.micros()]);
                     files.extend(changed.clone());

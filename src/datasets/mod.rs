@@ -12,6 +12,7 @@ mod materialize;
 mod period;
 mod process;
 mod publication;
+mod saving;
 mod source;
 mod sync;
 mod template;

@@ -1,17 +1,16 @@
 //! Processes: named script functions that read an instance's datasets, and may derive new ones.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rhai::{Dynamic, Map};
 use serde_json::{Value, json};
 
-use super::catalog::{Stored, identity};
+use super::catalog::identity;
 use super::derived::Derivation;
 use super::instance::{Instance, Named};
-use super::period::Period;
-use super::{grid, materialize};
+use super::{grid, materialize, saving};
 use crate::base::grants::Access;
 use crate::base::recipe::Recipe;
 use crate::base::yaml::Node;
@@ -27,8 +26,6 @@ use crate::script::{Hook, Host};
 
 /// Arguments that steer a run, and do not change its result.
 const STEERING: [&str; 2] = ["overwrite", "publish"];
-/// The attribute that lists the steps which exports leave out. See `stdlib/bins.rhai`.
-const INCOMPLETE: &str = "incomplete_steps";
 
 pub struct Process {
     function: Named,
@@ -125,55 +122,12 @@ impl Running {
         Ok(dataset)
     }
 
-    /// Lists the steps for which a source with shorter periods has only some of those, unless the process has done so.
-    fn mark_incomplete(&self, dataset: &mut Dataset, period: Period, starts: &[Time]) -> Result<()> {
-        let mut short = BTreeSet::new();
-        for id in self.opened.lock().keys() {
-            let source = self.instance.require(id)?;
-            let Some(own) = source.named_period().filter(|own| *own < period) else { continue };
-            let held = materialize::set_of(&source.periods);
-            for start in starts {
-                let needed = own.range(own.start_of(*start)?, period.next(*start)?.plus(-1)?)?;
-                let count = needed.iter().filter(|it| held.contains(&it.micros())).count();
-                short.extend((0 < count && count < needed.len()).then(|| Period::Hourly.id(*start)));
-            }
-        }
-        let list = Vec::from_iter(short).join(" ");
-        for variable in Arc::make_mut(&mut dataset.variables).values_mut().filter(|_| !list.is_empty()) {
-            Arc::make_mut(&mut variable.attrs).entry(INCOMPLETE.to_owned()).or_insert(list.as_str().into());
-        }
-        Ok(())
-    }
-
     /// Whether this process, with these arguments, made `id` from sources that have not changed since.
     pub fn is_current(&self, id: &str) -> Result<bool> {
         let Some(stored) = self.instance.stored(id)? else { return Ok(false) };
         let is_same = stored.derivation().is_some_and(|made| made.process == self.process && made.args == self.args);
         let is_current = is_same && self.instance.all_changes(&stored)?.is_empty();
         self.instance.publishing(id, self.publish.filter(|_| is_current), || Ok(is_current))
-    }
-
-    /// The type of `times`: that of a source which has the same steps, or else what their spacing shows.
-    fn period_type_of(&self, times: &[Time]) -> Result<String> {
-        let opened: Vec<String> = self.opened.lock().keys().cloned().collect();
-        let sources = opened.iter().map(|id| self.instance.require(id)).collect::<Result<Vec<_>>>()?;
-        let type_of = |source: &Stored| source.text("period_type").map(str::to_owned);
-        let spaced = Period::of_steps(times).map(|period| period.to_string());
-        // One step, or a few chosen ones, are the source's own, unless each could also start a longer period.
-        let could_start = |time: &Time| {
-            [Period::Weekly, Period::Dekadal].iter().any(|it| it.start_of(*time).is_ok_and(|it| it == *time))
-        };
-        let is_even = times.len() > 1
-            && times.windows(3).all(|it| it[1].micros() - it[0].micros() == it[2].micros() - it[1].micros());
-        let are_chosen = !is_even && !times.iter().all(could_start);
-        let holds = |source: &&Stored| materialize::set_of(times).is_subset(&materialize::set_of(&source.periods));
-        let same = sources.iter().find(|source| source.periods == times).and_then(type_of);
-        same.or(spaced).or_else(|| sources.iter().filter(|_| are_chosen).find(holds).and_then(type_of)).ok_or_else(
-            || {
-                error!("the data's times do not show what period each step stands for")
-                    .help("give the option period_type, as in #{period_type: \"monthly\"}")
-            },
-        )
     }
 
     /// A process may replace only what it made itself.
@@ -191,16 +145,18 @@ impl Running {
         dataset.size_of("time")?;
         let times = dataset.coord("time")?.values()?;
         let times: Vec<Time> = times.scalars().map(|time| time.as_time(Calendar::Standard)).collect::<Result<_>>()?;
-        let period_type = period_type.map_or_else(|| self.period_type_of(&times), Ok)?;
+        let mut sources = self.opened.lock().clone();
+        let opened = sources.keys().map(|id| instance.require(id)).collect::<Result<Vec<_>>>()?;
+        let period_type = period_type.map_or_else(|| saving::period_type_of(&times, &opened), Ok)?;
         if let Ok(period) = period_type.parse() {
             let (by_period, starts) = grid::by_period(dataset, period, None)?;
             dataset = by_period;
-            self.mark_incomplete(&mut dataset, period, &starts)?;
+            saving::mark_incomplete(&mut dataset, period, &starts, &opened)?;
         }
         let variable = dataset.names().next().ok_or_else(|| error!("there is no variable on y and x to save"))?;
         let attrs = identity(id, title.as_deref().unwrap_or(id), variable, &period_type);
         let dataset = grid::finished(&dataset, &instance.crs, attrs)?;
-        let (mut provenance, mut sources) = (Provenance::of(&self.process), self.opened.lock().clone());
+        let mut provenance = Provenance::of(&self.process);
         sources.remove(id);
         // Whoever published this dataset decided that for the sources that were withheld when it was last made.
         let decided = instance.stored(id)?.and_then(|it| it.derivation()).map(|made| made.withheld).unwrap_or_default();

@@ -100,7 +100,8 @@ impl Ledger<'_> {
             match recipes.filter(|(now, earlier)| now != earlier) {
                 Some(_) if self.pipeline.accepts_changes => of_other_recipes.push(nth),
                 Some((now, earlier)) => {
-                    now.check(earlier, format_args!("the rows in {}", status.store.uri()), &WAYS_ON)?
+                    let rows = format_args!("the rows in {}", status.store.uri());
+                    return Err(WAYS_ON.refusal(rows, &now.changes_since(earlier)));
                 }
                 None => {}
             }

@@ -9,6 +9,9 @@ use crate::cube::{Content, Cube, Delivery, Input, Past, Run, WAYS_ON};
 use crate::field::time::{Calendar, Time};
 use crate::io::Reach;
 
+/// By group and step, the input that gave it last.
+type Owners<'a> = HashMap<(&'a String, i64), &'a String>;
+
 pub struct Record<'a> {
     runs: Vec<Run>,
     /// By group, the steps that it holds now.
@@ -161,17 +164,17 @@ impl<'a> Record<'a> {
         let witnesses = Vec::from_iter([known.first(), known.get(known.len() / 2), known.last()].into_iter().flatten());
         witnesses.iter().for_each(|nth| is_unchanged[**nth] = false);
         let unchanged = candidates.iter().zip(&is_unchanged).filter_map(|(input, is)| input.filter(|_| *is));
-        let mut past = self.standing(&unchanged.collect::<Vec<_>>());
+        let owners = self.owners();
+        let mut past = self.standing(&unchanged.collect::<Vec<_>>(), &owners);
         for (group, steps) in witnesses.iter().filter_map(|nth| candidates[**nth]).flat_map(Input::steps_by_group) {
             past.entry(group.clone()).or_default().witnessed.extend(steps);
         }
         let changed = inputs.iter().zip(&is_unchanged).filter(|(_, is)| !**is).map(|(input, _)| input);
-        self.add_deliveries(&changed.collect::<Vec<_>>(), inputs, &latest, &mut past);
+        self.add_deliveries(&changed.collect::<Vec<_>>(), inputs, &latest, &owners, &mut past);
         Ok(Update { is_unchanged, past })
     }
 
-    /// By group and step, the input that gave it last.
-    fn owners(&self) -> HashMap<(&String, i64), &String> {
+    fn owners(&self) -> Owners<'_> {
         let mut owners = HashMap::new();
         for (_, input) in self.inputs() {
             for (group, steps) in input.steps_by_group() {
@@ -182,10 +185,9 @@ impl<'a> Record<'a> {
     }
 
     /// Has an entry for each group that is this run's, so that one that gets nothing new is still in the summary.
-    fn standing(&self, unchanged: &[&Input]) -> HashMap<String, Past> {
+    fn standing(&self, unchanged: &[&Input], owners: &Owners) -> HashMap<String, Past> {
         let own = self.stored.keys().filter(|group| !self.changes.contains_key(*group));
         let mut past: HashMap<String, Past> = own.map(|group| (group.clone(), Past::default())).collect();
-        let owners = self.owners();
         for input in unchanged {
             for (group, steps) in input.steps_by_group() {
                 let past = past.entry(group.clone()).or_default();
@@ -205,6 +207,7 @@ impl<'a> Record<'a> {
         changed: &[&Input],
         all: &[Input],
         latest: &HashMap<&String, (&Run, &Input)>,
+        owners: &Owners,
         past: &mut HashMap<String, Past>,
     ) {
         // A local file that has only been renamed keeps its inode, size and date.
@@ -213,7 +216,6 @@ impl<'a> Record<'a> {
             latest.values().filter(|(_, input)| !present.contains(&input.source) && !input.source.contains("://"));
         let renamed: HashMap<Vec<&str>, &Input> =
             gone.filter_map(|(_, input)| Some((content_of(input.fingerprint.as_ref()?), *input))).collect();
-        let owners = self.owners();
         let mut owned = HashMap::<(&String, &String), usize>::new();
         for ((group, _), source) in owners.iter().filter(|((group, step), _)| self.has(group, *step)) {
             *owned.entry((group, source)).or_default() += 1;

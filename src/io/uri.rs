@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use url::{Position, Url};
 
-use crate::base::grants::{Access, Grants, parse_url, real_path};
+use crate::base::grants::{Access, Grants, has_wildcard, parse_url, real_path};
 use crate::base::{Result, bail, error, files};
 
 /// A place. It prints without a password or query, since either may be a secret.
@@ -105,7 +105,7 @@ impl Uri {
 
     /// Whether it has a wildcard. A web address never does.
     pub fn is_glob(&self) -> bool {
-        !matches!(self, Self::Http(_)) && self.to_string().contains(['*', '?', '['])
+        !matches!(self, Self::Http(_)) && has_wildcard(&self.to_string())
     }
 
     pub fn as_path(&self) -> Option<&Path> {

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::Flags;
-use crate::base::grants::{Access, Grants};
+use crate::base::grants::{Access, Grants, host_of};
 use crate::base::{Context, Error, ErrorKind, Result, error, files, log};
 use crate::cli::{Output, counted, usage};
 use crate::events::{Events, Pipeline, Report, SAVED_MANIFEST};
@@ -135,7 +135,7 @@ impl Outputs {
             && ambient()?.endpoint("S3").as_deref().and_then(server).as_ref() != Some(&named)
             && flagged.check_host(&named).is_err()
         {
-            let host = &named[url::Position::BeforeHost..url::Position::AfterPort];
+            let host = host_of(&named);
             let cause = error!("the config may not send results from your data to {host}, the server that it names");
             return Ok(Some(Objection {
                 error: denied(cause, format_args!("--allow-net {host}")),

@@ -10,6 +10,7 @@ use rhai::{Dynamic, Map};
 use serde_json::{Value, json};
 
 use super::instance::Instance;
+use super::materialize::in_order;
 use super::template::{Ingestion, Template};
 use crate::base::recipe::Recipe;
 use crate::base::{Result, error, log};
@@ -207,8 +208,6 @@ impl<'a> Source<'a> {
         let mut periods =
             plugin.periods.call(&self.host, vec![self.id(first), self.id(last), self.params.clone().into()], read)?;
         periods.retain(|start| (first.micros()..=last.micros()).contains(&start.micros()));
-        periods.sort_by_key(|start| start.micros());
-        periods.dedup();
-        Ok(periods)
+        Ok(in_order([&periods[..]]))
     }
 }

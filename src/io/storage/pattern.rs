@@ -5,16 +5,12 @@ use std::path::Path;
 use glob::{MatchOptions, Pattern};
 
 use super::{Children, Reach, Store};
-use crate::base::grants::Access;
+use crate::base::grants::{Access, has_wildcard};
 use crate::base::{Result, budget, error, pool};
 use crate::io::Uri;
 
 const SHELL_RULES: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
-
-fn has_wildcard(text: &str) -> bool {
-    text.contains(['*', '?', '['])
-}
 
 /// What `uri` names, sorted: itself, unless it is a glob. A glob that matches nothing is an error.
 pub fn expand(uri: &Uri, reach: &Reach) -> Result<Vec<Uri>> {

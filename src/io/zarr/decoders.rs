@@ -131,22 +131,22 @@ fn without_checksum(stored: Cow<[u8]>) -> Result<Cow<[u8]>> {
 
 impl Decoder {
     /// At most `most` bytes, and likely no more than `likely`.
-    fn decompress(self, stored: &[u8], likely: usize, most: usize) -> Result<Vec<u8>> {
+    fn decompress(self, stored: Cow<[u8]>, likely: usize, most: usize) -> Result<Cow<[u8]>> {
         let too_long = || error!("it unpacks to more than the {} that it may hold", Bytes(most));
         let within = |length: usize| if length <= most { Ok(length) } else { Err(too_long()) };
         match self {
             Self::Blosc => {
-                let length = blosc_validate(stored).ok_or_else(|| error!("its Blosc header is damaged"))?;
-                blosc_decompress_bytes(stored, within(length)?, 1).map_err(Error::new)
+                let length = blosc_validate(&stored).ok_or_else(|| error!("its Blosc header is damaged"))?;
+                Ok(blosc_decompress_bytes(&stored, within(length)?, 1).map_err(Error::new)?.into())
             }
             Self::Lz4 => {
-                let (length, block) = lz4_flex::block::uncompressed_size(stored).map_err(Error::new)?;
-                lz4_flex::decompress(block, within(length)?).map_err(Error::new)
+                let (length, block) = lz4_flex::block::uncompressed_size(&stored).map_err(Error::new)?;
+                Ok(lz4_flex::decompress(block, within(length)?).map_err(Error::new)?.into())
             }
-            Self::Zstd => zstd::bulk::decompress(stored, likely).or_else(|_| {
+            Self::Zstd => zstd::bulk::decompress(&stored, likely).map(Cow::Owned).or_else(|_| {
                 let mut bytes = Vec::new();
-                zstd::Decoder::with_buffer(stored)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
-                within(bytes.len()).map(|_| bytes)
+                zstd::Decoder::with_buffer(&*stored)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
+                within(bytes.len()).map(|_| bytes.into())
             }),
             Self::Gzip | Self::Zlib => {
                 let inflate =
@@ -154,10 +154,10 @@ impl Decoder {
                 let mut room = likely;
                 loop {
                     let mut bytes = vec![0; room];
-                    match inflate(&mut Decompressor::new(), stored, &mut bytes) {
+                    match inflate(&mut Decompressor::new(), &stored, &mut bytes) {
                         Ok(length) => {
                             bytes.truncate(length);
-                            return Ok(bytes);
+                            return Ok(bytes.into());
                         }
                         Err(DecompressionError::InsufficientSpace) if room < most => room = most.min(4 * room + 1),
                         Err(DecompressionError::InsufficientSpace) => return Err(too_long()),
@@ -165,11 +165,11 @@ impl Decoder {
                     }
                 }
             }
-            Self::Index if stored.as_chunks().0.iter().all(is_a_place) => Ok(stored.to_vec()),
+            Self::Index if stored.as_chunks().0.iter().all(is_a_place) => Ok(stored),
             Self::Index => bail!("the index of its shard is damaged"),
-            Self::Crc32c => without_checksum(stored.into()).map(Cow::into_owned),
-            Self::Strings => match check_strings(stored) {
-                Some(()) => Ok(stored.to_vec()),
+            Self::Crc32c => without_checksum(stored),
+            Self::Strings => match check_strings(&stored) {
+                Some(()) => Ok(stored),
                 None => bail!("its strings are longer than it is"),
             },
         }
@@ -209,15 +209,11 @@ impl BytesToBytesCodecTraits for Decoder {
         decoded: &BytesRepresentation,
         _: &CodecOptions,
     ) -> Result<ArrayBytesRaw<'a>, CodecError> {
-        // This spares a copy.
-        if *self == Self::Crc32c {
-            return without_checksum(stored).map_err(|cause| CodecError::Other(cause.to_string()));
-        }
         // Strings have no set size, and are copied several times on their way.
         let most = decoded.size().map_or(memory::limit() / 8, |size| memory::limit().min(size as usize));
         let likely =
             if matches!(decoded, BytesRepresentation::FixedSize(_)) { most } else { most.min(8 * stored.len()) };
-        self.decompress(&stored, likely, most).map(Cow::Owned).map_err(|cause| CodecError::Other(cause.to_string()))
+        self.decompress(stored, likely, most).map_err(|cause| CodecError::Other(cause.to_string()))
     }
 }
 

@@ -247,7 +247,7 @@ impl Prepared<'_> {
             let measure = measure.within(|| naming(spec))?;
             measures[nth].steps.push((step.number, measure));
             let is_missing = measure.value().is_nan();
-            let cells = if is_missing || quantity.may_hide_gaps { &cover.footprint.cells } else { &skipped };
+            let cells = if is_missing || spec.may_hide_gaps { &cover.footprint.cells } else { &skipped };
             // Only a total over space lacks something where just some of its cells are missing.
             let needs_each = is_missing || matches!(spec.spatial, Capability::BuiltIn(Spatial::WeightedSum));
             if self.minds_gaps(spec) && !cells.is_empty() {

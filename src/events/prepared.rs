@@ -33,8 +33,6 @@ pub struct Quantity {
     pub field: Field,
     /// Which of the group's.
     pub specs: Vec<usize>,
-    /// Whether it may have a value where what it is made from has none.
-    pub may_hide_gaps: bool,
 }
 
 /// A collection that is read.
@@ -141,11 +139,7 @@ impl<'a> Prepared<'a> {
         };
         match self.quantities.iter().position(reads_the_same) {
             Some(found) => self.quantities[found].specs.push(number),
-            None => self.quantities.push(Quantity {
-                field: self.field_of(spec, dataset)?,
-                specs: vec![number],
-                may_hide_gaps: self.pipeline.collections[spec.collection].may_hide_gaps(&spec.variable),
-            }),
+            None => self.quantities.push(Quantity { field: self.field_of(spec, dataset)?, specs: vec![number] }),
         }
         if matches!(spec.mask, Capability::BuiltIn(Region::Ice | Region::Ocean)) {
             self.statics.map("ais_mask")?;

@@ -45,6 +45,8 @@ pub struct Spec {
     pub reducer: Capability<Reducer>,
     /// For the built-in `quantile`, in space and in time.
     pub q: [f64; 2],
+    /// Whether a step may have a value where what it is made from has none.
+    pub may_hide_gaps: bool,
     /// Whether a key that it leaves out means something else in zagg.
     pub departs_from_zagg: bool,
     /// The config's entry, as hooks see it.
@@ -62,6 +64,19 @@ pub const REGIONS: [(&str, Region); 3] = [("full", Region::Full), ("ais", Region
 const TRIGGERS: [(&str, FirstTouch); 2] = [("first_intersection", FirstTouch), ("first_landfall", FirstTouch)];
 
 pub fn check_keys(node: &Node) -> Result<()> {
+    // Half a name is a near miss too, and a default would take its place.
+    for (half, whole) in [
+        ("reducer", "temporal_reducer"),
+        ("temporal", "temporal_reducer"),
+        ("func", "spatial_func"),
+        ("spatial", "spatial_func"),
+    ] {
+        if let Some(node) = node.get(half) {
+            return Err(node
+                .error(format_args!("there is no key `{half}`"))
+                .help(format_args!("did you mean `{whole}`?")));
+        }
+    }
     node.check_keys(&[&KEYS[..], &NOTES].concat())
 }
 
@@ -173,8 +188,11 @@ impl Spec {
             entry.insert("params".into(), Map::new().into());
         }
         let trigger_mask = node.get("trigger_mask").map_or(Ok("ais_mask".to_owned()), |node| node.text())?;
+        let on_values =
+            Vec::from_iter(transform.as_ref().and_then(Capability::script).into_iter().chain(spatial.script()));
         Ok(Self {
             name: name.to_owned(),
+            may_hide_gaps: collections[collection].may_hide_gaps(&variable, &on_values)?,
             column,
             q,
             departs_from_zagg: node.conventions != Conventions::Zagg && (mask.is_none() || lacks_trigger),

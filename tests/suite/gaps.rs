@@ -4,6 +4,8 @@ use crate::catalogue::{archive, configure, first_row, mask, over_steps};
 use crate::support::Desk;
 
 const MASKS: &str = "{masks: masks/*.nc}";
+const HOOKS: &str =
+    "fn wet(field) { (field > 0.5) * 1.0 } fn total(field) { field.sum() } fn dry(field) { field.fillna(0) }";
 
 /// Four days of `v`, which is 1 where `is_known`, under a mask of `days`.
 fn total(is_known: &str, days: &[&str], derived: &str, attribute: &str) -> String {
@@ -14,6 +16,7 @@ fn total(is_known: &str, days: &[&str], derived: &str, attribute: &str) -> Strin
         dataset(#{{v: v, warm: day + 0 * map}}).to_netcdf("g.nc"); (1 + 0 * map).rename("a").to_netcdf("areas.nc")"#
     ));
     mask(&desk, "a", days);
+    desk.write("hooks.rhai", HOOKS);
     configure(
         &desk,
         &format!("{{uris: g.nc, derived: {{{derived}}}}}"),
@@ -45,6 +48,11 @@ fn a_total_over_a_gap_is_missing_and_a_place_that_never_has_values_is_no_gap() {
         ("(day != 2) | (lon > 0)", "d: (v > 0.5) * 1.0", of_derived, ""),
         ("lon > 0", "d: (v > 0.5) * 1.0", of_derived, "27.0"),
         ("day != 2", "d: (v > 0.5) * 1.0", "variable: d, spatial_func: mean, temporal_reducer: sum", ""),
+        ("day != 2", "", &format!("{summed}, transform: hooks.wet"), ""),
+        ("lon > 0", "", &format!("{summed}, transform: hooks.wet"), "27.0"),
+        ("day != 2", "", &format!("{summed}, transform: hooks.dry"), "24.0"),
+        ("day != 2", "d: v.fillna(0)", &format!("{of_derived}, transform: hooks.wet"), "24.0"),
+        ("day != 2", "", "variable: v, spatial_func: hooks.total, temporal_reducer: sum", ""),
         ("day > 0", "d: warm.diff('time')", of_derived, ""),
     ] {
         assert_eq!(total(is_known, &days, derived, attribute), expected, "{is_known}, {derived}, {attribute}");

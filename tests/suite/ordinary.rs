@@ -100,6 +100,7 @@ fn what_is_ambiguous_or_misspelt_is_named() {
     with(", params: {a: 3,600, b: 1}").fails(&["a comma splits a number"]);
     with(", params: {a: [1,5], b: 1,850: 2}").ok();
     desk.rhain("eval 1 --arg a=1 --arg-json a=2").exits(2, &["`a` is given twice"]);
+    with(", reducer: min").fails(&["`reducer`", "did you mean `temporal_reducer`"]);
     with(", negat: true").fails(&["`negat`", "did you mean `negate`", "pipeline.yaml:5:"]);
     desk.run(&["eval", r#"parse_json(`[{"id": 1, "id": 2}]`)"#]).fails(&["`id` occurs twice", "column"]);
 }

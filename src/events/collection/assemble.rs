@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Collection;
-use super::derived::Derived;
+use super::derived::{Derived, treats_gaps, words_of};
 use super::need::{Need, Steps};
 use crate::base::{Context, ErrorKind, Result, bail, error, log, unknown};
 use crate::events::mask::Mask;
@@ -16,7 +16,7 @@ use crate::field::resample::usual_step;
 use crate::field::select::{Method, positions};
 use crate::field::time::{Calendar, Time};
 use crate::field::{DType, Dataset, Field, Labelled, Name, Scalar, align};
-use crate::script::Spread;
+use crate::script::{Hook, Spread};
 
 /// A collection on all the steps of some granules.
 #[derive(Clone)]
@@ -90,10 +90,12 @@ impl Collection {
         Ok(Assembly { derived: derive(stored.clone(), &self.derived, need)?, stored })
     }
 
-    /// Whether `variable` may have a value over a gap, without its author having asked for that.
-    pub fn may_hide_gaps(&self, variable: &str) -> bool {
+    /// Whether `variable`, or what `hooks` make of it, may have a value over a gap without their author's asking for that.
+    pub fn may_hide_gaps(&self, variable: &str, hooks: &[&Hook]) -> Result<bool> {
         let used = self.lineage(|name| name == variable);
-        used.iter().any(|derived| derived.may_hide_gaps()) && !used.iter().any(|derived| derived.treats_gaps())
+        let words = words_of(&serde_json::Value::Null, hooks.iter().copied())?;
+        let is_treated = treats_gaps(|word| words.contains(word) || used.iter().any(|derived| derived.mentions(word)));
+        Ok(!is_treated && (!hooks.is_empty() || used.iter().any(|derived| derived.may_hide_gaps())))
     }
 
     /// A stored variable of one granule, on the mask's cells.

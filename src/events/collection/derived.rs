@@ -41,6 +41,11 @@ pub fn words_of<'a>(entry: &Json, hooks: impl IntoIterator<Item = &'a Hook>) -> 
     Ok(words)
 }
 
+/// Whether code that `mentions` such words says what a missing value is to count as.
+pub fn treats_gaps(mentions: impl Fn(&str) -> bool) -> bool {
+    ["fillna", "nan_to_num", "isnan", "isnull", "notnull", "isfinite"].into_iter().any(mentions)
+}
+
 impl Formula {
     fn hook(&self) -> Option<&Hook> {
         if let Self::Function(hook, _) = self { Some(hook) } else { None }
@@ -88,11 +93,6 @@ impl Derived {
         let skips = ["where", "select", "fmax", "fmin", "sum", "nansum", "any", "all"];
         self.entry.as_str().is_none_or(|text| text.contains(['<', '>', '=']))
             || skips.iter().any(|it| self.mentions(it))
-    }
-
-    /// Whether it says what a missing value is to count as.
-    pub fn treats_gaps(&self) -> bool {
-        ["fillna", "nan_to_num", "isnan", "isnull", "notnull", "isfinite"].iter().any(|word| self.mentions(word))
     }
 
     /// For each dimension that an expression slides along, how many steps it looks back and ahead.

@@ -136,3 +136,14 @@ def test_a_provider_logs_in_and_is_refreshed_before_it_expires(s3, tmp_path, pro
         )
     assert asked[0] == "/api/users/find_or_create_token" and asked.count("/s3credentials") >= 1
     assert set(asked[1:]) == {"/s3credentials"}
+
+
+@pytest.mark.parametrize("status", [403, 405, 410])
+def test_only_not_found_means_an_absent_chunk(tmp_path, status):
+    class Refusing(Files):
+        def do_GET(self):
+            return self.reply(status) if self.path.endswith("/v/c/1") else super().do_GET()
+
+    xr.Dataset({"v": ("x", [1.0, 2.0])}).to_zarr("a.zarr", encoding={"v": {"chunks": (1,)}})
+    with serving(tmp_path, Refusing) as server:
+        assert str(status) in rhain("eval", f'open("{server.url}/a.zarr").v.sum()', code=1).stderr

@@ -148,6 +148,21 @@ def test_chirps_goes_past_a_hole_names_it_and_fills_it_later(tmp_path):
         assert ingest(*run, "sync").precip[:, 0, 0].values.tolist() == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_store_without_the_cells_on_the_border_still_syncs_and_is_told_how_to_move(tmp_path):
+    rain = RNG.random((2, 40, 60), "f4")
+    for day in 1, 2:
+        write_tiff(f"final/rnl/cogs/2024/chirps-v3.0.rnl.2024.01.0{day}.cog", rain[day - 1])
+    with serving(tmp_path) as server:
+        name, params = "chirps3_precipitation_daily", {"base_url": server.url}
+        ingest(name, [31, 9, 32, 9.5], params, "ingest", "--start", "2024-01-01", "--end", "2024-01-01")
+        wider = [name, [30.99, 8.99, 32.01, 9.51], params]
+        np.testing.assert_array_equal(ingest(*wider, "sync").precip, rain[:, 10:20, 20:40])
+        write_tiff("final/rnl/cogs/2024/chirps-v3.0.rnl.2024.01.03.cog", rain[0])
+        assert f"ingest {name} --start 2024-01-01 --overwrite" in rhain("datasets", "sync", name).stderr
+        moved = ingest(*wider, "ingest", "--start", "2024-01-01", "--overwrite")
+    np.testing.assert_array_equal(moved.precip[:2], rain[:, 9:21, 19:41])
+
+
 def write_era5(hours, step=10.0, chunks=None):
     """Each cell holds its longitude from 0 to 360, in degC."""
     grid = {"latitude": [20.0, 10, 0], "longitude": np.arange(0, 360, step)}

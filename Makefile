@@ -27,7 +27,7 @@ test: $(TOOLS)
 	cargo test $(QUICK) $(ONLY)
 
 lint: $(TOOLS) $(TARGET)/venv/ready
-	cargo fmt --check
+	cargo fmt --all --check
 	cargo clippy $(QUICK) --all-targets -- -D warnings
 	"$(TARGET)/venv/bin/ruff" check .
 	"$(TARGET)/venv/bin/ruff" format --check .

@@ -6,7 +6,7 @@ use walkdir::WalkDir;
 
 use super::{Global, counted, has_suffix, is_config, plugins, print, script};
 use crate::base::yaml::Document;
-use crate::base::{Context, Error, Result, Source, bail, error, files, log};
+use crate::base::{Error, Result, Source, Within, bail, error, files, log};
 use crate::datasets::Instance;
 use crate::events::Pipeline;
 use crate::ingest::Ingestor;

@@ -12,7 +12,7 @@ use super::{Global, counted};
 use crate::base::memory::Bytes;
 use crate::base::{Result, log};
 use crate::events::Pipeline;
-use crate::field::plan::StoredChunk;
+use crate::plan::StoredChunk;
 
 #[derive(Args)]
 pub struct Flags {

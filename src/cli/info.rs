@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{counted, print};
 use crate::base::grants::Access;
 use crate::base::{Result, listing};
-use crate::cube::{self, Run};
 use crate::field::{Dataset, Labelled, Variables};
+use crate::io::appender::{self, Run};
 use crate::io::{self, OpenOptions, Uri};
 use crate::script::Printer;
 
@@ -40,7 +40,7 @@ pub fn run(flags: &Flags) -> Result<()> {
     let mut groups = paths.iter().map(open).collect::<Result<Vec<(String, Dataset)>>>()?;
     groups.retain(|(_, group)| paths.len() == 1 || !group.variables.is_empty() || !group.attrs.is_empty());
     let is_store = first.as_path().map_or(first.suffix() == "zarr", |path| path.is_dir());
-    let runs = if is_store { cube::runs(&options.reach.store(&first, Access::Read)?)? } else { Vec::new() };
+    let runs = if is_store { appender::runs(&options.reach.store(&first, Access::Read)?)? } else { Vec::new() };
     if flags.json {
         let groups: Value = groups.iter().map(|(path, group)| (format!("/{path}"), described(group))).collect();
         return print(format_args!("{:#}", json!({"groups": groups, "runs": runs})));

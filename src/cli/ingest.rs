@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::plugins::{self, Folders};
 use super::{Global, counted, print, script};
 use crate::base::yaml::LARGEST_CONFIG;
-use crate::base::{Context, Error, ErrorKind, Result, bail, closest, error, files, log, unknown};
+use crate::base::{Error, ErrorKind, Result, Within, bail, closest, error, files, log, unknown};
 use crate::ingest::options::Options;
 use crate::ingest::{Filters, Format, Job};
 use crate::io::storage::Credentials;
@@ -114,7 +114,7 @@ impl Flags {
         if self.output_format != Format::Parquet && ["parquet", "pq", "csv"].contains(&target.suffix().as_str()) {
             return Err(error!("{target} would be a Zarr store").help("for tables, add --output-format parquet"));
         }
-        if self.output_format == Format::Parquet && options.mode() != crate::cube::Mode::Create {
+        if self.output_format == Format::Parquet && options.mode() != crate::io::appender::Mode::Create {
             bail!("Parquet output needs a new target, and cannot be resumed, forced or updated");
         }
         Ok(Job {
@@ -149,9 +149,9 @@ pub fn run(flags: &Flags, global: &Global) -> Result<()> {
 
 pub fn verify(store: &str, accepts: bool) -> Result<()> {
     if accepts {
-        crate::cube::accept(&Uri::parse(store)?, &Reach::default())?;
+        crate::io::appender::accept(&Uri::parse(store)?, &Reach::default())?;
     }
-    let verdict = crate::cube::verify(&Uri::parse(store)?, &Reach::default())?;
+    let verdict = crate::io::appender::verify(&Uri::parse(store)?, &Reach::default())?;
     verdict.faults.iter().take(100).for_each(log::report);
     match verdict.faults.len() {
         0 => print(format_args!(

@@ -5,11 +5,11 @@ use std::time::Duration;
 use clap::Args;
 
 use super::TOPICS;
+use crate::array::time::parse_duration;
 use crate::base::budget::{self, Limits};
 use crate::base::grants::Grants;
 use crate::base::memory::{self, Bytes};
 use crate::base::{Result, error, pool};
-use crate::field::time::parse_duration;
 use crate::script::Setup;
 
 #[derive(Args, Default)]

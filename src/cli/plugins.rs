@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::check::{files_in, is_script};
 use super::listing::{Listing, Style, show};
 use super::{Global, print, usage};
-use crate::base::{Context, Error, ErrorKind, Result, bail, files, log};
+use crate::base::{Error, ErrorKind, Result, Within, bail, files, log};
 use crate::ingest::Ingestor;
 use crate::script::{LARGEST_SCRIPT, Printer};
 

@@ -10,11 +10,11 @@ use super::filling::Fetching;
 use super::grid;
 use super::instance::Instance;
 use super::period::Period;
+use crate::array::time::{Calendar, Time};
 use crate::base::grants::Access;
 use crate::base::{ErrorKind, Result, budget, error, unknown};
-use crate::cube::{self, Run};
-use crate::field::time::{Calendar, Time};
 use crate::field::{Attr, Attrs, Dataset, Labelled};
+use crate::io::appender::{self, Run};
 use crate::io::{self, OpenOptions, Reach};
 
 /// A record lists no more gaps than this.
@@ -91,15 +91,15 @@ impl Instance {
     /// Does `read` again if it fails while a writer is changing the dataset's metadata, which takes a moment.
     pub fn between_writes<T>(&self, id: &str, read: impl Fn() -> Result<T>) -> Result<T> {
         let store = Reach::default().store(&self.store_of(id)?.into(), Access::Read)?;
-        let (last_run, start) = (|| cube::last_run(&store).ok().flatten().map(|run| run.id), Instant::now());
+        let (last_run, start) = (|| appender::last_run(&store).ok().flatten().map(|run| run.id), Instant::now());
         loop {
             // Claiming a store finishes the write of a job that was killed. While its writer lives, the claim fails.
-            if self.is_served.load(Ordering::Relaxed) && cube::is_unfinished(&*store)? {
+            if self.is_served.load(Ordering::Relaxed) && appender::is_unfinished(&*store)? {
                 drop(self.claim(id));
             }
             let before = last_run();
             let outcome = read();
-            let is_unfinished = outcome.is_err() && cube::is_unfinished(&*store)?;
+            let is_unfinished = outcome.is_err() && appender::is_unfinished(&*store)?;
             if outcome.is_ok() || !is_unfinished && last_run() == before {
                 return outcome;
             }
@@ -120,7 +120,7 @@ impl Instance {
             return Ok(None);
         }
         // First, so that values are never older than the version that they go by.
-        let last_run = cube::last_run(&Reach::default().store(&path.as_path().into(), Access::Read)?)?;
+        let last_run = appender::last_run(&Reach::default().store(&path.as_path().into(), Access::Read)?)?;
         let dataset = io::open(&path.as_path().into(), &OpenOptions::default())?;
         let periods = dataset
             .coord("time")?

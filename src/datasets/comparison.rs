@@ -3,10 +3,10 @@
 use super::filling::Filling;
 use super::materialize::set_of;
 use super::source::{Fetched, Order};
+use crate::array::time::Time;
 use crate::base::Result;
-use crate::cube;
-use crate::field::time::Time;
 use crate::field::{Field, Labelled};
+use crate::io::appender;
 
 /// A dry spell is passed over for this many periods, in the search for one that shows a change.
 const MOST_BLANK_PERIODS: usize = 200;
@@ -54,7 +54,7 @@ fn compared(filling: &Filling, periods: &[Time]) -> Result<Option<bool>> {
 /// By the first and the last of `periods` that are not all 0.
 pub fn of_samples(filling: &Filling, periods: &[Time]) -> Result<Option<bool>> {
     let offered = offered(filling, periods)?;
-    let is_blank = |start: Time| stored_at(filling, start)?.map_or(Ok(true), |it| cube::is_blank(&it.variable));
+    let is_blank = |start: Time| stored_at(filling, start)?.map_or(Ok(true), |it| appender::is_blank(&it.variable));
     let tells = |start: &&Time| is_blank(**start).is_ok_and(|is_blank| !is_blank);
     let earliest = offered.iter().take(MOST_BLANK_PERIODS).find(tells).or(offered.first());
     let latest = offered.iter().rev().take(MOST_BLANK_PERIODS).find(tells).or(offered.last());

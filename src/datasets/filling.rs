@@ -12,13 +12,13 @@ use super::instance::Instance;
 use super::materialize::{commit, in_order, set_of};
 use super::source::{Failures, Fetched, Order, Source};
 use super::{comparison, grid};
+use crate::array::time::{Calendar, Time};
 use crate::base::grants::Access;
 use crate::base::recipe::{Recipe, WaysOn};
 use crate::base::workspace::Workspace;
-use crate::base::{Context, Error, Result, bail, error, log};
-use crate::cube::{self, Cube, Mode, Provenance, Run};
+use crate::base::{Error, Result, Within, bail, error, log};
 use crate::field::Dataset;
-use crate::field::time::{Calendar, Time};
+use crate::io::appender::{self, Cube, Mode, Provenance, Run};
 use crate::io::storage::{Fingerprints, has_asked_servers};
 use crate::io::{self, OpenOptions, Reach, Uri};
 
@@ -75,7 +75,7 @@ pub struct Filling<'a> {
 impl<'a> Filling<'a> {
     pub fn new(instance: &'a Instance, source: &'a Source<'a>, stored: Option<Stored>) -> Result<Self> {
         let store = Reach::default().store(&instance.store_of(&source.template.id)?.into(), Access::Read)?;
-        let runs = if stored.is_some() { cube::runs(&store)? } else { Vec::new() };
+        let runs = if stored.is_some() { appender::runs(&store)? } else { Vec::new() };
         let mut filling = Self {
             instance,
             source,

@@ -6,9 +6,9 @@ use rhai::{Dynamic, FnPtr, Map};
 
 use super::period::Period;
 use super::process::Running;
-use crate::base::{Context, Error, ErrorKind, Result, error, log};
+use crate::array::time::Time;
+use crate::base::{Error, ErrorKind, Result, Within, error, log};
 use crate::field::Scalar;
-use crate::field::time::Time;
 use crate::script::convert::peek;
 use crate::script::function::{Call, Topic, define, give};
 use crate::script::{Data, Printer};

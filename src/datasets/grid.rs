@@ -6,13 +6,13 @@ use rhai::{Dynamic, Map};
 
 use super::instance::{GEOGRAPHIC, crs_named};
 use super::period::Period;
+use crate::array::index::Index;
+use crate::array::time::{Calendar, Time};
 use crate::base::{Result, bail, error, listing};
 use crate::field::axis::Role;
 use crate::field::compute::binary;
-use crate::field::index::Index;
-use crate::field::kernel::Binary;
-use crate::field::time::{Calendar, Time};
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, combine};
+use crate::kernel::Binary;
 use crate::script::convert::FromScript;
 use crate::script::function::Options;
 

@@ -12,7 +12,7 @@ use super::process::Process;
 use super::template::Template;
 use crate::base::grants::{Access, Grants};
 use crate::base::yaml::{Document, Node};
-use crate::base::{Context, Error, ErrorKind, Result, Source, error, files, unknown};
+use crate::base::{Error, ErrorKind, Result, Source, Within, error, files, unknown};
 use crate::io::Uri;
 use crate::io::storage::{Fingerprints, Readings};
 use crate::script::{Hook, Host, Scripts, Setup};

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use super::filling::Filling;
 use super::instance::Instance;
 use super::source::{Order, Source};
-use crate::base::{Context, ErrorKind, Result, bail, error, log};
-use crate::cube::{Content, Cube, Mode, Part, Provenance, Request};
+use crate::array::time::Time;
+use crate::base::{ErrorKind, Result, Within, bail, error, log};
 use crate::field::Dataset;
-use crate::field::time::Time;
 use crate::io::Reach;
+use crate::io::appender::{Content, Cube, Mode, Part, Provenance, Request};
 
 /// What an ingestion does with what is stored.
 #[derive(Clone, Copy, Default)]

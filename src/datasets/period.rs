@@ -1,7 +1,7 @@
 //! The kinds of period, and their ids. A period is known by its first instant.
 
-use crate::base::{Context, Result, bail, budget, error, listing};
-use crate::field::time::{Calendar, DAY, Date, DatePart, HOUR, Time};
+use crate::array::time::{Calendar, DAY, Date, DatePart, HOUR, Time};
+use crate::base::{Result, Within, bail, budget, error, listing};
 use crate::script::function::choose;
 
 /// A century of hours.

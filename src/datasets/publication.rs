@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use super::instance::{Instance, check_id};
-use crate::base::{Context, ErrorKind, Result, error, files};
+use crate::base::{ErrorKind, Result, Within, error, files};
 
 impl Instance {
     fn marker(&self, id: &str) -> Result<PathBuf> {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::catalog::Stored;
 use super::materialize::set_of;
 use super::period::Period;
+use crate::array::time::Time;
 use crate::base::{Result, error};
 use crate::field::Dataset;
-use crate::field::time::Time;
 
 /// The attribute that lists the steps which exports leave out. See `stdlib/bins.rhai`.
 const INCOMPLETE: &str = "incomplete_steps";

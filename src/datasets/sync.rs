@@ -11,9 +11,9 @@ use super::instance::Instance;
 use super::materialize::{in_order, set_of};
 use super::source::{Order, Source};
 use super::template::Kind;
-use crate::base::{Context, ErrorKind, Result, bail, error, listing, log};
-use crate::cube::{Cube, Mode};
-use crate::field::time::{DAY, Time};
+use crate::array::time::{DAY, Time};
+use crate::base::{ErrorKind, Result, Within, bail, error, listing, log};
+use crate::io::appender::{Cube, Mode};
 
 /// Taken for a source whose template says nothing of its lag.
 const USUAL_LAG: i64 = 45 * DAY;

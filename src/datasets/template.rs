@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::instance::{GEOGRAPHIC, Named, bbox_of, crs_named};
 use super::period::Period;
+use crate::array::time::{DAY, Time};
 use crate::base::yaml::Node;
 use crate::base::{Result, log};
 use crate::field::Attrs;
-use crate::field::time::{DAY, Time};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::function::choose;
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::period::Period;
+use crate::array::time::{SECOND, Time};
 use crate::base::{Result, error};
 use crate::field::compute::binary;
-use crate::field::kernel::Binary;
-use crate::field::time::{SECOND, Time};
 use crate::field::units::{conversion, is_physical};
 use crate::field::{DType, Field, Values, Variable};
+use crate::kernel::Binary;
 
 const BETWEEN_TERMS: [char; 2] = [' ', '/'];
 

@@ -4,7 +4,7 @@ use rhai::{Dynamic, FnPtr, Map};
 use serde_json::Value as Json;
 
 use crate::base::files::Draft;
-use crate::base::{Context, Result, error};
+use crate::base::{Result, Within, error};
 use crate::io::outputs::Kind;
 use crate::io::storage::http::{Request, Response, basic_authorization};
 use crate::script::convert::map_of;

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::array::time::Time;
 use crate::base::Result;
 use crate::field::Scalar;
-use crate::field::time::Time;
 
 /// JSON has no NaN or infinity, so there a number is its shortest text.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::mask::{Mask, months_in};
 use super::sketch;
+use crate::array::time::{Time, format_duration, parse_duration};
 use crate::base::yaml::Node;
 use crate::base::{ErrorKind, Result, bail, error};
 use crate::field::geo::Places;
 use crate::field::objects::{Frame, Run, widened};
-use crate::field::time::{Time, format_duration, parse_duration};
 use crate::field::{Dataset, Labelled, Values, Variable, align};
 
 /// A year of hours.

@@ -14,7 +14,7 @@ use super::row::Opened;
 use super::sources::Sources;
 use crate::base::grants::Access;
 use crate::base::yaml::{Document, LARGEST_CONFIG};
-use crate::base::{Context, Error, Result, Source, error, unknown};
+use crate::base::{Error, Result, Source, Within, error, unknown};
 use crate::field::Scalar;
 use crate::script::convert::{FromScript, IntoScript, map_of};
 use crate::script::function::{Call, Options, Topic, define, give};

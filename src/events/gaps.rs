@@ -6,10 +6,10 @@ use super::footprint::Window;
 use super::mask::months_in;
 use super::prepared::{Opening, Prepared};
 use super::spec::Spec;
+use crate::array::index::{Index, whole};
+use crate::array::time::Time;
 use crate::base::{Error, Result, budget, error};
 use crate::field::Field;
-use crate::field::index::{Index, whole};
-use crate::field::time::Time;
 
 /// A variable that an attribute is made from.
 struct Witness {

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::event::{Event, Input};
 use super::list::Events;
 use crate::base::yaml::Document;
-use crate::base::{Context, Error, Result, Source, bail, closest, error, files, json};
+use crate::base::{Error, Result, Source, Within, bail, closest, error, files, json};
 use crate::field::Scalar;
 use crate::io::storage::Credentials;
 use crate::io::{Reach, Uri};

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::footprint::Footprint;
+use crate::array::index::{Index, whole};
+use crate::array::time::{DAY, Date, Time, parse_duration};
 use crate::base::{Error, Result, bail, error, listing, log};
 use crate::field::axis::Role;
-use crate::field::index::{Index, whole};
-use crate::field::time::{DAY, Date, Time, parse_duration};
 use crate::field::{Dataset, Field, Labelled, Name, Scalar, align, combine};
 
 /// A mask up to this size is read in one piece.

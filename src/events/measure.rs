@@ -14,11 +14,11 @@ use super::reducer::{self, Measure};
 use super::spatial::{Levels, Spatial};
 use super::spec::{Region, Spec};
 use super::statics::AREAS;
-use crate::base::{Context, Result, budget, error};
-use crate::field::index::{Index, whole};
-use crate::field::kernel::Unary;
-use crate::field::plan::{StoredChunk, Wanted};
+use crate::array::index::{Index, whole};
+use crate::base::{Result, Within, budget, error};
 use crate::field::{DType, Field, Labelled, Scalar, Values};
+use crate::kernel::Unary;
+use crate::plan::{StoredChunk, Wanted};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Hook, Host};
 

@@ -17,13 +17,13 @@ use super::spatial::Spatial;
 use super::spec::{Region, Spec};
 use super::statics::{AREAS, Statics};
 use super::track::Weights;
+use crate::array::index::Index;
 use crate::base::budget::Limits;
-use crate::base::{Context, Result, bail, error, listing};
+use crate::base::{Result, Within, bail, error, listing};
 use crate::field::compute::binary;
 use crate::field::geo::Places;
-use crate::field::index::Index;
-use crate::field::kernel::Binary;
 use crate::field::{DType, Dataset, Field, Labelled, Scalar, Sizes, align};
+use crate::kernel::Binary;
 use crate::script::convert::{FromScript, IntoScript, peek};
 use crate::script::{Hook, Host};
 

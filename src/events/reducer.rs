@@ -5,10 +5,10 @@ use rhai::Dynamic;
 use super::config::Capability;
 use super::mask::Mask;
 use super::spec::Spec;
+use crate::array::time::SECOND;
 use crate::base::{Result, bail};
-use crate::field::plan::quantile_of;
-use crate::field::time::SECOND;
 use crate::field::{Dataset, Labelled, Scalar, Values, Variable};
+use crate::plan::quantile_of;
 use crate::script::Host;
 use crate::script::convert::{FromScript, IntoScript};
 

@@ -9,7 +9,7 @@ use super::attributes::Column;
 use super::cell::Cell;
 use super::show::Detail;
 use crate::base::scratch::Spool;
-use crate::base::{Context, Error, Result};
+use crate::base::{Error, Result, Within};
 use crate::field::{DType, Dataset, Name, Scalar, Values, Variable};
 use crate::io::table::{Append, Table};
 

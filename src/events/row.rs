@@ -15,9 +15,9 @@ use super::show::Detail;
 use super::sources::Sources;
 use super::spec::Spec;
 use super::track::Fix;
-use crate::base::{Context, ErrorKind, Result, listing, log};
+use crate::base::{ErrorKind, Result, Within, listing, log};
 use crate::field::Scalar;
-use crate::field::plan::StoredChunk;
+use crate::plan::StoredChunk;
 
 /// An event with all of its inputs open and checked. The first group has the event's own footprint.
 pub struct Opened<'a>(pub Vec<Prepared<'a>>);

@@ -9,8 +9,8 @@ use super::report::{Outcomes, Report, Row};
 use super::row::Opened;
 use super::sources::Sources;
 use super::stamps::Stamps;
-use crate::base::{Context, Result, budget, pool};
-use crate::field::plan::StoredChunk;
+use crate::base::{Result, Within, budget, pool};
+use crate::plan::StoredChunk;
 
 /// Remote events mostly wait, so this many are measured at once for each worker.
 const WAITING_PER_WORKER: usize = 6;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use crate::array::index::{Index, shape_of};
+use crate::array::time::{Calendar, Time};
 use crate::base::Result;
 use crate::field::geo::Places;
-use crate::field::index::{Index, shape_of};
 use crate::field::objects::{Frame, Run};
-use crate::field::plan::{Layout, Node};
-use crate::field::time::{Calendar, Time};
 use crate::field::{Attrs, DType, Dataset, Grain, Labelled, Plan, Values, Variable};
+use crate::plan::{Layout, Node};
 
 type Steps = Box<dyn Fn(usize) -> Result<Vec<Run>> + Send + Sync>;
 

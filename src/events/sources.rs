@@ -16,7 +16,7 @@ use super::stamps::Stamps;
 use super::statics::AREAS;
 use crate::base::grants::Access;
 use crate::base::workspace::Workspace;
-use crate::base::{Context, Result, error, pool};
+use crate::base::{Result, Within, error, pool};
 use crate::field::Dataset;
 use crate::field::combine::Part;
 use crate::io::storage::{Credentials, Readings};

@@ -9,10 +9,10 @@ use super::config::Capability;
 use super::reducer::{REDUCERS, Reducer};
 use super::spatial::{SPATIAL_FUNCS, Spatial};
 use super::statics::AREAS;
+use crate::array::time::Calendar;
 use crate::base::yaml::Node;
 use crate::base::{Result, log};
 use crate::field::DType;
-use crate::field::time::Calendar;
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Hook, Scripts};
 

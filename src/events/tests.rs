@@ -4,8 +4,8 @@ use ndarray::ArrayD;
 
 use super::event::Input;
 use super::{Event, Pipeline};
-use crate::cube::{Content, Cube, Layout, Provenance, Request};
 use crate::field::{Field, Scalar};
+use crate::io::appender::{Content, Cube, Layout, Provenance, Request};
 use crate::io::{Reach, Uri};
 
 fn field(hours: &[&str], cell: impl Fn(usize, usize, usize) -> f64) -> Field {

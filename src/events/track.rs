@@ -3,9 +3,9 @@
 use super::prepared::Prepared;
 use super::spec::Region;
 use super::statics::AREAS;
+use crate::array::time::Time;
 use crate::base::{Result, budget, log};
 use crate::field::geo::{EARTH_RADIUS_KM, Places, Point, turned};
-use crate::field::time::Time;
 use crate::field::units;
 
 pub struct Fix {

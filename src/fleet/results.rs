@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::array::time::Time;
 use crate::base::grants::Access;
 use crate::base::recipe::Recipe;
 use crate::base::{Error, Result, error, pool};
 use crate::events::{Cell, Detail, Pipeline, Row};
 use crate::field::Scalar;
-use crate::field::time::Time;
 use crate::io::storage::{Fingerprints, Store};
 use crate::io::{Reach, Uri};
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use crate::array::time::parse_duration;
 use crate::base::Result;
 use crate::base::yaml::Node;
 use crate::events::Pipeline;
-use crate::field::time::parse_duration;
 
 /// Each key and the flag of `sbatch` that it sets.
 #[rustfmt::skip]

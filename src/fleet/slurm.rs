@@ -12,7 +12,7 @@ use super::settings;
 use super::unit::{Secrets, Unit};
 use super::worker::SECRETS_VARIABLE;
 use crate::base::workspace::Workspace;
-use crate::base::{Context, Error, Result, bail, error, log};
+use crate::base::{Error, Result, Within, bail, error, log};
 
 /// Slurm's usual limit on the tasks of an array.
 const LARGEST_ARRAY: usize = 1000;

@@ -9,7 +9,7 @@ use super::unit::{self, Secrets, Unit};
 use crate::base::budget::{self, Limits};
 use crate::base::grants::Access;
 use crate::base::yaml::Document;
-use crate::base::{Context, Error, Result, Source, bail, error};
+use crate::base::{Error, Result, Source, Within, bail, error};
 use crate::events::{Pipeline, manifest};
 use crate::field::Scalar;
 use crate::io::storage::{Credentials, Keys};

@@ -7,9 +7,9 @@ use hdf5_reader::messages::filter_pipeline::FilterDescription;
 use serde_json::{Value, json};
 
 use super::fuzz;
+use crate::array::index::{Index, cells};
 use crate::base::grants::Access;
 use crate::base::{Result, bail, error};
-use crate::field::index::{Index, cells};
 use crate::io::cf::Encoded;
 use crate::io::chunks::ChunkedArray;
 use crate::io::raw::{Chunk, RawGroup, RawVariable, Stored, with_stored};

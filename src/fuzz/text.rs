@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::array::time::format::Format;
+use crate::array::time::{Calendar, DatePart, Frequency, Time, format_duration, parse_duration};
 use crate::base::yaml::{Document, Node};
 use crate::base::{Result, Source};
-use crate::field::time::format::Format;
-use crate::field::time::{Calendar, DatePart, Frequency, Time, format_duration, parse_duration};
 use crate::ingest::pattern;
 use crate::io::cf::TimeUnits;
 use crate::script::numpy::Expression;

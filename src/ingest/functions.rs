@@ -7,7 +7,7 @@ use rhai::{Dynamic, Map};
 
 use super::{discover, pattern, unzip};
 use crate::base::grants::Access;
-use crate::base::{Context, Result, budget, error};
+use crate::base::{Result, Within, budget, error};
 use crate::io::Uri;
 use crate::script::Host;
 use crate::script::convert::{FromScript, map_of};

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use rhai::{Dynamic, Map};
 
 use super::plugin::Ingestor;
-use crate::base::{Context, Error, ErrorKind, Result, budget, error, pool};
-use crate::cube::Part;
+use crate::base::{Error, ErrorKind, Result, Within, budget, error, pool};
 use crate::field::Dataset;
 use crate::io::Uri;
+use crate::io::appender::Part;
 use crate::io::storage::Readings;
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Data, Host};

@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use crate::base::recipe::Recipe;
-use crate::base::{Context, Result, bail, error, unknown};
-use crate::cube::{Layout, Mode};
+use crate::base::{Result, Within, bail, error, unknown};
+use crate::io::appender::{Layout, Mode};
 use crate::script::function::choose;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::plugin::Ingestor;
+use crate::array::time::{Calendar, Time};
 use crate::base::recipe::Recipe;
-use crate::base::{Context, Result, error, listing};
-use crate::cube::{Content, Cube, Delivery, Input, Past, Run, WAYS_ON};
-use crate::field::time::{Calendar, Time};
+use crate::base::{Result, Within, error, listing};
 use crate::io::Reach;
+use crate::io::appender::{Content, Cube, Delivery, Input, Past, Run, WAYS_ON};
 
 /// By group and step, the input that gave it last.
 type Owners<'a> = HashMap<(&'a String, i64), &'a String>;

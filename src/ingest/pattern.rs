@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 
+use crate::array::time::Calendar;
+use crate::array::time::format::Format;
 use crate::base::{Result, bail, budget, error};
 use crate::field::Scalar;
-use crate::field::time::Calendar;
-use crate::field::time::format::Format;
 
 const LONGEST: usize = 4096;
 /// Patterns whose fields can split a name in more ways than this are refused.

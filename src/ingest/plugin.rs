@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::options::{self, Declared, Options};
 use crate::base::recipe::Recipe;
-use crate::base::{Context, Result, closest, error, files, log};
+use crate::base::{Result, Within, closest, error, files, log};
 use crate::script::{Hook, Plugin, Scripts, Setup};
 
 /// Each hook and its parameters.

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::base::memory::Bytes;
-use crate::base::{Context, Error, Result, bail, budget, files};
+use crate::base::{Error, Result, Within, bail, budget, files};
 
 const MOST_MEMBERS: usize = 100_000;
 const MOST_BYTES: u64 = 64 << 30;

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::base::{Context, Error, Result, bail, error, listing};
+use crate::base::{Error, Result, Within, bail, error, listing};
 use crate::field::geo::{Polygon, Zone};
 
 /// What names a feature.

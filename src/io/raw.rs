@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use crate::array::index::cells;
 use crate::base::{Error, Result, bail, error, memory, unknown};
-use crate::field::index::cells;
 use crate::field::{Attr, Name};
 
 pub const DEEPEST_GROUP: usize = 32;
@@ -72,9 +72,10 @@ const TYPES: [(Stored, &str, usize); 13] = [
 ];
 
 /// Evaluates `$body` with `$T` as the Rust type of a stored number. Other types count as bytes.
+#[macro_export]
 macro_rules! with_stored {
     ($stored:expr, $T:ident => $body:expr) => {{
-        use $crate::io::raw::Stored;
+        use $crate::raw::Stored;
         match $stored {
             Stored::U8 | Stored::Bool | Stored::Char | Stored::Text => {
                 type $T = u8;
@@ -119,7 +120,7 @@ macro_rules! with_stored {
         }
     }};
 }
-pub(crate) use with_stored;
+pub use with_stored;
 
 impl Stored {
     pub fn size(self) -> usize {

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use super::{OpenOptions, open};
 
 fn netcdf_cases() -> Vec<PathBuf> {
-    let files = walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases"))
+    let files = walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cases"))
         .sort_by_file_name()
         .into_iter();
     let is_sound_netcdf = |path: &PathBuf| {

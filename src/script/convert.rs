@@ -6,9 +6,9 @@ use rhai::{Array, Dynamic, FnPtr, Map};
 use serde_json::Value as Json;
 
 use super::data::{Data, Grouped, Slice};
-use crate::base::{Context, Error, Result, bail, budget, error};
+use crate::array::time::{Calendar, Time};
+use crate::base::{Error, Result, Within, bail, budget, error};
 use crate::field::compute::Operand;
-use crate::field::time::{Calendar, Time};
 use crate::field::{Attr, Attrs, Dataset, Field, Labelled, Name, Scalar, Values, Variable};
 
 /// Arrays and maps that nest deeper than this are not data.

@@ -12,10 +12,10 @@ use super::function::Topic;
 use super::host::Host;
 use super::modules::{Bundle, Loader, Resolver};
 use super::{guards, library, operators};
+use crate::array::time::Time;
 use crate::base::budget::{self, Limits};
 use crate::base::grants::Grants;
 use crate::base::{Error, Result};
-use crate::field::time::Time;
 use crate::field::{Dataset, Field};
 
 pub const DEEPEST_CALLS: usize = 100;

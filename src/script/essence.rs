@@ -152,7 +152,7 @@ fn called(modules: &[Module], entries: &[&str]) -> HashSet<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::script::{Scripts, Setup};
+    use crate::{Scripts, Setup};
 
     const SCRIPT: &str = "import \"gains\" as gains;\nconst BASE = 1.0;\nfn scale(x) { `a ${x} b` + helper(#{k: 'c'}) }\n\
                           fn helper(map) { gains::gain() * BASE }\nfn other() { 5 }\n";

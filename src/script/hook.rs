@@ -11,7 +11,7 @@ use super::essence::Essence;
 use super::host::Host;
 use super::modules::{Loader, Script};
 use crate::base::budget::{self, Limits};
-use crate::base::{Context, Result, Source, Span, bail, error, pool, unknown};
+use crate::base::{Result, Source, Span, Within, bail, error, pool, unknown};
 
 /// A whole module, whose top level has run.
 #[derive(Clone)]

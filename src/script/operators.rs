@@ -10,11 +10,11 @@ use super::convert::{FromScript, IntoScript, kind_of, peek, scalar_of};
 use super::data::{Data, Grouped, Split};
 use super::errors::{Outcome, raise};
 use super::function::{bind, natively};
+use crate::array::time::Time;
 use crate::base::{Result, bail, error, listing};
 use crate::field::compute::{self, Operand};
-use crate::field::kernel::{Binary, Unary, floored_floats, floored_integers};
-use crate::field::time::Time;
 use crate::field::{Dataset, Field, Scalar};
+use crate::kernel::{Binary, Unary, floored_floats, floored_integers};
 
 const ARITHMETIC: [(&str, Binary); 9] = [
     ("+", Binary::Add),

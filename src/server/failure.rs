@@ -45,7 +45,7 @@ impl Failure {
             ErrorKind::NoData => (StatusCode::CONFLICT, "NoDataAvailable"),
             ErrorKind::Denied => (otherwise, "NotGranted"),
             ErrorKind::Stopped => (otherwise, "LimitExceeded"),
-            ErrorKind::Failed | ErrorKind::Damaged => (otherwise, "Failed"),
+            _ => (otherwise, "Failed"),
         };
         let place = error.span().map(|span| (span.source().name().to_owned(), span.line()));
         let mut failure = Self::new(status, code, error);

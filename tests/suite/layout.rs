@@ -3,10 +3,7 @@
 use crate::support::in_project;
 
 /// As docs/architecture.md lists them.
-const LAYERS: [&str; 13] = [
-    "base", "field", "io", "cube", "script", "events", "ingest", "datasets", "topics", "fleet", "server", "embed",
-    "cli",
-];
+const LAYERS: [&str; 8] = ["events", "ingest", "datasets", "topics", "fleet", "server", "embed", "cli"];
 
 #[test]
 fn a_folder_uses_only_those_above_it() {
@@ -22,5 +19,5 @@ fn a_folder_uses_only_those_above_it() {
         }
         checked += 1;
     }
-    assert!(checked > 200);
+    assert!(checked > 100);
 }

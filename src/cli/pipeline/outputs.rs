@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::Flags;
 use crate::base::grants::{Access, Grants, host_of};
-use crate::base::{Context, Error, ErrorKind, Result, error, files, log};
+use crate::base::{Error, ErrorKind, Result, Within, error, files, log};
 use crate::cli::{Output, counted, usage};
 use crate::events::{Events, Pipeline, Report, SAVED_MANIFEST};
 use crate::io::outputs::{Ledger, replaces_input};

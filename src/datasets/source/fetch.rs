@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering;
 use rhai::{Dynamic, Map};
 
 use super::{Fetcher, Source, Streaming};
+use crate::array::index::Index;
+use crate::array::time::Time;
 use crate::base::workspace::Workspace;
-use crate::base::{Context, Error, Result, budget, error, log, pool, unknown};
+use crate::base::{Error, Result, Within, budget, error, log, pool, unknown};
 use crate::datasets::grid::{self, Probed};
 use crate::datasets::template::Template;
 use crate::datasets::{catalog, units};
-use crate::field::index::Index;
-use crate::field::time::Time;
 use crate::field::{Attrs, Dataset, Labelled, combine};
 use crate::io::storage::{Fingerprints, Readings};
 use crate::io::{self, OpenOptions, Uri};

@@ -6,16 +6,16 @@ use std::ops::Range;
 use super::Collection;
 use super::derived::{Derived, treats_gaps, words_of};
 use super::need::{Need, Steps};
-use crate::base::{Context, ErrorKind, Result, bail, error, log, unknown};
+use crate::array::index::Index;
+use crate::array::time::{Calendar, Time};
+use crate::base::{ErrorKind, Result, Within, bail, error, log, unknown};
 use crate::events::mask::Mask;
 use crate::field::axis::Role;
 use crate::field::combine::{self, Part};
-use crate::field::index::Index;
-use crate::field::kernel::Unary;
 use crate::field::resample::usual_step;
 use crate::field::select::{Method, positions};
-use crate::field::time::{Calendar, Time};
 use crate::field::{DType, Dataset, Field, Labelled, Name, Scalar, align};
+use crate::kernel::Unary;
 use crate::script::{Hook, Spread};
 
 /// A collection on all the steps of some granules.

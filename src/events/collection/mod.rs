@@ -15,10 +15,10 @@ use rhai::Map;
 use self::derived::Derived;
 use self::resampling::Resampling;
 use super::find::Location;
+use crate::array::time::{DAY, Frequency, Time, parse_duration};
 use crate::base::recipe::Recipe;
 use crate::base::yaml::Node;
 use crate::base::{Result, unknown};
-use crate::field::time::{DAY, Frequency, Time, parse_duration};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Scripts, Spread};
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use crate::array::time::Time;
 use crate::field::Name;
-use crate::field::time::Time;
 
 /// The steps that must be right.
 pub enum Steps<'a> {

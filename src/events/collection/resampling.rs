@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use super::need::{Need, Steps};
 use super::times_of;
+use crate::array::time::{Calendar, DAY, Frequency, Time};
 use crate::base::yaml::Node;
 use crate::base::{ErrorKind, Result, error};
 use crate::field::combine::Part;
 use crate::field::compute::binary;
-use crate::field::kernel::Binary;
-use crate::field::plan::Reduction;
 use crate::field::resample::{Bins, Resample, usual_step};
-use crate::field::time::{Calendar, DAY, Frequency, Time};
 use crate::field::{Dataset, Field, Labelled, Values, Variable};
+use crate::kernel::Binary;
+use crate::plan::Reduction;
 use crate::script::function::choose;
 
 pub struct Resampling {

@@ -7,16 +7,16 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::template::Template;
+use crate::array::time::{Calendar, Date, NOT_A_TIME, Time};
 use crate::base::grants::Access;
 use crate::base::yaml::Node;
-use crate::base::{Context, ErrorKind, Result, bail, budget, error, listing, pool};
+use crate::base::{ErrorKind, Result, Within, bail, budget, error, listing, pool};
 use crate::events::collection::{Collection, times_of};
 use crate::events::config::Pipeline;
 use crate::events::sources::Sources;
 use crate::field::Dataset;
 use crate::field::combine::{self, Part};
 use crate::field::resample::usual_step;
-use crate::field::time::{Calendar, Date, NOT_A_TIME, Time};
 use crate::io::{self, Uri};
 
 pub enum Location {

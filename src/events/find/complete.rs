@@ -6,8 +6,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::archive::{Archive, Uris};
+use crate::array::time::Time;
 use crate::base::yaml::Node;
-use crate::base::{Context, Result, budget, closest, error, log, pool};
+use crate::base::{Result, Within, budget, closest, error, log, pool};
 use crate::events::attributes::Group;
 use crate::events::config::Pipeline;
 use crate::events::event::{Event, Input};
@@ -18,7 +19,6 @@ use crate::events::sources::Sources;
 use crate::events::statics::AREAS;
 use crate::events::track::even_step;
 use crate::field::axis::Role;
-use crate::field::time::Time;
 use crate::field::{Dataset, Labelled, align, geo};
 use crate::io::Uri;
 

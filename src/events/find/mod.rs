@@ -23,7 +23,7 @@ use super::event::{Event, Input};
 use super::list::Events;
 use super::sources::Sources;
 use crate::base::yaml::Node;
-use crate::base::{Context, ErrorKind, Result, error, listing};
+use crate::base::{ErrorKind, Result, Within, error, listing};
 use crate::field::objects::adopt;
 use crate::field::{Field, Scalar};
 use crate::io::{self, OpenOptions, Uri};

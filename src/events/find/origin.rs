@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Finder;
 use super::save::{Note, SAVED_AREAS};
 use crate::base::recipe::{Recipe, WaysOn};
-use crate::base::{Context, Result, digest, error, log, pool};
+use crate::base::{Result, Within, digest, error, log, pool};
 use crate::events::config::Pipeline;
 use crate::events::event::Input;
 use crate::events::list::Events;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::origin::Origin;
 use crate::base::grants::{Access, Grants};
-use crate::base::{Context, Error, Result, digest_rest, error, log, pool};
+use crate::base::{Error, Result, Within, digest_rest, error, log, pool};
 use crate::events::config::Pipeline;
 use crate::events::event::{Event, Input};
 use crate::events::list::Events;

@@ -1,7 +1,7 @@
 //! A granule's name with its time in it, such as `slv/slv.{time:%Y%m%d}.nc4`.
 
+use crate::array::time::{DAY, Date, Format, HOUR, Time};
 use crate::base::{Result, error};
-use crate::field::time::{DAY, Date, Format, HOUR, Time};
 
 const OPENING: &str = "{time";
 
@@ -98,7 +98,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::field::time::Calendar;
+    use crate::array::time::Calendar;
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]

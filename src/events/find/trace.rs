@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::array::time::{Format, MINUTE, Time, format_duration};
 use crate::base::scratch::Spool;
 use crate::base::{Result, digest, error};
 use crate::events::cell::Cell;
@@ -15,7 +16,6 @@ use crate::events::mask::TIME_STEP;
 use crate::events::sketch;
 use crate::field::geo::{Places, turned};
 use crate::field::objects::{Frame, Labelling, Piece, Run};
-use crate::field::time::{Format, MINUTE, Time, format_duration};
 use crate::field::{Attr, Dataset, Scalar};
 
 pub struct Catalogue {

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::cell::Number;
 use super::prepared::Prepared;
 use super::spec::Region;
+use crate::array::time::{Calendar, Time};
 use crate::base::Result;
-use crate::field::time::{Calendar, Time};
 
 /// What is kept of an event beside its row, when something is to show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

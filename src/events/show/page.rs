@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::tracks::cell;
 use super::{Detail, Raster};
+use crate::array::time::HOUR;
 use crate::base::Result;
 use crate::events::cell::Number;
 use crate::events::config::Pipeline;
@@ -14,7 +15,6 @@ use crate::events::report::Report;
 use crate::events::sources::Sources;
 use crate::field::geo::Places;
 use crate::field::objects::Frame;
-use crate::field::time::HOUR;
 use crate::io::{Reach, Uri};
 
 /// The page shows this many, and counts the rest.

@@ -1,8 +1,8 @@
 //! Each step's values, as a long table.
 
+use crate::array::time::Calendar;
 use crate::base::{Result, error};
 use crate::events::report::Report;
-use crate::field::time::Calendar;
 use crate::field::{DType, Scalar, Values};
 use crate::io::table::{self, Table, TableFormat};
 use crate::io::{Reach, Uri};

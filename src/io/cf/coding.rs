@@ -3,7 +3,7 @@
 use super::TimeUnits;
 use crate::base::{Result, error};
 use crate::field::{Attr, Attrs, DType, Variable};
-use crate::io::raw::{RawAttr, RawAttrs, Stored};
+use crate::raw::{RawAttr, RawAttrs, Stored};
 
 /// Attributes that describe stored numbers and not values, so a decoded variable has them in its `encoding`.
 pub(super) const STORAGE_ATTRS: [&str; 9] = [

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::Coding;
 use super::coding::{STORAGE_ATTRS, UNBOUNDED, as_f64, text, time_units};
 use super::decode::Decoder;
-use crate::base::{Context, Error, ErrorKind, Result, bail, budget, log};
-use crate::field::index::{cells, whole};
-use crate::field::plan::Layout;
+use crate::array::index::{cells, whole};
+use crate::base::{Error, ErrorKind, Result, Within, bail, budget, log};
+use crate::chunks::ChunkedArray;
 use crate::field::{Attr, Attrs, DType, Dataset, Grain, Name, Plan, Values, Variable, Variables};
-use crate::io::chunks::ChunkedArray;
-use crate::io::raw::{RawAttrs, RawGroup, RawVariable, Stored};
-use crate::io::{Reach, Uri};
+use crate::plan::Layout;
+use crate::raw::{RawAttrs, RawGroup, RawVariable, Stored};
+use crate::{Reach, Uri};
 
 /// Arrays up to this size are looked at when a file opens, if their type depends on what they hold.
 const GLANCE_CELLS: usize = 1 << 16;

@@ -7,13 +7,13 @@ use multiversion::multiversion;
 
 use super::Coding;
 use super::coding::{Bounds, UNBOUNDED, as_f64};
-use crate::base::{Context, Result, budget, error};
-use crate::field::index::{Index, cells, shape_of};
-use crate::field::plan::{Node, StoredChunk};
-use crate::field::time::NOT_A_TIME;
+use crate::array::index::{Index, cells, shape_of};
+use crate::array::time::NOT_A_TIME;
+use crate::base::{Result, Within, budget, error};
+use crate::chunks::ChunkedArray;
 use crate::field::{DType, Name, Values};
-use crate::io::chunks::ChunkedArray;
-use crate::io::raw::{Stored, with_stored};
+use crate::plan::{Node, StoredChunk};
+use crate::raw::{Stored, with_stored};
 
 #[derive(Clone)]
 pub(super) struct Decoder {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::coding::as_f64;
 use super::{Coding, TimeUnits};
+use crate::array::time::{DAY, NOT_A_TIME, Time};
 use crate::base::{Error, Result, bail, error};
-use crate::field::time::{DAY, NOT_A_TIME, Time};
 use crate::field::{Attr, DType, Values, Variable, Variables};
-use crate::io::raw::{Stored, with_stored};
+use crate::raw::{Stored, with_stored};
 
 /// A block as it is stored, in C order.
 #[derive(Clone, Debug, PartialEq)]

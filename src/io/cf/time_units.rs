@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use crate::array::time::{Calendar, DAY, HOUR, MINUTE, NOT_A_TIME, SECOND, Time};
 use crate::base::{Result, bail, error};
-use crate::field::time::{Calendar, DAY, HOUR, MINUTE, NOT_A_TIME, SECOND, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {

@@ -6,7 +6,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use crate::base::{Result, memory, pool};
-use crate::io::raw::Chunk;
+use crate::raw::Chunk;
 
 /// An array's id, and the number of one of its chunks.
 pub type Key = (usize, usize);

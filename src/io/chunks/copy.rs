@@ -3,7 +3,7 @@
 use multiversion::multiversion;
 
 use super::cover::Run;
-use crate::io::raw::Chunk;
+use crate::raw::Chunk;
 
 /// Copies `runs` of cells of `size` bytes from `chunk` to `into`.
 pub fn copy(chunk: &Chunk, size: usize, runs: &[Run], into: &mut [u8]) {

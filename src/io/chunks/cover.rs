@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::field::index::{Index, cells};
+use crate::array::index::{Index, cells};
 
 /// Cells that are consecutive both in a chunk and in the window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -12,9 +12,9 @@ use bytemuck::Pod;
 pub use copy::unshuffle;
 
 use super::raw::{Chunk, ChunkSource, RawVariable, Stored, check_chunk, check_rank};
-use crate::base::{Context, Result, bail, budget};
-use crate::field::index::{Index, cells, shape_of};
-use crate::field::plan::StoredChunk;
+use crate::array::index::{Index, cells, shape_of};
+use crate::base::{Result, Within, bail, budget};
+use crate::plan::StoredChunk;
 use cover::{Cover, Run};
 
 /// An array whose chunks are decoded on demand, through the shared cache.

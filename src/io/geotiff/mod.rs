@@ -12,8 +12,8 @@ use tiff::tags::Tag;
 
 use super::raw::{Chunk, ChunkSource, RawAttrs, RawGroup, RawVariable, Stored};
 use super::storage::{ByteSource, check_within};
+use crate::array::index::cells;
 use crate::base::{Error, Result, bail, budget, error, memory, pool};
-use crate::field::index::cells;
 use crate::field::{Attr, Name};
 
 type File = Arc<dyn ByteSource>;
@@ -22,11 +22,8 @@ const METADATA_BLOCK: u64 = 64 << 10;
 const GDAL_METADATA: u16 = 42112;
 const LONGEST_SIDE: usize = 10_000_000;
 
-#[doc(hidden)]
-impl From<tiff::TiffError> for Error {
-    fn from(cause: tiff::TiffError) -> Self {
-        error!("the TIFF cannot be read: {cause}")
-    }
+fn unreadable(cause: tiff::TiffError) -> Error {
+    error!("the TIFF cannot be read: {cause}")
 }
 
 pub fn is_tiff(file: &File) -> bool {
@@ -75,7 +72,9 @@ impl Seek for Window {
 fn decoder(file: &File) -> Result<Decoder<Window>> {
     let mut limits = Limits::default();
     (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (memory::limit(), memory::limit());
-    Ok(Decoder::new(Window { file: file.clone(), start: 0, bytes: Vec::new(), position: 0 })?.with_limits(limits))
+    Ok(Decoder::new(Window { file: file.clone(), start: 0, bytes: Vec::new(), position: 0 })
+        .map_err(unreadable)?
+        .with_limits(limits))
 }
 
 /// The tiles or strips of an image.
@@ -108,7 +107,7 @@ impl ChunkSource for Tiles {
         decoder.inner().show(self.ranges[number].clone())?;
         // A tile at an edge comes cropped.
         let (mut cropped, used) = (
-            pool::guarded(|| Ok(decoder.read_chunk(number as u32)?))?,
+            pool::guarded(|| Ok(decoder.read_chunk(number as u32).map_err(unreadable)?))?,
             decoder.chunk_data_dimensions(number as u32).0 as usize * pixel,
         );
         self.idle.lock().push(decoder);
@@ -167,7 +166,10 @@ fn variable(
 fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
     let mut first = |tag, default: u16| {
         Ok::<_, Error>(
-            tiff.find_tag_unsigned_vec::<u16>(tag)?.and_then(|values| values.first().copied()).unwrap_or(default),
+            tiff.find_tag_unsigned_vec::<u16>(tag)
+                .map_err(unreadable)?
+                .and_then(|values| values.first().copied())
+                .unwrap_or(default),
         )
     };
     let (bands, planar) = (usize::from(first(Tag::SamplesPerPixel, 1)?), first(Tag::PlanarConfiguration, 1)? == 2);
@@ -178,7 +180,7 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
     let kind = ["uint", "int", "float"].get(usize::from(format).wrapping_sub(1)).copied().unwrap_or("complex");
     let stored: Stored =
         format!("{kind}{bits}").parse().map_err(|_| error!("rhain does not read TIFFs of {kind}{bits}"))?;
-    let ((width, height), (across, down)) = (tiff.dimensions()?, tiff.chunk_dimensions());
+    let ((width, height), (across, down)) = (tiff.dimensions().map_err(unreadable)?, tiff.chunk_dimensions());
     let mut axes = vec![("y", height as usize, down.min(height) as usize), ("x", width as usize, across as usize)];
     if axes.iter().any(|(_, len, chunk)| !(1..=LONGEST_SIDE).contains(len) || !(1..=LONGEST_SIDE).contains(chunk)) {
         bail!("an image or tile may have from 1 to {LONGEST_SIDE} pixels along a side");
@@ -193,7 +195,8 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
     } else {
         [Tag::StripOffsets, Tag::StripByteCounts]
     };
-    let (starts, lengths) = (tiff.get_tag_u64_vec(tags[0])?, tiff.get_tag_u64_vec(tags[1])?);
+    let (starts, lengths) =
+        (tiff.get_tag_u64_vec(tags[0]).map_err(unreadable)?, tiff.get_tag_u64_vec(tags[1]).map_err(unreadable)?);
     let ranges: Vec<Range<u64>> = starts
         .iter()
         .zip(lengths)
@@ -203,7 +206,11 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
     if ranges.len() != cells(&counts) {
         bail!("it lists {} tiles or strips, and needs {}", ranges.len(), cells(&counts));
     }
-    let mut text = |tag| Ok::<_, Error>(tiff.find_tag(tag)?.map(|value| value.into_string()).transpose()?);
+    let mut text = |tag| {
+        Ok::<_, Error>(
+            tiff.find_tag(tag).map_err(unreadable)?.map(|value| value.into_string()).transpose().map_err(unreadable)?,
+        )
+    };
     let (nodata, metadata) = (
         text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok()),
         text(Tag::from_u16_exhaustive(GDAL_METADATA))?.unwrap_or_default(),
@@ -229,9 +236,17 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
 
 pub fn open(file: &File) -> Result<RawGroup> {
     let mut tiff = pool::guarded(|| decoder(file))?;
-    let directory = tiff.find_tag_unsigned_vec(Tag::GeoKeyDirectoryTag)?.unwrap_or_default();
-    let mut doubles =
-        |tag| Ok::<_, Error>(tiff.find_tag(tag)?.map(|value| value.into_f64_vec()).transpose()?.unwrap_or_default());
+    let directory = tiff.find_tag_unsigned_vec(Tag::GeoKeyDirectoryTag).map_err(unreadable)?.unwrap_or_default();
+    let mut doubles = |tag| {
+        Ok::<_, Error>(
+            tiff.find_tag(tag)
+                .map_err(unreadable)?
+                .map(|value| value.into_f64_vec())
+                .transpose()
+                .map_err(unreadable)?
+                .unwrap_or_default(),
+        )
+    };
     let placed = keys::placement(
         &directory,
         &doubles(Tag::ModelPixelScaleTag)?,

@@ -3,9 +3,9 @@
 use netcdf::AttributeValue;
 use netcdf_reader::{NcAttrValue, NcAttribute};
 
+use crate::cf::as_f64;
 use crate::field::Attr;
-use crate::io::cf::as_f64;
-use crate::io::raw::{RawAttr, RawAttrs, Stored};
+use crate::raw::{RawAttr, RawAttrs, Stored};
 
 fn listed<T>(items: impl IntoIterator<Item = T>, stored: Option<Stored>, each: impl Fn(T) -> Attr) -> RawAttr {
     let mut items: Vec<Attr> = items.into_iter().map(each).collect();

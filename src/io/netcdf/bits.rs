@@ -6,10 +6,10 @@ use std::sync::Arc;
 use hdf5_reader::RawAttribute;
 
 use super::{Cells, damaged};
-use crate::base::{Context, Result, bail};
+use crate::base::{Result, Within, bail};
+use crate::chunks::unshuffle;
 use crate::field::Attr;
-use crate::io::chunks::unshuffle;
-use crate::io::raw::{Chunk, ChunkSource, RawAttr, RawAttrs, Stored};
+use crate::raw::{Chunk, ChunkSource, RawAttr, RawAttrs, Stored};
 
 const INTEGER: u8 = 0;
 const FLOAT: u8 = 1;

@@ -6,7 +6,7 @@ use netcdf_reader::classic::data::compute_record_stride;
 use super::contiguous::Contiguous;
 use super::{Cells, File, damaged};
 use crate::base::Result;
-use crate::io::raw::Stored;
+use crate::raw::Stored;
 
 pub fn cells(file: &File, variable: &NcVariable, all: &[NcVariable], stored: Stored, shape: &[usize]) -> Result<Cells> {
     let record_stride = match all.iter().filter(|each| each.is_record_var).count() {

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Cells, File};
+use crate::array::index::{cells, strides};
 use crate::base::Result;
-use crate::field::index::{cells, strides};
-use crate::io::raw::{Chunk, ChunkSource, Stored};
-use crate::io::storage::check_within;
+use crate::raw::{Chunk, ChunkSource, Stored};
+use crate::storage::check_within;
 
 const CHUNK_CELLS: usize = 1 << 14;
 

@@ -9,8 +9,8 @@ use hdf5_reader::messages::filter_pipeline::{
 use libdeflater::{DecompressionError, Decompressor};
 
 use crate::base::{Result, error};
-use crate::io::chunks::unshuffle;
-use crate::io::raw::Chunk;
+use crate::chunks::unshuffle;
+use crate::raw::Chunk;
 
 /// Numbers from the HDF Group's register of filters.
 const FILTER_LZ4: u16 = 32004;

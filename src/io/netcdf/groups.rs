@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use hdf5_reader::group::Group;
 
 use crate::base::{Error, budget, error};
-use crate::io::raw::{DEEPEST_GROUP, MOST_MEMBERS};
+use crate::raw::{DEEPEST_GROUP, MOST_MEMBERS};
 
 /// Why the groups cannot be followed, if they cannot. A failure to read them is the outer error.
 pub fn objection(root: &Group) -> hdf5_reader::error::Result<Option<Error>> {

@@ -16,10 +16,10 @@ use super::bits::{self, Unusual};
 use super::contiguous::Contiguous;
 use super::index::ChunkIndex;
 use super::{Cells, File, damaged, filters, library, metadata_storage, warn_of_type};
+use crate::array::index::cells as count;
 use crate::base::{Result, bail, budget, pool};
-use crate::field::index::cells as count;
-use crate::io::raw::{Chunk, ChunkSource, RawAttrs, Stored, check_chunk};
-use crate::io::storage::check_within;
+use crate::raw::{Chunk, ChunkSource, RawAttrs, Stored, check_chunk};
+use crate::storage::check_within;
 
 pub fn open(file: &File, storage: DynStorage) -> Result<Hdf5File> {
     let hdf5 = Hdf5File::from_storage(storage).map_err(damaged)?;

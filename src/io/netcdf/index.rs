@@ -12,8 +12,8 @@ use hdf5_reader::messages::layout::ChunkIndexing;
 use parking_lot::Mutex;
 
 use super::{File, damaged, metadata_storage};
+use crate::array::index::cells;
 use crate::base::{Result, pool};
-use crate::field::index::cells;
 
 /// The index is read in slabs along the first axis, of about this many chunks.
 const SLAB_CHUNKS: usize = 4096;

@@ -7,20 +7,13 @@ use netcdf::types::{FloatType, IntType, NcVariableType};
 
 use super::contiguous::stretch;
 use super::{Cells, File, attrs, default_fill, warn_of_type};
+use crate::array::index::{Index, cells as count, unravel};
+use crate::array::values::for_each_run;
 use crate::base::{Error, Result, error};
-use crate::field::index::{Index, cells as count, unravel};
-use crate::field::values::for_each_run;
-use crate::io::raw::{Chunk, ChunkSource, RawGroup, RawVariable, Stored};
+use crate::raw::{Chunk, ChunkSource, RawGroup, RawVariable, Stored};
 
 /// Each read opens the file, so it should take a good deal.
 const CHUNK_CELLS: usize = 1 << 20;
-
-#[doc(hidden)]
-impl From<netcdf::Error> for Error {
-    fn from(cause: netcdf::Error) -> Self {
-        Self::new(cause)
-    }
-}
 
 /// HDF5 prints pages about each failure, on every thread but the one that first used the NetCDF library.
 /// At exit it would also try again to close a file that a full disk has kept it from closing.
@@ -44,7 +37,7 @@ fn with_file<T>(file: &File, work: impl Fn(&netcdf::File) -> Result<T>) -> Resul
         // The library is not safe against two threads that have one file open.
         let _turn = netcdf_sys::libnetcdf_lock.lock();
         silence_hdf5();
-        result = Some(work(&netcdf::open(path)?)?);
+        result = Some(work(&netcdf::open(path).map_err(Error::new)?)?);
         Ok(())
     })?;
     result.ok_or_else(|| error!("the file was not read"))
@@ -95,7 +88,7 @@ pub fn open(file: &File, path: &str) -> Result<RawGroup> {
             let variables = opened.variables().filter_map(describe).collect();
             return Ok(RawGroup { variables, attrs: attrs::from_library(opened.attributes()) });
         }
-        let group = opened.group(path)?.ok_or_else(|| error!("there is no group `{path}`"))?;
+        let group = opened.group(path).map_err(Error::new)?.ok_or_else(|| error!("there is no group `{path}`"))?;
         Ok(RawGroup {
             variables: group.variables().filter_map(describe).collect(),
             attrs: attrs::from_library(group.attributes()),
@@ -152,7 +145,7 @@ impl ChunkSource for Library {
         with_file(&self.file, |opened| {
             let variable = opened.variable(&self.path).ok_or_else(|| error!("the NetCDF library does not find it"))?;
             if self.stored != Stored::Text {
-                let bytes = variable.get_raw_values(&spans[..])?;
+                let bytes = variable.get_raw_values(&spans[..]).map_err(Error::new)?;
                 if bytes.len() != count(&part) * self.stored.size() {
                     return Err(error!("the NetCDF library reads it as another type than {}", self.stored));
                 }
@@ -160,7 +153,7 @@ impl ChunkSource for Library {
             }
             let string = |nth| {
                 let at: Vec<usize> = unravel(nth, &part).iter().zip(&spans).map(|(at, span)| span.start + at).collect();
-                Ok(Arc::from(variable.get_string(&at[..])?))
+                Ok(Arc::from(variable.get_string(&at[..]).map_err(Error::new)?))
             };
             Ok(Chunk::Texts(self.padded(&(0..count(&part)).map(string).collect::<Result<Vec<_>>>()?, &part, 1)))
         })

@@ -8,12 +8,12 @@ use netcdf::{FileMut, VariableMut};
 
 use super::attrs::for_library;
 use super::contiguous::stretch;
-use crate::base::{Context, Error, Result, bail, error};
-use crate::field::index::{Index, cells, unravel, whole};
+use crate::array::index::{Index, cells, unravel, whole};
+use crate::base::{Error, Result, Within, bail, error};
+use crate::cf::{self, Coding, Encoded, as_f64};
 use crate::field::{Attr, Dataset, Grain, Tiling, Values, Variable};
-use crate::io::cf::{self, Coding, Encoded, as_f64};
-use crate::io::raw::{RawAttr, RawAttrs, Stored, with_stored};
-use crate::io::{Reach, Uri};
+use crate::raw::{RawAttr, RawAttrs, Stored, with_stored};
+use crate::{Reach, Uri};
 
 /// Attributes that the library keeps for itself.
 const RESERVED: [&str; 9] = [
@@ -52,12 +52,14 @@ fn try_to_grow(path: &Path) -> std::io::Result<()> {
 fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
     let (variables, attrs) = cf::with_coordinates(dataset);
     super::library::silence_hdf5();
-    let mut file = netcdf::create(path)?;
+    let mut file = netcdf::create(path).map_err(Error::new)?;
     for (dim, len) in crate::field::Labelled::sizes(dataset) {
-        file.add_dimension(&dim, len).within(|| format!("dimension `{dim}`"))?;
+        file.add_dimension(&dim, len).map_err(Error::new).within(|| format!("dimension `{dim}`"))?;
     }
     for (name, value) in attrs.iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {
-        file.add_attribute(name, for_library(&value.clone().into())).within(|| format!("attribute `{name}`"))?;
+        file.add_attribute(name, for_library(&value.clone().into()))
+            .map_err(Error::new)
+            .within(|| format!("attribute `{name}`"))?;
     }
     let mut defined = Vec::new();
     for (name, variable) in &variables {
@@ -76,7 +78,7 @@ fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
         let mut target = file.variable_mut(name).ok_or_else(|| error!("the library lost the variable `{name}`"))?;
         fill(&mut target, variable, &coding, chunks).within(|| format!("variable `{name}`"))?;
     }
-    Ok(file.close()?)
+    Ok(file.close().map_err(Error::new)?)
 }
 
 fn define(
@@ -91,25 +93,29 @@ fn define(
     }
     let dims: Vec<&str> = variable.dims.iter().map(|dim| &**dim).collect();
     let mut target = match coding.stored {
-        Stored::Text => file.add_string_variable(name, &dims)?,
+        Stored::Text => file.add_string_variable(name, &dims).map_err(Error::new)?,
         stored => with_stored!(stored, T => {
-            let mut target = file.add_variable::<T>(name, &dims)?;
+            let mut target = file.add_variable::<T>(name, &dims).map_err(Error::new)?;
             // SAFETY: every cell is written before the file is closed, so none is read unfilled.
             #[allow(unsafe_code)]
-            unsafe { target.set_nofill()? };
+            unsafe { target.set_nofill().map_err(Error::new)? };
             if let Some(fill) = coding.missing.first() {
-                target.put_attribute("_FillValue", if let Attr::Int(whole) = fill { *whole as T } else { as_f64(fill) as T })?;
+                target.put_attribute("_FillValue", if let Attr::Int(whole) = fill { *whole as T } else { as_f64(fill) as T }).map_err(Error::new)?;
             }
             target
         }),
     };
     if let Some((shape, level)) = chunks {
-        target.set_chunking(shape)?;
-        target.set_compression(level, true)?;
+        target.set_chunking(shape).map_err(Error::new)?;
+        target.set_compression(level, true).map_err(Error::new)?;
     }
     let attrs: RawAttrs = coding.attrs_with(&variable.attrs);
     let put = |(name, attr): (&String, &RawAttr)| {
-        target.put_attribute(name, for_library(attr)).map(drop).within(|| format!("attribute `{name}`"))
+        target
+            .put_attribute(name, for_library(attr))
+            .map(drop)
+            .map_err(Error::new)
+            .within(|| format!("attribute `{name}`"))
     };
     attrs.iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())).try_for_each(put)
 }
@@ -127,14 +133,14 @@ fn fill(target: &mut VariableMut, variable: &Variable, coding: &Coding, chunks: 
         let spans: Vec<Range<usize>> = block.iter().map(|index| index.get(0)..index.get(0) + index.len()).collect();
         match encoded {
             Encoded::Bytes(bytes) => {
-                with_stored!(coding.stored, T => target.put_values(&bytemuck::pod_collect_to_vec::<u8, T>(&bytes), &spans[..])?)
+                with_stored!(coding.stored, T => target.put_values(&bytemuck::pod_collect_to_vec::<u8, T>(&bytes), &spans[..]).map_err(Error::new)?)
             }
             Encoded::Texts(texts) => {
                 let shape: Vec<usize> = spans.iter().map(Range::len).collect();
                 for (nth, text) in texts.iter().enumerate() {
                     let at: Vec<usize> =
                         unravel(nth, &shape).iter().zip(&spans).map(|(at, span)| span.start + at).collect();
-                    target.put_string(&text.replace('\0', ""), &at[..])?;
+                    target.put_string(&text.replace('\0', ""), &at[..]).map_err(Error::new)?;
                 }
             }
         }

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use crate::Uri;
 use crate::base::{digest, files};
-use crate::io::Uri;
 
 /// It is kept with the user's other state, and holds only digests. Without it, a second run asks for a flag.
 pub struct Ledger {

@@ -5,11 +5,11 @@ mod terminal;
 
 use plotters::prelude::{RGBColor, ViridisRGB};
 
+use crate::array::index::Index;
+use crate::array::time::{Calendar, DAY, Time};
 use crate::base::{Result, bail, error, listing};
 use crate::field::axis::Role;
-use crate::field::index::Index;
 use crate::field::select::sorted_order;
-use crate::field::time::{Calendar, DAY, Time};
 use crate::field::{DType, Field, Labelled, Name};
 
 /// More cells along a side of a map than a picture has pixels are not read.

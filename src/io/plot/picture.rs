@@ -5,7 +5,7 @@ use plotters::prelude::*;
 
 use super::{Axis, Figure, colour};
 use crate::base::{Error, Result, error};
-use crate::io::{Reach, Uri};
+use crate::{Reach, Uri};
 
 const WIDTH: u32 = 1000;
 const HEIGHT: u32 = 560;

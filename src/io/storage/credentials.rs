@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::array::time::{Calendar, MINUTE, Time};
 use crate::base::{Result, error};
-use crate::field::time::{Calendar, MINUTE, Time};
 
 /// Keys this close to their end are replaced.
 const MARGIN: i64 = 5 * MINUTE;

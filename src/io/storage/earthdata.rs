@@ -7,7 +7,7 @@ use url::Url;
 use super::credentials::{Keys, Provider, variable};
 use super::http::{Request, basic_authorization};
 use crate::base::grants::Grants;
-use crate::base::{Context, Error, Result, error};
+use crate::base::{Error, Result, Within, error};
 
 pub const PROVIDERS: [(&str, &str); 3] = [
     ("nsidc", "https://data.nsidc.earthdatacloud.nasa.gov"),

@@ -13,9 +13,9 @@ use url::Url;
 
 use super::credentials::Keys;
 use super::net::{self, Route};
+use crate::Uri;
 use crate::base::grants::{Access, Grants};
-use crate::base::{Context, Result, budget, error};
-use crate::io::Uri;
+use crate::base::{Result, Within, budget, error};
 
 #[derive(Clone)]
 pub struct Request {

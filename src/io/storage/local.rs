@@ -14,9 +14,9 @@ use parking_lot::Mutex;
 
 use super::local_file::Fingerprint;
 use super::{Children, Condition, Stat, Store, Version, check_within};
+use crate::Uri;
 use crate::base::grants::{Access, Grants, real_path};
-use crate::base::{Context, Result, bail, budget, files};
-use crate::io::Uri;
+use crate::base::{Result, Within, bail, budget, files};
 
 /// Hidden names that are part of a store, and so are granted along with it.
 const OWN_HIDDEN_NAMES: [&str; 6] = [".firecube", ".zarray", ".zattrs", ".zgroup", ".zmetadata", ".rhain"];

@@ -5,9 +5,9 @@ use std::path::Path;
 use glob::{MatchOptions, Pattern};
 
 use super::{Children, Reach, Store};
+use crate::Uri;
 use crate::base::grants::{Access, has_wildcard};
 use crate::base::{Result, budget, error, pool};
-use crate::io::Uri;
 
 const SHELL_RULES: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };

@@ -9,11 +9,11 @@ use super::local_file::LocalFile;
 use super::remote::RemoteStore;
 use super::remote_file::RemoteFile;
 use super::{ByteSource, Credentials, Readings, Stat, Store};
+use crate::Uri;
 use crate::base::files::Draft;
 use crate::base::grants::{Access, Grants};
 use crate::base::workspace::Workspace;
-use crate::base::{Context, Result, budget, files};
-use crate::io::Uri;
+use crate::base::{Result, Within, budget, files};
 
 /// Grants and credentials. The default is the user's own access: everything.
 #[derive(Clone, Debug)]

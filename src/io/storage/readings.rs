@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use super::{Reach, Stat, Store, local};
+use crate::Uri;
 use crate::base::grants::Access;
 use crate::base::{Result, budget, digest, pool};
-use crate::io::Uri;
 
 /// A store with more objects than this is known by its documents alone, since listing it would take minutes.
 const MOST_SURVEYED: usize = 50_000;

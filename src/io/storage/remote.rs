@@ -17,9 +17,9 @@ use super::ahead::{self, Key};
 use super::credentials::{Keys, ambient};
 use super::net::{self, Route};
 use super::{Children, Condition, Credentials, Reach, Stat, Store, Version, earthdata, http};
+use crate::Uri;
 use crate::base::grants::Access;
-use crate::base::{Context, Error, ErrorKind, Result, bail, budget, error, memory};
-use crate::io::Uri;
+use crate::base::{Error, ErrorKind, Result, Within, bail, budget, error, memory};
 
 type Backend = Arc<dyn ObjectStore>;
 

@@ -1,10 +1,10 @@
 //! A dataset as a long table, as xarray's `to_dataframe` makes it: one row for each cell.
 
 use super::{Table, TableFormat};
+use crate::array::index::{cells, shape_of};
 use crate::base::{Result, pool};
-use crate::field::index::{cells, shape_of};
 use crate::field::{BLOCK_CELLS, Dataset, Grain, Labelled, Plan, Sizes, Tiling};
-use crate::io::{Reach, Uri};
+use crate::{Reach, Uri};
 
 /// The columns are the dimensions, the other coordinates, and the variables.
 pub fn write_dataset(dataset: &Dataset, uri: &Uri, reach: &Reach, format: TableFormat) -> Result<()> {
@@ -20,7 +20,7 @@ pub fn write_dataset(dataset: &Dataset, uri: &Uri, reach: &Reach, format: TableF
     let column = |name: &String| {
         let plan = dataset.field(name)?.variable.broadcast(&sizes)?.data;
         let plan = if blocks > 1 { plan.readable_in(&shape_of(&tiling.block(0))) } else { plan };
-        plan.prepare(&crate::field::index::whole(&shape)).map(|()| plan)
+        plan.prepare(&crate::array::index::whole(&shape)).map(|()| plan)
     };
     let plans: Vec<Plan> = names.iter().map(column).collect::<Result<_>>()?;
     let schema: Vec<_> = names.iter().cloned().zip(plans.iter().map(Plan::dtype)).collect();

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
 use parquet::data_type::{ByteArray, DataType};
-use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 
 use super::{Schema, Table};
+use crate::array::time::{Calendar, NOT_A_TIME};
 use crate::base::{Error, Result, bail};
-use crate::field::time::{Calendar, NOT_A_TIME};
 use crate::field::{DType, Values};
 
 /// Batches are held until they have this many cells, and then written as one row group.
@@ -23,13 +22,6 @@ pub struct Writer<W: Write + Send> {
     file: SerializedFileWriter<W>,
     held: Vec<Table>,
     held_cells: usize,
-}
-
-#[doc(hidden)]
-impl From<ParquetError> for Error {
-    fn from(cause: ParquetError) -> Self {
-        Self::new(cause)
-    }
 }
 
 /// A timestamp is Gregorian, so times of other calendars are written as text.
@@ -49,7 +41,7 @@ fn column_type(name: &str, dtype: DType) -> Result<Arc<Type>> {
         }
         DType::Time(_) | DType::Text => of(Physical::BYTE_ARRAY).with_logical_type(Some(LogicalType::String)),
     };
-    Ok(Arc::new(column.build()?))
+    Ok(Arc::new(column.build().map_err(Error::new)?))
 }
 
 fn write_cells<D: DataType>(column: &mut ColumnWriterImpl<D>, cells: impl Iterator<Item = Option<D::T>>) -> Result<()> {
@@ -58,7 +50,7 @@ fn write_cells<D: DataType>(column: &mut ColumnWriterImpl<D>, cells: impl Iterat
         levels.push(i16::from(cell.is_some()));
         present.extend(cell);
     }
-    column.write_batch(&present, Some(&levels), None)?;
+    column.write_batch(&present, Some(&levels), None).map_err(Error::new)?;
     Ok(())
 }
 
@@ -90,10 +82,10 @@ fn write_values(column: &mut ColumnWriter, values: &Values) -> Result<()> {
 impl<W: Write + Send> Writer<W> {
     pub fn new(output: W, schema: &Schema) -> Result<Self> {
         let columns = schema.iter().map(|(name, dtype)| column_type(name, *dtype)).collect::<Result<_>>()?;
-        let schema = Type::group_type_builder("schema").with_fields(columns).build()?;
+        let schema = Type::group_type_builder("schema").with_fields(columns).build().map_err(Error::new)?;
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
         Ok(Self {
-            file: SerializedFileWriter::new(output, schema.into(), properties.into())?,
+            file: SerializedFileWriter::new(output, schema.into(), properties.into()).map_err(Error::new)?,
             held: Vec::new(),
             held_cells: 0,
         })
@@ -106,13 +98,13 @@ impl<W: Write + Send> Writer<W> {
     }
 
     fn write_group(&mut self) -> Result<()> {
-        let (mut group, mut nth) = (self.file.next_row_group()?, 0);
-        while let Some(mut column) = group.next_column()? {
+        let (mut group, mut nth) = (self.file.next_row_group().map_err(Error::new)?, 0);
+        while let Some(mut column) = group.next_column().map_err(Error::new)? {
             self.held.iter().try_for_each(|batch| write_values(column.untyped(), &batch.columns[nth].1))?;
-            column.close()?;
+            column.close().map_err(Error::new)?;
             nth += 1;
         }
-        group.close()?;
+        group.close().map_err(Error::new)?;
         (self.held, self.held_cells) = (Vec::new(), 0);
         Ok(())
     }
@@ -121,7 +113,7 @@ impl<W: Write + Send> Writer<W> {
         if self.held_cells > 0 {
             self.write_group()?;
         }
-        self.file.close()?;
+        self.file.close().map_err(Error::new)?;
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use zarrs::storage::byte_range::{ByteRange, ByteRangeIterator};
 use zarrs::storage::{MaybeBytes, MaybeBytesIterator, ReadableStorageTraits, StorageError, StoreKey};
 
 use crate::base::Error;
-use crate::io::storage::Store;
+use crate::storage::Store;
 
 pub struct Adapter(pub Arc<dyn Store>);
 

@@ -11,12 +11,12 @@ use super::adapter::Adapter;
 use super::element::Element;
 use super::held::Held;
 use super::{Metadata, Snapshot, Version, decoders, json};
+use crate::array::index::cells;
 use crate::base::{Error, ErrorKind, Result, bail, error, log, pool};
+use crate::cf::Encoded;
 use crate::field::Attr;
-use crate::field::index::cells;
-use crate::io::cf::Encoded;
-use crate::io::raw::{Chunk, ChunkSource, RawAttrs, RawVariable, Stored, check_chunk};
-use crate::io::storage::Store;
+use crate::raw::{Chunk, ChunkSource, RawAttrs, RawVariable, Stored, check_chunk};
+use crate::storage::Store;
 
 pub struct Array {
     store: Arc<dyn Store>,
@@ -214,7 +214,7 @@ impl Array {
     pub fn read_object(&self, position: &[usize]) -> Result<Encoded> {
         Ok(match self.whole_object(position)? {
             Chunk::Plain(bytes) => Encoded::Bytes(bytes),
-            Chunk::Shuffled(planes) => Encoded::Bytes(crate::io::chunks::unshuffle(&planes, self.stored().size())),
+            Chunk::Shuffled(planes) => Encoded::Bytes(crate::chunks::unshuffle(&planes, self.stored().size())),
             Chunk::Filled(cell) => Encoded::Bytes(cell.repeat(cells(&self.object_shape))),
             Chunk::Texts(texts) => Encoded::Texts(texts),
         })

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Metadata, Version};
 use crate::base::{Result, bail, error};
-use crate::io::raw::{Chunk, Stored};
+use crate::raw::{Chunk, Stored};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Element {

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::control::{Checksums, Expected, HEAD};
 use super::{Hierarchy, Metadata, Snapshot, json};
 use crate::base::{Error, Result, error, pool};
-use crate::io::storage::{Stat, Store};
+use crate::storage::{Stat, Store};
 
 /// A read gives up when this many appends in a row have overtaken it.
 const MOST_TRIES: usize = 50;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::json;
 use crate::base::{Result, bail, error};
 use crate::field::{Attrs, Name};
-use crate::io::raw::check_rank;
+use crate::raw::check_rank;
 
 /// Where xarray names the dimensions of a version 2 array.
 const V2_DIMENSIONS: &str = "_ARRAY_DIMENSIONS";

@@ -22,7 +22,7 @@ pub use snapshot::Snapshot;
 use super::raw::{DEEPEST_GROUP, MOST_MEMBERS};
 use super::storage::Store;
 use crate::base::memory::Bytes;
-use crate::base::{Context, Result, bail, budget, error, pool};
+use crate::base::{Result, Within, bail, budget, error, pool};
 
 /// Consolidated metadata holds that of every array.
 const LARGEST_DOCUMENT: usize = 128 << 20;

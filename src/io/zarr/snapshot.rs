@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::control::{self, HEAD, Head};
 use super::element::Element;
 use super::{Array, Group, Hierarchy, Metadata, key};
-use crate::base::{Context, ErrorKind, Result, error, log, pool, unknown};
-use crate::io::raw::RawGroup;
-use crate::io::storage::Stat;
+use crate::base::{ErrorKind, Result, Within, error, log, pool, unknown};
+use crate::raw::RawGroup;
+use crate::storage::Stat;
 
 /// A reader gives up when this many commits in a row have overtaken it.
 const MOST_TRIES: usize = 50;

@@ -2,14 +2,14 @@
 
 use rhai::{Dynamic, Map};
 
-use crate::base::{Context, Result, bail};
+use crate::array::time::parse_duration;
+use crate::base::{Result, Within, bail};
+use crate::convert::{FromScript, peek};
+use crate::data::{Data, Grouped, Split};
 use crate::field::axis::Role;
 use crate::field::select::Method;
-use crate::field::time::parse_duration;
 use crate::field::{Field, Labelled, Name, Values};
-use crate::script::convert::{FromScript, peek};
-use crate::script::data::{Data, Grouped, Split};
-use crate::script::function::{Call, Topic, choose, define, give};
+use crate::function::{Call, Topic, choose, define, give};
 
 pub const TOPIC: Topic = Topic {
     title: "Along an axis",

@@ -3,11 +3,11 @@
 use rhai::{Dynamic, FnPtr, Map};
 
 use super::make::{as_labels, with_coords, with_fields};
+use crate::Data;
 use crate::base::{Result, bail, unknown};
+use crate::convert::{FromScript, IntoScript};
 use crate::field::{Attrs, Dataset, Field, Labelled, Name, Values, Variables, align};
-use crate::script::Data;
-use crate::script::convert::{FromScript, IntoScript};
-use crate::script::function::{Call, Topic, define, give};
+use crate::function::{Call, Topic, define, give};
 
 pub const TOPIC: Topic = Topic {
     title: "Arrange",

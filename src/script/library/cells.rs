@@ -2,16 +2,16 @@
 
 use rhai::Dynamic;
 
+use crate::Data;
 use crate::base::Result;
+use crate::convert::FromScript;
 use crate::field::compute::{self, Operand};
-use crate::field::kernel::Binary::{self, *};
-use crate::field::kernel::Unary::{self, *};
-use crate::field::plan::Reduction;
 use crate::field::{DType, Field, Labelled, Scalar};
-use crate::script::Data;
-use crate::script::convert::FromScript;
-use crate::script::function::{Call, Topic, choose, define, give};
-use crate::script::operators::{binary, elementwise, unary};
+use crate::function::{Call, Topic, choose, define, give};
+use crate::kernel::Binary::{self, *};
+use crate::kernel::Unary::{self, *};
+use crate::operators::{binary, elementwise, unary};
+use crate::plan::Reduction;
 
 /// By numpy's names.
 #[rustfmt::skip]

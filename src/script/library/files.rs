@@ -4,14 +4,14 @@ use rhai::{Dynamic, Map};
 
 use crate::base::grants::Access;
 use crate::base::{Result, Span, bail, error};
-use crate::cube;
+use crate::convert::FromScript;
 use crate::field::{Field, Scalar, Values};
+use crate::function::{Call, Topic, define, give};
+use crate::io::appender;
 use crate::io::outputs::Kind;
 use crate::io::table::{self, Table, TableFormat};
 use crate::io::{self, OpenOptions, netcdf, plot};
-use crate::script::convert::FromScript;
-use crate::script::function::{Call, Topic, define, give};
-use crate::script::{Data, Host};
+use crate::{Data, Host};
 
 pub const TOPIC: Topic = Topic {
     title: "Read and write",
@@ -113,29 +113,34 @@ fn to_zarr(call: &Call) -> Result<Dynamic> {
     let (append_dim, replaces) =
         (options.get::<String>("append_dim")?, [("w", Some(true)), ("w-", Some(false)), ("a", None)]);
     let mode = match (options.choice("mode", &replaces)?, &append_dim) {
-        (None | Some(Some(false)), None) => cube::Mode::Create,
-        (Some(Some(true)), None) => cube::Mode::Overwrite,
-        (None | Some(None), Some(_)) => cube::Mode::Append,
+        (None | Some(Some(false)), None) => appender::Mode::Create,
+        (Some(Some(true)), None) => appender::Mode::Overwrite,
+        (None | Some(None), Some(_)) => appender::Mode::Append,
         _ => bail!("mode \"a\" and `append_dim` go together"),
     };
     let chunks = options.get::<Map>("chunks")?.unwrap_or_default();
     let chunks =
         chunks.iter().map(|(dim, len)| Ok((dim.to_string(), usize::from_script(len)?))).collect::<Result<_>>()?;
-    let request =
-        cube::Request { mode, layout: cube::Layout { chunks, ..cube::Layout::default() }, ..cube::Request::default() };
+    let request = appender::Request {
+        mode,
+        layout: appender::Layout { chunks, ..appender::Layout::default() },
+        ..appender::Request::default()
+    };
     let group = options.get::<String>("group")?.unwrap_or_default();
-    let content = cube::Content::of(&group, call.get::<Data>(0)?.into_dataset()?, append_dim);
+    let content = appender::Content::of(&group, call.get::<Data>(0)?.into_dataset()?, append_dim);
     let (uri, host) = (call.output(1, Kind::Store)?, Host::current());
     let provenance = provenance_of(&uri, mode, &host)?;
-    give(cube::Cube::open(&uri, &host.reach, false)?.write(&request, &[content], &provenance).map(drop)?)
+    give(appender::Cube::open(&uri, &host.reach, false)?.write(&request, &[content], &provenance).map(drop)?)
 }
 
 /// A rerun is the same call in the same script, with the same arguments.
-fn provenance_of(target: &io::Uri, mode: cube::Mode, host: &Host) -> Result<cube::Provenance> {
-    let mut provenance = cube::Provenance::of("to_zarr");
+fn provenance_of(target: &io::Uri, mode: appender::Mode, host: &Host) -> Result<appender::Provenance> {
+    let mut provenance = appender::Provenance::of("to_zarr");
     let Some(call) = Span::running() else { return Ok(provenance) };
     let mut command = format!("{} {:?} {:?}", call.source().text(), call.range(), host.globals.get("args"));
-    if let Some(readings) = host.reach.readings.as_ref().filter(|it| mode == cube::Mode::Overwrite && it.has(target)) {
+    if let Some(readings) =
+        host.reach.readings.as_ref().filter(|it| mode == appender::Mode::Overwrite && it.has(target))
+    {
         // Its result cannot be compared with that of the killed run, so its other inputs must be the same.
         command += &format!("{:?}", readings.fingerprints(&host.reach, |uri| *uri != target.real())?);
         provenance.reads_target = true;

@@ -3,14 +3,14 @@
 use rhai::{Dynamic, Map};
 
 use super::text::LARGEST_TEXT;
-use crate::base::{Context, Result, json};
+use crate::base::{Result, Within, json};
 use crate::field::axis::Role;
 use crate::field::geo::{self, Regridding, Statistic, Zoning};
-use crate::field::plan::Reduction;
 use crate::field::{Dataset, Labelled, combine};
+use crate::function::{Call, Topic, choose, define, give};
 use crate::io::geojson::{self, Naming};
-use crate::script::function::{Call, Topic, choose, define, give};
-use crate::script::{Data, Host};
+use crate::plan::Reduction;
+use crate::{Data, Host};
 
 pub const TOPIC: Topic = Topic {
     title: "On the sphere",
@@ -72,10 +72,7 @@ fn regrid(call: &Call) -> Result<Dynamic> {
     let target = match call.get::<Map>(1) {
         Ok(axes) => {
             let lists = axes.iter().map(|(dim, labels)| {
-                Ok((
-                    dim.clone(),
-                    crate::script::convert::nested(&crate::script::convert::FromScript::from_script(labels)?)?,
-                ))
+                Ok((dim.clone(), crate::convert::nested(&crate::convert::FromScript::from_script(labels)?)?))
             });
             super::make::with_coords(Data::Dataset(Dataset::default()), &lists.collect::<Result<_>>()?)?
         }
@@ -120,7 +117,7 @@ fn zonal(call: &Call) -> Result<Dynamic> {
         data.along(&dims, |field, _| zoning.of(field, statistic))
     };
     let wanted = call.unless_options::<Dynamic>(2)?.or(options.get("statistic")?).unwrap_or("mean".into());
-    let words: Vec<String> = crate::script::convert::FromScript::from_script(&wanted)?;
+    let words: Vec<String> = crate::convert::FromScript::from_script(&wanted)?;
     if !wanted.is_array() {
         return give(one(&words[0])?);
     }

@@ -2,15 +2,15 @@
 
 use rhai::{Dynamic, Map};
 
-use crate::base::{Context, Result, bail};
+use crate::array::time::parse_duration;
+use crate::base::{Result, Within, bail};
+use crate::convert::FromScript;
+use crate::data::{Data, Grouped, Split};
 use crate::field::group::Grouping;
 use crate::field::resample::{Resample, Side};
-use crate::field::time::parse_duration;
 use crate::field::windows::{Boundary, Coarsen, Rolling};
 use crate::field::{Field, Labelled, Name};
-use crate::script::convert::FromScript;
-use crate::script::data::{Data, Grouped, Split};
-use crate::script::function::{Call, Topic, choose, define, give};
+use crate::function::{Call, Topic, choose, define, give};
 
 pub const TOPIC: Topic = Topic {
     title: "Group",
@@ -100,7 +100,7 @@ fn by_labels(data: Data, labels: Field) -> Result<Dynamic> {
 }
 
 /// Widths by dimension. Options may stand among them, as keyword arguments do in xarray.
-fn with_options(call: &Call, known: &[&str]) -> Result<(crate::script::function::Options, Vec<(Name, usize)>)> {
+fn with_options(call: &Call, known: &[&str]) -> Result<(crate::function::Options, Vec<(Name, usize)>)> {
     let (data, mut options) = (call.get::<Data>(0)?, call.optional::<Map>(2)?.unwrap_or_default());
     let (among, widths): (Map, Map) =
         call.get::<Map>(1)?.into_iter().partition(|(key, _)| known.contains(&key.as_str()));
@@ -109,7 +109,7 @@ fn with_options(call: &Call, known: &[&str]) -> Result<(crate::script::function:
         data.size_of(dim).and_then(|_| usize::from_script(width).within(|| dim)).map(|width| (dim.into(), width))
     };
     Ok((
-        crate::script::function::Options::new(options, known)?,
+        crate::function::Options::new(options, known)?,
         widths.iter().map(|(dim, value)| width(dim, value)).collect::<Result<_>>()?,
     ))
 }

@@ -4,15 +4,15 @@ use std::any::TypeId;
 
 use rhai::{Array, Dynamic, ImmutableString, Module};
 
+use crate::array::time::{DatePart, Time};
 use crate::base::{Error, Result, unknown};
+use crate::convert::{FromScript, IntoScript, map_of, nested, peek};
+use crate::data::{Grouped, Slice};
+use crate::errors::raise;
 use crate::field::axis::Role;
-use crate::field::time::{DatePart, Time};
 use crate::field::{Attrs, DType, Dataset, Field, Labelled, Name, Values};
-use crate::script::convert::{FromScript, IntoScript, map_of, nested, peek};
-use crate::script::data::{Grouped, Slice};
-use crate::script::errors::raise;
-use crate::script::function::{Call, Topic, bind, choose, define, give, natively};
-use crate::script::{Data, show};
+use crate::function::{Call, Topic, bind, choose, define, give, natively};
+use crate::{Data, show};
 
 pub const TOPIC: Topic = Topic {
     title: "Look",

@@ -2,14 +2,14 @@
 
 use rhai::{Dynamic, Map};
 
-use crate::base::{Context, Result, bail, budget, error};
+use crate::Data;
+use crate::array::time::{Calendar, Frequency, HOUR, Time};
+use crate::base::{Result, Within, bail, budget, error};
+use crate::convert::{FromScript, peek};
 use crate::field::axis::Role;
 use crate::field::combine::{self, Part};
-use crate::field::time::{Calendar, Frequency, HOUR, Time};
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, align, compute};
-use crate::script::Data;
-use crate::script::convert::{FromScript, peek};
-use crate::script::function::{Call, Topic, define, give};
+use crate::function::{Call, Topic, define, give};
 
 pub const TOPIC: Topic = Topic {
     title: "Make",
@@ -83,7 +83,7 @@ pub const TOPIC: Topic = Topic {
                 budget::reserve(count.saturating_mul(8))?;
                 let step = (stop - start) / count.saturating_sub(1).max(1) as f64;
                 let at = |nth: usize| if nth > 0 && nth + 1 == count { stop } else { start + nth as f64 * step };
-                give(crate::script::convert::unnamed(Values::vector((0..count).map(at).collect()))?)
+                give(crate::convert::unnamed(Values::vector((0..count).map(at).collect()))?)
             },
         ),
         define(
@@ -215,14 +215,13 @@ fn arange(call: &Call) -> Result<Dynamic> {
         bail!("there is no end to the steps of {step} from {start} to {stop}");
     }
     budget::reserve((count as usize).saturating_mul(16))?;
-    let numbers = crate::script::convert::unnamed(Values::vector(
-        (0..count as usize).map(|nth| start + nth as f64 * step).collect(),
-    ))?;
+    let numbers =
+        crate::convert::unnamed(Values::vector((0..count as usize).map(|nth| start + nth as f64 * step).collect()))?;
     give(if call.args.iter().all(Dynamic::is_int) { numbers.cast(DType::Int)? } else { numbers })
 }
 
 fn sample() -> Result<Dataset> {
-    use crate::field::kernel::Binary::Add;
+    use crate::kernel::Binary::Add;
     let attrs = |pairs: &[(&str, &str)]| {
         pairs.iter().map(|(key, text)| (key.to_string(), Attr::from(*text))).collect::<Attrs>()
     };

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use rhai::{Dynamic, FnPtr};
 
-use crate::base::{Context, Result, bail};
+use crate::array::time::parse_duration;
+use crate::base::{Result, Within, bail};
+use crate::convert::{FromScript, map_of};
 use crate::field::objects::{self, Filter, Length, Rules, Shape};
-use crate::field::time::parse_duration;
 use crate::field::{Attr, Attrs, Field, Labelled, Variable};
-use crate::script::convert::{FromScript, map_of};
-use crate::script::function::{Call, Options, Topic, define, give};
+use crate::function::{Call, Options, Topic, define, give};
 
 pub const TOPIC: Topic = Topic {
     title: "Objects",

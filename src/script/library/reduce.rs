@@ -3,13 +3,13 @@
 use rhai::Dynamic;
 
 use crate::base::{Result, bail, error};
-use crate::field::kernel::Binary;
-use crate::field::plan::Reduction;
+use crate::convert::{FromScript, peek};
+use crate::data::{Data, Grouped, Split};
 use crate::field::{Field, Labelled, Name, Values, combine};
-use crate::script::convert::{FromScript, peek};
-use crate::script::data::{Data, Grouped, Split};
-use crate::script::function::{Call, Options, Topic, define, give};
-use crate::script::operators::binary;
+use crate::function::{Call, Options, Topic, define, give};
+use crate::kernel::Binary;
+use crate::operators::binary;
+use crate::plan::Reduction;
 
 pub const TOPIC: Topic = Topic {
     title: "Reduce",
@@ -118,7 +118,7 @@ fn plain(call: &Call, reduction: Reduction) -> Result<Dynamic> {
 fn extreme(call: &Call, reduction: Reduction, pairwise: Binary) -> Result<Dynamic> {
     match call.args {
         [a, b] if b.is_int() || b.is_float() || b.is::<Field>() => binary(pairwise, a, b),
-        [a, b] if a.is::<crate::field::time::Time>() => {
+        [a, b] if a.is::<crate::array::time::Time>() => {
             Ok(if bool::from_script(&binary(Binary::Less, a, b)?)? == (reduction == Reduction::Min) { a } else { b }
                 .clone())
         }
@@ -181,7 +181,7 @@ fn reduce(call: &Call, nth: usize, options: &Options, reduction: Reduction) -> R
             result = result.fill_missing(if reduction == Reduction::Product { 1.0 } else { 0.0 })?;
         }
         if !skips {
-            let gaps = total(field.unary(crate::field::kernel::Unary::IsNull)?)?;
+            let gaps = total(field.unary(crate::kernel::Unary::IsNull)?)?;
             result = result.keep_where(binary(Binary::Equal, gaps, 0.0)?, f64::NAN)?;
         }
         match least {

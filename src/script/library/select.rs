@@ -4,17 +4,17 @@ use std::ops::{Range, RangeInclusive};
 
 use rhai::{Dynamic, Map};
 
-use crate::base::{Context, Result, bail};
+use crate::Data;
+use crate::array::index::Index;
+use crate::base::{Result, Within, bail};
+use crate::convert::{FromScript, expected, peek};
+use crate::data::Slice;
 use crate::field::combine;
-use crate::field::index::Index;
-use crate::field::kernel::Unary;
-use crate::field::plan::Reduction;
 use crate::field::select::{Labels, Method};
 use crate::field::{DType, Field, Labelled, Name, Scalar, Values, align};
-use crate::script::Data;
-use crate::script::convert::{FromScript, expected, peek};
-use crate::script::data::Slice;
-use crate::script::function::{Call, Topic, choose, define, give};
+use crate::function::{Call, Topic, choose, define, give};
+use crate::kernel::Unary;
+use crate::plan::Reduction;
 
 pub const TOPIC: Topic = Topic {
     title: "Select",
@@ -127,7 +127,7 @@ pub(super) fn with_points(
     }
     let point = |nth: usize| {
         let pick = |data: Data, (dim, values, _): &(_, Values, Field)| {
-            select(&data, AsRef::<str>::as_ref(dim), &crate::script::convert::IntoScript::into_script(values.get(nth)))
+            select(&data, AsRef::<str>::as_ref(dim), &crate::convert::IntoScript::into_script(values.get(nth)))
         };
         crate::base::budget::checkpoint()?;
         Ok((format!("point {nth}"), points.iter().try_fold(data.clone(), pick)?.into_dataset()?))

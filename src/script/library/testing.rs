@@ -4,11 +4,11 @@ use rhai::Dynamic;
 
 use crate::base::{Result, bail, listing};
 use crate::field::compute::binary;
-use crate::field::kernel::{Binary, Unary};
-use crate::field::plan::Reduction;
 use crate::field::{DType, Field, Labelled, Scalar};
-use crate::script::function::{Call, Topic, define, give};
-use crate::script::show;
+use crate::function::{Call, Topic, define, give};
+use crate::kernel::{Binary, Unary};
+use crate::plan::Reduction;
+use crate::show;
 
 pub const TOPIC: Topic = Topic {
     title: "Testing",

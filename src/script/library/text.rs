@@ -4,10 +4,10 @@ use std::io::Write;
 
 use rhai::Dynamic;
 
-use crate::base::{Context, Result, budget, json};
+use crate::base::{Result, Within, budget, json};
+use crate::function::{Topic, define, give};
 use crate::io::outputs::Kind;
-use crate::script::function::{Topic, define, give};
-use crate::script::{Host, show};
+use crate::{Host, show};
 
 pub const LARGEST_TEXT: u64 = 1 << 30;
 

@@ -2,12 +2,12 @@
 
 use rhai::Dynamic;
 
+use crate::array::time::format::Format;
+use crate::array::time::{Calendar, DatePart, Time};
 use crate::base::{ErrorKind, Result, error};
-use crate::field::time::format::Format;
-use crate::field::time::{Calendar, DatePart, Time};
 use crate::field::{DType, Field, Scalar};
-use crate::script::function::{Call, Topic, define, give};
-use crate::script::{Data, Host};
+use crate::function::{Call, Topic, define, give};
+use crate::{Data, Host};
 
 pub const TOPIC: Topic =
     Topic {

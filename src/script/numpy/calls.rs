@@ -2,7 +2,7 @@
 
 use super::quoted;
 use crate::base::{Result, bail, error, unknown};
-use crate::script::library::{BINARY, UNARY};
+use crate::library::{BINARY, UNARY};
 
 /// A part of an expression, as Rhai code.
 pub enum Term {
@@ -108,7 +108,7 @@ pub fn attribute(of: &Term, name: &str) -> Result<Term> {
             }
         }
         (Term::Dates(times), _) => {
-            name.parse::<crate::field::time::DatePart>()?;
+            name.parse::<crate::array::time::DatePart>()?;
             Term::Value(format!("{times}.{name}"))
         }
         (_, "dt") => of.coordinate(name).and(of.value()).map(Term::Dates)?,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::calls::{Arguments, REDUCTIONS, Term};
-use crate::script::Spread;
+use crate::Spread;
 
 /// Taken for a window whose length is computed from the data.
 const FARTHEST: i64 = 10_000;

@@ -24,7 +24,7 @@ use tokio_util::task::TaskTracker;
 use self::record::{FORMAT, RECORD, RESULT, Status, TASK, now};
 use super::failure::Failure;
 use super::request::Base;
-use crate::base::{Context, Result, bail, error, files, log};
+use crate::base::{Result, Within, bail, error, files, log};
 
 const MOST_FINISHED_KEPT: usize = 1000;
 const RETRY_EVERY: Duration = Duration::from_secs(1);
@@ -146,7 +146,7 @@ impl Jobs {
         let folder = self.folder.join("jobs").join(&id);
         let record = Record {
             format: FORMAT,
-            number: crate::field::time::Time::now().micros().unsigned_abs(),
+            number: crate::array::time::Time::now().micros().unsigned_abs(),
             id,
             process: order.task.process_id().to_owned(),
             dataset: order.task.dataset().map(str::to_owned),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::field::time::{SECOND, Time};
+use crate::array::time::{SECOND, Time};
 use crate::server::failure::Failure;
 
 pub const RECORD: &str = "job.json";

@@ -5,9 +5,9 @@ use axum::{Extension, Json};
 use serde_json::{Value, json};
 
 use super::{Answer, At};
+use crate::array::time::{SECOND, Time};
 use crate::base::{Result, log};
 use crate::datasets::{Instance, Stored};
-use crate::field::time::{SECOND, Time};
 use crate::field::{Labelled, Variable};
 use crate::io::zarr::json::from_attrs;
 use crate::server::request::{Base, Names};

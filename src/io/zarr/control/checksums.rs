@@ -4,9 +4,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::array::index::{cells, unravel};
 use crate::base::{ErrorKind, Result, budget, error};
-use crate::field::index::{cells, unravel};
-use crate::io::zarr::Metadata;
+use crate::zarr::Metadata;
 
 /// Four bytes for one object: a CRC-32, or one of three small numbers, which no sum is allowed to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]

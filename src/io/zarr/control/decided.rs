@@ -8,9 +8,9 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::Intent;
+use crate::Uri;
 use crate::base::{Result, bail};
-use crate::io::Uri;
-use crate::io::storage::{Children, Condition, Stat, Store, Version};
+use crate::storage::{Children, Condition, Stat, Store, Version};
 
 enum Fate {
     Text(Bytes),
@@ -85,7 +85,7 @@ impl Store for Decided {
     /// An array that is new need not have a folder yet. One that goes keeps its folder, without a document.
     fn children(&self, prefix: &str) -> Result<Children> {
         let mut children = self.store.children(prefix)?;
-        let start = crate::io::zarr::key(prefix, "");
+        let start = crate::zarr::key(prefix, "");
         let documents = self.fates.iter().filter(|(_, fate)| matches!(fate, Fate::Text(_)));
         let folders = documents.filter_map(|(key, _)| Some(key.strip_prefix(&start)?.split_once('/')?.0.to_owned()));
         children.folders.extend(folders);

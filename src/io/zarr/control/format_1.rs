@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{CONTROL, Checksums, Expected, read};
 use crate::base::{Result, pool};
-use crate::io::storage::Store;
+use crate::storage::Store;
 
 #[derive(Deserialize)]
 struct Written {

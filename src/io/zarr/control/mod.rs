@@ -13,7 +13,7 @@ pub use checksums::{Checksums, Expected};
 pub use decided::decided;
 
 use crate::base::{Error, Result, error};
-use crate::io::storage::Store;
+use crate::storage::Store;
 
 /// Their folder, at the store's root.
 pub const CONTROL: &str = ".rhain";

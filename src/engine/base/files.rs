@@ -1,0 +1,139 @@
+//! Local files: text read within a limit, and outputs that appear whole or not at all.
+
+use std::fs::{File, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+
+use super::grants::real_path;
+use super::memory::Bytes;
+use super::workspace::Workspace;
+use super::{Error, ErrorKind, Result, Within, error};
+
+/// Reads UTF-8 text of at most `limit` bytes, without a byte-order mark.
+pub fn read_text(path: &Path, limit: u64) -> Result<String> {
+    open_limited(path, limit).and_then(read_rest).within(|| path.display())
+}
+
+/// A file or a pipe, of which no more than a limit may be read.
+pub struct Limited {
+    file: std::io::Take<File>,
+    limit: u64,
+}
+
+pub fn over_limit(limit: u64) -> Error {
+    error!("the file is over the limit of {}", Bytes(limit as usize))
+}
+
+pub fn open_limited(path: &Path, limit: u64) -> Result<Limited> {
+    let file = File::open(path).map_err(unreadable)?;
+    if file.metadata()?.len() > limit {
+        return Err(over_limit(limit));
+    }
+    Ok(Limited { file: file.take(limit + 1), limit })
+}
+
+impl Read for Limited {
+    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+        let length = self.file.read(buffer)?;
+        if self.file.limit() == 0 { Err(std::io::Error::other(over_limit(self.limit))) } else { Ok(length) }
+    }
+}
+
+/// All that is left of `input`, as text.
+pub fn read_rest(mut input: impl Read) -> Result<String> {
+    let mut bytes = Vec::new();
+    input.read_to_end(&mut bytes)?;
+    text_of(bytes)
+}
+
+/// Why a file cannot be opened, in the same words for every command.
+pub fn unreadable(cause: std::io::Error) -> Error {
+    match cause.kind() {
+        std::io::ErrorKind::NotFound => Error::new("there is no such file").of_kind(ErrorKind::Absent),
+        _ => cause.into(),
+    }
+}
+
+/// The text without the byte-order mark that some editors put first.
+pub fn text_of(bytes: Vec<u8>) -> Result<String> {
+    let text = String::from_utf8(bytes).map_err(|cause| Error::new(cause).help("save it as UTF-8"))?;
+    Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
+}
+
+/// Makes a write past `ulimit -f` an error like a full disk. By default it kills the process, which leaves its draft.
+#[allow(unsafe_code, reason = "the standard library cannot ignore a signal")]
+pub fn survive_size_limit() {
+    // SAFETY: no handler is installed, so no code runs when the signal comes.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+/// The folder that holds `path`, which is `.` for a bare name.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    let text = serde_json::to_vec(value).map_err(Error::new)?;
+    write_whole(path, |draft| Ok(draft.file.write_all(&text)?))
+}
+
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+    let read = || serde_json::from_slice(&std::fs::read(path)?).map_err(Error::new);
+    read().within(|| path.display())
+}
+
+/// A file that is moved into place would destroy a device or a pipe of that name.
+pub fn check_replaceable(path: &Path) -> Result<()> {
+    match path.metadata() {
+        Ok(found) if found.is_dir() => Err(error!("it is a folder").help("name a file in it")),
+        Ok(found) if !found.is_file() => Err(error!("it is a device or a pipe").help("name an ordinary file")),
+        _ => Ok(()),
+    }
+}
+
+/// Gives `successor` the mode and, as far as this user may, the owner and group of the file at `path`, if there is one.
+pub fn inherit_access(successor: &Path, path: &Path) -> std::io::Result<()> {
+    let Ok(old) = path.metadata() else { return Ok(()) };
+    let new = successor.metadata()?;
+    let mut mode = old.mode() & 0o777;
+    if new.uid() != old.uid() {
+        drop(chown(successor, Some(old.uid()), None));
+    }
+    // What was meant for one group is not given to another.
+    if new.gid() != old.gid() && chown(successor, None, Some(old.gid())).is_err() {
+        mode = mode & 0o707 | (mode & 0o007) << 3;
+    }
+    if mode == new.mode() & 0o777 { Ok(()) } else { std::fs::set_permissions(successor, Permissions::from_mode(mode)) }
+}
+
+/// A file that is being written, out of sight.
+pub struct Draft {
+    pub file: File,
+    pub path: PathBuf,
+    _workspace: Workspace,
+}
+
+impl Draft {
+    pub fn new(workspace: Workspace) -> Result<Self> {
+        let path = workspace.path().join("draft");
+        Ok(Self { file: File::create_new(&path)?, path, _workspace: workspace })
+    }
+}
+
+/// Has `write` fill a draft beside `path`, or where it links to, and then moves that into place.
+pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+    let publish = || -> Result<T> {
+        check_replaceable(path)?;
+        let path = &real_path(path)?;
+        let folder = folder_of(path);
+        std::fs::create_dir_all(folder)?;
+        let mut draft = Draft::new(Workspace::inside(folder)?)?;
+        let result = write(&mut draft)?;
+        File::open(&draft.path)?.sync_data()?;
+        inherit_access(&draft.path, path)?;
+        std::fs::rename(&draft.path, path)?;
+        Ok(result)
+    };
+    publish().within(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,91 @@
+//! How many of each zone's people live in each cell of a grid. Zones are cut on the people's own grid.
+
+use std::collections::BTreeMap;
+
+use super::coverage::{self, Edges, Stretch, TURNS};
+use super::{Axis, Zone, band};
+use crate::array::index::{Index, whole};
+use crate::base::{Result, pool};
+use crate::field::axis::Role;
+use crate::field::{Field, Values};
+
+/// A piece of one axis that lies in one cell of the people's grid, and in at most one of the data's.
+struct Sliver {
+    home: usize,
+    /// Its share of that cell.
+    share: f64,
+    cell: Option<usize>,
+}
+
+struct Slivers {
+    edges: Edges,
+    all: Vec<Sliver>,
+    /// Whether `home` rises or falls along them.
+    rises: bool,
+}
+
+impl Slivers {
+    fn of(people: &Axis, data: &Edges, role: Role) -> Self {
+        let turns: &[f64] = if role == Role::Longitude { &TURNS } else { &[0.0] };
+        let size = |(low, high): (f64, f64)| if role == Role::Latitude { band((low, high)) } else { high - low };
+        let own = Edges::of(people);
+        let edges = own.refined(data, turns);
+        let sliver = |(low, high): (f64, f64)| {
+            let middle = (low + high) / 2.0;
+            let home = own.holder(middle, &[0.0]).unwrap_or(0);
+            Sliver { home, share: size((low, high)) / size(people.cells[home]), cell: data.holder(middle, turns) }
+        };
+        let all: Vec<Sliver> = edges.cells().map(sliver).collect();
+        Self { rises: all.is_sorted_by_key(|sliver| sliver.home), edges, all }
+    }
+
+    /// Those that lie in the people's cells `homes`, which follow each other.
+    fn within(&self, homes: &Index) -> std::ops::Range<usize> {
+        let [first, last] = [homes.get(0), homes.get(homes.len() - 1)];
+        let start = self.all.partition_point(|it| if self.rises { it.home < first } else { it.home > last });
+        start..self.all.partition_point(|it| if self.rises { it.home <= last } else { it.home >= first })
+    }
+}
+
+/// One zone's people, by the data's row and column. Those under `None` live off its grid.
+pub type Tally = BTreeMap<Option<(usize, usize)>, f64>;
+
+/// `people` is one map. A cell of it that is missing has nobody.
+pub fn tallies(people: &Field, zones: &[Zone], data: &[Edges; 2]) -> Result<Vec<Tally>> {
+    let down = Axis::of(people, Role::Latitude)?.unbroken()?;
+    let across = Axis::of(people, Role::Longitude)?.unbroken()?;
+    let rows = Slivers::of(&down, &data[0], Role::Latitude);
+    let columns = Slivers::of(&across, &data[1], Role::Longitude);
+    let covers = pool::map(zones, |zone| coverage::cover(&zone.polygons, &rows.edges, &columns.edges))?;
+    let count = |block: &[Index], values: Values| {
+        let values = values.to_f64()?;
+        let [near_rows, near_columns] = [rows.within(&block[0]), columns.within(&block[1])];
+        let tally = |cover: &Vec<Stretch>| {
+            let mut tally = Tally::new();
+            let near = cover[cover.partition_point(|stretch| stretch.row < near_rows.start)..].iter();
+            for stretch in near.take_while(|stretch| stretch.row < near_rows.end) {
+                let row = &rows.all[stretch.row];
+                let line = &values[(row.home - block[0].get(0)) * block[1].len()..];
+                let span = stretch.columns.start.max(near_columns.start)..stretch.columns.end.min(near_columns.end);
+                let first = block[1].get(0);
+                for same in columns.all.get(span).unwrap_or_default().chunk_by(|a, b| a.cell == b.cell) {
+                    let each = same.iter().map(|column| line[column.home - first] * column.share);
+                    let sum: f64 = each.filter(|count| !count.is_nan()).sum();
+                    *tally.entry(row.cell.zip(same[0].cell)).or_default() += sum * row.share * stretch.share;
+                }
+            }
+            tally
+        };
+        Ok(covers.iter().map(tally).collect::<Vec<Tally>>())
+    };
+    let plan = people.variable.arranged([down.dim, across.dim])?.data;
+    let window = whole(plan.shape());
+    let mut tallies = vec![Tally::new(); zones.len()];
+    plan.stream(&window, &plan.tiling(&window), count, |_, parts| {
+        for (tally, part) in tallies.iter_mut().zip(parts) {
+            part.into_iter().for_each(|(cell, count)| *tally.entry(cell).or_default() += count);
+        }
+        Ok(())
+    })?;
+    Ok(tallies)
+}

@@ -1,0 +1,9 @@
+//! rhain's arrays, lazy plans, executor and fields. It knows no file format and no Rhai.
+//!
+//! This crate is internal: only what the crate `rhain` exports is promised to stay.
+
+pub mod array;
+pub mod base;
+pub mod field;
+pub mod kernel;
+pub mod plan;

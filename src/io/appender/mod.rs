@@ -1,0 +1,227 @@
+//! The one transactional Zarr appender. `docs/stores.md` describes the format and the order of a write.
+
+mod arrays;
+mod chunks;
+mod claim;
+mod commit;
+mod documents;
+mod firecube;
+mod group;
+mod history;
+mod layout;
+mod rerun;
+mod schema;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod verify;
+mod withdraw;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use commit::is_unfinished;
+pub use history::{Delivery, Input, OldSteps, Past, Provenance, Run, WAYS_ON, last_run, runs};
+pub use layout::Layout;
+pub use steps::Outcome;
+pub use verify::{accept, verify};
+pub use withdraw::is_blank;
+
+use self::claim::Claim;
+use self::commit::Transaction;
+use self::group::Change;
+use crate::base::grants::Access;
+use crate::base::{Result, Within, bail, digest, error, log};
+use crate::field::Dataset;
+use crate::storage::Store;
+use crate::zarr::control::{CONTROL, Count};
+use crate::zarr::{Hierarchy, Snapshot, Version};
+use crate::{Reach, Uri};
+
+/// What a write does where the group holds data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Refuses.
+    #[default]
+    Create,
+    /// Adds later steps, and refuses any other.
+    Append,
+    /// Keeps stored steps, and adds later ones.
+    Resume,
+    /// Replaces stored steps, and adds later ones.
+    Force,
+    /// Replaces stored steps that differ, and puts every other in its place.
+    Update,
+    /// Replaces the whole group.
+    Overwrite,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub mode: Mode,
+    pub layout: Layout,
+    /// Reads and checks everything, and writes nothing.
+    pub dry_run: bool,
+    /// A local folder in which all chunks are built before any goes to the store.
+    pub staging: Option<PathBuf>,
+    pub shows_progress: bool,
+}
+
+/// Some steps of a group.
+#[derive(Clone)]
+pub struct Part {
+    /// What messages call it.
+    pub name: String,
+    pub dataset: Dataset,
+    /// Which of the run's inputs it was made from.
+    pub inputs: Vec<usize>,
+}
+
+/// All that one run has for one group.
+#[derive(Clone)]
+pub struct Content {
+    pub group: String,
+    /// The dimension that grows. Without one, the only part is stored as it is.
+    pub dim: Option<String>,
+    pub parts: Vec<Part>,
+}
+
+/// A store that this process alone may write.
+pub struct Cube {
+    hierarchy: Hierarchy,
+    reach: Reach,
+    /// A dry run has none.
+    claim: Option<Claim>,
+    /// Whether a killed write has just been finished.
+    recovered: bool,
+}
+
+impl Cube {
+    /// Claims the store, and finishes or discards what a killed writer left.
+    pub fn open(uri: &Uri, reach: &Reach, dry_run: bool) -> Result<Self> {
+        Self::on(reach.store(uri, Access::Write)?, reach, dry_run).within(|| uri)
+    }
+
+    fn on(store: Arc<dyn Store>, reach: &Reach, dry_run: bool) -> Result<Self> {
+        let children = store.children("")?;
+        let is_foreign = children.objects.iter().chain(&children.folders).any(|name| !name.starts_with('.'))
+            && !children.folders.iter().any(|name| name == CONTROL);
+        if store.uri().as_path().is_some_and(|path| path.is_file())
+            || is_foreign && Hierarchy::detect(store.clone())?.is_none()
+        {
+            return Err(error!("there is something here that is not a Zarr store").help("write to a new name"));
+        }
+        let parent = store.uri().as_path().and_then(|path| std::path::absolute(path).ok()?.parent().map(PathBuf::from));
+        if let Some(parent) =
+            parent.filter(|parent| ["zarr.json", ".zgroup"].iter().any(|name| parent.join(name).is_file()))
+        {
+            // Its lock and its consolidated metadata are at the root.
+            let help = format!("write to {}, and name the group apart, as with #{{group: \"NAME\"}}", parent.display());
+            return Err(error!("this is inside another Zarr store").help(help));
+        }
+        Count::read(&*store)?;
+        let claim = (!dry_run).then(|| Claim::take(&store)).transpose()?;
+        firecube::check_claims(&*store)?;
+        let recovered = if dry_run { commit::is_unfinished(&*store)? } else { commit::recover(&*store)? };
+        if dry_run && recovered {
+            bail!("a write here is not finished, so a dry run cannot tell what the store will hold");
+        }
+        let hierarchy = Hierarchy::detect(store.clone())?.unwrap_or(Hierarchy { store, version: Version::V3 });
+        Ok(Self { hierarchy, reach: reach.clone(), claim, recovered })
+    }
+
+    /// The runs that wrote this store, oldest first.
+    pub fn runs(&self) -> Result<Vec<Run>> {
+        runs(&self.hierarchy.store)
+    }
+
+    fn stored(&self, snapshot: &Snapshot, group: &str) -> Result<Dataset> {
+        let Some(found) = snapshot.hierarchy.group(group)? else { return Ok(Dataset::default()) };
+        crate::cf::decode(snapshot.raw(group, &found)?, self.hierarchy.store.uri(), &self.reach)
+    }
+
+    /// The steps that a group holds along `dim`, as a run's record has them.
+    pub fn steps(&self, group: &str, dim: &str) -> Result<Vec<i64>> {
+        let dataset = self.stored(&self.hierarchy.snapshot()?, group)?;
+        let part = Part { name: group.to_owned(), dataset, inputs: Vec::new() };
+        Ok(steps::Keys::of(&part, dim)?.map(|labels| labels.keys).unwrap_or_default())
+    }
+
+    /// Writes all of `contents`, or nothing. Gives what became of each.
+    pub fn write(&self, request: &Request, contents: &[Content], provenance: &Provenance) -> Result<Vec<Outcome>> {
+        let snapshot = self.hierarchy.snapshot()?;
+        let plan = |mode: Mode| self.plan(&snapshot, &Request { mode, ..request.clone() }, contents, provenance);
+        let outcomes = |changes: &[Change]| changes.iter().map(|change| change.outcome.clone()).collect::<Vec<_>>();
+        let only_adds = matches!(request.mode, Mode::Create | Mode::Append);
+        let outline = if only_adds { rerun::outline(contents) } else { String::new() };
+        let command = provenance.run.command.as_deref().map(|command| digest([command, &outline]));
+        let is_stored = || -> Result<bool> {
+            let holds = |content: &Content| rerun::is_stored(content, &self.stored(&snapshot, &content.group)?);
+            Ok(!contents.iter().map(holds).collect::<Result<Vec<bool>>>()?.contains(&false))
+        };
+        let planned = plan(request.mode);
+        // Nothing refuses these a second time: steps without labels would be added again, and a rewrite applied twice.
+        if planned.is_ok()
+            && self.follows_kill_of(command.as_deref())?
+            && (request.mode == Mode::Overwrite && provenance.reads_target || only_adds && is_stored()?)
+        {
+            log::line(format_args!("{}: the write that was killed is finished", self.hierarchy.store.uri()));
+            return Ok(vec![Outcome::default(); contents.len()]);
+        }
+        let changes = match planned {
+            Ok(changes) => changes,
+            Err(refusal) if only_adds && command.is_some() && self.runs()?.iter().any(|run| run.command == command) => {
+                let Ok(resumed) = plan(Mode::Resume) else { return Err(refusal) };
+                return if is_stored()? { Ok(outcomes(&resumed)) } else { Err(refusal) };
+            }
+            Err(refusal) => return Err(refusal),
+        };
+        let outcomes = outcomes(&changes);
+        let Some(claim) = &self.claim else {
+            return chunks::build(&chunks::objects(&changes)?, request, false, |_, _| Ok(())).map(|_| outcomes);
+        };
+        let record = Run { command, claim: Some(claim.name().to_owned()), ..provenance.record(contents, &outcomes) };
+        let is_news = provenance.is_news || request.mode == Mode::Update && !record.inputs.is_empty();
+        if is_news || !changes.iter().all(Change::is_idle) || verify::is_stale(&self.hierarchy)? {
+            Transaction { snapshot: &snapshot, claim, request, changes: &changes }.run(&record)?;
+        }
+        Ok(outcomes)
+    }
+
+    fn plan(
+        &self,
+        snapshot: &Snapshot,
+        request: &Request,
+        contents: &[Content],
+        provenance: &Provenance,
+    ) -> Result<Vec<Change>> {
+        let plan = |content: &Content| {
+            let planned = Change::plan(snapshot, &self.reach, request, content, provenance);
+            if content.group.is_empty() { planned } else { planned.within(|| format!("group `{}`", content.group)) }
+        };
+        contents.iter().map(plan).collect::<Result<_>>().within(|| self.hierarchy.store.uri())
+    }
+
+    /// Whether the last run was of `command`, and its writer was not seen to end.
+    fn follows_kill_of(&self, command: Option<&str>) -> Result<bool> {
+        let (Some(claim), Some(_)) = (&self.claim, command) else { return Ok(false) };
+        let Some(last) = last_run(&self.hierarchy.store)? else { return Ok(false) };
+        Ok(last.command.as_deref() == command && (self.recovered || last.claim.as_deref() == Some(claim.name())))
+    }
+}
+
+impl Content {
+    /// One dataset for one group.
+    pub fn of(group: &str, dataset: Dataset, dim: Option<String>) -> Self {
+        let part = Part { name: "the dataset".to_owned(), dataset, inputs: Vec::new() };
+        Self { group: group.trim_matches('/').to_owned(), dim, parts: vec![part] }
+    }
+
+    /// The steps that it brings, as a run's record has them.
+    pub fn steps(&self) -> Result<Vec<i64>> {
+        let Some(dim) = &self.dim else { return Ok(Vec::new()) };
+        let of_part = |part: &Part| steps::Keys::of(&schema::stepped(part, dim)?, dim);
+        let keys = self.parts.iter().map(of_part).collect::<Result<Vec<_>>>()?;
+        Ok(keys.into_iter().flatten().flat_map(|labels| labels.keys).collect())
+    }
+}

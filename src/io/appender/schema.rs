@@ -1,0 +1,179 @@
+//! Whether a part fits those before it and the store: the same grid, variables, units and static values.
+
+use super::Part;
+use super::firecube::STATE;
+use crate::base::{Error, Result, Within, bail, error, listing, log};
+use crate::field::select::{Method, positions};
+use crate::field::{Dataset, Labelled, Name, Scalar, Variable, Variables, align, units};
+
+/// Coordinates and data variables alike.
+pub fn members(dataset: &Dataset) -> impl Iterator<Item = (&Name, &Variable)> {
+    dataset.coords.iter().chain(dataset.variables.iter())
+}
+
+/// A part with `dim` as a dimension. One with a scalar time is one step.
+pub fn stepped(part: &Part, dim: &str) -> Result<Part> {
+    let mut dataset = part.dataset.clone();
+    if dataset.variables.contains_key(STATE) {
+        dataset = dataset.without(&[STATE.into()])?;
+    }
+    if !dataset.sizes().contains_key(dim) {
+        // A scalar that no variable lists as its coordinate is still the file's time.
+        if let Some(scalar) = dataset.variables.get(dim).filter(|scalar| scalar.dims.is_empty()).cloned() {
+            dataset = dataset.without(&[dim.into()])?.assign_coord(dim, scalar)?;
+        }
+        if !dataset.coords.get(dim).is_some_and(|coord| coord.dims.is_empty()) {
+            let error = error!("it has no dimension `{dim}`, only ({})", listing(dataset.sizes().keys()));
+            return Err(error
+                .help(
+                    "set TIME_DIM, or --option time_dim=NAME, to the right one; or rename() it, or add it with \
+                     expand_dims()",
+                )
+                .within(&part.name));
+        }
+        dataset = dataset.expand_dims(dim, None).within(|| &part.name)?;
+    }
+    Ok(Part { dataset, ..part.clone() })
+}
+
+/// What all parts must agree with: the store, or else the earliest part.
+pub struct Schema<'a> {
+    dim: &'a str,
+    name: &'a str,
+    pub dataset: Dataset,
+    is_stored: bool,
+    /// For each static variable that a later part brought, which.
+    brought_by: Vec<(Name, &'a str)>,
+}
+
+impl<'a> Schema<'a> {
+    pub fn new(dim: &'a str, name: &'a str, dataset: &Dataset, is_stored: bool) -> Result<Self> {
+        // Static values are compared with every part, and are read once if they are not large.
+        let hold = |variable: &Variable| {
+            if variable.has_dim(dim) || variable.data.cells() > 1 << 22 {
+                Ok(variable.clone())
+            } else {
+                variable.loaded()
+            }
+        };
+        Ok(Self { dim, name, dataset: dataset.map_all(hold).within(|| name)?, is_stored, brought_by: Vec::new() })
+    }
+
+    fn find(&self, name: &str) -> Option<&Variable> {
+        self.dataset.member(name).or_else(|| self.dataset.coords.get(name))
+    }
+
+    /// In a new group, takes on the static variables that only `part` has.
+    pub fn widen(&mut self, part: &'a Part) -> Result<()> {
+        for (name, variable) in
+            members(&part.dataset).filter(|(_, variable)| !self.is_stored && !variable.has_dim(self.dim))
+        {
+            if self.find(name).is_none() {
+                let (mut variables, mut coords): (Variables, Variables) =
+                    ((*self.dataset.variables).clone(), (*self.dataset.coords).clone());
+                (if part.dataset.coords.contains_key(name) { &mut coords } else { &mut variables })
+                    .insert(name.clone(), variable.clone());
+                self.dataset = Dataset::new(variables, coords, self.dataset.attrs.clone()).within(|| &part.name)?;
+                self.brought_by.push((name.clone(), &part.name));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check(&self, part: &Part) -> Result<()> {
+        let against = |other: &str| format!("{} does not match {other}", part.name);
+        self.check_grid(&part.dataset).within(|| against(self.name))?;
+        let has = |name: &str| members(&part.dataset).any(|(own, _)| **own == *name);
+        if let Some((name, _)) = members(&self.dataset)
+            .find(|(name, variable)| variable.has_dim(self.dim) && &***name != STATE && !has(name))
+        {
+            return Err(error!("it lacks the variable `{name}`")
+                .help("every input needs the same variables along time")
+                .within(against(self.name)));
+        }
+        for (name, variable) in members(&part.dataset) {
+            let other = self.brought_by.iter().find(|(own, _)| own == name).map_or(self.name, |(_, part)| part);
+            self.check_variable(name, variable, &part.dataset)
+                .within(|| format!("variable `{name}`"))
+                .within(|| against(other))?;
+        }
+        warn_of_drift("the group", &self.dataset.attrs, &part.dataset.attrs);
+        Ok(())
+    }
+
+    fn check_grid(&self, part: &Dataset) -> Result<()> {
+        let sizes = self.dataset.sizes();
+        for (dim, len) in part.sizes().iter().filter(|(dim, _)| &***dim != self.dim && sizes.contains_key(*dim)) {
+            let in_order = |(ours, theirs): (&Variable, &Variable)| {
+                let (stored, given) = (ours.data.load()?, theirs.data.load()?);
+                // The same places in the other convention of longitude are other labels.
+                let is_turned =
+                    |(a, b): (Scalar, Scalar)| a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() > 180.0);
+                if stored.scalars().zip(given.scalars()).any(is_turned) {
+                    return Ok(false);
+                }
+                Ok::<_, Error>(
+                    stored.same_as(&given)
+                        || positions(dim, ours, &given, Method::Exact).is_ok_and(|found| found.is_all(*len)),
+                )
+            };
+            let agree = match (self.dataset.labels(dim), part.labels(dim)) {
+                _ if sizes[dim] != *len => false,
+                (Some(ours), Some(theirs)) => in_order((ours, theirs))?,
+                (ours, _) => ours.is_none(),
+            };
+            if !agree {
+                let error = error!(
+                    "the grids differ along `{dim}`: {} against {}",
+                    align::describe(part, dim),
+                    align::describe(&self.dataset, dim)
+                );
+                return Err(error.help(
+                    "make them match in read_dataset, as with sortby(), sel() or regrid(), or write to a new store",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_variable(&self, name: &str, theirs: &Variable, part: &Dataset) -> Result<()> {
+        let Some(ours) = self.find(name) else {
+            return Err(error!("only the first of them has it")
+                .help("drop it in read_dataset with drop_vars(), or write to a new store"));
+        };
+        if ours.dims.len() != theirs.dims.len() || !ours.dims.iter().all(|dim| theirs.has_dim(dim)) {
+            bail!("it lies on ({}) against ({})", listing(&*theirs.dims), listing(&*ours.dims));
+        }
+        ours.dtype().common(theirs.dtype())?;
+        let is_grid = name != self.dim && part.labels(name).is_some();
+        match (theirs.text_attr("units").map(str::trim), ours.text_attr("units").map(str::trim)) {
+            (Some(new), Some(old)) if new != old && !is_grid && !is_respelt(new, old) => {
+                return Err(error!("its units are `{new}` against `{old}`")
+                    .help("convert it with convert_units(), in the script that reads it"));
+            }
+            _ => warn_of_drift(&format!("`{name}`"), &ours.attrs, &theirs.attrs),
+        }
+        if !ours.has_dim(self.dim) && !is_grid && !ours.same_values(theirs)? {
+            let error = error!("it has no `{}` dimension, so it is written once, and its values differ", self.dim);
+            return Err(error.help(
+                "if it changes from file to file, give it that dimension in read_dataset with expand_dims(), or drop \
+                 it",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Whether two texts name one unit, as `m/s` and `m s-1` do.
+fn is_respelt(new: &str, old: &str) -> bool {
+    units::conversion(new, old).is_ok_and(|conversion| conversion == (1.0, 0.0))
+}
+
+fn warn_of_drift(owner: &str, first: &crate::field::Attrs, later: &crate::field::Attrs) {
+    let differs = |(name, value): &(&String, &crate::field::Attr)| {
+        first.get(*name).is_none_or(|kept| kept != *value && kept.to_string() != value.to_string())
+    };
+    for (name, _) in later.iter().filter(differs) {
+        log::warn(error!("the attribute `{name}` of {owner} differs between inputs, and the first is kept"));
+    }
+}

@@ -1,0 +1,32 @@
+//! The Rhai engine: thin bindings, the sandbox, name lookup, and numpy expressions.
+
+mod check;
+pub mod convert;
+mod data;
+mod engine;
+mod errors;
+mod essence;
+pub mod function;
+mod guards;
+mod hook;
+mod host;
+mod library;
+mod modules;
+pub mod numpy;
+mod operators;
+pub mod reference;
+mod session;
+pub mod show;
+mod spread;
+mod stdlib;
+
+pub use data::Data;
+pub use engine::{Scripts, Setup};
+pub use hook::{Hook, Plugin};
+pub use host::{Host, Printer};
+pub use library::objects;
+pub use modules::{Bundle, LARGEST_SCRIPT};
+use rhain_engine::{array, base, field, kernel, plan};
+use rhain_io as io;
+pub use session::Session;
+pub use spread::Spread;

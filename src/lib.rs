@@ -19,7 +19,7 @@ pub use cli::command_line;
 pub use embed::Runtime;
 pub use events::{Event, Pipeline, Report};
 pub use field::{Dataset, Field, Scalar};
-use rhain_engine::{array, base, field, kernel, plan};
+use rhain_engine::{array, base, exec, field, kernel, plan};
 use rhain_io as io;
 use rhain_script as script;
 pub use {ndarray, rhai};

@@ -25,7 +25,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::options::Global;
-use crate::base::{Error, ErrorKind, Result, budget, error, log, pool};
+use crate::base::context::Context;
+use crate::base::{Error, ErrorKind, Result, error, log, pool};
 use crate::script::function::Topic;
 
 /// What scripts have beyond the core library.
@@ -257,7 +258,7 @@ pub fn command_line() -> ExitCode {
     global.apply();
     // The first Ctrl-C lets the work clean up after itself. A second does not wait for that.
     let on_interrupt = || {
-        if budget::interrupt(true) {
+        if Context::current().interrupt(true) {
             std::process::exit(130);
         }
     };

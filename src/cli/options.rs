@@ -7,9 +7,10 @@ use clap::Args;
 use super::TOPICS;
 use crate::array::time::parse_duration;
 use crate::base::budget::{self, Limits};
+use crate::base::context::Context;
 use crate::base::grants::Grants;
 use crate::base::memory::{self, Bytes};
-use crate::base::{Result, error, pool};
+use crate::base::{Result, error};
 use crate::script::Setup;
 
 #[derive(Args, Default)]
@@ -55,12 +56,7 @@ impl Global {
     pub fn apply(&self) {
         memory::return_freed_memory_soon();
         crate::base::files::survive_size_limit();
-        if let Some(threads) = self.threads {
-            pool::set_threads(threads.into());
-        }
-        if let Some(Bytes(limit)) = self.memory {
-            memory::set_limit(limit);
-        }
+        Context::new(self.threads.map(usize::from), self.memory.map(|bytes| bytes.0)).install();
     }
 
     /// What the user granted with flags.

@@ -4,6 +4,11 @@
 
 pub mod array;
 pub mod base;
+pub mod exec;
 pub mod field;
 pub mod kernel;
 pub mod plan;
+
+#[cfg(test)]
+#[global_allocator]
+static ALLOCATOR: base::memory::MeteredAllocator = base::memory::MeteredAllocator;

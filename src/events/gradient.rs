@@ -4,9 +4,9 @@ use super::footprint::Footprint;
 use super::mask::Mask;
 use crate::base::{Result, bail};
 use crate::field::Labelled;
-use crate::field::along::slope_between;
 use crate::field::axis::{Role, find_coord};
 use crate::field::geo::displacement;
+use crate::kernel::sweep::slope_between;
 
 /// zagg's radius, in km.
 const RADIUS: f64 = 6378.0;

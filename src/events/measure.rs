@@ -16,9 +16,10 @@ use super::spec::{Region, Spec};
 use super::statics::AREAS;
 use crate::array::index::{Index, whole};
 use crate::base::{Result, Within, budget, error};
+use crate::exec::{Wanted, gather_chunks};
 use crate::field::{DType, Field, Labelled, Scalar, Values};
 use crate::kernel::Unary;
-use crate::plan::{StoredChunk, Wanted};
+use crate::plan::StoredChunk;
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Hook, Host};
 
@@ -79,7 +80,7 @@ impl Prepared<'_> {
         for step in 0..self.mask.times.len() {
             for (quantity, windows) in self.quantities.iter().zip(self.plan(step, &admitted)?.windows) {
                 windows.iter().try_for_each(|window| {
-                    quantity.field.data().gather_chunks(&within(quantity, step, window), chunks)
+                    gather_chunks(quantity.field.data(), &within(quantity, step, window), chunks)
                 })?;
             }
         }
@@ -176,7 +177,7 @@ impl Prepared<'_> {
             graded.filter_map(|(_, cover)| Some(self.gradient.as_ref()?.halo(&cover.footprint))).collect();
         let mut distinct: Vec<&Rc<Cover>> = active().map(|(_, cover)| cover).collect();
         distinct.dedup_by(|a, b| Rc::ptr_eq(a, b));
-        let grains = quantity.field.data().grain_of(&within(quantity, step, &shape.map(|len| 0..len)));
+        let grains = quantity.field.data().layout().select(&within(quantity, step, &shape.map(|len| 0..len))).grain;
         let tiles = Tiles::new([&grains[grains.len() - 2], &grains[grains.len() - 1]], shape);
         tiles.windows(distinct.iter().map(|cover| &cover.footprint.cells[..]).chain(halos.iter().map(Vec::as_slice)))
     }

@@ -8,7 +8,7 @@ use super::spec::Spec;
 use crate::array::time::SECOND;
 use crate::base::{Result, bail};
 use crate::field::{Dataset, Labelled, Scalar, Values, Variable};
-use crate::plan::quantile_of;
+use crate::kernel::quantile::quantile_of;
 use crate::script::Host;
 use crate::script::convert::{FromScript, IntoScript};
 

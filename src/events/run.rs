@@ -24,8 +24,8 @@ const BYTES_PER_TURN: usize = 96 << 20;
 const LARGEST_LOT: usize = 64;
 
 fn waiting() -> usize {
-    (WAITING_PER_WORKER * pool::threads().min(pool::cores()).clamp(2, 4))
-        .min(crate::base::memory::limit() / BYTES_PER_TURN)
+    (WAITING_PER_WORKER * pool::threads().min(crate::base::context::cores()).clamp(2, 4))
+        .min(crate::base::context::memory_limit() / BYTES_PER_TURN)
         .max(1)
 }
 

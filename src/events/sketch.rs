@@ -7,8 +7,8 @@ use crate::array::time::{Calendar, Time};
 use crate::base::Result;
 use crate::field::geo::Places;
 use crate::field::objects::{Frame, Run};
-use crate::field::{Attrs, DType, Dataset, Grain, Labelled, Plan, Values, Variable};
-use crate::plan::{Layout, Node};
+use crate::field::{Attrs, DType, Dataset, Labelled, Plan, Values, Variable};
+use crate::plan::{CellSource, Layout};
 
 type Steps = Box<dyn Fn(usize) -> Result<Vec<Run>> + Send + Sync>;
 
@@ -59,8 +59,10 @@ pub fn dataset(
         kept.iter().scan(0, |count, &is| Some(std::mem::replace(count, *count + usize::from(is)))).collect()
     };
     let sketch = Sketch { steps: Box::new(steps), columns, places: [before(&kept[0]), before(&kept[1])], shape };
-    let grain = [1, shape[0], shape[1]].map(|len| Grain::Every(len.max(1))).into();
-    let plan = Plan::source(Layout { grain, ..Layout::free(&[times.len(), shape[0], shape[1]], DType::Bool) }, sketch);
+    let plan = Plan::source(
+        Layout::chunked(&[times.len(), shape[0], shape[1]], DType::Bool, &[1, shape[0], shape[1]]),
+        Arc::new(sketch),
+    );
     let calendar = times.first().map_or(Calendar::Standard, |time| time.calendar());
     let labels = Values::times(&[times.len()], times.iter().map(|time| time.micros()).collect(), calendar);
     let (dims, mut coords) =
@@ -69,7 +71,7 @@ pub fn dataset(
     Dataset::new([("mask".into(), Variable::new(dims, plan)?.with_attrs(attrs))].into(), coords, Arc::default())
 }
 
-impl Node for Sketch {
+impl CellSource for Sketch {
     fn read(&self, window: &[Index]) -> Result<Values> {
         let ([rows, columns], steps) = (self.shape, window[0].len());
         let mut cells = vec![false; steps * rows * columns];

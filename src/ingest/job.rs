@@ -14,7 +14,6 @@ use super::gather::{Batch, Caller, Item};
 use super::options::Options;
 use super::past::Record;
 use super::plugin::Ingestor;
-use crate::array::index::whole;
 use crate::base::grants::Grants;
 use crate::base::workspace::Workspace;
 use crate::base::{Error, Result, Within, error, log, pool};
@@ -322,9 +321,7 @@ impl Work<'_> {
 
     /// Reads every value, and takes out the items for which that fails. Tells whether there were any.
     fn drop_unreadable(&mut self) -> Result<bool> {
-        let read = |plan: &crate::field::Plan| {
-            plan.stream(&whole(plan.shape()), &plan.tiling(&whole(plan.shape())), |_, _| Ok(()), |_, ()| Ok(()))
-        };
+        let read = |plan: &crate::field::Plan| crate::exec::side_by_side(&[plan], |_| Ok(true)).map(drop);
         let probe = |(_, part): &(String, Part)| match part
             .dataset
             .variables

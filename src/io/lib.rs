@@ -19,13 +19,15 @@ pub mod zarr;
 
 use std::sync::Arc;
 
-use rhain_engine::{array, base, field, plan};
+use rhain_engine::{array, base, exec, field, kernel, plan};
 pub use storage::{Reach, expand};
 pub use uri::Uri;
 
 use crate::base::grants::Access;
 use crate::base::{Result, Within, error, log, pool};
 use crate::field::{Dataset, combine};
+use crate::plan::{Address, Plan};
+use raw::RawGroup;
 use storage::ByteSource;
 
 #[derive(Clone, Debug, Default)]
@@ -67,6 +69,14 @@ impl Container {
         }
     }
 
+    /// A store has none that is quick to take.
+    fn fingerprint(&self) -> Option<Arc<str>> {
+        match self {
+            Self::Netcdf(file) | Self::Geotiff(file) => file.fingerprint().map(Arc::from),
+            Self::Zarr(_) => None,
+        }
+    }
+
     fn groups(&self) -> Result<Vec<String>> {
         match self {
             Self::Netcdf(file) => netcdf::groups(file),
@@ -78,9 +88,11 @@ impl Container {
 
 /// Opens one file or store. Only metadata and one-dimensional coordinates are read.
 pub fn open(uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
-    let (group, trusted) =
-        (options.group.as_deref().unwrap_or_default().trim_matches('/'), options.reach.grants.is_unlimited());
-    let raw = Container::open(uri, &options.reach).and_then(|container| match container {
+    let group = options.group.as_deref().unwrap_or_default().trim_matches('/');
+    let trusted = options.reach.grants.is_unlimited();
+    let container = Container::open(uri, &options.reach).within(|| uri)?;
+    let fingerprint = container.fingerprint();
+    let raw = match container {
         // The parser goes first even here, since it refuses links into other files.
         Container::Netcdf(file) if options.library => {
             netcdf::open(&file, group, trusted).and_then(|_| netcdf::open_with_library(&file, group))
@@ -89,8 +101,8 @@ pub fn open(uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
         Container::Geotiff(file) if group.is_empty() => geotiff::open(&file),
         Container::Geotiff(_) => Err(error!("a GeoTIFF has no groups")),
         Container::Zarr(hierarchy) => hierarchy.open(group),
-    });
-    let raw = raw.within(|| uri)?;
+    };
+    let raw = RawGroup { path: group.into(), fingerprint, ..raw.within(|| uri)? };
     if raw.variables.is_empty()
         && options.group.is_none()
         && let Some(first) = groups(uri, &options.reach).unwrap_or_default().first()
@@ -101,6 +113,17 @@ pub fn open(uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
         );
     }
     cf::decode(raw, uri, &options.reach)
+}
+
+/// The source that a plan from another process names. One that has changed since is refused.
+pub fn reopen(address: &Address, reach: &Reach) -> Result<Plan> {
+    let options =
+        OpenOptions { group: Some(address.group.to_string()), reach: reach.clone(), ..OpenOptions::default() };
+    let plan = open(&Uri::parse(&address.uri)?, &options)?.field(&address.variable)?.data().clone();
+    if plan.as_source().and_then(|source| source.address()).as_ref() != Some(address) {
+        return Err(error!("the file has changed since the work was planned").within(&address.uri));
+    }
+    Ok(plan)
 }
 
 /// Opens files, stores and globs as one dataset, joined along time and merged by variable.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::array::index::cells;
+use crate::base::context::memory_limit;
 use crate::base::{Error, Result, bail, error, memory, unknown};
 use crate::field::{Attr, Name};
 
@@ -26,7 +27,7 @@ pub fn check_rank(shape: &[usize]) -> Result<()> {
 /// Fails unless a chunk of `shape`, which is decoded whole, fits in memory.
 pub fn check_chunk(shape: &[usize], cell_bytes: usize) -> Result<()> {
     match cells(shape).saturating_mul(cell_bytes) {
-        bytes if bytes <= memory::limit() => Ok(()),
+        bytes if bytes <= memory_limit() => Ok(()),
         bytes => {
             let error = error!("one chunk takes {}, which is over the memory limit", memory::Bytes(bytes));
             Err(error.help("allow more with --memory"))
@@ -235,4 +236,7 @@ pub struct RawVariable {
 pub struct RawGroup {
     pub variables: Vec<RawVariable>,
     pub attrs: RawAttrs,
+    /// Its path in its file, and the state of that file, for the addresses of its variables.
+    pub path: Arc<str>,
+    pub fingerprint: Option<Arc<str>>,
 }

@@ -99,6 +99,13 @@ impl Labelled for Data {
         }
     }
 
+    fn data_plans(&self) -> Vec<crate::plan::Plan> {
+        match self {
+            Self::Field(field) => field.data_plans(),
+            Self::Dataset(dataset) => dataset.data_plans(),
+        }
+    }
+
     fn rebuild(&self, coords: Variables, change: impl FnMut(&Variable) -> Result<Variable>) -> Result<Self> {
         match self {
             Self::Field(field) => field.rebuild(coords, change).map(Self::Field),

@@ -26,7 +26,7 @@ pub use hook::{Hook, Plugin};
 pub use host::{Host, Printer};
 pub use library::objects;
 pub use modules::{Bundle, LARGEST_SCRIPT};
-use rhain_engine::{array, base, field, kernel, plan};
+use rhain_engine::{array, base, exec, field, kernel, plan};
 use rhain_io as io;
 pub use session::Session;
 pub use spread::Spread;

@@ -10,7 +10,8 @@ use clap::Args;
 
 use self::outputs::Outputs;
 use super::{Global, counted, print};
-use crate::base::{Error, Result, bail, error, log, pool};
+use crate::base::context::{Context, cores};
+use crate::base::{Error, Result, bail, error, log};
 use crate::events::{Compat, Events, Pipeline, SAVED_MANIFEST};
 use crate::fleet::{self, Backend, Run};
 use crate::io::Uri;
@@ -108,7 +109,7 @@ pub fn events(pipeline: &Pipeline, listed: Option<&str>) -> Result<Events> {
 
 pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     // An event often waits: for the disk, or for a chunk that its neighbour is decoding. `--threads` has come first.
-    pool::set_threads(pool::cores() + pool::cores().min(MOST_SPARE_THREADS));
+    Context::current().prefer_threads(cores() + cores().min(MOST_SPARE_THREADS));
     let mut pipeline = Pipeline::read(config, global.setup()?)?;
     pipeline.compat = flags.compat.unwrap_or(pipeline.compat);
     pipeline.accepts_changes = flags.accept_changes;

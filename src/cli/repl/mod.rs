@@ -12,8 +12,9 @@ use rustyline::{CompletionType, Config, Editor};
 
 use self::complete::Assistant;
 use super::{Global, has_suffix, print, reference, script};
+use crate::base::context::Context;
 use crate::base::grants::Grants;
-use crate::base::{Error, Result, bail, budget, files, log, unknown};
+use crate::base::{Error, Result, bail, files, log, unknown};
 use crate::script::{LARGEST_SCRIPT, Printer, Session, show};
 
 const COMMANDS: [(&str, &str); 5] = [
@@ -60,9 +61,9 @@ pub fn run(files: &[String], global: &Global) -> Result<()> {
         if matches!(input.trim(), ":quit" | ":q" | "quit" | "exit" | "quit()" | "exit()") {
             return Ok(());
         }
-        budget::interrupt(false);
+        Context::current().interrupt(false);
         repl.answer(input.trim()).unwrap_or_else(|failure| log::report(&failure));
-        budget::interrupt(false);
+        Context::current().interrupt(false);
     }
 }
 

@@ -111,7 +111,7 @@ impl Source<'_> {
             // Periods wait in memory, so large ones are committed sooner.
             let variables = pending.first().into_iter().flat_map(|first| first.dataset.variables.values());
             let cells = pending.len() * variables.map(|variable| variable.data.cells()).sum::<usize>();
-            match pending.len() < plugin.batch && cells < crate::base::memory::limit() / 32 {
+            match pending.len() < plugin.batch && cells < crate::base::context::memory_limit() / 32 {
                 true => Ok(()),
                 false => commit(std::mem::take(&mut pending)),
             }

@@ -8,11 +8,10 @@ use super::{DType, Values};
 use crate::base::Result;
 
 /// The cells in a block: small enough that its temporaries stay in the processor's cache.
-/// It is fixed, because the order of a sum, and so its last bits, follow the blocks.
 pub const BLOCK_CELLS: usize = 1 << 16;
 
 /// The pieces of an axis that are best read whole, such as a file's chunks.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Grain {
     Every(usize),
     /// The start of each piece, ascending from 0.
@@ -56,6 +55,11 @@ impl Grain {
         }
     }
 
+    /// The first start of a piece at or after `position`, or else the end of the axis.
+    pub fn next_cut(&self, position: usize, len: usize) -> usize {
+        if position == 0 { 0 } else { self.piece(self.piece_at(position - 1), len).end }
+    }
+
     /// The grain of the axis that `index` selects.
     pub fn select(&self, index: &Index) -> Grain {
         match (self, index) {
@@ -76,7 +80,7 @@ impl Grain {
     }
 
     /// Neighbouring pieces joined, as far as `most` positions allow.
-    fn coarsened(&self, len: usize, most: usize) -> Grain {
+    pub fn coarsened(&self, len: usize, most: usize) -> Grain {
         match self {
             _ if most >= len => Self::Every(len.max(1)),
             Self::Every(size) => Self::Every(size * (most / size).max(1)),
@@ -123,6 +127,10 @@ impl Tiling {
         cells(&self.counts)
     }
 
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
     pub fn counts(&self) -> &[usize] {
         &self.counts
     }
@@ -136,10 +144,15 @@ impl Tiling {
         (0..pieces.len()).map(|axis| Index::Span(self.grains[axis].piece(pieces[axis], self.shape[axis]))).collect()
     }
 
+    pub fn blocks(&self) -> impl Iterator<Item = Vec<Index>> + '_ {
+        (0..self.count()).map(|nth| self.block(nth))
+    }
+
     /// The blocks that `window` touches, each once, in order.
     pub fn overlaps(&self, window: &[Index]) -> impl ExactSizeIterator<Item = Overlap> + use<> {
         let per_axis: Vec<_> = (0..window.len()).map(|axis| self.axis_overlaps(axis, &window[axis])).collect();
-        let (touched, counts): (Vec<usize>, _) = (per_axis.iter().map(Vec::len).collect(), self.counts.clone());
+        let touched: Vec<usize> = per_axis.iter().map(Vec::len).collect();
+        let counts = self.counts.clone();
         (0..cells(&touched)).map(move |nth| {
             let mut overlap = Overlap { block: 0, inside: Vec::new(), outside: Vec::new() };
             for (axis, at) in unravel(nth, &touched).into_iter().enumerate() {
@@ -173,13 +186,15 @@ impl Tiling {
     }
 
     fn axis_overlaps(&self, axis: usize, index: &Index) -> Vec<(usize, Index, Index)> {
-        let (grain, len) = (&self.grains[axis], self.shape[axis]);
+        let grain = &self.grains[axis];
+        let len = self.shape[axis];
         match index {
             Index::Span(span) if span.is_empty() => Vec::new(),
             Index::Span(span) => (grain.piece_at(span.start)..=grain.piece_at(span.end - 1))
                 .map(|nth| {
                     let piece = grain.piece(nth, len);
-                    let (start, end) = (piece.start.max(span.start), piece.end.min(span.end));
+                    let start = piece.start.max(span.start);
+                    let end = piece.end.min(span.end);
                     let from = |origin| Index::Span(start - origin..end - origin);
                     (nth, from(piece.start), from(span.start))
                 })

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// Positions along an axis, in the order wanted. A list may repeat and need not be sorted.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Index {
     Span(Range<usize>),
     List(Arc<[usize]>),
@@ -62,6 +62,65 @@ impl Index {
             Self::List(list) => list.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len()).collect(),
         }
     }
+
+    /// Whether no position is before the one that it follows.
+    pub fn is_sorted(&self) -> bool {
+        match self {
+            Self::Span(_) => true,
+            Self::List(list) => list.is_sorted(),
+        }
+    }
+
+    /// The positions of all of `indexes`, ascending and each once.
+    pub fn union_of<'a>(indexes: impl IntoIterator<Item = &'a Index>) -> Index {
+        let mut runs: Vec<Range<usize>> =
+            indexes.into_iter().flat_map(Index::runs).filter(|run| !run.is_empty()).collect();
+        runs.sort_by_key(|run| run.start);
+        runs.dedup_by(|next, joined| {
+            let touches = next.start <= joined.end;
+            if touches {
+                joined.end = joined.end.max(next.end);
+            }
+            touches
+        });
+        match &runs[..] {
+            [only] => Self::Span(only.clone()),
+            _ => runs.into_iter().flatten().collect(),
+        }
+    }
+
+    /// `positions`, ascending and each once.
+    pub fn distinct(positions: impl Iterator<Item = usize>) -> Index {
+        let mut all: Vec<usize> = positions.collect();
+        all.sort();
+        all.dedup();
+        all.into_iter().collect()
+    }
+
+    /// How many positions of this ascending index are below `position`.
+    pub fn count_below(&self, position: usize) -> usize {
+        match self {
+            Self::Span(span) => position.clamp(span.start, span.end) - span.start,
+            Self::List(list) => list.partition_point(|&at| at < position),
+        }
+    }
+
+    /// Where each position of `part` is in this index, which is the same, or else ascends and holds them all.
+    pub fn places_of(&self, part: &Index) -> Index {
+        match part {
+            _ if self == part => Self::all(self.len()),
+            Self::Span(span) => {
+                let first = self.count_below(span.start);
+                Self::Span(first..first + span.len())
+            }
+            Self::List(list) => list.iter().map(|&at| self.count_below(at)).collect(),
+        }
+    }
+
+    /// From the first position of this ascending index to its last.
+    pub fn bounds(&self) -> Range<usize> {
+        if self.is_empty() { 0..0 } else { self.get(0)..self.get(self.len() - 1) + 1 }
+    }
 }
 
 impl FromIterator<usize> for Index {
@@ -89,6 +148,22 @@ pub fn narrow(window: &[Index], picks: &[Index]) -> Vec<Index> {
     window.iter().zip(picks).map(|(index, picks)| index.then(picks)).collect()
 }
 
+/// The opposite of [`narrow`]: the picks that make `part` of `window`. See [`Index::places_of`].
+pub fn places_in(window: &[Index], part: &[Index]) -> Vec<Index> {
+    window.iter().zip(part).map(|(index, part)| index.places_of(part)).collect()
+}
+
+/// The number of cells in `window`.
+pub fn size_of_window(window: &[Index]) -> usize {
+    window.iter().fold(1, |cells: usize, index| cells.saturating_mul(index.len()))
+}
+
+/// The window of an operand of `shape` under `window`, where its axes of length 1 are repeated.
+pub fn operand_window(shape: &[usize], window: &[Index]) -> Vec<Index> {
+    let axes = window.iter().zip(shape);
+    axes.map(|(index, &len)| if len == 1 && !index.is_empty() { Index::one(0) } else { index.clone() }).collect()
+}
+
 /// The number of cells in `shape`, or `usize::MAX` if that is too many to count.
 pub fn cells(shape: &[usize]) -> usize {
     shape.iter().fold(1, |cells: usize, &len| cells.saturating_mul(len))
@@ -103,7 +178,8 @@ pub fn strides(shape: &[usize]) -> Vec<usize> {
 pub fn unravel(mut flat: usize, shape: &[usize]) -> Vec<usize> {
     let mut position = vec![0; shape.len()];
     for (at, len) in position.iter_mut().zip(shape).rev() {
-        (*at, flat) = (flat % len, flat / len);
+        *at = flat % len;
+        flat /= len;
     }
     position
 }

@@ -3,9 +3,12 @@
 mod grain;
 pub mod index;
 mod scalar;
+mod shelf;
 pub mod time;
 pub mod values;
+mod wire;
 
-pub use grain::{BLOCK_CELLS, Grain, Tiling};
+pub use grain::{BLOCK_CELLS, Grain, Overlap, Tiling};
 pub use scalar::{DType, Scalar};
+pub use shelf::Shelf;
 pub use values::Values;

@@ -7,7 +7,7 @@ use super::time::{Calendar, Time};
 use crate::base::{Result, bail};
 
 /// The type of a field's cells. Every stored integer widens to `Int`, so that none wraps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum DType {
     Bool,
     Int,

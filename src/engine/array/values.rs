@@ -168,6 +168,33 @@ impl Values {
         flat(T::unwrap(self).expect("the element type was checked"))
     }
 
+    /// The same, to be changed. Cells that are shared are copied first.
+    pub fn floats_mut(&mut self) -> &mut [f64] {
+        let Self::F64(cells) = self else { unreachable!("the element type was checked") };
+        cells.as_slice_mut().expect("values are contiguous")
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The bytes that the cells take, not counting the letters of text.
+    pub fn bytes(&self) -> usize {
+        self.len() * self.dtype().size()
+    }
+
+    /// Arrays of one type that are alike on all other axes, joined along the first. There is at least one.
+    pub fn stacked(parts: &[Values]) -> Self {
+        let mut shape = parts[0].shape().to_vec();
+        shape[0] = parts.iter().map(|part| part.shape()[0]).sum();
+        map_cells!(&parts[0], first => {
+            let mut all = Vec::with_capacity(cells(&shape));
+            all.extend_from_slice(flat(first));
+            parts[1..].iter().for_each(|part| all.extend_from_slice(part.cells()));
+            array(&shape, all)
+        })
+    }
+
     /// The cell at a C-order offset.
     pub fn get(&self, offset: usize) -> Scalar {
         match self {
@@ -211,11 +238,16 @@ impl Values {
 
     /// Axes of length 1 repeated to fill `shape`.
     pub fn broadcast(&self, shape: &[usize]) -> Self {
-        let repeat = |(&have, &len): (&usize, &usize)| match have == len {
-            true => Index::all(len),
-            false => Index::List(vec![0; len].into()),
-        };
-        self.take(&self.shape().iter().zip(shape).map(repeat).collect::<Vec<_>>())
+        if self.shape() == shape {
+            return self.clone();
+        }
+        map_cells!(self, from => {
+            let mut repeated = Vec::with_capacity(cells(shape));
+            if !shape.contains(&0) {
+                repeat(flat(from), from.shape(), shape, &mut repeated);
+            }
+            array(shape, repeated)
+        })
     }
 
     /// The cells of `window`.
@@ -260,7 +292,8 @@ pub fn for_each_run(shape: &[usize], window: &[Index], mut visit: impl FnMut(std
         return visit(0..cells(shape));
     };
     let strides = strides(shape);
-    let (runs, stride) = (window[axis].runs(), strides[axis]);
+    let runs = window[axis].runs();
+    let stride = strides[axis];
     for_each_offset(&window[..axis], &strides, 0, &mut |base| {
         runs.iter().for_each(|run| visit(base + run.start * stride..base + run.end * stride));
     });
@@ -275,13 +308,31 @@ fn take<T: Clone>(from: &Cells<T>, window: &[Index]) -> Cells<T> {
             return view;
         }
     }
-    let (shape, source) = (shape_of(window), flat(from));
+    let shape = shape_of(window);
+    let source = flat(from);
     let mut taken = Vec::with_capacity(cells(&shape));
     for_each_run(from.shape(), window, |run| match &source[run] {
         [cell] => taken.push(cell.clone()),
         run => taken.extend_from_slice(run),
     });
     array(&shape, taken)
+}
+
+/// Adds `from`, which has the shape `have`, to `into`, with its axes of length 1 repeated to fill `shape`.
+fn repeat<T: Clone>(from: &[T], have: &[usize], shape: &[usize], into: &mut Vec<T>) {
+    let start = into.len();
+    match from {
+        _ if have == shape => into.extend_from_slice(from),
+        [only] => into.resize(start + cells(shape), only.clone()),
+        _ if have[0] == shape[0] => {
+            from.chunks_exact(from.len() / have[0]).for_each(|slab| repeat(slab, &have[1..], &shape[1..], into));
+        }
+        _ => {
+            repeat(from, &have[1..], &shape[1..], into);
+            let first = start..into.len();
+            (1..shape[0]).for_each(|_| into.extend_from_within(first.clone()));
+        }
+    }
 }
 
 fn index_span(index: &Index) -> Option<std::ops::Range<usize>> {

@@ -1,10 +1,10 @@
 //! Budgets of time and memory, and cancellation. Scripts and native loops poll [`checkpoint`].
 
 use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::context::{Context, memory_limit};
 use super::memory::{self, Bytes};
 use super::{Error, ErrorKind, Result, error};
 
@@ -22,7 +22,7 @@ impl Limits {
     pub fn hook() -> Self {
         Self {
             time: Some(Duration::from_secs(10)),
-            memory: memory::limit().min(512 << 20),
+            memory: memory_limit().min(512 << 20),
             time_flag: "--hook-timeout",
             memory_flag: "--hook-memory",
         }
@@ -35,7 +35,7 @@ impl Limits {
 
     /// The limits of a whole run.
     pub fn run(time: Option<Duration>) -> Self {
-        Self { time, memory: memory::limit(), time_flag: "--timeout", memory_flag: "--memory" }
+        Self { time, memory: memory_limit(), time_flag: "--timeout", memory_flag: "--memory" }
     }
 }
 
@@ -77,10 +77,13 @@ struct Account {
 }
 
 impl Account {
+    fn held(&self) -> usize {
+        memory::held().wrapping_sub(self.held_at_start).max(0) as usize
+    }
+
     fn check_memory(&self, wanted: usize) -> Result<()> {
-        let held = memory::held().wrapping_sub(self.held_at_start).max(0) as usize;
         let Limits { memory, memory_flag, .. } = self.budget.limits;
-        if held.saturating_add(wanted) <= memory {
+        if self.held().saturating_add(wanted) <= memory {
             return Ok(());
         }
         let error = match wanted {
@@ -95,20 +98,18 @@ thread_local! {
     static ACCOUNT: RefCell<Option<Account>> = const { RefCell::new(None) };
 }
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-/// Asks all work to stop, or with `false` lets new work start. Gives the state before.
-pub fn interrupt(stop: bool) -> bool {
-    INTERRUPTED.swap(stop, Ordering::Relaxed)
-}
-
 /// Fails if the user has interrupted or the time is up.
 pub fn checkpoint() -> Result<()> {
     let is_shielded = || ACCOUNT.with_borrow(|account| account.as_ref().is_some_and(|account| account.budget.shielded));
-    if INTERRUPTED.load(Ordering::Relaxed) && !is_shielded() {
+    if Context::with(Context::is_interrupted) && !is_shielded() {
         return Err(error!("interrupted").of_kind(ErrorKind::Stopped));
     }
     ACCOUNT.with_borrow(|account| account.as_ref().map_or(Ok(()), |account| account.budget.check_time()))
+}
+
+/// The bytes that this thread holds under its budget.
+pub(super) fn held() -> usize {
+    ACCOUNT.with_borrow(|account| account.as_ref().map_or(0, Account::held))
 }
 
 /// Fails if this thread is over its memory budget, or would be with `bytes` more.
@@ -152,7 +153,7 @@ pub fn to_the_end<T>(work: impl FnOnce() -> T) -> T {
 
 fn open(limits: Limits) -> Account {
     let deadline = limits.time.and_then(|time| Instant::now().checked_add(time));
-    let budget = Budget { limits, deadline, outer: Shared::current().0, shielded: false, spent: OnceLock::new() };
+    let budget = Budget { limits, deadline, outer: current(), shielded: false, spent: OnceLock::new() };
     Account { budget: Arc::new(budget), held_at_start: memory::held() }
 }
 
@@ -167,16 +168,24 @@ fn with_account<T>(account: Option<Account>, work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// The current budget, to be carried to another thread.
-#[derive(Clone, Debug)]
-pub struct Shared(Option<Arc<Budget>>);
+fn current() -> Option<Arc<Budget>> {
+    ACCOUNT.with_borrow(|account| account.as_ref().map(|account| account.budget.clone()))
+}
+
+/// The current budget and context, to be carried to another thread.
+#[derive(Clone)]
+pub struct Shared {
+    budget: Option<Arc<Budget>>,
+    context: Context,
+}
 
 impl Shared {
     pub fn current() -> Self {
-        Self(ACCOUNT.with_borrow(|account| account.as_ref().map(|account| account.budget.clone())))
+        Self { budget: current(), context: Context::current() }
     }
 
     pub fn spend<T>(&self, work: impl FnOnce() -> T) -> T {
-        with_account(self.0.clone().map(|budget| Account { budget, held_at_start: memory::held() }), work)
+        let account = self.budget.clone().map(|budget| Account { budget, held_at_start: memory::held() });
+        self.context.enter(|| with_account(account, work))
     }
 }

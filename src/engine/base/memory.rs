@@ -1,25 +1,13 @@
-//! The process's memory limit, and the allocator that meters each thread against its budget.
+//! The allocator that meters each thread, and sizes as people write them.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use mimalloc::MiMalloc;
 
 use super::{Error, Result, error};
-
-static LIMIT: AtomicUsize = AtomicUsize::new(4 << 30);
-
-/// The bytes that the process should stay within: `--memory`. Caches and tiles take shares of it.
-pub fn limit() -> usize {
-    LIMIT.load(Ordering::Relaxed)
-}
-
-pub fn set_limit(bytes: usize) {
-    LIMIT.store(bytes, Ordering::Relaxed);
-}
 
 /// mimalloc keeps freed memory for a second, which would double what a streaming run holds.
 #[allow(unsafe_code, reason = "mimalloc's options have no safe wrapper")]
@@ -31,6 +19,8 @@ pub fn return_freed_memory_soon() {
 
 thread_local! {
     static HELD: Cell<isize> = const { Cell::new(0) };
+    /// The highest that `HELD` has been since the innermost [`Handover`] began.
+    static PEAK: Cell<isize> = const { Cell::new(0) };
 }
 
 /// Bytes that this thread has allocated, less those that it has freed.
@@ -39,24 +29,37 @@ pub(super) fn held() -> isize {
 }
 
 fn count(bytes: isize) {
-    HELD.set(HELD.get().wrapping_add(bytes));
+    let held = HELD.get().wrapping_add(bytes);
+    HELD.set(held);
+    PEAK.set(PEAK.get().max(held));
 }
 
 /// Memory that passes from one thread to another, such as a worker's result.
-pub(super) struct Handover(isize);
+pub(super) struct Handover {
+    left: isize,
+    /// The most that the work held at once.
+    pub peak: usize,
+}
 
 impl Handover {
     /// Does `work`, and takes what it leaves allocated off this thread's count.
     pub fn of<T>(work: impl FnOnce() -> T) -> (T, Self) {
-        let (before, result) = (held(), work());
+        let before = held();
+        PEAK.set(before);
+        let result = work();
         let left = held().wrapping_sub(before);
+        let peak = PEAK.get().wrapping_sub(before).max(0) as usize;
         count(left.wrapping_neg());
-        (result, Self(left))
+        (result, Self { left, peak })
+    }
+
+    pub fn left(&self) -> usize {
+        self.left.max(0) as usize
     }
 
     /// Adds it to this thread's count.
     pub fn accept(self) {
-        count(self.0);
+        count(self.left);
     }
 }
 
@@ -67,8 +70,8 @@ impl Handover {
 #[derive(Debug)]
 pub struct MeteredAllocator;
 
-// SAFETY: every call goes to `MiMalloc` unchanged. The counter is a plain thread-local number with
-// no destructor, so using it neither allocates nor fails while a thread ends.
+// SAFETY: every call goes to `MiMalloc` unchanged. The counters are plain thread-local numbers with
+// no destructor, so using them neither allocates nor fails while a thread ends.
 #[allow(unsafe_code)]
 unsafe impl GlobalAlloc for MeteredAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {

@@ -1,11 +1,13 @@
-//! What every other folder stands on: errors, budgets, grants and the worker pool.
+//! What every other folder stands on: errors, budgets, grants, the context and its worker pool.
 
 pub mod budget;
+pub mod context;
 mod diagnostic;
 mod digest;
 pub mod files;
 pub mod grants;
 pub mod json;
+pub mod lease;
 pub mod log;
 pub mod memory;
 pub mod pool;

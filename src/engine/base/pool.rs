@@ -1,47 +1,46 @@
-//! The worker pool, and the one parallel loop. Results arrive in order, so that no result depends
-//! on the number of threads.
+//! The one parallel loop. Results arrive in order, so that no result depends on the number of threads, and an item
+//! starts only when the memory pool has room for it.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{OnceLock, mpsc};
+use std::sync::mpsc;
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use parking_lot::Mutex;
 
+use super::context::{Context, STACK_BYTES};
+use super::lease::{Lease, Purpose};
 use super::memory::Handover;
 use super::{Error, Result, budget, error};
 
-/// Scripts recurse on the native stack; the sandbox's depth limits are sized for this.
-pub const STACK_BYTES: usize = 64 << 20;
+/// What an item that computes is taken to need, until one has finished and shown it.
+const FIRST_GUESS: usize = 32 << 20;
 
-static THREADS: OnceLock<usize> = OnceLock::new();
-
-/// Sets the number of workers: `--threads`. It has no effect once work has started.
-pub fn set_threads(threads: usize) {
-    THREADS.get_or_init(|| threads.max(1));
-}
-
+/// The current context's number of workers.
 pub fn threads() -> usize {
-    *THREADS.get_or_init(cores)
-}
-
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
-
-fn pool() -> Result<&'static ThreadPool> {
-    static POOL: OnceLock<Result<ThreadPool>> = OnceLock::new();
-    let build = || ThreadPoolBuilder::new().num_threads(threads()).stack_size(STACK_BYTES).build();
-    let started = POOL.get_or_init(|| build().map_err(|cause| error!("cannot start the workers: {cause}")));
-    started.as_ref().map_err(Error::clone)
+    Context::with(Context::threads)
 }
 
 /// Does `work` on a thread with the stack that scripts need.
 pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let context = Context::current();
     std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)?;
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || context.enter(work))?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+thread_local! {
+    static STAYS_HERE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Does `work` without the workers: for a caller that holds a lock which they may be waiting for.
+pub fn on_this_thread<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let before = STAYS_HERE.replace(true);
+    let result = guarded(work);
+    STAYS_HERE.set(before);
+    result
 }
 
 /// Turns a panic in `work` into an error, so that one bad call does not end the process.
@@ -52,11 +51,81 @@ pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
+/// An item's number, its result, and the memory that it took.
+type Finished<T> = (usize, (Result<T>, Handover));
+
+/// Decides how many items may be under way, from what the finished ones have taken.
+struct Admission {
+    lease: Lease,
+    /// What the pool could give if this loop's caller held nothing.
+    leasable: usize,
+    /// The items that run at once, and those that may be started and not yet taken.
+    lanes: usize,
+    most: usize,
+    guess: usize,
+    /// The most that any item has held while it ran, and the most that any has left for its result.
+    peak: Option<usize>,
+    result: usize,
+}
+
+impl Admission {
+    fn new(lanes: usize, most: usize, guess: usize) -> Self {
+        let context = Context::current();
+        let leasable = context.memory().leasable();
+        Self { lease: context.lease(Purpose::Work), leasable, lanes, most, guess, peak: None, result: 0 }
+    }
+
+    fn learn(&mut self, memory: &Handover) {
+        self.peak = self.peak.max(Some(memory.peak));
+        self.result = self.result.max(memory.left());
+    }
+
+    /// Whether one more may join those that are `under_way`. The first always may.
+    fn admits(&mut self, under_way: usize) -> bool {
+        let running = self.lanes.min(under_way + 1);
+        let waiting = under_way + 1 - running;
+        let bytes = running * self.peak.unwrap_or(self.guess) + waiting * self.result;
+        if under_way == 0 {
+            self.lease.resize(bytes);
+            return true;
+        }
+        under_way < self.most && bytes + budget::held() <= self.leasable && self.lease.try_resize(bytes)
+    }
+
+    /// Has `start` begin each of `count` items in its turn, and gives `take` the results in order.
+    fn drive<T>(
+        mut self,
+        count: usize,
+        mut start: impl FnMut(usize) -> Result<()>,
+        results: &mpsc::Receiver<Finished<T>>,
+        mut take: impl FnMut(usize, T) -> Result<()>,
+    ) -> Result<()> {
+        let mut started = 0;
+        let mut finished = BTreeMap::new();
+        for next in 0..count {
+            let (result, memory): (Result<T>, Handover) = loop {
+                while started < count && self.admits(started - next) {
+                    start(started)?;
+                    started += 1;
+                }
+                if let Some(outcome) = finished.remove(&next) {
+                    break outcome;
+                }
+                let (index, outcome) = results.recv().map_err(Error::new)?;
+                self.learn(&outcome.1);
+                finished.insert(index, outcome);
+            };
+            memory.accept();
+            take(next, result?)?;
+        }
+        Ok(())
+    }
+}
+
 /// Runs `work(0..count)` on the workers, and gives each result to `take`, in order, on this thread.
 ///
-/// At most `ahead` results per worker are started and not yet taken, which bounds memory. The first
-/// error in order ends the loop. Inside a worker the loop is sequential: a worker never waits for
-/// another, so it is safe to hold a lock across a call.
+/// At most `ahead` results per worker are started and not yet taken. The first error in order ends the loop. Inside a
+/// worker the loop is sequential: a worker never waits for another, so it is safe to hold a lock across a call.
 pub fn ordered<T: Send>(
     count: usize,
     ahead: usize,
@@ -64,39 +133,38 @@ pub fn ordered<T: Send>(
     mut take: impl FnMut(usize, T) -> Result<()>,
 ) -> Result<()> {
     let work = |index| budget::checkpoint().and_then(|()| work(index));
-    if count < 2 || pool()?.current_thread_index().is_some() {
+    if count < 2 || STAYS_HERE.get() || rayon::current_thread_index().is_some() && is_own_worker()? {
         return (0..count).try_for_each(|index| take(index, work(index)?));
     }
-    let (budget, abandoned) = (budget::Shared::current(), AtomicBool::new(false));
-    let (sender, receiver) = mpsc::channel();
-    pool()?.in_place_scope_fifo(|scope| {
-        let (work, budget, abandoned, sender) = (&work, &budget, &abandoned, &sender);
-        let (mut started, mut finished) = (0, BTreeMap::new());
-        let outcome = (0..count).try_for_each(|next| {
-            let until = count.min(next + ahead * threads());
-            for index in std::mem::replace(&mut started, until)..until {
-                scope.spawn_fifo(move |_| {
-                    if !abandoned.load(Ordering::Relaxed) {
-                        // The receiver outlives the scope, so this cannot fail.
-                        drop(sender.send((index, Handover::of(|| budget.spend(|| guarded(|| work(index)))))));
-                    }
-                });
-            }
-            loop {
-                if let Some((result, memory)) = finished.remove(&next) {
-                    Handover::accept(memory);
-                    return take(next, result?);
-                }
-                finished.extend(receiver.recv());
-            }
-        });
+    let context = Context::current();
+    let budget = budget::Shared::current();
+    let abandoned = AtomicBool::new(false);
+    let (sender, results) = mpsc::channel();
+    let run = |index| {
+        if !abandoned.load(Ordering::Relaxed) {
+            // The receiver outlives the scope, so this cannot fail.
+            drop(sender.send((index, Handover::of(|| budget.spend(|| guarded(|| work(index)))))));
+        }
+    };
+    context.workers()?.in_place_scope_fifo(|scope| {
+        let run = &run;
+        let start = |index| {
+            scope.spawn_fifo(move |_| run(index));
+            Ok(())
+        };
+        let admission = Admission::new(context.threads(), ahead * context.threads(), FIRST_GUESS);
+        let outcome = admission.drive(count, start, &results, take);
         abandoned.store(true, Ordering::Relaxed);
         outcome
     })
 }
 
-/// Like [`ordered`], for work that mostly waits on a network: `width` threads of its own each take
-/// the next index, and at most `width` results are started and not yet taken.
+fn is_own_worker() -> Result<bool> {
+    Context::with(|context| Ok(context.workers()?.current_thread_index().is_some()))
+}
+
+/// Like [`ordered`], for work that mostly waits on a network: up to `width` threads of its own each take the next
+/// index, and at most `width` results are started and not yet taken.
 pub fn ordered_waiting<T: Send>(
     count: usize,
     width: usize,
@@ -107,32 +175,27 @@ pub fn ordered_waiting<T: Send>(
     if count < 2 || width < 2 {
         return (0..count).try_for_each(|index| take(index, work(index)?));
     }
-    let (budget, (orders, queue), (sender, results)) = (budget::Shared::current(), mpsc::channel(), mpsc::channel());
-    let queue = parking_lot::Mutex::new(queue);
+    let budget = budget::Shared::current();
+    let (orders, queue) = mpsc::channel();
+    let queue = Mutex::new(queue);
+    let (sender, results) = mpsc::channel();
+    let serve = || {
+        let next = || queue.lock().recv().ok();
+        while let Some(index) = next() {
+            drop(sender.send((index, Handover::of(|| budget.spend(|| work(index))))));
+        }
+    };
     std::thread::scope(|scope| {
         // Leaving this scope drops the sender of orders, which ends the threads.
         let orders: mpsc::Sender<usize> = orders;
-        for index in 0..count.min(width) {
-            let serve = || {
-                let next = || queue.lock().recv().ok();
-                while let Some(index) = next() {
-                    drop(sender.send((index, Handover::of(|| budget.spend(|| work(index))))));
-                }
-            };
-            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve)?;
-            orders.send(index).map_err(Error::new)?;
-        }
-        let mut finished = BTreeMap::new();
-        (0..count).try_for_each(|next| {
-            while !finished.contains_key(&next) {
-                finished.extend(results.recv());
+        let start = |index| {
+            if index < width {
+                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, serve)?;
             }
-            if let Some((result, memory)) = finished.remove(&next) {
-                Handover::accept(memory);
-                take(next, result?)?;
-            }
-            if next + width < count { orders.send(next + width).map_err(Error::new) } else { Ok(()) }
-        })
+            orders.send(index).map_err(Error::new)
+        };
+        // Waiting for a first result would cost a round trip, so callers with large items choose a small width.
+        Admission::new(width, width, 0).drive(count, start, &results, take)
     })
 }
 
@@ -156,4 +219,42 @@ pub fn map<I: Sync, T: Send>(items: &[I], work: impl Fn(&I) -> Result<T> + Sync)
     };
     ordered(items.len(), 64, |index| work(&items[index]), keep)?;
     Ok(results)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicUsize;
+
+    use super::*;
+
+    /// The most items of 8 MB that 16 threads have in hand at once.
+    fn widest_under(memory: usize) -> usize {
+        let running = AtomicUsize::new(0);
+        let work = |_: &usize| {
+            let at_once = running.fetch_add(1, Ordering::SeqCst) + 1;
+            let held = std::hint::black_box(vec![0u8; 8 << 20]);
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            drop(held);
+            running.fetch_sub(1, Ordering::SeqCst);
+            Ok(at_once)
+        };
+        let widths = Context::new(Some(16), Some(memory)).enter(|| map(&[0; 32], work));
+        widths.unwrap().into_iter().max().unwrap()
+    }
+
+    #[test]
+    fn no_more_items_start_than_memory_allows() {
+        assert!(widest_under(64 << 20) <= 4);
+        assert!(widest_under(4 << 30) > 4);
+    }
+
+    #[test]
+    fn an_interruption_stops_only_its_own_context() {
+        let stopped = Context::new(Some(2), None);
+        stopped.interrupt(true);
+        let double = || map(&[1, 2, 3], |number| Ok(2 * number));
+
+        assert_eq!(stopped.enter(double).unwrap_err().to_string(), "interrupted");
+        assert_eq!(Context::new(Some(2), None).enter(double).unwrap(), [2, 4, 6]);
+    }
 }

@@ -1,33 +1,19 @@
-//! Fields, datasets, axes, calendars, the lazy plan and its kernels. Knows no file format and no Rhai.
+//! Fields and datasets: arrays with names, labels and attributes, and what can be done with them.
+//!
+//! `model` has the types. `verbs` and then `statistics` make new fields of them, `geo` works on the sphere, and
+//! `objects` finds connected things.
 
-pub mod align;
-pub mod along;
-mod attrs;
-pub mod axis;
-pub mod combine;
-pub mod compute;
-mod dataset;
 pub mod geo;
-pub mod group;
-mod interpolate;
-mod labelled;
+mod model;
 pub mod objects;
-mod reduce;
-pub mod resample;
-pub mod select;
-mod single;
-mod summary;
+mod statistics;
 #[cfg(test)]
 mod tests;
-pub mod units;
-mod variable;
-pub mod windows;
+mod verbs;
 
-pub use attrs::{Attr, Attrs};
-pub use dataset::Dataset;
-pub use labelled::Labelled;
-pub use single::Field;
-pub use variable::{Name, Sizes, Variable, Variables};
+pub use model::{Attr, Attrs, Dataset, Field, Labelled, Name, Sizes, Variable, Variables, align, axis, select, units};
+pub use statistics::{group, resample, windows};
+pub use verbs::{combine, compute};
 
 pub use crate::array::{BLOCK_CELLS, DType, Grain, Scalar, Tiling, Values};
 pub use crate::plan::Plan;

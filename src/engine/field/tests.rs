@@ -6,19 +6,19 @@ use proptest::test_runner::RngSeed;
 use super::compute::binary;
 use super::resample::Resample;
 use super::windows::Rolling;
-use super::{DType, Field, Grain, Labelled, Name, Plan, Values, Variable};
+use super::{DType, Field, Labelled, Name, Plan, Values, Variable};
 use crate::array::index::Index;
 use crate::array::time::{Calendar, HOUR};
 use crate::base::Result;
 use crate::kernel::Binary;
-use crate::plan::{Layout, Node, Reduction};
+use crate::plan::{CellSource, Layout, Reduction};
 
 const DIMS: [&str; 3] = ["time", "y", "x"];
 
 /// Values that a plan takes for a file's.
 struct Chunked(Values);
 
-impl Node for Chunked {
+impl CellSource for Chunked {
     fn read(&self, window: &[Index]) -> Result<Values> {
         Ok(self.0.take(window))
     }
@@ -45,13 +45,8 @@ impl Case {
     /// The weight makes blocks tiny, so that even a small field takes many.
     fn field(&self) -> Field {
         let cells = positions(self.shape).map(|at| self.cell(at)).collect();
-        let layout = Layout {
-            shape: self.shape.to_vec(),
-            dtype: DType::F64,
-            grain: self.chunks.map(Grain::Every).to_vec(),
-            weight: 4000.0,
-        };
-        let data = Plan::source(layout, Chunked(Values::new(&self.shape, cells)));
+        let layout = Layout { weight: 4000.0, ..Layout::chunked(&self.shape, DType::F64, &self.chunks) };
+        let data = Plan::source(layout, std::sync::Arc::new(Chunked(Values::new(&self.shape, cells))));
         let times = Values::times(
             &self.shape[..1],
             (0..self.shape[0] as i64).map(|nth| nth * HOUR).collect(),

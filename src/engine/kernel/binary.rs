@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use super::float::Float;
+use super::math;
 use super::unary::overflow;
-use super::{Float, math, pairwise};
 use crate::array::time::{NOT_A_TIME, SECOND};
 use crate::array::values::Element;
 use crate::array::{DType, Values};
 use crate::base::{Result, bail, error};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Binary {
     Add,
     /// Of times, the seconds between them.
@@ -93,7 +94,8 @@ impl Binary {
     }
 
     fn compare<T: Element + PartialOrd>(self, a: &Values, b: &Values) -> Vec<bool> {
-        let (a, b) = (a.cells::<T>(), b.cells::<T>());
+        let a = a.cells::<T>();
+        let b = b.cells::<T>();
         match self {
             Self::Equal => pairwise(a, b, |a, b| a == b),
             Self::Less => pairwise(a, b, |a, b| a < b),
@@ -175,6 +177,16 @@ impl Binary {
             _ => |a, b| a % b,
         };
         pairwise(a, b, |a, b| T::narrow(function(a.widen(), b.widen())))
+    }
+}
+
+/// `f` on each pair, where either side may be a single cell.
+#[inline(always)]
+fn pairwise<T: Clone, R>(a: &[T], b: &[T], mut f: impl FnMut(T, T) -> R) -> Vec<R> {
+    match (a, b) {
+        (_, [b]) => a.iter().map(|a| f(a.clone(), b.clone())).collect(),
+        ([a], _) => b.iter().map(|b| f(a.clone(), b.clone())).collect(),
+        _ => a.iter().zip(b).map(|(a, b)| f(a.clone(), b.clone())).collect(),
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Float, math};
+use super::float::Float;
+use super::math;
 use crate::array::time::{DatePart, NOT_A_TIME, Time};
 use crate::array::values::Element;
 use crate::array::{DType, Scalar, Values};
 use crate::base::{Result, bail, error};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Unary {
     Negate,
     Abs,
@@ -204,8 +205,8 @@ impl Unary {
 
 /// Scales, rounds and scales back in the value's own precision, as numpy does.
 fn round<T: Float>(x: T, decimals: i32) -> T {
-    let (scale, nearest) =
-        (T::narrow(10f64.powi(decimals.saturating_abs())), |x: T| T::narrow(x.widen().round_ties_even()));
+    let scale = T::narrow(10f64.powi(decimals.saturating_abs()));
+    let nearest = |x: T| T::narrow(x.widen().round_ties_even());
     let rounded = if decimals < 0 { nearest(x / scale) * scale } else { nearest(x * scale) / scale };
     if rounded.widen().is_finite() { rounded } else { x }
 }

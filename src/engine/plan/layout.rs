@@ -1,162 +1,100 @@
-//! Steps that move cells without changing them: select, transpose, broadcast and concatenate.
+//! What is known of a step's result before any of it is computed.
 
-use super::{Layout, Node, Plan};
-use crate::array::index::{Index, narrow, shape_of};
-use crate::array::{DType, Grain, Tiling, Values};
-use crate::base::Result;
+use crate::array::index::{Index, shape_of};
+use crate::array::{BLOCK_CELLS, DType, Grain, Tiling};
 
-struct Select {
-    input: Plan,
-    window: Vec<Index>,
+/// A shape and a type, and what it costs to cut the result in one way or another.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub shape: Vec<usize>,
+    pub dtype: DType,
+    /// For each axis, the pieces that are best computed whole, such as a file's chunks.
+    pub grain: Vec<Grain>,
+    /// For each axis, how many positions beyond its own a block reads. Each cut there repeats that much work.
+    pub halo: Vec<usize>,
+    /// Cells that are held for each cell of the result.
+    pub weight: f64,
+    /// The cells that a block should hold, if memory allows.
+    pub block_cells: usize,
 }
 
-impl Node for Select {
-    fn read(&self, window: &[Index]) -> Result<Values> {
-        self.input.read(&narrow(&self.window, window))
+impl Layout {
+    /// A result that costs the same however it is cut.
+    pub fn free(shape: &[usize], dtype: DType) -> Self {
+        Self {
+            shape: shape.to_vec(),
+            dtype,
+            grain: vec![Grain::FREE; shape.len()],
+            halo: vec![0; shape.len()],
+            weight: 1.0,
+            block_cells: BLOCK_CELLS,
+        }
     }
 
-    fn inputs(&self, window: &[Index]) -> Vec<(Plan, Vec<Index>)> {
-        vec![(self.input.clone(), narrow(&self.window, window))]
+    /// An array that is stored in `chunks`.
+    pub fn chunked(shape: &[usize], dtype: DType, chunks: &[usize]) -> Self {
+        Self { grain: chunks.iter().map(|&len| Grain::Every(len.max(1))).collect(), ..Self::free(shape, dtype) }
     }
 
-    fn label(&self) -> String {
-        "select".to_owned()
-    }
-}
-
-struct Arrange {
-    input: Plan,
-    axes: Vec<Option<usize>>,
-}
-
-impl Arrange {
-    fn input_window(&self, window: &[Index]) -> Vec<Index> {
-        let mut inner = vec![Index::one(0); self.input.shape().len()];
-        for (axis, index) in self.axes.iter().zip(window) {
-            if let Some(axis) = *axis {
-                inner[axis] = index.clone();
+    /// That of cells which each need the same cell of all `operands`. Axes of length 1 are repeated.
+    pub fn joint(operands: &[&Layout], dtype: DType) -> Self {
+        let longest = |axis| operands.iter().map(|operand| operand.shape[axis]).find(|&len| len != 1).unwrap_or(1);
+        let shape: Vec<usize> = (0..operands[0].shape.len()).map(longest).collect();
+        let mut joint = Self::free(&shape, dtype);
+        for operand in operands {
+            joint.weight = joint.weight.max(operand.weight);
+            joint.block_cells = joint.block_cells.max(operand.block_cells);
+            for (axis, &len) in shape.iter().enumerate().filter(|&(axis, &len)| operand.shape[axis] == len) {
+                joint.halo[axis] = joint.halo[axis].max(operand.halo[axis]);
+                if operand.grain[axis].count(len) < joint.grain[axis].count(len) {
+                    joint.grain[axis] = operand.grain[axis].clone();
+                }
             }
         }
-        inner
+        joint
     }
 
-    /// Puts the input's cells in the new order, with length 1 on the new axes.
-    fn turn(&self, values: Values) -> Values {
-        let shape: Vec<usize> = self.axes.iter().map(|axis| axis.map_or(1, |axis| values.shape()[axis])).collect();
-        let dropped = (0..values.shape().len()).filter(|axis| !self.axes.contains(&Some(*axis)));
-        let order: Vec<usize> = dropped.chain(self.axes.iter().flatten().copied()).collect();
-        values.transposed(&order).reshaped(&shape)
-    }
-}
-
-impl Node for Arrange {
-    fn read(&self, window: &[Index]) -> Result<Values> {
-        Ok(self.turn(self.input.read(&self.input_window(window))?).broadcast(&shape_of(window)))
-    }
-
-    fn inputs(&self, window: &[Index]) -> Vec<(Plan, Vec<Index>)> {
-        vec![(self.input.clone(), self.input_window(window))]
-    }
-
-    fn label(&self) -> String {
-        "arrange".to_owned()
-    }
-}
-
-struct Concat {
-    parts: Vec<Plan>,
-    /// One block for each part.
-    tiling: Tiling,
-    dtype: DType,
-}
-
-impl Node for Concat {
-    fn read(&self, window: &[Index]) -> Result<Values> {
-        self.tiling.assemble(self.dtype, window, |nth, inside| self.parts[nth].read(inside))
-    }
-
-    fn inputs(&self, window: &[Index]) -> Vec<(Plan, Vec<Index>)> {
-        self.tiling.overlaps(window).map(|overlap| (self.parts[overlap.block].clone(), overlap.inside)).collect()
-    }
-
-    fn label(&self) -> String {
-        "concat".to_owned()
-    }
-}
-
-impl Plan {
-    /// The cells of `window`, which must be within bounds.
-    pub fn select(&self, window: &[Index]) -> Result<Plan> {
-        if window.iter().zip(self.shape()).all(|(index, &len)| index.is_all(len)) {
-            return Ok(self.clone());
-        }
-        if let Some(earlier) = self.node::<Select>() {
-            return earlier.input.select(&narrow(&earlier.window, window));
-        }
-        let layout = Layout { shape: shape_of(window), grain: self.grain_of(window), ..*self.layout() };
-        Plan::derive(layout, &[self], Select { input: self.clone(), window: window.to_vec() })
-    }
-
-    /// A selection along one axis.
-    pub fn select_along(&self, axis: usize, index: Index) -> Result<Plan> {
-        let mut window = crate::array::index::whole(self.shape());
-        window[axis] = index;
-        self.select(&window)
-    }
-
-    /// Axis `n` of the result is axis `axes[n]` of this plan, or a new one of length 1.
-    /// Axes left out must have length 1.
-    pub fn arrange(&self, axes: &[Option<usize>]) -> Result<Plan> {
-        let shape: Vec<usize> = axes.iter().map(|axis| axis.map_or(1, |axis| self.shape()[axis])).collect();
-        self.spread(axes, shape)
-    }
-
-    /// Axes of length 1 repeated to fill `shape`.
-    pub fn broadcast(&self, shape: &[usize]) -> Result<Plan> {
-        let axes: Vec<_> = (0..shape.len()).map(|axis| (self.shape()[axis] == shape[axis]).then_some(axis)).collect();
-        if self.shape() == shape { Ok(self.clone()) } else { self.memoized().spread(&axes, shape.to_vec()) }
-    }
-
-    fn spread(&self, axes: &[Option<usize>], shape: Vec<usize>) -> Result<Plan> {
-        if axes.iter().copied().eq((0..self.shape().len()).map(Some)) {
-            return Ok(self.clone());
-        }
-        let grain = axes.iter().map(|axis| axis.map_or(Grain::FREE, |axis| self.layout().grain[axis].clone()));
-        let layout = Layout { shape, grain: grain.collect(), ..*self.layout() };
-        Plan::derive(layout, &[self], Arrange { input: self.clone(), axes: axes.to_vec() })
-    }
-
-    /// An array of missing values that takes no memory.
-    pub fn missing(dtype: DType, shape: &[usize]) -> Result<Plan> {
-        Plan::from(Values::blank(dtype.nullable(), &vec![1; shape.len()])?).broadcast(shape)
-    }
-
-    /// One or more `parts`, equal in shape on every other axis, joined along `axis`.
-    pub fn concat(parts: &[Plan], axis: usize) -> Result<Plan> {
-        let dtype = parts.iter().map(Plan::dtype).try_fold(parts[0].dtype(), DType::common)?;
-        let filled = parts.iter().filter(|part| part.shape()[axis] > 0);
-        let filled: Vec<Plan> = filled.map(|part| part.cast(dtype)).collect::<Result<_>>()?;
-        let leader = match &filled[..] {
-            [] => return parts[0].cast(dtype),
-            [only] => return Ok(only.clone()),
-            [first, ..] => filled.iter().find(|part| part.loaded().is_none()).unwrap_or(first),
-        };
-        let mut layout = leader.layout().clone();
-        let (mut starts, mut cuts, mut len) = (Vec::new(), Vec::new(), 0);
-        let free = filled.iter().all(|part| part.layout().grain[axis] == Grain::FREE);
-        for part in &filled {
-            starts.push(len);
-            if !free {
-                cuts.extend(part.layout().grain[axis].pieces(part.shape()[axis]).map(|piece| len + piece.start));
+    /// That of `window`, in the window's own positions.
+    pub fn select(&self, window: &[Index]) -> Self {
+        let grain = self.grain.iter().zip(window).map(|(grain, index)| grain.select(index)).collect();
+        let mut selected = Self { shape: shape_of(window), grain, halo: self.halo.clone(), ..*self };
+        for (axis, index) in window.iter().enumerate().filter(|&(axis, index)| self.halo[axis] > 0 && !index.is_empty())
+        {
+            let runs = index.runs().len();
+            // Scattered positions, and a few beside a long halo, hold far more than their own cells.
+            if runs > 1 || index.len() < self.halo[axis] {
+                let read = self.shape[axis].min(index.len() + runs * self.halo[axis]);
+                selected.weight *= (read as f64 / index.len() as f64).max(1.0);
+                selected.halo[axis] = self.halo[axis].min(index.len() - 1);
             }
-            len += part.shape()[axis];
-            layout.weight = layout.weight.max(part.layout().weight);
         }
-        layout.shape[axis] = len;
-        layout.grain[axis] = if free { Grain::FREE } else { Grain::Cuts(cuts.into()) };
-        let mut seams: Vec<Grain> = layout.shape.iter().map(|&len| Grain::Every(len.max(1))).collect();
-        seams[axis] = Grain::Cuts(starts.into());
-        let node = Concat { parts: filled.clone(), tiling: Tiling::new(&layout.shape, seams), dtype };
-        Plan::derive(layout, &filled.iter().collect::<Vec<_>>(), node)
+        selected
+    }
+
+    /// The same, where each block also reads `more` positions along `axis`.
+    pub fn with_halo(mut self, axis: usize, more: usize) -> Self {
+        self.halo[axis] = self.halo[axis].saturating_add(more).min(self.shape[axis]);
+        self
+    }
+
+    /// The length of the longest piece on each axis.
+    pub fn piece(&self) -> Vec<usize> {
+        self.grain.iter().zip(&self.shape).map(|(grain, &len)| grain.longest(len)).collect()
+    }
+
+    /// The smallest block that cuts no piece, and spends at most a third of its reading on the halo.
+    pub fn least_block(&self) -> Vec<usize> {
+        let axes = self.piece().into_iter().zip(&self.halo).zip(&self.shape);
+        axes.map(|((piece, halo), &len)| piece.max(2 * halo).min(len)).collect()
+    }
+
+    /// The cells that are held for a block of this shape.
+    pub fn held_for(&self, block: &[usize]) -> f64 {
+        block.iter().map(|&len| len as f64).product::<f64>() * self.weight
+    }
+
+    /// Blocks of whole pieces. They depend on shapes and chunks alone.
+    pub fn tiling(&self) -> Tiling {
+        Tiling::grown(&self.shape, self.grain.clone(), (BLOCK_CELLS as f64 / self.weight) as usize)
     }
 }

@@ -1,24 +1,21 @@
 //! Builds the objects of a write, each a chunk or a shard. Values stream from the sources straight into them.
 
-use std::num::NonZeroUsize;
-use std::ops::Range;
-
-use lru::LruCache;
-use parking_lot::Mutex;
+use std::collections::HashMap;
 
 use super::Request;
 use super::arrays::Target;
 use super::group::Change;
 use super::steps::Origin;
-use crate::array::index::{Index, cells, unravel};
+use crate::array::index::{Index, cells, narrow, unravel, whole};
 use crate::array::values::for_each_run;
-use crate::base::{Result, Within, bail, budget, log, memory, pool};
+use crate::base::context::room_for;
+use crate::base::lease::Purpose;
+use crate::base::{Result, Within, bail, budget, error, log, pool};
 use crate::cf::Encoded;
-use crate::field::{Plan, Values};
+use crate::exec::{self, Blocks, Output};
+use crate::field::{BLOCK_CELLS, DType, Grain, Plan, Tiling, Values};
+use crate::kernel::{Op, Unary};
 use crate::raw::Stored;
-
-/// Sources whose chunks lie across the store's are held in a form that is cheap to read, this many at a time.
-const SOURCES_HELD: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
 /// One object to write.
 pub struct Object<'a> {
@@ -34,10 +31,14 @@ pub fn positions(counts: &[usize]) -> impl Iterator<Item = Vec<usize>> + '_ {
     (0..cells(counts)).map(|nth| unravel(nth, counts))
 }
 
-/// Every object that `changes` touch, in the order of time, so that each source is read while it is at hand.
+fn targets(changes: &[Change]) -> impl Iterator<Item = (&Change, &Target)> {
+    changes.iter().flat_map(|change| change.arrays.iter().map(move |target| (change, target)))
+}
+
+/// Every object that `changes` touch, in the order of time.
 pub fn objects(changes: &[Change]) -> Result<Vec<Object<'_>>> {
     let mut objects = Vec::new();
-    for (change, target) in changes.iter().flat_map(|change| change.arrays.iter().map(move |target| (change, target))) {
+    for (change, target) in targets(changes) {
         let mut counts = target.array.metadata.counts()?;
         let Some((axis, steps)) = &target.steps else {
             budget::reserve(cells(&counts).saturating_mul(256))?;
@@ -58,11 +59,48 @@ pub fn objects(changes: &[Change]) -> Result<Vec<Object<'_>>> {
     Ok(objects)
 }
 
-type Sources = Mutex<LruCache<(String, usize), Plan>>;
+/// Whether `later` comes right after `earlier` in the same part.
+fn follows(earlier: &Origin, later: &Origin) -> bool {
+    *later == Origin { part: earlier.part, at: earlier.at + 1 }
+}
+
+/// The new cells of `target`, cut as its objects are. The steps that change lie side by side, whatever their positions.
+fn output_for(change: &Change, target: &Target) -> Result<Output> {
+    let object_shape = &target.array.object_shape;
+    let mut grains: Vec<Grain> = object_shape.iter().copied().map(Grain::Every).collect();
+    let plan = match &target.steps {
+        None => target.variable.data.clone(),
+        Some((axis, steps)) => {
+            grains[*axis] = Grain::where_changes(steps.iter().map(|(position, _)| position / object_shape[*axis]));
+            let piece = |run: &[(usize, Origin)]| {
+                let Origin { part, at } = run[0].1;
+                let part = &change.parts[part];
+                Ok(target
+                    .source(part)?
+                    .data
+                    .select_along(*axis, Index::Span(at..at + run.len()))?
+                    .named(part.name.as_str()))
+            };
+            join(steps.chunk_by(|a, b| follows(&a.1, &b.1)).map(piece).collect::<Result<_>>()?, *axis)?
+        }
+    };
+    Ok(Output::of(&plan, Blocks::Each(Tiling::new(plan.shape(), grains))).named(format!("variable `{}`", target.name)))
+}
+
+/// Integers that lie beside floats become floats, and are refused if that would round them.
+fn join(pieces: Vec<Plan>, axis: usize) -> Result<Plan> {
+    let has_floats = pieces.iter().any(|piece| piece.dtype().is_float());
+    let exact = |piece: Plan| match piece.dtype() {
+        DType::Int if has_floats => Plan::elementwise(Op::Unary(Unary::ToExactFloat), &[&piece]),
+        _ => Ok(piece),
+    };
+    Plan::concat(&pieces.into_iter().map(exact).collect::<Result<Vec<_>>>()?, axis)
+}
 
 /// Lengthens `into` to at least `count` cells, each a copy of `fill`.
 fn pad<T: Clone>(into: &mut Vec<T>, fill: &[T], count: usize) {
-    let (start, end) = (into.len(), count * fill.len());
+    let start = into.len();
+    let end = count * fill.len();
     if start < end {
         into.extend_from_slice(fill);
     }
@@ -107,8 +145,8 @@ impl Object<'_> {
         cells(&self.target.array.object_shape).saturating_mul(self.target.array.stored().size().max(1))
     }
 
-    /// All its cells: stored ones as they are, bit for bit, and the new ones encoded.
-    fn cells(&self, sources: &Sources) -> Result<Encoded> {
+    /// All its cells: stored ones as they are, bit for bit, and the `new` ones encoded.
+    fn cells(&self, new: &Values) -> Result<Encoded> {
         let array = &self.target.array;
         budget::reserve(self.bytes())?;
         let changed = self.steps.iter().filter(|(position, _)| *position < self.target.kept_steps).count();
@@ -117,59 +155,77 @@ impl Object<'_> {
             (_, Stored::Text) => Encoded::Texts(vec!["".into(); cells(&array.object_shape)]),
             _ => Encoded::Bytes(Vec::with_capacity(self.bytes())),
         };
-        self.add_new(sources, &mut all)?;
+        self.add_new(new, &mut all)?;
         if let Encoded::Bytes(bytes) = &mut all {
             pad(bytes, array.fill(), cells(&array.object_shape));
         }
         Ok(all)
     }
 
-    fn add_new(&self, sources: &Sources, cells: &mut Encoded) -> Result<()> {
-        let Target { array, variable, .. } = self.target;
-        let starts = self.position.iter().zip(&array.object_shape).map(|(position, len)| position * len);
-        let mut window: Vec<Range<usize>> = starts
-            .zip(&array.object_shape)
-            .zip(variable.shape())
-            .map(|((start, len), end)| start..(start + len).min(*end))
-            .collect();
-        let mut corner = vec![0; window.len()];
-        let Some((axis, _)) = self.target.steps else {
-            return self.copy(&variable.data, &window, &corner, cells);
-        };
-        for run in self.steps.chunk_by(|a, b| b.0 == a.0 + 1 && b.1 == Origin { part: a.1.part, at: a.1.at + 1 }) {
-            let (position, Origin { part, at }) = run[0];
-            let source = || {
-                Ok::<_, crate::base::Error>(
-                    self.target.source(&self.change.parts[part])?.data.readable_in(&array.object_shape),
-                )
-            };
-            let plan = sources.lock().try_get_or_insert((self.target.path.clone(), part), source)?.clone();
-            (window[axis], corner[axis]) = (at..at + run.len(), position % array.object_shape[axis]);
-            self.copy(&plan, &window, &corner, cells).within(|| &self.change.parts[part].name)?;
+    fn add_new(&self, new: &Values, all: &mut Encoded) -> Result<()> {
+        let mut picks = whole(new.shape());
+        let mut place = picks.clone();
+        let Some((axis, _)) = self.target.steps else { return self.copy(new, &place, all) };
+        let mut done = 0;
+        for run in self.steps.chunk_by(|a, b| b.0 == a.0 + 1 && follows(&a.1, &b.1)) {
+            let (position, origin) = run[0];
+            let first = position % self.target.array.object_shape[axis];
+            picks[axis] = Index::Span(done..done + run.len());
+            place[axis] = Index::Span(first..first + run.len());
+            self.copy(&new.take(&picks), &place, all).within(|| &self.change.parts[origin.part].name)?;
+            done += run.len();
         }
         Ok(())
     }
 
-    /// Encodes `window` of `plan` into `cells`, from `corner` on.
-    fn copy(&self, plan: &Plan, window: &[Range<usize>], corner: &[usize], cells: &mut Encoded) -> Result<()> {
-        let (array, window): (_, Vec<Index>) = (&self.target.array, window.iter().cloned().map(Index::Span).collect());
+    /// Encodes `values` into `place` of the object, a block at a time, so that no second copy of them is made.
+    fn copy(&self, values: &Values, place: &[Index], all: &mut Encoded) -> Result<()> {
+        let array = &self.target.array;
         let shape = &array.object_shape;
-        let paste = |block: &[Index], encoded: Encoded| {
-            let place: Vec<Index> = block
-                .iter()
-                .zip(corner)
-                .map(|(index, start)| Index::Span(start + index.get(0)..start + index.get(0) + index.len()))
-                .collect();
-            match (&encoded, &mut *cells) {
+        for block in Tiling::grown(values.shape(), vec![Grain::FREE; place.len()], BLOCK_CELLS).blocks() {
+            let place = narrow(place, &block);
+            match (&self.target.coding.encode(&values.take(&block))?, &mut *all) {
                 (Encoded::Bytes(from), Encoded::Bytes(into)) => scatter(from, into, array.fill(), shape, &place),
                 (Encoded::Texts(from), Encoded::Texts(into)) => scatter(from, into, &["".into()], shape, &place),
                 _ => bail!("text and numbers cannot share an array"),
             }
-            Ok(())
-        };
-        let encode = |_: &[Index], values: Values| self.target.coding.encode(&values);
-        plan.stream(&window, &plan.tiling(&window), encode, paste).within(|| format!("variable `{}`", self.target.name))
+        }
+        Ok(())
     }
+}
+
+/// The objects of one array, by their positions.
+struct Batch<'a> {
+    change: &'a Change,
+    target: &'a Target,
+    numbers: HashMap<&'a [usize], usize>,
+}
+
+impl Batch<'_> {
+    /// The object whose new cells are `block` of the array's output.
+    fn object_at(&self, block: &[Index]) -> Result<usize> {
+        let mut corner: Vec<usize> = block.iter().map(|index| index.get(0)).collect();
+        if let Some((axis, steps)) = &self.target.steps {
+            corner[*axis] = steps[corner[*axis]].0;
+        }
+        let position: Vec<usize> =
+            corner.iter().zip(&self.target.array.object_shape).map(|(at, len)| at / len).collect();
+        self.numbers.get(&position[..]).copied().ok_or_else(|| error!("internal error: no object at {position:?}"))
+    }
+}
+
+fn batches<'a>(objects: &'a [Object]) -> Vec<Batch<'a>> {
+    let mut batches = indexmap::IndexMap::new();
+    for (nth, Object { change, target, position, .. }) in objects.iter().enumerate() {
+        let batch = batches.entry(&target.path).or_insert_with(|| Batch { change, target, numbers: HashMap::new() });
+        batch.numbers.insert(position, nth);
+    }
+    batches.into_values().collect()
+}
+
+/// What building `objects` asks of the executor.
+pub fn outputs(objects: &[Object]) -> Result<Vec<Output>> {
+    batches(objects).iter().map(|batch| output_for(batch.change, batch.target)).collect()
 }
 
 /// Builds each of `objects` and gives it to `put`, on a worker: as `None` if it is all fill and need not be stored.
@@ -180,34 +236,27 @@ pub fn build<T: Send>(
     waits: bool,
     put: impl Fn(usize, Option<Vec<u8>>) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let (sources, bar) = (
-        Mutex::new(LruCache::new(SOURCES_HELD)),
-        request.shows_progress.then(|| log::progress(objects.len(), "chunks")),
-    );
-    let one = |nth: usize| {
-        let (object, cells) = (&objects[nth], objects[nth].cells(&sources)?);
-        put(
-            nth,
-            if request.dry_run {
-                None
-            } else {
-                object.target.array.encode(cells, request.layout.write_empty_chunks)?
-            },
-        )
+    let batches = batches(objects);
+    let bar = request.shows_progress.then(|| log::progress(objects.len(), "chunks"));
+    let one = |output: usize, block: &[Index], given: Vec<Values>| {
+        let nth = batches[output].object_at(block)?;
+        let cells = objects[nth].cells(&given[0])?;
+        drop(given);
+        let array = &objects[nth].target.array;
+        let bytes = if request.dry_run { None } else { array.encode(cells, request.layout.write_empty_chunks)? };
+        Ok((nth, put(nth, bytes)?))
     };
-    let mut results = Vec::with_capacity(objects.len());
-    let keep = |_, result| {
+    let mut results: Vec<Option<T>> = objects.iter().map(|_| None).collect();
+    let keep = |_, _: &[Index], (nth, result): (usize, T)| {
         bar.iter().for_each(|bar| bar.inc(1));
-        results.push(result);
+        results[nth] = Some(result);
         Ok(())
     };
-    // An object in the making is held as cells and as encoded bytes.
-    let room = (memory::limit() / (3 * objects.iter().map(Object::bytes).max().unwrap_or(1).max(1))).max(1);
-    match waits || room < pool::threads() {
-        true => pool::ordered_waiting(objects.len(), room.min(4 * pool::threads().max(2)), one, keep)?,
-        false => pool::ordered(objects.len(), 8, one, keep)?,
-    }
-    Ok(results)
+    // An object in the making is held as values, as cells and as encoded bytes.
+    let largest = objects.iter().map(Object::bytes).max().unwrap_or(0);
+    let width = (room_for(Purpose::Work) / (3 * largest).max(1)).clamp(1, 4 * pool::threads().max(2));
+    exec::run_waiting(waits.then_some(width), outputs(objects)?, one, keep)?;
+    results.into_iter().collect::<Option<_>>().ok_or_else(|| error!("internal error: an object was not built"))
 }
 
 #[cfg(test)]

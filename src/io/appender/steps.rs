@@ -9,10 +9,11 @@ use super::firecube::STATE;
 use super::history::{Past, WAYS_ON};
 use super::schema::members;
 use super::{Mode, Part};
-use crate::array::index::{Index, whole};
+use crate::array::index::Index;
 use crate::array::time::NOT_A_TIME;
 use crate::base::{ErrorKind, Result, Within, bail, error, pool};
 use crate::cf::Coding;
+use crate::exec::side_by_side;
 use crate::field::resample::usual_step;
 use crate::field::{DType, Dataset, Labelled, Name, Scalar, Values, Variable};
 
@@ -105,16 +106,10 @@ pub fn holds(stored: &Variable, given: &Variable) -> Result<bool> {
     let Some(given) = given.arranged(stored.dims.clone()).ok().filter(|given| given.shape() == stored.shape()) else {
         return Ok(false);
     };
-    let (window, mut same) = (whole(stored.shape()), true);
-    let compare = |block: &[Index], ours: Values| {
-        let theirs = coding.encode(&stored.data.fetch(block)?);
-        Ok(coding.encode(&ours).is_ok_and(|ours| theirs.is_ok_and(|theirs| ours == theirs)))
-    };
-    given.data.stream(&window, &given.data.tiling(&window), compare, |_, equal| {
-        same &= equal;
-        Ok(())
-    })?;
-    Ok(same)
+    side_by_side(&[&given.data, &stored.data], |both| {
+        let [ours, theirs] = [&both[0], &both[1]].map(|values| coding.encode(values));
+        Ok(ours.is_ok_and(|ours| theirs.is_ok_and(|theirs| ours == theirs)))
+    })
 }
 
 impl Steps<'_> {
@@ -293,7 +288,7 @@ impl Steps<'_> {
     fn replaces(&self, step: Origin, at: usize, key: i64, label: &Scalar) -> Result<bool> {
         let (part, state) = (&self.parts[step.part].name, self.parts[self.store()].dataset.variables.get(STATE));
         let is_present = state.map_or(Ok(true), |state| {
-            state.data.read(&[Index::one(at)]).map(|cell| cell.get(0).as_f64() == Some(1.0))
+            state.data.fetch(&[Index::one(at)]).map(|cell| cell.get(0).as_f64() == Some(1.0))
         })?;
         match self.mode {
             _ if !is_present => Ok(true),

@@ -8,10 +8,10 @@ use std::collections::{HashMap, HashSet};
 use super::history::{Delivery, OldSteps};
 use super::schema::members;
 use super::steps::{Keys, Origin, Steps};
-use crate::array::index::{Index, whole};
 use crate::base::{Result, error, log};
+use crate::exec::side_by_side;
 use crate::field::resample::usual_step;
-use crate::field::{DType, Values, Variable};
+use crate::field::{DType, Variable};
 
 impl Steps<'_> {
     /// Their positions in the store. `keys` are those of each part, and `stored` gives each stored key's position.
@@ -98,11 +98,5 @@ fn has_number(path: &str) -> bool {
 
 /// One dry day is like the next.
 pub fn is_blank(variable: &Variable) -> Result<bool> {
-    let (window, mut is_blank) = (whole(variable.shape()), true);
-    let judge = |_: &[Index], values: Values| Ok(values.to_f64().is_ok_and(|all| !all.iter().any(|it| it.abs() > 0.0)));
-    variable.data.stream(&window, &variable.data.tiling(&window), judge, |_, block_is_blank| {
-        is_blank &= block_is_blank;
-        Ok(())
-    })?;
-    Ok(is_blank)
+    side_by_side(&[&variable.data], |given| Ok(given[0].to_f64().is_ok_and(|all| !all.iter().any(|it| it.abs() > 0.0))))
 }

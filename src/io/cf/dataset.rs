@@ -9,8 +9,8 @@ use super::decode::Decoder;
 use crate::array::index::{cells, whole};
 use crate::base::{Error, ErrorKind, Result, Within, bail, budget, log};
 use crate::chunks::ChunkedArray;
-use crate::field::{Attr, Attrs, DType, Dataset, Grain, Name, Plan, Values, Variable, Variables};
-use crate::plan::Layout;
+use crate::field::{Attr, Attrs, DType, Dataset, Name, Plan, Values, Variable, Variables};
+use crate::plan::{Address, Layout};
 use crate::raw::{RawAttrs, RawGroup, RawVariable, Stored};
 use crate::{Reach, Uri};
 
@@ -34,7 +34,9 @@ pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> 
     let listed: HashSet<&str> =
         all_attrs.filter_map(|attrs| text(attrs, "coordinates")).flat_map(str::split_whitespace).collect();
     let string_dims = string_dims(&group.variables);
-    let (file, mut variables, mut coords) = (Arc::<str>::from(uri.to_string()), Variables::new(), Variables::new());
+    let file = Arc::<str>::from(uri.to_string());
+    let mut variables = Variables::new();
+    let mut coords = Variables::new();
     for raw in &group.variables {
         let joins_chars = raw.dims.last().is_some_and(|dim| string_dims.contains(dim));
         let dims = &raw.dims[..raw.dims.len() - usize::from(joins_chars)];
@@ -45,9 +47,16 @@ pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> 
             _ => Part::Data,
         };
         let decoded = ChunkedArray::new(raw, reach.chunks_decoded.clone()).and_then(|array| {
-            let (coding, name) = (coding_of(raw, part)?, raw.name.clone());
-            let decoder =
-                Decoder { array: Arc::new(array), coding, joins_chars, exact_times: false, file: file.clone(), name };
+            let name = raw.name.clone();
+            let address = Address {
+                uri: file.clone(),
+                group: group.path.clone(),
+                variable: name.clone(),
+                fingerprint: group.fingerprint.clone(),
+            };
+            let coding = coding_of(raw, part)?;
+            let array = Arc::new(array);
+            let decoder = Decoder { array, coding, joins_chars, exact_times: false, file: file.clone(), name, address };
             variable(raw, dims, decoder, is_coord && dims.len() <= 1)
         });
         let decoded = decoded.within(|| format!("variable `{}`", raw.name)).within(|| uri)?;
@@ -154,9 +163,8 @@ fn variable(raw: &RawVariable, dims: &[Name], mut decoder: Decoder, eager: bool)
     }
     let loaded = eager.then(|| load(&mut decoder, shape)).transpose()?;
     let (attrs, encoding) = split_attrs(raw, &decoder);
-    let grain = raw.chunk_shape[..dims.len()].iter().map(|&len| Grain::Every(len)).collect();
-    let layout = Layout { shape: shape.to_vec(), dtype: decoder.coding.dtype(), grain, weight: 1.0 };
-    let data = loaded.map_or_else(|| Plan::source(layout, decoder), Plan::from);
+    let layout = Layout::chunked(shape, decoder.coding.dtype(), &raw.chunk_shape[..dims.len()]);
+    let data = loaded.map_or_else(|| Plan::source(layout, Arc::new(decoder)), Plan::from);
     Ok(Variable { attrs: attrs.into(), encoding: encoding.into(), ..Variable::new(distinct(dims), data)? })
 }
 

@@ -12,7 +12,7 @@ use crate::array::time::NOT_A_TIME;
 use crate::base::{Result, Within, budget, error};
 use crate::chunks::ChunkedArray;
 use crate::field::{DType, Name, Values};
-use crate::plan::{Node, StoredChunk};
+use crate::plan::{Address, CellSource, StoredChunk};
 use crate::raw::{Stored, with_stored};
 
 #[derive(Clone)]
@@ -25,11 +25,16 @@ pub(super) struct Decoder {
     pub exact_times: bool,
     pub file: Arc<str>,
     pub name: Name,
+    pub address: Address,
 }
 
-impl Node for Decoder {
+impl CellSource for Decoder {
     fn read(&self, window: &[Index]) -> Result<Values> {
         self.decode(window).within(|| format!("variable `{}`", self.name)).within(|| &self.file)
+    }
+
+    fn address(&self) -> Option<Address> {
+        Some(self.address.clone())
     }
 
     fn is_remote(&self) -> bool {
@@ -52,7 +57,8 @@ impl Node for Decoder {
 #[allow(clippy::unnecessary_cast, reason = "each cast is made for every stored type, one of which it already is")]
 impl Decoder {
     pub fn decode(&self, window: &[Index]) -> Result<Values> {
-        let (array, shape) = (&self.array, shape_of(window));
+        let array = &self.array;
+        let shape = shape_of(window);
         Ok(match self.coding.dtype() {
             DType::Text if self.coding.stored == Stored::Text => Values::new(&shape, array.texts(window)?),
             DType::Text => Values::new(&shape, self.strings_of_chars(window)?),
@@ -132,7 +138,8 @@ impl Decoder {
     }
 
     fn strings_of_chars(&self, window: &[Index]) -> Result<Vec<Arc<str>>> {
-        let (count, stored) = (cells(&shape_of(window)), self.stored_window(window));
+        let count = cells(&shape_of(window));
+        let stored = self.stored_window(window);
         budget::reserve(cells(&shape_of(&stored)))?;
         let chars: Vec<u8> = self.array.numbers(&stored)?;
         let width = chars.len() / count.max(1);

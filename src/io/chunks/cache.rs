@@ -1,11 +1,13 @@
-//! The one cache of decompressed chunks. Threads that want the same chunk wait for one decoding.
+//! A context's cache of decompressed chunks. Threads that want the same chunk wait for one decoding.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::base::{Result, memory, pool};
+use crate::base::context::{Context, room_for};
+use crate::base::lease::{Lease, Purpose};
+use crate::base::{Result, pool};
 use crate::raw::Chunk;
 
 /// An array's id, and the number of one of its chunks.
@@ -21,28 +23,42 @@ const ENTRY_BYTES: usize = 200;
 /// Locked while its chunk is being decoded.
 type Slot = Arc<Mutex<Option<Arc<Chunk>>>>;
 
-struct Cache {
+struct Slots {
     /// Each slot, and the bytes counted for it.
-    slots: LruCache<Key, (Slot, usize)>,
+    all: LruCache<Key, (Slot, usize)>,
     bytes: usize,
+    lease: Lease,
 }
 
-static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(|| Mutex::new(Cache { slots: LruCache::unbounded(), bytes: 0 }));
+pub struct ChunkCache(Mutex<Slots>);
 
-pub fn holds(key: Key) -> bool {
-    CACHE.lock().slots.contains(&key)
-}
-
-pub fn get_or_decode(key: Key, decode: impl FnOnce() -> Result<Chunk>) -> Result<Arc<Chunk>> {
-    let slot = CACHE.lock().slots.get_or_insert(key, Default::default).0.clone();
-    let mut content = slot.lock();
-    if let Some(chunk) = &*content {
-        return Ok(chunk.clone());
+impl Default for ChunkCache {
+    fn default() -> Self {
+        let lease = Context::with(|context| context.lease(Purpose::Chunks));
+        Self(Mutex::new(Slots { all: LruCache::unbounded(), bytes: 0, lease }))
     }
-    let chunk = Arc::new(decode().inspect_err(|_| CACHE.lock().remove(key))?);
-    *content = Some(chunk.clone());
-    CACHE.lock().admit(key, slot.clone(), weight(&chunk));
-    Ok(chunk)
+}
+
+impl ChunkCache {
+    pub fn current() -> Arc<Self> {
+        Context::with(Context::cache)
+    }
+
+    pub fn holds(&self, key: Key) -> bool {
+        self.0.lock().all.contains(&key)
+    }
+
+    pub fn get_or_decode(&self, key: Key, decode: impl FnOnce() -> Result<Chunk>) -> Result<Arc<Chunk>> {
+        let slot = self.0.lock().all.get_or_insert(key, Default::default).0.clone();
+        let mut content = slot.lock();
+        if let Some(chunk) = &*content {
+            return Ok(chunk.clone());
+        }
+        let chunk = Arc::new(decode().inspect_err(|_| self.0.lock().remove(key))?);
+        *content = Some(chunk.clone());
+        self.0.lock().admit(key, slot.clone(), weight(&chunk));
+        Ok(chunk)
+    }
 }
 
 fn weight(chunk: &Chunk) -> usize {
@@ -53,20 +69,19 @@ fn weight(chunk: &Chunk) -> usize {
         }
 }
 
-impl Cache {
+impl Slots {
     fn remove(&mut self, key: Key) {
-        self.bytes -= self.slots.pop(&key).map_or(0, |(_, bytes)| bytes);
+        self.bytes -= self.all.pop(&key).map_or(0, |(_, bytes)| bytes);
     }
 
+    /// The newest chunk stays, whatever its size.
     fn admit(&mut self, key: Key, slot: Slot, bytes: usize) {
         self.bytes += bytes;
-        self.bytes -= self.slots.put(key, (slot, bytes)).map_or(0, |(_, before)| before);
-        let for_large_chunks = (bytes * CHUNKS_PER_WORKER * pool::threads()).min(memory::limit() / 4);
-        let capacity = USUAL_BYTES.min(memory::limit() / 8).max(for_large_chunks).max(bytes);
-        while self.bytes > capacity
-            && let Some((_, (_, freed))) = self.slots.pop_lru()
-        {
-            self.bytes -= freed;
+        self.bytes -= self.all.put(key, (slot, bytes)).map_or(0, |(_, before)| before);
+        let useful = USUAL_BYTES.min(room_for(Purpose::Chunks) / 2).max(bytes * CHUNKS_PER_WORKER * pool::threads());
+        while (self.bytes > useful || !self.lease.try_resize(self.bytes)) && self.all.len() > 1 {
+            self.bytes -= self.all.pop_lru().map_or(0, |(_, (_, freed))| freed);
         }
+        self.lease.resize(self.bytes);
     }
 }

@@ -15,6 +15,7 @@ use super::raw::{Chunk, ChunkSource, RawVariable, Stored, check_chunk, check_ran
 use crate::array::index::{Index, cells, shape_of};
 use crate::base::{Result, Within, bail, budget};
 use crate::plan::StoredChunk;
+use cache::ChunkCache;
 use cover::{Cover, Run};
 
 /// An array whose chunks are decoded on demand, through the shared cache.
@@ -84,12 +85,11 @@ impl ChunkedArray {
 
     /// The chunks under `window`, of this array as `variable` in `file`.
     pub fn chunks(&self, window: &[Index], file: &Arc<str>, variable: &Arc<str>) -> Result<Vec<StoredChunk>> {
-        let (cover, decoded_bytes) = (
-            Cover::new(&self.shape, &self.chunk_shape, window),
-            (cells(&self.chunk_shape) * self.stored.size()) as u64,
-        );
+        let cover = Cover::new(&self.shape, &self.chunk_shape, window);
+        let decoded_bytes = (cells(&self.chunk_shape) * self.stored.size()) as u64;
         let described = cover.chunks().map(|touched| {
-            let (number, stored_bytes) = (touched.number, self.source.stored_bytes(&touched.position)?);
+            let number = touched.number;
+            let stored_bytes = self.source.stored_bytes(&touched.position)?;
             Ok(StoredChunk { file: file.clone(), variable: variable.clone(), number, stored_bytes, decoded_bytes })
         });
         described.collect()
@@ -112,24 +112,28 @@ impl ChunkedArray {
     }
 
     fn each_chunk(&self, window: &[Index], take: &mut dyn FnMut(&Chunk, &[Run])) -> Result<()> {
-        let (cover, mut runs) = (Cover::new(&self.shape, &self.chunk_shape, window), Vec::new());
+        let cover = Cover::new(&self.shape, &self.chunk_shape, window);
+        let cache = ChunkCache::current();
+        let mut runs = Vec::new();
         if self.is_remote() && cover.chunks().nth(1).is_some() {
-            self.request(&[window.to_vec()], |number| !cache::holds((self.id, number)));
+            self.request(&[window.to_vec()], |number| !cache.holds((self.id, number)));
         }
         for touched in cover.chunks() {
-            let (key, decode) = ((self.id, touched.number), || self.decode(&touched.position));
+            let key = (self.id, touched.number);
+            let decode = || self.decode(&touched.position);
             cover.runs(&touched, &mut runs);
             // A reader that takes all of a chunk seldom comes back, so it should not push others out.
-            match touched.is_whole && !cache::holds(key) {
+            match touched.is_whole && !cache.holds(key) {
                 true => take(&decode()?, &runs),
-                false => take(&*cache::get_or_decode(key, decode)?, &runs),
+                false => take(&*cache.get_or_decode(key, decode)?, &runs),
             }
         }
         Ok(())
     }
 
     fn decode(&self, position: &[usize]) -> Result<Chunk> {
-        let (count, size) = (cells(&self.chunk_shape), self.stored.size());
+        let count = cells(&self.chunk_shape);
+        let size = self.stored.size();
         check_chunk(&self.chunk_shape, size)?;
         budget::checkpoint()?;
         let checked = self.source.read(position).and_then(|chunk| {

@@ -13,7 +13,8 @@ use tiff::tags::Tag;
 use super::raw::{Chunk, ChunkSource, RawAttrs, RawGroup, RawVariable, Stored};
 use super::storage::{ByteSource, check_within};
 use crate::array::index::cells;
-use crate::base::{Error, Result, bail, budget, error, memory, pool};
+use crate::base::context::memory_limit;
+use crate::base::{Error, Result, bail, budget, error, pool};
 use crate::field::{Attr, Name};
 
 type File = Arc<dyn ByteSource>;
@@ -71,7 +72,8 @@ impl Seek for Window {
 
 fn decoder(file: &File) -> Result<Decoder<Window>> {
     let mut limits = Limits::default();
-    (limits.decoding_buffer_size, limits.intermediate_buffer_size) = (memory::limit(), memory::limit());
+    limits.decoding_buffer_size = memory_limit();
+    limits.intermediate_buffer_size = memory_limit();
     Ok(Decoder::new(Window { file: file.clone(), start: 0, bytes: Vec::new(), position: 0 })
         .map_err(unreadable)?
         .with_limits(limits))
@@ -280,5 +282,5 @@ pub fn open(file: &File) -> Result<RawGroup> {
         attrs([("epsg_code", crs.clone())]),
         Arc::new(Computed(vec![0.0])),
     ));
-    Ok(RawGroup { variables, attrs: attrs([("crs", crs)]) })
+    Ok(RawGroup { variables, attrs: attrs([("crs", crs)]), ..RawGroup::default() })
 }

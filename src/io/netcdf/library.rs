@@ -86,12 +86,13 @@ pub fn open(file: &File, path: &str) -> Result<RawGroup> {
     with_file(file, |opened| {
         if path.is_empty() {
             let variables = opened.variables().filter_map(describe).collect();
-            return Ok(RawGroup { variables, attrs: attrs::from_library(opened.attributes()) });
+            return Ok(RawGroup { variables, attrs: attrs::from_library(opened.attributes()), ..RawGroup::default() });
         }
         let group = opened.group(path).map_err(Error::new)?.ok_or_else(|| error!("there is no group `{path}`"))?;
         Ok(RawGroup {
             variables: group.variables().filter_map(describe).collect(),
             attrs: attrs::from_library(group.attributes()),
+            ..RawGroup::default()
         })
     })
 }

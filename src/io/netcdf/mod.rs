@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use netcdf_reader::{NcFile, NcFormat, NcGroup, NcType, NcVariable, RangeRequestStorage};
 
-pub use write::write;
+pub use write::{outputs, write};
 
 use super::raw::{ChunkSource, RawGroup, RawVariable, Stored};
 use super::storage::ByteSource;
@@ -162,7 +162,7 @@ fn read_group(file: &File, parsed: &Parsed, path: &str) -> Result<RawGroup> {
         bits::mend_attrs(&mut attrs, &as_stored.raw_attributes().map_err(damaged)?)?;
         hdf5::warn_of_left_out(&as_stored, group)?;
     }
-    Ok(RawGroup { variables, attrs })
+    Ok(RawGroup { variables, attrs, ..RawGroup::default() })
 }
 
 fn dims_of(variable: &NcVariable) -> Vec<crate::field::Name> {

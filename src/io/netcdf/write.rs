@@ -1,5 +1,6 @@
 //! Writing a dataset as CF NetCDF-4, block by block.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
@@ -8,10 +9,11 @@ use netcdf::{FileMut, VariableMut};
 
 use super::attrs::for_library;
 use super::contiguous::stretch;
-use crate::array::index::{Index, cells, unravel, whole};
+use crate::array::index::{Index, cells, unravel};
 use crate::base::{Error, Result, Within, bail, error};
 use crate::cf::{self, Coding, Encoded, as_f64};
-use crate::field::{Attr, Dataset, Grain, Tiling, Values, Variable};
+use crate::exec::{self, Blocks, Output};
+use crate::field::{Attr, DType, Dataset, Grain, Name, Tiling, Values, Variable, Variables};
 use crate::raw::{RawAttr, RawAttrs, Stored, with_stored};
 use crate::{Reach, Uri};
 
@@ -28,6 +30,8 @@ const RESERVED: [&str; 9] = [
     "REFERENCE_LIST",
 ];
 const CHUNK_CELLS: usize = 1 << 18;
+/// The library reads and writes 64 KB for each shorter run of an array that has no chunks.
+const LEAST_RUN_CELLS: usize = 1 << 15;
 
 /// `compression` is a deflate level from 1 to 9, or 0 for none.
 pub fn write(dataset: &Dataset, uri: &Uri, reach: &Reach, compression: i64) -> Result<()> {
@@ -61,24 +65,48 @@ fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
             .map_err(Error::new)
             .within(|| format!("attribute `{name}`"))?;
     }
-    let mut defined = Vec::new();
+    let mut codings = Vec::new();
     for (name, variable) in &variables {
         let mut add = || {
             let mut coding = Coding::for_new_file(name, &variables)?;
             coding.stored = if coding.stored == Stored::Bool { Stored::I8 } else { coding.stored };
-            let chunks = stretch(variable.shape(), CHUNK_CELLS);
-            let chunked = compression > 0 && coding.stored != Stored::Text && cells(variable.shape()) > 1;
-            define(&mut file, name, variable, &coding, chunked.then_some((&chunks, compression)))?;
-            defined.push((name, variable, coding, chunked.then_some(chunks)));
-            Ok::<_, Error>(())
+            let chunks = chunks_of(variable, compression);
+            define(&mut file, name, variable, &coding, chunks.as_ref().map(|chunks| (chunks, compression)))?;
+            Ok::<_, Error>(coding)
         };
-        add().within(|| format!("variable `{name}`"))?;
+        codings.push(add().within(|| format!("variable `{name}`"))?);
     }
-    for (name, variable, coding, chunks) in defined {
+    let names: Vec<&Name> = variables.keys().collect();
+    let encode = |nth: usize, _: &[Index], given: Vec<Values>| codings[nth].encode(&given[0]);
+    let store = |nth: usize, block: &[Index], encoded: Encoded| {
+        let name = names[nth];
         let mut target = file.variable_mut(name).ok_or_else(|| error!("the library lost the variable `{name}`"))?;
-        fill(&mut target, variable, &coding, chunks).within(|| format!("variable `{name}`"))?;
-    }
-    Ok(file.close().map_err(Error::new)?)
+        put(&mut target, codings[nth].stored, block, encoded).within(|| format!("variable `{name}`"))
+    };
+    exec::run(outputs_of(&variables, compression), encode, store)?;
+    file.close().map_err(Error::new)
+}
+
+/// What writing `dataset` asks of the executor.
+pub fn outputs(dataset: &Dataset, compression: i64) -> Vec<Output> {
+    outputs_of(&cf::with_coordinates(dataset).0, compression as i32)
+}
+
+fn outputs_of(variables: &Variables, compression: i32) -> Vec<Output> {
+    let output = |(name, variable): (&Name, &Variable)| {
+        let tiling = |block: Vec<usize>| Tiling::new(variable.shape(), block.into_iter().map(Grain::Every).collect());
+        let blocks = match chunks_of(variable, compression) {
+            Some(chunks) => Blocks::Each(tiling(chunks)),
+            None => Blocks::MadeOf(tiling(stretch(variable.shape(), LEAST_RUN_CELLS))),
+        };
+        Output::of(&variable.data, blocks).named(format!("variable `{name}`"))
+    };
+    variables.iter().map(output).collect()
+}
+
+fn chunks_of(variable: &Variable, compression: i32) -> Option<Vec<usize>> {
+    let is_chunked = compression > 0 && variable.dtype() != DType::Text && cells(variable.shape()) > 1;
+    is_chunked.then(|| stretch(variable.shape(), CHUNK_CELLS))
 }
 
 fn define(
@@ -120,31 +148,21 @@ fn define(
     attrs.iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())).try_for_each(put)
 }
 
-fn fill(target: &mut VariableMut, variable: &Variable, coding: &Coding, chunks: Option<Vec<usize>>) -> Result<()> {
-    let window = whole(variable.shape());
-    let (plan, tiling) = match chunks {
-        Some(chunks) => (
-            variable.data.readable_in(&chunks),
-            Tiling::new(variable.shape(), chunks.into_iter().map(Grain::Every).collect()),
-        ),
-        None => (variable.data.clone(), variable.data.tiling(&window)),
-    };
-    let put = |block: &[Index], encoded: Encoded| {
-        let spans: Vec<Range<usize>> = block.iter().map(|index| index.get(0)..index.get(0) + index.len()).collect();
-        match encoded {
-            Encoded::Bytes(bytes) => {
-                with_stored!(coding.stored, T => target.put_values(&bytemuck::pod_collect_to_vec::<u8, T>(&bytes), &spans[..]).map_err(Error::new)?)
+fn put(target: &mut VariableMut, stored: Stored, block: &[Index], encoded: Encoded) -> Result<()> {
+    let spans: Vec<Range<usize>> = block.iter().map(Index::bounds).collect();
+    match encoded {
+        Encoded::Bytes(bytes) => with_stored!(stored, T => {
+            let aligned = bytemuck::try_cast_slice(&bytes).map_or_else(|_| Cow::Owned(bytemuck::pod_collect_to_vec(&bytes)), Cow::Borrowed);
+            target.put_values::<T, _>(&aligned, &spans[..]).map_err(Error::new)
+        }),
+        Encoded::Texts(texts) => {
+            let shape: Vec<usize> = spans.iter().map(Range::len).collect();
+            for (nth, text) in texts.iter().enumerate() {
+                let at: Vec<usize> =
+                    unravel(nth, &shape).iter().zip(&spans).map(|(at, span)| span.start + at).collect();
+                target.put_string(&text.replace('\0', ""), &at[..]).map_err(Error::new)?;
             }
-            Encoded::Texts(texts) => {
-                let shape: Vec<usize> = spans.iter().map(Range::len).collect();
-                for (nth, text) in texts.iter().enumerate() {
-                    let at: Vec<usize> =
-                        unravel(nth, &shape).iter().zip(&spans).map(|(at, span)| span.start + at).collect();
-                    target.put_string(&text.replace('\0', ""), &at[..]).map_err(Error::new)?;
-                }
-            }
+            Ok(())
         }
-        Ok(())
-    };
-    plan.stream(&window, &tiling, |_, values: Values| coding.encode(&values), put)
+    }
 }

@@ -1,7 +1,7 @@
 //! Bytes that are fetched before they are read, so that many requests are in flight at once.
 
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -12,7 +12,9 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::net;
-use crate::base::{Result, error, memory};
+use crate::base::context::Context;
+use crate::base::lease::{Lease, Purpose};
+use crate::base::{Result, error};
 
 const MOST_IN_FLIGHT: usize = 192;
 const MOST_BYTES: usize = 128 << 20;
@@ -40,9 +42,19 @@ struct Entry {
 struct Cache {
     entries: LruCache<Key, Entry>,
     bytes: usize,
+    lease: Lease,
 }
 
-static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(|| Mutex::new(Cache { entries: LruCache::unbounded(), bytes: 0 }));
+impl Default for Cache {
+    fn default() -> Self {
+        let lease = Context::with(|context| context.lease(Purpose::Fetched));
+        Self { entries: LruCache::unbounded(), bytes: 0, lease }
+    }
+}
+
+fn cache() -> Arc<Mutex<Cache>> {
+    Context::with(Context::cache)
+}
 
 pub fn new_id() -> usize {
     static NEXT: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
@@ -67,29 +79,30 @@ pub fn ready(bytes: Bytes) -> Fetch {
 
 /// Whether `key` is here or on its way. If so, it is kept longer.
 pub fn expects(key: &Key) -> bool {
-    CACHE.lock().entries.get(key).is_some()
+    cache().lock().entries.get(key).is_some()
 }
 
 /// Keeps `part` of what `fetch` will give, which takes about `bytes`.
 pub fn keep(key: Key, fetch: Fetch, part: Option<Range<usize>>, bytes: usize) {
-    let mut cache = CACHE.lock();
+    let shared = cache();
+    let cache = &mut *shared.lock();
     cache.bytes += bytes;
     cache.bytes -= cache.entries.put(key, Entry { fetch, part, bytes }).map_or(0, |old| old.bytes);
-    while cache.bytes > MOST_BYTES.min(memory::limit() / 4)
-        && let Some((_, oldest)) = cache.entries.pop_lru()
-    {
-        cache.bytes -= oldest.bytes;
+    while cache.bytes > MOST_BYTES || !cache.lease.try_resize(cache.bytes) {
+        cache.bytes -= cache.entries.pop_lru().map_or(cache.bytes, |(_, oldest)| oldest.bytes);
     }
 }
 
 /// Waits for what was kept under `key`. `None` if nothing was, or if it failed and should be asked for again.
 pub fn take(key: &Key) -> Option<Answer> {
     let entry = {
-        let mut cache = CACHE.lock();
+        let shared = cache();
+        let cache = &mut *shared.lock();
         let entry = cache.entries.get(key)?.clone();
         // An object may be written again, so this copy serves once.
         if let Key::Object(..) = key {
             cache.bytes -= cache.entries.pop(key).map_or(0, |entry| entry.bytes);
+            cache.lease.resize(cache.bytes);
         }
         entry
     };

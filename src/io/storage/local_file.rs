@@ -68,6 +68,10 @@ impl LocalFile {
 }
 
 impl ByteSource for LocalFile {
+    fn fingerprint(&self) -> Option<String> {
+        Some(self.fingerprint.version().0)
+    }
+
     fn size(&self) -> u64 {
         self.fingerprint.size
     }

@@ -127,6 +127,11 @@ pub trait Store: Send + Sync {
 pub trait ByteSource: Send + Sync {
     fn size(&self) -> u64;
 
+    /// Tells this file, as it was opened, from any other file and any other state.
+    fn fingerprint(&self) -> Option<String> {
+        None
+    }
+
     /// Fills `into` with the bytes at `offset`.
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()>;
 

@@ -18,6 +18,7 @@ use super::credentials::{Keys, ambient};
 use super::net::{self, Route};
 use super::{Children, Condition, Credentials, Reach, Stat, Store, Version, earthdata, http};
 use crate::Uri;
+use crate::base::context::memory_limit;
 use crate::base::grants::Access;
 use crate::base::{Error, ErrorKind, Result, Within, bail, budget, error, memory};
 
@@ -86,7 +87,7 @@ impl Object {
         loop {
             let reply = self.backend.get_opts(&self.path, GetOptions::new().with_range(range.clone())).await?;
             let (stat, length) = (stat_of(&reply.meta), reply.range.end.saturating_sub(reply.range.start) as usize);
-            if length > memory::limit() {
+            if length > memory_limit() {
                 let source = format!("it takes {}, which is over the memory limit", memory::Bytes(length)).into();
                 return Err(object_store::Error::Generic { store: "remote", source });
             }

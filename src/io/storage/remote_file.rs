@@ -120,6 +120,12 @@ impl RemoteFile {
 }
 
 impl ByteSource for RemoteFile {
+    fn fingerprint(&self) -> Option<String> {
+        // Messages leave a query out of the URI, and it may be all that tells two files apart.
+        let place = crate::base::digest([super::Store::uri(&self.store).unredacted().as_str()]);
+        Some(format!("{place}:{}", self.stat.fingerprint(true)?))
+    }
+
     fn size(&self) -> u64 {
         self.stat.size
     }

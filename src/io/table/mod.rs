@@ -4,7 +4,7 @@ mod csv;
 mod long;
 mod parquet;
 
-pub use long::write_dataset;
+pub use long::{columns, write_dataset};
 
 use std::io::{BufWriter, Write};
 

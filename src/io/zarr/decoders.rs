@@ -18,7 +18,8 @@ use zarrs::array::{
 use zarrs::metadata::Configuration;
 use zarrs::plugin::{ExtensionName, ZarrVersion};
 
-use crate::base::memory::{self, Bytes};
+use crate::base::context::memory_limit;
+use crate::base::memory::Bytes;
 use crate::base::{Error, Result, bail, error};
 
 /// The names under which `zarrs` knows them start with this. No store ever holds one.
@@ -210,7 +211,7 @@ impl BytesToBytesCodecTraits for Decoder {
         _: &CodecOptions,
     ) -> Result<ArrayBytesRaw<'a>, CodecError> {
         // Strings have no set size, and are copied several times on their way.
-        let most = decoded.size().map_or(memory::limit() / 8, |size| memory::limit().min(size as usize));
+        let most = decoded.size().map_or(memory_limit() / 8, |size| memory_limit().min(size as usize));
         let likely =
             if matches!(decoded, BytesRepresentation::FixedSize(_)) { most } else { most.min(8 * stored.len()) };
         self.decompress(stored, likely, most).map_err(|cause| CodecError::Other(cause.to_string()))

@@ -81,6 +81,6 @@ impl Snapshot {
             false => arrays.iter().map(raw).collect::<Result<_>>()?,
         };
         let attrs = group.metadata.attrs().into_iter().map(|(name, value)| (name, value.into())).collect();
-        Ok(RawGroup { variables, attrs })
+        Ok(RawGroup { variables, attrs, ..RawGroup::default() })
     }
 }

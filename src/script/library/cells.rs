@@ -6,7 +6,7 @@ use crate::Data;
 use crate::base::Result;
 use crate::convert::FromScript;
 use crate::field::compute::{self, Operand};
-use crate::field::{DType, Field, Labelled, Scalar};
+use crate::field::{DType, Field, Labelled};
 use crate::function::{Call, Topic, choose, define, give};
 use crate::kernel::Binary::{self, *};
 use crate::kernel::Unary::{self, *};
@@ -146,12 +146,7 @@ pub const TOPIC: Topic = Topic {
             "field([1, 2, 3]).isin([1, 3]).values() => [true, false, true]",
             |call| {
                 let wanted = call.get::<crate::field::Values>(1)?;
-                elementwise(&[&call.args[0]], |operands| {
-                    let never = compute::binary(And, first(operands).unary(IsNull)?, Scalar::Bool(false))?;
-                    wanted.scalars().try_fold(never, |found, value| {
-                        compute::binary(Or, found, compute::binary(Equal, first(operands), value)?)
-                    })
-                })
+                elementwise(&[&call.args[0]], |operands| first(operands).is_in(&wanted))
             },
         )
         .aka("selmon selseas"),

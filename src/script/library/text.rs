@@ -4,6 +4,7 @@ use std::io::Write;
 
 use rhai::Dynamic;
 
+use crate::base::context::memory_limit;
 use crate::base::{Result, Within, budget, json};
 use crate::function::{Topic, define, give};
 use crate::io::outputs::Kind;
@@ -15,11 +16,7 @@ pub const TOPIC: Topic = Topic {
     title: "Text",
     functions: &[
         define("read_text(uri)", "A UTF-8 file.", r#"write_text("a.txt", "hi"); read_text("a.txt") => "hi""#, |call| {
-            give(
-                Host::current()
-                    .reach
-                    .read_text(&call.uri(0)?, LARGEST_TEXT.min(crate::base::memory::limit() as u64))?,
-            )
+            give(Host::current().reach.read_text(&call.uri(0)?, LARGEST_TEXT.min(memory_limit() as u64))?)
         }),
         define(
             "write_text(uri, text)",

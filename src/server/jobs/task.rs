@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::record::{Progress, RESULT, TASK};
+use crate::base::context::Context;
 use crate::base::{Result, budget, files, log, pool};
 use crate::datasets::{Format, Ingesting, Instance};
 use crate::server::failure::Failure;
@@ -152,7 +153,7 @@ pub fn work(folder: &Path, load: impl FnOnce() -> Result<Arc<Instance>>) -> Resu
     drop(std::fs::write("/proc/self/oom_score_adj", "1000"));
     std::thread::spawn(|| {
         drop(std::io::stdin().read(&mut [0]));
-        budget::interrupt(true);
+        Context::current().interrupt(true);
         std::thread::sleep(ORPHAN_TIME);
         std::process::exit(130);
     });

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::base::{Error, Result, bail, unknown};
 
 /// A CF calendar. The three that follow real days share one count of days, from 1970-01-01 Gregorian.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Calendar {
     /// Julian up to 1582-10-04, and Gregorian from the next day, 1582-10-15.
     Standard,

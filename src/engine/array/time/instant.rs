@@ -134,7 +134,7 @@ impl fmt::Display for Time {
 }
 
 /// A number that a time has, named as in xarray's `.dt`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum DatePart {
     Year,
     Quarter,

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Axis, Point, band};
+use super::axis::{Axis, band};
+use super::places::{EARTH_RADIUS, Point};
+use crate::array::Values;
 use crate::base::{Result, bail};
-use crate::field::along::slope;
-use crate::field::axis::{Role, find_coord};
-use crate::field::compute::binary;
-use crate::field::{Attrs, Field, Labelled, Values, Variable};
+use crate::field::model::axis::{Role, find_coord};
+use crate::field::model::{Attrs, Field, Labelled, Variable};
+use crate::field::verbs::compute::binary;
 use crate::kernel::Binary;
-
-/// The mean radius in metres, as CDO takes it.
-pub const EARTH_RADIUS: f64 = 6_371_000.0;
+use crate::kernel::sweep::slope;
 
 /// How far a place on the unit sphere moves with one step along a row or a column, at position
 /// `at` of `len`. `place` gives latitude and longitude in degrees.

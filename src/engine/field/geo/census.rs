@@ -2,12 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::coverage::{self, Edges, Stretch, TURNS};
-use super::{Axis, Zone, band};
-use crate::array::index::{Index, whole};
+use super::axis::{Axis, band};
+use super::coverage;
+use super::coverage::Zone;
+use super::coverage::{Edges, TURNS};
+use crate::array::Values;
+use crate::array::index::Index;
 use crate::base::{Result, pool};
-use crate::field::axis::Role;
-use crate::field::{Field, Values};
+use crate::exec;
+use crate::exec::{Blocks, Output};
+use crate::field::model::Field;
+use crate::field::model::axis::Role;
+use crate::kernel::accumulate::Stretch;
 
 /// A piece of one axis that lies in one cell of the people's grid, and in at most one of the data's.
 struct Sliver {
@@ -57,8 +63,8 @@ pub fn tallies(people: &Field, zones: &[Zone], data: &[Edges; 2]) -> Result<Vec<
     let rows = Slivers::of(&down, &data[0], Role::Latitude);
     let columns = Slivers::of(&across, &data[1], Role::Longitude);
     let covers = pool::map(zones, |zone| coverage::cover(&zone.polygons, &rows.edges, &columns.edges))?;
-    let count = |block: &[Index], values: Values| {
-        let values = values.to_f64()?;
+    let count = |_, block: &[Index], given: Vec<Values>| {
+        let values = given[0].to_f64()?;
         let [near_rows, near_columns] = [rows.within(&block[0]), columns.within(&block[1])];
         let tally = |cover: &Vec<Stretch>| {
             let mut tally = Tally::new();
@@ -79,13 +85,14 @@ pub fn tallies(people: &Field, zones: &[Zone], data: &[Edges; 2]) -> Result<Vec<
         Ok(covers.iter().map(tally).collect::<Vec<Tally>>())
     };
     let plan = people.variable.arranged([down.dim, across.dim])?.data;
-    let window = whole(plan.shape());
     let mut tallies = vec![Tally::new(); zones.len()];
-    plan.stream(&window, &plan.tiling(&window), count, |_, parts| {
+    let add = |_, _: &[Index], parts: Vec<Tally>| {
         for (tally, part) in tallies.iter_mut().zip(parts) {
             part.into_iter().for_each(|(cell, count)| *tally.entry(cell).or_default() += count);
         }
         Ok(())
-    })?;
+    };
+    // The last bits of the sums follow the blocks and their order.
+    exec::run(vec![Output::of(&plan, Blocks::InOrder(plan.layout().tiling()))], count, add)?;
     Ok(tallies)
 }

@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::Axis;
+use super::axis::Axis;
 use crate::base::{Result, budget};
+use crate::kernel::accumulate::Stretch;
 
 /// Rings of longitude and latitude: the outline, then any holes.
 pub type Polygon = Vec<Vec<[f64; 2]>>;
 
-/// Neighbouring cells of one row that are covered alike.
 #[derive(Clone, Debug)]
-pub struct Stretch {
-    pub row: usize,
-    pub columns: Range<usize>,
-    pub share: f64,
+pub struct Zone {
+    pub name: Arc<str>,
+    pub polygons: Vec<Polygon>,
+    /// Longitudes and latitudes. Each stands for the cell that holds it, in a zone that has no polygon.
+    pub points: Vec<[f64; 2]>,
 }
 
 /// Less than this is rounding, not cover.

@@ -1,10 +1,11 @@
 //! Where each cell of a grid lies, whether its coordinates are one- or two-dimensional.
 
-use super::areas::EARTH_RADIUS;
 use crate::base::Result;
-use crate::field::axis::{Role, find_coord};
-use crate::field::{Labelled, Name};
+use crate::field::model::axis::{Role, find_coord};
+use crate::field::model::{Labelled, Name};
 
+/// The mean radius in metres, as CDO takes it.
+pub const EARTH_RADIUS: f64 = 6_371_000.0;
 pub const EARTH_RADIUS_KM: f64 = EARTH_RADIUS / 1000.0;
 
 /// A direction from the Earth's centre. Sums of these have no seam and no pole.

@@ -1,11 +1,11 @@
 //! Moving a field to another latitude-longitude grid.
 
-use super::{Axis, band};
+use super::axis::{Axis, band};
 use crate::base::{Result, error};
-use crate::field::axis::Role;
-use crate::field::interpolate::weights;
-use crate::field::select::Method;
-use crate::field::{Field, Labelled};
+use crate::field::model::axis::Role;
+use crate::field::model::select::Method;
+use crate::field::model::{Field, Labelled};
+use crate::field::verbs::interpolate::weights;
 use crate::plan::{Blending, Weights};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +62,7 @@ fn axis_weights(source: &impl Labelled, target: &impl Labelled, role: Role, meth
     })
 }
 
+#[doc(hidden)]
 impl Field {
     /// This field, which lies on the grid of `source`, on the grid of `target` and under its names.
     pub fn regrid(&self, source: &impl Labelled, target: &impl Labelled, method: Regridding) -> Result<Field> {

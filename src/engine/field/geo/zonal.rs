@@ -1,26 +1,21 @@
 //! Statistics over polygons, with each cell counted by the share of it that is covered.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::areas::EARTH_RADIUS;
-use super::coverage::{self, Edges, Polygon, Stretch, TURNS};
-use super::{Axis, cell_areas, census};
-use crate::array::index::{Index, cells, for_each_offset, narrow, shape_of, strides};
-use crate::base::{Result, bail, budget, pool};
-use crate::field::axis::Role;
-use crate::field::compute::binary;
-use crate::field::{DType, Field, Grain, Labelled, Name, Plan, Values, Variable};
-use crate::kernel::{Binary, Unary};
-use crate::plan::{Layout, Node};
-
-#[derive(Clone, Debug)]
-pub struct Zone {
-    pub name: Arc<str>,
-    pub polygons: Vec<Polygon>,
-    /// Longitudes and latitudes. Each stands for the cell that holds it, in a zone that has no polygon.
-    pub points: Vec<[f64; 2]>,
-}
+use super::areas::cell_areas;
+use super::axis::Axis;
+use super::coverage::{Edges, TURNS, Zone};
+use super::places::EARTH_RADIUS;
+use super::{census, coverage};
+use crate::array::{DType, Scalar, Values};
+use crate::base::{Result, bail, pool};
+use crate::field::model::axis::Role;
+use crate::field::model::{Field, Labelled, Name, Variable, align};
+use crate::field::verbs::compute::{binary, on_one_grid};
+use crate::kernel::accumulate::Stretch;
+use crate::kernel::{Binary, Reduction};
+use crate::plan::steps::Zones;
+use crate::plan::{Groups, Layout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Statistic {
@@ -39,27 +34,31 @@ pub enum Statistic {
 struct Cover {
     dims: [Name; 2],
     names: Variable,
-    stretches: Arc<[Vec<Stretch>]>,
+    stretches: Zones,
 }
 
 const ZONE: &str = "zone";
 
 impl Cover {
-    /// The share-weighted sum, or the extreme, of `field` in each zone.
-    fn gather(&self, field: &Field, statistic: Statistic) -> Result<Field> {
-        let kept: Vec<Name> = field.dims().iter().filter(|dim| !self.dims.contains(dim)).cloned().collect();
-        let input = field.variable.arranged([&kept[..], &self.dims].concat())?.data;
-        let (rank, zones) = (kept.len(), self.stretches.len());
-        let node = Gather { input: input.clone(), stretches: self.stretches.clone(), statistic };
-        // All zones are found together, since they share chunks.
-        let layout = Layout {
-            shape: [&input.shape()[..rank], &[zones]].concat(),
-            dtype: DType::F64,
-            grain: [&input.layout().grain[..rank], &[Grain::Every(zones)]].concat(),
-            weight: input.layout().weight * (cells(&input.shape()[rank..]) as f64 / zones as f64).max(1.0),
+    /// A statistic of `field` in each zone. A cell weighs its share, times any `weights`.
+    fn gather(&self, field: &Field, reduction: Reduction, weights: Option<&Field>) -> Result<Field> {
+        let unweighted = Field::from(Scalar::Float(1.0));
+        let [first, second] = on_one_grid([field, weights.unwrap_or(&unweighted)])?;
+        let kept: Vec<Name> = first.dims().iter().filter(|dim| !self.dims.contains(dim)).cloned().collect();
+        let order = [&kept[..], &self.dims].concat();
+        let values = first.variable.arranged(order.clone())?.data;
+        let seconds = second.variable.arranged(order)?.data;
+        let groups = Groups::zones(
+            &Layout::joint(&[values.layout(), seconds.layout()], DType::F64).shape,
+            self.stretches.clone(),
+        );
+        let reduced = match reduction {
+            Reduction::Min | Reduction::Max => values.reduce(reduction, groups)?.cast(DType::F64)?,
+            _ => values.reduce_with(&seconds, reduction, groups)?,
         };
-        let variable = Variable::new([&kept[..], &[ZONE.into()]].concat(), Plan::derive(layout, &[&input], node)?)?;
-        Field::new(field.name.clone(), variable, &field.coords).assign_coord(ZONE, self.names.clone())
+        let by_zone = reduced.arrange(&(0..=kept.len()).map(Some).collect::<Vec<_>>())?;
+        let variable = Variable::new([&kept[..], &[ZONE.into()]].concat(), by_zone)?;
+        Field::new(field.name.clone(), variable, &first.coords).assign_coord(ZONE, self.names.clone())
     }
 }
 
@@ -137,7 +136,7 @@ impl<'a> Zoning<'a> {
 
     fn weights_on(&self, field: &Field) -> Result<Field> {
         match &self.weighing {
-            Weighing::Field(weights) => crate::field::align::onto(field, weights)?.cast(DType::F64),
+            Weighing::Field(weights) => align::onto(field, weights)?.cast(DType::F64),
             _ => cell_areas(field),
         }
     }
@@ -145,7 +144,7 @@ impl<'a> Zoning<'a> {
     /// All that each zone has of the weights, on the grid or off it.
     fn whole(&self, field: &Field) -> Result<Field> {
         let by_zone = |totals: Vec<f64>| Variable::along(&ZONE.into(), Values::vector(totals)).map(Field::from);
-        let on_grid = || self.cover.gather(&self.weights_on(field)?, Statistic::Sum);
+        let on_grid = || self.cover.gather(&self.weights_on(field)?, Reduction::WeightedSum, None);
         // Inside the grid a zone is measured as its cells are, so that full cover is exactly 1.
         let area = |(zone, measured): (&Zone, f64)| match coverage::lies_within(
             &zone.polygons,
@@ -167,87 +166,23 @@ impl<'a> Zoning<'a> {
         if !field.dtype().is_numeric() {
             bail!("zonal statistics need numbers");
         }
-        let total = |values: &Field| match &self.weighing {
-            Weighing::People(cover, _) => cover.gather(values, Statistic::Sum),
-            _ => self.cover.gather(&binary(Binary::Multiply, values, self.weights_on(field)?)?, Statistic::Sum),
+        let plain = |reduction| self.cover.gather(field, reduction, None);
+        let weighted = |reduction| match &self.weighing {
+            Weighing::People(cover, _) => cover.gather(field, reduction, None),
+            _ => self.cover.gather(field, reduction, Some(&self.weights_on(field)?)),
         };
-        let present = field.unary(Unary::NotNull)?;
-        let mean_of = |values: &Field| binary(Binary::Divide, total(values)?, total(&present)?);
         let result = match statistic {
-            Statistic::Mean => mean_of(field)?,
-            Statistic::Sum if !matches!(self.weighing, Weighing::Area) => return total(field),
-            Statistic::Sum | Statistic::Min | Statistic::Max => self.cover.gather(field, statistic)?,
-            Statistic::Std => {
-                let squares = mean_of(&field.cast(DType::F64)?.unary(Unary::Square)?)?;
-                let variance = binary(Binary::Subtract, squares, mean_of(field)?.unary(Unary::Square)?)?;
-                variance.clip(Some(0.0.into()), None)?.unary(Unary::Sqrt)?
-            }
-            Statistic::Count => return self.cover.gather(&present, Statistic::Sum)?.fill_missing(0.0),
+            Statistic::Mean => weighted(Reduction::WeightedMean)?,
+            Statistic::Std => weighted(Reduction::WeightedStd)?,
+            Statistic::Sum if !matches!(self.weighing, Weighing::Area) => return weighted(Reduction::WeightedSum),
+            Statistic::Sum => plain(Reduction::WeightedSum)?,
+            Statistic::Min => plain(Reduction::Min)?,
+            Statistic::Max => plain(Reduction::Max)?,
+            Statistic::Count => return plain(Reduction::Weight)?.fill_missing(0.0),
             Statistic::Coverage => {
-                return binary(Binary::Divide, total(&present)?, self.whole(field)?)?.fill_missing(0.0);
+                return binary(Binary::Divide, weighted(Reduction::Weight)?, self.whole(field)?)?.fill_missing(0.0);
             }
         };
         Ok(field.lend_meaning(result))
-    }
-}
-
-struct Gather {
-    /// With latitude and longitude last.
-    input: Plan,
-    stretches: Arc<[Vec<Stretch>]>,
-    statistic: Statistic,
-}
-
-impl Gather {
-    /// The rows and columns that the zones of `window` touch.
-    fn source(&self, window: &[Index]) -> Vec<Index> {
-        let (kept, zones) = window.split_at(window.len() - 1);
-        let stretches = zones[0].iter().flat_map(|zone| &self.stretches[zone]);
-        let mut used = vec![false; self.input.shape()[window.len()]];
-        stretches.clone().for_each(|stretch| used[stretch.columns.clone()].fill(true));
-        let rows: BTreeSet<usize> = stretches.map(|stretch| stretch.row).collect();
-        [kept, &[rows.into_iter().collect(), (0..used.len()).filter(|&column| used[column]).collect()]].concat()
-    }
-}
-
-impl Node for Gather {
-    fn read(&self, window: &[Index]) -> Result<Values> {
-        let (source, shape, rank) = (self.source(window), shape_of(window), window.len() - 1);
-        let (tiling, mut results) = (self.input.tiling(&source), vec![f64::NAN; cells(&shape)]);
-        for block in (0..tiling.count()).map(|nth| tiling.block(nth)) {
-            budget::checkpoint()?;
-            let part = narrow(&source, &block);
-            let (values, mut firsts) = (self.input.read(&part)?.to_f64()?, Vec::new());
-            let [rows, columns] = [rank, rank + 1].map(|axis| part[axis].iter().collect::<Vec<_>>());
-            for_each_offset(&block[..rank], &strides(&shape), 0, &mut |first| firsts.push(first));
-            for (nth, zone) in window[rank].iter().enumerate() {
-                let all = &self.stretches[zone];
-                let near = all[all.partition_point(|stretch| stretch.row < rows[0])..].iter();
-                for stretch in near.take_while(|stretch| stretch.row <= rows[rows.len() - 1]) {
-                    let row = rows.partition_point(|&row| row < stretch.row) * columns.len();
-                    let [from, to] =
-                        [stretch.columns.start, stretch.columns.end].map(|end| columns.partition_point(|&at| at < end));
-                    for (map, first) in values.chunks_exact(rows.len() * columns.len()).zip(&firsts) {
-                        let result = &mut results[first + nth];
-                        for &value in map[row + from..row + to].iter().filter(|value| !value.is_nan()) {
-                            *result = match self.statistic {
-                                Statistic::Min => value.min(*result),
-                                Statistic::Max => value.max(*result),
-                                _ => value * stretch.share + if result.is_nan() { 0.0 } else { *result },
-                            };
-                        }
-                    }
-                }
-            }
-        }
-        Ok(Values::new(&shape, results))
-    }
-
-    fn inputs(&self, window: &[Index]) -> Vec<(Plan, Vec<Index>)> {
-        vec![(self.input.clone(), self.source(window))]
-    }
-
-    fn label(&self) -> String {
-        "zonal".to_owned()
     }
 }

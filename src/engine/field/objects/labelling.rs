@@ -1,22 +1,18 @@
 //! Labelled objects, kept as runs, and the lazy field that paints them.
 
-use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tempfile::SpooledTempFile;
 
-use super::Frame;
+use super::frame::Frame;
 use super::runs::{Grouped, Run, cells_of};
 use super::tracks::{Slot, Tracks};
 use crate::array::index::{Index, shape_of};
 use crate::base::Result;
-use crate::base::scratch::scratch_failure;
-use crate::field::{DType, Grain, Plan, Values};
-use crate::plan::{Layout, Node};
-
-const HELD_BYTES: usize = 4 << 20;
+use crate::base::scratch::Tape;
+use crate::field::{DType, Plan, Values};
+use crate::plan::{CellSource, Layout};
 
 /// Some pairs of numbers in the store.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -26,16 +22,11 @@ pub struct Piece {
 }
 
 /// For each step, each object's track and the end of its runs, and then those runs.
+#[derive(Default)]
 pub struct Store {
-    file: SpooledTempFile,
+    tape: Tape,
     /// The objects and the runs of each step.
     steps: Vec<[Piece; 2]>,
-}
-
-impl Default for Store {
-    fn default() -> Self {
-        Self { file: SpooledTempFile::new(HELD_BYTES), steps: Vec::new() }
-    }
 }
 
 impl Store {
@@ -45,21 +36,20 @@ impl Store {
 
     pub fn push(&mut self, tracks: &[u32], grouped: &Grouped) -> Result<()> {
         let objects: Vec<[u32; 2]> = tracks.iter().zip(&grouped.ends).map(|(track, end)| [*track, *end]).collect();
-        let mut end = self.steps.last().map_or(0, |[_, runs]| runs.start + u64::from(runs.len));
-        let mut append = |pairs: &[[u32; 2]]| {
-            let piece = Piece { start: end, len: pairs.len() as u32 };
-            end += pairs.len() as u64;
-            self.file.write_all(bytemuck::cast_slice(pairs)).map(|()| piece).map_err(scratch_failure)
-        };
-        let pieces = [append(&objects)?, append(&grouped.runs)?];
+        let pieces = [self.append(&objects)?, self.append(&grouped.runs)?];
         self.steps.push(pieces);
         Ok(())
     }
 
-    fn read(&mut self, piece: Piece) -> Result<Vec<[u32; 2]>> {
+    fn append(&mut self, pairs: &[[u32; 2]]) -> Result<Piece> {
+        let offset = self.tape.push(bytemuck::cast_slice(pairs))?;
+        Ok(Piece { start: offset / size_of::<Run>() as u64, len: pairs.len() as u32 })
+    }
+
+    fn read(&self, piece: Piece) -> Result<Vec<[u32; 2]>> {
         let mut pairs = vec![[0; 2]; piece.len as usize];
-        self.file.seek(SeekFrom::Start(piece.start * size_of::<Run>() as u64)).map_err(scratch_failure)?;
-        self.file.read_exact(bytemuck::cast_slice_mut(&mut pairs)).map(|()| pairs).map_err(scratch_failure)
+        self.tape.read_at(piece.start * size_of::<Run>() as u64, bytemuck::cast_slice_mut(&mut pairs))?;
+        Ok(pairs)
     }
 }
 
@@ -70,7 +60,7 @@ pub struct Labelling {
     pub steps: usize,
     /// Labels run from 1 to this.
     pub count: usize,
-    store: Mutex<Store>,
+    store: Store,
     tracks: Mutex<Tracks>,
 }
 
@@ -83,13 +73,15 @@ impl Labelling {
         min_steps: usize,
     ) -> Result<Self> {
         let count = tracks.label(min_steps)? as usize;
-        Ok(Self { frame, time_step, steps: store.steps(), count, store: store.into(), tracks: tracks.into() })
+        Ok(Self { frame, time_step, steps: store.steps(), count, store, tracks: tracks.into() })
     }
 
     /// The label of each object of a step, which is 0 if it was too short-lived, and where its runs are.
     pub fn objects(&self, step: usize) -> Result<Vec<(u32, Piece)>> {
-        let [objects, runs] = self.store.lock().steps[step];
-        let (objects, mut tracks, mut start) = (self.runs(objects)?, self.tracks.lock(), 0);
+        let [objects, runs] = self.store.steps[step];
+        let objects = self.runs(objects)?;
+        let mut tracks = self.tracks.lock();
+        let mut start = 0;
         let labelled = |[track, end]: [u32; 2]| {
             let piece = Piece { start: runs.start + u64::from(start), len: end - std::mem::replace(&mut start, end) };
             Ok((tracks.get(track, Slot::Label)?, piece))
@@ -98,12 +90,13 @@ impl Labelling {
     }
 
     pub fn runs(&self, piece: Piece) -> Result<Vec<Run>> {
-        self.store.lock().read(piece)
+        self.store.read(piece)
     }
 
     /// For each label, the one that it split from and the one that it merged into, or 0.
     pub fn lineage(&self) -> Result<Vec<[u32; 2]>> {
-        let (mut tracks, mut lineage) = (self.tracks.lock(), Vec::new());
+        let mut tracks = self.tracks.lock();
+        let mut lineage = Vec::new();
         for track in 1..=tracks.count {
             if tracks.get(track, Slot::Label)? as usize > lineage.len() {
                 let [from, into] = [tracks.get(track, Slot::SplitFrom)?, tracks.get(track, Slot::MergedInto)?];
@@ -116,16 +109,15 @@ impl Labelling {
     /// The labels on time, rows and columns.
     pub fn plan(self: Arc<Self>) -> Plan {
         let [rows, columns] = self.frame.shape;
-        let grain = [1, rows, columns].map(|len| Grain::Every(len.max(1))).into();
-        Plan::source(Layout { grain, ..Layout::free(&[self.steps, rows, columns], DType::Int) }, self)
+        Plan::source(Layout::chunked(&[self.steps, rows, columns], DType::Int, &[1, rows, columns]), self)
     }
 }
 
-impl Node for Arc<Labelling> {
+impl CellSource for Labelling {
     fn read(&self, window: &[Index]) -> Result<Values> {
         let [rows, columns] = self.frame.shape;
         let paint = |step: usize, map: &mut [i64]| {
-            let stored = self.store.lock().steps[step][1];
+            let stored = self.store.steps[step][1];
             let runs = self.runs(stored)?;
             for (label, piece) in self.objects(step)? {
                 let own = &runs[(piece.start - stored.start) as usize..][..piece.len as usize];

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::Rules;
+use super::rules::Rules;
 use super::runs::Objects;
 use super::shape::Ground;
 use super::tracks::{Slot, Tracks};
@@ -57,7 +57,7 @@ impl<'a> Linker<'a> {
     pub fn link(&mut self, position: usize, objects: Objects) -> Result<&[u32]> {
         let position = u32::try_from(position).map_err(|_| error!("the record has over {} steps", u32::MAX))?;
         self.recent.retain(|seen| (position - seen.position - 1) as usize <= self.max_gap);
-        let sizes = if self.weighs() { objects.sizes(self.ground) } else { Vec::new() };
+        let sizes = if self.weighs() { objects.sizes(|run| Ground::size(self.ground, run)) } else { Vec::new() };
         let went_on = vec![false; if self.max_gap > 0 { objects.count } else { 0 }];
         let mut new = Seen { position, tracks: vec![0; objects.count], objects, sizes, went_on };
         let mut split_from = Vec::new();

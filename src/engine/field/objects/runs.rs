@@ -4,8 +4,6 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 
-use super::shape::Ground;
-
 /// The first cell, and the one after the last, numbered row by row. A run stays in one row.
 pub type Run = [u32; 2];
 
@@ -121,13 +119,10 @@ impl Objects {
         self.count = kept.start as usize;
     }
 
-    /// Each object's area, or without `ground` its number of cells.
-    pub fn sizes(&self, ground: Option<&Ground>) -> Vec<f64> {
+    /// For each object, the sum of `size_of` over its runs.
+    pub fn sizes(&self, size_of: impl Fn(Run) -> f64) -> Vec<f64> {
         let mut sizes = vec![0.0; self.count];
-        self.runs
-            .iter()
-            .zip(&self.owners)
-            .for_each(|(run, &owner)| sizes[owner as usize] += Ground::size(ground, *run));
+        self.runs.iter().zip(&self.owners).for_each(|(run, &owner)| sizes[owner as usize] += size_of(*run));
         sizes
     }
 

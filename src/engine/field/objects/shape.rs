@@ -1,6 +1,6 @@
 //! The size, place and shape of objects on the sphere.
 
-use super::Frame;
+use super::frame::Frame;
 use super::runs::{Objects, Run, cells_of};
 use crate::base::{Result, error};
 use crate::field::geo::{EARTH_RADIUS_KM, Places, Point, cell_areas};

@@ -1,9 +1,6 @@
 //! The table of tracks: chains of objects through time. It grows with the record, so most of it lies in a scratch file.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-
-use crate::base::scratch::scratch_failure;
+use crate::base::scratch::Scratch;
 use crate::base::{Result, error};
 
 /// Small, since one long-lived track keeps its whole page in use.
@@ -43,12 +40,12 @@ pub struct Tracks {
     places: Vec<u16>,
     /// Goes round `held`, to find a page that has not been used for one round.
     hand: usize,
-    scratch: Option<File>,
+    scratch: Scratch,
 }
 
 impl Tracks {
     #[cold]
-    fn bring_in(&mut self, number: usize) -> std::io::Result<u16> {
+    fn bring_in(&mut self, number: usize) -> Result<u16> {
         let offset = |number: usize| (number * size_of::<[Track; PAGE]>()) as u64;
         let new =
             Page { number, tracks: [Track::default(); PAGE], is_changed: number >= self.places.len(), is_used: true };
@@ -61,15 +58,14 @@ impl Tracks {
         while std::mem::take(&mut self.held[self.hand].is_used) {
             self.hand = (self.hand + 1) % PAGES_HELD;
         }
-        let file = self.scratch.take().map_or_else(tempfile::tempfile, Ok)?;
-        let (file, page) = (self.scratch.insert(file), &mut self.held[self.hand]);
+        let page = &mut self.held[self.hand];
         if page.is_changed {
-            file.write_all_at(bytemuck::cast_slice(&page.tracks), offset(page.number))?;
+            self.scratch.write_at(offset(page.number), bytemuck::cast_slice(&page.tracks))?;
         }
         self.places[page.number] = ABSENT;
         *page = new;
         if !page.is_changed {
-            file.read_exact_at(bytemuck::cast_slice_mut(&mut page.tracks), offset(number))?;
+            self.scratch.read_at(offset(number), bytemuck::cast_slice_mut(&mut page.tracks))?;
         }
         self.places[number] = self.hand as u16;
         Ok(self.places[number])
@@ -78,7 +74,7 @@ impl Tracks {
     #[inline]
     fn page(&mut self, track: u32) -> Result<&mut Page> {
         let place = match self.places.get(track as usize / PAGE) {
-            None | Some(&ABSENT) => self.bring_in(track as usize / PAGE).map_err(scratch_failure)?,
+            None | Some(&ABSENT) => self.bring_in(track as usize / PAGE)?,
             Some(place) => *place,
         };
         let page = &mut self.held[usize::from(place)];
@@ -94,7 +90,8 @@ impl Tracks {
     #[inline]
     pub fn set(&mut self, track: u32, slot: Slot, value: u32) -> Result<()> {
         let page = self.page(track)?;
-        (page.tracks[track as usize % PAGE][slot as usize], page.is_changed) = (value, true);
+        page.tracks[track as usize % PAGE][slot as usize] = value;
+        page.is_changed = true;
         Ok(())
     }
 

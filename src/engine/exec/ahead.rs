@@ -1,0 +1,73 @@
+//! Asking remote sources for what a plan will read soon.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use indexmap::IndexMap;
+
+use super::demand::{Demands, Extent};
+use super::job::most_cells;
+use crate::array::index::Index;
+use crate::base::context::room_for;
+use crate::base::lease::Purpose;
+use crate::base::pool;
+use crate::plan::{Digest, Plan};
+
+/// The windows that will be read from each remote source. They are gathered first, so that a source can merge
+/// neighbours into one request.
+#[derive(Default)]
+pub struct Wanted {
+    sources: IndexMap<Digest, (Plan, Vec<Vec<Index>>)>,
+    seen: HashSet<(Digest, Vec<Index>)>,
+}
+
+impl Wanted {
+    /// What is too large for one round is left out, since it reads ahead by itself.
+    pub fn add(&mut self, plan: &Plan, window: &[Index]) {
+        if !plan.is_remote() {
+            return;
+        }
+        let demands = Demands::trace([(plan, window.to_vec())], Extent::Round { most_cells: most_cells() });
+        for (source, windows) in demands.by_source().filter(|(source, _)| source.is_remote()) {
+            let new = windows.into_iter().filter(|window| self.seen.insert((source.digest(), window.clone())));
+            self.sources.entry(source.digest()).or_insert_with(|| (source.clone(), Vec::new())).1.extend(new);
+        }
+    }
+
+    /// Returns once the requests are under way. Each source may have to fetch its index first.
+    pub fn request(self) {
+        let request = |(plan, windows): &(Plan, Vec<Vec<Index>>)| {
+            plan.as_source().inspect(|source| source.prefetch(windows));
+            Ok(())
+        };
+        // An interruption is seen again by the read that follows.
+        drop(pool::map_waiting(&self.sources.into_values().collect::<Vec<_>>(), request));
+    }
+}
+
+/// Keeps requests one or two batches ahead of a loop.
+pub struct ReadAhead {
+    count: usize,
+    /// Items that are requested together. With none, an item is too large to be held ahead.
+    batch: usize,
+    requested: AtomicUsize,
+}
+
+impl ReadAhead {
+    pub fn new(count: usize, cells_each: usize) -> Self {
+        let batch_cells = (room_for(Purpose::Fetched) / 64).min(1 << 21);
+        Self { count, batch: (batch_cells / cells_each.max(1)).min(256), requested: AtomicUsize::new(0) }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.batch == 0
+    }
+
+    /// The items to request now that item `nth` is about to be read.
+    pub fn due_at(&self, nth: usize) -> Range<usize> {
+        let Some(batches) = nth.checked_div(self.batch) else { return 0..0 };
+        let end = ((batches + 2) * self.batch).min(self.count);
+        self.requested.fetch_max(end, Ordering::Relaxed).max(nth)..end
+    }
+}

@@ -1,0 +1,198 @@
+//! What a run would do and cost, found without reading any values.
+
+use std::collections::HashSet;
+use std::fmt::{self, Display, Formatter};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::demand::{Demands, Extent};
+use super::job::{Destination, Job, Output};
+use super::pass::{Pass, passes};
+use super::stages::stages;
+use crate::array::index::{Index, cells, size_of_window};
+use crate::base::context::{Context, room_for};
+use crate::base::lease::Purpose;
+use crate::base::memory::Bytes;
+use crate::base::{Result, budget};
+use crate::plan::{Plan, StoredChunk};
+
+#[derive(Clone, Default, Serialize)]
+pub struct Explanation {
+    pub stages: Vec<Vec<PassCost>>,
+    /// What the stages hand on to later ones, and the part of it that goes to scratch files.
+    pub held_bytes: usize,
+    pub scratch_bytes: usize,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct PassCost {
+    /// What it computes: a line for each job.
+    pub results: Vec<String>,
+    pub blocks: usize,
+    /// A chunk counts for each block that reads it.
+    pub chunks: usize,
+    /// Not every format tells this without a request.
+    pub stored_bytes: Option<u64>,
+    pub decoded_bytes: u64,
+}
+
+pub fn explain(outputs: Vec<Output>) -> Result<Explanation> {
+    let jobs = outputs.into_iter().enumerate().map(|(nth, output)| Job::new(output, Destination::Caller(nth)));
+    Explanation::of(&stages(jobs.collect()))
+}
+
+/// Adds the stored chunks that computing `window` decodes.
+pub fn gather_chunks(plan: &Plan, window: &[Index], chunks: &mut HashSet<StoredChunk>) -> Result<()> {
+    chunks.extend(chunks_under(&Demands::trace([(plan, window.to_vec())], Extent::Sources))?);
+    Ok(())
+}
+
+fn chunks_under(demands: &Demands) -> Result<HashSet<StoredChunk>> {
+    budget::checkpoint()?;
+    let mut chunks = HashSet::new();
+    for demand in &demands.all {
+        if let Some(source) = demand.plan.as_source() {
+            chunks.extend(source.chunks(&demand.window)?);
+        }
+    }
+    Ok(chunks)
+}
+
+fn describe(job: &Job) -> String {
+    let plan = job.reducing.as_ref().map_or(&job.output.plans[0], |reducing| &reducing.plan);
+    match (&job.output.name, &job.destination) {
+        (Some(name), _) => format!("{name}: {}", plan.lineage()),
+        (None, Destination::Shelf(_)) => {
+            format!("{}, held for a later stage ({})", plan.lineage(), Bytes(held_bytes(job)))
+        }
+        (None, Destination::Caller(_)) => plan.lineage(),
+    }
+}
+
+fn held_bytes(job: &Job) -> usize {
+    match (&job.destination, &job.reducing) {
+        (Destination::Caller(_), _) => 0,
+        (_, Some(reducing)) => size_of_window(reducing.folding.out()).saturating_mul(reducing.plan.dtype().size()),
+        (_, None) => cells(job.shape()).saturating_mul(job.layout.dtype.size()),
+    }
+}
+
+impl PassCost {
+    fn of(pass: &Pass, jobs: &[Job]) -> Result<Self> {
+        let results = pass.jobs().map(|job| describe(&jobs[job])).collect();
+        let mut cost = Self { results, stored_bytes: Some(0), ..Self::default() };
+        for round in (0..pass.units()).flat_map(|unit| pass.rounds_of(unit)) {
+            let wanted = round.iter().flat_map(|(job, block)| jobs[*job].windows_under(block));
+            cost.blocks += 1;
+            for chunk in chunks_under(&Demands::trace(wanted, Extent::Pass))? {
+                cost.chunks += 1;
+                cost.stored_bytes = cost.stored_bytes.zip(chunk.stored_bytes).map(|(sum, own)| sum + own);
+                cost.decoded_bytes += chunk.decoded_bytes;
+            }
+        }
+        Ok(cost)
+    }
+}
+
+impl Explanation {
+    fn of(stages: &[Vec<Job>]) -> Result<Self> {
+        let of_stage = |jobs: &Vec<Job>| {
+            // Labels and other values in memory cost nothing to hand over.
+            let is_lazy =
+                |pass: &Pass| pass.jobs().any(|job| jobs[job].output.plans.iter().any(|plan| plan.loaded().is_none()));
+            passes(jobs).iter().filter(|pass| is_lazy(pass)).map(|pass| PassCost::of(pass, jobs)).collect()
+        };
+        let held_bytes = stages.iter().flatten().map(held_bytes).fold(0, usize::saturating_add);
+        let mut stages: Vec<Vec<PassCost>> = stages.iter().map(of_stage).collect::<Result<_>>()?;
+        stages.retain(|passes| !passes.is_empty());
+        Ok(Self { stages, held_bytes, scratch_bytes: held_bytes.saturating_sub(room_for(Purpose::Kept)) })
+    }
+
+    /// The passes that read files or stores.
+    pub fn reading(&self) -> impl Iterator<Item = &PassCost> + Clone {
+        self.stages.iter().flatten().filter(|pass| pass.chunks > 0)
+    }
+}
+
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+fn reads<'a>(passes: impl Iterator<Item = &'a PassCost> + Clone) -> String {
+    let chunks = counted(passes.clone().map(|pass| pass.chunks).sum(), "chunk", "chunks");
+    let decoded = Bytes(passes.clone().map(|pass| pass.decoded_bytes).sum::<u64>() as usize);
+    match passes.map(|pass| pass.stored_bytes).sum::<Option<u64>>() {
+        Some(stored) => format!("{chunks}, {} to read, {decoded} decoded", Bytes(stored as usize)),
+        None => format!("{chunks}, {decoded} decoded"),
+    }
+}
+
+impl Display for Explanation {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        /// More lines than this for one pass would bury the rest.
+        const MOST_LINES: usize = 12;
+        if self.stages.is_empty() {
+            return f.write_str("nothing to compute: the values are in memory");
+        }
+        for (nth, stage) in self.stages.iter().enumerate() {
+            writeln!(f, "stage {}", nth + 1)?;
+            for pass in stage {
+                let source = if pass.chunks > 0 { reads([pass].into_iter()) } else { "no input is read".to_owned() };
+                writeln!(f, "  pass of {}: {source}", counted(pass.blocks, "block", "blocks"))?;
+                pass.results.iter().take(MOST_LINES).try_for_each(|result| writeln!(f, "    {result}"))?;
+                if pass.results.len() > MOST_LINES {
+                    writeln!(f, "    and {} more", pass.results.len() - MOST_LINES)?;
+                }
+            }
+        }
+        let stages = counted(self.stages.len(), "stage", "stages");
+        let passes = counted(self.reading().count(), "pass", "passes");
+        write!(
+            f,
+            "{stages}, {passes} over the input: {}; {} of scratch",
+            reads(self.reading()),
+            Bytes(self.scratch_bytes)
+        )
+    }
+}
+
+/// The explanations of what a context computes, while someone is listening.
+#[derive(Default)]
+pub struct Journal(Mutex<Option<Vec<(String, Explanation)>>>);
+
+impl Journal {
+    /// Does `work`, and gives with its result what it computed or noted, each under a heading.
+    pub fn keep<T>(work: impl FnOnce() -> T) -> (T, Vec<(String, Explanation)>) {
+        let journal = Context::current().cache::<Self>();
+        *journal.0.lock() = Some(Vec::new());
+        let result = work();
+        let entries = journal.0.lock().take().unwrap_or_default();
+        (result, entries)
+    }
+
+    pub fn is_kept() -> bool {
+        Context::current().cache::<Self>().0.lock().is_some()
+    }
+
+    pub fn note(heading: String, explanation: Explanation) {
+        Context::current()
+            .cache::<Self>()
+            .0
+            .lock()
+            .iter_mut()
+            .for_each(|entries| entries.push((heading.clone(), explanation.clone())));
+    }
+
+    /// Notes work that is about to be done.
+    pub(super) fn note_run(stages: &[Vec<Job>]) -> Result<()> {
+        if Self::is_kept() {
+            let explanation = Explanation::of(stages)?;
+            let place = crate::base::Span::running().map_or(String::new(), |span| format!(" at {span}"));
+            if explanation.reading().next().is_some() {
+                Self::note(format!("A value that the script uses{place}"), explanation);
+            }
+        }
+        Ok(())
+    }
+}

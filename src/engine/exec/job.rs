@@ -1,0 +1,171 @@
+//! What the executor is asked for, and the jobs that it makes of that.
+
+use std::sync::Arc;
+
+use crate::array::index::{Index, cells, narrow, operand_window, whole};
+use crate::array::{BLOCK_CELLS, Grain, Shelf, Tiling};
+use crate::base::Error;
+use crate::base::context::room_for;
+use crate::base::lease::Purpose;
+use crate::plan::steps::{Folding, Reduce};
+use crate::plan::{Layout, Plan};
+
+/// The most cells that one step of a round should hold. With its neighbours, each takes about 16 bytes.
+pub fn most_cells() -> usize {
+    (room_for(Purpose::Work) / 16).clamp(BLOCK_CELLS, 1 << 23)
+}
+
+/// The blocks in which an output is given. A tiling cuts the output's window, in the window's own positions.
+#[derive(Clone)]
+pub enum Blocks {
+    Any,
+    /// Any that cut no block of this tiling.
+    MadeOf(Tiling),
+    /// Each block of this tiling, in any order.
+    Each(Tiling),
+    /// The same, in C order.
+    InOrder(Tiling),
+}
+
+/// A window of one plan, or of several with one shape that are wanted side by side.
+#[derive(Clone)]
+pub struct Output {
+    /// What failures and explanations call it, if anything.
+    pub name: Option<Arc<str>>,
+    pub plans: Vec<Plan>,
+    pub window: Vec<Index>,
+    pub blocks: Blocks,
+}
+
+impl Output {
+    /// All of `plan`.
+    pub fn of(plan: &Plan, blocks: Blocks) -> Self {
+        Self { name: None, plans: vec![plan.clone()], window: whole(plan.shape()), blocks }
+    }
+
+    pub fn named(self, name: impl Into<Arc<str>>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+}
+
+#[derive(Clone)]
+pub enum Destination {
+    /// The caller's output of this number.
+    Caller(usize),
+    /// A later stage.
+    Shelf(Arc<Shelf>),
+}
+
+/// A reduction that takes a job's cells.
+pub struct Reducing {
+    pub plan: Plan,
+    pub folding: Folding,
+    /// The result is given in these blocks, each as soon as it is complete.
+    pub tiles: Tiling,
+}
+
+/// Cells that a pass computes, and where they go.
+pub struct Job {
+    pub output: Output,
+    /// That of the output's window.
+    pub layout: Layout,
+    pub reducing: Option<Reducing>,
+    pub destination: Destination,
+}
+
+impl Job {
+    pub fn new(output: Output, destination: Destination) -> Self {
+        Self { layout: layout_of(&output), output, reducing: None, destination }
+    }
+
+    /// Computes `window` of `plan`, whose last step is `reduce`, from members that stream past.
+    pub fn reducing(plan: &Plan, reduce: &Reduce, window: &[Index], destination: Destination) -> Self {
+        let folding = reduce.folding(window);
+        let output =
+            Output { name: None, plans: plan.inputs().to_vec(), window: folding.members.clone(), blocks: Blocks::Any };
+        let reducing = Reducing { plan: plan.clone(), folding, tiles: plan.layout().select(window).tiling() };
+        Self { reducing: Some(reducing), ..Self::new(output, destination) }
+    }
+
+    /// The same job, on other plans that have the same values.
+    pub fn with_plans(mut self, plans: Vec<Plan>) -> Self {
+        self.output.plans = plans;
+        Self { layout: layout_of(&self.output), ..self }
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    /// The window of each plan under `block`, which is in the job's own positions.
+    pub fn windows_under(&self, block: &[Index]) -> impl Iterator<Item = (&Plan, Vec<Index>)> {
+        let window = narrow(&self.output.window, block);
+        self.output.plans.iter().map(move |plan| (plan, operand_window(plan.shape(), &window)))
+    }
+
+    /// The pieces of `axis` that no round may cut.
+    pub fn atoms(&self, axis: usize) -> &Grain {
+        match (&self.reducing, &self.output.blocks) {
+            (Some(reducing), _) if reducing.folding.open_axis() != Some(axis) => &reducing.folding.parts[axis],
+            (None, Blocks::MadeOf(tiling) | Blocks::Each(tiling) | Blocks::InOrder(tiling)) => &tiling.grains()[axis],
+            _ => &Grain::FREE,
+        }
+    }
+
+    /// The pieces of `axis` that one worker must do from start to end.
+    pub fn parts(&self, axis: usize) -> &Grain {
+        self.reducing.as_ref().map_or_else(|| self.atoms(axis), |reducing| &reducing.folding.parts[axis])
+    }
+
+    /// Names the output in a failure, and points at the line of the reduction.
+    pub fn blame(&self, error: Error) -> Error {
+        let error = self.output.name.iter().fold(error, Error::within);
+        self.reducing.iter().fold(error, |error, reducing| reducing.plan.blame(error))
+    }
+
+    pub fn is_in_order(&self) -> bool {
+        matches!(self.output.blocks, Blocks::InOrder(_))
+    }
+
+    fn atom(&self) -> Vec<usize> {
+        self.shape().iter().enumerate().map(|(axis, &len)| self.atoms(axis).longest(len)).collect()
+    }
+
+    /// Makes a round of these `lengths` keep the order of its blocks: past the first axis on which it has several,
+    /// it takes all.
+    pub fn straighten(&self, lengths: &mut [usize]) {
+        let atom = self.atom();
+        if let Some(axis) = (0..atom.len()).position(|axis| lengths[axis] > atom[axis]).filter(|_| self.is_in_order()) {
+            lengths[axis + 1..].copy_from_slice(&self.shape()[axis + 1..]);
+        }
+    }
+
+    /// The smallest round that suits both its plans and its destination.
+    pub fn least_round(&self) -> Vec<usize> {
+        let mut least: Vec<usize> =
+            self.layout.least_block().into_iter().zip(self.atom()).map(|(a, b)| a.max(b)).collect();
+        self.straighten(&mut least);
+        least
+    }
+
+    fn is_much_more_than_a_block(&self, round: &[usize]) -> bool {
+        let block = self.layout.held_for(&self.layout.least_block());
+        self.layout.held_for(round) > (2.0 * block).max(most_cells() as f64)
+    }
+
+    /// Whether the blocks that it needs lie so across those of its plans that it must be rechunked.
+    pub fn is_crosswise(&self) -> bool {
+        let least = self.least_round();
+        self.is_much_more_than_a_block(&least) && cells(&least) / 2 > cells(&self.atom())
+    }
+
+    /// Whether one of the blocks that it needs is too large for a round, and so is put together from several.
+    pub fn is_oversized(&self) -> bool {
+        self.is_much_more_than_a_block(&self.atom())
+    }
+}
+
+fn layout_of(output: &Output) -> Layout {
+    let layouts: Vec<&Layout> = output.plans.iter().map(Plan::layout).collect();
+    Layout::joint(&layouts, layouts[0].dtype).select(&output.window)
+}

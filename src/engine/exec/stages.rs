@@ -1,0 +1,229 @@
+//! Cuts work into stages: at reductions, at what is kept, and wherever chunks lie the wrong way.
+//!
+//! What one stage computes goes on a shelf, which takes the place of that step in later ones. These choices follow the
+//! memory at hand. No value depends on them.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::demand::{Demand, Demands, Extent, still_to_keep};
+use super::job::{Blocks, Destination, Job, Output, most_cells};
+use super::sharing::families;
+use crate::array::index::{Index, cells, operand_window, shape_of, size_of_window, whole};
+use crate::array::{BLOCK_CELLS, Shelf, Tiling};
+use crate::base::context::room_for;
+use crate::base::lease::Purpose;
+use crate::base::pool;
+use crate::plan::steps::{Reduce, Step};
+use crate::plan::{Digest, Groups, Layout, Plan};
+
+/// A reduction up to this size gets a stage even if nothing else reads its input: its parts then run in parallel.
+const SMALL_RESULT_BYTES: usize = 64 << 20;
+
+/// `jobs` and all that must be done for them, with each stage before those that need it.
+pub fn stages(jobs: Vec<Job>) -> Vec<Vec<Job>> {
+    let wanted: Vec<(Plan, Vec<Index>)> = jobs
+        .iter()
+        .flat_map(|job| {
+            job.windows_under(&whole(job.shape())).map(|(plan, window)| (plan.clone(), window)).collect::<Vec<_>>()
+        })
+        .collect();
+    let demands = Demands::trace(wanted.iter().map(|(plan, window)| (plan, window.clone())), Extent::Hulls);
+    let mut planner = Planner {
+        windows: demands.all.iter().map(|demand| (demand.plan.digest(), &demand.window[..])).collect(),
+        read_otherwise: read_otherwise(&jobs, &demands.all),
+        replaced: HashMap::new(),
+        turned: HashMap::new(),
+        jobs: Vec::new(),
+    };
+    for demand in demands.all.iter().rev() {
+        let staged = planner.stage(demand);
+        planner.replaced.insert(demand.plan.digest(), staged);
+    }
+    for job in jobs {
+        let (plans, level) = planner.replacements(&job.output.plans);
+        planner.add(job.with_plans(plans), level);
+    }
+    by_level(planner.jobs)
+}
+
+/// A plan, and the first stage in which it can be computed.
+type Staged = (Plan, usize);
+
+struct Planner<'a> {
+    /// All that is wanted of each step.
+    windows: HashMap<Digest, &'a [Index]>,
+    read_otherwise: HashSet<Digest>,
+    replaced: HashMap<Digest, Staged>,
+    /// Inputs that have been rechunked.
+    turned: HashMap<Digest, Staged>,
+    jobs: Vec<(Job, usize)>,
+}
+
+impl Planner<'_> {
+    fn replacements(&self, plans: &[Plan]) -> (Vec<Plan>, usize) {
+        let mut latest = 0;
+        let replace = |plan: &Plan| {
+            let Some((other, level)) = self.replaced.get(&plan.digest()) else { return plan.clone() };
+            latest = latest.max(*level);
+            other.clone()
+        };
+        (plans.iter().map(replace).collect(), latest)
+    }
+
+    /// What takes the place of a step whose inputs have been staged already.
+    fn stage(&mut self, Demand { plan: original, window, .. }: &Demand) -> Staged {
+        let (inputs, level) = self.replacements(original.inputs());
+        if let Some(shelf) = original.shelf() {
+            let Some(missing) = still_to_keep(original, window) else { return ((*original).clone(), 0) };
+            let grains = shelf.tiling().grains().iter().zip(&missing).map(|(grain, index)| grain.select(index));
+            let blocks = Blocks::Each(Tiling::new(&shape_of(&missing), grains.collect()));
+            let output = Output { name: None, plans: inputs, window: missing, blocks };
+            return ((*original).clone(), self.add(Job::new(output, Destination::Shelf(shelf.clone())), level) + 1);
+        }
+        let is_unchanged = inputs.iter().zip(original.inputs()).all(|(new, old)| new.id() == old.id());
+        let plan = if is_unchanged { (*original).clone() } else { original.with_inputs(inputs) };
+        match plan.step() {
+            Some(Step::Reduce(reduce)) if self.deserves_stage(original, &plan, reduce, window) => {
+                let tiles = plan.layout().select(window).tiling();
+                let shelf = Arc::new(Shelf::new(window.clone(), tiles, plan.dtype()));
+                let job = Job::reducing(&plan, reduce, window, Destination::Shelf(shelf.clone()));
+                (Plan::source(Layout::free(plan.shape(), plan.dtype()), shelf), self.add(job, level) + 1)
+            }
+            Some(Step::Along(_) | Step::Shift(_) | Step::Blend(_)) => {
+                self.within_memory(original, (plan, level), window)
+            }
+            Some(Step::Quantile(_)) => {
+                let staged = self.within_memory(original, (plan, level), window);
+                // Quantiles that are joined along a new axis would otherwise each read the input.
+                if is_small(size_of_window(window), size_of::<f64>()) {
+                    self.shelve(staged, window, BLOCK_CELLS)
+                } else {
+                    staged
+                }
+            }
+            _ => (plan, level),
+        }
+    }
+
+    /// Without a stage, each block of the result streams its own members past, and nothing is stored.
+    fn deserves_stage(&self, original: &Plan, plan: &Plan, reduce: &Reduce, window: &[Index]) -> bool {
+        let groups = reduce.groups();
+        let input = plan.inputs()[0].layout();
+        let repeats_halo = groups.grouped_axes().any(|axis| input.halo[axis] > groups.longest_along(axis));
+        let saves_a_pass = repeats_halo || self.read_otherwise.contains(&original.digest());
+        let states_fit = open_cells(groups, window).saturating_mul(reduce.state_bytes()) <= room_for(Purpose::Work) / 2;
+        !reduce.is_local && (is_small(size_of_window(window), reduce.state_bytes()) || saves_a_pass && states_fit)
+    }
+
+    /// A step that needs long stretches of its one input gets that rechunked, if they would not fit otherwise.
+    fn within_memory(&mut self, original: &Plan, (plan, level): Staged, window: &[Index]) -> Staged {
+        let least_held = |layout: Layout| layout.held_for(&layout.least_block());
+        let input = &plan.inputs()[0];
+        let held = least_held(plan.layout().select(window));
+        let key = original.inputs()[0].digest();
+        let Some(read) = self.windows.get(&key).copied().filter(|_| held > most_cells() as f64) else {
+            return (plan, level);
+        };
+        let Some(step) = plan.step() else { return (plan, level) };
+        let if_rechunked = least_held(step.layout(&[&Layout::free(input.shape(), input.dtype())]).select(window));
+        let chunk = cells(&input.layout().select(read).piece()) as f64;
+        if held <= 2.0 * if_rechunked.max(chunk) {
+            return (plan, level);
+        }
+        let (source, level) =
+            self.turned.get(&key).cloned().unwrap_or_else(|| self.rechunk((input.clone(), level), read));
+        self.turned.insert(key, (source.clone(), level));
+        (plan.with_inputs(vec![source]), level)
+    }
+
+    /// Writing and reading in large blocks keeps the runs in the scratch file long.
+    fn rechunk(&mut self, staged: Staged, window: &[Index]) -> Staged {
+        let for_each_worker = size_of_window(window) / (4 * pool::threads());
+        self.shelve(staged, window, for_each_worker.min(most_cells() / 2).max(BLOCK_CELLS))
+    }
+
+    /// Has a stage compute `window`, which ascends on each axis, in blocks that suit the plan.
+    fn shelve(&mut self, (plan, level): Staged, window: &[Index], block_cells: usize) -> Staged {
+        let layout = plan.layout().select(window);
+        let axes = layout.grain.iter().zip(&layout.shape).zip(layout.least_block());
+        let grains = axes.map(|((grain, &len), least)| grain.coarsened(len, least)).collect();
+        let tiles =
+            Tiling::grown(&layout.shape, grains, (block_cells.max(layout.block_cells) as f64 / layout.weight) as usize);
+        let shelf = Arc::new(Shelf::new(window.to_vec(), tiles.clone(), plan.dtype()));
+        let source = Plan::source(Layout { block_cells, ..Layout::free(plan.shape(), plan.dtype()) }, shelf.clone());
+        let output = Output { name: None, plans: vec![plan], window: window.to_vec(), blocks: Blocks::Each(tiles) };
+        self.jobs.push((Job::new(output, Destination::Shelf(shelf)), level));
+        (source, level + 1)
+    }
+
+    /// Gives the stage that the job is in, which is the next one if it has to be rechunked first.
+    fn add(&mut self, mut job: Job, mut level: usize) -> usize {
+        if job.is_crosswise() {
+            let ascending: Vec<Index> = job.output.window.iter().map(|index| Index::union_of([index])).collect();
+            let mut turn = |plan: &Plan| match plan.loaded().is_some() || plan.shelf().is_some() {
+                true => plan.clone(),
+                false => self.rechunk((plan.clone(), level), &operand_window(plan.shape(), &ascending)).0,
+            };
+            let plans = job.output.plans.iter().map(&mut turn).collect();
+            job = job.with_plans(plans);
+            level += 1;
+        }
+        self.jobs.push((job, level));
+        level
+    }
+}
+
+fn is_small(cells: usize, cell_bytes: usize) -> bool {
+    cells.saturating_mul(cell_bytes) <= SMALL_RESULT_BYTES.min(room_for(Purpose::Work) / 4)
+}
+
+/// About how many cells of a result have states at one time. Groups that follow each other are finished in turn.
+fn open_cells(groups: &Groups, window: &[Index]) -> usize {
+    let mut shape = shape_of(window);
+    if let Some(axis) = groups.grouped_axes().next()
+        && groups.as_zones().is_none()
+        && groups.along_axis(axis).iter().all(|group| matches!(group, Index::Span(_)))
+    {
+        shape[axis] = shape[axis].min(2);
+    }
+    cells(&shape)
+}
+
+fn streamed(plan: &Plan) -> Option<&Reduce> {
+    if let Some(Step::Reduce(reduce)) = plan.step() { Some(reduce).filter(|reduce| !reduce.is_local) } else { None }
+}
+
+/// The reductions whose input is also read by something that does not group it in the same way.
+fn read_otherwise(jobs: &[Job], demands: &[Demand]) -> HashSet<Digest> {
+    let steps =
+        demands.iter().map(|demand| demand.plan).filter(|plan| streamed(plan).is_some() || plan.shelf().is_some());
+    let mut readers: Vec<(Option<&Plan>, &[Plan])> = steps.map(|plan| (Some(plan), plan.inputs())).collect();
+    if readers.is_empty() {
+        return HashSet::new();
+    }
+    readers
+        .extend(jobs.iter().map(|job| (job.reducing.as_ref().map(|reducing| &reducing.plan), &job.output.plans[..])));
+    let families =
+        families(&readers.iter().map(|reader| reader.1).collect::<Vec<_>>(), |plan| streamed(plan).is_some());
+    let groups_of = |nth: usize| readers[nth].0.and_then(streamed).map(Reduce::groups);
+    let is_odd = |nth: &usize| groups_of(*nth) != groups_of(families[*nth]);
+    let mixed: HashSet<usize> = (0..readers.len()).filter(is_odd).map(|nth| families[nth]).collect();
+    let in_mixed = readers.iter().zip(&families).filter(|(_, family)| mixed.contains(family));
+    in_mixed.filter_map(|(reader, _)| reader.0.map(Plan::digest)).collect()
+}
+
+/// The caller's jobs wait for the last stage that reads their sources anyway.
+fn by_level(jobs: Vec<(Job, usize)>) -> Vec<Vec<Job>> {
+    let families = families(&jobs.iter().map(|(job, _)| &job.output.plans[..]).collect::<Vec<_>>(), |_| false);
+    let mut last = vec![0; jobs.len()];
+    for ((_, level), family) in jobs.iter().zip(&families) {
+        last[*family] = last[*family].max(*level);
+    }
+    let mut stages = BTreeMap::<usize, Vec<Job>>::new();
+    for ((job, level), family) in jobs.into_iter().zip(families) {
+        let can_wait = matches!(job.destination, Destination::Caller(_));
+        stages.entry(if can_wait { last[family] } else { level }).or_default().push(job);
+    }
+    stages.into_values().collect()
+}

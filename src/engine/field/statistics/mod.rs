@@ -1,0 +1,7 @@
+//! Work that makes one cell of many: over dimensions, groups, bins of time, and windows.
+
+pub mod group;
+mod paired;
+mod reduce;
+pub mod resample;
+pub mod windows;

@@ -1,0 +1,7 @@
+//! Work that keeps or rearranges cells: arithmetic, joining, interpolation, and steps along an axis.
+
+mod along;
+pub mod combine;
+pub mod compute;
+pub mod interpolate;
+mod reshape;

@@ -1,0 +1,66 @@
+//! Where a plan's cells come from. Each format implements [`CellSource`].
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::array::index::Index;
+use crate::array::{Shelf, Values};
+use crate::base::Result;
+
+pub trait CellSource: Send + Sync {
+    /// The cells of `window`, which is within bounds and not empty. Many threads call this at once.
+    fn read(&self, window: &[Index]) -> Result<Values>;
+
+    /// A word for summaries, such as its URI.
+    fn label(&self) -> String;
+
+    /// How another process would open it. A plan can be sent only if all of its sources have this.
+    fn address(&self) -> Option<Address> {
+        None
+    }
+
+    /// Whether its reads wait on a network.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// Has a remote source start to fetch `windows`.
+    fn prefetch(&self, _windows: &[Vec<Index>]) {}
+
+    /// The stored chunks that it decodes for `window`.
+    fn chunks(&self, _window: &[Index]) -> Result<Vec<StoredChunk>> {
+        Ok(Vec::new())
+    }
+}
+
+/// A variable in a file or store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    pub uri: Arc<str>,
+    pub group: Arc<str>,
+    pub variable: Arc<str>,
+    /// The state of the file. Two sources are one only if both have this, and it is the same.
+    pub fingerprint: Option<Arc<str>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct StoredChunk {
+    pub file: Arc<str>,
+    pub variable: Arc<str>,
+    pub number: usize,
+    /// Not every format tells this without a request.
+    pub stored_bytes: Option<u64>,
+    pub decoded_bytes: u64,
+}
+
+/// What one stage has computed is a source for the next.
+impl CellSource for Shelf {
+    fn read(&self, window: &[Index]) -> Result<Values> {
+        self.get(window)
+    }
+
+    fn label(&self) -> String {
+        "earlier stage".to_owned()
+    }
+}

@@ -11,6 +11,7 @@ use crate::base::{Error, ErrorKind, Result, Within, error, log};
 use crate::field::Scalar;
 use crate::script::convert::peek;
 use crate::script::function::{Call, Topic, define, give};
+use crate::script::options::option;
 use crate::script::{Data, Printer};
 
 /// These need an instance, so their example shows what happens without one.
@@ -43,9 +44,16 @@ pub const TOPIC: Topic = Topic {
         define(
             "save_dataset(ctx, id, data, options?)",
             "In a process: stores a derived dataset, and gives its record. Its sources are the datasets that the \
-             process has opened. Options: `name`; `period_type`, where the data's times do not show it.",
+             process has opened.",
             ONLY_IN_A_PROCESS,
             save_dataset,
+        )
+        .options(
+            3..=3,
+            &[
+                option("name", "the dataset's title, by default its id"),
+                option("period_type", "such as \"monthly\", where the data's times do not show it"),
+            ],
         ),
         define(
             "progress(ctx, done, total, message?)",
@@ -84,7 +92,8 @@ pub const TOPIC: Topic = Topic {
 };
 
 fn period_ids(call: &Call) -> Result<Dynamic> {
-    let (period, [start, end]): (Period, _) = (call.get::<String>(2)?.parse()?, [call.get::<Scalar>(0)?, call.get(1)?]);
+    let period: Period = call.get::<String>(2)?.parse()?;
+    let [start, end] = [call.get::<Scalar>(0)?, call.get(1)?];
     let starts = period.range(period.first_in(&start.to_string())?, period.last_in(&end.to_string())?)?;
     give(starts.into_iter().map(|start| period.id(start)).collect::<Vec<_>>())
 }
@@ -104,7 +113,8 @@ fn running(call: &Call) -> Result<Arc<Running>> {
 }
 
 fn of_dataset(call: &Call) -> Result<Dynamic> {
-    let (run, id) = (running(call)?, call.get::<String>(1)?);
+    let run = running(call)?;
+    let id = call.get::<String>(1)?;
     match call.name {
         "open_dataset" => give(run.open(&id)?),
         "open_published" => give(run.instance.check_shown(&id).and_then(|()| run.open(&id))?),
@@ -114,7 +124,9 @@ fn of_dataset(call: &Call) -> Result<Dynamic> {
 }
 
 fn save_dataset(call: &Call) -> Result<Dynamic> {
-    let (run, id, options) = (running(call)?, call.get::<String>(1)?, call.options(3, &["name", "period_type"])?);
+    let run = running(call)?;
+    let id = call.get::<String>(1)?;
+    let options = call.options()?;
     run.save(&id, call.get::<Data>(2)?.into_dataset()?, options.get("name")?, options.get("period_type")?)?;
     give(&run.instance.describe(&id)?)
 }
@@ -133,7 +145,8 @@ fn plain_decimal(number: f64) -> String {
 
 fn progress(call: &Call) -> Result<Dynamic> {
     let message = Printer::harmless(&call.optional::<String>(3)?.unwrap_or_default());
-    let (done, total) = (call.get::<usize>(1)?, call.get::<usize>(2)?);
+    let done = call.get::<usize>(1)?;
+    let total = call.get::<usize>(2)?;
     log::advance(done, total, &message);
     if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
         log::line(format_args!("{done}/{total} {message}"));

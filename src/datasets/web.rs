@@ -8,10 +8,24 @@ use crate::base::{Result, Within, error};
 use crate::io::outputs::Kind;
 use crate::io::storage::http::{Request, Response, basic_authorization};
 use crate::script::convert::map_of;
-use crate::script::function::{Call, Options, Topic, define, give};
+use crate::script::function::{Call, Topic, define, give};
+use crate::script::options::Literal::{Flag, Whole};
+use crate::script::options::{Keyword, Options, option};
 use crate::script::{Host, show};
 
-const KEYS: [&str; 9] = ["method", "headers", "query", "body", "json", "form", "auth", "retries", "check"];
+const HTTP_OPTIONS: &[Keyword] = &[
+    option("method", "by default POST if there is a body, and otherwise GET"),
+    option("headers", "a map of headers"),
+    option("query", "a map of parameters for the address"),
+    option("body", "text to send"),
+    option("json", "a value to send as JSON, in place of `body`"),
+    option("form", "a map to send as a form, in place of `body`"),
+    option("auth", "`[user, password]`"),
+    option("retries", "further tries after a network failure, a 429 or a 5xx").or(Whole(5)),
+    option("check", "whether a failing status is an error").or(Flag(true)),
+];
+/// All but `check`: a failure's reply must not be taken for the file.
+const DOWNLOAD_OPTIONS: &[Keyword] = HTTP_OPTIONS.split_at(HTTP_OPTIONS.len() - 1).0;
 const MOST_RETRIES: usize = 20;
 /// A request needs a server, so the example shows the refusal of another kind of address.
 const NEEDS_A_SERVER: &str =
@@ -22,13 +36,11 @@ pub const TOPIC: Topic = Topic {
     functions: &[
         define(
             "http(url, options?)",
-            "Sends a request, and gives `#{status, headers, text}`. Options: `method`, which is POST if there is a \
-             body; `headers` and `query`, as maps; one of `body`, `json` and `form`; `auth`, as `[user, password]`; \
-             `retries`, 5 by default, after a network failure, a 429 or a 5xx; `check: false`, to get a failing \
-             status and not an error. It needs a grant for the host.",
+            "Sends a request, and gives `#{status, headers, text}`. It needs a grant for the host.",
             NEEDS_A_SERVER,
             http,
         )
+        .options(1..=1, HTTP_OPTIONS)
         .aka("requests httpx get post fetch curl"),
         define(
             "download(url, path, options?)",
@@ -36,6 +48,7 @@ pub const TOPIC: Topic = Topic {
             NEEDS_A_SERVER,
             download,
         )
+        .options(2..=2, DOWNLOAD_OPTIONS)
         .aka("wget urlretrieve"),
         define(
             "cached(key, make)",
@@ -85,15 +98,15 @@ fn request(url: &str, options: &Options) -> Result<Request> {
         Some(_) => return Err(error!("`auth` is [user, password]")),
         None => {}
     }
-    request.retries = options.get("retries")?.unwrap_or(request.retries).min(MOST_RETRIES);
+    request.retries = options.value::<usize>("retries")?.min(MOST_RETRIES);
     pairs(options, "headers")?.iter().try_fold(request, |request, (name, value)| request.header(name, value))
 }
 
 fn http(call: &Call) -> Result<Dynamic> {
-    let options = call.options(1, &KEYS)?;
+    let options = call.options()?;
     let request = request(&call.get::<String>(0)?, &options)?;
     let mut response = request.send(&Host::current().reach.grants)?;
-    if options.get("check")? != Some(false) {
+    if options.value("check")? {
         response = response.successful().within(|| request.place())?;
     }
     let Response { status, headers, body } = response;
@@ -107,7 +120,8 @@ fn http(call: &Call) -> Result<Dynamic> {
 }
 
 fn download(call: &Call) -> Result<Dynamic> {
-    let (request, host) = (request(&call.get::<String>(0)?, &call.options(2, &KEYS[..8])?)?, Host::current());
+    let request = request(&call.get::<String>(0)?, &call.options()?)?;
+    let host = Host::current();
     let fetch = |draft: &mut Draft| {
         request.download(&host.reach.grants, &mut draft.file)?.successful().within(|| request.place())
     };
@@ -115,7 +129,8 @@ fn download(call: &Call) -> Result<Dynamic> {
 }
 
 fn cached(call: &Call) -> Result<Dynamic> {
-    let (key, make) = (call.get::<String>(0)?, call.get::<FnPtr>(1)?);
+    let key = call.get::<String>(0)?;
+    let make = call.get::<FnPtr>(1)?;
     Host::current().cached(&key, || call.back(&make, Vec::new()))
 }
 

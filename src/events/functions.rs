@@ -18,7 +18,11 @@ use crate::base::{Error, Result, Source, Within, error, unknown};
 use crate::field::Scalar;
 use crate::script::convert::{FromScript, IntoScript, map_of};
 use crate::script::function::{Call, Options, Topic, define, give};
+use crate::script::options::option;
 use crate::script::{Data, Host, Setup};
+
+/// Whether to give zagg's numbers.
+const COMPAT: [(&str, bool); 2] = [("zagg", true), ("none", false)];
 
 pub const TOPIC: Topic = Topic {
     title: "Events",
@@ -26,12 +30,13 @@ pub const TOPIC: Topic = Topic {
         "aggregate(config, events?, options?)",
         "Runs the event pipeline, and gives its table as a dataset along `event_key`. `config` is a path or a map. \
          `events` is a path, or an array of maps, each in a manifest's shape or as `#{event_key, event_mask, \
-         collections, static_data}` with data in memory. Without them the config finds its own. Any event that fails is an error. Option: `compat`.",
+         collections, static_data}` with data in memory. Without them the config finds its own. Any event that fails is an error.",
         r#"let peak = #{variable: "t2m", collection: "c", spatial_func: "max", temporal_reducer: "max", mask: "full"};
 let config = #{data_source: #{collections: ["c"]}, aggregation: #{variables: #{peak: peak}}};
 aggregate(config, [#{event_key: "wet", event_mask: sample().rain > 1, collections: #{c: sample()}}]).peak.item() => 309.0"#,
         aggregate,
     )
+    .options(2..=2, &[option("compat", "whose numbers to give where they differ, as `--compat` does").one_of(&COMPAT)])
     .aka("zagg.agg agg"),
     define(
         "load_event(config, key, events?)",
@@ -80,7 +85,7 @@ fn events_of(call: &Call, nth: usize, host: &Host, pipeline: &Pipeline) -> Resul
 fn aggregate(call: &Call) -> Result<Dynamic> {
     let host = Host::current();
     let mut pipeline = pipeline_of(call, &host)?;
-    if call.options(2, &["compat"])?.choice("compat", &[("zagg", true), ("none", false)])? == Some(true) {
+    if call.options()?.choice("compat", &COMPAT)? == Some(true) {
         pipeline = pipeline.compatible_with_zagg();
     }
     let report = pipeline.report(&events_of(call, 1, &host, &pipeline)?)?;
@@ -89,11 +94,13 @@ fn aggregate(call: &Call) -> Result<Dynamic> {
 }
 
 fn load_event(call: &Call) -> Result<Dynamic> {
-    let (host, key) = (Host::current(), call.get::<Scalar>(1)?);
+    let host = Host::current();
+    let key = call.get::<Scalar>(1)?;
     let mut pipeline = pipeline_of(call, &host)?;
     // The hook may be for a variable that no attribute reads yet.
     pipeline.collections.iter_mut().for_each(Collection::measure_all);
-    let (events, sources) = (events_of(call, 2, &host, &pipeline)?, Sources::new(&pipeline));
+    let events = events_of(call, 2, &host, &pipeline)?;
+    let sources = Sources::new(&pipeline);
     let keys = events.keys().collect::<Result<Vec<_>>>()?;
     let named = keys.iter().position(|own| *own == key.to_string());
     let nth = named.or_else(|| call.get::<usize>(1).ok().filter(|nth| *nth < keys.len()));

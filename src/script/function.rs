@@ -1,6 +1,7 @@
-//! One record per script function. It gives the binding, `help`, the reference and a tested example.
+//! One record per script function. It gives the binding, the options, `help`, the reference and a tested example.
 
 use std::any::TypeId;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rhai::{Dynamic, FnPtr, FuncRegistration, Map, Module, NativeCallContext, RhaiFunc};
@@ -9,6 +10,8 @@ use super::convert::{FromScript, IntoScript};
 use super::errors::{self, Outcome};
 use super::host::Host;
 use super::modules::Loader;
+pub use super::options::Options;
+use super::options::{Keyword, Keywords};
 use crate::array::time::Time;
 use crate::base::{Result, Span, Within, error, unknown};
 use crate::field::{Dataset, Field};
@@ -29,13 +32,14 @@ pub struct Function {
     pub aka: &'static str,
     /// Code, ` => `, and how its result shows.
     pub example: &'static str,
+    pub keywords: Option<Keywords>,
     run: Run,
 }
 
 type Run = fn(&Call) -> Result<Dynamic>;
 
 pub const fn define(usage: &'static str, doc: &'static str, example: &'static str, run: Run) -> Function {
-    Function { usage, doc, aka: "", example, run }
+    Function { usage, doc, aka: "", example, keywords: None, run }
 }
 
 /// The result of a function.
@@ -46,6 +50,17 @@ pub fn give(value: impl IntoScript) -> Result<Dynamic> {
 impl Function {
     pub const fn aka(self, aka: &'static str) -> Self {
         Self { aka, ..self }
+    }
+
+    /// It takes these options, as a map at one of the arguments in `places`, which count from 0.
+    pub const fn options(self, places: RangeInclusive<usize>, list: &'static [Keyword]) -> Self {
+        Self { keywords: Some(Keywords { list, places, among: None }), ..self }
+    }
+
+    /// Its options may also stand among the dimensions in the map at `nth`, as keyword arguments do in xarray.
+    pub const fn or_among(mut self, nth: usize) -> Self {
+        self.keywords.as_mut().expect("options() comes first").among = Some(nth);
+        self
     }
 
     pub fn is_property(&self) -> bool {
@@ -63,7 +78,7 @@ impl Function {
         list.split(", ").filter(|name| !name.is_empty())
     }
 
-    pub fn arities(&self) -> std::ops::RangeInclusive<usize> {
+    pub fn arities(&self) -> RangeInclusive<usize> {
         self.parameters().filter(|name| !name.ends_with('?')).count()..=self.parameters().count()
     }
 
@@ -139,24 +154,31 @@ impl Call<'_> {
         if self.args.get(nth).is_some_and(Dynamic::is_map) { Ok(None) } else { self.optional(nth) }
     }
 
-    /// The map at `nth`, which may have only the `known` keys.
-    pub fn options(&self, nth: usize, known: &[&str]) -> Result<Options> {
-        Options::new(self.optional(nth)?.unwrap_or_default(), known).within(|| format!("{}()", self.name))
+    /// The options that the record declares, from wherever it says that they may be.
+    pub fn options(&self) -> Result<Options<'_>> {
+        let Some(keywords) = &self.function.keywords else { return Options::of_call(self, &[], Map::new()) };
+        let mut given = Map::new();
+        if let Some(nth) = keywords.place(self.args.len()) {
+            // Any other parameter has a meaning of its own when it is no map.
+            let must_be_a_map =
+                self.function.parameters().nth(nth) == Some("options?") && keywords.given_by(nth).is_none();
+            if must_be_a_map || self.args[nth].is_map() {
+                given = self.optional(nth)?.unwrap_or_default();
+            }
+        }
+        if let Some(nth) = keywords.among {
+            given.extend(self.get::<Map>(nth)?.into_iter().filter(|(key, _)| keywords.named(key).is_some()));
+        }
+        Options::of_call(self, keywords.list, given).within(|| format!("{}()", self.name))
     }
 
-    /// The same, for options that may come anywhere from `nth` on, as the last argument.
-    pub fn last_options(&self, nth: usize, known: &[&str]) -> Result<Options> {
-        let last = self.args.len().saturating_sub(1).max(nth);
-        let is_map = self.args.get(last).is_some_and(Dynamic::is_map);
-        let must_be = last + 1 == self.function.parameters().count();
-        self.options(if is_map || must_be { last } else { self.args.len() }, known)
-    }
-
-    /// The word at `nth`, or else options there, which may hold that word under `key`.
-    pub fn word_or_options(&self, nth: usize, key: &str, others: &[&str]) -> Result<(Option<String>, Options)> {
-        let word = self.unless_options(nth)?;
-        let options = self.options(if word.is_some() { self.args.len() } else { nth }, &[&[key], others].concat())?;
-        Ok((word.or(options.get(key)?), options))
+    /// The map at `nth`, less the options that stand among its keys.
+    pub fn without_options(&self, nth: usize) -> Result<Map> {
+        let mut map = self.get::<Map>(nth)?;
+        if let Some(keywords) = &self.function.keywords {
+            map.retain(|key, _| keywords.named(key).is_none());
+        }
+        Ok(map)
     }
 
     /// The path or URI at `nth`.
@@ -166,8 +188,12 @@ impl Call<'_> {
 
     /// The path or URI at `nth`, if the script may write this kind of thing there.
     pub fn output(&self, nth: usize, kind: Kind) -> Result<Uri> {
-        let (uri, host) = (self.uri(nth)?, Host::current());
-        host.outputs.iter().try_for_each(|outputs| outputs.admit(&uri, kind, &host.reach)).map(|()| uri)
+        let uri = self.uri(nth)?;
+        let host = Host::current();
+        if let Some(outputs) = &host.outputs {
+            outputs.admit(&uri, kind, &host.reach)?;
+        }
+        Ok(uri)
     }
 
     /// Calls a function that the script passed in.
@@ -176,28 +202,6 @@ impl Call<'_> {
             Some(loader) => errors::explain(*failure, self.context.call_source(), &loader),
             None => error!("{failure}"),
         })
-    }
-}
-
-/// Keyword arguments.
-pub struct Options(Map);
-
-impl Options {
-    pub fn new(map: Map, known: &[&str]) -> Result<Self> {
-        match map.keys().find(|key| !known.contains(&key.as_str())) {
-            Some(key) => Err(unknown("option", key, known)),
-            None => Ok(Self(map)),
-        }
-    }
-
-    pub fn get<T: FromScript>(&self, key: &str) -> Result<Option<T>> {
-        let given = self.0.get(key).filter(|value| !value.is_unit());
-        given.map(T::from_script).transpose().within(|| format!("option `{key}`"))
-    }
-
-    /// The meaning of the word at `key`.
-    pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
-        self.get::<String>(key)?.map(|word| choose(key, &word, choices)).transpose()
     }
 }
 

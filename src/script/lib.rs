@@ -14,6 +14,7 @@ mod library;
 mod modules;
 pub mod numpy;
 mod operators;
+pub mod options;
 pub mod reference;
 mod session;
 pub mod show;

@@ -12,6 +12,7 @@ use super::check::{self, Known};
 use super::convert::peek;
 use super::engine::Setup;
 use super::errors::{self, Outcome};
+use super::function::Topic;
 use super::stdlib;
 use crate::base::grants::{Access, Grants, real_path};
 use crate::base::{Error, ErrorKind, Result, Source, Span, bail, closest, error, files, listing};
@@ -46,6 +47,8 @@ pub struct Loader {
     roots: Vec<PathBuf>,
     grants: Grants,
     shipped: Option<Bundle>,
+    /// The functions beyond the core library, whose options are checked too.
+    topics: &'static [&'static Topic],
     sources: RwLock<HashMap<String, Arc<Source>>>,
     /// By importer and path.
     imports: Mutex<BTreeMap<(String, String), Arc<Script>>>,
@@ -55,8 +58,14 @@ impl Loader {
     pub fn new(setup: &Setup) -> Result<Self> {
         let grants =
             setup.roots.iter().try_fold(setup.grants.clone(), |all, root| all.allow_visible(Access::Read, root))?;
-        let (roots, shipped) = (setup.roots.clone(), setup.shipped.clone());
-        Ok(Self { roots, grants, shipped, sources: RwLock::default(), imports: Mutex::default() })
+        Ok(Self {
+            roots: setup.roots.clone(),
+            grants,
+            shipped: setup.shipped.clone(),
+            topics: setup.topics,
+            sources: RwLock::default(),
+            imports: Mutex::default(),
+        })
     }
 
     pub fn of(context: &NativeCallContext) -> Option<Arc<Self>> {
@@ -98,10 +107,10 @@ impl Loader {
     fn compile_below(&self, engine: &Engine, source: &Arc<Source>, known: &Known, importers: &[&str]) -> Result<AST> {
         self.sources.write().insert(source.name().to_owned(), source.clone());
         let at = |position| self.span(Some(source.name()), position);
-        let ast = parse(engine, &source.code()).map_err(|mistake| errors::syntax(&mistake.0).at(at(mistake.1)))?;
+        let mut ast = parse(engine, &source.code()).map_err(|mistake| errors::syntax(&mistake.0).at(at(mistake.1)))?;
         let chain = [importers, &[source.name()]].concat();
-        check::check(engine, &ast, source, known, &|path| self.import_below(engine, path, &chain))?;
-        let mut ast = ast;
+        check::check(engine, self.topics, &ast, source, known, &|path| self.import_below(engine, path, &chain))?;
+
         ast.set_source(source.name());
         Ok(ast)
     }

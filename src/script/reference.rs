@@ -2,8 +2,9 @@
 
 use rhai::{Engine, FnAccess};
 
-use super::function::Topic;
+use super::function::{Function, Topic};
 use super::library::TOPICS;
+use super::options::{Keyword, Keywords};
 use super::stdlib;
 use crate::base::{closest, listing};
 
@@ -13,6 +14,9 @@ pub struct Entry {
     pub usage: String,
     pub doc: String,
     aka: String,
+    keywords: Option<&'static Keywords>,
+    /// A heading and a line for each option, or nothing.
+    options: Vec<String>,
     /// Code, and how its result shows.
     pub example: Option<(String, String)>,
 }
@@ -56,12 +60,40 @@ fn example_of(text: &str) -> Option<(String, String)> {
     text.rsplit_once(" => ").map(|(code, shown)| (code.trim().to_owned(), shown.trim().to_owned()))
 }
 
+fn option_lines(function: &Function) -> Vec<String> {
+    let Some(keywords) = &function.keywords else { return Vec::new() };
+    let parameters: Vec<&str> = function.parameters().map(|name| name.trim_end_matches('?')).collect();
+    let place = parameters[*keywords.places.end()];
+    let heading = match keywords.among {
+        Some(nth) => format!("Options, which may also stand in `{}`:", parameters[nth]),
+        None if place == "options" => "Options:".to_owned(),
+        None => format!("Options, as a map in place of `{place}`:"),
+    };
+    std::iter::once(heading).chain(keywords.list.iter().map(option_line)).collect()
+}
+
+/// Such as ``- `errors` = "raise": what to do ("raise", "ignore")``.
+fn option_line(keyword: &Keyword) -> String {
+    let mut line = format!("- `{}`", keyword.name);
+    if let Some(default) = keyword.default {
+        line += &format!(" = {default}");
+    }
+    line += &format!(": {}", keyword.meaning);
+    let words = keyword.words();
+    if !words.is_empty() {
+        line += &format!(" ({})", listing(words.iter().map(|word| format!("{word:?}"))));
+    }
+    line
+}
+
 fn native(topic: &Topic) -> Section {
-    let entry = |function: &super::function::Function| Entry {
+    let entry = |function: &'static Function| Entry {
         names: function.names().map(str::to_owned).collect(),
         usage: function.usage.to_owned(),
         doc: function.doc.to_owned(),
         aka: function.aka.to_owned(),
+        keywords: function.keywords.as_ref(),
+        options: option_lines(function),
         example: example_of(function.example),
     };
     Section { title: topic.title.to_owned(), module: None, entries: topic.functions.iter().map(entry).collect() }
@@ -90,6 +122,8 @@ fn scripted(module: &'static str) -> Option<Section> {
             usage,
             doc: doc.trim().to_owned(),
             aka: aka.trim().to_owned(),
+            keywords: None,
+            options: Vec::new(),
             example: example_of(example),
         }
     };
@@ -104,10 +138,35 @@ fn scripted(module: &'static str) -> Option<Section> {
 }
 
 impl Entry {
+    /// What it does and its options, with `margin` before each line.
+    fn description(&self, margin: &str) -> String {
+        std::iter::once(&self.doc).chain(&self.options).map(|line| format!("{margin}{line}\n")).collect()
+    }
+
     fn text(&self) -> String {
-        let import = self.names[0].split_once("::").map(|(module, _)| format!("\n  import \"{module}\" as {module};"));
-        let example = self.example.as_ref().map(|(code, shown)| format!("\n  {code}\n  // {shown}"));
-        format!("{}\n  {}\n{}{}", self.usage, self.doc, import.unwrap_or_default(), example.unwrap_or_default())
+        let mut text = format!("{}\n{}", self.usage, self.description("  "));
+        if let Some((module, _)) = self.names[0].split_once("::") {
+            text += &format!("\n  import \"{module}\" as {module};");
+        }
+        if let Some((code, shown)) = &self.example {
+            text += &format!("\n  {code}\n  // {shown}");
+        }
+        text
+    }
+
+    fn markdown(&self) -> String {
+        let mut text = format!("\n### `{}`\n\n{}", self.usage, self.doc);
+        if !self.aka.is_empty() {
+            text += &format!(" Elsewhere: {}.", self.aka.replace(' ', ", "));
+        }
+        if let Some((heading, lines)) = self.options.split_first() {
+            text += &format!(" {heading}\n\n{}", lines.join("\n"));
+        }
+        text += "\n";
+        if let Some((code, shown)) = &self.example {
+            text += &format!("\n```rhai\n{code}\n// {shown}\n```\n");
+        }
+        text
     }
 }
 
@@ -132,6 +191,14 @@ impl Reference {
         self.entries().flat_map(|entry| &entry.names).map(String::as_str)
     }
 
+    /// The options that a map may hold as the argument `nth` of the function `name`.
+    pub fn options_at(&self, name: &str, nth: usize) -> impl Iterator<Item = &'static str> {
+        let named = self.entries().filter(move |entry| entry.names.iter().any(|own| own == name));
+        let keywords = named.filter_map(|entry| entry.keywords);
+        let fitting = keywords.filter(move |keywords| keywords.places.contains(&nth) || keywords.among == Some(nth));
+        fitting.flat_map(|keywords| keywords.list).map(|keyword| keyword.name)
+    }
+
     /// Everything in brief, or what `query` finds: by name, by a peer's name, by topic, then by any word.
     pub fn help(&self, query: &str) -> String {
         let query = query.trim().trim_matches(['"', '.', '(', ')']).to_lowercase();
@@ -154,7 +221,8 @@ impl Reference {
             return exact.join("\n\n");
         }
         let mentions = |section: &Section, entry: &Entry| {
-            let text = format!("{} {} {} {}", section.title, entry.usage, entry.doc, entry.aka).to_lowercase();
+            let text =
+                format!("{} {} {} {}", section.title, entry.usage, entry.description(""), entry.aka).to_lowercase();
             query.split_whitespace().all(|word| text.contains(word))
         };
         let found =
@@ -172,20 +240,14 @@ impl Reference {
     /// The reference page.
     pub fn markdown(&self) -> String {
         let mut page = "# Function reference\n\n`rhain reference` writes this page. `f(x, y)` is also `x.f(y)`, and \
-                        `?` marks a parameter that may be left off. `sample()` is a small built-in dataset, so each \
-                        example runs as it stands.\n"
+                        `?` marks a parameter that may be left off. Options are a map, as in `#{skipna: false}`; each is \
+                        listed with its default after `=`, and with the words that it allows in brackets. `sample()` \
+                        is a small built-in dataset, so each example runs as it stands.\n"
             .to_owned();
         for section in &self.sections {
             page += &format!("\n## {}\n", section.title);
             page.extend(section.module.as_ref().map(|(name, doc)| format!("\n`import \"{name}\" as {name};` {doc}\n")));
-            for entry in &section.entries {
-                page += &format!("\n### `{}`\n\n{}", entry.usage, entry.doc);
-                page.extend((!entry.aka.is_empty()).then(|| format!(" Elsewhere: {}.", entry.aka.replace(' ', ", "))));
-                page += "\n";
-                page.extend(
-                    entry.example.as_ref().map(|(code, shown)| format!("\n```rhai\n{code}\n// {shown}\n```\n")),
-                );
-            }
+            page.extend(section.entries.iter().map(Entry::markdown));
         }
         page
     }
@@ -207,7 +269,7 @@ impl Reference {
                 for arity in parameters.iter().filter(|name| !name.ends_with('?')).count()..=parameters.len() {
                     let typed: Vec<String> =
                         parameters[..arity].iter().map(|name| format!("{}: ?", name.trim_end_matches('?'))).collect();
-                    text += &format!("\n/// {}\nfn {name}({}) -> ?;\n", entry.doc, typed.join(", "));
+                    text += &format!("\n{}fn {name}({}) -> ?;\n", entry.description("/// "), typed.join(", "));
                 }
             }
             text.extend(section.module.as_ref().map(|_| "}\n"));

@@ -10,6 +10,7 @@ mod ingest;
 mod kills;
 mod layout;
 mod limits;
+mod options;
 mod ordinary;
 mod outputs;
 mod plugins;

@@ -1,5 +1,6 @@
 //! `rhain repl`.
 
+mod brackets;
 mod complete;
 
 use std::cell::RefCell;

@@ -2,14 +2,20 @@
 
 use rhai::{Dynamic, Map};
 
+use super::select::with_points;
 use crate::array::time::parse_duration;
 use crate::base::{Result, Within, bail};
 use crate::convert::{FromScript, peek};
 use crate::data::{Data, Grouped, Split};
 use crate::field::axis::Role;
 use crate::field::select::Method;
-use crate::field::{Field, Labelled, Name, Values};
-use crate::function::{Call, Topic, choose, define, give};
+use crate::field::{Field, Labelled, Name, Values, align};
+use crate::function::{Call, Topic, define, give};
+use crate::options::Literal::Text;
+use crate::options::{Keyword, option};
+
+const METHODS: [(&str, Method); 2] = [("linear", Method::Exact), ("nearest", Method::Nearest)];
+const TIME_OPTIONS: &[Keyword] = &[option("datetime_unit", "the same as `unit`").or(Text("s")).also_argument(2)];
 
 pub const TOPIC: Topic = Topic {
     title: "Along an axis",
@@ -48,10 +54,11 @@ pub const TOPIC: Topic = Topic {
         define(
             "differentiate(data, dim?, unit?)",
             "The derivative by the coordinate, as numpy's `gradient` takes it. Along time it is per `unit`, such as \
-             \"h\"; the default is the second.",
+             \"h\".",
             r#"sample().t2m.differentiate("time", "D").max() => 4.0"#,
             |call| time_unit(call).and_then(|unit| along(call, |field, dim| field.differentiate(dim, unit))),
         )
+        .options(2..=2, TIME_OPTIONS)
         .aka("gradient derivative"),
         define(
             "integrate(data, dim?, unit?)",
@@ -59,12 +66,17 @@ pub const TOPIC: Topic = Topic {
             r#"sample().rain.integrate("time", "h").max() => 57.0"#,
             |call| time_unit(call).and_then(|unit| along(call, |field, dim| field.integrate(dim, unit))),
         )
+        .options(2..=2, TIME_OPTIONS)
         .aka("trapz trapezoid vertint"),
         define(
             "interp(data, labels, method?)",
-            "Interpolates to new labels, \"linear\" or \"nearest\". Outside the axis the result is missing.",
+            "Interpolates to new labels. Outside the axis the result is missing.",
             "sample().t2m.interp(#{lat: [15, 45]}).isel(#{time: 0, lon: 0}).values() => [295.0, 280.0]",
             interp,
+        )
+        .options(
+            2..=2,
+            &[option("method", "how values are found").one_of(&METHODS).or(Text("linear")).also_argument(2)],
         )
         .aka("intlevel inttime interpolate"),
         define(
@@ -78,21 +90,7 @@ pub const TOPIC: Topic = Topic {
             "correlation | corr(a, b, dims?)",
             "Pearson's correlation where both have a value: a number without `dims`, and a field with them.",
             "correlation(field([1, 2, 3]), field([6, 4, 2])) => -1.0",
-            |call| match (call.get::<Field>(0)?, call.get::<Field>(1)?, call.optional::<Vec<Name>>(2)?) {
-                (a, b, Some(dims)) => give(a.correlation(&b, &dims)?),
-                (a, b, None) => give(
-                    a.correlation(
-                        &b,
-                        &a.sizes()
-                            .into_iter()
-                            .chain(crate::field::align::onto(&a, &b)?.sizes())
-                            .collect::<crate::field::Sizes>()
-                            .into_keys()
-                            .collect::<Vec<_>>(),
-                    )?
-                    .item()?,
-                ),
-            },
+            correlation,
         )
         .aka("timcor fldcor"),
         define(
@@ -124,21 +122,32 @@ fn along(call: &Call, work: impl Fn(&Field, &Name) -> Result<Field>) -> Result<D
     give(data.along(&[dim], |field, dims| work(field, &dims[0]))?)
 }
 
+fn correlation(call: &Call) -> Result<Dynamic> {
+    let a = call.get::<Field>(0)?;
+    let b = call.get::<Field>(1)?;
+    if let Some(dims) = call.optional::<Vec<Name>>(2)? {
+        return give(a.correlation(&b, &dims)?);
+    }
+    let mut sizes = a.sizes();
+    sizes.extend(align::onto(&a, &b)?.sizes());
+    let dims: Vec<Name> = sizes.into_keys().collect();
+    give(a.correlation(&b, &dims)?.item()?)
+}
+
 /// In microseconds.
 fn time_unit(call: &Call) -> Result<f64> {
-    let unit = call.word_or_options(2, "datetime_unit", &[])?.0.unwrap_or("s".to_owned());
+    let unit: String = call.options()?.value("datetime_unit")?;
     let counted = if unit.starts_with(|c: char| c.is_ascii_digit()) { unit } else { format!("1{unit}") };
     parse_duration(&counted).map(|micros| micros as f64)
 }
 
 fn interp(call: &Call) -> Result<Dynamic> {
-    let word = call.word_or_options(2, "method", &[])?.0.unwrap_or("linear".to_owned());
-    let method = choose("method", &word, &[("linear", Method::Exact), ("nearest", Method::Nearest)])?;
+    let method = call.options()?.chosen("method", &METHODS)?;
     let one = |data: &Data, dim: &str, wanted: &Dynamic| {
         let wanted = Values::from_script(wanted).within(|| format!("along `{dim}`"))?;
         let labels = wanted.clone().reshaped(&[wanted.len()]);
         let result = data.along(&[dim.into()], |field, dims| field.interpolate(&dims[0], &labels, method))?;
         if wanted.shape().is_empty() { result.at(dim, 0) } else { Ok(result) }
     };
-    give(super::select::with_points(call.get(0)?, call.get(1)?, one)?)
+    give(with_points(call.get(0)?, call.get(1)?, one)?)
 }

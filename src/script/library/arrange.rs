@@ -6,8 +6,13 @@ use super::make::{as_labels, with_coords, with_fields};
 use crate::Data;
 use crate::base::{Result, bail, unknown};
 use crate::convert::{FromScript, IntoScript};
-use crate::field::{Attrs, Dataset, Field, Labelled, Name, Values, Variables, align};
+use crate::field::{Attr, Attrs, Dataset, Field, Labelled, Name, Values, Variables, align};
 use crate::function::{Call, Topic, define, give};
+use crate::options::Literal::{Flag, Text};
+use crate::options::option;
+
+/// Whether a name that does not exist is an error.
+const IS_STRICT: [(&str, bool); 2] = [("raise", true), ("ignore", false)];
 
 pub const TOPIC: Topic = Topic {
     title: "Arrange",
@@ -46,16 +51,20 @@ pub const TOPIC: Topic = Topic {
                     .map(|(key, attr)| (key.clone(), attr.clone()))
                     .chain(call.get::<Attrs>(1)?)
                     .collect();
-                attrs.retain(|_, attr| *attr != crate::field::Attr::Null);
+                attrs.retain(|_, attr| *attr != Attr::Null);
                 give(data.with_attrs(attrs))
             },
         )
         .aka("setattribute"),
         define(
             "drop_vars(data, names, options?)",
-            "Leaves out variables or coordinates. With `#{errors: \"ignore\"}` they need not exist.",
+            "Leaves out variables or coordinates.",
             r#"sample().drop_vars("rain").variables => ["t2m"]"#,
             drop_vars,
+        )
+        .options(
+            2..=2,
+            &[option("errors", "what to do about a name that does not exist").one_of(&IS_STRICT).or(Text("raise"))],
         )
         .aka("delname delete"),
         define(
@@ -132,23 +141,9 @@ pub const TOPIC: Topic = Topic {
             "sortby(data, keys, ascending?)",
             "Orders dimensions by coordinates, or by fields along them.",
             r#"sample().sortby("lat", false).lat.values() => [60.0, 30.0, 0.0]"#,
-            |call| {
-                let ascending = call
-                    .unless_options(2)?
-                    .map_or_else(|| call.options(2, &["ascending"])?.get("ascending"), |flag| Ok(Some(flag)))?;
-                let sort = |data: Data, key: &Dynamic| {
-                    let key = match String::from_script(key) {
-                        Ok(name) => data
-                            .member(&name)
-                            .cloned()
-                            .map_or_else(|| data.coord(&name).map(|coord| coord.variable), Ok)?,
-                        Err(_) => align::onto(&data, &Field::from_script(key)?)?.variable,
-                    };
-                    data.sort_by(&key, ascending.unwrap_or(true))
-                };
-                give(call.get::<Vec<Dynamic>>(1)?.iter().rev().try_fold(call.get::<Data>(0)?, sort)?)
-            },
+            sortby,
         )
+        .options(2..=2, &[option("ascending", "whether the least comes first").or(Flag(true)).also_argument(2)])
         .aka("invertlat sorttimestamp"),
         define(
             "broadcast_like(field, other)",
@@ -191,7 +186,8 @@ fn rename(call: &Call) -> Result<Dynamic> {
             if dataset.member(new).is_some() {
                 bail!("cannot rename `{old}` to `{new}`, which exists");
             }
-            let (mut variables, mut coords) = (Variables::new(), (*dataset.coords).clone());
+            let mut variables = Variables::new();
+            let mut coords = (*dataset.coords).clone();
             for (name, variable) in dataset.variables.iter() {
                 let name = if **name == *old { new.into() } else { name.clone() };
                 // A variable with the name of its dimension is that dimension's coordinate.
@@ -232,9 +228,28 @@ fn rename(call: &Call) -> Result<Dynamic> {
     )
 }
 
+fn sortby(call: &Call) -> Result<Dynamic> {
+    let ascending = call.options()?.value("ascending")?;
+    let keys = call.get::<Vec<Dynamic>>(1)?;
+    let mut data = call.get::<Data>(0)?;
+    // The first key counts most, so it sorts last.
+    for key in keys.iter().rev() {
+        let key = match String::from_script(key) {
+            Ok(name) => match data.member(&name) {
+                Some(variable) => variable.clone(),
+                None => data.coord(&name)?.variable,
+            },
+            Err(_) => align::onto(&data, &Field::from_script(key)?)?.variable,
+        };
+        data = data.sort_by(&key, ascending)?;
+    }
+    give(data)
+}
+
 fn drop_vars(call: &Call) -> Result<Dynamic> {
-    let (data, names) = (call.get::<Data>(0)?, call.get::<Vec<Name>>(1)?);
-    let strict = call.options(2, &["errors"])?.choice("errors", &[("raise", true), ("ignore", false)])?.unwrap_or(true);
+    let data = call.get::<Data>(0)?;
+    let names = call.get::<Vec<Name>>(1)?;
+    let strict = call.options()?.chosen("errors", &IS_STRICT)?;
     let absent = names.iter().find(|name| strict && data.member(name).is_none());
     match (data, absent) {
         (Data::Dataset(dataset), Some(name)) => {

@@ -2,15 +2,18 @@
 
 use rhai::Dynamic;
 
+use super::select::holding;
 use crate::Data;
 use crate::base::Result;
 use crate::convert::FromScript;
 use crate::field::compute::{self, Operand};
-use crate::field::{DType, Field, Labelled, Scalar};
+use crate::field::{DType, Field, Labelled, Name, Scalar, align};
 use crate::function::{Call, Topic, choose, define, give};
 use crate::kernel::Binary::{self, *};
 use crate::kernel::Unary::{self, *};
 use crate::operators::{binary, elementwise, unary};
+use crate::options::Literal::Flag;
+use crate::options::option;
 use crate::plan::Reduction;
 
 /// By numpy's names.
@@ -109,10 +112,14 @@ pub const TOPIC: Topic = Topic {
         ),
         define(
             "where(data, condition, other?, options?)",
-            "The data where the condition holds, and elsewhere `other` or missing. With `#{drop: true}`, labels at \
-             which it never holds go. For numpy's `where(condition, a, b)`, see `select`.",
+            "The data where the condition holds, and elsewhere `other` or missing. For numpy's \
+             `where(condition, a, b)`, see `select`.",
             "let x = field([1, 5]); x.where(x > 2, 0).values() => [0, 5]",
             keep_where,
+        )
+        .options(
+            2..=3,
+            &[option("drop", "whether to leave out labels at which the condition never holds").or(Flag(false))],
         )
         .aka("ifthen setrtomiss mask"),
         define(
@@ -135,10 +142,11 @@ pub const TOPIC: Topic = Topic {
         .aka("setmisstoc nan_to_num combine_first"),
         define(
             "clip(data, low, high?)",
-            "Keeps values within limits. `()` is no limit, and `#{min, max}` also works. Missing cells stay missing.",
+            "Keeps values within limits. `()` is no limit. Missing cells stay missing.",
             "field([-1, 5, 9]).clip(0, 6).values() => [0, 5, 6]",
             clip,
         )
+        .options(1..=1, &[option("min", "the lower limit"), option("max", "the upper limit")])
         .aka("clamp"),
         define(
             "isin(data, values)",
@@ -168,7 +176,8 @@ pub const TOPIC: Topic = Topic {
             "Converts from the `units` attribute, or from `from`. A mass of water per area counts as a depth.",
             r#"field(2, #{attrs: #{units: "mm/h"}}).convert_units("mm/day").item() => 48.0"#,
             |call| {
-                let (to, from) = (call.get::<String>(1)?, call.optional::<String>(2)?);
+                let to = call.get::<String>(1)?;
+                let from = call.optional::<String>(2)?;
                 elementwise(&[&call.args[0]], |operands| first(operands).convert_units(&to, from.as_deref()))
             },
         )
@@ -204,7 +213,8 @@ fn select(condition: &Dynamic, yes: &Dynamic, no: &Dynamic) -> Result<Dynamic> {
 
 fn keep_where(call: &Call) -> Result<Dynamic> {
     let other = call.unless_options::<Dynamic>(2)?.unwrap_or(f64::NAN.into());
-    let (data, condition) = (&call.args[0], &call.args[1]);
+    let data = &call.args[0];
+    let condition = &call.args[1];
     // Booleans first and no booleans second can only be numpy's order of arguments.
     let is_flags = |value: &Dynamic| {
         value.is_bool() || value.read_lock::<Field>().is_some_and(|field| field.dtype() == DType::Bool)
@@ -213,20 +223,19 @@ fn keep_where(call: &Call) -> Result<Dynamic> {
         return select(data, condition, &other);
     }
     let kept = elementwise(&[data, condition, &other], |all| first(all).keep_where(all[1].clone(), all[2].clone()))?;
-    if call.last_options(2, &["drop"])?.get("drop")? != Some(true) {
+    if !call.options()?.value::<bool>("drop")? {
         return Ok(kept);
     }
     let kept = Data::from_script(&kept)?;
-    let condition = crate::field::align::onto(&kept, &call.get::<Field>(1)?)?;
-    let narrow = |kept: Data, dim: &crate::field::Name| {
-        kept.take(dim, &super::select::holding(&condition, Reduction::Any, dim)?)
-    };
+    let condition = align::onto(&kept, &call.get::<Field>(1)?)?;
+    let narrow = |kept: Data, dim: &Name| kept.take(dim, &holding(&condition, Reduction::Any, dim)?);
     give(condition.dims().iter().try_fold(kept, narrow)?)
 }
 
 fn clip(call: &Call) -> Result<Dynamic> {
+    let limits = call.options()?;
     let (low, high) = match call.args[1].is_map() {
-        true => call.options(1, &["min", "max"]).and_then(|limits| Ok((limits.get("min")?, limits.get("max")?)))?,
+        true => (limits.get("min")?, limits.get("max")?),
         false => (call.optional::<Operand>(1)?, call.optional(2)?),
     };
     elementwise(&[&call.args[0]], |operands| first(operands).clip(low.clone(), high.clone()))

@@ -1,5 +1,6 @@
 //! Reading and writing.
 
+use indexmap::IndexSet;
 use rhai::{Dynamic, Map};
 
 use crate::base::grants::Access;
@@ -7,11 +8,15 @@ use crate::base::{Result, Span, bail, error};
 use crate::convert::FromScript;
 use crate::field::{Field, Scalar, Values};
 use crate::function::{Call, Topic, define, give};
-use crate::io::appender;
+use crate::io::appender::{self, Mode};
 use crate::io::outputs::Kind;
 use crate::io::table::{self, Table, TableFormat};
 use crate::io::{self, OpenOptions, netcdf, plot};
+use crate::options::Literal::Whole;
+use crate::options::option;
 use crate::{Data, Host};
+
+const MODES: [(&str, Mode); 3] = [("w-", Mode::Create), ("w", Mode::Overwrite), ("a", Mode::Append)];
 
 pub const TOPIC: Topic = Topic {
     title: "Read and write",
@@ -19,9 +24,16 @@ pub const TOPIC: Topic = Topic {
         define(
             "open(uris, options?)",
             "A lazy dataset from NetCDF, Zarr or GeoTIFF. A glob or an array of URIs is joined along time, and files \
-             that are split by variable are merged. Options: `group`; `credentials`, which are keys or \"unsigned\".",
+             that are split by variable are merged.",
             r#"sample().to_netcdf("a.nc"); open("a.nc").t2m.shape => [8, 3, 4]"#,
             open,
+        )
+        .options(
+            1..=1,
+            &[
+                option("group", "the path of a group in the file"),
+                option("credentials", "a map of keys, or \"unsigned\""),
+            ],
         )
         .aka("open_dataset open_mfdataset open_zarr load_dataset mergetime read"),
         define(
@@ -32,26 +44,26 @@ pub const TOPIC: Topic = Topic {
         ),
         define(
             "to_netcdf(data, uri, options?)",
-            "Writes CF NetCDF-4, block by block. The file appears whole or not at all. Option: `compression`, a \
-             deflate level from 1 to 9; the default is none.",
+            "Writes CF NetCDF-4, block by block. The file appears whole or not at all.",
             r#"sample().rain.to_netcdf("rain.nc"); open("rain.nc").rain.units => "mm""#,
-            |call| {
-                let level = call.options(2, &["compression"])?.get("compression")?.unwrap_or(0);
-                give(netcdf::write(
-                    &call.get::<Data>(0)?.into_dataset()?,
-                    &call.output(1, Kind::Netcdf)?,
-                    &Host::current().reach,
-                    level,
-                )?)
-            },
+            to_netcdf,
         )
+        .options(2..=2, &[option("compression", "a deflate level from 1 to 9, or 0 for none").or(Whole(0))])
         .aka("save write copy"),
         define(
             "to_zarr(data, uri, options?)",
-            "Writes a Zarr v3 store. One that exists is refused, unless `mode` is \"w\" to replace it, or \
-             `append_dim` names the dimension to add to. Other options: `group`; `chunks`, by dimension.",
+            "Writes a Zarr v3 store. One that exists is refused, unless the options say to replace it or add to it.",
             r#"sample().to_zarr("a.zarr", #{chunks: #{time: 4}}); open("a.zarr").rain.sum() => 144.0"#,
             to_zarr,
+        )
+        .options(
+            2..=2,
+            &[
+                option("mode", "whether to create, replace or append").one_of(&MODES),
+                option("append_dim", "the dimension to add to"),
+                option("group", "the path of a group in the store"),
+                option("chunks", "a map of chunk lengths, by dimension"),
+            ],
         ),
         define(
             "to_csv | to_parquet(data, uri)",
@@ -69,10 +81,17 @@ pub const TOPIC: Topic = Topic {
         ),
         define(
             "plot(field, uri?, options?)",
-            "Draws a series or a map: in the terminal, or as a PNG file with axes, units and a colour bar. Options: \
-             `title`, `vmin`, `vmax`.",
+            "Draws a series or a map: in the terminal, or as a PNG file with axes, units and a colour bar.",
             r#"sample().t2m.mean("time").plot("map.png"); exists("map.png") => true"#,
             draw,
+        )
+        .options(
+            1..=2,
+            &[
+                option("title", "the text above the picture"),
+                option("vmin", "the low end of the scale"),
+                option("vmax", "the high end of the scale"),
+            ],
         )
         .aka("imshow pcolormesh shaded graph"),
         define(
@@ -88,7 +107,8 @@ pub const TOPIC: Topic = Topic {
         )
         .aka("files ls list"),
         define("exists(uri)", "Whether there is a file or folder.", r#"exists("nothing.nc") => false"#, |call| {
-            let (uri, reach) = (call.uri(0)?, Host::current().reach.clone());
+            let uri = call.uri(0)?;
+            let reach = Host::current().reach.clone();
             reach.check(Access::Read, &uri)?;
             give(
                 uri.as_path()
@@ -99,7 +119,8 @@ pub const TOPIC: Topic = Topic {
 };
 
 fn open(call: &Call) -> Result<Dynamic> {
-    let (host, options) = (Host::current(), call.options(1, &["group", "credentials"])?);
+    let host = Host::current();
+    let options = call.options()?;
     let uris: Vec<_> = call.get::<Vec<String>>(0)?.iter().map(|text| host.locate(text)).collect::<Result<_>>()?;
     let reach = match options.get("credentials")? {
         Some(given) => host.reach.signed(io::storage::Credentials::from_json(&given)?),
@@ -108,14 +129,20 @@ fn open(call: &Call) -> Result<Dynamic> {
     give(io::open_all(&uris, &OpenOptions { group: options.get("group")?, reach, ..OpenOptions::default() })?)
 }
 
+fn to_netcdf(call: &Call) -> Result<Dynamic> {
+    let level = call.options()?.value("compression")?;
+    let dataset = call.get::<Data>(0)?.into_dataset()?;
+    let uri = call.output(1, Kind::Netcdf)?;
+    give(netcdf::write(&dataset, &uri, &Host::current().reach, level)?)
+}
+
 fn to_zarr(call: &Call) -> Result<Dynamic> {
-    let options = call.options(2, &["mode", "append_dim", "group", "chunks"])?;
-    let (append_dim, replaces) =
-        (options.get::<String>("append_dim")?, [("w", Some(true)), ("w-", Some(false)), ("a", None)]);
-    let mode = match (options.choice("mode", &replaces)?, &append_dim) {
-        (None | Some(Some(false)), None) => appender::Mode::Create,
-        (Some(Some(true)), None) => appender::Mode::Overwrite,
-        (None | Some(None), Some(_)) => appender::Mode::Append,
+    let options = call.options()?;
+    let append_dim = options.get::<String>("append_dim")?;
+    let mode = match (options.choice("mode", &MODES)?, &append_dim) {
+        (None | Some(Mode::Create), None) => Mode::Create,
+        (Some(Mode::Overwrite), None) => Mode::Overwrite,
+        (None | Some(Mode::Append), Some(_)) => Mode::Append,
         _ => bail!("mode \"a\" and `append_dim` go together"),
     };
     let chunks = options.get::<Map>("chunks")?.unwrap_or_default();
@@ -128,19 +155,18 @@ fn to_zarr(call: &Call) -> Result<Dynamic> {
     };
     let group = options.get::<String>("group")?.unwrap_or_default();
     let content = appender::Content::of(&group, call.get::<Data>(0)?.into_dataset()?, append_dim);
-    let (uri, host) = (call.output(1, Kind::Store)?, Host::current());
+    let uri = call.output(1, Kind::Store)?;
+    let host = Host::current();
     let provenance = provenance_of(&uri, mode, &host)?;
     give(appender::Cube::open(&uri, &host.reach, false)?.write(&request, &[content], &provenance).map(drop)?)
 }
 
 /// A rerun is the same call in the same script, with the same arguments.
-fn provenance_of(target: &io::Uri, mode: appender::Mode, host: &Host) -> Result<appender::Provenance> {
+fn provenance_of(target: &io::Uri, mode: Mode, host: &Host) -> Result<appender::Provenance> {
     let mut provenance = appender::Provenance::of("to_zarr");
     let Some(call) = Span::running() else { return Ok(provenance) };
     let mut command = format!("{} {:?} {:?}", call.source().text(), call.range(), host.globals.get("args"));
-    if let Some(readings) =
-        host.reach.readings.as_ref().filter(|it| mode == appender::Mode::Overwrite && it.has(target))
-    {
+    if let Some(readings) = host.reach.readings.as_ref().filter(|it| mode == Mode::Overwrite && it.has(target)) {
         // Its result cannot be compared with that of the killed run, so its other inputs must be the same.
         command += &format!("{:?}", readings.fingerprints(&host.reach, |uri| *uri != target.real())?);
         provenance.reads_target = true;
@@ -152,7 +178,8 @@ fn provenance_of(target: &io::Uri, mode: appender::Mode, host: &Host) -> Result<
 fn to_table(call: &Call) -> Result<Dynamic> {
     let (format, kind) =
         if call.name == "to_csv" { (TableFormat::Csv, Kind::Csv) } else { (TableFormat::Parquet, Kind::Parquet) };
-    let (uri, host) = (call.output(1, kind)?, Host::current());
+    let uri = call.output(1, kind)?;
+    let host = Host::current();
     let rows = call.get::<Vec<Map>>(0).ok();
     let Some(rows) = rows else {
         return give(table::write_dataset(&call.get::<Data>(0)?.into_dataset()?, &uri, &host.reach, format)?);
@@ -166,7 +193,7 @@ fn csv_text(call: &Call) -> Result<Dynamic> {
 
 /// Without `names`, every key is a column.
 fn table_of(rows: &[Map], names: Option<Vec<String>>) -> Result<Table> {
-    let keys = || rows.iter().flat_map(Map::keys).map(|key| key.to_string()).collect::<indexmap::IndexSet<_>>();
+    let keys = || rows.iter().flat_map(Map::keys).map(|key| key.to_string()).collect::<IndexSet<_>>();
     let column = |name: String| {
         let cell =
             |row: &Map| row.get(&*name).filter(|cell| !cell.is_unit()).map_or(Ok(Scalar::MISSING), Scalar::from_script);
@@ -184,7 +211,8 @@ fn table_of(rows: &[Map], names: Option<Vec<String>>) -> Result<Table> {
 }
 
 fn draw(call: &Call) -> Result<Dynamic> {
-    let (host, options) = (Host::current(), call.last_options(1, &["title", "vmin", "vmax"])?);
+    let host = Host::current();
+    let options = call.options()?;
     let style = plot::Style { title: options.get("title")?, low: options.get("vmin")?, high: options.get("vmax")? };
     let figure = plot::Figure::of(&call.get::<Field>(0)?, style)?;
     if call.unless_options::<String>(1)?.is_none() {

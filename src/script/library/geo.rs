@@ -2,15 +2,36 @@
 
 use rhai::{Dynamic, Map};
 
+use super::make::with_coords;
 use super::text::LARGEST_TEXT;
 use crate::base::{Result, Within, json};
+use crate::convert::{FromScript, nested};
 use crate::field::axis::Role;
 use crate::field::geo::{self, Regridding, Statistic, Zoning};
-use crate::field::{Dataset, Labelled, combine};
-use crate::function::{Call, Topic, choose, define, give};
+use crate::field::{Dataset, Labelled, Values, combine};
+use crate::function::{Call, Topic, define, give};
 use crate::io::geojson::{self, Naming};
+use crate::options::Literal::{Flag, Text};
+use crate::options::option;
 use crate::plan::Reduction;
 use crate::{Data, Host};
+
+const METHODS: [(&str, Regridding); 5] = [
+    ("bilinear", Regridding::Bilinear),
+    ("linear", Regridding::Bilinear),
+    ("nearest", Regridding::Nearest),
+    ("conservative", Regridding::Conservative),
+    ("sum", Regridding::Sum),
+];
+const STATISTICS: [(&str, Statistic); 7] = [
+    ("mean", Statistic::Mean),
+    ("sum", Statistic::Sum),
+    ("min", Statistic::Min),
+    ("max", Statistic::Max),
+    ("std", Statistic::Std),
+    ("count", Statistic::Count),
+    ("coverage", Statistic::Coverage),
+];
 
 pub const TOPIC: Topic = Topic {
     title: "On the sphere",
@@ -35,62 +56,55 @@ pub const TOPIC: Topic = Topic {
         .aka("fldmean global_mean"),
         define(
             "regrid(data, target, method?)",
-            "Moves data to the grid of `target`: a field, a dataset or `#{lat, lon}`. The method is \"bilinear\" by \
-             default, \"nearest\", \"conservative\" for the mean by area, or \"sum\" to share out amounts such as people.",
+            "Moves data to the grid of `target`: a field, a dataset or `#{lat, lon}`. The method \"conservative\" \
+             gives the mean by area, and \"sum\" shares out amounts such as people.",
             r#"sample().t2m.regrid(#{lat: [15, 45], lon: [45, 135]}).isel(#{time: 0, lat: 0}).values() => [295.5, 296.5]"#,
             regrid,
-        )
+        ).options(2..=2, &[option("method", "how values are found").one_of(&METHODS).or(Text("bilinear")).also_argument(2)])
         .aka("remapbil remapnn remapcon xesmf interp_like"),
         define(
             "zonal(data, polygons, statistic?, options?)",
             "A statistic for each GeoJSON feature, along the new dimension `zone`, with each cell counted by the share \
-             that is covered, and a Point by its cell. `polygons` is a path or a parsed map. The statistic is \"mean\" (by area), \"sum\", \"min\", \
-             \"max\", \"std\", \"count\" or \"coverage\"; an array of them gives a dataset. Options: `weights`, such as \
-             a map of people per cell, which may be on a grid of its own; `id`, the property that names a zone; \
-             `needs_ids`, which refuses a feature that has only a name or a position.",
+             that is covered, and a Point by its cell. `polygons` is a path or a parsed map. A mean is by \
+             area.",
             r#"let box = #{type: "Polygon", coordinates: [[[0, 0], [9, 0], [9, 9], [0, 0]]]}; sample().t2m.zonal(box, "max").max() => 307.0"#,
             zonal,
-        )
+        ).options(2..=3, &[
+option("statistic", "one, or an array of them for a dataset").one_of(&STATISTICS).or(Text("mean")).also_argument(2),
+option("weights", "a field such as people per cell, which may be on a grid of its own"),
+option("id", "the property that names a zone"),
+option("needs_ids", "whether to refuse a feature that has only a name or a position").or(Flag(false)),])
         .aka("exactextract zonal_stats regionmask maskregion aggregate_spatial"),
     ],
 };
 
+/// A dataset that has only these axes.
+fn grid_of(mut axes: Map) -> Result<Data> {
+    // Only an array makes a new dimension, so labels that came as a field become one.
+    for labels in axes.values_mut() {
+        *labels = nested(&Values::from_script(labels)?)?;
+    }
+    with_coords(Data::Dataset(Dataset::default()), &axes)
+}
+
 fn regrid(call: &Call) -> Result<Dynamic> {
-    use Regridding::*;
-    let word = call.word_or_options(2, "method", &[])?.0.unwrap_or("bilinear".to_owned());
-    let method = choose(
-        "method",
-        &word,
-        &[
-            ("bilinear", Bilinear),
-            ("linear", Bilinear),
-            ("nearest", Nearest),
-            ("conservative", Conservative),
-            ("sum", Sum),
-        ],
-    )?;
+    let method = call.options()?.chosen("method", &METHODS)?;
     let target = match call.get::<Map>(1) {
-        Ok(axes) => {
-            let lists = axes.iter().map(|(dim, labels)| {
-                Ok((dim.clone(), crate::convert::nested(&crate::convert::FromScript::from_script(labels)?)?))
-            });
-            super::make::with_coords(Data::Dataset(Dataset::default()), &lists.collect::<Result<_>>()?)?
-        }
+        Ok(axes) => grid_of(axes)?,
         Err(_) => call.get(1)?,
     };
     let data = call.get::<Data>(0)?;
-    give(data.along(&[data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?], |field, _| {
-        field.regrid(&data, &target, method)
-    })?)
+    let dims = [data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?];
+    give(data.along(&dims, |field, _| field.regrid(&data, &target, method))?)
 }
 
 fn zonal(call: &Call) -> Result<Dynamic> {
-    use Statistic::*;
-    let (data, options) = (call.get::<Data>(0)?, call.last_options(2, &["weights", "id", "needs_ids", "statistic"])?);
+    let data = call.get::<Data>(0)?;
+    let options = call.options()?;
     let key = options.get::<String>("id")?;
     let naming = match &key {
         Some(key) => Naming::Property(key),
-        None if options.get("needs_ids")? == Some(true) => Naming::Id,
+        None if options.value("needs_ids")? => Naming::Id,
         None => Naming::Anyhow,
     };
     let zones = match call.args[1].is_string() {
@@ -103,21 +117,13 @@ fn zonal(call: &Call) -> Result<Dynamic> {
     };
     let dims = [data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?];
     let zoning = Zoning::new(&data, &zones, options.get("weights")?)?;
-    let choices = [
-        ("mean", Mean),
-        ("sum", Sum),
-        ("min", Min),
-        ("max", Max),
-        ("std", Std),
-        ("count", Count),
-        ("coverage", Coverage),
-    ];
+
     let one = |word: &str| {
-        let statistic = choose("statistic", word, &choices)?;
+        let statistic = options.meaning("statistic", word, &STATISTICS)?;
         data.along(&dims, |field, _| zoning.of(field, statistic))
     };
-    let wanted = call.unless_options::<Dynamic>(2)?.or(options.get("statistic")?).unwrap_or("mean".into());
-    let words: Vec<String> = crate::convert::FromScript::from_script(&wanted)?;
+    let wanted: Dynamic = options.value("statistic")?;
+    let words = Vec::<String>::from_script(&wanted)?;
     if !wanted.is_array() {
         return give(one(&words[0])?);
     }

@@ -6,22 +6,36 @@ use crate::array::time::parse_duration;
 use crate::base::{Result, Within, bail};
 use crate::convert::FromScript;
 use crate::data::{Data, Grouped, Split};
+use crate::field::axis::Role;
 use crate::field::group::Grouping;
 use crate::field::resample::{Resample, Side};
 use crate::field::windows::{Boundary, Coarsen, Rolling};
-use crate::field::{Field, Labelled, Name};
-use crate::function::{Call, Topic, choose, define, give};
+use crate::field::{Field, Labelled, Name, align};
+use crate::function::{Call, Topic, define, give};
+use crate::options::Literal::{Flag, Text, Whole};
+use crate::options::option;
+
+const SIDES: [(&str, Side); 2] = [("left", Side::Left), ("right", Side::Right)];
+const BOUNDARIES: [(&str, Boundary); 3] =
+    [("exact", Boundary::Exact), ("trim", Boundary::Trim), ("pad", Boundary::Pad)];
 
 pub const TOPIC: Topic = Topic {
     title: "Group",
     functions: &[
         define(
             "resample(data, freq, options?)",
-            "Bins along time, at a pandas frequency such as \"3h\", \"1D\", \"W-MON\", \"MS\" or \"QS-DEC\". Options: \
-             `closed` and `label`, \"left\" or \"right\"; `offset`, such as \"6h\"; `min_coverage`, the share of a \
-             bin's steps that must have a value.",
+            "Bins along time, at a pandas frequency such as \"3h\", \"1D\", \"W-MON\", \"MS\" or \"QS-DEC\".",
             r#"sample().rain.isel(#{lat: 0, lon: 0}).resample("1D").sum().values() => [6.0, 6.0]"#,
             resample,
+        )
+        .options(
+            2..=2,
+            &[
+                option("closed", "the edge that belongs to a bin, by default as in pandas").one_of(&SIDES),
+                option("label", "the edge that names a bin, by default as in pandas").one_of(&SIDES),
+                option("offset", "a shift of the edges, such as \"6h\""),
+                option("min_coverage", "the share of a bin's steps that must have a value").or(Whole(0)),
+            ],
         )
         .aka("daymean daysum daymax daymin monmean monsum monmax yearmean yearsum yearmax seasmean hourmean"),
         define(
@@ -44,34 +58,30 @@ pub const TOPIC: Topic = Topic {
         .aka("ymonmean ydaymean yseasmean ymonsub climatology"),
         define(
             "rolling(data, window, options?)",
-            "Windows along one dimension, labelled by their end. Options: `center`; `min_periods`, the values that a \
-             window needs, which is all by default.",
+            "Windows along one dimension, labelled by their end.",
             "field([1, 2, 3]).rolling(#{dim_0: 2}).sum().values() => [NaN, 3.0, 5.0]",
-            |call| {
-                let (options, widths) = with_options(call, &["center", "min_periods"])?;
-                let [(dim, width)] = &widths[..] else {
-                    bail!("a window lies along one dimension, as in #{{time: 5}}")
-                };
-                let (center, min_periods) =
-                    (options.get("center")?.unwrap_or(false), options.get("min_periods")?.unwrap_or(*width));
-                grouped(call.get(0)?, Split::Rolling(Rolling { dim: dim.clone(), width: *width, center, min_periods }))
-            },
+            rolling,
         )
+        .options(
+            2..=2,
+            &[
+                option("center", "whether a window is labelled by its middle").or(Flag(false)),
+                option("min_periods", "the values that a window needs, by default all"),
+            ],
+        )
+        .or_among(1)
         .aka("runmean runsum runmax moving"),
         define(
             "coarsen(data, widths, options?)",
-            "Blocks of neighbouring cells. Option: `boundary`, \"exact\", \"trim\" or \"pad\", for cells that do not \
-             fill a block.",
+            "Blocks of neighbouring cells.",
             "field([1, 2, 3, 4]).coarsen(#{dim_0: 2}).mean().values() => [1.5, 3.5]",
-            |call| {
-                let (options, widths) = with_options(call, &["boundary"])?;
-                let boundary = options.choice(
-                    "boundary",
-                    &[("exact", Boundary::Exact), ("trim", Boundary::Trim), ("pad", Boundary::Pad)],
-                )?;
-                grouped(call.get(0)?, Split::Coarsen(Coarsen { widths, boundary: boundary.unwrap_or(Boundary::Exact) }))
-            },
+            coarsen,
         )
+        .options(
+            2..=2,
+            &[option("boundary", "the rule for cells that do not fill a block").one_of(&BOUNDARIES).or(Text("exact"))],
+        )
+        .or_among(1)
         .aka("gridboxmean timselmean"),
         define(
             "weighted(data, weights)",
@@ -92,48 +102,58 @@ fn by_labels(data: Data, labels: Field) -> Result<Dynamic> {
         let grouping = Grouping::by_field(&data, &labels)?;
         return grouped(data, Split::Groups(grouping));
     }
-    let labels = crate::field::align::onto(&data, &labels)?;
+    let labels = align::onto(&data, &labels)?;
     let cell = Name::from(labels.dims().join("_"));
     let data = data.along(labels.dims(), |field, _| field.stacked(labels.dims(), &cell))?;
     let grouping = Grouping::by_field(&data, &labels.stacked(labels.dims(), &cell)?)?;
     grouped(data, Split::Groups(grouping))
 }
 
-/// Widths by dimension. Options may stand among them, as keyword arguments do in xarray.
-fn with_options(call: &Call, known: &[&str]) -> Result<(crate::function::Options, Vec<(Name, usize)>)> {
-    let (data, mut options) = (call.get::<Data>(0)?, call.optional::<Map>(2)?.unwrap_or_default());
-    let (among, widths): (Map, Map) =
-        call.get::<Map>(1)?.into_iter().partition(|(key, _)| known.contains(&key.as_str()));
-    options.extend(among);
-    let width = |dim: &str, width| {
-        data.size_of(dim).and_then(|_| usize::from_script(width).within(|| dim)).map(|width| (dim.into(), width))
+/// The second argument: a width for each of some dimensions of `data`.
+fn widths(call: &Call, data: &Data) -> Result<Vec<(Name, usize)>> {
+    let mut widths = Vec::new();
+    for (dim, width) in call.without_options(1)? {
+        data.size_of(&dim)?;
+        widths.push((dim.as_str().into(), usize::from_script(&width).within(|| &dim)?));
+    }
+    Ok(widths)
+}
+
+fn rolling(call: &Call) -> Result<Dynamic> {
+    let data = call.get::<Data>(0)?;
+    let options = call.options()?;
+    let [(dim, width)] = &widths(call, &data)?[..] else {
+        bail!("a window lies along one dimension, as in #{{time: 5}}")
     };
-    Ok((
-        crate::function::Options::new(options, known)?,
-        widths.iter().map(|(dim, value)| width(dim, value)).collect::<Result<_>>()?,
-    ))
+    let center = options.value("center")?;
+    let min_periods = options.get("min_periods")?.unwrap_or(*width);
+    grouped(data, Split::Rolling(Rolling { dim: dim.clone(), width: *width, center, min_periods }))
+}
+
+fn coarsen(call: &Call) -> Result<Dynamic> {
+    let data = call.get::<Data>(0)?;
+    let boundary = call.options()?.chosen("boundary", &BOUNDARIES)?;
+    let widths = widths(call, &data)?;
+    grouped(data, Split::Coarsen(Coarsen { widths, boundary }))
 }
 
 fn resample(call: &Call) -> Result<Dynamic> {
-    let (data, options) = (call.get::<Data>(0)?, call.options(2, &["closed", "label", "offset", "min_coverage"])?);
+    let data = call.get::<Data>(0)?;
+    let options = call.options()?;
+    // xarray's `resample(time="1D")` works too.
     let frequency = match call.get::<Map>(1) {
-        Ok(map) if map.len() == 1 && map.contains_key(&*data.dim_for(crate::field::axis::Role::Time)?) => {
+        Ok(map) if map.len() == 1 && map.contains_key(&*data.dim_for(Role::Time)?) => {
             map.values().map(String::from_script).collect::<Result<String>>()?
         }
         _ => call.get::<String>(1)?,
     };
     let usual = Resample::new(frequency.parse()?);
-    let side = |key| {
-        options
-            .get::<String>(key)?
-            .map(|word| choose("side", &word, &[("left", Side::Left), ("right", Side::Right)]))
-            .transpose()
-    };
+
     let resample = Resample {
-        closed: side("closed")?.unwrap_or(usual.closed),
-        label: side("label")?.unwrap_or(usual.label),
+        closed: options.choice("closed", &SIDES)?.unwrap_or(usual.closed),
+        label: options.choice("label", &SIDES)?.unwrap_or(usual.label),
         offset: options.get::<String>("offset")?.map_or(Ok(0), |text| parse_duration(&text))?,
-        min_coverage: options.get("min_coverage")?.unwrap_or(0.0),
+        min_coverage: options.value("min_coverage")?,
         ..usual
     };
     let grouping = resample.bins(&data)?.grouping;

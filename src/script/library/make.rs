@@ -4,51 +4,36 @@ use rhai::{Dynamic, Map};
 
 use crate::Data;
 use crate::array::time::{Calendar, Frequency, HOUR, Time};
-use crate::base::{Result, Within, bail, budget, error};
-use crate::convert::{FromScript, peek};
+use crate::base::{Error, Result, Within, bail, budget, error};
+use crate::convert::{FromScript, peek, unnamed};
 use crate::field::axis::Role;
 use crate::field::combine::{self, Part};
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, align, compute};
 use crate::function::{Call, Topic, define, give};
+use crate::options::Literal::Text;
+use crate::options::option;
 
 pub const TOPIC: Topic = Topic {
     title: "Make",
     functions: &[
         define(
             "field(values, options?)",
-            "A field from a number or nested arrays, in which `()` is missing. Options: `dims`, `coords`, `name`, \
-             `attrs`. Text along a time dimension is read as dates.",
+            "A field from a number or nested arrays, in which `()` is missing. Text along a time dimension is read as dates.",
             r#"field([[1, 2], [3, 4]], #{dims: ["y", "x"], coords: #{x: [10, 20]}}).sel(#{x: 20}).values() => [2, 4]"#,
             field,
-        )
+        ).options(1..=1, &[option("dims", "the names of the dimensions"), option("coords", "a map of coordinates"), option("name", "the field's name"), option("attrs", "a map of attributes")])
         .aka("DataArray array"),
         define(
             "dataset(fields, options?)",
-            "A dataset from a map of fields, whose grids must match. Options: `coords`, `attrs`.",
+            "A dataset from a map of fields, whose grids must match.",
             "dataset(#{a: field([1, 2]), b: field([3, 4])}).variables => [\"a\", \"b\"]",
-            |call| {
-                let options = call.options(1, &["coords", "attrs"])?;
-                let data = Data::Dataset(with_fields(Dataset::default(), &call.get(0)?)?);
-                give(
-                    with_coords(data, &options.get("coords")?.unwrap_or_default())?
-                        .with_attrs(options.get("attrs")?.unwrap_or_default()),
-                )
-            },
-        ),
+            dataset,).options(1..=1, &[option("coords", "a map of coordinates"), option("attrs", "a map of attributes")]),
         define(
             "concat(list, dim)",
             "Joins fields or datasets in the order given, along a dimension that they have or a new one. All else \
              must agree.",
             r#"concat([sample().t2m, sample().t2m + 1], "member").shape => [2, 8, 3, 4]"#,
-            |call| match (
-                call.get::<Vec<Data>>(0)?.iter().all(|item| matches!(item, Data::Field(_))),
-                call.get::<String>(1)?,
-            ) {
-                (true, dim) => give(combine::concat_fields(&call.get::<Vec<Field>>(0)?, &dim)?),
-                (false, dim) => give(combine::concat(&parts(call.get(0)?)?, &dim)?),
-            },
-        )
-        .aka("cat concatenate stack"),
+            concat,).aka("cat concatenate stack"),
         define(
             "merge(list, other?)",
             "One dataset from datasets and named fields. A variable that occurs twice must be equal.",
@@ -61,11 +46,10 @@ pub const TOPIC: Topic = Topic {
         ),
         define(
             "date_range(start, end, freq?, options?)",
-            "Times from `start` to `end` inclusive, or `end` of them if it is a number, at a pandas frequency; the \
-             default is a day. Options: `calendar`, and `freq` and `periods` as in pandas.",
+            "Times from `start` to `end` inclusive, or `end` of them if it is a number.",
             r#"date_range("2020-01-31", 2, "ME").values() => [2020-01-31T00:00:00, 2020-02-29T00:00:00]"#,
             date_range,
-        )
+        ).options(1..=3, &[option("freq", "a pandas frequency").or(Text("1D")).also_argument(2), option("periods", "the number of times, in place of `end`"), option("end", "the last time"), option("calendar", "a CF calendar, by default that of `start`")])
         .aka("cftime_range settaxis"),
         define(
             "arange(start, stop?, step?)",
@@ -79,11 +63,13 @@ pub const TOPIC: Topic = Topic {
             "`count` evenly spaced numbers, with both ends.",
             "linspace(0, 1, 3).values() => [0.0, 0.5, 1.0]",
             |call| {
-                let (start, stop, count): (f64, f64, usize) = (call.get(0)?, call.get(1)?, call.get(2)?);
+                let start: f64 = call.get(0)?;
+let stop: f64 = call.get(1)?;
+let count: usize = call.get(2)?;
                 budget::reserve(count.saturating_mul(8))?;
                 let step = (stop - start) / count.saturating_sub(1).max(1) as f64;
                 let at = |nth: usize| if nth > 0 && nth + 1 == count { stop } else { start + nth as f64 * step };
-                give(crate::convert::unnamed(Values::vector((0..count).map(at).collect()))?)
+                give(unnamed(Values::vector((0..count).map(at).collect()))?)
             },
         ),
         define(
@@ -111,8 +97,9 @@ fn parts(items: Vec<Data>) -> Result<Vec<Part>> {
 }
 
 fn field(call: &Call) -> Result<Dynamic> {
-    let options = call.options(1, &["dims", "coords", "name", "attrs"])?;
-    let (mut field, coords) = (call.get::<Field>(0)?, options.get::<Map>("coords")?.unwrap_or_default());
+    let options = call.options()?;
+    let mut field = call.get::<Field>(0)?;
+    let coords = options.get::<Map>("coords")?.unwrap_or_default();
     let only_coord = || {
         (field.dims().len() == 1 && coords.len() == 1).then(|| coords.keys().map(|dim| dim.as_str().into()).collect())
     };
@@ -122,6 +109,22 @@ fn field(call: &Call) -> Result<Dynamic> {
     field.name = options.get("name")?.or(field.name);
     let attrs = options.get("attrs")?.unwrap_or_else(|| (*field.variable.attrs).clone());
     give(with_coords(Data::Field(field), &coords)?.with_attrs(attrs))
+}
+
+fn dataset(call: &Call) -> Result<Dynamic> {
+    let options = call.options()?;
+    let data = Data::Dataset(with_fields(Dataset::default(), &call.get(0)?)?);
+    let data = with_coords(data, &options.get("coords")?.unwrap_or_default())?;
+    give(data.with_attrs(options.get("attrs")?.unwrap_or_default()))
+}
+
+fn concat(call: &Call) -> Result<Dynamic> {
+    let items = call.get::<Vec<Data>>(0)?;
+    let dim = call.get::<String>(1)?;
+    if items.iter().all(|item| matches!(item, Data::Field(_))) {
+        return give(combine::concat_fields(&call.get::<Vec<Field>>(0)?, &dim)?);
+    }
+    give(combine::concat(&parts(items)?, &dim)?)
 }
 
 /// Dates written as text become times, where they label a time axis.
@@ -174,12 +177,11 @@ pub(super) fn with_fields(dataset: Dataset, fields: &Map) -> Result<Dataset> {
 }
 
 fn date_range(call: &Call) -> Result<Dynamic> {
-    let options = call.last_options(1, &["calendar", "freq", "periods", "end"])?;
+    let options = call.options()?;
     let start: Scalar = call.get(0)?;
     let own = if let Scalar::Time(time) = start { time.calendar() } else { Calendar::Standard };
     let calendar = options.get::<String>("calendar")?.map_or(Ok(own), |name| name.parse())?;
-    let frequency: Frequency =
-        call.unless_options::<String>(2)?.or(options.get("freq")?).as_deref().unwrap_or("1D").parse()?;
+    let frequency: Frequency = options.value::<String>("freq")?.parse()?;
     let (count, end) = match call.unless_options::<Scalar>(1)?.or(options.get("periods")?).or(options.get("end")?) {
         Some(Scalar::Int(count)) => (count.max(0) as usize, i64::MAX),
         Some(end) => (usize::MAX, end.as_time(calendar)?.micros()),
@@ -207,16 +209,18 @@ fn date_range(call: &Call) -> Result<Dynamic> {
 }
 
 fn arange(call: &Call) -> Result<Dynamic> {
-    let (start, stop): (f64, f64) =
-        call.optional(1)?.map_or(call.get(0).map(|stop| (0.0, stop)), |stop| call.get(0).map(|start| (start, stop)))?;
+    let first: f64 = call.get(0)?;
+    let (start, stop) = match call.optional(1)? {
+        Some(stop) => (first, stop),
+        None => (0.0, first),
+    };
     let step: f64 = call.optional(2)?.unwrap_or(1.0);
     let count = ((stop - start) / step).ceil();
     if !count.is_finite() {
         bail!("there is no end to the steps of {step} from {start} to {stop}");
     }
     budget::reserve((count as usize).saturating_mul(16))?;
-    let numbers =
-        crate::convert::unnamed(Values::vector((0..count as usize).map(|nth| start + nth as f64 * step).collect()))?;
+    let numbers = unnamed(Values::vector((0..count as usize).map(|nth| start + nth as f64 * step).collect()))?;
     give(if call.args.iter().all(Dynamic::is_int) { numbers.cast(DType::Int)? } else { numbers })
 }
 
@@ -235,7 +239,7 @@ fn sample() -> Result<Dataset> {
         let lat = part("lat", Values::vector(vec![0.0, 30.0, 60.0]), &[("units", "degrees_north")], &by_lat)?;
         let lon = part("lon", Values::vector(vec![0.0, 90.0, 180.0, 270.0]), &[("units", "degrees_east")], &by_lon)?;
         let sum = compute::binary(Add, compute::binary(Add, part("time", times.clone(), &[], &by_time)?, lat)?, lon)?;
-        Ok::<_, crate::base::Error>(Field { variable: sum.variable.with_attrs(attrs(meaning)), ..sum })
+        Ok::<_, Error>(Field { variable: sum.variable.with_attrs(attrs(meaning)), ..sum })
     };
     let rising = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
     let t2m = variable(

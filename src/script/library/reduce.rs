@@ -2,14 +2,21 @@
 
 use rhai::Dynamic;
 
+use crate::array::time::Time;
 use crate::base::{Result, bail, error};
 use crate::convert::{FromScript, peek};
 use crate::data::{Data, Grouped, Split};
 use crate::field::{Field, Labelled, Name, Values, combine};
-use crate::function::{Call, Options, Topic, define, give};
-use crate::kernel::Binary;
+use crate::function::{Call, Topic, define, give};
+use crate::kernel::{Binary, Unary};
 use crate::operators::binary;
+use crate::options::Literal::{Flag, Whole};
+use crate::options::{Keyword, Options, option};
 use crate::plan::Reduction;
+
+const DIM: Keyword = option("dim", "the same as `dims`").also_argument(1);
+const SKIPNA: Keyword = option("skipna", "whether missing cells are skipped").or(Flag(true));
+const PLAIN_OPTIONS: &[Keyword] = &[DIM, SKIPNA, option("min_count", "the fewest values that give a result")];
 
 pub const TOPIC: Topic = Topic {
     title: "Reduce",
@@ -17,10 +24,11 @@ pub const TOPIC: Topic = Topic {
         define(
             "sum(data, dims?)",
             "The total, in float64. Like every reduction it skips missing cells, gives a number without `dims` and a \
-             field with them, and takes `#{dim, skipna}` in their place. A sum of nothing is missing.",
+             field with them. A sum of nothing is missing.",
             r#"sample().rain.sum("time").max() => 12.0"#,
             |call| plain(call, Reduction::Sum),
         )
+        .options(1..=1, PLAIN_OPTIONS)
         .aka("nansum timsum fldsum vertsum total"),
         define(
             "mean(data, dims?)",
@@ -28,6 +36,7 @@ pub const TOPIC: Topic = Topic {
             "[1, 2, NAN].mean() => 1.5",
             |call| plain(call, Reduction::Mean),
         )
+        .options(1..=1, PLAIN_OPTIONS)
         .aka("nanmean timmean zonmean mermean vertmean ensmean average"),
         define(
             "min(data, dims?)",
@@ -35,6 +44,7 @@ pub const TOPIC: Topic = Topic {
             "sample().t2m.min() => 270.0",
             |call| extreme(call, Reduction::Min, Binary::Minimum),
         )
+        .options(1..=1, PLAIN_OPTIONS)
         .aka("nanmin timmin fldmin"),
         define(
             "max(data, dims?)",
@@ -42,99 +52,102 @@ pub const TOPIC: Topic = Topic {
             "sample().t2m.max() => 309.0",
             |call| extreme(call, Reduction::Max, Binary::Maximum),
         )
+        .options(1..=1, PLAIN_OPTIONS)
         .aka("nanmax timmax fldmax"),
         define(
             "std | variance(data, dims?, options?)",
-            "The standard deviation or variance of the population; `#{ddof: 1}` gives that of a sample.",
+            "The standard deviation or variance.",
             "[1, 3].std() => 1.0",
-            |call| {
-                let options = call.last_options(1, &["dim", "skipna", "ddof"])?;
-                let ddof = options.get("ddof")?.unwrap_or(0.0);
-                reduce(
-                    call,
-                    1,
-                    &options,
-                    if call.name == "std" { Reduction::Std { ddof } } else { Reduction::Variance { ddof } },
-                )
-            },
+            spread,
         )
+        .options(1..=2, &[DIM, SKIPNA, option("ddof", "0 for a population, and 1 for a sample").or(Whole(0))])
         .aka("var timstd timvar nanstd"),
         define("median(data, dims?)", "The middle value.", "[1, 2, 9].median() => 2.0", |call| {
             plain(call, Reduction::Quantile(0.5))
-        }),
+        })
+        .options(1..=1, PLAIN_OPTIONS),
         define(
             "quantile(data, q, dims?)",
             "The quantile, from 0 to 1, interpolated linearly. An array of them adds the dimension `quantile`.",
             "[0, 10].quantile(0.9) => 9.0",
             quantile,
         )
+        .options(2..=2, &[DIM.also_argument(2), SKIPNA])
         .aka("percentile timpctl ymonpctl"),
         define("count(data, dims?)", "The cells that are not missing.", "[1, NAN].count() => 1", |call| {
             plain(call, Reduction::Count)
-        }),
-        define("prod(data, dims?)", "The product.", "[2, 3].prod() => 6.0", |call| plain(call, Reduction::Product)),
+        })
+        .options(1..=1, PLAIN_OPTIONS),
+        define("prod(data, dims?)", "The product.", "[2, 3].prod() => 6.0", |call| plain(call, Reduction::Product))
+            .options(1..=1, PLAIN_OPTIONS),
         define(
             "any | all(data, dims?)",
             "Whether any cell is true, or all are.",
             "(sample().rain > 4).any() => true",
             |call| plain(call, if call.name == "any" { Reduction::Any } else { Reduction::All }),
-        ),
+        )
+        .options(1..=1, PLAIN_OPTIONS),
         define(
             "first | last(data, dims?)",
             "The first or last value that is not missing.",
             "[NAN, 2, 3].first() => 2.0",
             |call| plain(call, if call.name == "first" { Reduction::First } else { Reduction::Last }),
-        ),
+        )
+        .options(1..=1, PLAIN_OPTIONS),
         define(
             "idxmin | idxmax(data, dim?)",
             "The label at which the least or greatest value first occurs.",
             "sample().rain.isel(#{lat: 0, lon: 0}).idxmax() => 2020-01-02T18:00:00",
-            |call| {
-                let (data, extreme) =
-                    (call.get::<Data>(0)?, if call.name == "idxmin" { Reduction::Min } else { Reduction::Max });
-                match (call.optional::<Name>(1)?, &data) {
-                    (Some(dim), _) => give(data.along(&[dim], |field, dims| field.label_of(extreme, &dims[0]))?),
-                    (None, Data::Field(field)) if field.dims().len() == 1 => {
-                        give(field.label_of(extreme, &field.dims()[0])?.item()?)
-                    }
-                    _ => Err(error!("{}() needs a dimension here", call.name).help("name one, as in idxmax(\"time\")")),
-                }
-            },
+            label_of_extreme,
         )
         .aka("argmin argmax timmaxidx timminidx"),
     ],
 };
 
 fn plain(call: &Call, reduction: Reduction) -> Result<Dynamic> {
-    let known = ["dim", "skipna", "min_count"];
-    let options = if call.args.last().is_some_and(Dynamic::is_map) {
-        call.last_options(1, &known)?
-    } else {
-        call.options(9, &[])?
-    };
-    reduce(call, 1, &options, reduction)
+    let options = call.options()?;
+    reduce(call, &options, reduction, options.get("min_count")?)
+}
+
+fn spread(call: &Call) -> Result<Dynamic> {
+    let options = call.options()?;
+    let ddof = options.value("ddof")?;
+    let reduction = if call.name == "std" { Reduction::Std { ddof } } else { Reduction::Variance { ddof } };
+    reduce(call, &options, reduction, None)
+}
+
+fn label_of_extreme(call: &Call) -> Result<Dynamic> {
+    let data = call.get::<Data>(0)?;
+    let extreme = if call.name == "idxmin" { Reduction::Min } else { Reduction::Max };
+    match (call.optional::<Name>(1)?, &data) {
+        (Some(dim), _) => give(data.along(&[dim], |field, dims| field.label_of(extreme, &dims[0]))?),
+        (None, Data::Field(field)) if field.dims().len() == 1 => {
+            give(field.label_of(extreme, &field.dims()[0])?.item()?)
+        }
+        _ => Err(error!("{}() needs a dimension here", call.name).help("name one, as in idxmax(\"time\")")),
+    }
 }
 
 fn extreme(call: &Call, reduction: Reduction, pairwise: Binary) -> Result<Dynamic> {
     match call.args {
         [a, b] if b.is_int() || b.is_float() || b.is::<Field>() => binary(pairwise, a, b),
-        [a, b] if a.is::<crate::array::time::Time>() => {
-            Ok(if bool::from_script(&binary(Binary::Less, a, b)?)? == (reduction == Reduction::Min) { a } else { b }
-                .clone())
+        [a, b] if a.is::<Time>() => {
+            let is_earlier = bool::from_script(&binary(Binary::Less, a, b)?)?;
+            let wants_earlier = reduction == Reduction::Min;
+            Ok(if is_earlier == wants_earlier { a.clone() } else { b.clone() })
         }
         _ => plain(call, reduction),
     }
 }
 
 fn quantile(call: &Call) -> Result<Dynamic> {
-    let options =
-        call.options(if call.args.get(2).is_some_and(Dynamic::is_map) { 2 } else { 9 }, &["dim", "skipna"])?;
+    let options = call.options()?;
     if !call.args[1].is_array() {
-        return reduce(call, 2, &options, Reduction::Quantile(call.get(1)?));
+        return reduce(call, &options, Reduction::Quantile(call.get(1)?), None);
     }
     let shares = call.get::<Vec<f64>>(1)?;
     let one = |&share: &f64| {
-        let result = Data::from_script(&reduce(call, 2, &options, Reduction::Quantile(share))?)?;
+        let result = Data::from_script(&reduce(call, &options, Reduction::Quantile(share), None)?)?;
         Ok(("a quantile".to_owned(), result.expand_dims("quantile", Some(Values::vector(vec![share])))?))
     };
     let parts: Vec<(String, Data)> = shares.iter().map(one).collect::<Result<_>>()?;
@@ -149,14 +162,14 @@ fn quantile(call: &Call) -> Result<Dynamic> {
     }
 }
 
-/// The dimensions are the argument at `nth`, or the option `dim`.
-fn reduce(call: &Call, nth: usize, options: &Options, reduction: Reduction) -> Result<Dynamic> {
-    let dims = call.unless_options::<Vec<Name>>(nth)?.or(options.get("dim")?);
+/// A result that comes from fewer than `least` values is missing.
+fn reduce(call: &Call, options: &Options, reduction: Reduction, least: Option<usize>) -> Result<Dynamic> {
+    let dims = options.get::<Vec<Name>>("dim")?;
     let (data, by) = match peek::<Grouped>(&call.args[0]) {
         Some(grouped) => (grouped.data, Some(grouped.by)),
         None => (call.get(0)?, None),
     };
-    let (skips, least) = (options.get("skipna")?.unwrap_or(true), options.get::<usize>("min_count")?);
+    let skips: bool = options.value("skipna")?;
     let split: Vec<Name> = match by.as_deref() {
         None | Some(Split::Weighted(_)) => dims.clone().unwrap_or_else(|| data.sizes().into_keys().collect()),
         Some(Split::Groups(grouping)) => vec![grouping.dim.clone()],
@@ -181,7 +194,7 @@ fn reduce(call: &Call, nth: usize, options: &Options, reduction: Reduction) -> R
             result = result.fill_missing(if reduction == Reduction::Product { 1.0 } else { 0.0 })?;
         }
         if !skips {
-            let gaps = total(field.unary(crate::kernel::Unary::IsNull)?)?;
+            let gaps = total(field.unary(Unary::IsNull)?)?;
             result = result.keep_where(binary(Binary::Equal, gaps, 0.0)?, f64::NAN)?;
         }
         match least {

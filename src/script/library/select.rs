@@ -6,15 +6,19 @@ use rhai::{Dynamic, Map};
 
 use crate::Data;
 use crate::array::index::Index;
-use crate::base::{Result, Within, bail};
-use crate::convert::{FromScript, expected, peek};
+use crate::base::{Result, Within, bail, budget};
+use crate::convert::{FromScript, IntoScript, expected, peek};
 use crate::data::Slice;
 use crate::field::combine;
 use crate::field::select::{Labels, Method};
 use crate::field::{DType, Field, Labelled, Name, Scalar, Values, align};
 use crate::function::{Call, Topic, choose, define, give};
 use crate::kernel::Unary;
+use crate::options::Literal::Text;
+use crate::options::option;
 use crate::plan::Reduction;
+
+const METHODS: [(&str, Method); 2] = [("exact", Method::Exact), ("nearest", Method::Nearest)];
 
 pub const TOPIC: Topic = Topic {
     title: "Select",
@@ -22,9 +26,13 @@ pub const TOPIC: Topic = Topic {
         define(
             "sel(data, labels, method?)",
             "Selects by label: one, an array, a `slice` or a boolean field for each dimension. A partial date is its \
-             whole period. With \"nearest\", labels need not match. Fields on a new dimension pick points along it.",
+             whole period. Fields on a new dimension pick points along it.",
             r#"sample().t2m.sel(#{time: "2020-01-02", lat: 60, lon: 0}).values() => [274.0, 275.0, 276.0, 277.0]"#,
             sel,
+        )
+        .options(
+            2..=2,
+            &[option("method", "how labels must match").one_of(&METHODS).or(Text("exact")).also_argument(2)],
         )
         .aka("loc sellonlatbox seldate selyear sellevel subset"),
         define(
@@ -47,7 +55,8 @@ pub const TOPIC: Topic = Topic {
             "Leaves out the positions along `dim` at which \"any\" cell is missing, or \"all\".",
             r#"field([1, (), 3]).dropna("dim_0").values() => [1.0, 3.0]"#,
             |call| {
-                let (field, dim) = (call.get::<Field>(0)?, call.get::<Name>(1)?);
+                let field = call.get::<Field>(0)?;
+                let dim = call.get::<Name>(1)?;
                 let how = call.optional::<String>(2)?.unwrap_or("any".to_owned());
                 let keep = choose("rule", &how, &[("any", Reduction::All), ("all", Reduction::Any)])?;
                 give(field.take(&dim, &holding(&field.unary(Unary::NotNull)?, keep, &dim)?)?)
@@ -76,10 +85,7 @@ fn by_flags(data: &Data, dim: &str, flags: &Dynamic) -> Result<Data> {
 }
 
 fn sel(call: &Call) -> Result<Dynamic> {
-    let (word, _) = call.word_or_options(2, "method", &[])?;
-    let method = word.map_or(Ok(Method::Exact), |word| {
-        choose("method", &word, &[("nearest", Method::Nearest), ("exact", Method::Exact)])
-    })?;
+    let method = call.options()?.chosen("method", &METHODS)?;
     let one = |data: &Data, dim: &str, wanted: &Dynamic| {
         if let Some(Slice { from, to, step }) = peek(wanted) {
             let data = data.sel(dim, &Labels::Slice(from, to), method)?;
@@ -113,7 +119,8 @@ pub(super) fn with_points(
         let is_axis = **own == *dim || own.starts_with("dim_") || field.name() == Some(own);
         (!is_axis).then_some(field)
     };
-    let (mut data, mut points) = (data, Vec::new());
+    let mut data = data;
+    let mut points = Vec::new();
     for (dim, value) in &wanted {
         match new_dim(dim, value) {
             Some(field) => points.push((dim, field.values()?, field)),
@@ -121,15 +128,16 @@ pub(super) fn with_points(
         }
     }
     let Some((_, _, leader)) = points.first() else { return Ok(data) };
-    let (along, count) = (&leader.dims()[0], leader.shape()[0]);
+    let along = &leader.dims()[0];
+    let count = leader.shape()[0];
     if points.iter().any(|(_, _, field)| field.dims() != leader.dims() || field.shape() != [count]) {
         bail!("fields that pick points must lie on one and the same dimension");
     }
     let point = |nth: usize| {
         let pick = |data: Data, (dim, values, _): &(_, Values, Field)| {
-            select(&data, AsRef::<str>::as_ref(dim), &crate::convert::IntoScript::into_script(values.get(nth)))
+            select(&data, AsRef::<str>::as_ref(dim), &values.get(nth).into_script())
         };
-        crate::base::budget::checkpoint()?;
+        budget::checkpoint()?;
         Ok((format!("point {nth}"), points.iter().try_fold(data.clone(), pick)?.into_dataset()?))
     };
     let joined = combine::concat(&(0..count).map(point).collect::<Result<Vec<_>>>()?, along)?;

@@ -2,11 +2,14 @@
 
 use rhai::Dynamic;
 
+use super::select::holding;
 use crate::base::{Result, bail, listing};
 use crate::field::compute::binary;
 use crate::field::{DType, Field, Labelled, Scalar};
 use crate::function::{Call, Topic, define, give};
 use crate::kernel::{Binary, Unary};
+use crate::options::Literal::Number;
+use crate::options::option;
 use crate::plan::Reduction;
 use crate::show;
 
@@ -31,22 +34,29 @@ pub const TOPIC: Topic = Topic {
         ),
         define(
             "assert_close(found, expected, tolerance?)",
-            "Fails unless numbers, arrays or fields agree, and are missing in the same cells. `tolerance` is \
-             absolute, or `#{rtol, atol}`; the defaults are numpy's, 1e-5 and 1e-8.",
+            "Fails unless numbers, arrays or fields agree, and are missing in the same cells. A number for \
+             `tolerance` is absolute.",
             "assert_close(0.1 + 0.2, 0.3) => ()",
             assert_close,
+        )
+        .options(
+            2..=2,
+            &[
+                option("rtol", "the relative tolerance").or(Number(1e-5)),
+                option("atol", "the absolute tolerance").or(Number(1e-8)),
+            ],
         )
         .aka("assert_allclose allclose assert_eq"),
     ],
 };
 
 fn assert_close(call: &Call) -> Result<Dynamic> {
-    let (found, mut expected) = (call.get::<Field>(0)?, call.get::<Field>(1)?);
+    let found = call.get::<Field>(0)?;
+    let mut expected = call.get::<Field>(1)?;
+    let options = call.options()?;
     let (relative, absolute) = match call.unless_options::<f64>(2)? {
         Some(absolute) => (0.0, absolute),
-        None => call
-            .options(2, &["rtol", "atol"])
-            .and_then(|given| Ok((given.get("rtol")?.unwrap_or(1e-5), given.get("atol")?.unwrap_or(1e-8))))?,
+        None => (options.value("rtol")?, options.value("atol")?),
     };
     if call.args[..2].iter().any(Dynamic::is_array) && !expected.dims().is_empty() {
         if found.shape() != expected.shape() {
@@ -62,20 +72,25 @@ fn assert_close(call: &Call) -> Result<Dynamic> {
         bail!("found the dimensions ({}), expected ({})", listing(found.dims()), listing(expected.dims()));
     }
     if found.dtype().is_numeric() {
-        let (found, expected) = (found.cast(DType::F64)?, expected.cast(DType::F64)?);
+        let found = found.cast(DType::F64)?;
+        let expected = expected.cast(DType::F64)?;
         let size = expected.unary(Unary::Abs)?.keep_where(expected.unary(Unary::IsFinite)?, 0.0)?;
         let allowed = binary(Binary::Add, binary(Binary::Multiply, size, relative)?, absolute)?;
         let apart = binary(Binary::Subtract, found, expected)?.unary(Unary::Abs)?;
         agree = binary(Binary::Or, agree, binary(Binary::LessOrEqual, apart, allowed)?)?;
     }
-    let differ = agree.unary(Unary::Not)?;
+    let mut differ = agree.unary(Unary::Not)?;
     let Scalar::Int(count @ 1..) = differ.reduce_all(Reduction::Sum)? else { return give(()) };
-    let (mut found, mut expected, mut differ) =
-        (found.broadcast_like(&differ)?, expected.broadcast_like(&differ)?, differ);
-    let (cells, mut place) = (differ.data().cells(), Vec::new());
+    // Narrows all three to the first cell that differs, one dimension at a time.
+    let mut found = found.broadcast_like(&differ)?;
+    let mut expected = expected.broadcast_like(&differ)?;
+    let cells = differ.data().cells();
+    let mut place = Vec::new();
     while let Some(dim) = differ.dims().first().cloned() {
-        let at = super::select::holding(&differ, Reduction::Any, &dim)?.get(0);
-        (found, expected, differ) = (found.at(&dim, at)?, expected.at(&dim, at)?, differ.at(&dim, at)?);
+        let at = holding(&differ, Reduction::Any, &dim)?.get(0);
+        found = found.at(&dim, at)?;
+        expected = expected.at(&dim, at)?;
+        differ = differ.at(&dim, at)?;
         place.push(format!("{dim}: {at}"));
     }
     match place.is_empty() {

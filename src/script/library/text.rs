@@ -4,9 +4,12 @@ use std::io::Write;
 
 use rhai::Dynamic;
 
-use crate::base::{Result, Within, budget, json};
-use crate::function::{Topic, define, give};
+use super::csv::{self, Dialect};
+use crate::base::{Result, Within, budget, json, memory};
+use crate::function::{Call, Topic, define, give};
 use crate::io::outputs::Kind;
+use crate::options::Literal::Whole;
+use crate::options::option;
 use crate::{Host, show};
 
 pub const LARGEST_TEXT: u64 = 1 << 30;
@@ -15,11 +18,8 @@ pub const TOPIC: Topic = Topic {
     title: "Text",
     functions: &[
         define("read_text(uri)", "A UTF-8 file.", r#"write_text("a.txt", "hi"); read_text("a.txt") => "hi""#, |call| {
-            give(
-                Host::current()
-                    .reach
-                    .read_text(&call.uri(0)?, LARGEST_TEXT.min(crate::base::memory::limit() as u64))?,
-            )
+            let largest = LARGEST_TEXT.min(memory::limit() as u64);
+            give(Host::current().reach.read_text(&call.uri(0)?, largest)?)
         }),
         define(
             "write_text(uri, text)",
@@ -52,25 +52,24 @@ pub const TOPIC: Topic = Topic {
         define(
             "parse_csv(text, options?)",
             "One map for each row, by the names in the header. A column of numbers gives numbers, with `()` for empty \
-             cells and `NA`; one that mixes numbers and text is an error. Options: `skip`, the lines above the header; \
-             `text`, the columns that stay text; `delimiter` (comma, semicolon, tab or bar) and `decimal` (point or \
-             comma), which are needed only where the table could be read in two ways.",
+             cells and `NA`; one that mixes numbers and text is an error. The delimiter and the decimal mark are \
+             needed only where the table could be read in two ways.",
             r#"parse_csv("id,mm\n007,2.5", #{text: ["id"]}) => [#{id: "007", mm: 2.5}]"#,
-            |call| {
-                let options = call.options(1, &["delimiter", "decimal", "skip", "text"])?;
-                let text = call.get::<String>(0)?;
-                let table: String = text.split_inclusive('\n').skip(options.get("skip")?.unwrap_or(0)).collect();
-                let dialect = super::csv::Dialect {
-                    delimiter: options.get("delimiter")?,
-                    decimal: options.get("decimal")?,
-                    texts: options.get("text")?.unwrap_or_default(),
-                };
-                give(super::csv::rows(&table, &dialect)?)
-            },
+            parse_csv,
+        )
+        .options(
+            1..=1,
+            &[
+                option("skip", "the lines above the header").or(Whole(0)),
+                option("text", "the columns that stay text"),
+                option("delimiter", "one character, such as a comma, semicolon, tab or bar"),
+                option("decimal", "the decimal mark, a point or a comma"),
+            ],
         )
         .aka("read_csv"),
         define("join(items, separator)", "The items as one text.", r#"[1, "a"].join("-") => "1-a""#, |call| {
-            let (items, separator) = (call.get::<Vec<Dynamic>>(0)?, call.get::<String>(1)?);
+            let items = call.get::<Vec<Dynamic>>(0)?;
+            let separator = call.get::<String>(1)?;
             budget::reserve(items.len().saturating_mul(separator.len()))?;
             give(
                 items
@@ -93,3 +92,15 @@ pub const TOPIC: Topic = Topic {
         .aka("getenv environ"),
     ],
 };
+
+fn parse_csv(call: &Call) -> Result<Dynamic> {
+    let options = call.options()?;
+    let text = call.get::<String>(0)?;
+    let table: String = text.split_inclusive('\n').skip(options.value("skip")?).collect();
+    let dialect = Dialect {
+        delimiter: options.get("delimiter")?,
+        decimal: options.get("decimal")?,
+        texts: options.get("text")?.unwrap_or_default(),
+    };
+    give(csv::rows(&table, &dialect)?)
+}

@@ -5,8 +5,9 @@ use rhai::Dynamic;
 use crate::array::time::format::Format;
 use crate::array::time::{Calendar, DatePart, Time};
 use crate::base::{ErrorKind, Result, error};
-use crate::field::{DType, Field, Scalar};
+use crate::field::{DType, Field, Labelled, Scalar};
 use crate::function::{Call, Topic, define, give};
+use crate::options::option;
 use crate::{Data, Host};
 
 pub const TOPIC: Topic =
@@ -15,20 +16,17 @@ pub const TOPIC: Topic =
         functions: &[
             define(
                 "time(text, options?)",
-                "An instant. The options are a calendar's name, or `#{calendar, format}`. Times compare with times \
+                "An instant. A calendar's name may stand for the options. Times compare with times \
                  and with text, move with `+ \"3h\"`, and subtract to seconds.",
                 r#"time("2020-02-30", "360_day") + "1D" => 2020-03-01T00:00:00"#,
-                |call| {
-                    let (calendar, options) = call.word_or_options(1, "calendar", &["format"])?;
-                    let calendar: Option<Calendar> = calendar.map(|name| name.parse()).transpose()?;
-                    give(match (options.get::<String>("format")?, call.get::<Scalar>(0)?) {
-                        (Some(format), text) => {
-                            format.parse::<Format>()?.read(&text.to_string(), calendar.unwrap_or(Calendar::Standard))?
-                        }
-                        (None, Scalar::Time(time)) if calendar.is_none() => time,
-                        (None, other) => other.as_time(calendar.unwrap_or(Calendar::Standard))?,
-                    })
-                },
+                time,
+            )
+            .options(
+                1..=1,
+                &[
+                    option("calendar", "a CF calendar, such as \"noleap\"").also_argument(1),
+                    option("format", "how the text is written, as for `strftime`"),
+                ],
             )
             .aka("Timestamp datetime strptime to_datetime"),
             define(
@@ -73,9 +71,20 @@ pub const TOPIC: Topic =
         ],
     };
 
+fn time(call: &Call) -> Result<Dynamic> {
+    let options = call.options()?;
+    let named: Option<Calendar> = options.get::<String>("calendar")?.map(|name| name.parse()).transpose()?;
+    let calendar = named.unwrap_or(Calendar::Standard);
+    give(match (options.get::<String>("format")?, call.get::<Scalar>(0)?) {
+        (Some(format), text) => format.parse::<Format>()?.read(&text.to_string(), calendar)?,
+        // A time keeps its own calendar.
+        (None, Scalar::Time(time)) if named.is_none() => time,
+        (None, other) => other.as_time(calendar)?,
+    })
+}
+
 /// A coordinate or variable of the same name comes first: `climatology.month`.
 fn part(call: &Call) -> Result<Dynamic> {
-    use crate::field::Labelled;
     let of = |field: Field| field.date_part(call.name.parse::<DatePart>()?);
     match call.get::<Data>(0)? {
         Data::Dataset(dataset) => give(dataset.field(call.name)?),

@@ -1,15 +1,18 @@
-//! Mistakes that show before a script runs: unknown names, wrong numbers of arguments, and
-//! expressions that Rhai reads differently from numpy.
+//! Mistakes that show before a script runs: unknown names, wrong numbers of arguments, misspelt options,
+//! and expressions that Rhai reads differently from numpy.
+
+mod options;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use rhai::{AST, ASTFlags, ASTNode, Engine, Expr, FnAccess, FnCallExpr, Position, Stmt};
+use rhai::{AST, ASTFlags, ASTNode, Engine, Expr, FnAccess, FnCallExpr, ImmutableString, Module, Position, Stmt};
 
 use super::engine::CONSTANTS;
+use super::function::Topic;
 use super::modules::Script;
 use super::reference;
-use crate::base::{Error, Result, Source, Span, closest, error, listing, log, unknown};
+use crate::base::{Error, Result, Source, Span, budget, closest, error, listing, log, unknown};
 
 /// More than this would only bury the first.
 const MOST_MISTAKES: usize = 8;
@@ -41,6 +44,9 @@ fn declared(ast: &AST) -> impl Iterator<Item = (&str, bool)> {
 }
 
 struct Checker<'a> {
+    engine: &'a Engine,
+    /// The functions beyond the core library.
+    topics: &'a [&'static Topic],
     ast: &'a AST,
     source: &'a Arc<Source>,
     known: &'a Known,
@@ -54,21 +60,19 @@ struct Checker<'a> {
 
 pub fn check(
     engine: &Engine,
+    topics: &[&'static Topic],
     ast: &AST,
     source: &Arc<Source>,
     known: &Known,
     import: &dyn Fn(&str) -> Result<Arc<Script>>,
 ) -> Result<()> {
-    let arities = |functions: Vec<(String, usize)>| {
-        let mut all = HashMap::<String, BTreeSet<usize>>::new();
-        functions.into_iter().for_each(|(name, arity)| _ = all.entry(name).or_default().insert(arity));
-        all
-    };
     let native =
         engine.collect_fn_metadata(None, |info| Some((info.metadata.name.to_string(), info.metadata.num_params)), true);
     let own = ast.iter_functions().map(|function| (function.name.to_owned(), function.params.len()));
     let scripted = arities(own.chain(known.functions.iter().cloned()).collect());
     let mut checker = Checker {
+        engine,
+        topics,
         ast,
         source,
         known,
@@ -79,6 +83,7 @@ pub fn check(
         constants: constants(ast).collect(),
     };
     let mut mistakes = Vec::new();
+    // Declarations come first, since a function may use a module that is imported below it.
     ast.walk(&mut |path| {
         mistakes.extend(checker.declare(&path[path.len() - 1], import).err());
         mistakes.is_empty()
@@ -87,17 +92,28 @@ pub fn check(
     let mut inspect = |part: AST, parameters| {
         part.walk(&mut |path| {
             mistakes.extend(checker.inspect(&path[path.len() - 1], parameters).err());
+            mistakes.extend(checker.options(path));
             mistakes.len() < MOST_MISTAKES
         })
     };
     inspect(ast.clone_statements_only(), None);
+    // Each function is walked alone, because it sees its parameters and not the variables around it.
     ast.iter_fn_def().all(|function| {
-        let mut alone = rhai::Module::new();
+        let mut alone = Module::new();
         alone.set_script_fn(function.clone());
         inspect(AST::new([], alone), Some(&function.params[..]))
     });
     warn_of_floor_division(source);
     Error::all(mistakes)
+}
+
+/// The numbers of arguments that each name takes.
+fn arities(functions: Vec<(String, usize)>) -> HashMap<String, BTreeSet<usize>> {
+    let mut all = HashMap::<String, BTreeSet<usize>>::new();
+    for (name, arity) in functions {
+        all.entry(name).or_default().insert(arity);
+    }
+    all
 }
 
 impl Checker<'_> {
@@ -123,8 +139,8 @@ impl Checker<'_> {
     }
 
     /// `parameters` are those of the function that holds `node`, if one does.
-    fn inspect(&self, node: &ASTNode, parameters: Option<&[rhai::ImmutableString]>) -> Result<()> {
-        crate::base::budget::checkpoint()?;
+    fn inspect(&self, node: &ASTNode, parameters: Option<&[ImmutableString]>) -> Result<()> {
+        budget::checkpoint()?;
         let outcome = match node {
             ASTNode::Expr(Expr::Variable(parts, None, _)) if parts.0.is_none() && parts.2.is_empty() => {
                 self.variable(&parts.1, parameters)
@@ -142,11 +158,12 @@ impl Checker<'_> {
         outcome.map_err(|error| error.at(self.at(node.position())))
     }
 
-    fn variable(&self, name: &str, parameters: Option<&[rhai::ImmutableString]>) -> Result<()> {
+    fn variable(&self, name: &str, parameters: Option<&[ImmutableString]>) -> Result<()> {
         if self.constants.contains(name) {
             return Ok(());
         }
-        let (built_in, own) = (CONSTANTS.iter().map(|(name, _)| *name), parameters.unwrap_or_default());
+        let built_in = CONSTANTS.iter().map(|(name, _)| *name);
+        let own = parameters.unwrap_or_default();
         let outer = self.known.variables.iter().filter(|_| parameters.is_none()).chain(&self.known.globals);
         let visible = outer.map(String::as_str).chain(built_in).chain(own.iter().map(|name| name.as_str()));
         let visible: Vec<&str> = visible.collect();
@@ -175,7 +192,8 @@ impl Checker<'_> {
 
     /// `arity` counts a method's receiver.
     fn call(&self, name: &str, arity: usize, method: bool) -> Result<()> {
-        let (native, scripted) = (self.native.get(name), self.scripted.get(name));
+        let native = self.native.get(name);
+        let scripted = self.scripted.get(name);
         let takes = |arities: Option<&BTreeSet<usize>>, arity| arities.is_some_and(|arities| arities.contains(&arity));
         let is_operator = !name.starts_with(|c: char| c.is_alphabetic() || c == '_');
         if is_operator
@@ -243,7 +261,8 @@ impl Checker<'_> {
             Expr::FloatConstant(number, position) if number.is_sign_negative() => *position,
             _ => return Ok(()),
         };
-        let (start, end) = (self.at(minus).range().start, self.at(operator).range().start);
+        let start = self.at(minus).range().start;
+        let end = self.at(operator).range().start;
         let base = self.source.text().get(start..end).unwrap_or_default();
         if !base.starts_with('-') || base.matches(')').count() > base.matches('(').count() {
             return Ok(());

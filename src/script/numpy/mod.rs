@@ -2,18 +2,18 @@
 //! each operation becomes a line of its own. What cannot keep numpy's meaning is refused.
 
 mod calls;
-mod reach;
+mod neighbourhood;
 mod tokens;
 
 use std::sync::Arc;
 
 use self::calls::{Arguments, Term};
-use self::reach::Counts;
-pub use self::reach::Reach;
+use self::neighbourhood::Counts;
+pub use self::neighbourhood::Neighbourhood;
 use self::tokens::Token;
 use super::convert::{FromScript, IntoScript};
 use super::{Hook, Host, Scripts};
-use crate::base::{Error, Result, bail, error};
+use crate::base::{Error, Result, bail, error, unknown};
 use crate::field::{Dataset, Field};
 
 const LONGEST_EXPRESSION: usize = 20_000;
@@ -24,7 +24,8 @@ const DEEPEST_NESTING: usize = 100;
 pub struct Expression {
     hook: Hook,
     names: Vec<String>,
-    pub reach: Reach,
+    /// The cells that it makes each value from.
+    pub reach: Neighbourhood,
 }
 
 impl Expression {
@@ -44,7 +45,7 @@ impl Expression {
                 true => {
                     error!("`{name}` is a coordinate").help(format_args!("take it from a variable, as in T2M.{name}"))
                 }
-                false => crate::base::unknown("variable", name, dataset.names()),
+                false => unknown("variable", name, dataset.names()),
             });
         }
         self.hook.call(Host::nothing(), vec![dataset.clone().into_script()], Field::from_script)
@@ -55,7 +56,7 @@ struct Translation {
     /// The body of a function of `ds`.
     code: String,
     names: Vec<String>,
-    reach: Reach,
+    reach: Neighbourhood,
 }
 
 fn translate(text: &str) -> Result<Translation> {
@@ -77,7 +78,7 @@ struct Parser {
     depth: usize,
     lines: Vec<String>,
     names: Vec<String>,
-    reach: Reach,
+    reach: Neighbourhood,
     counts: Counts,
 }
 
@@ -139,7 +140,8 @@ impl Parser {
         if self.depth > DEEPEST_NESTING {
             bail!("an expression nests more than {DEEPEST_NESTING} levels deep");
         }
-        let (mut left, mut compared) = (self.signed()?, false);
+        let mut left = self.signed()?;
+        let mut compared = false;
         while let Some((symbol, power)) =
             self.symbol().and_then(|symbol| Some((symbol, binding(symbol)?))).filter(|(_, power)| *power >= least)
         {
@@ -148,7 +150,8 @@ impl Parser {
                     .help("write (a < x) & (x < b)"));
             }
             self.next += 1;
-            let (a, b) = (left.value()?, self.expression(if power == POWER { SIGN } else { power + 1 })?.value()?);
+            let a = left.value()?;
+            let b = self.expression(if power == POWER { SIGN } else { power + 1 })?.value()?;
             let name =
                 self.emit(if symbol == "//" { format!("floor_divide({a}, {b})") } else { format!("{a} {symbol} {b}") });
             self.counts.fold(&name, &a, symbol, &b);

@@ -9,7 +9,7 @@ use crate::Spread;
 const FARTHEST: i64 = 10_000;
 
 #[derive(Clone, Default)]
-pub struct Reach {
+pub struct Neighbourhood {
     /// For each dimension that it slides along, at least as many steps as it looks back and ahead.
     pub sliding: HashMap<String, [i64; 2]>,
     /// Of its reductions over whole axes, and its positions on them.
@@ -37,7 +37,7 @@ impl Counts {
     }
 }
 
-impl Reach {
+impl Neighbourhood {
     /// Notes the call of `name` on `on`.
     pub(super) fn note(&mut self, on: &Term, name: &str, arguments: &Arguments, counts: &Counts) {
         let count = |code: &str| counts.get(code).map(|count| count.clamp(-FARTHEST, FARTHEST));

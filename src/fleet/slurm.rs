@@ -112,7 +112,8 @@ impl Fleet for Slurm<'_> {
             &self.jobs().join(","),
         ])) {
             Ok(listing) => listing,
-            // That is its answer for a job that ended some time ago.
+            // That is its answer for a job that ended some time ago. Its exit status is 1 for every failure, so only
+            // the text tells, and tests/peers/test_fleet.py pins that.
             Err(failure) if failure.to_string().contains("Invalid job id") => String::new(),
             Err(_) if self.last_heard.elapsed() < LONGEST_SILENCE => return Ok(Vec::new()),
             Err(failure) => return Err(failure),

@@ -33,6 +33,7 @@ pub fn explain(mut failure: EvalAltResult, source: Option<&str>, loader: &Loader
         ErrorParsing(mistake, _) => syntax(&mistake),
         ErrorStackOverflow(_) => error!("functions call each other more than {DEEPEST_CALLS} levels deep")
             .help("check that the recursion ends, or use a loop"),
+        // Rhai names types only as text. `rhais_own_errors_get_our_advice` pins the names here and below.
         ErrorMismatchDataType(wanted, found, _) if wanted == "bool" && found.ends_with("Field") => {
             error!("a condition must be true or false, not a field")
                 .help("for cell by cell, use `&`, `|` and where(); for one answer, any() or all()")
@@ -65,6 +66,7 @@ pub fn syntax(mistake: &ParseErrorType) -> Error {
         }
         ParseErrorType::Reserved(_) => error.help("pick another name; as a key, put it in quotes"),
         ParseErrorType::BadInput(LexError::MalformedChar(_)) => error.help("text takes double quotes"),
+        // Only its text tells a call's comma from any other. `rhais_own_errors_get_our_advice` pins it.
         ParseErrorType::MissingToken(token, purpose) if token == "," && purpose.contains("arguments") => {
             error.help("keyword arguments are a map, as in sel(#{lat: 50})")
         }

@@ -71,6 +71,11 @@ def slurm_workers():
     return found
 
 
+def test_squeue_says_that_it_has_forgotten_a_job_in_the_words_that_rhain_knows(slurm):
+    asked = subprocess.run(["squeue", "--array", "--jobs", "999999"], env=slurm, capture_output=True, text=True)
+    assert asked.returncode == 1 and "Invalid job id" in asked.stderr
+
+
 def test_slurm_gives_the_same_bits_with_a_worker_killed(slurm, table):
     slow_down(1.5)
     driver = start(slurm, "--backend", "slurm", "-o", "out.csv")

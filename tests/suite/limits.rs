@@ -72,6 +72,15 @@ fn hdf5_groups_must_have_an_end() {
     assert_eq!(desk.eval(r#"groups("shared.h5").len()"#), "6");
 }
 
+/// The parser's error is known by its text, which a new version may change.
+#[test]
+fn a_file_beyond_the_parser_goes_to_the_library_only_outside_the_sandbox() {
+    let desk = with_unusual_files();
+    let code = r#"open("no_scales.h5").v.sum()"#;
+    assert_eq!(desk.eval(code), "15.0");
+    desk.write("a.rhai", code).rhain("run a.rhai").fails(&["only the NetCDF library", "convert it first"]);
+}
+
 #[test]
 fn netcdf_shapes_and_chunks() {
     let desk = with_unusual_files();

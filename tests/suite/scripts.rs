@@ -76,6 +76,27 @@ fn what_would_be_a_silent_wrong_number_is_an_error() {
     }
 }
 
+/// These are known by their text, which a new Rhai may change.
+#[test]
+fn rhais_own_errors_get_our_advice() {
+    let desk = Desk::new();
+    for (code, advice) in [
+        ("if sample().rain > 1 { 1 }", "not a field"),
+        ("[1, 2][2 / 2]", "floor_divide"),
+        ("sample().sel(lat = 50)", "keyword arguments are a map"),
+    ] {
+        desk.run(&["eval", code]).fails(&[advice]);
+    }
+}
+
+/// serde_json keeps its error codes private, so this one is known by its text too.
+#[test]
+fn json_in_another_encoding_gets_advice() {
+    let desk = Desk::new();
+    desk.copy("examples/zagg", ".").write("a.json", b"[{\"event_key\": \"S\xe8te\"}]");
+    desk.run(&["eval", r#"aggregate("pipeline.yaml", "a.json")"#]).fails(&["a.json", "save it as UTF-8"]);
+}
+
 #[test]
 fn a_lazy_failure_shows_the_line_that_made_the_step() {
     let desk = Desk::new();

@@ -15,8 +15,11 @@ mod index;
 mod library;
 mod write;
 
+use std::any::Any;
+use std::fmt::Display;
 use std::sync::Arc;
 
+use hdf5_reader::error::Error as Hdf5Error;
 use netcdf_reader::{NcFile, NcFormat, NcGroup, NcType, NcVariable, RangeRequestStorage};
 
 pub use write::write;
@@ -49,7 +52,8 @@ pub fn open(file: &File, group: &str, trusted: bool) -> Result<RawGroup> {
 }
 
 /// The library gets no file that is damaged: it reads what is cut off a classic one as zeros, and can hang on others.
-fn is_beyond_the_parser(cause: &impl std::fmt::Display) -> bool {
+fn is_beyond_the_parser(cause: &impl Display) -> bool {
+    // The parser has one variant for this and for damage, so only its text tells. `no_scales.h5` pins that.
     cause.to_string().contains("empty DIMENSION_LIST")
 }
 
@@ -96,18 +100,31 @@ fn metadata_storage(file: &File) -> netcdf_reader::DynStorage {
     let source = file.clone();
     let ranges = RangeRequestStorage::new(file.size(), move |offset, len| {
         let mut bytes = vec![0; len];
-        source.read_at(offset, &mut bytes).map_err(|cause| hdf5_reader::error::Error::Other(cause.to_string()))?;
+        source.read_at(offset, &mut bytes).map_err(|cause| Hdf5Error::Other(cause.to_string()))?;
         Ok(bytes)
     });
     Arc::new(netcdf_reader::BlockCacheStorage::new(Arc::new(ranges), BLOCK_BYTES, 256))
 }
 
-fn damaged(cause: impl std::fmt::Display) -> Error {
+/// Whether `cause` is the parser's error for a virtual dataset.
+fn is_virtual(cause: &dyn Any) -> bool {
+    const VIRTUAL_LAYOUT: u8 = 3;
+    if let Some(netcdf_reader::Error::Hdf5(inner)) = cause.downcast_ref() {
+        return is_virtual(inner);
+    }
+    match cause.downcast_ref() {
+        Some(Hdf5Error::Context { source, .. }) => is_virtual(&**source),
+        Some(Hdf5Error::UnsupportedLayoutClass(class)) => *class == VIRTUAL_LAYOUT,
+        _ => false,
+    }
+}
+
+fn damaged(cause: impl Display + Any) -> Error {
     if is_beyond_the_parser(&cause) {
         let error = error!("only the NetCDF library could read this file, and that cannot be sandboxed: {cause}");
         return error.help("convert it first, as with rhain eval 'open(\"old.h5\").to_netcdf(\"new.nc\")'");
     }
-    if cause.to_string().contains("unsupported layout class 3") {
+    if is_virtual(&cause) {
         let error = error!("it has a virtual dataset, which rhain does not follow: {cause}");
         return error.help("open the files that hold the values");
     }

@@ -12,6 +12,7 @@ mod net;
 mod pattern;
 mod reach;
 mod readings;
+mod refusal;
 mod remote;
 mod remote_file;
 

@@ -13,6 +13,7 @@ use reqwest::{Method, StatusCode};
 use tokio::runtime::Runtime;
 use url::Url;
 
+use super::refusal::{Cause, Refusal, chain, innermost, is_bare_redirect};
 use crate::base::grants::{Access, Grants};
 use crate::base::{Error, Result, budget, error};
 
@@ -106,7 +107,7 @@ impl std::fmt::Debug for Route {
     }
 }
 
-fn refusal(cause: Error) -> HttpError {
+fn unsent(cause: Error) -> HttpError {
     HttpError::new(HttpErrorKind::Unknown, cause)
 }
 
@@ -116,7 +117,7 @@ impl Route {
     }
 
     pub async fn send(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let mut url = Url::parse(&request.uri().to_string()).map_err(|cause| refusal(Error::new(cause)))?;
+        let mut url = Url::parse(&request.uri().to_string()).map_err(|cause| unsent(Error::new(cause)))?;
         if let Some(query) = &self.query {
             url.set_query(Some(query));
         }
@@ -124,14 +125,14 @@ impl Route {
             request.headers_mut().entry(header::AUTHORIZATION).or_insert(authorization.clone());
         }
         for _ in 0..MOST_REDIRECTS {
-            *request.uri_mut() = url.as_str().parse().map_err(|_| refusal(error!("an address is not valid")))?;
-            let response = client(self.is_patient).map_err(refusal)?.call(request.clone()).await?;
+            *request.uri_mut() = url.as_str().parse().map_err(|_| unsent(error!("an address is not valid")))?;
+            let response = client(self.is_patient).map_err(unsent)?.call(request.clone()).await?;
             let location = response.headers().get(header::LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
             let Some(next) = location.filter(|_| response.status().is_redirection()) else { return Ok(response) };
-            self.redirect(&mut request, response.status(), &url, &next).map_err(refusal)?;
+            self.redirect(&mut request, response.status(), &url, &next).map_err(unsent)?;
             url = next;
         }
-        Err(refusal(error!("the server redirected more than {MOST_REDIRECTS} times")))
+        Err(unsent(error!("the server redirected more than {MOST_REDIRECTS} times")))
     }
 
     fn redirect(&self, request: &mut HttpRequest, status: StatusCode, from: &Url, to: &Url) -> Result<()> {
@@ -176,37 +177,17 @@ impl HttpConnector for Route {
     }
 }
 
-type Cause = dyn std::error::Error + 'static;
-
-fn chain(cause: &Cause) -> impl Iterator<Item = &Cause> {
-    std::iter::successors(Some(cause), |cause| cause.source())
-}
-
-fn innermost(cause: &Cause) -> String {
-    chain(cause).last().map(ToString::to_string).unwrap_or_default()
-}
-
-fn between(text: &str, start: &str, end: char) -> Option<String> {
-    text.split_once(start)?.1.split(end).next().map(str::to_owned)
-}
-
-/// The status that the server answered with, such as `404 Not Found`. `object_store` gives it only as text.
-pub fn status_in(cause: &Cause) -> Option<String> {
-    between(&innermost(cause), "status code: ", ':')
-}
-
 /// A failure of the network in a few words. A reply's body is left out, since it may echo a key or a token.
 pub fn explain(cause: &Cause) -> Error {
     if let Some(ours) = chain(cause).find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
     }
-    let innermost = innermost(cause);
-    match (status_in(cause), between(&innermost, "<Code>", '<')) {
-        (Some(status), Some(code)) => error!("the server answered {status} ({code})"),
-        (Some(status), None) => error!("the server answered {status}"),
-        _ if innermost.contains("redirect without LOCATION") => {
+    match Refusal::of(cause) {
+        Some(Refusal { status, code: Some(code) }) => error!("the server answered {status} ({code})"),
+        Some(Refusal { status, code: None }) => error!("the server answered {status}"),
+        None if is_bare_redirect(cause) => {
             error!("the bucket is in another region").help("name its region in AWS_REGION")
         }
-        _ => error!("the request failed: {}", innermost.split('<').next().unwrap_or_default()),
+        None => error!("the request failed: {}", innermost(cause).split('<').next().unwrap_or_default()),
     }
 }

@@ -12,10 +12,12 @@ use object_store::http::HttpBuilder;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, WriteMultipart};
 use parking_lot::Mutex;
+use reqwest::StatusCode;
 
 use super::ahead::{self, Key};
 use super::credentials::{Keys, ambient};
 use super::net::{self, Route};
+use super::refusal::Refusal;
 use super::{Children, Condition, Credentials, Reach, Stat, Store, Version, earthdata, http};
 use crate::Uri;
 use crate::base::grants::Access;
@@ -56,14 +58,12 @@ pub fn stat_of(meta: &ObjectMeta) -> Stat {
 
 pub fn failure(cause: object_store::Error) -> Error {
     match cause {
-        object_store::Error::NotFound { .. } if cause.to_string().contains("NoSuchBucket") => {
-            error!("there is no such bucket")
-        }
-        // `object_store` also calls a web server's 405 "not found".
-        object_store::Error::NotFound { .. } if net::status_in(&cause).is_some_and(|it| !it.starts_with("404")) => {
-            net::explain(&cause)
-        }
-        object_store::Error::NotFound { .. } => error!("there is no such object").of_kind(ErrorKind::Absent),
+        object_store::Error::NotFound { .. } => match Refusal::of(&cause) {
+            Some(refusal) if refusal.code.as_deref() == Some("NoSuchBucket") => error!("there is no such bucket"),
+            // `object_store` also calls a web server's 405 "not found".
+            Some(refusal) if refusal.status != StatusCode::NOT_FOUND => net::explain(&cause),
+            _ => error!("there is no such object").of_kind(ErrorKind::Absent),
+        },
         object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => net::explain(
             &cause,
         )

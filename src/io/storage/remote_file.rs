@@ -7,8 +7,10 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use lru::LruCache;
 use parking_lot::Mutex;
+use reqwest::StatusCode;
 
 use super::ahead::{self, Key};
+use super::refusal::Refusal;
 use super::remote::{Object, RemoteStore, failure};
 use super::{ByteSource, Stat, changed, check_within, net};
 use crate::base::files::Draft;
@@ -90,7 +92,7 @@ impl RemoteFile {
             // An empty file has no first range either.
             Err(cause)
                 if matches!(cause, object_store::Error::NotSupported { .. })
-                    || cause.to_string().contains("416 Range") =>
+                    || Refusal::of(&cause).is_some_and(|it| it.status == StatusCode::RANGE_NOT_SATISFIABLE) =>
             {
                 let (copy, stat) = download(&object)?;
                 *keep_download(id, stat.size)?.lock() = Some(copy);

@@ -70,6 +70,13 @@ with create("virtual", libver="latest") as file:
     layout[:] = h5py.VirtualSource("other.h5", "v", (2,))
     file.create_virtual_dataset("v", layout)
 
+# Only one of two dimensions has a scale, which is beyond the parser.
+with create("no_scales", libver="latest") as file:
+    values = file.create_dataset("v", data=np.arange(6.0).reshape(2, 3))
+    file["x"] = np.arange(3.0)
+    file["x"].make_scale()
+    values.dims[1].attach_scale(file["x"])
+
 with create("deep", libver="latest") as file:
     file.create_group("/".join("g" * 33))
 

@@ -1,5 +1,6 @@
 //! The script functions for periods, and those of a process's `ctx`.
 
+use std::io::{IsTerminal, stderr};
 use std::sync::Arc;
 
 use rhai::{Dynamic, FnPtr, Map};
@@ -93,7 +94,8 @@ pub const TOPIC: Topic = Topic {
 
 fn period_ids(call: &Call) -> Result<Dynamic> {
     let period: Period = call.get::<String>(2)?.parse()?;
-    let [start, end] = [call.get::<Scalar>(0)?, call.get(1)?];
+    let start = call.get::<Scalar>(0)?;
+    let end = call.get::<Scalar>(1)?;
     let starts = period.range(period.first_in(&start.to_string())?, period.last_in(&end.to_string())?)?;
     give(starts.into_iter().map(|start| period.id(start)).collect::<Vec<_>>())
 }
@@ -148,7 +150,7 @@ fn progress(call: &Call) -> Result<Dynamic> {
     let done = call.get::<usize>(1)?;
     let total = call.get::<usize>(2)?;
     log::advance(done, total, &message);
-    if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+    if stderr().is_terminal() {
         log::line(format_args!("{done}/{total} {message}"));
     }
     Ok(Dynamic::UNIT)

@@ -87,9 +87,10 @@ fn request(url: &str, options: &Options) -> Result<Request> {
     };
     let method =
         options.get::<String>("method")?.unwrap_or_else(|| if body.is_some() { "POST" } else { "GET" }.to_owned());
-    let mut request = pairs(options, "query")?
-        .iter()
-        .fold(Request::new(&method, url)?, |request, (name, value)| request.query(name, value));
+    let mut request = Request::new(&method, url)?;
+    for (name, value) in pairs(options, "query")? {
+        request = request.query(&name, &value);
+    }
     if let Some((text, kind)) = body {
         request = request.header("content-type", kind)?.body(text.into_bytes());
     }
@@ -99,6 +100,7 @@ fn request(url: &str, options: &Options) -> Result<Request> {
         None => {}
     }
     request.retries = options.value::<usize>("retries")?.min(MOST_RETRIES);
+    // These come last, so that they replace the ones above.
     pairs(options, "headers")?.iter().try_fold(request, |request, (name, value)| request.header(name, value))
 }
 
@@ -125,7 +127,8 @@ fn download(call: &Call) -> Result<Dynamic> {
     let fetch = |draft: &mut Draft| {
         request.download(&host.reach.grants, &mut draft.file)?.successful().within(|| request.place())
     };
-    host.reach.write_file(&call.output(1, Kind::Download)?, fetch).and_then(|_| call.get(1))
+    host.reach.write_file(&call.output(1, Kind::Download)?, fetch)?;
+    call.get(1)
 }
 
 fn cached(call: &Call) -> Result<Dynamic> {
@@ -136,6 +139,8 @@ fn cached(call: &Call) -> Result<Dynamic> {
 
 fn cache_dir(_: &Call) -> Result<Dynamic> {
     let folder = Host::current().cache_dir.clone();
-    folder.iter().try_for_each(|folder| std::fs::create_dir_all(folder).within(|| folder))?;
+    if let Some(folder) = &folder {
+        std::fs::create_dir_all(folder).within(|| folder)?;
+    }
     give(folder)
 }

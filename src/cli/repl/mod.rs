@@ -4,6 +4,7 @@ mod brackets;
 mod complete;
 
 use std::cell::RefCell;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -138,11 +139,7 @@ impl Repl {
             .filter(|&nth| !replaced(nth))
             .map(|nth| &self.kept[nth])
             .partition(|code| holds_secret(code));
-        files::write_whole(file, |draft| {
-            Ok(lines
-                .iter()
-                .try_for_each(|code| std::io::Write::write_all(&mut draft.file, format!("{code}\n").as_bytes()))?)
-        })?;
+        files::write_whole(file, |draft| Ok(lines.iter().try_for_each(|code| writeln!(draft.file, "{code}"))?))?;
         let left_out = if secret.is_empty() {
             String::new()
         } else {

@@ -88,7 +88,8 @@ pub fn check(
         mistakes.extend(checker.declare(&path[path.len() - 1], import).err());
         mistakes.is_empty()
     });
-    Error::all(std::mem::take(&mut mistakes))?;
+    Error::all(mistakes)?;
+    let mut mistakes = Vec::new();
     let mut inspect = |part: AST, parameters| {
         part.walk(&mut |path| {
             mistakes.extend(checker.inspect(&path[path.len() - 1], parameters).err());

@@ -1,5 +1,7 @@
 //! Work along one axis.
 
+use std::slice;
+
 use rhai::{Dynamic, Map};
 
 use super::select::with_points;
@@ -24,13 +26,7 @@ pub const TOPIC: Topic = Topic {
             "shift(data, by)",
             "Moves values along dimensions. The coordinates stay, and what comes in is missing.",
             "field([1, 2, 3]).shift(#{dim_0: 1}).values() => [NaN, 1.0, 2.0]",
-            |call| {
-                let shift = |data: Data, dim: &str, by| {
-                    let by = i64::from_script(by).within(|| dim)?;
-                    data.along(&[dim.into()], |field, _| field.shift(dim, by))
-                };
-                give(call.get::<Map>(1)?.iter().try_fold(call.get(0)?, |data, (dim, by)| shift(data, dim, by))?)
-            },
+            shift,
         )
         .aka("lag"),
         define(
@@ -98,28 +94,39 @@ pub const TOPIC: Topic = Topic {
             "At each true cell, the length of the unbroken run that it is in, and elsewhere 0. After `resample` or \
              `groupby`, a run ends with its group.",
             "field([true, true, false, true]).run_lengths().max() => 2",
-            |call| match peek::<Grouped>(&call.args[0]) {
-                Some(Grouped { data, by }) => {
-                    let Split::Groups(grouping) = &*by else {
-                        bail!("runs can be split only by groupby() or resample()")
-                    };
-                    let data = data.along(std::slice::from_ref(&grouping.dim), |field, _| {
-                        field.run_lengths(&grouping.dim, &grouping.members)
-                    })?;
-                    give(Grouped { data, by })
-                }
-                None => along(call, |field, dim| field.run_lengths(dim, &[])),
-            },
+            run_lengths,
         )
         .aka("consecsum consects spell rle"),
     ],
 };
 
+/// Does `work` along the second argument, or else along the only dimension, or else along time.
 fn along(call: &Call, work: impl Fn(&Field, &Name) -> Result<Field>) -> Result<Dynamic> {
     let data = call.get::<Data>(0)?;
     let only = || Some(data.sizes()).filter(|sizes| sizes.len() == 1).and_then(|sizes| sizes.into_keys().next());
     let dim = call.optional::<Name>(1)?.or_else(only).map_or_else(|| data.dim_for(Role::Time), Ok)?;
     give(data.along(&[dim], |field, dims| work(field, &dims[0]))?)
+}
+
+fn shift(call: &Call) -> Result<Dynamic> {
+    let steps = call.get::<Map>(1)?;
+    let mut data = call.get::<Data>(0)?;
+    for (dim, by) in &steps {
+        let by = i64::from_script(by).within(|| dim)?;
+        data = data.along(&[dim.as_str().into()], |field, _| field.shift(dim, by))?;
+    }
+    give(data)
+}
+
+fn run_lengths(call: &Call) -> Result<Dynamic> {
+    let Some(Grouped { data, by }) = peek(&call.args[0]) else {
+        return along(call, |field, dim| field.run_lengths(dim, &[]));
+    };
+    let Split::Groups(grouping) = &*by else { bail!("runs can be split only by groupby() or resample()") };
+    let data =
+        data.along(slice::from_ref(&grouping.dim), |field, _| field.run_lengths(&grouping.dim, &grouping.members))?;
+    // The groups stay, for the reduction that follows.
+    give(Grouped { data, by })
 }
 
 fn correlation(call: &Call) -> Result<Dynamic> {

@@ -1,5 +1,7 @@
 //! Names, attributes and the order of things.
 
+use std::slice;
+
 use rhai::{Dynamic, FnPtr, Map};
 
 use super::make::{as_labels, with_coords, with_fields};
@@ -43,17 +45,7 @@ pub const TOPIC: Topic = Topic {
             "assign_attrs(data, attrs)",
             "Adds or replaces attributes. `()` removes one.",
             r#"sample().rain.assign_attrs(#{units: "kg m-2"}).units => "kg m-2""#,
-            |call| {
-                let data = call.get::<Data>(0)?;
-                let mut attrs: Attrs = data
-                    .attrs()
-                    .iter()
-                    .map(|(key, attr)| (key.clone(), attr.clone()))
-                    .chain(call.get::<Attrs>(1)?)
-                    .collect();
-                attrs.retain(|_, attr| *attr != Attr::Null);
-                give(data.with_attrs(attrs))
-            },
+            assign_attrs,
         )
         .aka("setattribute"),
         define(
@@ -90,23 +82,7 @@ pub const TOPIC: Topic = Topic {
             "expand_dims(data, dims)",
             "Adds dimensions in front: by name, or by a map from name to labels.",
             r#"field([1, 2]).expand_dims(#{time: ["2020-01-01"]}).time.item() => 2020-01-01T00:00:00"#,
-            |call| {
-                let new: Vec<(Name, Option<Values>)> = match call.get::<Map>(1) {
-                    Ok(map) => map
-                        .iter()
-                        .map(|(dim, labels)| {
-                            let labels = as_labels(dim, Values::from_script(labels)?)?;
-                            Ok((dim.as_str().into(), Some(labels.clone().reshaped(&[labels.len()]))))
-                        })
-                        .collect::<Result<_>>()?,
-                    Err(_) => call.get::<Vec<Name>>(1)?.into_iter().map(|dim| (dim, None)).collect(),
-                };
-                give(
-                    new.into_iter()
-                        .rev()
-                        .try_fold(call.get::<Data>(0)?, |data, (dim, labels)| data.expand_dims(&dim, labels))?,
-                )
-            },
+            expand_dims,
         ),
         define(
             "squeeze(data, dims?)",
@@ -126,16 +102,7 @@ pub const TOPIC: Topic = Topic {
             "transpose(data, dims?, second?, third?, fourth?)",
             "Puts these dimensions first, in this order. Without any, it reverses them.",
             r#"sample().t2m.transpose(["lon", "time"]).dims => ["lon", "time", "lat"]"#,
-            |call| {
-                let data = call.get::<Data>(0)?;
-                let named =
-                    (1..call.args.len()).map(|nth| call.get::<Vec<Name>>(nth)).collect::<Result<Vec<_>>>()?.concat();
-                give(data.transpose(&if call.args.len() == 1 {
-                    data.sizes().into_keys().rev().collect()
-                } else {
-                    named
-                })?)
-            },
+            transpose,
         ),
         define(
             "sortby(data, keys, ascending?)",
@@ -156,11 +123,9 @@ pub const TOPIC: Topic = Topic {
             "to_dataset(field, name?)",
             "A dataset of one field.",
             r#"sample().rain.to_dataset("pr").variables => ["pr"]"#,
-            |call| {
-                give(call.optional::<String>(1)?.map_or_else(
-                    || call.get::<Data>(0)?.into_dataset(),
-                    |name| call.get::<Field>(0)?.to_dataset(&name),
-                )?)
+            |call| match call.optional::<String>(1)? {
+                Some(name) => give(call.get::<Field>(0)?.to_dataset(&name)?),
+                None => give(call.get::<Data>(0)?.into_dataset()?),
             },
         ),
         define(
@@ -179,9 +144,69 @@ pub const TOPIC: Topic = Topic {
     ],
 };
 
+fn assign_attrs(call: &Call) -> Result<Dynamic> {
+    let data = call.get::<Data>(0)?;
+    let mut attrs: Attrs = data.attrs().iter().map(|(key, attr)| (key.clone(), attr.clone())).collect();
+    attrs.extend(call.get::<Attrs>(1)?);
+    attrs.retain(|_, attr| *attr != Attr::Null);
+    give(data.with_attrs(attrs))
+}
+
+fn expand_dims(call: &Call) -> Result<Dynamic> {
+    let mut new = Vec::<(Name, Option<Values>)>::new();
+    match call.get::<Map>(1) {
+        Ok(map) => {
+            for (dim, labels) in &map {
+                let labels = as_labels(dim, Values::from_script(labels)?)?;
+                let count = labels.len();
+                new.push((dim.as_str().into(), Some(labels.reshaped(&[count]))));
+            }
+        }
+        Err(_) => new.extend(call.get::<Vec<Name>>(1)?.into_iter().map(|dim| (dim, None))),
+    }
+    let mut data = call.get::<Data>(0)?;
+    // Each goes in front, so the first is added last.
+    for (dim, labels) in new.into_iter().rev() {
+        data = data.expand_dims(&dim, labels)?;
+    }
+    give(data)
+}
+
+fn transpose(call: &Call) -> Result<Dynamic> {
+    let data = call.get::<Data>(0)?;
+    let mut order = Vec::<Name>::new();
+    for nth in 1..call.args.len() {
+        order.extend(call.get::<Vec<Name>>(nth)?);
+    }
+    if call.args.len() == 1 {
+        order = data.sizes().into_keys().rev().collect();
+    }
+    give(data.transpose(&order)?)
+}
+
 fn rename(call: &Call) -> Result<Dynamic> {
     let Ok(names) = call.get::<Map>(1) else { return give(call.get::<Field>(0)?.named(&call.get::<String>(1)?)) };
-    let one = |data: Data, old: &str, new: &str| match data {
+    let mut data = call.get::<Data>(0)?;
+    // Through names that nothing has, so that two can be swapped.
+    for old in names.keys() {
+        if data.member(old).is_none() && data.size_of(old).is_err() {
+            let mut known = Vec::new();
+            if let Data::Dataset(dataset) = &data {
+                known.extend(dataset.variables.keys());
+            }
+            known.extend(data.coords().keys());
+            return Err(unknown("variable, coordinate or dimension", old, known));
+        }
+        data = rename_one(data, old, &format!("{old} (renamed)"))?;
+    }
+    for (old, new) in &names {
+        data = rename_one(data, &format!("{old} (renamed)"), &String::from_script(new)?)?;
+    }
+    give(data)
+}
+
+fn rename_one(data: Data, old: &str, new: &str) -> Result<Data> {
+    match data {
         Data::Dataset(dataset) if dataset.variables.contains_key(old) => {
             if dataset.member(new).is_some() {
                 bail!("cannot rename `{old}` to `{new}`, which exists");
@@ -191,11 +216,12 @@ fn rename(call: &Call) -> Result<Dynamic> {
             for (name, variable) in dataset.variables.iter() {
                 let name = if **name == *old { new.into() } else { name.clone() };
                 // A variable with the name of its dimension is that dimension's coordinate.
-                if *variable.dims == [name.clone()] { &mut coords } else { &mut variables }
-                    .insert(name, variable.clone());
+                let home = if *variable.dims == [name.clone()] { &mut coords } else { &mut variables };
+                home.insert(name, variable.clone());
             }
             Dataset::new(variables, coords, dataset.attrs).map(Data::Dataset)
         }
+        // A dimension that takes the name of a variable along it gets that variable's values as labels.
         Data::Dataset(dataset)
             if dataset.variables.get(new).is_some_and(|variable| *variable.dims == [Name::from(old)]) =>
         {
@@ -203,29 +229,7 @@ fn rename(call: &Call) -> Result<Dynamic> {
             dataset.without(&[new.into()])?.assign_coord(new, labels)?.rename_axis(old, new).map(Data::Dataset)
         }
         _ => data.rename_axis(old, new),
-    };
-    let mut data = call.get::<Data>(0)?;
-    // Through names that nothing has, so that two can be swapped.
-    for old in names.keys() {
-        if data.member(old).is_none() && data.size_of(old).is_err() {
-            let variables = if let Data::Dataset(dataset) = &data {
-                dataset.variables.keys().cloned().collect()
-            } else {
-                Vec::new()
-            };
-            return Err(unknown(
-                "variable, coordinate or dimension",
-                old,
-                variables.into_iter().chain(data.coords().keys().cloned()),
-            ));
-        }
-        data = one(data, old, &format!("{old} (renamed)"))?;
     }
-    give(
-        names
-            .iter()
-            .try_fold(data, |data, (old, new)| one(data, &format!("{old} (renamed)"), &String::from_script(new)?))?,
-    )
 }
 
 fn sortby(call: &Call) -> Result<Dynamic> {
@@ -257,29 +261,31 @@ fn drop_vars(call: &Call) -> Result<Dynamic> {
         }
         (Data::Field(field), Some(name)) => Err(unknown("coordinate", name, field.coords.keys())),
         (Data::Dataset(dataset), None) => give(dataset.without(&names)?),
-        (Data::Field(field), None) => give(
-            field
-                .with_coords((*field.coords).clone().into_iter().filter(|(name, _)| !names.contains(name)).collect())?,
-        ),
+        (Data::Field(field), None) => {
+            let mut coords = (*field.coords).clone();
+            coords.retain(|name, _| !names.contains(name));
+            give(field.with_coords(coords)?)
+        }
     }
 }
 
 fn swap_dims(call: &Call) -> Result<Dynamic> {
-    let swap = |data: Data, old: &str, new: Name| {
-        let Some(labels) = data.member(&new).filter(|labels| *labels.dims == [Name::from(old)]).cloned() else {
-            bail!("there is no `{new}` that lies along `{old}` alone");
-        };
-        let data = if let Data::Dataset(dataset) = data {
-            Data::Dataset(dataset.without(std::slice::from_ref(&new))?)
-        } else {
-            data
-        };
-        data.assign_coord(&new, labels.loaded()?)?
-            .map_all(|variable| variable.renamed_dims(|dim| if **dim == *old { new.clone() } else { dim.clone() }))
+    let names = call.get::<Map>(1)?;
+    let mut data = call.get::<Data>(0)?;
+    for (old, new) in &names {
+        data = swap_dim(data, old, Name::from_script(new)?)?;
+    }
+    give(data)
+}
+
+fn swap_dim(data: Data, old: &str, new: Name) -> Result<Data> {
+    let Some(labels) = data.member(&new).filter(|labels| *labels.dims == [Name::from(old)]).cloned() else {
+        bail!("there is no `{new}` that lies along `{old}` alone");
     };
-    give(
-        call.get::<Map>(1)?
-            .iter()
-            .try_fold(call.get::<Data>(0)?, |data, (old, new)| swap(data, old, Name::from_script(new)?))?,
-    )
+    let data = match data {
+        Data::Dataset(dataset) => Data::Dataset(dataset.without(slice::from_ref(&new))?),
+        field => field,
+    };
+    let labelled = data.assign_coord(&new, labels.loaded()?)?;
+    labelled.map_all(|variable| variable.renamed_dims(|dim| if **dim == *old { new.clone() } else { dim.clone() }))
 }

@@ -110,10 +110,10 @@ pub const TOPIC: Topic = Topic {
             let uri = call.uri(0)?;
             let reach = Host::current().reach.clone();
             reach.check(Access::Read, &uri)?;
-            give(
-                uri.as_path()
-                    .map_or_else(|| reach.stat(&uri).map(|found| found.is_some()), |path| Ok(path.exists()))?,
-            )
+            match uri.as_path() {
+                Some(path) => give(path.exists()),
+                None => give(reach.stat(&uri)?.is_some()),
+            }
         }),
     ],
 };
@@ -201,13 +201,9 @@ fn table_of(rows: &[Map], names: Option<Vec<String>>) -> Result<Table> {
         let values = cells.and_then(|cells| Values::from_scalars(&[cells.len()], &cells));
         Ok((name.clone(), values.map_err(|cause| cause.within(format_args!("column `{name}`")))?))
     };
-    Ok(Table {
-        columns: names
-            .unwrap_or_else(|| keys().into_iter().collect())
-            .into_iter()
-            .map(column)
-            .collect::<Result<_>>()?,
-    })
+    let names = names.unwrap_or_else(|| keys().into_iter().collect());
+    let columns = names.into_iter().map(column).collect::<Result<_>>()?;
+    Ok(Table { columns })
 }
 
 fn draw(call: &Call) -> Result<Dynamic> {

@@ -39,9 +39,9 @@ pub const TOPIC: Topic = Topic {
             "One dataset from datasets and named fields. A variable that occurs twice must be equal.",
             r#"merge([sample().rain, sample().t2m]).variables => ["rain", "t2m"]"#,
             |call| {
-                give(combine::merge(&parts(
-                    [call.get::<Vec<Data>>(0)?, call.optional(1)?.unwrap_or_default()].concat(),
-                )?)?)
+                let mut items = call.get::<Vec<Data>>(0)?;
+items.extend(call.optional::<Vec<Data>>(1)?.unwrap_or_default());
+give(combine::merge(&parts(items)?)?)
             },
         ),
         define(
@@ -188,6 +188,7 @@ fn date_range(call: &Call) -> Result<Dynamic> {
         None => bail!("date_range() needs an end or a number of periods"),
     };
     let start = start.as_time(calendar)?;
+    // A frequency of months or weeks starts at its first anchor on or after `start`.
     let mut first = match frequency {
         Frequency::Fixed(_) => start,
         _ => frequency.single().floor(start)?.plus(start.since_midnight())?,

@@ -67,7 +67,7 @@ fn check(file: &Path, global: &Global) -> Result<()> {
             Instance::load(file, global.setup()?)?.check()
         }
         true => Pipeline::read(file, global.setup()?)
-            .and_then(|pipeline| pipeline.output(None).and(crate::fleet::check(&pipeline))),
+            .and_then(|pipeline| pipeline.config.output(None).and(crate::fleet::check(&pipeline))),
         false if plugins::looks_like_plugin(file) => {
             Ingestor::load(&file.to_string_lossy(), &[], global.setup()?)?.dim(None).map(drop)
         }

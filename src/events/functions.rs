@@ -5,13 +5,10 @@ use std::sync::Arc;
 use rhai::{Dynamic, Map};
 use serde_json::Value as Json;
 
-use super::collection::Collection;
-use super::config::Pipeline;
-use super::event::{Event, Input};
-use super::list::Events;
-use super::manifest;
-use super::row::Opened;
-use super::sources::Sources;
+use super::config::Collection;
+use super::input::{Event, Events, Input, Records, Sources, manifest};
+use super::measure::Opened;
+use super::pipeline::Pipeline;
 use crate::base::grants::Access;
 use crate::base::yaml::{Document, LARGEST_CONFIG};
 use crate::base::{Error, Result, Source, Within, error, unknown};
@@ -58,8 +55,9 @@ fn pipeline_of(call: &Call, host: &Host) -> Result<Pipeline> {
     let roots =
         folder.as_path().filter(|_| host.reach.check(Access::Read, &folder).is_ok()).map(|path| path.to_owned());
     let setup = Setup { roots: roots.into_iter().collect(), grants: (*host.reach.grants).clone(), ..Setup::default() };
-    let pipeline = Pipeline { reach: host.reach.clone(), ..Pipeline::new(Document::parse(source)?, folder, setup)? };
-    if pipeline.provider.is_some() {
+    let mut pipeline = Pipeline::new(Document::parse(source)?, folder, setup)?;
+    pipeline.config.reach = host.reach.clone();
+    if pipeline.config.provider.is_some() {
         host.reach.grants.check_env("EARTHDATA_TOKEN").within(|| "credentials_provider")?;
     }
     Ok(pipeline)
@@ -92,30 +90,35 @@ fn load_event(call: &Call) -> Result<Dynamic> {
     let (host, key) = (Host::current(), call.get::<Scalar>(1)?);
     let mut pipeline = pipeline_of(call, &host)?;
     // The hook may be for a variable that no attribute reads yet.
-    pipeline.collections.iter_mut().for_each(Collection::measure_all);
-    let (events, sources) = (events_of(call, 2, &host, &pipeline)?, Sources::new(&pipeline));
+    pipeline.config.collections.iter_mut().for_each(Collection::measure_all);
+    let (events, sources) = (events_of(call, 2, &host, &pipeline)?, Sources::new(&pipeline.config));
+    let records = Records::new(&sources);
     let keys = events.keys().collect::<Result<Vec<_>>>()?;
     let named = keys.iter().position(|own| *own == key.to_string());
     let nth = named.or_else(|| call.get::<usize>(1).ok().filter(|nth| *nth < keys.len()));
     let event = &events.get(nth.ok_or_else(|| unknown("event", &key.to_string(), &keys))?)?;
-    let opened = Opened::new(&pipeline, &sources, event).within(|| format!("event `{}`", event.key))?;
+    let opened = Opened::new(&records, event).within(|| format!("event `{}`", event.key))?;
     let own = &opened.0[0];
     // Of two with one name the later stays, so a collection has the event's own steps if any attribute reads those.
     let collections = opened.0.iter().rev().flat_map(|group| &group.collections);
     let collections =
-        collections.map(|opening| (&pipeline.collections[opening.collection].name, opening.dataset.clone()));
+        collections.map(|opening| (&pipeline.config.collections[opening.collection].name, opening.dataset.clone()));
     give(map_of([
         ("key", event.key.clone().into_script()),
         ("mask", own.mask.field.clone().into_script()),
         ("collections", map_of(collections).into()),
         ("statics", own.statics.for_hooks()?),
-        ("specs", map_of(pipeline.attributes.specs().map(|spec| (&spec.name, spec.entry.clone()))).into()),
+        ("specs", map_of(pipeline.config.attributes.specs().map(|spec| (&spec.name, spec.entry.clone()))).into()),
     ]))
 }
 
 fn event_of(map: Map, host: &Host, pipeline: &Pipeline) -> Result<Event> {
     if !map.contains_key("event_mask") {
-        return manifest::event(&Json::from_script(&map.into())?, &host.folder, pipeline.needs_listed_granules());
+        return manifest::event(
+            &Json::from_script(&map.into())?,
+            &host.folder,
+            pipeline.config.needs_listed_granules(),
+        );
     }
     let given = Options::new(map, &["event_key", "event_mask", "collections", "static_data"])?;
     let input = |value: &Dynamic| match value.is_string() {

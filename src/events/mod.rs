@@ -1,46 +1,24 @@
 //! The event pipeline: one row of attributes for each storm, from a zagg temporal config that may also
 //! find the storms.
+//!
+//! Data goes through `config`, `input`, `find`, `measure` and `output`, and each uses only those before it.
+//! `run` drives many events through them, and [`Pipeline`] is the way in.
 
-mod attributes;
-mod cell;
-mod collection;
 mod config;
-mod describe;
-mod event;
-mod extension;
 mod find;
-mod footprint;
 mod functions;
-mod gaps;
-mod gradient;
-mod list;
-pub mod manifest;
-mod mask;
+mod input;
 mod measure;
-mod prepared;
-mod recipe;
-mod record;
-mod reducer;
-mod report;
-mod row;
+mod output;
+mod pipeline;
 mod run;
-mod show;
-mod sketch;
-mod sources;
-mod spatial;
-mod spec;
-mod stamps;
-mod statics;
 #[cfg(test)]
 mod tests;
-mod track;
 
-pub use cell::Cell;
-pub use config::{Compat, Pipeline};
-pub use event::Event;
+pub use config::Compat;
 pub use find::SAVED_MANIFEST;
 pub use functions::TOPIC;
-pub use list::Events;
-pub use report::{Outcomes, Report, Row};
-pub use show::Detail;
-pub use stamps::{Auditor, Stamps};
+pub use input::{Auditor, Cell, Event, Events, Stamps, manifest};
+pub use measure::{Detail, Row};
+pub use output::{Outcomes, Report};
+pub use pipeline::Pipeline;

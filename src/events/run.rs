@@ -1,16 +1,8 @@
 //! Many events on this machine: in time order, so that they share chunks, and each on its own.
 
-use std::collections::HashSet;
-
-use super::config::Pipeline;
-use super::event::Event;
-use super::list::Events;
-use super::report::{Outcomes, Report, Row};
-use super::row::Opened;
-use super::sources::Sources;
-use super::stamps::Stamps;
+use super::input::{Event, Events, Records, Sources, stamp_of_event};
+use super::measure::{Opened, Row};
 use crate::base::{Result, Within, budget, pool};
-use crate::plan::StoredChunk;
 
 /// Remote events mostly wait, so this many are measured at once for each worker.
 const WAITING_PER_WORKER: usize = 6;
@@ -29,96 +21,66 @@ fn waiting() -> usize {
         .max(1)
 }
 
-impl Pipeline {
-    /// Computes the attributes of `events`. One that fails costs only its own row.
-    pub fn run(&self, events: &[Event]) -> Result<Report> {
-        self.report(&self.given(events.iter().cloned().map(Ok))?)
-    }
-
-    /// A caller's own events, each with its granules and statics.
-    pub(super) fn given(&self, events: impl Iterator<Item = Result<Event>>) -> Result<Events> {
-        self.complete(Events::of(events)?.with_distinct_keys()?, &Sources::new(self))
-    }
-
-    pub(super) fn report(&self, events: &Events) -> Result<Report> {
-        let mut outcomes = Outcomes::new(self.columns(), false);
-        self.compute(events, events.all_places(), None, |nth, outcome| outcomes.put(nth, events.key(nth)?, outcome))?;
-        outcomes.report()
-    }
-
-    /// Computes the events at `places`, and gives `take` the place and the outcome of each, as they finish.
-    pub(crate) fn compute(
-        &self,
-        events: &Events,
-        places: Vec<usize>,
-        stamps: Option<Stamps>,
-        take: impl FnMut(usize, Result<Row>) -> Result<()>,
-    ) -> Result<()> {
-        let turns = tokio::sync::Semaphore::new(waiting());
-        let sources = Sources::stamping(self, stamps);
-        let row = |event: &Event, opened: &Opened| {
-            let stamp = |stamps: &Stamps| stamps.of_event(&sources, event);
-            let inputs = sources.stamps.as_ref().map_or(Ok(None), stamp)?;
-            let remote = || opened.0.iter().filter(|group| group.is_remote());
-            remote().try_for_each(|group| group.request_indexes())?;
-            let _turn = remote().next().map(|_| futures::executor::block_on(turns.acquire()));
-            Ok(Row { inputs, ..opened.row()? })
+/// Computes the events at `places`, and gives `take` the place and the outcome of each, as they finish.
+pub fn compute(
+    sources: &Sources,
+    events: &Events,
+    places: Vec<usize>,
+    take: impl FnMut(usize, Result<Row>) -> Result<()>,
+) -> Result<()> {
+    let turns = tokio::sync::Semaphore::new(waiting());
+    let row = |event: &Event, opened: &Opened| {
+        let inputs = match &sources.stamps {
+            Some(stamps) => stamp_of_event(stamps, sources, event)?,
+            None => None,
         };
-        self.each(&sources, events, places, row, take)
-    }
+        let remote: Vec<_> = opened.0.iter().filter(|group| group.is_remote()).collect();
+        remote.iter().try_for_each(|group| group.request_indexes())?;
+        // Many remote events are open at once, and only a few may hold values.
+        let _turn = (!remote.is_empty()).then(|| futures::executor::block_on(turns.acquire()));
+        Ok(Row { inputs, ..opened.row()? })
+    };
+    each(sources, events, places, row, take)
+}
 
-    /// Opens and checks all that each event needs, and reads no collection's values. The outcome is its number of steps.
-    pub(crate) fn rehearse(&self, events: &Events, take: impl FnMut(usize, Result<usize>) -> Result<()>) -> Result<()> {
-        self.each(&Sources::new(self), events, events.all_places(), |_, event| Ok(event.steps()), take)
+/// Opens the events at the places `order`, does `work` on each, and gives `take` each place with its outcome.
+pub fn each<T: Send>(
+    sources: &Sources,
+    events: &Events,
+    mut order: Vec<usize>,
+    work: impl Fn(&Event, &Opened) -> Result<T> + Sync,
+    mut take: impl FnMut(usize, Result<T>) -> Result<()>,
+) -> Result<()> {
+    events.sort_by_time(&mut order);
+    let records = Records::new(sources);
+    if !order.is_empty() {
+        // Opening a record uses the pool, so no worker may be the first to ask. Each event reports a failure itself.
+        (0..sources.config.collections.len()).for_each(|nth| _ = records.whole(nth));
     }
+    let one = |nth: usize| {
+        let event = &events.get(order[nth])?;
+        let outcome = pool::guarded(|| work(event, &Opened::new(&records, event)?));
+        // An interruption, or the end of the whole run's time, is not this event's failure.
+        budget::checkpoint()?;
+        Ok(outcome.within(|| format!("event `{}`", event.key)))
+    };
+    let mut take = |nth: usize, outcome| take(order[nth], outcome);
+    if reads_remote_files(events)? {
+        return pool::ordered_waiting(order.len(), OPENED_AHEAD * waiting(), one, take);
+    }
+    let size = (order.len() / (64 * pool::threads())).clamp(1, LARGEST_LOT);
+    let lot = |nth: usize| nth * size..order.len().min((nth + 1) * size);
+    let measure = |nth: usize| lot(nth).map(one).collect::<Result<Vec<_>>>();
+    pool::ordered(order.len().div_ceil(size), 64, measure, |nth, outcomes| {
+        lot(nth).zip(outcomes).try_for_each(|(nth, outcome)| take(nth, outcome))
+    })
+}
 
-    /// The same, with the chunks that measuring would decode.
-    pub(crate) fn explain(
-        &self,
-        events: &Events,
-        take: impl FnMut(usize, Result<(usize, HashSet<StoredChunk>)>) -> Result<()>,
-    ) -> Result<()> {
-        self.each(
-            &Sources::new(self),
-            events,
-            events.all_places(),
-            |_, event| Ok((event.steps(), event.chunks()?)),
-            take,
-        )
-    }
-
-    fn each<T: Send>(
-        &self,
-        sources: &Sources,
-        events: &Events,
-        mut order: Vec<usize>,
-        work: impl Fn(&Event, &Opened) -> Result<T> + Sync,
-        mut take: impl FnMut(usize, Result<T>) -> Result<()>,
-    ) -> Result<()> {
-        events.sort_by_time(&mut order);
-        if !order.is_empty() {
-            (0..self.collections.len()).for_each(|nth| _ = sources.record(nth));
-        }
-        let one = |nth: usize| {
-            let event = &events.get(order[nth])?;
-            let outcome = pool::guarded(|| work(event, &Opened::new(self, sources, event)?));
-            // An interruption, or the end of the whole run's time, is not this event's failure.
-            budget::checkpoint().map(|()| outcome.within(|| format!("event `{}`", event.key)))
-        };
-        let mut take = |nth: usize, outcome| take(order[nth], outcome);
-        let mut is_remote = false;
-        events.each_uri(|uri| {
-            is_remote |= uri.as_path().is_none();
-            Ok(())
-        })?;
-        if is_remote {
-            return pool::ordered_waiting(order.len(), OPENED_AHEAD * waiting(), one, take);
-        }
-        let size = (order.len() / (64 * pool::threads())).clamp(1, LARGEST_LOT);
-        let lot = |nth: usize| nth * size..order.len().min((nth + 1) * size);
-        let measure = |nth: usize| lot(nth).map(one).collect::<Result<Vec<_>>>();
-        pool::ordered(order.len().div_ceil(size), 64, measure, |nth, outcomes| {
-            lot(nth).zip(outcomes).try_for_each(|(nth, outcome)| take(nth, outcome))
-        })
-    }
+fn reads_remote_files(events: &Events) -> Result<bool> {
+    let mut is_remote = false;
+    events.each_uri(|uri| {
+        is_remote |= uri.as_path().is_none();
+        Ok(())
+    })?;
+    Ok(is_remote)
 }

@@ -2,7 +2,7 @@ use std::sync::atomic::Ordering;
 
 use ndarray::ArrayD;
 
-use super::event::Input;
+use super::input::Input;
 use super::{Event, Pipeline};
 use crate::field::{Field, Scalar};
 use crate::io::appender::{Content, Cube, Layout, Provenance, Request};
@@ -58,5 +58,5 @@ fn a_storm_reads_only_the_chunks_under_it() {
         [33_939.0, 11_020.0].map(Scalar::Float)
     );
     let coordinates = 3;
-    assert_eq!(pipeline.reach.chunks_decoded.load(Ordering::Relaxed), coordinates + 1 + 2);
+    assert_eq!(pipeline.config.reach.chunks_decoded.load(Ordering::Relaxed), coordinates + 1 + 2);
 }

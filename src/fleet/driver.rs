@@ -86,7 +86,7 @@ impl Driver<'_, '_> {
                 name.clone(),
                 Unit::new(
                     self.brief,
-                    pipeline.hook_limits,
+                    pipeline.config.hook_limits,
                     lot.events.iter().map(|&nth| (events.get(nth), ids[nth])),
                     &mut secrets,
                 )?,

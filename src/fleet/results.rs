@@ -87,10 +87,10 @@ impl Entry {
     pub fn outcome(&self, pipeline: &Pipeline) -> Result<Row> {
         match &self.error {
             Some(failure) => Err(Error::new(failure)),
-            None if pipeline.keeps_detail && self.detail.is_none() => {
+            None if pipeline.config.keeps_detail && self.detail.is_none() => {
                 Err(error!("the result of event `{}` has no series", self.event_key).help("update the worker"))
             }
-            None if self.values.len() != pipeline.columns().len() => {
+            None if self.values.len() != pipeline.config.columns().len() => {
                 Err(error!("the stored result of event `{}` is damaged", self.event_key))
             }
             None => Ok(Row {

@@ -68,9 +68,9 @@ impl Kept {
     /// The events whose inputs have not changed since their rows were made.
     fn unchanged(&self, ledger: &Ledger, brief: &Brief) -> Result<Vec<usize>> {
         let Ledger { pipeline, events, .. } = *ledger;
-        let is_whole = |making: &Making| Ok(pipeline.reach.changed_since(&making.also)?.is_empty());
+        let is_whole = |making: &Making| Ok(pipeline.config.reach.changed_since(&making.also)?.is_empty());
         let has_side_inputs = self.makings.iter().map(is_whole).collect::<Result<Vec<bool>>>()?;
-        let auditor = Auditor::new(pipeline, brief.stamps()?);
+        let auditor = Auditor::new(&pipeline.config, brief.stamps()?);
         let is_unchanged = |nth: &usize| {
             let (which, entry) = self.get(*nth)?;
             let event = events.get(*nth)?;
@@ -98,7 +98,7 @@ impl Ledger<'_> {
         for &nth in &unchanged {
             let recipes = brief.recipe.as_ref().zip(kept.makings[kept.rows.get(nth)?.0].recipe.as_ref());
             match recipes.filter(|(now, earlier)| now != earlier) {
-                Some(_) if self.pipeline.accepts_changes => of_other_recipes.push(nth),
+                Some(_) if self.pipeline.config.accepts_changes => of_other_recipes.push(nth),
                 Some((now, earlier)) => {
                     let rows = format_args!("the rows in {}", status.store.uri());
                     return Err(WAYS_ON.refusal(rows, &now.changes_since(earlier)));

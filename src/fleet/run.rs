@@ -68,7 +68,7 @@ impl Ledger<'_> {
 
     fn keep(&mut self, entries: Vec<Entry>, brief: &Brief, status: Option<&Status>) -> Result<()> {
         let Some(status) = status.filter(|_| !entries.is_empty()) else { return Ok(()) };
-        let also = self.pipeline.side_inputs.fingerprints(&self.pipeline.reach, |_| true)?;
+        let also = self.pipeline.config.side_inputs.fingerprints(&self.pipeline.config.reach, |_| true)?;
         status.write(&self.next_name(), &Results::of(entries, brief.recipe.clone(), also))
     }
 
@@ -109,7 +109,7 @@ impl Run<'_> {
         };
         let saved = (is_sent && !events.are_stored()).then(save).transpose()?;
         let events = saved.as_ref().unwrap_or(events);
-        let outcomes = Outcomes::new(pipeline.columns(), self.keep_failed);
+        let outcomes = Outcomes::new(pipeline.config.columns(), self.keep_failed);
         let mut ledger = Ledger { pipeline, events, ids, run_id: new_run_id(), names: 0, outcomes, tell };
         let status = self.status.as_ref().map(|(uri, reach)| Status::open(uri, reach)).transpose()?;
         match (&status, self.resume) {

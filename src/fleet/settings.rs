@@ -38,7 +38,7 @@ pub struct Lambda {
 
 /// The section `name`, at the top or under `pipeline`.
 fn section<'a>(pipeline: &'a Pipeline, name: &str, keys: &[&str]) -> Result<Option<Node<'a>>> {
-    let root = pipeline.document.root();
+    let root = pipeline.config.document.root();
     let Some(node) = root.get(name).or_else(|| root.get("pipeline")?.get(name)) else { return Ok(None) };
     node.entries()?;
     node.check_keys(&[keys, &COMMON].concat())?;

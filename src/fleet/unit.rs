@@ -83,7 +83,7 @@ pub struct Secrets {
 
 /// The sections `keys` of the config, without the provider, whose script stays here.
 fn config_of(pipeline: &Pipeline, keys: &[&str]) -> Result<String> {
-    let root = pipeline.document.root();
+    let root = pipeline.config.document.root();
     let mut parts = serde_yaml::Mapping::new();
     for &key in keys {
         parts.extend(root.get(key).map(|node| (key.into(), node.value().clone())));
@@ -110,26 +110,26 @@ fn ids_under(common: &Value, events: &Events) -> Result<Vec<Id>> {
 
 /// The id of each event's result.
 pub fn ids(pipeline: &Pipeline, events: &Events) -> Result<Vec<Id>> {
-    ids_under(&pipeline.columns().iter().map(|column| column.name.as_str()).collect(), events)
+    ids_under(&pipeline.config.columns().iter().map(|column| column.name.as_str()).collect(), events)
 }
 
 /// Those of format 1 also stand for the text of the config and the scripts.
 pub fn ids_in_format_1(pipeline: &Pipeline, events: &Events) -> Result<Vec<Id>> {
-    let mut scripts: Vec<&str> = pipeline.shipped.texts().collect();
+    let mut scripts: Vec<&str> = pipeline.config.shipped.texts().collect();
     scripts.sort_unstable();
     let config = config_of(pipeline, &["data_source", "aggregation"])?;
-    ids_under(&json!(["0.1.0", config, pipeline.compat, scripts]), events)
+    ids_under(&json!(["0.1.0", config, pipeline.config.compat, scripts]), events)
 }
 
 impl Brief {
     pub fn of(pipeline: &Pipeline, saved: Option<&Uri>) -> Result<Self> {
         Ok(Self {
             config: config_of(pipeline, &["data_source", "aggregation", "events"])?,
-            scripts: pipeline.shipped.clone(),
-            compat: pipeline.compat,
-            keeps_detail: pipeline.keeps_detail,
-            folder: Some(pipeline.folder.absolute()?.unredacted()),
-            period: pipeline.period.clone(),
+            scripts: pipeline.config.shipped.clone(),
+            compat: pipeline.config.compat,
+            keeps_detail: pipeline.config.keeps_detail,
+            folder: Some(pipeline.config.folder.absolute()?.unredacted()),
+            period: pipeline.config.period.clone(),
             saved: saved.map(Uri::unredacted),
             recipe: Some(pipeline.recipe()?),
         })
@@ -143,8 +143,8 @@ impl Brief {
 impl Secrets {
     /// Those that every unit needs. A provider is asked each time, so that its keys are fresh.
     pub fn current(pipeline: &Pipeline) -> Result<Self> {
-        let provided = pipeline.provider.as_ref().map(|provider| provider.keys()).transpose()?;
-        Ok(Self { listed: Vec::new(), provided, output: pipeline.output_credentials()? })
+        let provided = pipeline.config.provider.as_ref().map(|provider| provider.keys()).transpose()?;
+        Ok(Self { listed: Vec::new(), provided, output: pipeline.config.output_credentials()? })
     }
 
     fn place_of(&mut self, credentials: &Credentials) -> Result<usize> {
@@ -212,10 +212,10 @@ impl Unit {
             Uri::parse(self.brief.folder.as_deref().unwrap_or("."))?,
             setup,
         )?;
-        pipeline.compat = self.brief.compat;
-        pipeline.keeps_detail = self.brief.keeps_detail;
-        pipeline.period = self.brief.period.clone();
-        pipeline.provider = secrets.provided.clone().map(|keys| Provider::new(move || Ok(keys.clone())));
+        pipeline.config.compat = self.brief.compat;
+        pipeline.config.keeps_detail = self.brief.keeps_detail;
+        pipeline.config.period = self.brief.period.clone();
+        pipeline.config.provider = secrets.provided.clone().map(|keys| Provider::new(move || Ok(keys.clone())));
         Ok(pipeline)
     }
 

@@ -110,10 +110,10 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     // An event often waits: for the disk, or for a chunk that its neighbour is decoding. `--threads` has come first.
     pool::set_threads(pool::cores() + pool::cores().min(MOST_SPARE_THREADS));
     let mut pipeline = Pipeline::read(config, global.setup()?)?;
-    pipeline.compat = flags.compat.unwrap_or(pipeline.compat);
-    pipeline.accepts_changes = flags.accept_changes;
+    pipeline.config.compat = flags.compat.unwrap_or(pipeline.config.compat);
+    pipeline.config.accepts_changes = flags.accept_changes;
     let outputs = Outputs::of(flags, &pipeline)?;
-    pipeline.keeps_detail = outputs.need_detail();
+    pipeline.config.keeps_detail = outputs.need_detail();
     let output = outputs.table.as_ref().map(|(uri, _)| uri);
     let beside_output = || output.map(|uri| Ok(uri.parent().join(&format!("{}.status", uri.name()))));
     let status = flags.status.as_deref().map(Uri::parse).or_else(beside_output).transpose()?;
@@ -121,13 +121,13 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     fleet::check(&pipeline)?;
 
     outputs.check_names()?;
-    let check_kept = outputs.guard(&pipeline.reach);
+    let check_kept = outputs.guard(&pipeline.config.reach);
     [&config.into()].into_iter().chain(&manifest).try_for_each(&check_kept)?;
     let objection = outputs.objection(status.as_ref(), &pipeline, &global.grants()?)?;
     let check_input = |uri: &Uri| check_kept(uri).and(objection.iter().try_for_each(|objection| objection.check(uri)));
     // zagg's configs name statics that are not there.
     let is_there = |uri: &&Uri| uri.as_path().is_none_or(|path| path.exists() || uri.is_glob());
-    pipeline.input_patterns().iter().filter(is_there).try_for_each(check_input)?;
+    pipeline.config.input_patterns().iter().filter(is_there).try_for_each(check_input)?;
     let is_found_and_saved = outputs.saved.is_some() && manifest.is_none() && !flags.dry_run;
     let origin = if is_found_and_saved { pipeline.origin()? } else { None };
     let events = events(&pipeline, flags.events.as_deref())?;
@@ -138,14 +138,15 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
     }
 
     let writer = pipeline
+        .config
         .output_credentials()?
-        .map_or(pipeline.reach.clone(), |keys| pipeline.reach.signed(Credentials::Keys(keys.into())));
+        .map_or(pipeline.config.reach.clone(), |keys| pipeline.config.reach.signed(Credentials::Keys(keys.into())));
     if let Some(folder) = &outputs.saved {
         pipeline.save(&events, origin, folder, &writer)?;
         log::line(format_args!("wrote the events to {}", folder.join(SAVED_MANIFEST)));
     }
     let backend = flags.backend.unwrap_or_default();
-    if backend != Backend::Local && global.grants_any() && pipeline.provider.is_none() {
+    if backend != Backend::Local && global.grants_any() && pipeline.config.provider.is_none() {
         log::warn(Error::new("the --allow flags do not reach workers, whose scripts get only their event's inputs"));
     }
     let status = status.map(|uri| (uri, &writer));
@@ -179,7 +180,7 @@ fn rehearse(pipeline: &Pipeline, events: &Events, output: Option<&Uri>) -> Resul
     })?;
     print(format_args!(
         "would compute {} for {} ({}) from {}, and write to {}",
-        counted(pipeline.columns().len(), "attribute"),
+        counted(pipeline.config.columns().len(), "attribute"),
         counted(events.len() - failures.0, "event"),
         counted(steps, "step"),
         counted(files.len(), "file"),

@@ -44,7 +44,7 @@ impl Outputs {
                 .help("its name must end in .csv, .parquet or .pq")),
         };
         Ok(Self {
-            table: pipeline.output(table?)?,
+            table: pipeline.config.output(table?)?,
             is_named_by_config: flags.output.is_none(),
             series: series?.map(with_format).transpose()?,
             tracks: tracks?,
@@ -103,7 +103,7 @@ impl Outputs {
     pub fn check_replacement(&self, config: &Path, pipeline: &Pipeline, flagged: &Grants, is_dry: bool) -> Result<()> {
         let Some((uri, _)) = self.table.as_ref().filter(|_| self.is_named_by_config) else { return Ok(()) };
         let near = flagged.clone().allow_visible(Access::Write, files::folder_of(config))?;
-        let has_own_keys = uri.as_path().is_none() && pipeline.output_credentials()?.is_some();
+        let has_own_keys = uri.as_path().is_none() && pipeline.config.output_credentials()?.is_some();
         let ledger = Ledger::of(config);
         if uri.check_granted(&near.allow_visible(Access::Write, Path::new("."))?, Access::Write).is_ok()
             || has_own_keys
@@ -112,7 +112,7 @@ impl Outputs {
             return Ok(());
         }
         // Keys that may only put objects cannot tell.
-        if pipeline.reach.stat(uri).ok().flatten().is_some() {
+        if pipeline.config.reach.stat(uri).ok().flatten().is_some() {
             let cause =
                 error!("the config may not replace {uri}, which is outside its folder and the working directory");
             return Err(denied(cause, format_args!("--output {uri}")));
@@ -129,7 +129,7 @@ impl Outputs {
         if !self.files().iter().chain(status).any(is_remote) {
             return Ok(None);
         }
-        let endpoint = pipeline.output_credentials()?.and_then(|keys| keys.endpoint_url);
+        let endpoint = pipeline.config.output_credentials()?.and_then(|keys| keys.endpoint_url);
         let server = |text: &str| url::Url::parse(text.trim()).ok();
         if let Some(named) = endpoint.as_deref().and_then(server)
             && ambient()?.endpoint("S3").as_deref().and_then(server).as_ref() != Some(&named)

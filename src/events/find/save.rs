@@ -5,64 +5,18 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::note::{Note, SAVED_AREAS, SAVED_MANIFEST};
 use super::origin::Origin;
-use crate::base::grants::{Access, Grants};
-use crate::base::{Error, Result, Within, digest_rest, error, log, pool};
-use crate::events::config::Pipeline;
-use crate::events::event::{Event, Input};
-use crate::events::list::Events;
-use crate::events::manifest::{self, LARGEST_MANIFEST};
+use crate::base::grants::Access;
+use crate::base::{Result, Within, digest_rest, error, log, pool};
+use crate::events::config::Config;
+use crate::events::input::{Event, Events, Input, LARGEST_MANIFEST, manifest};
 use crate::field::Dataset;
 use crate::io::{Reach, Uri, netcdf};
 
 const MASKS: &str = "masks";
-const NOTE: &str = ".rhain-events.json";
-pub const SAVED_MANIFEST: &str = "events.json";
-pub const SAVED_AREAS: &str = "cell_areas.nc";
-
-/// What rhain has put in a folder of saved events.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Note {
-    /// The digest of the manifest. There is none while the folder is being written.
-    pub manifest: Option<String>,
-    pub files: BTreeSet<String>,
-    /// If the config found the events itself.
-    pub origin: Option<Origin>,
-    /// The digests of other origins for which the user has accepted them.
-    pub accepted: Vec<String>,
-}
-
-impl Note {
-    fn read(folder: &Uri, reach: &Reach) -> Result<Option<Self>> {
-        let parse =
-            |bytes: bytes::Bytes| serde_json::from_slice(&bytes).map_err(Error::new).within(|| folder.join(NOTE));
-        reach.store(folder, Access::Read)?.get(NOTE)?.map(parse).transpose()
-    }
-
-    /// Whoever may read a manifest may know this of it, though it is hidden.
-    pub fn beside(manifest: &Uri, reach: &Reach) -> Result<Option<Self>> {
-        if manifest.name() != SAVED_MANIFEST {
-            return Ok(None);
-        }
-        reach.check(Access::Read, manifest)?;
-        let note = Self::read(&manifest.parent(), &reach.granted(Grants::everything()));
-        // A server may refuse to say that a file is absent.
-        if manifest.as_path().is_some() { note } else { Ok(note.ok().flatten()) }
-    }
-
-    pub fn write(&self, folder: &Uri, reach: &Reach) -> Result<()> {
-        let text = serde_json::to_vec(self).map_err(Error::new)?;
-        reach.write_file(&folder.join(NOTE), |draft| Ok(draft.file.write_all(&text)?))
-    }
-
-    /// Whether `manifest` is as rhain wrote it.
-    pub fn is_for(&self, manifest: &Uri, reach: &Reach) -> Result<bool> {
-        Ok(self.manifest == Some(digest_rest(reach.stream(manifest, LARGEST_MANIFEST)?).within(|| manifest)?))
-    }
-}
 
 fn mask_name(key: impl std::fmt::Display) -> String {
     format!("{MASKS}/{key}.nc")
@@ -151,37 +105,40 @@ fn write_inputs(events: &Events, folder: &Uri, reach: &Reach) -> Result<Events> 
     Ok(saved)
 }
 
-impl Pipeline {
-    /// Writes what is in memory to `folder`, and then `events.json`. Gives the events as they are stored.
-    pub(crate) fn save(&self, events: &Events, origin: Option<Origin>, folder: &Uri, reach: &Reach) -> Result<Events> {
-        let folder = folder.absolute()?;
-        let mut files = BTreeSet::from([SAVED_MANIFEST.to_owned()]);
-        for event in events.iter() {
-            let event = event?;
-            files.extend(matches!(event.mask, Input::Traced(_)).then(|| mask_name(&event.key)));
-            files
-                .extend(event.statics.values().any(|it| matches!(it, Input::Given(_))).then(|| SAVED_AREAS.to_owned()));
-        }
-        let earlier = claim(&folder, &files, reach)?;
-        Note { files: &earlier | &files, ..Note::default() }.write(&folder, reach)?;
-        let saved = write_inputs(events, &folder, reach)?;
-        let manifest = Some(write_manifest(&saved, &folder.join(SAVED_MANIFEST), reach)?);
-        // A glob of the folder would take an earlier run's masks for events of this one.
-        let mut stale = &earlier - &files;
-        let real = folder.real();
-        saved.each_uri(|uri| {
-            for name in [uri.name().to_owned(), format!("{MASKS}/{}", uri.name())] {
-                if stale.contains(&name) && uri.real() == real.join(&name) {
-                    files.extend(stale.take(&name));
-                }
-            }
-            Ok(())
-        })?;
-        let store = reach.store(&folder, Access::Write)?;
-        pool::map_waiting(&Vec::from_iter(stale), |name| store.delete(name))?;
-        let also = self.side_inputs.fingerprints(&self.reach, |_| true)?;
-        let origin = origin.map(|origin| origin.with_side_inputs(also));
-        Note { manifest, files, origin, accepted: Vec::new() }.write(&folder, reach)?;
-        Ok(saved)
+/// Writes what is in memory to `folder`, and then `events.json`. Gives the events as they are stored.
+pub fn save_events(
+    config: &Config,
+    events: &Events,
+    origin: Option<Origin>,
+    folder: &Uri,
+    reach: &Reach,
+) -> Result<Events> {
+    let folder = folder.absolute()?;
+    let mut files = BTreeSet::from([SAVED_MANIFEST.to_owned()]);
+    for event in events.iter() {
+        let event = event?;
+        files.extend(matches!(event.mask, Input::Traced(_)).then(|| mask_name(&event.key)));
+        files.extend(event.statics.values().any(|it| matches!(it, Input::Given(_))).then(|| SAVED_AREAS.to_owned()));
     }
+    let earlier = claim(&folder, &files, reach)?;
+    Note { files: &earlier | &files, ..Note::default() }.write(&folder, reach)?;
+    let saved = write_inputs(events, &folder, reach)?;
+    let manifest = Some(write_manifest(&saved, &folder.join(SAVED_MANIFEST), reach)?);
+    // A glob of the folder would take an earlier run's masks for events of this one.
+    let mut stale = &earlier - &files;
+    let real = folder.real();
+    saved.each_uri(|uri| {
+        for name in [uri.name().to_owned(), format!("{MASKS}/{}", uri.name())] {
+            if stale.contains(&name) && uri.real() == real.join(&name) {
+                files.extend(stale.take(&name));
+            }
+        }
+        Ok(())
+    })?;
+    let store = reach.store(&folder, Access::Write)?;
+    pool::map_waiting(&Vec::from_iter(stale), |name| store.delete(name))?;
+    let also = config.side_inputs.fingerprints(&config.reach, |_| true)?;
+    let origin = origin.map(|origin| origin.with_side_inputs(also));
+    Note { manifest, files, origin, accepted: Vec::new() }.write(&folder, reach)?;
+    Ok(saved)
 }

@@ -1,0 +1,254 @@
+//! One attribute of the table, as the config describes it.
+
+use std::sync::Arc;
+
+use rhai::{Dynamic, Map};
+
+use super::built_ins::{REDUCERS, Reducer, SPATIAL_FUNCS, Spatial};
+use super::capability::Capability;
+use super::collection::Collection;
+use super::defaults::AREAS;
+use crate::array::time::Calendar;
+use crate::base::yaml::Node;
+use crate::base::{Result, log};
+use crate::field::DType;
+use crate::script::convert::{FromScript, IntoScript};
+use crate::script::{Hook, Scripts};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Region {
+    Full,
+    Ice,
+    Ocean,
+}
+
+#[derive(Clone, Copy)]
+pub struct MonthlyAnomaly;
+
+#[derive(Clone, Copy)]
+pub struct FirstTouch;
+
+pub struct Spec {
+    pub name: String,
+    /// Its place among the attributes.
+    pub column: usize,
+    pub variable: String,
+    /// Which of the config's.
+    pub collection: usize,
+    pub trigger: Option<Capability<FirstTouch>>,
+    pub trigger_mask: String,
+    pub transform: Option<Capability<MonthlyAnomaly>>,
+    pub negate: bool,
+    pub mask: Capability<Region>,
+    pub spatial: Capability<Spatial>,
+    pub reducer: Capability<Reducer>,
+    /// For the built-in `quantile`, in space and in time.
+    pub q: [f64; 2],
+    /// Whether a step may have a value where what it is made from has none.
+    pub may_hide_gaps: bool,
+    /// Whether a key that it leaves out means something else in zagg.
+    pub departs_from_zagg: bool,
+    /// The config's entry, as hooks see it.
+    pub entry: Dynamic,
+}
+
+#[rustfmt::skip]
+const KEYS: [&str; 12] = [
+    "variable", "collection", "spatial_func", "temporal_reducer", "mask", "anomaly", "transform", "negate", "trigger",
+    "trigger_mask", "params", "footprint",
+];
+/// Keys that only describe an attribute.
+pub const NOTES: [&str; 6] = ["units", "description", "long_name", "comment", "doc", "dtype"];
+pub const REGIONS: [(&str, Region); 3] = [("full", Region::Full), ("ais", Region::Ice), ("ocean", Region::Ocean)];
+const TRIGGERS: [(&str, FirstTouch); 2] = [("first_intersection", FirstTouch), ("first_landfall", FirstTouch)];
+
+pub fn check_spec_keys(node: &Node) -> Result<()> {
+    // Half a name is a near miss too, and a default would take its place.
+    for (half, whole) in [
+        ("reducer", "temporal_reducer"),
+        ("temporal", "temporal_reducer"),
+        ("func", "spatial_func"),
+        ("spatial", "spatial_func"),
+    ] {
+        if let Some(node) = node.get(half) {
+            return Err(node
+                .error(format_args!("there is no key `{half}`"))
+                .help(format_args!("did you mean `{whole}`?")));
+        }
+    }
+    node.check_keys(&[&KEYS[..], &NOTES].concat())
+}
+
+/// An attribute's keys, and `aggregation.defaults` for those that it does not have. An empty key switches one off.
+pub struct Entry<'a> {
+    pub node: &'a Node<'a>,
+    pub defaults: Option<&'a Node<'a>>,
+    pub conventions: Conventions,
+}
+
+/// What the keys that an attribute leaves out mean.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Conventions {
+    /// The ice sheet is the mask, and `first_landfall` waits for no landfall.
+    Zagg,
+    /// In a config with `events`, which zagg cannot run.
+    Own { has_ice: bool },
+}
+
+impl<'a> Entry<'a> {
+    pub fn get(&self, key: &str) -> Option<Node<'a>> {
+        if self.node.value().get(key).is_some() { self.node.get(key) } else { self.defaults?.get(key) }
+    }
+
+    /// Whether `key` is written, if only to switch it off.
+    fn has(&self, key: &str) -> bool {
+        self.defaults.into_iter().chain([self.node]).any(|node| node.value().get(key).is_some())
+    }
+
+    fn usual_mask(&self) -> Result<Region> {
+        match self.conventions {
+            Conventions::Zagg => Ok(Region::Ice),
+            Conventions::Own { has_ice: false } => Ok(Region::Full),
+            Conventions::Own { has_ice: true } => Err(self
+                .node
+                .error("without a `mask`, it could mean the whole event, or only its part on `ais_mask`")
+                .help("add `mask: full` or `mask: ais`, here or in aggregation.defaults")),
+        }
+    }
+
+    fn require(&self, key: &str) -> Result<Node<'a>> {
+        self.get(key).map_or_else(|| self.node.require(key), Ok)
+    }
+}
+
+impl Spec {
+    /// Also tells its collection which variable it needs.
+    pub fn parse(
+        name: &str,
+        column: usize,
+        node: &Entry,
+        collections: &mut [Collection],
+        scripts: &Arc<Scripts>,
+    ) -> Result<Self> {
+        check_spec_keys(node.node)?;
+        let collection = node.require("collection")?.parsed(|name| Collection::position(collections, name))?;
+        let variable =
+            node.require("variable")?.parsed(|name| collections[collection].measure(name).map(|()| name.to_owned()))?;
+        let flag = |key| node.get(key).map_or(Ok(false), |node| node.flag());
+        let on_event = ["event", "statics", "spec"];
+        let mut trigger = node
+            .get("trigger")
+            .map(|node| Capability::named(&node, scripts, "trigger", &TRIGGERS, &on_event))
+            .transpose()?;
+        let mask =
+            node.get("mask").map(|node| Capability::named(&node, scripts, "mask", &REGIONS, &on_event)).transpose()?;
+        let transform = |node| {
+            Capability::named(
+                &node,
+                scripts,
+                "transform",
+                &[("monthly_anomaly", MonthlyAnomaly)],
+                &["field", "statics", "spec"],
+            )
+        };
+        let transform = node.get("transform").map(transform).transpose()?;
+        let spatial = Capability::named(
+            &node.require("spatial_func")?,
+            scripts,
+            "spatial_func",
+            &SPATIAL_FUNCS,
+            &["field", "mask", "areas", "spec"],
+        )?;
+        let named_reducer = node.require("temporal_reducer")?;
+        let reducer = Capability::named(&named_reducer, scripts, "temporal_reducer", &REDUCERS, &["steps", "spec"])?;
+        let lacks_trigger = matches!(reducer, Capability::BuiltIn(Reducer::First)) && !node.has("trigger");
+        if lacks_trigger {
+            if node.conventions == Conventions::Zagg {
+                let warning = named_reducer.error("without a trigger, this is the first stored step, landfall or not");
+                log::warn(warning.help("add `trigger: first_landfall`"));
+            } else {
+                trigger = Some(Capability::BuiltIn(FirstTouch));
+            }
+        }
+        let quantile = |is_used: bool, keys: &[&str]| match keys.iter().find_map(|key| node.get("params")?.get(key)) {
+            _ if !is_used => Ok(f64::NAN),
+            Some(q) if (0.0..=1.0).contains(&q.number()?) => q.number(),
+            _ => Err(node.node.error("`quantile` needs a share from 0 to 1").help("add `params: {q: 0.9}`")),
+        };
+        let q = [
+            quantile(matches!(spatial, Capability::BuiltIn(Spatial::Quantile)), &["q"])?,
+            quantile(matches!(reducer, Capability::BuiltIn(Reducer::Quantile)), &["temporal_q", "q"])?,
+        ];
+        let mut entry = Map::new();
+        for part in node.defaults.into_iter().chain([node.node]) {
+            entry.extend(Map::from_script(&part.value().into_script())?);
+        }
+        if node.get("params").map(|params| params.entries()).transpose()?.is_none() {
+            entry.insert("params".into(), Map::new().into());
+        }
+        let trigger_mask = node.get("trigger_mask").map_or(Ok("ais_mask".to_owned()), |node| node.text())?;
+        let on_values =
+            Vec::from_iter(transform.as_ref().and_then(Capability::script).into_iter().chain(spatial.script()));
+        Ok(Self {
+            name: name.to_owned(),
+            may_hide_gaps: collections[collection].may_hide_gaps(&variable, &on_values)?,
+            column,
+            q,
+            departs_from_zagg: node.conventions != Conventions::Zagg && (mask.is_none() || lacks_trigger),
+            variable,
+            collection,
+            trigger,
+            trigger_mask,
+            transform: transform.or(flag("anomaly")?.then_some(Capability::BuiltIn(MonthlyAnomaly))),
+            negate: flag("negate")?,
+            mask: mask.map_or_else(|| node.usual_mask().map(Capability::BuiltIn), Ok)?,
+            spatial,
+            reducer,
+            entry: entry.into(),
+        })
+    }
+
+    pub fn blank(&self) -> DType {
+        if matches!(self.reducer, Capability::BuiltIn(Reducer::TimeOfMax | Reducer::TimeOfMin)) {
+            DType::Time(Calendar::Standard)
+        } else {
+            DType::F64
+        }
+    }
+
+    /// The statics that its built-ins read.
+    pub fn statics(&self) -> impl Iterator<Item = &str> {
+        let needs = [
+            (matches!(self.mask, Capability::BuiltIn(Region::Ice | Region::Ocean)), "ais_mask"),
+            (matches!(self.trigger, Some(Capability::BuiltIn(_))), &self.trigger_mask),
+            (matches!(self.spatial, Capability::BuiltIn(spatial) if spatial.needs_areas()), AREAS),
+            (self.is_anomaly(), "climatology"),
+        ];
+        needs.into_iter().filter_map(|(is_needed, name)| is_needed.then_some(name))
+    }
+
+    /// Whether its steps are added up, so that each of them counts.
+    pub fn is_total(&self) -> bool {
+        matches!(self.reducer, Capability::BuiltIn(Reducer::Sum | Reducer::Integral))
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        let trigger = self.trigger.as_ref().and_then(Capability::script);
+        let transform = self.transform.as_ref().and_then(Capability::script);
+        [trigger, transform, self.mask.script(), self.spatial.script(), self.reducer.script()].into_iter().flatten()
+    }
+
+    pub fn is_anomaly(&self) -> bool {
+        matches!(self.transform, Some(Capability::BuiltIn(MonthlyAnomaly)))
+    }
+
+    /// Whether a script sees the field, which then needs every cell of the mask's axes.
+    pub fn shows_field(&self) -> bool {
+        self.spatial.script().is_some() || self.transform.as_ref().is_some_and(|transform| transform.script().is_some())
+    }
+
+    /// The config's entry, if `hook` has as many as `nth` parameters. A map is costly to copy.
+    pub fn entry_for(&self, hook: &Hook, nth: usize) -> Dynamic {
+        if hook.arity() >= nth { self.entry.clone() } else { Dynamic::UNIT }
+    }
+}

@@ -1,0 +1,144 @@
+//! An event's mask, whose axes every other input is put on.
+
+use std::ops::Range;
+
+use super::footprint::Footprint;
+use crate::array::index::{Index, whole};
+use crate::array::time::{Date, Time, parse_duration};
+use crate::base::{Result, bail, error, listing, log};
+use crate::events::config::{months_in, unknown_step};
+use crate::field::axis::Role;
+use crate::field::{Dataset, Field, Labelled, Name, Scalar, align, combine};
+
+/// A mask up to this size is read in one piece.
+const MOST_LOADED_CELLS: usize = 1 << 22;
+
+/// The attribute by which a mask says how long its steps are.
+pub const TIME_STEP: &str = "time_step";
+
+pub struct Mask {
+    /// On time, rows and columns.
+    pub field: Field,
+    pub time: Name,
+    pub space: [Name; 2],
+    pub times: Vec<Time>,
+    /// The microseconds from one step to the next, if anything shows them.
+    pub step: Option<i64>,
+}
+
+impl Mask {
+    /// The first variable that lies on time and space, whatever its name. `step` is what the config says.
+    pub fn of(file: &Dataset, step: Option<i64>) -> Result<Self> {
+        let Some(time) = combine::time_name(file) else { bail!("it has no time axis") };
+        let candidates = file
+            .fields()
+            .map(|(_, field)| field)
+            .filter(|field| field.dtype().is_numeric() && !file.is_auxiliary(field));
+        let spatial = |field: &Field| field.dims().iter().filter(|dim| **dim != time).count();
+        let fits =
+            |field: &Field| spatial(field) >= 2 && field.variable.has_dim(&time) == file.sizes().contains_key(&time);
+        let Some(mut field) = candidates.into_iter().find(fits) else {
+            bail!("none of its variables ({}) lies on time and two spatial dimensions", listing(file.names()));
+        };
+        if !field.variable.has_dim(&time) {
+            field = field.expand_dims(&time, None)?;
+        }
+        let roles = [Role::Latitude, Role::Longitude].map(|role| field.find_dim(role));
+        let others: Vec<Name> = field.dims().iter().filter(|dim| **dim != time).cloned().collect();
+        let space = match (roles, &others[..]) {
+            ([Some(rows), Some(columns)], _) if rows != columns => [rows, columns],
+            (_, [rows, columns]) => [rows.clone(), columns.clone()],
+            _ => bail!("cannot tell which of ({}) are the two spatial dimensions", listing(&others)),
+        };
+        field = without_others(field, &[&time, &space[0], &space[1]])?.transpose(&[
+            time.clone(),
+            space[0].clone(),
+            space[1].clone(),
+        ])?;
+        if field.data().cells() <= MOST_LOADED_CELLS {
+            field = field.loaded()?;
+        }
+        let as_time = |label| {
+            if let Scalar::Time(time) = label {
+                Ok(time)
+            } else {
+                Err(error!("`{time}` holds {label}, which is not a time"))
+            }
+        };
+        let times: Vec<Time> = field.coord(&time)?.values()?.scalars().map(as_time).collect::<Result<_>>()?;
+        let mut sorted: Vec<&Time> = times.iter().collect();
+        sorted.sort_by_key(|time| time.micros());
+        if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
+            bail!("the time {} occurs twice", pair[0]);
+        }
+        let stated =
+            || field.variable.text_attr(TIME_STEP).and_then(|text| parse_duration(text).ok()).filter(|step| *step > 0);
+        let step = step
+            .or_else(stated)
+            .or(sorted.windows(2).map(|pair| pair[1].micros().saturating_sub(pair[0].micros())).min());
+        Ok(Self { field, time, space, times, step })
+    }
+
+    /// The microseconds that the step at `time` stands for. A month's time may be its start, its middle or its end.
+    pub fn span_of(&self, time: Time) -> Result<Option<Range<i64>>> {
+        let Some(step) = self.step else {
+            log::warn(unknown_step().within("durations and integrals are missing"));
+            return Ok(None);
+        };
+        let Some(months) = months_in(step) else { return Ok(Some(time.micros()..time.plus(step)?.micros())) };
+        let Date { year, month, day } = time.date();
+        let before = match day {
+            1 => 0,
+            _ if day == time.calendar().last_day(year, month) => months - 1,
+            _ => months / 2,
+        };
+        let start = Time::on(Date { year, month, day: 1 }, 0, time.calendar())?.plus_months(-before)?;
+        Ok(Some(start.micros()..start.plus_months(months)?.micros()))
+    }
+
+    pub fn in_time_order(&self) -> Vec<usize> {
+        let mut steps: Vec<usize> = (0..self.times.len()).collect();
+        steps.sort_by_key(|&step| self.times[step].micros());
+        steps
+    }
+
+    pub fn shape(&self) -> [usize; 2] {
+        [self.field.shape()[1], self.field.shape()[2]]
+    }
+
+    pub fn cells(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    pub fn footprint(&self, step: usize) -> Result<Footprint> {
+        let mut window = whole(self.field.shape());
+        window[0] = Index::one(step);
+        Footprint::of(&self.field.data().fetch(&window)?)
+    }
+
+    /// `field` on this mask's rows and columns, which come last, after any dimensions of its own.
+    pub fn fit(&self, field: &Field) -> Result<Field> {
+        let mut field = align::cut(&self.field, field, &self.space)?;
+        if field.dims().ends_with(&self.space) {
+            return Ok(field);
+        }
+        let mut sizes = field.sizes();
+        sizes.retain(|dim, _| !self.space.contains(dim));
+        sizes.extend(self.space.iter().cloned().zip(self.shape()));
+        field.variable = field.variable.broadcast(&sizes)?;
+        Ok(field)
+    }
+
+    /// The same, for what must be one map.
+    pub fn fit_map(&self, field: &Field) -> Result<Field> {
+        without_others(self.fit(field)?, &[&self.space[0], &self.space[1]])
+    }
+}
+
+/// Drops dimensions of length 1 that are not among `dims`. A longer one is an error.
+fn without_others(field: Field, dims: &[&Name]) -> Result<Field> {
+    field.sizes().iter().filter(|(dim, _)| !dims.contains(dim)).try_fold(field.clone(), |field, (dim, len)| match len {
+        1 => field.at(dim, 0),
+        _ => bail!("it has the dimension `{dim}`, and may only lie on ({})", listing(dims)),
+    })
+}

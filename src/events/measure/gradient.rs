@@ -1,0 +1,142 @@
+//! The horizontal gradient on a mask's axes, per km.
+
+use crate::base::{Result, bail};
+use crate::events::input::{Footprint, Mask};
+use crate::field::Labelled;
+use crate::field::along::slope_between;
+use crate::field::axis::{Role, find_coord};
+use crate::field::geo::displacement;
+
+/// zagg's radius, in km.
+const RADIUS: f64 = 6378.0;
+
+/// The neighbours of a position along an axis, each with how far away it is.
+#[derive(Clone, Copy, Default)]
+struct Beside {
+    behind: Option<(usize, f64)>,
+    ahead: Option<(usize, f64)>,
+}
+
+enum Metric {
+    /// For each row, the length of a radian of longitude on the unit sphere.
+    Parallels(Vec<f64>),
+    /// The latitude and longitude of each cell.
+    Places(Vec<f64>, Vec<f64>),
+}
+
+pub struct Gradient {
+    rows: Vec<Beside>,
+    columns: Vec<Beside>,
+    metric: Metric,
+}
+
+/// Links each of `order` to the next, and with `closed` the last to the first.
+fn chain(order: &[usize], closed: bool, distance: impl Fn(usize, usize) -> f64) -> Vec<Beside> {
+    let mut links = vec![Beside::default(); order.len()];
+    for (&from, &to) in
+        order.iter().zip(order.iter().cycle().skip(1)).take(order.len().saturating_sub(usize::from(!closed)))
+    {
+        links[from].ahead = Some((to, distance(from, to)));
+        links[to].behind = Some((from, distance(from, to)));
+    }
+    links
+}
+
+fn ascending(labels: &[f64]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..labels.len()).collect();
+    order.sort_by(|&a, &b| labels[a].total_cmp(&labels[b]));
+    order
+}
+
+/// Longitudes lie on a circle, which is open at its widest gap, unless all are alike.
+fn around(longitudes: &[f64]) -> Vec<Beside> {
+    let eastward = |from: usize, to: usize| (longitudes[to] - longitudes[from]).rem_euclid(360.0).to_radians();
+    let mut order = ascending(longitudes);
+    let gaps: Vec<f64> = (0..order.len()).map(|nth| eastward(order[nth], order[(nth + 1) % order.len()])).collect();
+    let widest = (0..gaps.len()).max_by(|&a, &b| gaps[a].total_cmp(&gaps[b])).unwrap_or(0);
+    let closed = gaps.len() > 2 && gaps.iter().all(|gap| gap * 1.5 > gaps[widest]);
+    order.rotate_left((widest + 1).min(gaps.len()));
+    chain(&order, closed, eastward)
+}
+
+impl Beside {
+    fn slope(self, here: f64, value: impl Fn(usize) -> f64) -> f64 {
+        match (self.behind, self.ahead) {
+            (Some((before, behind)), Some((after, ahead))) => {
+                slope_between([value(before), here, value(after)], behind, ahead)
+            }
+            (Some((before, behind)), None) => (here - value(before)) / behind,
+            (None, Some((after, ahead))) => (value(after) - here) / ahead,
+            (None, None) => f64::NAN,
+        }
+    }
+
+    fn neighbours(self) -> impl Iterator<Item = usize> {
+        self.behind.into_iter().chain(self.ahead).map(|(position, _)| position)
+    }
+}
+
+impl Gradient {
+    /// zagg divides by the sine of the latitude, and knows no seam.
+    pub fn new(mask: &Mask, like_zagg: bool) -> Result<Self> {
+        let [Some((_, north)), Some((_, east))] =
+            [Role::Latitude, Role::Longitude].map(|role| find_coord(mask.field.coords(), role))
+        else {
+            bail!("a gradient needs the mask's latitudes and longitudes");
+        };
+        let stored = |len: usize| (0..len).collect::<Vec<_>>();
+        if *north.dims != mask.space[..1] || *east.dims != mask.space[1..] {
+            let places = |coord: &crate::field::Variable| mask.fit_map(&coord.clone().into())?.values()?.to_f64();
+            let [rows, columns] = mask.shape().map(|len| chain(&stored(len), false, |_, _| 1.0));
+            return Ok(Self { rows, columns, metric: Metric::Places(places(north)?, places(east)?) });
+        }
+        let (latitudes, longitudes) = (north.data.load()?.to_f64()?, east.data.load()?.to_f64()?);
+        let line = |labels: &[f64], order: Vec<usize>| {
+            chain(&order, false, |from, to| (labels[to] - labels[from]).to_radians())
+        };
+        let parallel = |latitude: &f64| {
+            let length = if like_zagg { latitude.to_radians().sin() } else { latitude.to_radians().cos() };
+            if length.abs() < 1e-9 { f64::NAN } else { length }
+        };
+        Ok(Self {
+            rows: line(&latitudes, if like_zagg { stored(latitudes.len()) } else { ascending(&latitudes) }),
+            columns: if like_zagg { line(&longitudes, stored(longitudes.len())) } else { around(&longitudes) },
+            metric: Metric::Parallels(latitudes.iter().map(parallel).collect()),
+        })
+    }
+
+    /// The cells around a footprint whose values it needs.
+    pub fn halo(&self, footprint: &Footprint) -> Vec<usize> {
+        let width = self.columns.len();
+        let beside = |&cell: &usize| {
+            let (row, column) = (cell / width, cell % width);
+            self.rows[row]
+                .neighbours()
+                .map(move |row| row * width + column)
+                .chain(self.columns[column].neighbours().map(move |column| row * width + column))
+        };
+        footprint.cells.iter().flat_map(beside).collect()
+    }
+
+    pub fn steepest(&self, map: &[f64], footprint: &Footprint) -> f64 {
+        footprint.iter().map(|(cell, mask)| mask * self.at(map, cell) / RADIUS).fold(f64::NAN, f64::max)
+    }
+
+    fn at(&self, map: &[f64], cell: usize) -> f64 {
+        let width = self.columns.len();
+        let (row, column) = (cell / width, cell % width);
+        let down = self.rows[row].slope(map[cell], |row| map[row * width + column]);
+        let across = self.columns[column].slope(map[cell], |column| map[row * width + column]);
+        match &self.metric {
+            Metric::Parallels(lengths) => (down * down + (across / lengths[row]).powi(2)).sqrt(),
+            Metric::Places(north, east) => {
+                let place = |cell: usize| (north[cell], east[cell]);
+                let a = displacement(|row| place(row * width + column), row, self.rows.len());
+                let b = displacement(|column| place(row * width + column), column, width);
+                let dot = |p: [f64; 3], q: [f64; 3]| p[0] * q[0] + p[1] * q[1] + p[2] * q[2];
+                let (aa, ab, bb) = (dot(a, a), dot(a, b), dot(b, b));
+                ((bb * down * down - 2.0 * ab * down * across + aa * across * across) / (aa * bb - ab * ab)).sqrt()
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Where an event is at each step.
+
+use super::prepared::Prepared;
+use crate::array::time::Time;
+use crate::base::{Result, budget};
+use crate::events::config::Region;
+use crate::field::geo::Point;
+
+pub struct Fix {
+    pub step: usize,
+    pub time: Time,
+    pub area_km2: f64,
+    /// The sum of the cells' directions, by area.
+    pub centre: Point,
+    /// The least and the most.
+    pub latitudes: [f64; 2],
+}
+
+/// The steps that cover any cell of `region`, in time order.
+pub fn track_of(event: &Prepared, region: Region) -> Result<Vec<Fix>> {
+    let (places, weights, mut track) = (event.places()?, event.weights()?, Vec::new());
+    for step in event.mask.in_time_order() {
+        budget::checkpoint()?;
+        let footprint = event.footprint_in(step, region)?;
+        let area_km2 = if weights.are_areas { 0.0 } else { f64::NAN };
+        let mut fix =
+            Fix { step, time: event.mask.times[step], area_km2, centre: Point::default(), latitudes: [f64::NAN; 2] };
+        for (cell, share) in footprint.iter() {
+            // A missing area counts for nothing.
+            let weight = (share * weights.cells[cell]).max(0.0);
+            fix.area_km2 += weight;
+            if let Some(places) = places {
+                fix.centre.add(places.point(cell), weight);
+                fix.latitudes = [fix.latitudes[0].min(places.at(cell)[0]), fix.latitudes[1].max(places.at(cell)[0])];
+            }
+        }
+        track.extend((!footprint.cells.is_empty()).then_some(fix));
+    }
+    Ok(track)
+}

@@ -1,0 +1,147 @@
+//! The table that a run makes, and the events that have no row in it. Rows wait in a scratch file.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::scratch::Spool;
+use crate::base::{Error, Result, Within};
+use crate::events::config::{Column, LEADING_COLUMNS};
+use crate::events::input::Cell;
+use crate::events::measure::{Detail, Row};
+use crate::field::{DType, Dataset, Name, Scalar, Values, Variable};
+use crate::io::table::{Append, Table};
+
+const ROWS_PER_BATCH: usize = 1024;
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Line {
+    /// The key, the steps, and the attributes.
+    cells: Vec<Cell>,
+    detail: Option<Box<Detail>>,
+}
+
+/// The rows and failures of a run so far, by their events' places.
+pub struct Outcomes {
+    columns: Vec<Column>,
+    /// Whether an event that fails gets a row with no steps and no values.
+    keeps_failed: bool,
+    lines: Spool<Line>,
+    failures: BTreeMap<usize, Error>,
+}
+
+/// What a run of a [`Pipeline`](crate::Pipeline) gives.
+#[derive(Debug)]
+pub struct Report {
+    pub(super) columns: Vec<Column>,
+    lines: Spool<Line>,
+    rows: usize,
+    /// For each column, one cell of each kind that it has. They give every batch of rows the types of the whole table.
+    kinds: Vec<Vec<Scalar>>,
+    failures: Vec<Error>,
+}
+
+impl Outcomes {
+    pub fn new(columns: &[Column], keeps_failed: bool) -> Self {
+        Self { columns: columns.to_vec(), keeps_failed, lines: Spool::default(), failures: BTreeMap::new() }
+    }
+
+    pub fn has(&self, nth: usize) -> bool {
+        self.lines.has(nth) || self.failures.contains_key(&nth)
+    }
+
+    pub fn put(&mut self, nth: usize, key: Scalar, outcome: Result<Row>) -> Result<()> {
+        let empty = || Row { steps: 0, values: vec![Scalar::MISSING; self.columns.len()], detail: None, inputs: None };
+        let row = outcome.map_err(|failure| self.failures.insert(nth, failure)).ok();
+        let Some(Row { steps, values, detail, .. }) = row.or_else(|| self.keeps_failed.then(empty)) else {
+            return Ok(());
+        };
+        let cells = [key, Scalar::Int(steps as i64)].iter().chain(&values).map(Cell::of).collect();
+        self.lines.put(nth, &Line { cells, detail })
+    }
+
+    pub fn report(self) -> Result<Report> {
+        let Self { columns, lines, failures, .. } = self;
+        let (mut rows, mut kinds) = (0, vec![Vec::new(); LEADING_COLUMNS.len() + columns.len()]);
+        let kind = |cell: &Scalar| (cell.dtype(), cell.is_missing());
+        for line in lines.iter() {
+            rows += 1;
+            for (cell, known) in line?.cells.iter().zip(&mut kinds) {
+                let cell = cell.value()?;
+                known.extend((!known.iter().any(|it| kind(it) == kind(&cell))).then_some(cell));
+            }
+        }
+        Ok(Report { columns, lines, rows, kinds, failures: failures.into_values().collect() })
+    }
+}
+
+impl Report {
+    /// One error for each event that failed. Each names its event.
+    pub fn failures(&self) -> &[Error] {
+        &self.failures
+    }
+
+    /// The table, with one variable for each column, along `event_key`.
+    pub fn to_dataset(&self) -> Result<Dataset> {
+        let dim = Name::from(LEADING_COLUMNS[0]);
+        let mut columns =
+            self.table()?.columns.into_iter().map(|(name, values)| Ok((name.into(), Variable::along(&dim, values)?)));
+        let keys = columns.by_ref().take(1).collect::<Result<_>>()?;
+        Dataset::new(columns.collect::<Result<_>>()?, keys, Arc::default())
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub(crate) fn schema(&self) -> Result<Vec<(String, DType)>> {
+        Ok(self.table_of(&[])?.schema())
+    }
+
+    /// All rows at once.
+    pub(crate) fn table(&self) -> Result<Table> {
+        self.table_of(&self.lines.iter().collect::<Result<Vec<_>>>()?)
+    }
+
+    pub(crate) fn append_rows(&self, append: &mut Append) -> Result<()> {
+        self.each_batch(|table, _| append(table))
+    }
+
+    /// Gives `take` the next rows, and what else is kept of each.
+    pub(super) fn each_batch(&self, mut take: impl FnMut(&Table, &[Option<&Detail>]) -> Result<()>) -> Result<()> {
+        let mut lines = self.lines.iter().peekable();
+        while lines.peek().is_some() {
+            let batch = lines.by_ref().take(ROWS_PER_BATCH).collect::<Result<Vec<_>>>()?;
+            take(&self.table_of(&batch)?, &Vec::from_iter(batch.iter().map(|line| line.detail.as_deref())))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn details(&self) -> impl Iterator<Item = Result<Box<Detail>>> {
+        self.lines.iter().filter_map(|line| line.map(|line| line.detail).transpose())
+    }
+
+    fn table_of(&self, lines: &[Line]) -> Result<Table> {
+        let leading = LEADING_COLUMNS.into_iter().zip([DType::Text, DType::Int]);
+        let headings = leading.chain(self.columns.iter().map(|column| (column.name.as_str(), column.blank)));
+        let column = |(nth, (name, blank)): (usize, (&str, DType))| {
+            let kinds = &self.kinds[nth];
+            if kinds.iter().all(Scalar::is_missing) {
+                return Ok((name.to_owned(), Values::blank(blank, &[lines.len()])?));
+            }
+            let cells = kinds.iter().cloned().map(Ok).chain(lines.iter().map(|line| line.cells[nth].value()));
+            let values = column_of(cells.collect::<Result<_>>()?).within(|| format!("attribute `{name}`"))?;
+            Ok((name.to_owned(), values.take(&[(kinds.len()..values.len()).collect()])))
+        };
+        Ok(Table { columns: headings.enumerate().map(column).collect::<Result<_>>()? })
+    }
+}
+
+/// One event may have text, as its key or from a reducer, and another a number. Nothing is lost to that: all become text.
+fn column_of(cells: Vec<Scalar>) -> Result<Values> {
+    Values::from_scalars(&[cells.len()], &cells).or_else(|_| {
+        let text = |cell: &Scalar| Scalar::Text(if cell.is_missing() { "".into() } else { cell.to_string().into() });
+        Values::from_scalars(&[cells.len()], &cells.iter().map(text).collect::<Vec<_>>())
+    })
+}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::attributes::{Attributes, Column};
 use super::capability::Capability;
 use super::collection::Collection;
-use super::compat::Compat;
+use super::compat::{Compat, Policy};
 use super::defaults::Defaults;
 use super::description::Description;
 use super::finder::Finder;
@@ -213,8 +213,8 @@ impl Config {
         self.defaults.path(name).map(|text| Uri::resolve(text, &self.folder)).transpose()
     }
 
-    pub fn like_zagg(&self) -> bool {
-        self.compat == Compat::Zagg
+    pub fn policy(&self) -> Policy {
+        self.compat.policy()
     }
 }
 

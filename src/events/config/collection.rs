@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rhai::Map;
 
+use super::compat::Policy;
 use super::derived::{Derived, treats_gaps, words_of};
 use super::location::Location;
 use super::resampling::Resampling;
@@ -149,9 +150,9 @@ impl Collection {
         used.map(|derived| derived.spread).max().unwrap_or_default()
     }
 
-    /// Whether its attributes need every granule. zagg has only an event's own.
-    pub fn needs_record(&self, like_zagg: bool) -> bool {
-        !like_zagg && self.spread(|name| self.is_measured(name)) == Spread::Record
+    /// Whether its attributes need every granule.
+    pub fn needs_record(&self, policy: Policy) -> bool {
+        !policy.keeps_to_own_granules && self.spread(|name| self.is_measured(name)) == Spread::Record
     }
 
     pub fn is_needed(&self, name: &str) -> bool {

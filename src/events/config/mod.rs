@@ -24,7 +24,7 @@ pub use built_ins::{Reducer, Spatial};
 pub use capability::Capability;
 pub use checked::Config;
 pub use collection::Collection;
-pub use compat::Compat;
+pub use compat::{Compat, Policy};
 pub use defaults::AREAS;
 pub use derived::Derived;
 pub use description::{Description, Fact, MERGED_INTO, SPLIT_FROM};

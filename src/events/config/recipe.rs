@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::checked::Config;
 use super::collection::Collection;
+use super::compat::Compat;
 use super::spec::{Conventions, NOTES, Spec};
 use crate::base::Result;
 use crate::base::recipe::Recipe;
@@ -12,7 +13,7 @@ use crate::script::Spread;
 /// What decides how the wanted variables of a collection are read.
 pub fn reading_recipe(config: &Config, collection: &Collection, is_wanted: impl Fn(&str) -> bool) -> Result<Recipe> {
     let mut recipe = collection.recipe(is_wanted, config.reader.is_some())?;
-    recipe.set("compat", &json!(config.like_zagg().then_some("zagg")));
+    recipe.set("compat", &json!((config.compat == Compat::Zagg).then_some("zagg")));
     if let Some(reader) = &config.reader {
         recipe.extend(reader.essence()?.recipe());
     }
@@ -48,5 +49,5 @@ pub fn row_recipe(config: &Config) -> Result<Recipe> {
 pub fn means_the_same_as_in_format_1(config: &Config) -> bool {
     let reduces = |collection: &Collection| collection.spread(|name| collection.is_measured(name)) > Spread::Cell;
     let sees_gaps = config.attributes.specs().any(Spec::is_total) || config.collections.iter().any(reduces);
-    (config.like_zagg() || !sees_gaps) && config.attributes.specs().all(|spec| !spec.departs_from_zagg)
+    (config.compat == Compat::Zagg || !sees_gaps) && config.attributes.specs().all(|spec| !spec.departs_from_zagg)
 }

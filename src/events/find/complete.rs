@@ -41,7 +41,7 @@ impl Found {
 pub fn complete(events: Events, sources: &Sources) -> Result<Events> {
     let config = sources.config;
     check_names(config, events.settings())?;
-    for collection in config.collections.iter().filter(|it| it.needs_record(config.like_zagg())) {
+    for collection in config.collections.iter().filter(|it| it.needs_record(config.policy())) {
         Archive::new(sources, collection).record().within(|| format!("collection `{}`", collection.name))?;
     }
     let mut events = with_granules(events, sources)?;
@@ -83,11 +83,13 @@ fn check_names(config: &Config, settings: &[Setting]) -> Result<()> {
 fn reaches_beyond(config: &Config, nth: usize) -> bool {
     let reads = |group: &&Group| group.specs.iter().any(|spec| spec.collection == nth);
     let extends = config.attributes.groups.iter().filter(reads).any(|group| group.extension != Extension::default());
-    !config.like_zagg() && (extends || has_total(config, nth) || config.collections[nth].reach_in_steps() > 0)
+    !config.policy().keeps_to_own_granules
+        && (extends || has_total(config, nth) || config.collections[nth].reach_in_steps() > 0)
 }
 
 fn has_total(config: &Config, collection: usize) -> bool {
-    !config.like_zagg() && config.attributes.specs().any(|spec| spec.collection == collection && spec.is_total())
+    !config.policy().totals_skip_gaps
+        && config.attributes.specs().any(|spec| spec.collection == collection && spec.is_total())
 }
 
 fn with_granules(events: Events, sources: &Sources) -> Result<Events> {

@@ -47,7 +47,7 @@ pub fn detect(detector: &Detector, sources: &Sources) -> Result<Events> {
         let names =
             if let Condition::Expression(expression) = &detector.condition { Some(expression.names()) } else { None };
         let record =
-            assemble::whole(collection, &granules, names, |calendar| detector.period_in(calendar), config.like_zagg())?;
+            assemble::whole(collection, &granules, names, |calendar| detector.period_in(calendar), config.policy())?;
         Ok::<_, crate::base::Error>((record, granules.len()))
     };
     let (record, granules) = open().within(|| format!("collection `{}`", collection.name))?;

@@ -286,7 +286,10 @@ impl<'a> Archive<'a> {
         let found = self.holding(span)?;
         let Some(side) = lacks(&found, span).iter().position(|is_lacking| *is_lacking) else {
             // Granules of one step show how many make a whole bin only beside their neighbours.
-            if span[0] != span[1] && !self.config.like_zagg() && found.iter().all(|it| it.step.is_none()) {
+            if span[0] != span[1]
+                && !self.config.policy().takes_partial_bins
+                && found.iter().all(|it| it.step.is_none())
+            {
                 self.add_stored(span[0], -1, None, uris)?;
                 self.add_stored(span[1], 1, None, uris)?;
             }

@@ -10,7 +10,7 @@ use super::times::times_of;
 use crate::array::index::Index;
 use crate::array::time::{Calendar, Time};
 use crate::base::{ErrorKind, Result, Within, bail, error, log, unknown};
-use crate::events::config::{Collection, Derived};
+use crate::events::config::{Collection, Derived, Policy};
 use crate::field::combine::{self, Part};
 use crate::field::resample::usual_step;
 use crate::field::select::{Method, positions};
@@ -54,9 +54,9 @@ impl Assembly {
 }
 
 /// An event's granules on the mask's own cells.
-pub fn for_event(collection: &Collection, granules: &[Part], mask: &Mask, like_zagg: bool) -> Result<Assembly> {
-    let is_looked_for = !collection.uris.is_empty() && !like_zagg;
-    let need = Need { time: &mask.time, steps: Steps::Of(&mask.times), is_looked_for, like_zagg };
+pub fn for_event(collection: &Collection, granules: &[Part], mask: &Mask, policy: Policy) -> Result<Assembly> {
+    let is_looked_for = !collection.uris.is_empty() && !policy.keeps_to_own_granules;
+    let need = Need { time: &mask.time, steps: Steps::Of(&mask.times), is_looked_for, policy };
     let slides = |derived: &Derived| mask.space.iter().any(|dim| derived.slides_along(dim).is_some());
     let looks_around =
         collection.derived.iter().any(slides) || collection.spread(|name| collection.is_measured(name)) > Spread::Cell;
@@ -73,7 +73,7 @@ pub fn for_event(collection: &Collection, granules: &[Part], mask: &Mask, like_z
 pub fn for_record(collection: &Collection, granules: &[Part], step: &[Time]) -> Result<Assembly> {
     let time = granules.first().and_then(|(_, first)| combine::time_name(first)).unwrap_or("time".into());
     let steps = if collection.resampling.is_some() { Steps::Of(step) } else { Steps::Within(i64::MIN..i64::MAX) };
-    let need = Need { time: &time, steps, is_looked_for: true, like_zagg: false };
+    let need = Need { time: &time, steps, is_looked_for: true, policy: Policy::default() };
     assembly(
         collection,
         granules,
@@ -119,7 +119,7 @@ pub fn whole(
     granules: &[Part],
     also: Option<&[String]>,
     period: impl Fn(Calendar) -> Result<Range<i64>>,
-    like_zagg: bool,
+    policy: Policy,
 ) -> Result<Dataset> {
     let Some((name, first)) = granules.first() else { bail!("there is no granule") };
     let time = combine::time_name(first).unwrap_or("time".into());
@@ -129,7 +129,7 @@ pub fn whole(
     };
     let shift = |granule: &Dataset| shifted(collection, granule, &time, &is_wanted);
     let (_, calendar) = shift(first).and_then(|first| times_of(&first, &time)).within(|| name)?;
-    let need = Need { time: &time, steps: Steps::Within(period(calendar)?), is_looked_for: true, like_zagg };
+    let need = Need { time: &time, steps: Steps::Within(period(calendar)?), is_looked_for: true, policy };
     Ok(assembly(collection, granules, shift, &need)?.derived)
 }
 

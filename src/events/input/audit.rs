@@ -12,7 +12,7 @@ fn stamp_of_records(stamps: &Stamps, sources: &Sources) -> Result<Option<String>
     let config = sources.config;
     let stamp = || {
         let mut lines = Vec::new();
-        for collection in config.collections.iter().filter(|it| it.needs_record(config.like_zagg())) {
+        for collection in config.collections.iter().filter(|it| it.needs_record(config.policy())) {
             let archive = Archive::new(sources, collection);
             lines.extend(archive.each(&archive.record()?, |uri| stamps.line(uri, &sources.granule_reach(None)))?);
         }

@@ -20,7 +20,7 @@ use crate::plan::Reduction;
 fn layout_of_bins(resampling: &Resampling, need: &Need, calendar: Calendar) -> Resample {
     let usual = Resample::new(resampling.frequency);
     match (&need.steps, resampling.frequency) {
-        _ if !need.is_looked_for || need.like_zagg => usual,
+        _ if !need.is_looked_for || need.policy.bins_follow_granules => usual,
         (Steps::Of([first, ..]), Frequency::Fixed(length)) if DAY % length != 0 => {
             Resample { origin: Some(*first), offset: first.since_midnight(), ..usual }
         }
@@ -35,13 +35,13 @@ fn layout_of_bins(resampling: &Resampling, need: &Need, calendar: Calendar) -> R
 pub fn resampled(resampling: &Resampling, joined: &Dataset, series: &[Part], need: &Need) -> Result<Dataset> {
     let (time, (times, calendar)) = (need.time, times_of(joined, need.time)?);
     let (resample, steps) = (layout_of_bins(resampling, need, calendar), need.listed());
-    let min_coverage = if resampling.how == Reduction::Sum && !need.like_zagg { 1.0 } else { 0.0 };
+    let min_coverage = if resampling.how == Reduction::Sum && !need.policy.takes_partial_bins { 1.0 } else { 0.0 };
     if times.len() == 1 && (min_coverage > 0.0 || need.is_looked_for) {
         let error = error!("the granules hold one step, which does not show how many make a whole bin");
         return Err(error.help("add the granule beside it, or leave out `resample`"));
     }
     let bins = Resample { min_coverage, ..resample }.bins(joined)?;
-    let gaps = if need.like_zagg { Vec::new() } else { gaps_between(series, time, &times)? };
+    let gaps = if need.policy.takes_partial_bins { Vec::new() } else { gaps_between(series, time, &times)? };
     check_bins(&bins, &gaps, steps, calendar)?;
     let reduced = reduced(resampling, joined, &bins, need)?;
     if !need.is_looked_for {
@@ -64,12 +64,13 @@ pub fn resampled(resampling: &Resampling, joined: &Dataset, series: &[Part], nee
 fn reduced(resampling: &Resampling, joined: &Dataset, Bins { grouping, .. }: &Bins, need: &Need) -> Result<Dataset> {
     let time = need.time;
     grouping.reduce_dataset(joined, resampling.how)?.assign_coord(time, grouping.labels.clone())?.map_fields(|field| {
-        let field = if resampling.how == Reduction::Sum && need.like_zagg && field.variable.has_dim(time) {
-            let sampled = Values::vector(grouping.members.iter().map(|steps| !steps.is_empty()).collect());
-            field.fill_missing(0.0)?.keep_where(Field::from(Variable::along(time, sampled)?), f64::NAN)?
-        } else {
-            field.clone()
-        };
+        let field =
+            if resampling.how == Reduction::Sum && need.policy.takes_partial_bins && field.variable.has_dim(time) {
+                let sampled = Values::vector(grouping.members.iter().map(|steps| !steps.is_empty()).collect());
+                field.fill_missing(0.0)?.keep_where(Field::from(Variable::along(time, sampled)?), f64::NAN)?
+            } else {
+                field.clone()
+            };
         if resampling.scale == 1.0 || !field.dtype().is_numeric() {
             return Ok(Some(field));
         }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::array::time::Time;
+use crate::events::config::Policy;
 use crate::field::Name;
 
 /// The steps that must be right.
@@ -18,7 +19,7 @@ pub struct Need<'a> {
     pub steps: Steps<'a>,
     /// Whether rhain looked for the granules, and so answers for what they lack. Listed ones are the user's choice.
     pub is_looked_for: bool,
-    pub like_zagg: bool,
+    pub policy: Policy,
 }
 
 impl Need<'_> {

@@ -85,7 +85,7 @@ impl<'a> Records<'a> {
     pub fn whole(&self, nth: usize) -> Option<Result<&Record>> {
         let config = self.sources.config;
         let collection = &config.collections[nth];
-        if !collection.needs_record(config.like_zagg()) {
+        if !collection.needs_record(config.policy()) {
             return None;
         }
         let record = self.whole[nth].get_or_init(|| Record::open(self.sources, collection));

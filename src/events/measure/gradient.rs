@@ -1,6 +1,7 @@
 //! The horizontal gradient on a mask's axes, per km.
 
 use crate::base::{Result, bail};
+use crate::events::config::Policy;
 use crate::events::input::{Footprint, Mask};
 use crate::field::Labelled;
 use crate::field::along::slope_between;
@@ -77,8 +78,7 @@ impl Beside {
 }
 
 impl Gradient {
-    /// zagg divides by the sine of the latitude, and knows no seam.
-    pub fn new(mask: &Mask, like_zagg: bool) -> Result<Self> {
+    pub fn new(mask: &Mask, policy: Policy) -> Result<Self> {
         let [Some((_, north)), Some((_, east))] =
             [Role::Latitude, Role::Longitude].map(|role| find_coord(mask.field.coords(), role))
         else {
@@ -95,12 +95,20 @@ impl Gradient {
             chain(&order, false, |from, to| (labels[to] - labels[from]).to_radians())
         };
         let parallel = |latitude: &f64| {
-            let length = if like_zagg { latitude.to_radians().sin() } else { latitude.to_radians().cos() };
+            let length =
+                if policy.gradient_divides_by_sine { latitude.to_radians().sin() } else { latitude.to_radians().cos() };
             if length.abs() < 1e-9 { f64::NAN } else { length }
         };
         Ok(Self {
-            rows: line(&latitudes, if like_zagg { stored(latitudes.len()) } else { ascending(&latitudes) }),
-            columns: if like_zagg { line(&longitudes, stored(longitudes.len())) } else { around(&longitudes) },
+            rows: line(
+                &latitudes,
+                if policy.gradient_keeps_stored_order { stored(latitudes.len()) } else { ascending(&latitudes) },
+            ),
+            columns: if policy.gradient_keeps_stored_order {
+                line(&longitudes, stored(longitudes.len()))
+            } else {
+                around(&longitudes)
+            },
             metric: Metric::Parallels(latitudes.iter().map(parallel).collect()),
         })
     }

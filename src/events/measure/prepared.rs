@@ -60,9 +60,7 @@ impl Opening {
                 sources.expanded(event, inputs)?.iter().try_for_each(|input| record.check_holds(input))?;
                 (record.around(collection, mask)?, config.limits_for(record.granules.len()))
             }
-            None => {
-                (assemble::for_event(collection, &granules, mask, config.like_zagg())?, config.hook_limits.patient())
-            }
+            None => (assemble::for_event(collection, &granules, mask, config.policy())?, config.hook_limits.patient()),
         };
         let (dataset, steps) = assembly.on_steps(mask, &granules)?;
         let limits = (collection.is_scripted() || config.reader.is_some()).then_some(limits);
@@ -137,7 +135,7 @@ impl<'a> Prepared<'a> {
         match spec.spatial {
             Capability::BuiltIn(spatial) if spatial.needs_areas() => drop(self.statics.map(AREAS)?),
             Capability::BuiltIn(Spatial::MaxGradient) if self.gradient.is_none() => {
-                self.gradient = Some(Gradient::new(&self.mask, self.config.like_zagg())?)
+                self.gradient = Some(Gradient::new(&self.mask, self.config.policy())?)
             }
             _ => {}
         }
@@ -201,9 +199,9 @@ impl<'a> Prepared<'a> {
         Ok(field.with_data(binary(Binary::Subtract, &field, normals)?.variable.arranged(field.dims())?.data))
     }
 
-    /// Whether a static mask holds at a cell. To zagg, a missing value does.
+    /// Whether a static mask holds at a cell.
     pub fn holds(&self, value: f64) -> bool {
-        value != 0.0 && (self.config.like_zagg() || !value.is_nan())
+        value != 0.0 && (self.config.policy().missing_static_holds || !value.is_nan())
     }
 
     /// The cells of `footprint` that are in `region`.

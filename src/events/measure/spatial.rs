@@ -28,13 +28,13 @@ impl Levels<'_> {
         footprint.cells.iter().map(|&cell| self.values[cell] * self.sign).filter(|value| !value.is_nan()).collect()
     }
 
-    /// zagg counts the area of missing cells, and calls the sum of only those 0.
-    pub fn weighted(&self, how: Spatial, footprint: &Footprint, areas: &[f64], like_zagg: bool) -> Measure {
+    /// With `weighs_missing` the area of missing cells counts, and the sum of only those is 0.
+    pub fn weighted(&self, how: Spatial, footprint: &Footprint, areas: &[f64], weighs_missing: bool) -> Measure {
         let (mut sum, mut weight, mut seen) = (0.0, 0.0, false);
         let mut add = |value: f64, share: f64| {
             let (term, counts) = (value * share, !(value * share).is_nan());
             sum += if counts { term } else { 0.0 };
-            weight += if counts || like_zagg && !share.is_nan() { share } else { 0.0 };
+            weight += if counts || weighs_missing && !share.is_nan() { share } else { 0.0 };
             seen |= counts;
         };
         let shares = footprint.iter().map(|(cell, mask)| (cell, mask * areas[cell]));
@@ -47,7 +47,8 @@ impl Levels<'_> {
                 .chunks(self.cells.max(1))
                 .for_each(|map| shares.clone().for_each(|(cell, share)| add(map[cell] * self.sign, share))),
         }
-        let is_missing = if footprint.cells.is_empty() { how == Spatial::MinOverLevels } else { !seen && !like_zagg };
+        let is_missing =
+            if footprint.cells.is_empty() { how == Spatial::MinOverLevels } else { !seen && !weighs_missing };
         match how {
             _ if is_missing => {
                 Measure { sum: f64::NAN, weight: if how == Spatial::WeightedSum { 1.0 } else { f64::NAN } }

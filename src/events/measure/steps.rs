@@ -205,9 +205,9 @@ impl Prepared<'_> {
         outcome.within(|| format!("collection `{}`", self.config.collections[spec.collection].name))
     }
 
-    /// Whether `spec` is missing where its steps have a gap. zagg adds up what there is.
+    /// Whether `spec` is missing where its steps have a gap.
     pub fn minds_gaps(&self, spec: &Spec) -> bool {
-        spec.is_total() && !self.config.like_zagg()
+        spec.is_total() && !self.config.policy().totals_skip_gaps
     }
 
     fn measure_step(
@@ -292,7 +292,12 @@ impl Prepared<'_> {
                 Measure::number(reducer::quantile(levels.present(footprint), spec.q[0]).unwrap_or(f64::NAN))
             }
             (Spatial::MaxGradient, Some(gradient)) => Measure::number(gradient.steepest(values, footprint)),
-            _ => levels.weighted(spatial, footprint, &self.statics.map(AREAS)?.cells, self.config.like_zagg()),
+            _ => levels.weighted(
+                spatial,
+                footprint,
+                &self.statics.map(AREAS)?.cells,
+                self.config.policy().weighs_missing_cells,
+            ),
         })
     }
 

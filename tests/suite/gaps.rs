@@ -141,3 +141,29 @@ fn label_does_not_link_across_a_gap_in_time() {
     let days = r#"field([1, 1, 1, 1], #{dims: ["time"], coords: #{time: ["2020-08-30", "2020-08-31", "2021-06-01", "2021-06-02"]}})"#;
     assert_eq!(Desk::new().eval(&format!(r#"label(({days} + 0 * sample().t2m.mean("time")) > 0).max()"#)), "2");
 }
+
+/// Events in long granules share the work of joining them, and each is still told of its own gaps.
+#[test]
+fn a_gap_in_long_granules_matters_only_to_the_event_at_it() {
+    let desk = Desk::new();
+    desk.eval(
+        r#"let v = (1 + 0 * date_range("2020-01-01", 480, "1h").hour + 0 * sample().t2m.mean("time")).rename("v");
+        v.sel(#{time: slice("2020-01-01", "2020-01-10T05")}).to_netcdf("g1.nc");
+        v.sel(#{time: slice("2020-01-11", "2020-01-20")}).to_netcdf("g2.nc")"#,
+    );
+    // The sound event comes first, so that the other finds its work.
+    mask(&desk, "a", &["2020-01-02"]);
+    mask(&desk, "b", &["2020-01-11"]);
+    configure(&desk, "{uris: g*.nc, derived: {d: v.rolling(time=3).sum()}}", MASKS, &over_steps("max", "d"));
+    let event =
+        |key: &str| format!("- {{event_key: {key}, event_mask_uri: masks/{key}.nc, collection_uris: {{c: g*.nc}}}}\n");
+    desk.write("one.yaml", event("a")).write("both.yaml", event("a") + event("b").as_str());
+    let run = |events: &str| desk.rhain(&format!("run p.yaml --events {events} --threads 1 -o out.csv"));
+    assert!(!run("one.yaml").exits(0, &[]).err.contains("missing"));
+    run("both.yaml").exits(0, &["steps are missing between 2020-01-10T05"]);
+
+    mask(&desk, "b", &["2020-01-10"]);
+    configure(&desk, "{resample: {freq: 1D, how: mean}}", MASKS, &over_steps("max", "v"));
+    run("one.yaml").ok();
+    run("both.yaml").fails(&["event `b`", "needs the time 2020-01-10T06"]);
+}

@@ -10,7 +10,7 @@ use crate::base::recipe::Recipe;
 use crate::base::yaml::Node;
 use crate::base::{Error, Result, Span};
 use crate::field::axis::Role;
-use crate::field::{Dataset, Field};
+use crate::field::{Dataset, Field, Name};
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::numpy::Expression;
 use crate::script::{Hook, Host, Scripts, Spread};
@@ -103,6 +103,13 @@ impl Derived {
 
     pub fn slides_along(&self, dim: &str) -> Option<[i64; 2]> {
         self.sliding().find(|(own, _)| *own == dim).map(|(_, steps)| *steps)
+    }
+
+    /// Whether each value is made from its own cell of the axes `space`, so that it is the same on any part of a grid.
+    pub fn keeps_to_cell(&self, space: &[Name]) -> bool {
+        let picks = self.mentions("sel") || self.mentions("interp");
+        let leaves = |dim: &Name| self.slides_along(dim).is_some() || picks && self.mentions(dim);
+        !self.is_function() && self.spread == Spread::Cell && !space.iter().any(leaves)
     }
 
     /// At least as far as it slides along time, whatever the granules call that. A function is taken to look one step.

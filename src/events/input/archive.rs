@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::sources::Sources;
-use super::times::times_of;
+use super::times::Times;
 use crate::array::time::{Calendar, Date, NOT_A_TIME, Time};
 use crate::base::grants::Access;
 use crate::base::{ErrorKind, Result, Within, bail, budget, error, listing, pool};
@@ -106,12 +106,13 @@ impl<'a> Archive<'a> {
         let (name, dataset) = self.sources.granule(self.collection, uri, None)?;
         let describe = || {
             let Some(time) = combine::time_name(&dataset) else { bail!("it has no time axis") };
-            let (mut times, calendar) = times_of(&dataset, &time)?;
+            let axis = Times::of(&dataset, &time)?;
+            let mut times = axis.micros().to_vec();
             times.retain(|time| *time != NOT_A_TIME);
             times.sort_unstable();
             let (Some(&first), Some(&last)) = (times.first(), times.last()) else { bail!("it has no step") };
             let step = usual_step(times.iter().copied());
-            Ok(Granule { uri: uri.clone().into(), first, last, times: times.into(), step, calendar })
+            Ok(Granule { uri: uri.clone().into(), first, last, times: times.into(), step, calendar: axis.calendar })
         };
         describe().within(|| name)
     }

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::bins::resampled;
+use super::join::{joined, selected, shifted};
 use super::mask::Mask;
-use super::need::{Need, Steps};
-use super::times::times_of;
+use super::need::{Need, NeededSteps};
+use super::times::Times;
 use crate::array::index::Index;
 use crate::array::time::{Calendar, Time};
-use crate::base::{ErrorKind, Result, Within, bail, error, log, unknown};
+use crate::base::{ErrorKind, Result, Within, bail, error, listing, log};
 use crate::events::config::{Collection, Derived, Policy};
 use crate::field::combine::{self, Part};
 use crate::field::resample::usual_step;
 use crate::field::select::{Method, positions};
-use crate::field::{Dataset, Field, Labelled, Name, Scalar, align};
-use crate::kernel::Unary;
+use crate::field::{Dataset, Field, Labelled, Name, align};
 use crate::script::Spread;
 
 /// A collection on all the steps of some granules.
@@ -24,6 +24,8 @@ pub struct Assembly {
     /// Before anything is derived.
     stored: Dataset,
     derived: Dataset,
+    /// The steps at which an event would be refused or warned. The event that it was made for may have none of them.
+    flaws: Arc<BTreeSet<i64>>,
 }
 
 fn on_cells(dataset: &Dataset, mask: &Mask, dims: &[Name]) -> Result<Dataset> {
@@ -39,11 +41,19 @@ impl Assembly {
             Some(time) => on_cells(&dataset.rename_axis(&time, &mask.time)?, mask, &mask.space),
             None => on_cells(dataset, mask, &mask.space),
         };
-        Ok(Self { stored: cut(&self.stored)?, derived: cut(&self.derived)? })
+        Ok(Self { stored: cut(&self.stored)?, derived: cut(&self.derived)?, flaws: self.flaws.clone() })
     }
 
-    pub fn times(&self) -> Result<(Vec<i64>, Calendar)> {
-        times_of(&self.derived, &combine::time_name(&self.derived).unwrap_or("time".into()))
+    pub fn times(&self) -> Result<Times> {
+        Times::of(&self.derived, &combine::time_name(&self.derived).unwrap_or("time".into()))
+    }
+
+    /// Whether it has each of the mask's steps, and nothing is wrong at any.
+    pub fn is_sound_for(&self, mask: &Mask) -> bool {
+        let Ok(times) = self.times() else { return false };
+        let is_flawed =
+            |time: &Time| time.in_calendar(times.calendar).is_ok_and(|it| self.flaws.contains(&it.micros()));
+        mask.times.iter().all(|time| times.has(*time) == Some(true) && !is_flawed(time))
     }
 
     /// On the mask's steps, and where each of those lies. `granules` are named if one is lacking.
@@ -53,48 +63,84 @@ impl Assembly {
     }
 }
 
+/// Whether rhain looked for an event's granules, and so answers for what they lack.
+fn is_looked_for(collection: &Collection, policy: Policy) -> bool {
+    !collection.uris.is_empty() && !policy.keeps_to_own_granules
+}
+
+/// Whether derived variables are made on the granules' whole grid, since they take in cells beyond the mask's.
+fn sees_grid(collection: &Collection, mask: &Mask, policy: Policy) -> bool {
+    let slides = |derived: &Derived| mask.space.iter().any(|dim| derived.slides_along(dim).is_some());
+    let reduces = collection.spread(|name| collection.is_measured(name)) > Spread::Cell;
+    is_looked_for(collection, policy) && (reduces || collection.derived.iter().any(slides))
+}
+
+/// Whether [`on_whole_grid`], cut to the mask's cells, has the values of [`for_event`].
+pub fn may_be_cut_last(collection: &Collection, mask: &Mask, policy: Policy) -> bool {
+    sees_grid(collection, mask, policy) || collection.derived.iter().all(|derived| derived.keeps_to_cell(&mask.space))
+}
+
 /// An event's granules on the mask's own cells.
 pub fn for_event(collection: &Collection, granules: &[Part], mask: &Mask, policy: Policy) -> Result<Assembly> {
-    let is_looked_for = !collection.uris.is_empty() && !policy.keeps_to_own_granules;
-    let need = Need { time: &mask.time, steps: Steps::Of(&mask.times), is_looked_for, policy };
-    let slides = |derived: &Derived| mask.space.iter().any(|dim| derived.slides_along(dim).is_some());
-    let looks_around =
-        collection.derived.iter().any(slides) || collection.spread(|name| collection.is_measured(name)) > Spread::Cell;
-    let sees_grid = is_looked_for && looks_around;
-    let dims: &[Name] = if sees_grid { &[] } else { &mask.space };
+    match sees_grid(collection, mask, policy) {
+        true => on_whole_grid(collection, granules, mask, policy)?.cut(mask),
+        false => cut_along(&mask.space, collection, granules, mask, policy),
+    }
+}
+
+/// An event's granules on all their cells, under the mask's names for the axes.
+pub fn on_whole_grid(collection: &Collection, granules: &[Part], mask: &Mask, policy: Policy) -> Result<Assembly> {
+    cut_along(&[], collection, granules, mask, policy)
+}
+
+/// Each granule is cut to the mask's labels along `dims` before anything else is done with it.
+fn cut_along(
+    dims: &[Name],
+    collection: &Collection,
+    granules: &[Part],
+    mask: &Mask,
+    policy: Policy,
+) -> Result<Assembly> {
+    let need = Need::new(&mask.time, NeededSteps::Of(&mask.times), is_looked_for(collection, policy), policy);
     let adapt = |granule: &Dataset| {
-        on_cells(&shifted(collection, granule, &mask.time, &|it| collection.is_needed(it))?, mask, dims)
+        let granule = shifted(collection, granule, &mask.time, &|name| collection.is_needed(name))?;
+        on_cells(&granule, mask, dims)
     };
-    let assembly = assembly(collection, granules, adapt, &need)?;
-    if sees_grid { assembly.cut(mask) } else { Ok(assembly) }
+    assembly(collection, granules, adapt, need)
 }
 
 /// All cells and steps, as attributes need them. Bins are laid so that one starts at `step`.
 pub fn for_record(collection: &Collection, granules: &[Part], step: &[Time]) -> Result<Assembly> {
     let time = granules.first().and_then(|(_, first)| combine::time_name(first)).unwrap_or("time".into());
-    let steps = if collection.resampling.is_some() { Steps::Of(step) } else { Steps::Within(i64::MIN..i64::MAX) };
-    let need = Need { time: &time, steps, is_looked_for: true, policy: Policy::default() };
-    assembly(
-        collection,
-        granules,
-        |granule| shifted(collection, granule, &time, &|name| collection.is_needed(name)),
-        &need,
-    )
+    let steps = match collection.resampling {
+        Some(_) => NeededSteps::Of(step),
+        None => NeededSteps::Within(i64::MIN..i64::MAX),
+    };
+    let adapt = |granule: &Dataset| shifted(collection, granule, &time, &|name| collection.is_needed(name));
+    assembly(collection, granules, adapt, Need::new(&time, steps, true, Policy::default()))
 }
 
 fn assembly(
     collection: &Collection,
     granules: &[Part],
     adapt: impl Fn(&Dataset) -> Result<Dataset>,
-    need: &Need,
+    mut need: Need,
 ) -> Result<Assembly> {
-    let stored = joined(collection, granules, adapt, need)?;
-    Ok(Assembly { derived: derive(stored.clone(), &collection.derived, need)?, stored })
+    let stored = joined(collection, granules, adapt, &mut need)?;
+    let mut dataset = stored.clone();
+    for derived in &collection.derived {
+        if need.is_looked_for {
+            check_neighbours(derived, &dataset, &mut need)?;
+        }
+        dataset = derived.add_to(&dataset)?;
+    }
+    Ok(Assembly { stored, derived: dataset, flaws: need.into_flaws().into() })
 }
 
 /// A stored variable of one granule, on the mask's cells.
 pub fn stored_in(collection: &Collection, granule: &Dataset, variable: &str, mask: &Mask) -> Result<Field> {
-    on_cells(&shifted(collection, granule, &mask.time, &|name| name == variable)?, mask, &mask.space)?.field(variable)
+    let granule = selected(collection, granule, &mask.time, &|name| name == variable)?;
+    on_cells(&granule, mask, &mask.space)?.field(variable)
 }
 
 /// The fields that show whether a missing value of `variable` is a gap in the record, or meant to be missing.
@@ -128,156 +174,50 @@ pub fn whole(
             || collection.derived.iter().any(|derived| derived.may_read(name))
     };
     let shift = |granule: &Dataset| shifted(collection, granule, &time, &is_wanted);
-    let (_, calendar) = shift(first).and_then(|first| times_of(&first, &time)).within(|| name)?;
-    let need = Need { time: &time, steps: Steps::Within(period(calendar)?), is_looked_for: true, policy };
-    Ok(assembly(collection, granules, shift, &need)?.derived)
+    let calendar = shift(first).and_then(|first| Times::of(&first, &time)).within(|| name)?.calendar;
+    let need = Need::new(&time, NeededSteps::Within(period(calendar)?), true, policy);
+    Ok(assembly(collection, granules, shift, need)?.derived)
 }
 
-/// What `adapt` makes of each granule, as one dataset.
-fn joined(
-    collection: &Collection,
-    granules: &[Part],
-    adapt: impl Fn(&Dataset) -> Result<Dataset>,
-    need: &Need,
-) -> Result<Dataset> {
-    check_variables(collection, granules)?;
-    let adapt = |(name, granule): &Part| Ok((name.clone(), adapt(granule).within(|| name)?));
-    let mut parts = granules.iter().map(adapt).collect::<Result<Vec<Part>>>()?;
-    let has_variables = parts.iter().any(|(_, part)| !part.variables.is_empty());
-    parts.retain(|(_, part)| !part.variables.is_empty() || !has_variables);
-    let join_series = |series: Vec<Part>| Ok((series[0].0.clone(), join(collection, &series, need)?));
-    let mut series = combine::by_variables(parts).into_iter().map(join_series).collect::<Result<Vec<Part>>>()?;
-    match series.len() {
-        1 => Ok(series.remove(0).1),
-        _ if need.is_looked_for => combine::merge(&on_shared_times(&series, need)?),
-        _ => combine::merge(&series),
-    }
-}
-
-fn check_variables(collection: &Collection, granules: &[Part]) -> Result<()> {
-    let Some((first, example)) = granules.first() else { bail!("the event lists no granule") };
-    let stored = |name: &&String| granules.iter().any(|(_, granule)| granule.variables.contains_key(name.as_str()));
-    let Some(absent) = collection.needed.iter().chain(collection.variables.iter().flatten()).find(|name| !stored(name))
-    else {
-        return Ok(());
-    };
-    let error = match example.coords.contains_key(absent.as_str()) {
-        true => error!("`{absent}` is a coordinate")
-            .help(format_args!("in an expression, take it from a variable, as in T2M.{absent}")),
-        false => unknown("variable", absent, example.names()),
-    };
-    Err(match collection.derived.iter().find(|derived| derived.names().contains(absent)) {
-        Some(derived) => derived.blame(error.within(first)),
-        None => error.within(first),
-    })
-}
-
-/// The wanted variables of one granule, with its times shifted and called `name`.
-fn shifted(
-    collection: &Collection,
-    granule: &Dataset,
-    name: &Name,
-    is_wanted: &dyn Fn(&str) -> bool,
-) -> Result<Dataset> {
-    let is_listed =
-        |name: &str| collection.variables.as_ref().is_none_or(|listed| listed.iter().any(|own| own == name));
-    let Some(time) = combine::time_name(granule) else { bail!("it has no time axis") };
-    let unwanted: Vec<Name> =
-        granule.names().filter(|name| !is_listed(name) || !is_wanted(name)).map(Name::from).collect();
-    let mut granule = collection.rounded(granule.without(&unwanted)?)?;
-    if !granule.sizes().contains_key(&time) {
-        granule = granule.expand_dims(&time, None)?;
-    }
-    times_of(&granule, &time)?;
-    if collection.time_offset != 0 {
-        granule =
-            granule.assign_coord(&time, granule.coord(&time)?.unary(Unary::Later(collection.time_offset))?.variable)?;
-    }
-    if time == *name { Ok(granule) } else { granule.rename_axis(&time, name) }
-}
-
-/// Granules with the same variables, in time order and resampled.
-fn join(collection: &Collection, series: &[Part], need: &Need) -> Result<Dataset> {
-    let time = need.time;
-    let joined = combine::in_time_order(&combine::concat(series, time)?, time)?;
-    let (times, calendar) = times_of(&joined, time)?;
-    let matters = |at: i64| collection.resampling.is_some() || collection.is_scripted() || need.has(at);
-    if let Some(pair) = times.windows(2).find(|pair| pair[0] == pair[1] && matters(pair[0])) {
-        let holds = |part: &&Part| times_of(&part.1, time).is_ok_and(|(times, _)| times.contains(&pair[0]));
-        let holders = crate::base::listing(series.iter().filter(holds).map(|(name, _)| name));
-        return Err(error!("the time {} occurs twice, in {holders}", Time::new(pair[0], calendar))
-            .help("list each granule once"));
-    }
-    match &collection.resampling {
-        Some(resampling) => resampled(resampling, &joined, series, need),
-        None => Ok(joined),
-    }
-}
-
-/// Adds each of `all`, and warns where one slides over steps that the record lacks.
-fn derive(dataset: Dataset, all: &[Derived], need: &Need) -> Result<Dataset> {
-    all.iter().try_fold(dataset, |dataset, derived| {
-        if let Some([back, ahead]) = derived.slides_along(need.time).filter(|_| need.is_looked_for) {
-            let (times, calendar) = times_of(&dataset, need.time)?;
-            let step = usual_step(times.iter().copied()).unwrap_or(i64::MAX);
-            let is_spanned = |after: &usize| {
-                let near = after.saturating_sub(ahead as usize)..(after + back as usize).min(times.len());
-                times[*after] - times[after - 1] > step.saturating_add(step / 2)
-                    && times[near].iter().any(|time| need.has(*time))
-            };
-            if let Some(after) = (1..times.len()).find(is_spanned) {
-                let [from, to] = [times[after - 1], times[after]].map(|time| Time::new(time, calendar));
-                let warning =
-                    error!("steps are missing between {from} and {to}, and it takes those two for neighbours");
-                log::warn(derived.blame(warning.help("add the granule that is missing")));
+/// Warns where `derived` slides over steps that the record lacks.
+fn check_neighbours(derived: &Derived, dataset: &Dataset, need: &mut Need) -> Result<()> {
+    let Some([back, ahead]) = derived.slides_along(need.time) else { return Ok(()) };
+    let axis = Times::of(dataset, need.time)?;
+    let times = axis.micros();
+    let step = usual_step(times.iter().copied()).unwrap_or(i64::MAX);
+    let follows_hole = |after: &usize| times[*after] - times[after - 1] > step.saturating_add(step / 2);
+    let mut first_minded = None;
+    for after in (1..times.len()).filter(follows_hole) {
+        // The steps whose windows span the hole.
+        let near = after.saturating_sub(ahead as usize)..(after + back as usize).min(times.len());
+        for &micros in &times[near] {
+            if need.minds_flaw_at(micros) {
+                first_minded.get_or_insert(after);
             }
         }
-        derived.add_to(&dataset)
-    })
-}
-
-/// Sets of variables that come in granules of their own, each at the times that all have.
-fn on_shared_times(series: &[Part], need: &Need) -> Result<Vec<Part>> {
-    let each = series.iter().map(|(_, part)| times_of(part, need.time)).collect::<Result<Vec<_>>>()?;
-    let all: BTreeSet<i64> = each.iter().flat_map(|(times, _)| times).copied().collect();
-    let lacker = |time: &i64| each.iter().position(|(times, _)| times.binary_search(time).is_err());
-    if let Some((time, nth)) = all.iter().filter(|time| need.has(**time)).find_map(|time| Some((*time, lacker(time)?)))
-    {
-        let (names, time) = (crate::base::listing(series[nth].1.names()), Time::new(time, each[nth].1));
-        let lack = error!("no granule holds {names} at {time}").help("add the granule that is missing");
-        match need.steps {
-            Steps::Of(_) => return Err(lack.of_kind(ErrorKind::NoData)),
-            Steps::Within(_) => log::warn(lack.within("only the steps that all variables have are used")),
-        }
     }
-    let shared = |((name, part), (times, _)): (&Part, &(Vec<i64>, Calendar))| {
-        let kept: Index = (0..times.len()).filter(|&nth| lacker(&times[nth]).is_none()).collect();
-        Ok((name.clone(), part.take(need.time, &kept)?))
-    };
-    series.iter().zip(&each).map(shared).collect()
+    if let Some(after) = first_minded {
+        let from = axis.time(times[after - 1]);
+        let to = axis.time(times[after]);
+        let warning = error!("steps are missing between {from} and {to}, and it takes those two for neighbours");
+        log::warn(derived.blame(warning.help("add the granule that is missing")));
+    }
+    Ok(())
 }
 
 /// Where each of the mask's steps lies in `dataset`.
 fn steps_in(dataset: &Dataset, mask: &Mask, granules: &[Part]) -> Result<Index> {
-    let (labels, wanted) = (dataset.coord(&mask.time)?, mask.field.coord(&mask.time)?.values()?);
-    positions(&mask.time, &labels.variable, &wanted, Method::Exact).map_err(|cause| {
-        let (times, files) = (
-            labels.values().map(|times| times.scalars().collect::<Vec<Scalar>>()),
-            granules.iter().map(|(name, _)| name),
-        );
-        match wanted
-            .scalars()
-            .find(|time| times.as_ref().is_ok_and(|times| !times.contains(time)))
-            .filter(|_| labels.dtype() == wanted.dtype())
-        {
-            Some(time) => error!(
-                "the mask's time {time} is not in {} (times: {})",
-                crate::base::listing(files),
-                align::describe(dataset, &mask.time)
-            )
-            .help("add the granule that holds it, or check time_offset and resample")
-            .of_kind(ErrorKind::NoData),
-            None => cause,
-        }
-    })
+    let labels = dataset.coord(&mask.time)?;
+    let wanted = mask.field.coord(&mask.time)?.values()?;
+    let cause = match positions(&mask.time, &labels.variable, &wanted, Method::Exact) {
+        Ok(steps) => return Ok(steps),
+        Err(cause) => cause,
+    };
+    // Between two calendars the trouble is not a missing granule.
+    let Some(times) = labels.values().ok().filter(|times| times.dtype() == wanted.dtype()) else { return Err(cause) };
+    let Some(time) = wanted.scalars().find(|time| !times.scalars().any(|own| own == *time)) else { return Err(cause) };
+    let files = listing(granules.iter().map(|(name, _)| name));
+    let axis = align::describe(dataset, &mask.time);
+    let error = error!("the mask's time {time} is not in {files} (times: {axis})");
+    Err(error.help("add the granule that holds it, or check time_offset and resample").of_kind(ErrorKind::NoData))
 }

@@ -10,6 +10,7 @@ use super::assemble;
 use super::assemble::Assembly;
 use super::event::Input;
 use super::mask::Mask;
+use super::shared::SharedAssemblies;
 use super::sources::Sources;
 use crate::base::{ErrorKind, Result, error};
 use crate::events::config::Collection;
@@ -45,10 +46,7 @@ impl Record {
     pub fn around(&self, collection: &Collection, mask: &Mask) -> Result<Assembly> {
         let first = mask.times.get(..1).unwrap_or_default();
         let has_bin = |assembly: &Assembly| {
-            let Ok((times, calendar)) = assembly.times() else { return false };
-            first
-                .iter()
-                .all(|time| time.in_calendar(calendar).is_ok_and(|it| times.binary_search(&it.micros()).is_ok()))
+            assembly.times().is_ok_and(|times| first.iter().all(|time| times.has(*time) == Some(true)))
         };
         let fits = |known: &&Result<Assembly>| collection.frequency().is_none() || known.as_ref().map_or(true, has_bin);
         let known = || self.assemblies.lock().iter().find(fits).cloned();
@@ -68,6 +66,7 @@ impl Record {
 /// What all events of a run share of each collection's record. Each part is found when it is first needed.
 pub struct Records<'a> {
     pub sources: &'a Sources<'a>,
+    pub shared: SharedAssemblies,
     /// By collection.
     whole: Vec<OnceLock<Result<Record>>>,
     ends: Vec<OnceLock<Vec<Uri>>>,
@@ -78,7 +77,7 @@ impl<'a> Records<'a> {
         let collections = &sources.config.collections;
         let whole = collections.iter().map(|_| OnceLock::new()).collect();
         let ends = collections.iter().map(|_| OnceLock::new()).collect();
-        Self { sources, whole, ends }
+        Self { sources, shared: SharedAssemblies::default(), whole, ends }
     }
 
     /// The whole of the collection `nth`, if its attributes need that. Ask first from outside the pool.

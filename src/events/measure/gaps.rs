@@ -126,7 +126,6 @@ fn absent_step(event: &Prepared, spec: &Spec, opening: &Opening) -> Result<Optio
     if skipped.is_empty() || spec.trigger.is_some() || event.config.collections[spec.collection].uris.is_empty() {
         return Ok(None);
     }
-    let (times, calendar) = opening.assembly.times()?;
-    let is_absent = |time: &Time| time.in_calendar(calendar).is_ok_and(|it| times.binary_search(&it.micros()).is_err());
-    Ok(skipped.into_iter().find(is_absent))
+    let times = opening.assembly.times()?;
+    Ok(skipped.into_iter().find(|time| times.has(*time) == Some(false)))
 }

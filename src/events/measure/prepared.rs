@@ -10,7 +10,7 @@ use crate::array::index::Index;
 use crate::base::budget::Limits;
 use crate::base::{Result, Within, bail, error, listing, log};
 use crate::events::config::{AREAS, Capability, Config, Group, Region, Spatial, Spec};
-use crate::events::input::{Assembly, Event, Footprint, Mask, Records, Statics, Weights, assemble, weights_of};
+use crate::events::input::{Assembly, Event, Footprint, Mask, Records, Statics, Weights, weights_of};
 use crate::field::compute::binary;
 use crate::field::geo::Places;
 use crate::field::{DType, Dataset, Field, Labelled, Scalar, Sizes, align, units};
@@ -60,7 +60,9 @@ impl Opening {
                 sources.expanded(event, inputs)?.iter().try_for_each(|input| record.check_holds(input))?;
                 (record.around(collection, mask)?, config.limits_for(record.granules.len()))
             }
-            None => (assemble::for_event(collection, &granules, mask, config.policy())?, config.hook_limits.patient()),
+            None => {
+                (records.shared.for_event(collection, &granules, mask, config.policy())?, config.hook_limits.patient())
+            }
         };
         let (dataset, steps) = assembly.on_steps(mask, &granules)?;
         let limits = (collection.is_scripted() || config.reader.is_some()).then_some(limits);

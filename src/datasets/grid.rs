@@ -11,6 +11,7 @@ use crate::array::time::{Calendar, Time};
 use crate::base::{Result, bail, error, listing};
 use crate::field::axis::Role;
 use crate::field::compute::binary;
+use crate::field::geo::turned;
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, combine};
 use crate::kernel::Binary;
 use crate::script::convert::FromScript;
@@ -181,7 +182,7 @@ pub fn trimmed_to(dataset: &Dataset, stored: &Dataset) -> Result<Option<Dataset>
     for dim in ["y", "x"] {
         let wanted = stored.coord(dim)?;
         let labels = dataset.coord(dim)?.values()?.to_f64()?;
-        let is_same = |a: f64, b: f64| ((a - b + 180.0).rem_euclid(360.0) - 180.0).abs() < 1e-4;
+        let is_same = |a: f64, b: f64| turned(a - b).abs() < 1e-4;
         let cells = wanted.values()?.to_f64()?;
         let fits = |skipped: &usize| {
             (cells.len()..=cells.len() + 1).contains(&labels.len().saturating_sub(*skipped))

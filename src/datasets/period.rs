@@ -1,6 +1,6 @@
 //! The kinds of period, and their ids. A period is known by its first instant.
 
-use crate::array::time::{Calendar, DAY, Date, DatePart, HOUR, Time};
+use crate::array::time::{Calendar, DAY, Date, DatePart, Frequency, HOUR, Time};
 use crate::base::{Result, Within, bail, budget, error, listing};
 use crate::script::function::choose;
 
@@ -82,34 +82,43 @@ fn span(text: &str) -> Result<[Time; 2]> {
 }
 
 impl Period {
+    /// `None` for dekads, which pandas does not have.
+    fn frequency(self) -> Option<Frequency> {
+        let of_months = |months| Frequency::Months { count: 1, months, anchor: 1, end: false };
+        Some(match self {
+            Self::Hourly => Frequency::Fixed(HOUR),
+            Self::Daily => Frequency::Fixed(DAY),
+            Self::Dekadal => return None,
+            Self::Weekly => Frequency::Weeks { count: 1, weekday: 0 },
+            Self::Monthly => of_months(1),
+            Self::Quarterly => of_months(3),
+            Self::Yearly => of_months(12),
+        })
+    }
+
     /// The period that holds `time`.
     pub fn start_of(self, time: Time) -> Result<Time> {
         let time = time.in_calendar(Calendar::Standard)?;
-        let Date { year, month, day } = time.date();
-        let (month, day) = match self {
-            Self::Hourly => return Ok(at(time.micros().div_euclid(HOUR) * HOUR)),
-            Self::Weekly => return time.midnight().plus(-time.part(DatePart::DayOfWeek) * DAY),
-            Self::Daily => (month, day),
-            Self::Dekadal => (month, ((day - 1) / 10).min(2) * 10 + 1),
-            Self::Monthly => (month, 1),
-            Self::Quarterly => ((month - 1) / 3 * 3 + 1, 1),
-            Self::Yearly => (1, 1),
-        };
-        Time::on(Date { year, month, day }, 0, Calendar::Standard)
+        match self.frequency() {
+            // `floor` gives only midnights.
+            Some(Frequency::Fixed(length)) => time.plus(-(time.since_midnight() % length)),
+            Some(frequency) => frequency.floor(time),
+            None => {
+                let date = time.date();
+                let day = ((date.day - 1) / 10).min(2) * 10 + 1;
+                Time::on(Date { day, ..date }, 0, Calendar::Standard)
+            }
+        }
     }
 
     /// The period after the one that holds `time`.
     pub fn next(self, time: Time) -> Result<Time> {
-        let longest = match self {
-            Self::Hourly => HOUR,
-            Self::Daily => DAY,
-            Self::Dekadal => 11 * DAY,
-            Self::Weekly => 7 * DAY,
-            Self::Monthly => 31 * DAY,
-            Self::Quarterly => 92 * DAY,
-            Self::Yearly => 366 * DAY,
-        };
-        self.start_of(self.start_of(time)?.plus(longest)?)
+        let start = self.start_of(time)?;
+        match self.frequency() {
+            Some(frequency) => frequency.after(start, 1),
+            // No dekad is longer than 11 days.
+            None => self.start_of(start.plus(11 * DAY)?),
+        }
     }
 
     pub fn id(self, start: Time) -> String {

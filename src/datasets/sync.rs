@@ -31,7 +31,7 @@ enum Action {
 }
 
 #[derive(Default, Serialize)]
-struct Plan {
+struct SyncPlan {
     source_dataset_id: String,
     sync_kind: Value,
     action: Action,
@@ -49,12 +49,12 @@ struct Plan {
     /// Says how far the source has fallen behind, if it has.
     overdue: Option<String>,
     #[serde(skip)]
-    wanted: Wanted,
+    backlog: Backlog,
 }
 
 /// What is to be fetched, and why.
 #[derive(Default)]
-struct Wanted {
+struct Backlog {
     /// The last period that the source should have.
     due: Option<Time>,
     new: Vec<Time>,
@@ -66,7 +66,7 @@ struct Wanted {
     anew: Vec<Time>,
 }
 
-impl Wanted {
+impl Backlog {
     fn all(&self) -> Vec<Time> {
         in_order([&self.new, &self.holes, &self.provisional, &self.outdated, &self.anew].map(Vec::as_slice))
     }
@@ -107,7 +107,7 @@ fn overdue(source: &Source, newest: Time, due: Time) -> Result<Option<String>> {
     Ok((expected - newest.micros() > slack).then(text))
 }
 
-impl Plan {
+impl SyncPlan {
     /// One that leaves the store as it is.
     fn idle(id: &str, kind: Value, stored: &Stored) -> Result<Self> {
         let [current_start, current_end] = stored.range();
@@ -142,34 +142,34 @@ impl Plan {
             |end| period.last_in(end).map_err(|error| error.of_kind(ErrorKind::Usage)),
         )?;
         let allowed = source.latest(requested)?;
-        let mut wanted =
-            Wanted { due: Some(allowed), new: source.periods(period.next(last)?, allowed)?, ..Wanted::default() };
-        wanted.look_back(filling, stored)?;
+        let mut backlog =
+            Backlog { due: Some(allowed), new: source.periods(period.next(last)?, allowed)?, ..Backlog::default() };
+        backlog.look_back(filling, stored)?;
         let has_ended = source.is_plugin() && allowed.micros() > last.micros();
-        let target = wanted.new.last().copied().unwrap_or(if has_ended { last } else { allowed });
+        let target = backlog.new.last().copied().unwrap_or(if has_ended { last } else { allowed });
         let asked = if end.is_some() { "request" } else { "default_today" };
         let target_end_source = match (target == requested, target == allowed) {
             (true, _) => asked.to_owned(),
             (_, true) => format!("{asked}_clamped_by_availability"),
             _ => "plugin_availability".to_owned(),
         };
-        let (action, reason) = match (template.kind, wanted.new.is_empty()) {
+        let (action, reason) = match (template.kind, backlog.new.is_empty()) {
             (Kind::Temporal, false) if template.appends => (Action::Append, "new_periods_available_for_append"),
             (Kind::Release, false) => (Action::Rematerialize, "new_release_available"),
             (_, false) => (Action::Rematerialize, "new_periods_available"),
-            _ if !wanted.holes.is_empty() => (Action::Append, "gaps_to_fill"),
-            _ if !wanted.outdated.is_empty() => (Action::Append, "source_files_changed"),
-            _ if !wanted.provisional.is_empty() => (Action::Append, "provisional_periods_to_refetch"),
+            _ if !backlog.holes.is_empty() => (Action::Append, "gaps_to_fill"),
+            _ if !backlog.outdated.is_empty() => (Action::Append, "source_files_changed"),
+            _ if !backlog.provisional.is_empty() => (Action::Append, "provisional_periods_to_refetch"),
             _ if !idle.gaps.is_empty() => (Action::NoOp, "gaps_not_available"),
             (Kind::Release, _) => (Action::NoOp, "no_new_release"),
             _ => (Action::NoOp, "no_new_period"),
         };
         if action == Action::Rematerialize {
-            wanted.anew = source.periods(first, target)?;
+            backlog.anew = source.periods(first, target)?;
         }
         let mut message = match action {
             Action::NoOp => format!("There is nothing after {}.", period.id(last)),
-            _ => format!("Periods to fetch: {}, of which new: {}.", wanted.all().len(), wanted.new.len()),
+            _ => format!("Periods to fetch: {}, of which new: {}.", backlog.all().len(), backlog.new.len()),
         };
         if !idle.gaps.is_empty() {
             message += &format!(" Before this sync, the store has gaps at {}.", period.spans_text(&stored.gaps()?));
@@ -181,11 +181,11 @@ impl Plan {
             message,
             target_end: id(Some(&target)),
             target_end_source,
-            delta_start: id(wanted.new.first()),
-            delta_end: id(wanted.new.last()),
+            delta_start: id(backlog.new.first()),
+            delta_end: id(backlog.new.last()),
             changed: filling.changes().concat().into_iter().map(str::to_owned).collect(),
             overdue: overdue(source, target, allowed)?,
-            wanted,
+            backlog,
             ..idle
         })
     }
@@ -206,8 +206,8 @@ impl Plan {
     }
 
     fn carry_out(&self, filling: &mut Filling, cube: &Cube, accepts: bool) -> Result<()> {
-        let Wanted { new, holes, provisional, outdated, .. } = &self.wanted;
-        let periods = &self.wanted.all();
+        let Backlog { new, holes, provisional, outdated, .. } = &self.backlog;
+        let periods = &self.backlog.all();
         if self.action == Action::Rematerialize {
             // A source that keeps only a recent window must not cost the store its past, so only a release replaces all.
             let (mode, kept) = match filling.source.template.kind {
@@ -243,8 +243,8 @@ impl Instance {
     pub fn sync_plan(&self, id: &str, end: Option<&str>) -> Result<Value> {
         let stored = self.require(id)?;
         let plan = || match self.templates.get(id) {
-            Some(template) => Plan::of(&Filling::new(self, &Source::of(self, template)?, Some(stored))?, end),
-            None => Plan::of_derived(self, id, &stored),
+            Some(template) => SyncPlan::of(&Filling::new(self, &Source::of(self, template)?, Some(stored))?, end),
+            None => SyncPlan::of_derived(self, id, &stored),
         };
         plan().map(|plan| json!(plan)).within(|| format!("dataset `{id}`"))
     }
@@ -278,15 +278,15 @@ impl Instance {
         }))
     }
 
-    fn sync_source(&self, id: &str, end: Option<&str>, accepts: bool) -> Result<(Plan, usize)> {
+    fn sync_source(&self, id: &str, end: Option<&str>, accepts: bool) -> Result<(SyncPlan, usize)> {
         let source = Source::of(self, self.template(id)?)?;
         let cube = self.claim(id)?;
         let mut filling = Filling::new(self, &source, Some(self.require(id)?))?;
         if source.template.kind != Kind::Static {
             filling.excuse_settings()?;
         }
-        let mut plan = Plan::of(&filling, end)?;
-        let Some(due) = plan.wanted.due else { return Ok((plan, 0)) };
+        let mut plan = SyncPlan::of(&filling, end)?;
+        let Some(due) = plan.backlog.due else { return Ok((plan, 0)) };
         plan.carry_out(&mut filling, &cube, accepts)?;
         // A download function shows only now how far its source goes.
         if let Some(newest) = self.require(id)?.periods.last() {
@@ -295,10 +295,10 @@ impl Instance {
         Ok((plan, filling.written))
     }
 
-    fn sync_derived(self: &Arc<Self>, id: &str) -> Result<(Plan, usize)> {
+    fn sync_derived(self: &Arc<Self>, id: &str) -> Result<(SyncPlan, usize)> {
         drop(self.claim(id)?);
         let stored = self.require(id)?;
-        let plan = Plan::of_derived(self, id, &stored)?;
+        let plan = SyncPlan::of_derived(self, id, &stored)?;
         let Some(made) = stored.derivation().filter(|_| plan.action == Action::Rematerialize) else {
             return Ok((plan, 0));
         };

@@ -11,10 +11,10 @@ use crate::base::grants::Access;
 use crate::base::yaml::Document;
 use crate::base::{Error, Result, Source, Within, bail, error};
 use crate::events::{Pipeline, manifest};
-use crate::field::Scalar;
+use crate::field::{Attr, Scalar};
 use crate::io::storage::{Credentials, Keys};
 use crate::io::table::TableFormat;
-use crate::io::{Reach, Uri};
+use crate::io::{Reach, Uri, zarr};
 use crate::script::Setup;
 
 /// Where a worker on Slurm finds the keys that a payload would have under `secrets`.
@@ -93,9 +93,20 @@ const BARE: char = '\u{fdd0}';
 
 /// zagg's body is JSON in a string, with a bare `NaN` as Python writes it.
 fn response(status: u16, body: &Value) -> Value {
-    let bare = |text: String, word: &str| text.replace(&format!("\"{BARE}{word}\""), word);
-    let body = ["NaN", "Infinity", "-Infinity"].into_iter().fold(body.to_string(), bare);
+    let bare = |text: String, number: f64| {
+        let quoted = marked(number).to_string();
+        text.replace(&quoted, quoted.trim_matches(['"', BARE]))
+    };
+    let body = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].into_iter().fold(body.to_string(), bare);
     json!({"statusCode": status, "body": body})
+}
+
+/// The number, or if JSON lacks it, its word after [`BARE`].
+fn marked(number: f64) -> Value {
+    match zarr::json::from_attr(&Attr::Float(number)) {
+        Value::String(word) => json!(format!("{BARE}{word}")),
+        finite => finite,
+    }
 }
 
 fn answer_zagg(payload: &Value, time: Option<Duration>) -> Result<Value> {
@@ -146,11 +157,7 @@ fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
         )?;
     }
     let cell = |value: Scalar| match value {
-        Scalar::Float(number) if number.is_nan() => json!(format!("{BARE}NaN")),
-        Scalar::Float(number) if number.is_infinite() => {
-            json!(format!("{BARE}{}Infinity", if number < 0.0 { "-" } else { "" }))
-        }
-        Scalar::Float(number) => json!(number),
+        Scalar::Float(number) => marked(number),
         Scalar::Int(whole) => json!(whole),
         Scalar::Bool(flag) => json!(flag),
         other => json!(other.to_string()),

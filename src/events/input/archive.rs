@@ -11,7 +11,7 @@ use super::times::Times;
 use crate::array::time::{Calendar, Date, NOT_A_TIME, Time};
 use crate::base::grants::Access;
 use crate::base::{ErrorKind, Result, Within, bail, budget, error, listing, pool};
-use crate::events::config::{Collection, Config, Location, Template};
+use crate::events::config::{Collection, Config, DatedName, Location};
 use crate::field::Dataset;
 use crate::field::combine::{self, Part};
 use crate::field::resample::usual_step;
@@ -121,8 +121,8 @@ impl<'a> Archive<'a> {
         self.collection.uris.iter().filter_map(|it| if let Location::Glob(text) = it { Some(text) } else { None })
     }
 
-    fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.collection.uris.iter().filter_map(|it| if let Location::Template(it) = it { Some(it) } else { None })
+    fn templates(&self) -> impl Iterator<Item = &DatedName> {
+        self.collection.uris.iter().filter_map(|it| if let Location::Dated(it) = it { Some(it) } else { None })
     }
 
     /// Opens every file of the globs, once.
@@ -143,13 +143,13 @@ impl<'a> Archive<'a> {
         self.listed.get_or_init(list).as_ref().map_err(Clone::clone)
     }
 
-    fn name(&self, template: &Template, start: Time) -> Result<String> {
+    fn name(&self, template: &DatedName, start: Time) -> Result<String> {
         let is_web = matches!(Uri::resolve(&template.at(start, false)?, &self.config.folder)?, Uri::Http(_));
         template.at(start, !is_web)
     }
 
     /// The granules that are named for the period at `start`.
-    fn named(&self, template: &Template, start: Time) -> Result<Vec<Granule>> {
+    fn named(&self, template: &DatedName, start: Time) -> Result<Vec<Granule>> {
         let key = template.at(start, true)?;
         if let Some(known) = self.named.lock().get(&key) {
             return Ok(known.clone());
@@ -164,7 +164,7 @@ impl<'a> Archive<'a> {
         Ok(granules)
     }
 
-    fn by_name(&self, template: &Template, span: Span) -> Result<Vec<Granule>> {
+    fn by_name(&self, template: &DatedName, span: Span) -> Result<Vec<Granule>> {
         let (mut found, mut start) = (Vec::new(), template.start(span[0], 0)?);
         while start.micros() <= span[1].micros() {
             found.extend(self.named(template, start)?.into_iter().filter(|it| it.overlaps(span)));
@@ -182,8 +182,8 @@ impl<'a> Archive<'a> {
     }
 
     /// Those of the nearest period in `direction` that has any, past that of `time`.
-    fn named_beside(&self, template: &Template, time: Time, direction: i64) -> Result<Vec<Granule>> {
-        for periods in 1..=template.farthest() {
+    fn named_beside(&self, template: &DatedName, time: Time, direction: i64) -> Result<Vec<Granule>> {
+        for periods in 1..=template.farthest {
             let beside = self.named(template, template.start(time, direction * periods)?)?;
             if !beside.is_empty() {
                 return Ok(beside);
@@ -230,7 +230,7 @@ impl<'a> Archive<'a> {
         for template in self.templates() {
             let mut period = template.start(time, 0)?;
             // A name may be a period behind or ahead of what its granule holds.
-            for _ in 0..=template.farthest() + 1 {
+            for _ in 0..=template.farthest + 1 {
                 let named = self.named(template, period)?;
                 if nearest(&named).is_some() {
                     near.extend(named);
@@ -297,7 +297,7 @@ impl<'a> Archive<'a> {
             uris.extend(found.into_iter().map(|granule| granule.uri));
             return Ok(());
         };
-        let named = |template: &Template| {
+        let named = |template: &DatedName| {
             Ok(Uri::resolve(&self.name(template, template.start(span[side], 0)?)?, &self.config.folder)?.to_string())
         };
         let places = self.templates().map(named).chain(self.globs().cloned().map(Ok)).collect::<Result<Vec<_>>>()?;
@@ -342,10 +342,10 @@ impl<'a> Archive<'a> {
         for location in &self.collection.uris {
             let is_web = matches!(Uri::resolve(&location.glob(), &self.config.folder), Ok(Uri::Http(_)));
             match (location, &self.config.period) {
-                (Location::Template(template), Some(period)) if keeps_to_period || is_web => {
+                (Location::Dated(template), Some(period)) if keeps_to_period || is_web => {
                     uris.extend(self.named_for(template, period)?)
                 }
-                (Location::Template(_), None) if is_web => {
+                (Location::Dated(_), None) if is_web => {
                     let error = error!("the whole record is needed, and a web server cannot list granules");
                     return Err(error.help("give events.detect a `start` and an `end`, or list the granules in `uris`"));
                 }
@@ -363,7 +363,7 @@ impl<'a> Archive<'a> {
     }
 
     /// The granules that the steps of `period` are made from, and at most a few more.
-    fn named_for(&self, template: &Template, period: &Range<i64>) -> Result<Vec<Uri>> {
+    fn named_for(&self, template: &DatedName, period: &Range<i64>) -> Result<Vec<Uri>> {
         let (reach, frequency) = (self.collection.reach_in_steps(), self.collection.frequency());
         let end = |micros: i64, side: usize, bins: i64| {
             let time = Time::new(micros, Calendar::Standard);

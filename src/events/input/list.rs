@@ -30,7 +30,7 @@ pub struct Setting {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Mask {
+enum WrittenMask {
     Path(OsString),
     /// Without a password or a query, since no secret goes to a file.
     Remote(String),
@@ -40,9 +40,9 @@ enum Mask {
 
 /// Its numbers are places in the tables of [`Events`].
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct WrittenEvent {
     key: Cell,
-    mask: Mask,
+    mask: WrittenMask,
     setting: usize,
     /// For each collection of the setting.
     granules: Vec<Vec<u32>>,
@@ -51,7 +51,7 @@ struct Record {
 
 #[derive(Default)]
 pub struct Events {
-    records: Spool<Record>,
+    records: Spool<WrittenEvent>,
     /// For each event, the first and the last granule of its first collection.
     spans: Vec<Option<[u32; 2]>>,
     settings: Vec<Setting>,
@@ -116,7 +116,7 @@ impl Events {
         self.spans.resize(self.len().max(nth + 1), None);
         self.spans[nth] = granules.first().and_then(|all| Some([*all.first()?, *all.last()?]));
         let mask = self.written(mask);
-        self.records.put(nth, &Record { key: Cell::of(&key), mask, setting, granules, fault })
+        self.records.put(nth, &WrittenEvent { key: Cell::of(&key), mask, setting, granules, fault })
     }
 
     fn hold(&mut self, input: Input) -> u32 {
@@ -127,35 +127,35 @@ impl Events {
         place
     }
 
-    fn written(&mut self, mask: Input) -> Mask {
+    fn written(&mut self, mask: Input) -> WrittenMask {
         let reads_back = |uri: &Uri| Uri::parse(&uri.to_string()).is_ok_and(|read| read == *uri);
         match (mask.uri(), &mask) {
-            (Some(Uri::Local(path)), _) => Mask::Path(path.into()),
-            (Some(uri), _) if reads_back(uri) => Mask::Remote(uri.to_string()),
+            (Some(Uri::Local(path)), _) => WrittenMask::Path(path.into()),
+            (Some(uri), _) if reads_back(uri) => WrittenMask::Remote(uri.to_string()),
             (_, Input::Traced(trace))
                 if Arc::ptr_eq(self.catalogue.get_or_insert_with(|| trace.catalogue.clone()), &trace.catalogue) =>
             {
-                Mask::Traced(trace.outline.clone())
+                WrittenMask::Traced(trace.outline.clone())
             }
-            _ => Mask::Held(self.hold(mask)),
+            _ => WrittenMask::Held(self.hold(mask)),
         }
     }
 
-    fn input(&self, mask: Mask) -> Result<Input> {
+    fn input(&self, mask: WrittenMask) -> Result<Input> {
         Ok(match mask {
-            Mask::Path(path) => Input::Stored(Uri::Local(path.into()).into()),
-            Mask::Remote(text) => Input::Stored(Uri::parse(&text)?.into()),
-            Mask::Traced(outline) => {
+            WrittenMask::Path(path) => Input::Stored(Uri::Local(path.into()).into()),
+            WrittenMask::Remote(text) => Input::Stored(Uri::parse(&text)?.into()),
+            WrittenMask::Traced(outline) => {
                 let catalogue =
                     self.catalogue.clone().ok_or_else(|| error!("internal error: a trace has no labels"))?;
                 Input::Traced(Trace { catalogue, outline }.into())
             }
-            Mask::Held(place) => self.held[place as usize].clone(),
+            WrittenMask::Held(place) => self.held[place as usize].clone(),
         })
     }
 
     pub fn get(&self, nth: usize) -> Result<Event> {
-        let Record { key, mask, setting, granules, fault } = self.records.get(nth)?;
+        let WrittenEvent { key, mask, setting, granules, fault } = self.records.get(nth)?;
         let Setting { collections, statics, credentials } = &self.settings[setting];
         let inputs = |places: Vec<u32>| places.into_iter().map(|place| self.held[place as usize].clone()).collect();
         Ok(Event {

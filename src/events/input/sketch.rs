@@ -10,10 +10,11 @@ use crate::field::objects::{Frame, Run};
 use crate::field::{Attrs, DType, Dataset, Grain, Labelled, Plan, Values, Variable};
 use crate::plan::{Layout, Node};
 
-type Steps = Box<dyn Fn(usize) -> Result<Vec<Run>> + Send + Sync>;
+/// Gives the runs of a step.
+type RunsAt = Box<dyn Fn(usize) -> Result<Vec<Run>> + Send + Sync>;
 
 struct Sketch {
-    steps: Steps,
+    steps: RunsAt,
     /// Of the whole grid.
     columns: usize,
     /// For each of the grid's rows and columns, how many before it are kept.

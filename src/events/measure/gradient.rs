@@ -1,14 +1,14 @@
 //! The horizontal gradient on a mask's axes, per km.
 
-use crate::base::{Result, bail};
+use crate::base::{Result, error};
 use crate::events::config::Policy;
 use crate::events::input::{Footprint, Mask};
-use crate::field::Labelled;
 use crate::field::along::slope_between;
 use crate::field::axis::{Role, find_coord};
-use crate::field::geo::displacement;
+use crate::field::geo::{Places, Point, displacement};
+use crate::field::{Attrs, Dataset, Labelled, Variables};
 
-/// zagg's radius, in km.
+/// In km. It is zagg's, and not `EARTH_RADIUS_KM`, with or without `--compat`: tables hold gradients by this one.
 const RADIUS: f64 = 6378.0;
 
 /// The neighbours of a position along an axis, each with how far away it is.
@@ -21,8 +21,8 @@ struct Beside {
 enum Metric {
     /// For each row, the length of a radian of longitude on the unit sphere.
     Parallels(Vec<f64>),
-    /// The latitude and longitude of each cell.
-    Places(Vec<f64>, Vec<f64>),
+    /// Rows and columns are not parallels and meridians.
+    Curved(Places),
 }
 
 pub struct Gradient {
@@ -77,40 +77,45 @@ impl Beside {
     }
 }
 
+fn places_of(mask: &Mask) -> Result<Places> {
+    if let Some(places) = Places::of(&mask.field, &mask.space)? {
+        return Ok(places);
+    }
+    // As on a sinusoidal grid, where only the longitudes are two-dimensional.
+    let mut maps = Variables::new();
+    for role in [Role::Latitude, Role::Longitude] {
+        if let Some((name, coord)) = find_coord(mask.field.coords(), role) {
+            maps.insert(name.clone(), mask.fit_map(&coord.clone().into())?.variable);
+        }
+    }
+    let grid = Dataset::new(Variables::new(), maps, Attrs::new())?;
+    Places::of(&grid, &mask.space)?.ok_or_else(|| error!("a gradient needs the mask's latitudes and longitudes"))
+}
+
 impl Gradient {
     pub fn new(mask: &Mask, policy: Policy) -> Result<Self> {
-        let [Some((_, north)), Some((_, east))] =
-            [Role::Latitude, Role::Longitude].map(|role| find_coord(mask.field.coords(), role))
-        else {
-            bail!("a gradient needs the mask's latitudes and longitudes");
-        };
+        let places = places_of(mask)?;
         let stored = |len: usize| (0..len).collect::<Vec<_>>();
-        if *north.dims != mask.space[..1] || *east.dims != mask.space[1..] {
-            let places = |coord: &crate::field::Variable| mask.fit_map(&coord.clone().into())?.values()?.to_f64();
+        if !places.is_rectilinear {
             let [rows, columns] = mask.shape().map(|len| chain(&stored(len), false, |_, _| 1.0));
-            return Ok(Self { rows, columns, metric: Metric::Places(places(north)?, places(east)?) });
+            return Ok(Self { rows, columns, metric: Metric::Curved(places) });
         }
-        let (latitudes, longitudes) = (north.data.load()?.to_f64()?, east.data.load()?.to_f64()?);
+        let Places { latitudes, longitudes, .. } = &places;
         let line = |labels: &[f64], order: Vec<usize>| {
             chain(&order, false, |from, to| (labels[to] - labels[from]).to_radians())
         };
         let parallel = |latitude: &f64| {
-            let length =
-                if policy.gradient_divides_by_sine { latitude.to_radians().sin() } else { latitude.to_radians().cos() };
+            let (sine, cosine) = latitude.to_radians().sin_cos();
+            let length = if policy.gradient_divides_by_sine { sine } else { cosine };
+            // Where that is 0 there is no gradient, rather than an endless one.
             if length.abs() < 1e-9 { f64::NAN } else { length }
         };
-        Ok(Self {
-            rows: line(
-                &latitudes,
-                if policy.gradient_keeps_stored_order { stored(latitudes.len()) } else { ascending(&latitudes) },
-            ),
-            columns: if policy.gradient_keeps_stored_order {
-                line(&longitudes, stored(longitudes.len()))
-            } else {
-                around(&longitudes)
-            },
-            metric: Metric::Parallels(latitudes.iter().map(parallel).collect()),
-        })
+        let metric = Metric::Parallels(latitudes.iter().map(parallel).collect());
+        if policy.gradient_keeps_stored_order {
+            let [rows, columns] = [latitudes, longitudes].map(|labels| line(labels, stored(labels.len())));
+            return Ok(Self { rows, columns, metric });
+        }
+        Ok(Self { rows: line(latitudes, ascending(latitudes)), columns: around(longitudes), metric })
     }
 
     /// The cells around a footprint whose values it needs.
@@ -137,12 +142,14 @@ impl Gradient {
         let across = self.columns[column].slope(map[cell], |column| map[row * width + column]);
         match &self.metric {
             Metric::Parallels(lengths) => (down * down + (across / lengths[row]).powi(2)).sqrt(),
-            Metric::Places(north, east) => {
-                let place = |cell: usize| (north[cell], east[cell]);
-                let a = displacement(|row| place(row * width + column), row, self.rows.len());
-                let b = displacement(|column| place(row * width + column), column, width);
-                let dot = |p: [f64; 3], q: [f64; 3]| p[0] * q[0] + p[1] * q[1] + p[2] * q[2];
-                let (aa, ab, bb) = (dot(a, a), dot(a, b), dot(b, b));
+            Metric::Curved(places) => {
+                let place = |cell: usize| places.at(cell).into();
+                // One step down and one across need not be at right angles.
+                let a = Point(displacement(|row| place(row * width + column), row, self.rows.len()));
+                let b = Point(displacement(|column| place(row * width + column), column, width));
+                let aa = a.dot(a);
+                let ab = a.dot(b);
+                let bb = b.dot(b);
                 ((bb * down * down - 2.0 * ab * down * across + aa * across * across) / (aa * bb - ab * ab)).sqrt()
             }
         }

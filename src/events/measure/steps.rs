@@ -40,7 +40,7 @@ pub struct Measured {
 }
 
 /// What one step needs.
-struct Step {
+struct StepReads {
     number: usize,
     /// For each spec, unless its trigger skips the step.
     covers: Vec<Option<Rc<Cover>>>,
@@ -76,7 +76,7 @@ impl Prepared<'_> {
     pub fn gather_chunks(&self, chunks: &mut HashSet<StoredChunk>) -> Result<()> {
         let admitted = self.all_admitted()?;
         for step in 0..self.mask.times.len() {
-            for (quantity, windows) in self.quantities.iter().zip(self.plan(step, &admitted)?.windows) {
+            for (quantity, windows) in self.quantities.iter().zip(self.reads_at(step, &admitted)?.windows) {
                 windows.iter().try_for_each(|window| {
                     quantity.field.data().gather_chunks(&within(quantity, step, window), chunks)
                 })?;
@@ -96,7 +96,7 @@ impl Prepared<'_> {
         let mut measures: Vec<Measured> = specs.iter().map(|_| Measured::default()).collect();
         let mut buffer = Vec::new();
         for numbers in (0..self.mask.times.len()).collect::<Vec<_>>().chunks(batch) {
-            let steps = numbers.iter().map(|&number| self.plan(number, &admitted)).collect::<Result<Vec<_>>>()?;
+            let steps = numbers.iter().map(|&number| self.reads_at(number, &admitted)).collect::<Result<Vec<_>>>()?;
             if is_remote {
                 self.request(&steps);
             }
@@ -111,7 +111,7 @@ impl Prepared<'_> {
         Ok(measures)
     }
 
-    fn plan(&self, number: usize, admitted: &[Vec<bool>]) -> Result<Step> {
+    fn reads_at(&self, number: usize, admitted: &[Vec<bool>]) -> Result<StepReads> {
         let specs = self.specs;
         let raw = Rc::new(Cover { footprint: self.mask.footprint(number)?, field: OnceCell::new() });
         let mut covers: Vec<Option<Rc<Cover>>> = Vec::new();
@@ -125,7 +125,7 @@ impl Prepared<'_> {
             covers.push(cover.within(|| naming(spec)).within(|| self.mask.times[number])?);
         }
         let windows = self.quantities.iter().map(|quantity| self.windows(quantity, number, &covers)).collect();
-        Ok(Step { number, covers, windows })
+        Ok(StepReads { number, covers, windows })
     }
 
     fn cover(&self, spec: &Spec, step: usize, raw: &Rc<Cover>) -> Result<Rc<Cover>> {
@@ -180,7 +180,7 @@ impl Prepared<'_> {
         tiles.windows(distinct.iter().map(|cover| &cover.footprint.cells[..]).chain(halos.iter().map(Vec::as_slice)))
     }
 
-    fn request(&self, steps: &[Step]) {
+    fn request(&self, steps: &[StepReads]) {
         let mut wanted = Wanted::default();
         for step in steps {
             for (quantity, windows) in self.quantities.iter().zip(&step.windows) {
@@ -212,7 +212,7 @@ impl Prepared<'_> {
 
     fn measure_step(
         &self,
-        step: &Step,
+        step: &StepReads,
         quantity: &Quantity,
         windows: &[Window],
         buffer: &mut Vec<f64>,

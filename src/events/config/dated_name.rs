@@ -1,23 +1,25 @@
 //! A granule's name with its time in it, such as `slv/slv.{time:%Y%m%d}.nc4`.
 
-use crate::array::time::{DAY, Date, Format, HOUR, Time};
-use crate::base::{Result, error};
+use crate::array::time::{DAY, Format, Frequency, HOUR, Time};
+use crate::base::{Result, bail, error};
 
 const OPENING: &str = "{time";
 
-/// The period that one name stands for. Minutes and seconds are found by listing.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Unit {
-    Hour,
-    Day,
-    Month,
-    Year,
-}
+/// From the shortest on: the directives that show a period, the period, and [`DatedName::farthest`].
+const PERIODS: [(&str, Frequency, i64); 4] = [
+    ("HMS", Frequency::Fixed(HOUR), 24),
+    ("dj", Frequency::Fixed(DAY), 31),
+    ("mb", Frequency::Months { count: 1, months: 1, anchor: 1, end: false }, 12),
+    ("Yy", Frequency::Months { count: 1, months: 12, anchor: 1, end: false }, 10),
+];
 
-pub struct Template {
+pub struct DatedName {
     /// With a directive for each part of the time, and `%%` for a per cent sign.
     directives: String,
-    unit: Unit,
+    /// What one name stands for: an hour, a day, a month or a year. Minutes and seconds are found by listing.
+    period: Frequency,
+    /// How many periods away a granule that holds a time may be named, as when each has six hours or ten days.
+    pub farthest: i64,
 }
 
 /// `text` with what `replace` gives in the place of each directive.
@@ -38,25 +40,29 @@ fn wildcard(letter: char) -> Option<String> {
     count.or((letter == 'b').then(|| "???".to_owned()))
 }
 
-impl Template {
+impl DatedName {
     /// `None` if `text` has no time in it.
     pub fn parse(text: &str) -> Result<Option<Self>> {
-        let (mut directives, mut rest, mut times) = (String::new(), text, String::new());
+        let mut directives = String::new();
+        let mut formats = String::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once(OPENING) {
             let unclosed = || error!("expected a format and a closing brace, as in {{time:%Y%m%d}}");
             let (format, after) = after.strip_prefix(':').and_then(|open| open.split_once('}')).ok_or_else(unclosed)?;
             format.parse::<Format>()?;
             directives += &format!("{}{format}", before.replace('%', "%%"));
-            (rest, times) = (after, times + format);
+            formats += format;
+            rest = after;
         }
-        let units = [("HMS", Unit::Hour), ("dj", Unit::Day), ("mb", Unit::Month), ("Yy", Unit::Year)];
-        let unit =
-            units.iter().find(|(letters, _)| letters.chars().any(|letter| times.contains(&format!("%{letter}"))));
-        match unit {
-            _ if directives.is_empty() => Ok(None),
-            Some(&(_, unit)) => Ok(Some(Self { directives: directives + rest.replace('%', "%%").as_str(), unit })),
-            None => Err(error!("the time's format has no directive such as %Y")),
+        if directives.is_empty() {
+            return Ok(None);
         }
+        directives += &rest.replace('%', "%%");
+        let is_shown = |letters: &str| letters.chars().any(|letter| formats.contains(&format!("%{letter}")));
+        let Some((_, period, farthest)) = PERIODS.into_iter().find(|(letters, ..)| is_shown(letters)) else {
+            bail!("the time's format has no directive such as %Y");
+        };
+        Ok(Some(Self { directives, period, farthest }))
     }
 
     /// The name for the period that starts at `start`. It is a glob over minutes and seconds where those `can_be_listed`.
@@ -72,23 +78,12 @@ impl Template {
 
     /// The start of the period that lies `periods` after that of `time`.
     pub fn start(&self, time: Time, periods: i64) -> Result<Time> {
-        let first_of = |month| Time::on(Date { month, day: 1, ..time.date() }, 0, time.calendar());
-        match self.unit {
-            Unit::Hour => time.plus(periods * HOUR - time.since_midnight() % HOUR),
-            Unit::Day => time.midnight().plus(periods * DAY),
-            Unit::Month => first_of(time.date().month)?.plus_months(periods),
-            Unit::Year => first_of(1)?.plus_months(12 * periods),
-        }
-    }
-
-    /// How many periods away a granule that holds a time may be named, as when each has six hours or ten days.
-    pub fn farthest(&self) -> i64 {
-        match self.unit {
-            Unit::Hour => 24,
-            Unit::Day => 31,
-            Unit::Month => 12,
-            Unit::Year => 10,
-        }
+        let own = match self.period {
+            // `floor` gives only midnights.
+            Frequency::Fixed(length) => time.plus(-(time.since_midnight() % length))?,
+            period => period.floor(time)?,
+        };
+        self.period.after(own, periods)
     }
 }
 
@@ -105,7 +100,7 @@ mod tests {
 
         #[test]
         fn the_glob_of_any_template_matches_its_names(text in "(\\{time:|\\}|%[YymbdjHMS%]|[%é/_a{]){0,12}", hours in 0..900_000i64) {
-            if let Ok(Some(template)) = Template::parse(&text) {
+            if let Ok(Some(template)) = DatedName::parse(&text) {
                 let time = Time::new(hours * HOUR, Calendar::Standard);
                 let start = template.start(time, 0).unwrap();
                 prop_assert!(start.micros() <= time.micros() && time.micros() < template.start(time, 1).unwrap().micros());

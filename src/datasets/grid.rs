@@ -206,7 +206,8 @@ pub fn bounds(dataset: &Dataset) -> Result<[f64; 4]> {
         let half = (most - least) / (2 * labels.len().saturating_sub(1).max(1)) as f64;
         Ok::<_, crate::base::Error>([least - half, most + half].map(|edge| (edge * 1e9).round() / 1e9))
     };
-    let ([west, east], [south, north]) = (edges("x")?, edges("y")?);
+    let [west, east] = edges("x")?;
+    let [south, north] = edges("y")?;
     Ok([west, south, east, north])
 }
 

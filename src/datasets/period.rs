@@ -197,7 +197,8 @@ impl Period {
 
     /// Both ends are included.
     pub fn range(self, first: Time, last: Time) -> Result<Vec<Time>> {
-        let (mut all, mut next) = (Vec::new(), first);
+        let mut all = Vec::new();
+        let mut next = first;
         while next.micros() <= last.micros() {
             if all.len() == MOST_PERIODS {
                 bail!("that is more than {MOST_PERIODS} periods");

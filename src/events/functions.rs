@@ -87,11 +87,13 @@ fn aggregate(call: &Call) -> Result<Dynamic> {
 }
 
 fn load_event(call: &Call) -> Result<Dynamic> {
-    let (host, key) = (Host::current(), call.get::<Scalar>(1)?);
+    let host = Host::current();
+    let key = call.get::<Scalar>(1)?;
     let mut pipeline = pipeline_of(call, &host)?;
     // The hook may be for a variable that no attribute reads yet.
     pipeline.config.collections.iter_mut().for_each(Collection::measure_all);
-    let (events, sources) = (events_of(call, 2, &host, &pipeline)?, Sources::new(&pipeline.config));
+    let events = events_of(call, 2, &host, &pipeline)?;
+    let sources = Sources::new(&pipeline.config);
     let records = Records::new(&sources);
     let keys = events.keys().collect::<Result<Vec<_>>>()?;
     let named = keys.iter().position(|own| *own == key.to_string());

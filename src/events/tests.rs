@@ -10,10 +10,8 @@ use crate::io::appender::{Content, Cube, Layout, Provenance, Request};
 use crate::io::{Reach, Uri};
 
 fn field(hours: &[&str], cell: impl Fn(usize, usize, usize) -> f64) -> Field {
-    let (cells, labels) = (
-        ArrayD::from_shape_fn(vec![hours.len(), 40, 40], |at| cell(at[0], at[1], at[2])),
-        (0..40).map(f64::from).collect::<Vec<_>>(),
-    );
+    let cells = ArrayD::from_shape_fn(vec![hours.len(), 40, 40], |at| cell(at[0], at[1], at[2]));
+    let labels = (0..40).map(f64::from).collect::<Vec<_>>();
     let times: Vec<String> = hours.iter().map(|hour| format!("2020-01-01T{hour}")).collect();
     let field = Field::from_array(&["time", "lat", "lon"], cells).unwrap().with_times(
         "time",
@@ -26,7 +24,8 @@ fn field(hours: &[&str], cell: impl Fn(usize, usize, usize) -> f64) -> Field {
 #[test]
 fn a_storm_reads_only_the_chunks_under_it() {
     let folder = tempfile::tempdir().unwrap();
-    let (store, config) = (Uri::from(folder.path().join("rain.zarr")), folder.path().join("pipeline.yaml"));
+    let store = Uri::from(folder.path().join("rain.zarr"));
+    let config = folder.path().join("pipeline.yaml");
     let rain =
         field(&["00", "01", "02", "03"], |t, y, x| (t * 10_000 + y * 100 + x) as f64).to_dataset("rain").unwrap();
     let layout = Layout {

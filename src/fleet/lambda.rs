@@ -52,7 +52,8 @@ impl<'a> Lambda<'a> {
             .replace("%2D", "-")
             .replace("%5F", "_");
         let url = format!("{}/2015-03-31/functions/{function}/invocations", endpoint.trim_end_matches('/'));
-        let (status, run_id) = (status.filter(|status| status.store.is_remote()), run_id.to_owned());
+        let status = status.filter(|status| status.store.is_remote());
+        let run_id = run_id.to_owned();
         Ok(Self {
             settings,
             status,
@@ -76,7 +77,8 @@ impl<'a> Lambda<'a> {
             payload["secrets"] = json!(secrets);
             payload.to_string().into_bytes()
         };
-        let (whole, key) = (with_secrets(json!(unit)), format!("units/{name}.json"));
+        let whole = with_secrets(json!(unit));
+        let key = format!("units/{name}.json");
         match self.status {
             Some(status) if whole.len() > LARGEST_ASYNCHRONOUS_PAYLOAD => {
                 status.store.put(&key, json!(unit).to_string().into())?;
@@ -133,7 +135,8 @@ impl Fleet for Lambda<'_> {
         let keys = Credentials::Ambient.keys()?.ok_or_else(no_keys)?;
         for (name, unit) in units {
             let payload = self.payload(&name, unit, secrets)?;
-            let (request, replies) = (self.request(payload, &keys)?, self.replies.0.clone());
+            let request = self.request(payload, &keys)?;
+            let replies = self.replies.0.clone();
             self.deadlines.insert(
                 name.clone(),
                 Instant::now() + self.settings.timeout + TIME_IN_QUEUE.min(self.settings.timeout),

@@ -124,7 +124,8 @@ impl Run<'_> {
             let Event { fault: Some(fault), key, .. } = events.get(nth)? else { continue };
             ledger.settle(nth, Err(fault.within(format_args!("event `{key}`"))))?;
         }
-        let (status, run_id) = (status.as_ref(), ledger.run_id.clone());
+        let status = status.as_ref();
+        let run_id = ledger.run_id.clone();
         let mut drive = |sharing: &Sharing, fleet: &mut dyn Fleet| {
             Driver { ledger: &mut ledger, brief: &brief, status, sharing }.run(fleet)
         };

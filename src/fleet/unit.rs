@@ -182,7 +182,8 @@ impl Unit {
             entry.insert("id".to_owned(), id.to_string().into());
             Ok(entry)
         };
-        let (mode, events) = (MODE.to_owned(), events.map(described).collect::<Result<_>>()?);
+        let mode = MODE.to_owned();
+        let events = events.map(described).collect::<Result<_>>()?;
         Ok(Self {
             mode,
             format: FORMAT,

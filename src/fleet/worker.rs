@@ -67,7 +67,9 @@ pub fn answer(mut payload: Value, time: Option<Duration>) -> Result<Value> {
 }
 
 fn work(unit: &Unit, secrets: &Secrets, reach: &Reach, entries: &mut Vec<Entry>) -> Result<()> {
-    let (pipeline, (events, ids), mut looked) = (unit.pipeline(secrets)?, unit.events(secrets)?, Instant::now());
+    let pipeline = unit.pipeline(secrets)?;
+    let (events, ids) = unit.events(secrets)?;
+    let mut looked = Instant::now();
     let check_wanted =
         || match unit.cancel_url.as_deref().map(|url| reach.stat(&Uri::parse(url)?)).transpose()?.flatten() {
             Some(_) => bail!("the run was cancelled"),
@@ -136,18 +138,16 @@ fn answer_zagg(payload: &Value, time: Option<Duration>) -> Result<Value> {
 }
 
 fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
-    let (start, setup) = (
-        Instant::now(),
-        Setup { shipped: Some(Default::default()), topics: &crate::topics::TOPICS, ..Setup::default() },
-    );
+    let start = Instant::now();
+    let setup = Setup { shipped: Some(Default::default()), topics: &crate::topics::TOPICS, ..Setup::default() };
     let pipeline =
         Pipeline::new(Document::parse(Source::new("config", payload["config"].to_string()))?, Uri::parse(".")?, setup)?;
     let described: Value = manifest::KEYS.into_iter().map(|key| (key, payload[key].clone())).collect();
     let event = manifest::event(&described, &Uri::parse(".")?, true)?;
     let report = pipeline.run(std::slice::from_ref(&event))?;
     Error::all(report.failures().to_vec())?;
-    let (table, store) =
-        (report.table()?, payload["store_path"].as_str().filter(|_| payload["return_results"] != true));
+    let table = report.table()?;
+    let store = payload["store_path"].as_str().filter(|_| payload["return_results"] != true);
     if let Some(uri) = store.map(Uri::parse).transpose()? {
         table.write(
             &uri,
@@ -162,11 +162,9 @@ fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
         Scalar::Bool(flag) => json!(flag),
         other => json!(other.to_string()),
     };
-    let (key, steps, mut collections) = (
-        &payload["event_key"],
-        cell(table.columns[1].1.get(0)),
-        event.collections.iter().map(|(name, _)| &**name).collect::<Vec<_>>(),
-    );
+    let key = &payload["event_key"];
+    let steps = cell(table.columns[1].1.get(0));
+    let mut collections = event.collections.iter().map(|(name, _)| &**name).collect::<Vec<_>>();
     let mut body = json!({
         "ok": true,
         "mode": "process_event",

@@ -45,7 +45,8 @@ impl Attributes {
         mistakes: &mut Vec<Error>,
     ) -> Result<Self> {
         mistakes.extend(aggregation.check_near_misses(&["variables", "defaults", "time_step"]).err());
-        let (variables, defaults) = (aggregation.require("variables")?, aggregation.get("defaults"));
+        let variables = aggregation.require("variables")?;
+        let defaults = aggregation.get("defaults");
         defaults.iter().try_for_each(check_spec_keys)?;
         let mut all = Self { columns: Vec::new(), groups: vec![Group::default()] };
         if variables.entries()?.is_empty() {

@@ -71,8 +71,12 @@ impl Config {
     }
 
     pub fn new(document: Document, folder: Uri, setup: Setup) -> Result<Self> {
-        let (grants, hook_limits, on_worker) = (setup.grants.clone(), setup.hook_limits, setup.shipped.is_some());
-        let (root, scripts, mut mistakes) = (document.root(), Arc::new(Scripts::new(setup)?), Vec::new());
+        let grants = setup.grants.clone();
+        let hook_limits = setup.hook_limits;
+        let on_worker = setup.shipped.is_some();
+        let root = document.root();
+        let scripts = Arc::new(Scripts::new(setup)?);
+        let mut mistakes = Vec::new();
         root.entries()?;
         root.check_near_misses(&[
             "pipeline",
@@ -150,7 +154,8 @@ impl Config {
 
     /// Where the table goes, and as what: `given`, or else `output.store`.
     pub fn output(&self, given: Option<Uri>) -> Result<Option<(Uri, TableFormat)>> {
-        let (root, overridden) = (self.document.root(), given.is_some());
+        let root = self.document.root();
+        let overridden = given.is_some();
         let stored =
             || root.get("output")?.get("store").map(|node| node.parsed(|text| Uri::resolve(text, &self.folder)));
         let Some(uri) = given.map(Ok).or_else(stored).transpose()? else { return Ok(None) };
@@ -259,8 +264,8 @@ fn provider_of(node: &Node, scripts: &Arc<Scripts>, grants: &Grants) -> Result<A
             return earthdata::provider(name)
                 .ok_or_else(|| unknown("credentials provider", name, earthdata::PROVIDERS.map(|(name, _)| name)));
         }
-        let (hook, host) =
-            (scripts.hook(name, &[])?.patient(), Arc::new(Host { clock: true, ..Host::confined(grants.clone()) }));
+        let hook = scripts.hook(name, &[])?.patient();
+        let host = Arc::new(Host { clock: true, ..Host::confined(grants.clone()) });
         Ok(Provider::new(move || hook.call(&host, Vec::new(), |keys| Keys::from_json(&FromScript::from_script(keys)?))))
     })
 }

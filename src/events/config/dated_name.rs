@@ -24,7 +24,8 @@ pub struct DatedName {
 
 /// `text` with what `replace` gives in the place of each directive.
 fn replaced(text: &str, replace: impl Fn(char) -> Option<String>) -> String {
-    let (mut whole, mut chars) = (String::new(), text.chars());
+    let mut whole = String::new();
+    let mut chars = text.chars();
     while let Some(c) = chars.next() {
         match (c == '%').then(|| chars.next()).flatten() {
             Some(letter) => whole += &replace(letter).unwrap_or(format!("%{letter}")),

@@ -108,10 +108,8 @@ fn selected(detector: &Detector, mut mask: Field) -> Result<Field> {
 fn static_on(record: &Dataset, name: &str, config: &Config) -> Result<Data> {
     let open = || {
         let Some(uri) = config.static_uri(name)? else { return geo::cell_areas(record).map(Data::Field) };
-        let (time, file) = (
-            record.find_dim(Role::Time),
-            io::open(&uri, &OpenOptions { reach: config.reach.clone(), ..OpenOptions::default() })?,
-        );
+        let time = record.find_dim(Role::Time);
+        let file = io::open(&uri, &OpenOptions { reach: config.reach.clone(), ..OpenOptions::default() })?;
         let space: Vec<Name> = record.sizes().into_keys().filter(|dim| Some(dim) != time.as_ref()).collect();
         Ok(match field_if_single(align::cut(record, &file, &space)?, &space) {
             Data::Field(field) => Data::Field(squeezed(field, &space, time.as_deref().unwrap_or("time"))?),

@@ -27,8 +27,10 @@ fn key_at(time: Time, [cell, _]: Run, places: Option<&Places>, columns: usize) -
 
 /// The key and the last step of each label, from label 1 on.
 fn survey(Catalogue { found, times }: &Catalogue, numbers: Option<&[i64]>) -> Result<(Spool<Cell>, Vec<Option<u32>>)> {
-    let (places, mut uses) = (Places::of(&found.frame.axes, &found.frame.space)?, HashMap::<String, usize>::new());
-    let (mut keys, mut last_steps) = (Spool::default(), vec![None; found.count]);
+    let places = Places::of(&found.frame.axes, &found.frame.space)?;
+    let mut uses = HashMap::<String, usize>::new();
+    let mut keys = Spool::default();
+    let mut last_steps = vec![None; found.count];
     for step in 0..found.steps {
         // A key names its minute, so later ones cannot be the same.
         if step > 0 && times[step].micros().abs_diff(times[step - 1].micros()) >= MINUTE.unsigned_abs() {
@@ -69,13 +71,15 @@ pub fn labelled_events(found: Labelling, numbers: Option<&[i64]>) -> Result<Even
         .scalars()
         .map(|it| if let Scalar::Time(time) = it { Ok(time) } else { Err(lacks_times()) })
         .collect::<Result<_>>()?;
-    let (lineage, catalogue) = (found.lineage()?, Arc::new(Catalogue { found, times }));
+    let lineage = found.lineage()?;
+    let catalogue = Arc::new(Catalogue { found, times });
     let (keys, last_steps) = survey(&catalogue, numbers)?;
     let mut sorted = numbers.unwrap_or_default().to_vec();
     sorted.sort_unstable();
     let place = |nth: usize| numbers.map_or(nth, |numbers| sorted.partition_point(|number| *number < numbers[nth]));
     let key = |nth: usize| keys.get(nth)?.value();
-    let (mut events, mut alive) = (Events::default(), HashMap::<usize, Vec<(usize, Piece)>>::new());
+    let mut events = Events::default();
+    let mut alive = HashMap::<usize, Vec<(usize, Piece)>>::new();
     for step in 0..catalogue.found.steps {
         for (nth, piece) in objects_at(&catalogue.found, step)? {
             alive.entry(nth).or_default().push((step, piece));

@@ -165,7 +165,8 @@ impl<'a> Archive<'a> {
     }
 
     fn by_name(&self, template: &DatedName, span: Span) -> Result<Vec<Granule>> {
-        let (mut found, mut start) = (Vec::new(), template.start(span[0], 0)?);
+        let mut found = Vec::new();
+        let mut start = template.start(span[0], 0)?;
         while start.micros() <= span[1].micros() {
             found.extend(self.named(template, start)?.into_iter().filter(|it| it.overlaps(span)));
             start = template.start(start, 1)?;
@@ -256,7 +257,8 @@ impl<'a> Archive<'a> {
 
     /// Adds, where they exist, the granules of the steps that derived variables reach into from `times`, which rise.
     pub fn add_neighbours(&self, times: &[Time], uris: &mut Uris) -> Result<()> {
-        let (reach, collection) = (self.collection.reach_in_steps(), self.collection);
+        let reach = self.collection.reach_in_steps();
+        let collection = self.collection;
         for (nth, direction) in (0..times.len()).flat_map(|nth| [(nth, -1), (nth, 1)]).filter(|_| reach > 0) {
             // From the next of `times` on, that one's own reach goes farther.
             let end = nth.checked_add_signed(direction as isize).and_then(|next| times.get(next)).copied();
@@ -364,16 +366,19 @@ impl<'a> Archive<'a> {
 
     /// The granules that the steps of `period` are made from, and at most a few more.
     fn named_for(&self, template: &DatedName, period: &Range<i64>) -> Result<Vec<Uri>> {
-        let (reach, frequency) = (self.collection.reach_in_steps(), self.collection.frequency());
+        let reach = self.collection.reach_in_steps();
+        let frequency = self.collection.frequency();
         let end = |micros: i64, side: usize, bins: i64| {
             let time = Time::new(micros, Calendar::Standard);
             let time = frequency.filter(|_| reach > 0).map_or(Ok(time), |frequency| frequency.after(time, bins))?;
             self.collection.stored_span(time).map(|span| span[side])
         };
-        let (span, mut found) = ([end(period.start, 0, -reach)?, end(period.end - 1, 1, reach)?], Vec::new());
+        let span = [end(period.start, 0, -reach)?, end(period.end - 1, 1, reach)?];
+        let mut found = Vec::new();
         // The granules' calendar is not known yet, and these three have every name between them.
         for calendar in [Calendar::AllLeap, Calendar::NoLeap, Calendar::Day360] {
-            let (first, last) = (nearest_in(calendar, span[0])?, nearest_in(calendar, span[1])?);
+            let first = nearest_in(calendar, span[0])?;
+            let last = nearest_in(calendar, span[1])?;
             let mut start = template.start(first, 0)?;
             while start.micros() <= last.micros() {
                 found.extend(self.named(template, start)?);

@@ -52,7 +52,8 @@ pub struct Tiles {
 impl Tiles {
     pub fn new(grains: [&Grain; 2], shape: [usize; 2]) -> Self {
         let pieces = |axis: usize| {
-            let (grain, len) = (grains[axis], shape[axis]);
+            let grain = grains[axis];
+            let len = shape[axis];
             let tiled = grain.longest(len) >= NARROWEST_TILE;
             (0..len).map(|at| if tiled { grain.piece_at(at) } else { 0 }).collect()
         };

@@ -228,7 +228,8 @@ impl Events {
 
     /// Two rows with one key could not be told apart.
     pub fn with_distinct_keys(self) -> Result<Self> {
-        let (hasher, mut seen) = (RandomState::new(), HashSet::new());
+        let hasher = RandomState::new();
+        let mut seen = HashSet::new();
         for (nth, key) in self.keys().enumerate() {
             let key = key?;
             // Only hashes are held, and two keys may have the same one.

@@ -22,10 +22,12 @@ pub const KEYS: [&str; 6] =
 
 /// A manifest may hold keys, so its errors give a line's number and never its text.
 pub fn read(uri: &Uri, reach: &Reach, needs_granules: bool) -> Result<Events> {
-    let (mut rest, mut head) = (reach.stream(uri, LARGEST_MANIFEST)?, Vec::new());
+    let mut rest = reach.stream(uri, LARGEST_MANIFEST)?;
+    let mut head = Vec::new();
     rest.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(Error::from).within(|| uri)?;
     let head = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&head);
-    let (mut events, folder) = (Events::default(), uri.parent());
+    let mut events = Events::default();
+    let folder = uri.parent();
     let mut add = |value: Value| {
         let items = match value {
             Value::Array(items) => items,

@@ -51,7 +51,8 @@ pub fn dataset(
     let kept = [with_border(&kept[0], false), with_border(&kept[1], wraps)];
     let mut coords = (*frame.axes.coords).clone();
     coords.shift_remove(&frame.time);
-    let (mut axes, mut shape) = (frame.axes.with_coords(coords)?, frame.shape);
+    let mut axes = frame.axes.with_coords(coords)?;
+    let mut shape = frame.shape;
     for (axis, dim) in frame.space.iter().enumerate().filter(|(_, dim)| frame.axes.labels(dim).is_some()) {
         let index: Index = (0..shape[axis]).filter(|&at| kept[axis][at]).collect();
         (axes, shape[axis]) = (axes.take(dim, &index)?, index.len());
@@ -64,19 +65,21 @@ pub fn dataset(
     let plan = Plan::source(Layout { grain, ..Layout::free(&[times.len(), shape[0], shape[1]], DType::Bool) }, sketch);
     let calendar = times.first().map_or(Calendar::Standard, |time| time.calendar());
     let labels = Values::times(&[times.len()], times.iter().map(|time| time.micros()).collect(), calendar);
-    let (dims, mut coords) =
-        ([frame.time.clone(), frame.space[0].clone(), frame.space[1].clone()], (*axes.coords).clone());
+    let dims = [frame.time.clone(), frame.space[0].clone(), frame.space[1].clone()];
+    let mut coords = (*axes.coords).clone();
     coords.insert(frame.time.clone(), Variable::along(&frame.time, labels)?);
     Dataset::new([("mask".into(), Variable::new(dims, plan)?.with_attrs(attrs))].into(), coords, Arc::default())
 }
 
 impl Node for Sketch {
     fn read(&self, window: &[Index]) -> Result<Values> {
-        let ([rows, columns], steps) = (self.shape, window[0].len());
+        let [rows, columns] = self.shape;
+        let steps = window[0].len();
         let mut cells = vec![false; steps * rows * columns];
         for (step, map) in window[0].iter().zip(cells.chunks_mut(rows * columns)) {
             for [start, end] in (self.steps)(step)? {
-                let (row, column) = (start as usize / self.columns, start as usize % self.columns);
+                let row = start as usize / self.columns;
+                let column = start as usize % self.columns;
                 map[self.places[0][row] * columns + self.places[1][column]..][..(end - start) as usize].fill(true);
             }
         }

@@ -120,7 +120,9 @@ impl<'a> Sources<'a> {
     }
 
     pub fn granules(&self, event: &Event, collection: &Collection, inputs: &[Input]) -> Result<Vec<Part>> {
-        let (mut parts, mut uris, credentials) = (Vec::new(), Vec::new(), event.source_credentials.as_ref());
+        let mut parts = Vec::new();
+        let mut uris = Vec::new();
+        let credentials = event.source_credentials.as_ref();
         for input in &self.expanded(event, inputs)? {
             match input {
                 Input::Stored(uri) => uris.push(Uri::clone(uri)),

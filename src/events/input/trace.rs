@@ -51,7 +51,8 @@ impl Trace {
     }
 
     pub fn dataset(&self) -> Result<Dataset> {
-        let ((times, step), catalogue) = (self.times(), self.catalogue.clone());
+        let (times, step) = self.times();
+        let catalogue = self.catalogue.clone();
         let steps: Vec<Vec<Piece>> = self.steps().map(|same| same.iter().map(|(_, piece)| *piece).collect()).collect();
         let runs = move |nth: usize| {
             Ok(steps[nth].iter().map(|piece| catalogue.found.runs(*piece)).collect::<Result<Vec<_>>>()?.concat())
@@ -64,8 +65,8 @@ impl Trace {
 
     /// Changes with anything that changes the mask.
     pub fn fingerprint(&self) -> Result<String> {
-        let (Catalogue { found, times }, mut whole) =
-            (&*self.catalogue, format!("{:?} {:?} {:?}", self.outline.relatives, self.frame().shape, self.times().1));
+        let Catalogue { found, times } = &*self.catalogue;
+        let mut whole = format!("{:?} {:?} {:?}", self.outline.relatives, self.frame().shape, self.times().1);
         for (step, piece) in &self.outline.pieces {
             whole = digest([whole.as_str(), &format!("{} {:?}", times[*step].micros(), found.runs(*piece)?)]);
         }

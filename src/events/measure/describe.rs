@@ -68,8 +68,8 @@ pub fn described(description: &Description, event: &Prepared, track: &[Fix]) -> 
 
 /// The label under the most area, summed over the steps. CF's `flag_meanings` give labels their names.
 fn most_touched(description: &Description, event: &Prepared, track: &[Fix]) -> Result<Scalar> {
-    let (regions, weights) =
-        (event.statics.map(description.map.as_deref().unwrap_or_default())?, &event.weights()?.cells);
+    let regions = event.statics.map(description.map.as_deref().unwrap_or_default())?;
+    let weights = &event.weights()?.cells;
     let numbers = match regions.field.variable.attrs.get("flag_values") {
         Some(Attr::List(numbers)) => numbers.iter().map(as_f64).collect(),
         one => Vec::from_iter(one.map(as_f64)),

@@ -27,7 +27,8 @@ pub struct Detail {
 
 impl Detail {
     pub fn of(event: &Prepared, series: &[BTreeMap<i64, f64>]) -> Result<Self> {
-        let (own, track) = (&event.mask.times, track_of(event, Region::Full)?);
+        let own = &event.mask.times;
+        let track = track_of(event, Region::Full)?;
         let times: BTreeSet<i64> =
             own.iter().map(|time| time.micros()).chain(series.iter().flat_map(BTreeMap::keys).copied()).collect();
         let spread = |values: &BTreeMap<i64, f64>| {

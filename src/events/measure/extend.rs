@@ -18,7 +18,8 @@ pub fn extended_mask(extension: &Extension, mask: &Mask, grid: impl FnOnce() -> 
         (frame, on_grid) = mask_on(grid()?, mask)?;
     }
     let places = (extension.distance_km > 0.0).then(|| Places::of(&frame.axes, &frame.space)).transpose()?;
-    let (mut steps, mut sources) = (Vec::new(), BTreeMap::<i64, (Time, Vec<usize>)>::new());
+    let mut steps = Vec::new();
+    let mut sources = BTreeMap::<i64, (Time, Vec<usize>)>::new();
     for (step, &time) in mask.times.iter().enumerate() {
         let place = |cell: usize| {
             (on_grid[0][cell / mask.shape()[1]] * frame.shape[1] + on_grid[1][cell % mask.shape()[1]]) as u32

@@ -122,7 +122,8 @@ impl Gradient {
     pub fn halo(&self, footprint: &Footprint) -> Vec<usize> {
         let width = self.columns.len();
         let beside = |&cell: &usize| {
-            let (row, column) = (cell / width, cell % width);
+            let row = cell / width;
+            let column = cell % width;
             self.rows[row]
                 .neighbours()
                 .map(move |row| row * width + column)
@@ -137,7 +138,8 @@ impl Gradient {
 
     fn at(&self, map: &[f64], cell: usize) -> f64 {
         let width = self.columns.len();
-        let (row, column) = (cell / width, cell % width);
+        let row = cell / width;
+        let column = cell % width;
         let down = self.rows[row].slope(map[cell], |row| map[row * width + column]);
         let across = self.columns[column].slope(map[cell], |column| map[row * width + column]);
         match &self.metric {

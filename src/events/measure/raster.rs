@@ -46,7 +46,9 @@ impl Raster {
         let covered =
             || (0..shares.len()).filter(|&cell| shares[cell] > 0.0 && place(cell).iter().all(|it| it.is_finite()));
         covered().next()?;
-        let (spacing, [mut corner, mut pixel], mut counts) = (spacing(places), [[0.0; 2]; 2], [0; 2]);
+        let spacing = spacing(places);
+        let [mut corner, mut pixel] = [[0.0; 2]; 2];
+        let mut counts = [0; 2];
         for axis in 0..2 {
             let [low, high] =
                 [f64::min, f64::max].map(|pick| covered().map(|cell| place(cell)[axis]).fold(f64::NAN, pick));

@@ -33,7 +33,8 @@ impl<'a> Opened<'a> {
     pub fn new(records: &'a Records<'a>, event: &'a Event) -> Result<Self> {
         let sources = records.sources;
         event.fault.clone().map_or(Ok(()), Err)?;
-        let (mask, mut groups) = (Rc::new(sources.mask(event)?), Vec::new());
+        let mask = Rc::new(sources.mask(event)?);
+        let mut groups = Vec::new();
         let prepare = |group: &'a Group, mask: Rc<Mask>| Prepared::new(records, event, group, mask);
         let (own, extended) = sources.config.attributes.groups.split_at(1);
         groups.push(prepare(&own[0], mask.clone())?);

@@ -55,7 +55,9 @@ impl Prepared<'_> {
 
     /// Fetches the chunk indexes of the event's granules, by asking for one cell of each day.
     pub fn request_indexes(&self) -> Result<()> {
-        let (times, width, mut wanted) = (&self.mask.times, self.mask.shape()[1], Wanted::default());
+        let times = &self.mask.times;
+        let width = self.mask.shape()[1];
+        let mut wanted = Wanted::default();
         for step in (0..times.len()).filter(|&step| step == 0 || times[step].date() != times[step - 1].date()).take(16)
         {
             let Some(&cell) = self.mask.footprint(step)?.cells.first() else { continue };
@@ -87,7 +89,8 @@ impl Prepared<'_> {
 
     /// For each spec.
     pub fn measure(&self) -> Result<Vec<Measured>> {
-        let (specs, admitted) = (self.specs, self.all_admitted()?);
+        let specs = self.specs;
+        let admitted = self.all_admitted()?;
         if specs.is_empty() {
             return Ok(Vec::new());
         }

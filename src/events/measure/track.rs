@@ -18,7 +18,9 @@ pub struct Fix {
 
 /// The steps that cover any cell of `region`, in time order.
 pub fn track_of(event: &Prepared, region: Region) -> Result<Vec<Fix>> {
-    let (places, weights, mut track) = (event.places()?, event.weights()?, Vec::new());
+    let places = event.places()?;
+    let weights = event.weights()?;
+    let mut track = Vec::new();
     for step in event.mask.in_time_order() {
         budget::checkpoint()?;
         let footprint = event.footprint_in(step, region)?;

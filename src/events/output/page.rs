@@ -38,7 +38,8 @@ fn shown(detail: &Detail) -> Value {
 
 /// The land that an attribute or the first event names, to draw under the tracks. A page does without it.
 fn land(config: &Config, events: &Events) -> Option<Raster> {
-    let (event, named) = (&events.iter().next()?.ok()?, config.attributes.descriptions().filter_map(|it| it.land()));
+    let event = &events.iter().next()?.ok()?;
+    let named = config.attributes.descriptions().filter_map(|it| it.land());
     let input = named.chain(["ais_mask", "land_mask", "land"]).find_map(|name| event.static_named(name))?;
     let file = Sources::new(config).static_file(event, input).ok()?;
     let map =

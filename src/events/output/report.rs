@@ -63,7 +63,8 @@ impl Outcomes {
 
     pub fn report(self) -> Result<Report> {
         let Self { columns, lines, failures, .. } = self;
-        let (mut rows, mut kinds) = (0, vec![Vec::new(); LEADING_COLUMNS.len() + columns.len()]);
+        let mut rows = 0;
+        let mut kinds = vec![Vec::new(); LEADING_COLUMNS.len() + columns.len()];
         let kind = |cell: &Scalar| (cell.dtype(), cell.is_missing());
         for line in lines.iter() {
             rows += 1;

@@ -10,7 +10,9 @@ use crate::io::{Reach, Uri};
 impl Report {
     /// Gives the number of rows. The columns are the key, the time, and each attribute that has values by step.
     pub(crate) fn write_series(&self, uri: &Uri, format: TableFormat, reach: &Reach) -> Result<usize> {
-        let (mut has_steps, mut calendar, mut rows) = (vec![false; self.columns.len()], None, 0);
+        let mut has_steps = vec![false; self.columns.len()];
+        let mut calendar = None;
+        let mut rows = 0;
         for detail in self.details() {
             let detail = detail?;
             has_steps.iter_mut().zip(&detail.series).for_each(|(has_steps, own)| *has_steps |= !own.is_empty());

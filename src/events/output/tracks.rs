@@ -30,7 +30,8 @@ fn geometry(detail: &Detail) -> Value {
         let here = [longitude, latitude].map(rounded);
         match lines.last_mut().map(|line| (line[line.len() - 1], line)) {
             Some(([x, y], line)) if (here[0] - x).abs() > 180.0 => {
-                let (edge, across) = (180f64.copysign(x), 360.0 - (here[0] - x).abs());
+                let edge = 180f64.copysign(x);
+                let across = 360.0 - (here[0] - x).abs();
                 let crossing = rounded(y + (here[1] - y) * if across > 0.0 { (edge - x).abs() / across } else { 0.0 });
                 line.push([edge, crossing]);
                 lines.push(vec![[-edge, crossing], here]);
@@ -55,7 +56,8 @@ fn feature(table: &Table, row: usize, detail: Option<&Detail>) -> Value {
     if properties.get("track_times").is_none() {
         properties["track_times"] = times.collect();
     }
-    let (id, geometry) = (json_of(table.columns[0].1.get(row)), detail.map(geometry));
+    let id = json_of(table.columns[0].1.get(row));
+    let geometry = detail.map(geometry);
     json!({"type": "Feature", "id": id, "geometry": geometry, "properties": properties})
 }
 

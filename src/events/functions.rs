@@ -100,9 +100,9 @@ fn load_event(call: &Call) -> Result<Dynamic> {
     let nth = named.or_else(|| call.get::<usize>(1).ok().filter(|nth| *nth < keys.len()));
     let event = &events.get(nth.ok_or_else(|| unknown("event", &key.to_string(), &keys))?)?;
     let opened = Opened::new(&records, event).within(|| format!("event `{}`", event.key))?;
-    let own = &opened.0[0];
+    let own = &opened.groups[0];
     // Of two with one name the later stays, so a collection has the event's own steps if any attribute reads those.
-    let collections = opened.0.iter().rev().flat_map(|group| &group.collections);
+    let collections = opened.groups.iter().rev().flat_map(|group| &group.collections);
     let collections =
         collections.map(|opening| (&pipeline.config.collections[opening.collection].name, opening.dataset.clone()));
     give(map_of([

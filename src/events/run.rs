@@ -34,7 +34,7 @@ pub fn compute(
             Some(stamps) => stamp_of_event(stamps, sources, event)?,
             None => None,
         };
-        let remote: Vec<_> = opened.0.iter().filter(|group| group.is_remote()).collect();
+        let remote: Vec<_> = opened.groups.iter().filter(|group| group.is_remote()).collect();
         remote.iter().try_for_each(|group| group.request_indexes())?;
         // Many remote events are open at once, and only a few may hold values.
         let _turn = (!remote.is_empty()).then(|| futures::executor::block_on(turns.acquire()));

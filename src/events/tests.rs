@@ -13,12 +13,10 @@ fn field(hours: &[&str], cell: impl Fn(usize, usize, usize) -> f64) -> Field {
     let cells = ArrayD::from_shape_fn(vec![hours.len(), 40, 40], |at| cell(at[0], at[1], at[2]));
     let labels = (0..40).map(f64::from).collect::<Vec<_>>();
     let times: Vec<String> = hours.iter().map(|hour| format!("2020-01-01T{hour}")).collect();
-    let field = Field::from_array(&["time", "lat", "lon"], cells).unwrap().with_times(
-        "time",
-        &times.iter().map(String::as_str).collect::<Vec<_>>(),
-        "standard",
-    );
-    field.unwrap().with_coord("lat", &labels).unwrap().with_coord("lon", &labels).unwrap()
+    let times: Vec<&str> = times.iter().map(String::as_str).collect();
+    let field = Field::from_array(&["time", "lat", "lon"], cells).unwrap();
+    let field = field.with_times("time", &times, "standard").unwrap();
+    field.with_coord("lat", &labels).unwrap().with_coord("lon", &labels).unwrap()
 }
 
 #[test]
@@ -90,7 +88,7 @@ fn events_in_one_long_granule_share_its_assembly() {
         };
         let events = [event_at(10, 0.0), event_at(500, 2.0)];
         let opened = events.each_ref().map(|event| Opened::new(&records, event).unwrap());
-        let axes = opened.each_ref().map(|event| event.0[0].collections[0].assembly.times().unwrap());
+        let axes = opened.each_ref().map(|event| event.groups[0].collections[0].assembly.times().unwrap());
         assert!(std::ptr::eq(axes[0].micros(), axes[1].micros()), "{options}");
     }
 }

@@ -119,8 +119,8 @@ impl Driver<'_, '_> {
             }
             End::Gone(cause) => (Vec::new(), cause),
         };
-        let (entries, mut left): (HashMap<_, _>, _) =
-            (entries.iter().map(|entry| (&entry.id, entry)).collect(), Vec::new());
+        let entries: HashMap<_, _> = entries.iter().map(|entry| (&entry.id, entry)).collect();
+        let mut left = Vec::new();
         for &nth in &lot.events {
             match entries.get(&self.ledger.ids[nth].to_string()) {
                 Some(entry) => self.ledger.settle(nth, entry.outcome(self.ledger.pipeline))?,

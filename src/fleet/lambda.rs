@@ -72,7 +72,8 @@ impl<'a> Lambda<'a> {
 
     fn payload(&mut self, name: &str, mut unit: Unit, secrets: &Secrets) -> Result<Vec<u8>> {
         let url = |key: &str| self.status.map(|status| status.store.uri().join(key).unredacted());
-        (unit.result_url, unit.cancel_url) = (url(&Status::result_key(name)), url(&self.cancel_key()));
+        unit.result_url = url(&Status::result_key(name));
+        unit.cancel_url = url(&self.cancel_key());
         let with_secrets = |mut payload: Value| {
             payload["secrets"] = json!(secrets);
             payload.to_string().into_bytes()

@@ -21,6 +21,18 @@ pub struct Group {
     pub descriptions: Vec<Description>,
 }
 
+impl Group {
+    pub fn reads(&self, collection: usize) -> bool {
+        self.specs.iter().any(|spec| spec.collection == collection)
+    }
+
+    /// Those of its attributes.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        let of_specs = self.specs.iter().map(|spec| &spec.name);
+        of_specs.chain(self.descriptions.iter().map(|description| &description.name))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Column {
     pub name: String,
@@ -93,6 +105,10 @@ impl Attributes {
             Some(nth) => &mut self.groups[nth],
             None => self.groups.push_mut(Group { extension, ..Group::default() }),
         }
+    }
+
+    pub fn reads(&self, collection: usize) -> bool {
+        self.groups.iter().any(|group| group.reads(collection))
     }
 
     pub fn specs(&self) -> impl Iterator<Item = &Spec> {

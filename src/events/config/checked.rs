@@ -17,7 +17,7 @@ use crate::array::time::parse_duration;
 use crate::base::budget::Limits;
 use crate::base::grants::Grants;
 use crate::base::yaml::{Document, Node};
-use crate::base::{Error, Result, error, files, unknown};
+use crate::base::{Error, ErrorKind, Result, error, files, unknown};
 use crate::io::storage::{Keys, Provider, Readings, earthdata};
 use crate::io::table::TableFormat;
 use crate::io::{Reach, Uri};
@@ -59,9 +59,16 @@ pub struct Config {
     pub hook_limits: Limits,
 }
 
-/// Keeps a mistake for later, so that all of a config's are shown at once.
-fn noting<T>(mistakes: &mut Vec<Error>, outcome: Result<T>) -> Option<T> {
-    outcome.map_err(|mistake| mistakes.push(mistake)).ok()
+const SECTIONS: [&str; 8] =
+    ["pipeline", "data_source", "aggregation", "output", "output_credentials", "slurm", "lambda", "events"];
+const SOURCE_KEYS: [&str; 5] = ["reader", "collections", "credentials_provider", "static_data", "cell_areas"];
+
+/// Keeps a mistake for later, so that all of a config's are shown at once. Until then the default stands in.
+fn noting<T: Default>(mistakes: &mut Vec<Error>, outcome: Result<T>) -> T {
+    outcome.unwrap_or_else(|mistake| {
+        mistakes.push(mistake);
+        T::default()
+    })
 }
 
 impl Config {
@@ -78,54 +85,45 @@ impl Config {
         let scripts = Arc::new(Scripts::new(setup)?);
         let mut mistakes = Vec::new();
         root.entries()?;
-        root.check_near_misses(&[
-            "pipeline",
-            "data_source",
-            "aggregation",
-            "output",
-            "output_credentials",
-            "slurm",
-            "lambda",
-            "events",
-        ])?;
-        let compat = noting(&mut mistakes, compat_of(&root)).unwrap_or_default();
-        let listed = root.get("aggregation").and_then(|node| node.get("variables")?.entries().ok());
-        let reads_nothing = listed.is_some_and(|all| all.iter().all(|(_, node)| Description::is_one(node)));
-        let source = if reads_nothing { root.get("data_source") } else { Some(root.require("data_source")?) };
-        let of_source = |key: &str| source.as_ref()?.get(key);
-        let known = ["reader", "collections", "credentials_provider", "static_data", "cell_areas"];
-        source.iter().try_for_each(|source| source.check_near_misses(&known))?;
-        let reader = of_source("reader")
-            .map(|node| Capability::named(&node, &scripts, "reader", &[("xarray_s3", ())], &["uri", "options"]));
-        let reader = noting(&mut mistakes, reader.transpose())
-            .flatten()
-            .and_then(|reader| Some(reader.script()?.clone().patient()));
+        root.check_near_misses(&SECTIONS)?;
+        let compat = noting(&mut mistakes, compat_of(&root));
 
-        let listed =
-            source.as_ref().filter(|_| !reads_nothing).map(|source| source.require("collections")).transpose()?;
-        let listed = listed.or_else(|| of_source("collections"));
-        let mut collections =
-            listed.map_or(Ok(Vec::new()), |listed| collections_of(&listed, &scripts, &mut mistakes))?;
+        let needs_data = !only_describes(&root);
+        let source = if needs_data { Some(root.require("data_source")?) } else { root.get("data_source") };
+        if let Some(source) = &source {
+            source.check_near_misses(&SOURCE_KEYS)?;
+        }
+        let of_source = |key: &str| source.as_ref()?.get(key);
+        let reader = noting(&mut mistakes, reader_of(of_source("reader"), &scripts));
+        let listed = match &source {
+            Some(source) if needs_data => Some(source.require("collections")?),
+            _ => of_source("collections"),
+        };
+        let mut collections = match listed {
+            Some(listed) => collections_of(&listed, &scripts, &mut mistakes)?,
+            None => Vec::new(),
+        };
 
         let aggregation = root.require("aggregation")?;
         let defaults = source.as_ref().map(Defaults::parse).unwrap_or_default();
         let conventions = match root.get("events") {
-            Some(_) => Conventions::Own { has_ice: defaults.names().any(|name| name == "ais_mask") },
+            Some(_) => Conventions::Own { has_ice: defaults.has("ais_mask") },
             None => Conventions::Zagg,
         };
         let attributes = Attributes::parse(&aggregation, conventions, &mut collections, &scripts, &mut mistakes)?;
-        let time_step =
-            noting(&mut mistakes, aggregation.get("time_step").as_ref().map(time_step_of).transpose()).flatten();
-        let finder = root
-            .get("events")
-            .filter(|_| !on_worker)
-            .map_or(Ok(None), |node| Finder::parse(&node, &collections, &scripts));
-        let finder = noting(&mut mistakes, finder).flatten();
+        let time_step = noting(&mut mistakes, time_step_of(&aggregation));
+
+        // A worker is sent its events and its keys.
+        let finder = match root.get("events") {
+            Some(node) if !on_worker => noting(&mut mistakes, Finder::parse(&node, &collections, &scripts)),
+            _ => None,
+        };
         // A provider's script may hold keys, and runs only here. So the bundle is made before it is loaded.
         let shipped = scripts.bundle();
-        let provider =
-            of_source("credentials_provider").filter(|_| !on_worker).map(|node| provider_of(&node, &scripts, &grants));
-        let provider = noting(&mut mistakes, provider.transpose()).flatten();
+        let provider = match of_source("credentials_provider") {
+            Some(node) if !on_worker => noting(&mut mistakes, provider_of(&node, &scripts, &grants).map(Some)),
+            _ => None,
+        };
         noting(&mut mistakes, format_of(&root));
         Error::all(mistakes)?;
         Ok(Self {
@@ -156,13 +154,16 @@ impl Config {
     pub fn output(&self, given: Option<Uri>) -> Result<Option<(Uri, TableFormat)>> {
         let root = self.document.root();
         let overridden = given.is_some();
-        let stored =
-            || root.get("output")?.get("store").map(|node| node.parsed(|text| Uri::resolve(text, &self.folder)));
-        let Some(uri) = given.map(Ok).or_else(stored).transpose()? else { return Ok(None) };
+        let stored = root.get("output").and_then(|output| output.get("store"));
+        let uri = match (given, stored) {
+            (Some(uri), _) => uri,
+            (None, Some(node)) => node.parsed(|text| Uri::resolve(text, &self.folder))?,
+            (None, None) => return Ok(None),
+        };
         match (TableFormat::from_suffix(&uri.suffix()), format_of(&root)?) {
             (None, _) => {
                 let error = error!("cannot write a table to {uri}").help("its name must end in .csv, .parquet or .pq");
-                Err(if overridden { error.of_kind(crate::base::ErrorKind::Usage) } else { error })
+                Err(if overridden { error.of_kind(ErrorKind::Usage) } else { error })
             }
             (Some(format), Some(stated)) if format != stated && !overridden => {
                 Err(error!("`output.format` disagrees with the name {uri}").help("change one, or leave the format out"))
@@ -192,8 +193,7 @@ impl Config {
     }
 
     pub fn measured_collections(&self) -> impl Iterator<Item = &Collection> {
-        let is_measured = |nth: usize| self.attributes.specs().any(|spec| spec.collection == nth);
-        self.collections.iter().enumerate().filter(move |(nth, _)| is_measured(*nth)).map(|(_, collection)| collection)
+        (0..self.collections.len()).filter(|&nth| self.attributes.reads(nth)).map(|nth| &self.collections[nth])
     }
 
     /// Whether an attribute reads a collection that has no `uris`.
@@ -229,14 +229,30 @@ fn collections_of(listed: &Node, scripts: &Arc<Scripts>, mistakes: &mut Vec<Erro
     }
     let parsed = |(name, node): &(String, Node)| {
         let options = Some(node).filter(|node| !node.value().is_null());
-        noting(mistakes, Collection::parse(name, options, scripts)).unwrap_or_else(|| Collection::plain(name))
+        // A plain one keeps its name known, so that no attribute is blamed for it.
+        let parsed = noting(mistakes, Collection::parse(name, options, scripts).map(Some));
+        parsed.unwrap_or_else(|| Collection::plain(name))
     };
     Ok(listed.entries()?.iter().map(parsed).collect())
 }
 
-fn time_step_of(node: &Node) -> Result<i64> {
+/// Whether no attribute needs a variable.
+fn only_describes(root: &Node) -> bool {
+    let attributes = root.get("aggregation").and_then(|node| node.get("variables")?.entries().ok());
+    attributes.is_some_and(|all| all.iter().all(|(_, node)| Description::is_one(node)))
+}
+
+/// `None` for the built-in reader.
+fn reader_of(named: Option<Node>, scripts: &Arc<Scripts>) -> Result<Option<Hook>> {
+    let Some(named) = named else { return Ok(None) };
+    let reader = Capability::named(&named, scripts, "reader", &[("xarray_s3", ())], &["uri", "options"])?;
+    Ok(reader.script().map(|hook| hook.clone().patient()))
+}
+
+fn time_step_of(aggregation: &Node) -> Result<Option<i64>> {
+    let Some(node) = aggregation.get("time_step") else { return Ok(None) };
     match node.parsed(parse_duration)? {
-        micros @ 1.. if !node.value().is_number() => Ok(micros),
+        micros @ 1.. if !node.value().is_number() => Ok(Some(micros)),
         _ => Err(node.error("expected a length of time, such as 3h")),
     }
 }

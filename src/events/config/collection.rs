@@ -48,23 +48,26 @@ impl Collection {
         let Some(node) = node else { return Ok(Self::plain(name)) };
         node.entries()?;
         node.check_near_misses(&["coord_round", "variables", "time_offset", "resample", "derived", "group", "uris"])?;
-        let names = |node: Node| node.items()?.iter().map(Node::text).collect::<Result<Vec<_>>>();
-        let mut collection = Self {
-            group: node.get("group").map(|node| node.text()).transpose()?,
-            uris: node
-                .get("uris")
-                .map_or(Ok(Vec::new()), |node| node.items()?.iter().map(Location::parse).collect())?,
-            options: Map::from_script(&node.value().into_script())?,
-            coord_round: node
-                .get("coord_round")
-                .map(|node| node.count())
-                .transpose()?
-                .map(|digits| digits.min(20) as i32),
-            variables: node.get("variables").map(names).transpose()?,
-            time_offset: node.get("time_offset").map_or(Ok(0), |node| node.parsed(parse_duration))?,
-            resampling: node.get("resample").map(|node| Resampling::parse(&node)).transpose()?,
-            ..Self::plain(name)
-        };
+        let mut collection = Self::plain(name);
+        if let Some(group) = node.get("group") {
+            collection.group = Some(group.text()?);
+        }
+        if let Some(uris) = node.get("uris") {
+            collection.uris = uris.items()?.iter().map(Location::parse).collect::<Result<_>>()?;
+        }
+        collection.options = Map::from_script(&node.value().into_script())?;
+        if let Some(digits) = node.get("coord_round") {
+            collection.coord_round = Some(digits.count()?.min(20) as i32);
+        }
+        if let Some(names) = node.get("variables") {
+            collection.variables = Some(names.items()?.iter().map(Node::text).collect::<Result<_>>()?);
+        }
+        if let Some(offset) = node.get("time_offset") {
+            collection.time_offset = offset.parsed(parse_duration)?;
+        }
+        if let Some(resample) = node.get("resample") {
+            collection.resampling = Some(Resampling::parse(&resample)?);
+        }
         for (name, node) in node.get("derived").map_or(Ok(Vec::new()), |node| node.entries())? {
             let derived = Derived::parse(name, &node, scripts)?;
             derived.names().iter().try_for_each(|name| collection.require(name)).map_err(|error| node.blame(error))?;

@@ -12,21 +12,20 @@ pub const AREAS: &str = "cell_areas";
 pub struct Defaults(IndexMap<String, Option<String>>);
 
 impl Defaults {
+    /// What is malformed gets only a warning, since zagg never reads this section.
     pub fn parse(source: &Node) -> Self {
-        let listed = source.get("static_data").map(|node| node.entries()).transpose();
-        let listed = listed.map_err(log::warn).ok().flatten().unwrap_or_default();
-        let entry = |(name, node): (String, Node)| {
-            let text = node.text().map_err(log::warn).ok()?;
-            let is_computed = name == AREAS && text.eq_ignore_ascii_case("auto");
-            Some((name, (!is_computed).then_some(text)))
+        let mut listed = match source.get("static_data") {
+            Some(node) => node.entries().map_err(log::warn).unwrap_or_default(),
+            None => Vec::new(),
         };
-        Self(
-            listed
-                .into_iter()
-                .chain(source.get(AREAS).map(|node| (AREAS.to_owned(), node)))
-                .filter_map(entry)
-                .collect(),
-        )
+        listed.extend(source.get(AREAS).map(|node| (AREAS.to_owned(), node)));
+        let mut paths = IndexMap::new();
+        for (name, node) in listed {
+            let Ok(text) = node.text().map_err(log::warn) else { continue };
+            let is_computed = name == AREAS && text.eq_ignore_ascii_case("auto");
+            paths.insert(name, (!is_computed).then_some(text));
+        }
+        Self(paths)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -42,26 +42,38 @@ impl Condition {
     pub fn hook(&self) -> Option<&Hook> {
         if let Self::Function(hook) = self { Some(hook) } else { None }
     }
+
+    /// The names that it reads. A function may read any.
+    pub fn names(&self) -> Option<&[String]> {
+        if let Self::Expression(expression) = self { Some(expression.names()) } else { None }
+    }
+}
+
+/// Also refuses any key that is not known.
+fn rules_in(node: &Node) -> Result<Rules> {
+    let mut options = Map::new();
+    for (key, value) in node.entries()? {
+        let is_rule = RULES.contains(&key.as_str());
+        // One that was ignored would change the catalogue in silence.
+        if !is_rule && !KEYS.contains(&key.as_str()) {
+            return Err(value.blame(unknown("key", &key, [&KEYS[..], &RULES].concat())));
+        }
+        if !is_rule || value.value().is_null() {
+            continue;
+        }
+        let option = match key.as_str() {
+            "diagonal" | "wrap" => value.flag()?.into(),
+            "min_area_km2" => value.number()?.into(),
+            _ => value.value().into_script(),
+        };
+        options.insert(key.into(), option);
+    }
+    Options::new(options, &RULES).and_then(|options| rules_of(&options)).map_err(|error| node.blame(error))
 }
 
 impl Detector {
     pub fn parse(node: &Node, collections: &[Collection], scripts: &Arc<Scripts>) -> Result<Self> {
-        let mut options = Map::new();
-        for (key, value) in node.entries()? {
-            match key.as_str() {
-                // One that was ignored would change the catalogue in silence.
-                key if !KEYS.contains(&key) && !RULES.contains(&key) => {
-                    return Err(value.blame(unknown("key", key, [&KEYS[..], &RULES].concat())));
-                }
-                _ if value.value().is_null() => {}
-                "diagonal" | "wrap" => drop(options.insert(key.into(), value.flag()?.into())),
-                "min_area_km2" => drop(options.insert(key.into(), value.number()?.into())),
-                _ => drop(options.insert(key.into(), value.value().into_script())),
-            }
-        }
-        options.retain(|key, _| RULES.contains(&key.as_str()));
-        let rules =
-            Options::new(options, &RULES).and_then(|options| rules_of(&options)).map_err(|error| node.blame(error))?;
+        let rules = rules_in(node)?;
         let named = node.require("collection")?;
         let collection = named.parsed(|name| Collection::position(collections, name))?;
         if collections[collection].uris.is_empty() {
@@ -92,10 +104,9 @@ impl Detector {
             rules,
             filter: node.get("filter").map(|name| hook(name, &["object", "params"])).transpose()?,
         };
-        if [Calendar::AllLeap, Calendar::Day360]
-            .into_iter()
-            .any(|it| detector.period_in(it).is_ok_and(|it| it.is_empty()))
-        {
+        // The granules' calendar is not known yet, and these two have every date between them.
+        let is_empty_in = |calendar| detector.period_in(calendar).is_ok_and(|period| period.is_empty());
+        if is_empty_in(Calendar::AllLeap) || is_empty_in(Calendar::Day360) {
             return Err(node.require("start")?.error("it lies after `end`"));
         }
         Ok(detector)

@@ -60,6 +60,7 @@ const KEYS: [&str; 12] = [
 /// Keys that only describe an attribute.
 pub const NOTES: [&str; 6] = ["units", "description", "long_name", "comment", "doc", "dtype"];
 pub const REGIONS: [(&str, Region); 3] = [("full", Region::Full), ("ais", Region::Ice), ("ocean", Region::Ocean)];
+const TRANSFORMS: [(&str, MonthlyAnomaly); 1] = [("monthly_anomaly", MonthlyAnomaly)];
 const TRIGGERS: [(&str, FirstTouch); 2] = [("first_intersection", FirstTouch), ("first_landfall", FirstTouch)];
 
 pub fn check_spec_keys(node: &Node) -> Result<()> {
@@ -116,6 +117,38 @@ impl<'a> Entry<'a> {
         }
     }
 
+    fn capability<B: Copy>(
+        &self,
+        key: &str,
+        built_in: &[(&str, B)],
+        parameters: &[&str],
+        scripts: &Arc<Scripts>,
+    ) -> Result<Option<Capability<B>>> {
+        self.get(key).map(|node| Capability::named(&node, scripts, key, built_in, parameters)).transpose()
+    }
+
+    /// A quantile's, under the first of `keys` that `params` has.
+    fn share(&self, keys: &[&str]) -> Result<f64> {
+        let params = self.get("params");
+        match keys.iter().find_map(|key| params.as_ref()?.get(key)) {
+            Some(share) if (0.0..=1.0).contains(&share.number()?) => share.number(),
+            _ => Err(self.node.error("`quantile` needs a share from 0 to 1").help("add `params: {q: 0.9}`")),
+        }
+    }
+
+    /// Its own keys over the defaults. There are always `params`, so that a hook need not ask.
+    fn for_hooks(&self) -> Result<Map> {
+        let mut entry = Map::new();
+        for part in self.defaults.into_iter().chain([self.node]) {
+            entry.extend(Map::from_script(&part.value().into_script())?);
+        }
+        match self.get("params") {
+            Some(params) => drop(params.entries()?),
+            None => drop(entry.insert("params".into(), Map::new().into())),
+        }
+        Ok(entry)
+    }
+
     fn require(&self, key: &str) -> Result<Node<'a>> {
         self.get(key).map_or_else(|| self.node.require(key), Ok)
     }
@@ -136,29 +169,12 @@ impl Spec {
             node.require("variable")?.parsed(|name| collections[collection].measure(name).map(|()| name.to_owned()))?;
         let flag = |key| node.get(key).map_or(Ok(false), |node| node.flag());
         let on_event = ["event", "statics", "spec"];
-        let mut trigger = node
-            .get("trigger")
-            .map(|node| Capability::named(&node, scripts, "trigger", &TRIGGERS, &on_event))
-            .transpose()?;
-        let mask =
-            node.get("mask").map(|node| Capability::named(&node, scripts, "mask", &REGIONS, &on_event)).transpose()?;
-        let transform = |node| {
-            Capability::named(
-                &node,
-                scripts,
-                "transform",
-                &[("monthly_anomaly", MonthlyAnomaly)],
-                &["field", "statics", "spec"],
-            )
-        };
-        let transform = node.get("transform").map(transform).transpose()?;
-        let spatial = Capability::named(
-            &node.require("spatial_func")?,
-            scripts,
-            "spatial_func",
-            &SPATIAL_FUNCS,
-            &["field", "mask", "areas", "spec"],
-        )?;
+        let mut trigger = node.capability("trigger", &TRIGGERS, &on_event, scripts)?;
+        let mask = node.capability("mask", &REGIONS, &on_event, scripts)?;
+        let transform = node.capability("transform", &TRANSFORMS, &["field", "statics", "spec"], scripts)?;
+        let named_spatial = node.require("spatial_func")?;
+        let on_field = ["field", "mask", "areas", "spec"];
+        let spatial = Capability::named(&named_spatial, scripts, "spatial_func", &SPATIAL_FUNCS, &on_field)?;
         let named_reducer = node.require("temporal_reducer")?;
         let reducer = Capability::named(&named_reducer, scripts, "temporal_reducer", &REDUCERS, &["steps", "spec"])?;
         let lacks_trigger = matches!(reducer, Capability::BuiltIn(Reducer::First)) && !node.has("trigger");
@@ -170,22 +186,14 @@ impl Spec {
                 trigger = Some(Capability::BuiltIn(FirstTouch));
             }
         }
-        let quantile = |is_used: bool, keys: &[&str]| match keys.iter().find_map(|key| node.get("params")?.get(key)) {
-            _ if !is_used => Ok(f64::NAN),
-            Some(q) if (0.0..=1.0).contains(&q.number()?) => q.number(),
-            _ => Err(node.node.error("`quantile` needs a share from 0 to 1").help("add `params: {q: 0.9}`")),
-        };
-        let q = [
-            quantile(matches!(spatial, Capability::BuiltIn(Spatial::Quantile)), &["q"])?,
-            quantile(matches!(reducer, Capability::BuiltIn(Reducer::Quantile)), &["temporal_q", "q"])?,
-        ];
-        let mut entry = Map::new();
-        for part in node.defaults.into_iter().chain([node.node]) {
-            entry.extend(Map::from_script(&part.value().into_script())?);
+        let mut q = [f64::NAN; 2];
+        if matches!(spatial, Capability::BuiltIn(Spatial::Quantile)) {
+            q[0] = node.share(&["q"])?;
         }
-        if node.get("params").map(|params| params.entries()).transpose()?.is_none() {
-            entry.insert("params".into(), Map::new().into());
+        if matches!(reducer, Capability::BuiltIn(Reducer::Quantile)) {
+            q[1] = node.share(&["temporal_q", "q"])?;
         }
+        let entry = node.for_hooks()?;
         let trigger_mask = node.get("trigger_mask").map_or(Ok("ais_mask".to_owned()), |node| node.text())?;
         let on_values =
             Vec::from_iter(transform.as_ref().and_then(Capability::script).into_iter().chain(spatial.script()));

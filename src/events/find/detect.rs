@@ -42,20 +42,20 @@ pub fn detection_recipe(detector: &Detector, config: &Config) -> Result<Recipe> 
 pub fn detect(detector: &Detector, sources: &Sources) -> Result<Events> {
     let config = sources.config;
     let collection = &config.collections[detector.collection];
-    let open = || {
-        let granules = Archive::new(sources, collection).open(&granules_to_search(detector, sources)?)?;
-        let names =
-            if let Condition::Expression(expression) = &detector.condition { Some(expression.names()) } else { None };
-        let record =
-            assemble::whole(collection, &granules, names, |calendar| detector.period_in(calendar), config.policy())?;
-        Ok::<_, crate::base::Error>((record, granules.len()))
-    };
-    let (record, granules) = open().within(|| format!("collection `{}`", collection.name))?;
+    let naming = || format!("collection `{}`", collection.name);
+    let uris = granules_to_search(detector, sources).within(naming)?;
+    let granules = Archive::new(sources, collection).open(&uris).within(naming)?;
+    let period = |calendar| detector.period_in(calendar);
+    let record =
+        assemble::whole(collection, &granules, detector.condition.names(), period, config.policy()).within(naming)?;
+    let limits = config.limits_for(granules.len());
+    drop(granules);
     let keeps = detector.filter.as_ref().map(|hook| {
         move |shape: &Shape| hook.call(Host::nothing(), vec![shown(shape), detector.params.clone()], bool::from_script)
     });
-    let found = budget::spend(config.limits_for(granules), || {
-        let mask = selected(detector, condition(detector, within_period(detector, record)?, config)?)?;
+    let found = budget::spend(limits, || {
+        let record = within_period(detector, record)?;
+        let mask = thinned(detector, condition(detector, record, config)?)?;
         objects::label(&mask, &detector.rules, keeps.as_ref().map(|keeps| keeps as &Filter))
     })?;
     labelled_events(found, None)
@@ -64,23 +64,24 @@ pub fn detect(detector: &Detector, sources: &Sources) -> Result<Events> {
 fn condition(detector: &Detector, mut record: Dataset, config: &Config) -> Result<Field> {
     match &detector.condition {
         Condition::Expression(expression) => {
-            for name in expression.names().iter().filter(|name| config.defaults.names().any(|own| own == *name)) {
-                if let (false, Data::Field(field)) =
-                    (record.variables.contains_key(name.as_str()), static_on(&record, name, config)?)
-                {
+            for name in expression.names().iter().filter(|name| config.defaults.has(name)) {
+                let Data::Field(field) = static_on(&record, name, config)? else { continue };
+                // A variable hides a static of its name.
+                if !record.variables.contains_key(name.as_str()) {
                     record = record.with_field(name, &field)?;
                 }
             }
             expression.evaluate(&record)
         }
         Condition::Function(hook) => {
-            let each = |name: &str| Ok((name.into(), static_on(&record, name, config)?.into_script()));
-            let statics = config.defaults.names().filter(|_| hook.arity() >= 2).map(each).collect::<Result<Map>>()?;
-            hook.call(
-                Host::nothing(),
-                vec![record.into_script(), statics.into(), detector.params.clone()],
-                Field::from_script,
-            )
+            let mut statics = Map::new();
+            if hook.arity() >= 2 {
+                for name in config.defaults.names() {
+                    statics.insert(name.into(), static_on(&record, name, config)?.into_script());
+                }
+            }
+            let arguments = vec![record.into_script(), statics.into(), detector.params.clone()];
+            hook.call(Host::nothing(), arguments, Field::from_script)
         }
     }
 }
@@ -91,12 +92,12 @@ fn within_period(detector: &Detector, record: Dataset) -> Result<Dataset> {
 }
 
 /// The steps at the times of `every`.
-fn selected(detector: &Detector, mut mask: Field) -> Result<Field> {
+fn thinned(detector: &Detector, mut mask: Field) -> Result<Field> {
     let time = mask.dim_for(Role::Time).within(|| "the condition")?;
     if let Some(every) = detector.every {
         let times = mask.coord(&time)?.values()?;
-        mask = mask
-            .take(&time, &(0..times.len()).filter(|&nth| times.cells::<i64>()[nth] % every == 0).collect::<Index>())?;
+        let kept: Index = (0..times.len()).filter(|&nth| times.cells::<i64>()[nth] % every == 0).collect();
+        mask = mask.take(&time, &kept)?;
     }
     if mask.size_of(&time)? == 0 {
         bail!("no step is left by `start`, `end` and `every`, which counts from midnight");

@@ -43,7 +43,9 @@ pub fn listed_events(uri: &Uri, sources: &Sources) -> Result<Option<Events>> {
             Some(_) => return Err(WAYS_ON.refusal("the saved events", &changes)).within(|| uri),
         }
     }
-    if is_edited { read() } else { as_if_found(config, read()?, &note) }.map(Some)
+    let saved = read()?;
+    // A list that the user has edited is taken as it is.
+    Ok(Some(if is_edited { saved } else { as_if_found(config, saved, &note)? }))
 }
 
 /// Without the granules that the config finds itself, and with its statics, since attributes may have been added.

@@ -1,7 +1,9 @@
 //! What a config finds by itself: its events, their granules and their statics. Events can be saved, and read again.
 
+mod areas;
 mod complete;
 mod detect;
+mod granules;
 mod labels;
 mod listed;
 mod note;

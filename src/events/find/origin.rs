@@ -48,20 +48,22 @@ pub fn origin_by(finder: &Finder, sources: &Sources) -> Result<Origin> {
     let config = sources.config;
     let mut recipe = Recipe::default();
     let root = config.document.root();
-    for (key, node) in root.get("events").and_then(|it| it.get("detect")).map_or(Ok(Vec::new()), |it| it.entries())? {
-        recipe.set_expression(format_args!("events.detect.{key}"), &node.to_json());
+    if let Some(section) = root.get("events").and_then(|events| events.get("detect")) {
+        for (key, node) in section.entries()? {
+            recipe.set_expression(format_args!("events.detect.{key}"), &node.to_json());
+        }
     }
-    let with = |reach: Reach| move |uri: Uri| (uri, reach.clone());
-    let named = config.resolved(finder.places())?.into_iter().map(|uri| io::expand(&uri, &config.reach));
-    // Where inputs are gone, finding the events says so.
-    let mut inputs: Vec<(Uri, Reach)> = named.flatten().flatten().map(with(config.reach.clone())).collect();
+    // Where inputs are gone, finding the events says so. Here they are only left out.
+    let mut inputs: Vec<(Uri, Reach)> = Vec::new();
+    let mut add = |uris: Vec<Uri>, reach: &Reach| inputs.extend(uris.into_iter().map(|uri| (uri, reach.clone())));
+    for place in config.resolved(finder.places())? {
+        add(io::expand(&place, &config.reach).unwrap_or_default(), &config.reach);
+    }
     match finder {
         Finder::Detect(detector) => {
             recipe.extend(detection_recipe(detector, config)?);
-            inputs.extend(
-                granules_to_search(detector, sources).into_iter().flatten().map(with(sources.granule_reach(None))),
-            );
-            inputs.extend(statics_of_condition(detector, config)?.into_iter().map(with(config.reach.clone())));
+            add(granules_to_search(detector, sources).unwrap_or_default(), &sources.granule_reach(None));
+            add(statics_of_condition(detector, config)?, &config.reach);
         }
         Finder::Labels { variable, .. } => recipe.set("events.labels.variable", &variable.clone().into()),
         Finder::Masks(_) => {}

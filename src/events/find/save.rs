@@ -117,10 +117,15 @@ pub fn save_events(
     let mut files = BTreeSet::from([SAVED_MANIFEST.to_owned()]);
     for event in events.iter() {
         let event = event?;
-        files.extend(matches!(event.mask, Input::Traced(_)).then(|| mask_name(&event.key)));
-        files.extend(event.statics.values().any(|it| matches!(it, Input::Given(_))).then(|| SAVED_AREAS.to_owned()));
+        if matches!(event.mask, Input::Traced(_)) {
+            files.insert(mask_name(&event.key));
+        }
+        if event.statics.values().any(|input| matches!(input, Input::Given(_))) {
+            files.insert(SAVED_AREAS.to_owned());
+        }
     }
     let earlier = claim(&folder, &files, reach)?;
+    // Should the run be stopped, this note has every file of ours, and no manifest.
     Note { files: &earlier | &files, ..Note::default() }.write(&folder, reach)?;
     let saved = write_inputs(events, &folder, reach)?;
     let manifest = Some(write_manifest(&saved, &folder.join(SAVED_MANIFEST), reach)?);

@@ -28,8 +28,13 @@ struct Granule {
     calendar: Calendar,
 }
 
-/// The granules of all globs by their first time, and for each the latest time up to it.
-type Listed = (Vec<Granule>, Vec<i64>);
+/// The granules of all globs.
+struct Listed {
+    /// By their first time.
+    granules: Vec<Granule>,
+    /// For each, the latest time in it or in any before it. That rises even where granules overlap.
+    latest: Vec<i64>,
+}
 
 pub struct Archive<'a> {
     config: &'a Config,
@@ -132,13 +137,15 @@ impl<'a> Archive<'a> {
 
     fn listed(&self) -> Result<&Listed> {
         let list = || {
-            let uris: BTreeSet<Uri> =
-                self.globs().map(|text| self.expand(text)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+            let mut uris = BTreeSet::new();
+            for glob in self.globs() {
+                uris.extend(self.expand(glob)?);
+            }
             let mut granules = self.each(&Vec::from_iter(uris), |uri| self.granule(uri))?;
             granules.sort_by_key(|granule| granule.first);
             let mut latest: Vec<i64> = granules.iter().map(|granule| granule.last).collect();
             (1..latest.len()).for_each(|nth| latest[nth] = latest[nth].max(latest[nth - 1]));
-            Ok((granules, latest))
+            Ok(Listed { granules, latest })
         };
         self.listed.get_or_init(list).as_ref().map_err(Clone::clone)
     }
@@ -194,7 +201,7 @@ impl<'a> Archive<'a> {
     }
 
     fn by_list(&self, span: Span) -> Result<Vec<Granule>> {
-        let (granules, latest) = self.listed()?;
+        let Listed { granules, latest } = self.listed()?;
         let Some(micros) = granules.first().map(|first| first.micros(span)).transpose()? else { return Ok(Vec::new()) };
         let near = latest.partition_point(|latest| *latest < micros.start)
             ..granules.partition_point(|it| it.first < micros.end);
@@ -218,7 +225,7 @@ impl<'a> Archive<'a> {
         if let Some(next) = nearest(&near) {
             return Ok(Some(next));
         }
-        let (listed, latest) = self.listed()?;
+        let Listed { granules: listed, latest } = self.listed()?;
         if let Some(micros) = listed.first().map(|first| first.micros([time, time])).transpose()? {
             let nth = match direction {
                 1 => Some(listed.partition_point(|it| it.first < micros.end)),

@@ -9,20 +9,22 @@ use crate::events::config::{AREAS, Config};
 use crate::io::{self, Reach, Uri};
 
 fn stamp_of_records(stamps: &Stamps, sources: &Sources) -> Result<Option<String>> {
-    let config = sources.config;
-    let stamp = || {
-        let mut lines = Vec::new();
-        for collection in config.collections.iter().filter(|it| it.needs_record(config.policy())) {
-            let archive = Archive::new(sources, collection);
-            lines.extend(archive.each(&archive.record()?, |uri| stamps.line(uri, &sources.granule_reach(None)))?);
-        }
-        Ok(joined(lines))
-    };
     if let Some(known) = stamps.records.get() {
         return known.clone();
     }
-    let stamp = stamp();
+    // Listing may use the pool, so no thread waits for another here.
+    let stamp = lines_of_records(stamps, sources).map(digest_of);
     stamps.records.get_or_init(|| stamp).clone()
+}
+
+fn lines_of_records(stamps: &Stamps, sources: &Sources) -> Result<Vec<Option<String>>> {
+    let config = sources.config;
+    let mut lines = Vec::new();
+    for collection in config.collections.iter().filter(|it| it.needs_record(config.policy())) {
+        let archive = Archive::new(sources, collection);
+        lines.extend(archive.each(&archive.record()?, |uri| stamps.line(uri, &sources.granule_reach(None)))?);
+    }
+    Ok(lines)
 }
 
 /// `None` if a server tells nothing of an input's version.
@@ -34,10 +36,10 @@ pub fn stamp_of_event(stamps: &Stamps, sources: &Sources, event: &Event) -> Resu
     if let Some(mask) = event.mask.uri() {
         stamps.forget(mask);
     }
-    Ok(joined(lines))
+    Ok(digest_of(lines))
 }
 
-fn joined(lines: Vec<Option<String>>) -> Option<String> {
+fn digest_of(lines: Vec<Option<String>>) -> Option<String> {
     let mut lines: Vec<String> = lines.into_iter().collect::<Option<_>>()?;
     lines.sort_unstable();
     Some(digest(lines.iter().map(String::as_str))[..32].to_owned())

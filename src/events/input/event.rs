@@ -41,8 +41,15 @@ impl Event {
     }
 
     pub(crate) fn of(key: Scalar, mask: Input) -> Self {
-        let (collections, statics) = Default::default();
-        Self { key, mask, collections, statics, source_credentials: None, input_credentials: None, fault: None }
+        Self {
+            key,
+            mask,
+            collections: Vec::new(),
+            statics: Arc::default(),
+            source_credentials: None,
+            input_credentials: None,
+            fault: None,
+        }
     }
 
     /// Adds a granule to the collection `name`. The config's options still apply to it.

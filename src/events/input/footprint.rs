@@ -64,7 +64,8 @@ impl Tiles {
     pub fn windows<'a>(&self, lists: impl Iterator<Item = &'a [usize]>) -> Vec<Window> {
         let [rows, columns] = &self.pieces;
         let count = |pieces: &[usize]| pieces.last().map_or(0, |last| last + 1);
-        let (mut windows, mut row) = (vec![None::<Window>; count(rows) * count(columns)], 0);
+        let mut windows = vec![None::<Window>; count(rows) * count(columns)];
+        let mut row = 0;
         for &cell in lists.flatten() {
             // Cells mostly come in order, which saves the division.
             if cell.wrapping_sub(row * columns.len()) >= columns.len() {

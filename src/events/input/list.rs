@@ -99,16 +99,14 @@ impl Events {
     /// For events that come out of order. In the end no place may be left out.
     pub fn put(&mut self, nth: usize, event: Event) -> Result<()> {
         let Event { key, mask, collections, statics, source_credentials, input_credentials, fault } = event;
-        let (collections, granules): (_, Vec<Vec<u32>>) = collections
-            .into_iter()
-            .map(|(name, all)| (name, all.into_iter().map(|it| self.hold(it)).collect()))
-            .unzip();
-        let setting = Setting { collections, statics, credentials: [source_credentials, input_credentials] };
-        let mut latest = (0..self.settings.len()).rev().take(SETTINGS_COMPARED);
-        let setting = latest.find(|&nth| self.settings[nth].is_same(&setting)).unwrap_or_else(|| {
-            self.settings.push(setting);
-            self.settings.len() - 1
-        });
+        let mut names = Vec::new();
+        let mut granules = Vec::<Vec<u32>>::new();
+        for (name, inputs) in collections {
+            names.push(name);
+            granules.push(inputs.into_iter().map(|input| self.hold(input)).collect());
+        }
+        let credentials = [source_credentials, input_credentials];
+        let setting = self.place_of(Setting { collections: names, statics, credentials });
         let fault = fault.map(|fault| {
             self.faults.push(fault);
             self.faults.len() - 1
@@ -119,11 +117,23 @@ impl Events {
         self.records.put(nth, &WrittenEvent { key: Cell::of(&key), mask, setting, granules, fault })
     }
 
+    fn place_of(&mut self, setting: Setting) -> usize {
+        let mut latest = (0..self.settings.len()).rev().take(SETTINGS_COMPARED);
+        if let Some(place) = latest.find(|&nth| self.settings[nth].is_same(&setting)) {
+            return place;
+        }
+        self.settings.push(setting);
+        self.settings.len() - 1
+    }
+
+    /// A file is held once, however many events read it.
     fn hold(&mut self, input: Input) -> u32 {
         let next = self.held.len() as u32;
         let place =
             if let Input::Stored(uri) = &input { *self.places.entry(uri.clone()).or_insert(next) } else { next };
-        self.held.extend((place == next).then_some(input));
+        if place == next {
+            self.held.push(input);
+        }
         place
     }
 

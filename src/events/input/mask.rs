@@ -50,11 +50,8 @@ impl Mask {
             (_, [rows, columns]) => [rows.clone(), columns.clone()],
             _ => bail!("cannot tell which of ({}) are the two spatial dimensions", listing(&others)),
         };
-        field = without_others(field, &[&time, &space[0], &space[1]])?.transpose(&[
-            time.clone(),
-            space[0].clone(),
-            space[1].clone(),
-        ])?;
+        let dims = [time.clone(), space[0].clone(), space[1].clone()];
+        field = without_others(field, &dims.each_ref())?.transpose(&dims)?;
         if field.data().cells() <= MOST_LOADED_CELLS {
             field = field.loaded()?;
         }
@@ -71,11 +68,9 @@ impl Mask {
         if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
             bail!("the time {} occurs twice", pair[0]);
         }
-        let stated =
-            || field.variable.text_attr(TIME_STEP).and_then(|text| parse_duration(text).ok()).filter(|step| *step > 0);
-        let step = step
-            .or_else(stated)
-            .or(sorted.windows(2).map(|pair| pair[1].micros().saturating_sub(pair[0].micros())).min());
+        let stated = field.variable.text_attr(TIME_STEP).and_then(|text| parse_duration(text).ok());
+        let shortest = sorted.windows(2).map(|pair| pair[1].micros().saturating_sub(pair[0].micros())).min();
+        let step = step.or(stated.filter(|step| *step > 0)).or(shortest);
         Ok(Self { field, time, space, times, step })
     }
 

@@ -55,7 +55,8 @@ pub fn dataset(
     let mut shape = frame.shape;
     for (axis, dim) in frame.space.iter().enumerate().filter(|(_, dim)| frame.axes.labels(dim).is_some()) {
         let index: Index = (0..shape[axis]).filter(|&at| kept[axis][at]).collect();
-        (axes, shape[axis]) = (axes.take(dim, &index)?, index.len());
+        axes = axes.take(dim, &index)?;
+        shape[axis] = index.len();
     }
     let before = |kept: &Vec<bool>| {
         kept.iter().scan(0, |count, &is| Some(std::mem::replace(count, *count + usize::from(is)))).collect()

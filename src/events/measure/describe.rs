@@ -26,7 +26,8 @@ pub fn described_at(description: &Description, fix: &Fix) -> Option<f64> {
 
 /// `track` has the steps that cover any cell, in time order.
 pub fn described(description: &Description, event: &Prepared, track: &[Fix]) -> Result<Scalar> {
-    let (Some(first), Some(last), mask) = (track.first(), track.last(), &event.mask) else {
+    let mask = &event.mask;
+    let (Some(first), Some(last)) = (track.first(), track.last()) else {
         return Ok(Scalar::MISSING);
     };
     let each = || track.iter().filter_map(|fix| described_at(description, fix));
@@ -75,8 +76,8 @@ fn most_touched(description: &Description, event: &Prepared, track: &[Fix]) -> R
         one => Vec::from_iter(one.map(as_f64)),
     };
     let names = regions.field.variable.text_attr("flag_meanings").unwrap_or_default().split_whitespace();
-    let (names, mut totals): (Vec<(f64, &str)>, _) =
-        (numbers.into_iter().zip(names).collect(), BTreeMap::<i64, f64>::new());
+    let names: Vec<(f64, &str)> = numbers.into_iter().zip(names).collect();
+    let mut totals = BTreeMap::<i64, f64>::new();
     let name_of = |label: f64| names.iter().find(|(number, _)| *number == label).map(|(_, name)| *name);
     for fix in track {
         for (cell, share) in event.footprint_in(fix.step, description.region)?.iter() {
@@ -89,6 +90,7 @@ fn most_touched(description: &Description, event: &Prepared, track: &[Fix]) -> R
             }
         }
     }
+    // Of two with as much, the lower label wins.
     Ok(match totals.into_iter().rev().max_by(|a, b| a.1.total_cmp(&b.1)) {
         None => Scalar::MISSING,
         Some((label, _)) if names.is_empty() => Scalar::Float(label as f64),

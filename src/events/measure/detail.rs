@@ -29,16 +29,16 @@ impl Detail {
     pub fn of(event: &Prepared, series: &[BTreeMap<i64, f64>]) -> Result<Self> {
         let own = &event.mask.times;
         let track = track_of(event, Region::Full)?;
-        let times: BTreeSet<i64> =
-            own.iter().map(|time| time.micros()).chain(series.iter().flat_map(BTreeMap::keys).copied()).collect();
-        let spread = |values: &BTreeMap<i64, f64>| {
-            times
-                .iter()
-                .filter(|_| !values.is_empty())
-                .map(|time| Number(values.get(time).copied().unwrap_or(f64::NAN)))
-                .collect()
+        let mut times: BTreeSet<i64> = own.iter().map(|time| time.micros()).collect();
+        times.extend(series.iter().flat_map(BTreeMap::keys));
+        let spread = |values: &BTreeMap<i64, f64>| match values.is_empty() {
+            true => Vec::new(),
+            false => times.iter().map(|time| Number(values.get(time).copied().unwrap_or(f64::NAN))).collect(),
         };
-        let fixes = track.iter().map(|fix| (fix.time.micros(), fix.centre.degrees()[0], fix.centre.degrees()[1]));
+        let fixes = track.iter().map(|fix| {
+            let [latitude, longitude] = fix.centre.degrees();
+            (fix.time.micros(), latitude, longitude)
+        });
         Ok(Self {
             calendar: own.first().map_or(Calendar::Standard, |time| time.calendar()).to_string(),
             series: series.iter().map(spread).collect(),

@@ -8,7 +8,7 @@ use rhai::Dynamic;
 use super::gradient::Gradient;
 use crate::array::index::Index;
 use crate::base::budget::Limits;
-use crate::base::{Result, Within, bail, error, listing, log};
+use crate::base::{ErrorKind, Result, Within, bail, error, listing, log};
 use crate::events::config::{AREAS, Capability, Config, Group, Region, Spatial, Spec};
 use crate::events::input::{Assembly, Event, Footprint, Mask, Records, Statics, Weights, weights_of};
 use crate::field::compute::binary;
@@ -52,17 +52,20 @@ impl Opening {
             return Err(error.help("add it to the event's collection_uris, or give the collection `uris`"));
         };
         if inputs.is_empty() && !collection.uris.is_empty() {
-            return Err(error!("no granule holds its steps").of_kind(crate::base::ErrorKind::NoData));
+            return Err(error!("no granule holds its steps").of_kind(ErrorKind::NoData));
         }
         let granules = sources.granules(event, collection, inputs)?;
-        let (assembly, limits) = match records.whole(nth).transpose()? {
+        let record = records.whole(nth).transpose()?;
+        let assembly = match record {
             Some(record) => {
                 sources.expanded(event, inputs)?.iter().try_for_each(|input| record.check_holds(input))?;
-                (record.around(collection, mask)?, config.limits_for(record.granules.len()))
+                record.around(collection, mask)?
             }
-            None => {
-                (records.shared.for_event(collection, &granules, mask, config.policy())?, config.hook_limits.patient())
-            }
+            None => records.shared.for_event(collection, &granules, mask, config.policy())?,
+        };
+        let limits = match record {
+            Some(record) => config.limits_for(record.granules.len()),
+            None => config.hook_limits.patient(),
         };
         let (dataset, steps) = assembly.on_steps(mask, &granules)?;
         let limits = (collection.is_scripted() || config.reader.is_some()).then_some(limits);
@@ -101,7 +104,7 @@ impl<'a> Prepared<'a> {
             weights: OnceCell::new(),
         };
         for (nth, collection) in config.collections.iter().enumerate() {
-            if !group.specs.iter().any(|spec| spec.collection == nth) {
+            if !group.reads(nth) {
                 continue;
             }
             let opening = Opening::of(records, event, nth, &prepared.mask)
@@ -198,7 +201,8 @@ impl<'a> Prepared<'a> {
         if let Some(dim) = normals.dims().iter().find(|dim| !field.variable.has_dim(dim)) {
             bail!("the climatology has the dimension `{dim}`, and `{}` does not", spec.variable);
         }
-        Ok(field.with_data(binary(Binary::Subtract, &field, normals)?.variable.arranged(field.dims())?.data))
+        let anomaly = binary(Binary::Subtract, &field, normals)?;
+        Ok(field.with_data(anomaly.variable.arranged(field.dims())?.data))
     }
 
     /// Whether a static mask holds at a cell.
@@ -264,18 +268,15 @@ impl<'a> Prepared<'a> {
                     let error = error!("expected flags over `{time}` alone, found them on ({})", listing(flags.dims()));
                     return Err(error.help("reduce over space, as with any([\"lat\", \"lon\"])"));
                 }
-                let labels = if flags.labels(time).is_some() {
-                    flags.coord(time)?
-                } else {
-                    align::onto(&self.mask.field, &flags).and(self.mask.field.coord(time))?
+                let labels = match flags.labels(time) {
+                    Some(_) => flags.coord(time)?,
+                    // They are the mask's own steps, if there are as many.
+                    None => align::onto(&self.mask.field, &flags).and(self.mask.field.coord(time))?,
                 };
-                labels
-                    .values()?
-                    .scalars()
-                    .zip(flags.values()?.cells::<bool>())
-                    .filter(|(_, flag)| **flag)
-                    .map(|(label, _)| label)
-                    .collect()
+                let labels = labels.values()?;
+                let flags = flags.values()?;
+                let flagged = labels.scalars().zip(flags.cells::<bool>()).filter(|(_, flag)| **flag);
+                flagged.map(|(label, _)| label).collect()
             }
             Some(times) => times.values()?.scalars().collect(),
             None if result.is_unit() => Vec::new(),

@@ -10,6 +10,7 @@ use super::prepared::Prepared;
 use super::reducer;
 use super::steps::Measured;
 use super::track::{Fix, track_of};
+use crate::array::time::Time;
 use crate::base::{ErrorKind, Result, Within, listing, log};
 use crate::events::config::{Group, Spec};
 use crate::events::input::{Event, Mask, Records};
@@ -27,12 +28,16 @@ pub struct Row {
 }
 
 /// An event with all of its inputs open and checked. The first group has the event's own footprint.
-pub struct Opened<'a>(pub Vec<Prepared<'a>>);
+pub struct Opened<'a> {
+    pub groups: Vec<Prepared<'a>>,
+}
 
 impl<'a> Opened<'a> {
     pub fn new(records: &'a Records<'a>, event: &'a Event) -> Result<Self> {
         let sources = records.sources;
-        event.fault.clone().map_or(Ok(()), Err)?;
+        if let Some(fault) = &event.fault {
+            return Err(fault.clone());
+        }
         let mask = Rc::new(sources.mask(event)?);
         let mut groups = Vec::new();
         let prepare = |group: &'a Group, mask: Rc<Mask>| Prepared::new(records, event, group, mask);
@@ -40,7 +45,7 @@ impl<'a> Opened<'a> {
         groups.push(prepare(&own[0], mask.clone())?);
         for group in extended {
             let grid = || sources.grid(event);
-            let names = group.specs.iter().map(|spec| &spec.name).chain(group.descriptions.iter().map(|it| &it.name));
+            let names = group.names();
             match extended_mask(&group.extension, &mask, grid).and_then(|mask| prepare(group, mask.into())) {
                 // A lookahead past the end of the record is no reason to lose the event's other attributes.
                 Err(lack) if lack.kind() == ErrorKind::NoData => {
@@ -49,48 +54,78 @@ impl<'a> Opened<'a> {
                 prepared => groups.push(prepared.within(|| format!("the footprint of {}", listing(names)))?),
             }
         }
-        Ok(Self(groups))
+        Ok(Self { groups })
     }
 
     pub fn steps(&self) -> usize {
-        self.0[0].mask.times.len()
+        self.groups[0].mask.times.len()
     }
 
     pub fn chunks(&self) -> Result<HashSet<StoredChunk>> {
         let mut chunks = HashSet::new();
-        self.0.iter().try_for_each(|group| group.gather_chunks(&mut chunks)).map(|()| chunks)
+        for group in &self.groups {
+            group.gather_chunks(&mut chunks)?;
+        }
+        Ok(chunks)
     }
 
     pub fn row(&self) -> Result<Row> {
-        let config = self.0[0].config;
-        let mut values = vec![Scalar::MISSING; config.attributes.columns.len()];
-        let mut series = vec![BTreeMap::new(); if config.keeps_detail { values.len() } else { 0 }];
-        for event in &self.0 {
-            for (spec, measured) in event.specs.iter().zip(event.measure()?) {
-                values[spec.column] =
-                    reduced(event, spec, &measured).within(|| format!("attribute `{}`", spec.name))?;
-                let timed =
-                    measured.steps.iter().map(|(step, measure)| (event.mask.times[*step].micros(), measure.value()));
-                series.get_mut(spec.column).into_iter().for_each(|series| series.extend(timed.clone()));
-            }
-            let mut tracks: [Option<Vec<Fix>>; 3] = Default::default();
-            for description in &event.group.descriptions {
-                let mut describe = || {
-                    let slot = &mut tracks[description.region as usize];
-                    let track = slot
-                        .take()
-                        .map_or_else(|| track_of(event, description.region), Ok)
-                        .map(|it| slot.insert(it))?;
-                    let timed =
-                        track.iter().filter_map(|fix| Some((fix.time.micros(), described_at(description, fix)?)));
-                    series.get_mut(description.column).into_iter().for_each(|series| series.extend(timed.clone()));
-                    described(description, event, track)
-                };
-                values[description.column] = describe().within(|| format!("attribute `{}`", description.name))?;
-            }
+        let own = &self.groups[0];
+        let columns = own.config.columns().len();
+        let mut cells = Cells {
+            values: vec![Scalar::MISSING; columns],
+            series: own.config.keeps_detail.then(|| vec![BTreeMap::new(); columns]),
+        };
+        for group in &self.groups {
+            cells.add_measured(group)?;
+            cells.add_described(group)?;
         }
-        let detail = config.keeps_detail.then(|| Detail::of(&self.0[0], &series)).transpose().within(|| "its track")?;
-        Ok(Row { steps: self.steps(), values, detail: detail.map(Box::new), inputs: None })
+        let detail = match &cells.series {
+            Some(series) => Some(Box::new(Detail::of(own, series).within(|| "its track")?)),
+            None => None,
+        };
+        Ok(Row { steps: self.steps(), values: cells.values, detail, inputs: None })
+    }
+}
+
+/// A row while it is filled, by column.
+struct Cells {
+    values: Vec<Scalar>,
+    /// Each step's value by its time, if something is to show those.
+    series: Option<Vec<BTreeMap<i64, f64>>>,
+}
+
+impl Cells {
+    fn add_steps(&mut self, column: usize, steps: impl Iterator<Item = (Time, f64)>) {
+        if let Some(series) = &mut self.series {
+            series[column].extend(steps.map(|(time, value)| (time.micros(), value)));
+        }
+    }
+
+    fn add_measured(&mut self, event: &Prepared) -> Result<()> {
+        for (spec, measured) in event.specs.iter().zip(event.measure()?) {
+            self.values[spec.column] =
+                reduced(event, spec, &measured).within(|| format!("attribute `{}`", spec.name))?;
+            let steps = measured.steps.iter().map(|(step, measure)| (event.mask.times[*step], measure.value()));
+            self.add_steps(spec.column, steps);
+        }
+        Ok(())
+    }
+
+    fn add_described(&mut self, event: &Prepared) -> Result<()> {
+        // One for each region, made when a description first needs it.
+        let mut tracks: [Option<Vec<Fix>>; 3] = Default::default();
+        for description in &event.group.descriptions {
+            let naming = || format!("attribute `{}`", description.name);
+            let track = match &mut tracks[description.region as usize] {
+                Some(track) => track,
+                none => none.insert(track_of(event, description.region).within(naming)?),
+            };
+            self.values[description.column] = described(description, event, track).within(naming)?;
+            let steps = track.iter().filter_map(|fix| Some((fix.time, described_at(description, fix)?)));
+            self.add_steps(description.column, steps);
+        }
+        Ok(())
     }
 }
 

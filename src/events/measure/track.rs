@@ -24,6 +24,9 @@ pub fn track_of(event: &Prepared, region: Region) -> Result<Vec<Fix>> {
     for step in event.mask.in_time_order() {
         budget::checkpoint()?;
         let footprint = event.footprint_in(step, region)?;
+        if footprint.cells.is_empty() {
+            continue;
+        }
         let area_km2 = if weights.are_areas { 0.0 } else { f64::NAN };
         let mut fix =
             Fix { step, time: event.mask.times[step], area_km2, centre: Point::default(), latitudes: [f64::NAN; 2] };
@@ -33,10 +36,12 @@ pub fn track_of(event: &Prepared, region: Region) -> Result<Vec<Fix>> {
             fix.area_km2 += weight;
             if let Some(places) = places {
                 fix.centre.add(places.point(cell), weight);
-                fix.latitudes = [fix.latitudes[0].min(places.at(cell)[0]), fix.latitudes[1].max(places.at(cell)[0])];
+                let [latitude, _] = places.at(cell);
+                let [least, most] = fix.latitudes;
+                fix.latitudes = [least.min(latitude), most.max(latitude)];
             }
         }
-        track.extend((!footprint.cells.is_empty()).then_some(fix));
+        track.push(fix);
     }
     Ok(track)
 }

@@ -52,13 +52,18 @@ impl Outcomes {
     }
 
     pub fn put(&mut self, nth: usize, key: Scalar, outcome: Result<Row>) -> Result<()> {
-        let empty = || Row { steps: 0, values: vec![Scalar::MISSING; self.columns.len()], detail: None, inputs: None };
-        let row = outcome.map_err(|failure| self.failures.insert(nth, failure)).ok();
-        let Some(Row { steps, values, detail, .. }) = row.or_else(|| self.keeps_failed.then(empty)) else {
-            return Ok(());
+        let row = match outcome {
+            Ok(row) => row,
+            Err(failure) => {
+                self.failures.insert(nth, failure);
+                if !self.keeps_failed {
+                    return Ok(());
+                }
+                Row { steps: 0, values: vec![Scalar::MISSING; self.columns.len()], detail: None, inputs: None }
+            }
         };
-        let cells = [key, Scalar::Int(steps as i64)].iter().chain(&values).map(Cell::of).collect();
-        self.lines.put(nth, &Line { cells, detail })
+        let cells = [key, Scalar::Int(row.steps as i64)].iter().chain(&row.values).map(Cell::of).collect();
+        self.lines.put(nth, &Line { cells, detail: row.detail })
     }
 
     pub fn report(self) -> Result<Report> {
@@ -70,7 +75,9 @@ impl Outcomes {
             rows += 1;
             for (cell, known) in line?.cells.iter().zip(&mut kinds) {
                 let cell = cell.value()?;
-                known.extend((!known.iter().any(|it| kind(it) == kind(&cell))).then_some(cell));
+                if !known.iter().any(|it| kind(it) == kind(&cell)) {
+                    known.push(cell);
+                }
             }
         }
         Ok(Report { columns, lines, rows, kinds, failures: failures.into_values().collect() })

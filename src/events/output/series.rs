@@ -3,6 +3,7 @@
 use super::report::Report;
 use crate::array::time::Calendar;
 use crate::base::{Result, error};
+use crate::events::measure::Detail;
 use crate::field::{DType, Scalar, Values};
 use crate::io::table::{self, Table, TableFormat};
 use crate::io::{Reach, Uri};
@@ -28,30 +29,48 @@ impl Report {
         schema.extend(stepped.iter().map(|&nth| (self.columns[nth].name.clone(), DType::F64)));
         table::write(uri, reach, format, &schema, |append| {
             self.each_batch(|table, details| {
-                let steps = || {
-                    let events = details.iter().enumerate().filter_map(|(row, detail)| Some((row, (*detail)?)));
-                    events.flat_map(|(row, detail)| (0..detail.times.len()).map(move |step| (row, detail, step)))
-                };
-                let keys: Vec<Scalar> = steps().map(|(row, ..)| table.columns[0].1.get(row)).collect();
-                let times = steps()
-                    .map(|(_, it, step)| Ok(it.time(it.times[step]).in_calendar(calendar)?.micros()))
-                    .collect::<Result<_>>()?;
-                let values = |nth: &usize| {
-                    Values::vector(
-                        steps()
-                            .map(|(_, it, step)| it.series[*nth].get(step).map_or(f64::NAN, |value| value.0))
-                            .collect(),
-                    )
-                };
-                let leading =
-                    [Values::from_scalars(&[keys.len()], &keys)?, Values::times(&[keys.len()], times, calendar)];
-                let columns = schema
-                    .iter()
-                    .map(|(name, _)| name.clone())
-                    .zip(leading.into_iter().chain(stepped.iter().map(values)));
-                if keys.is_empty() { Ok(()) } else { append(&Table { columns: columns.collect() }) }
+                let steps = steps_of(details);
+                if steps.is_empty() {
+                    return Ok(());
+                }
+                let names = schema.iter().map(|(name, _)| name.clone());
+                append(&Table { columns: names.zip(columns_of(&steps, table, &stepped, calendar)?).collect() })
             })
         })?;
         Ok(rows)
     }
+}
+
+/// One step of one event.
+struct SeriesRow<'a> {
+    /// The event's place in its batch of the table.
+    event: usize,
+    detail: &'a Detail,
+    step: usize,
+}
+
+fn steps_of<'a>(details: &[Option<&'a Detail>]) -> Vec<SeriesRow<'a>> {
+    let mut rows = Vec::new();
+    for (event, detail) in details.iter().enumerate() {
+        let Some(detail) = detail else { continue };
+        rows.extend((0..detail.times.len()).map(|step| SeriesRow { event, detail, step }));
+    }
+    rows
+}
+
+/// The keys, the times, and the values of each of `attributes`.
+fn columns_of(rows: &[SeriesRow], table: &Table, attributes: &[usize], calendar: Calendar) -> Result<Vec<Values>> {
+    let (_, event_keys) = &table.columns[0];
+    let keys: Vec<Scalar> = rows.iter().map(|row| event_keys.get(row.event)).collect();
+    let mut times = Vec::new();
+    for SeriesRow { detail, step, .. } in rows {
+        times.push(detail.time(detail.times[*step]).in_calendar(calendar)?.micros());
+    }
+    let shape = [rows.len()];
+    let mut columns = vec![Values::from_scalars(&shape, &keys)?, Values::times(&shape, times, calendar)];
+    for &attribute in attributes {
+        let value = |row: &SeriesRow| row.detail.series[attribute].get(row.step).map_or(f64::NAN, |value| value.0);
+        columns.push(Values::vector(rows.iter().map(value).collect()));
+    }
+    Ok(columns)
 }

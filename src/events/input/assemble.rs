@@ -18,7 +18,7 @@ use crate::field::select::{Method, positions};
 use crate::field::{Dataset, Field, Labelled, Name, align};
 use crate::script::Spread;
 
-/// A collection on all the steps of some granules.
+/// A collection on all the steps of some granules, and on at least the cells of a mask.
 #[derive(Clone)]
 pub struct Assembly {
     /// Before anything is derived.
@@ -28,6 +28,15 @@ pub struct Assembly {
     flaws: Arc<BTreeSet<i64>>,
 }
 
+/// A collection as one event reads it.
+pub struct OnMask {
+    /// On the mask's axes.
+    pub dataset: Dataset,
+    /// What it was taken from, and where in that the mask's steps are.
+    pub assembly: Assembly,
+    pub steps: Index,
+}
+
 fn on_cells(dataset: &Dataset, mask: &Mask, dims: &[Name]) -> Result<Dataset> {
     let cut = align::cut(&mask.field, dataset, dims)?;
     mask.space.iter().try_for_each(|dim| cut.size_of(dim).map(drop)).within(|| "it is not on the mask's grid")?;
@@ -35,13 +44,13 @@ fn on_cells(dataset: &Dataset, mask: &Mask, dims: &[Name]) -> Result<Dataset> {
 }
 
 impl Assembly {
-    /// On the mask's own cells, and under its name for time.
-    pub fn cut(&self, mask: &Mask) -> Result<Self> {
-        let cut = |dataset: &Dataset| match combine::time_name(dataset).filter(|time| *time != mask.time) {
-            Some(time) => on_cells(&dataset.rename_axis(&time, &mask.time)?, mask, &mask.space),
-            None => on_cells(dataset, mask, &mask.space),
+    /// Under the mask's name for time.
+    pub fn named_like(&self, mask: &Mask) -> Result<Self> {
+        let renamed = |dataset: &Dataset| match combine::time_name(dataset) {
+            Some(time) if time != mask.time => dataset.rename_axis(&time, &mask.time),
+            _ => Ok(dataset.clone()),
         };
-        Ok(Self { stored: cut(&self.stored)?, derived: cut(&self.derived)?, flaws: self.flaws.clone() })
+        Ok(Self { stored: renamed(&self.stored)?, derived: renamed(&self.derived)?, flaws: self.flaws.clone() })
     }
 
     pub fn times(&self) -> Result<Times> {
@@ -56,10 +65,12 @@ impl Assembly {
         mask.times.iter().all(|time| times.has(*time) == Some(true) && !is_flawed(time))
     }
 
-    /// On the mask's steps, and where each of those lies. `granules` are named if one is lacking.
-    pub fn on_steps(&self, mask: &Mask, granules: &[Part]) -> Result<(Dataset, Index)> {
+    /// `granules` are named if a step is lacking.
+    pub fn on_mask(self, mask: &Mask, granules: &[Part]) -> Result<OnMask> {
         let steps = steps_in(&self.derived, mask, granules)?;
-        Ok((self.derived.take(&mask.time, &steps)?, steps))
+        // Steps first: cutting the cells of a long axis can cost as much as it has chunks.
+        let dataset = on_cells(&self.derived.take(&mask.time, &steps)?, mask, &mask.space)?;
+        Ok(OnMask { dataset, assembly: self, steps })
     }
 }
 
@@ -80,12 +91,10 @@ pub fn may_be_cut_last(collection: &Collection, mask: &Mask, policy: Policy) -> 
     sees_grid(collection, mask, policy) || collection.derived.iter().all(|derived| derived.keeps_to_cell(&mask.space))
 }
 
-/// An event's granules on the mask's own cells.
-pub fn for_event(collection: &Collection, granules: &[Part], mask: &Mask, policy: Policy) -> Result<Assembly> {
-    match sees_grid(collection, mask, policy) {
-        true => on_whole_grid(collection, granules, mask, policy)?.cut(mask),
-        false => cut_along(&mask.space, collection, granules, mask, policy),
-    }
+/// An event's granules, put together for it alone.
+pub fn for_event(collection: &Collection, granules: &[Part], mask: &Mask, policy: Policy) -> Result<OnMask> {
+    let dims: &[Name] = if sees_grid(collection, mask, policy) { &[] } else { &mask.space };
+    cut_along(dims, collection, granules, mask, policy)?.on_mask(mask, granules)
 }
 
 /// An event's granules on all their cells, under the mask's names for the axes.
@@ -144,16 +153,17 @@ pub fn stored_in(collection: &Collection, granule: &Dataset, variable: &str, mas
 }
 
 /// The fields that show whether a missing value of `variable` is a gap in the record, or meant to be missing.
-pub fn witnesses(collection: &Collection, variable: &str, assembly: &Assembly) -> Result<Vec<Field>> {
+pub fn witnesses(collection: &Collection, variable: &str, assembly: &Assembly, mask: &Mask) -> Result<Vec<Field>> {
     let used = collection.lineage(|name| name == variable);
     let is_source =
         |name: &&str| used.iter().any(|derived| derived.mentions(name)) || used.is_empty() && *name == variable;
+    let stored = on_cells(&assembly.stored, mask, &mask.space)?;
     let mut fields: Vec<Field> =
-        assembly.stored.names().filter(is_source).map(|name| assembly.stored.field(name)).collect::<Result<_>>()?;
+        stored.names().filter(is_source).map(|name| stored.field(name)).collect::<Result<_>>()?;
     // What slides along time is missing beside a gap too, and at the record's ends.
     if used.iter().any(|derived| derived.reach_in_steps() > 0) && !used.iter().any(|derived| derived.mentions("where"))
     {
-        fields.push(assembly.derived.field(variable)?);
+        fields.push(on_cells(&assembly.derived, mask, &mask.space)?.field(variable)?);
     }
     Ok(fields)
 }

@@ -23,7 +23,7 @@ mod trace;
 mod weights;
 
 pub use archive::{Archive, Uris};
-pub use assemble::Assembly;
+pub use assemble::{Assembly, OnMask};
 pub use audit::{Auditor, stamp_of_event};
 pub use cell::{Cell, Number};
 pub use event::{Event, Input};

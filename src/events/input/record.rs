@@ -51,7 +51,7 @@ impl Record {
         let fits = |known: &&Result<Assembly>| collection.frequency().is_none() || known.as_ref().map_or(true, has_bin);
         let known = || self.assemblies.lock().iter().find(fits).cloned();
         if let Some(assembly) = known() {
-            return assembly?.cut(mask);
+            return assembly?.named_like(mask);
         }
         // No lock is held here, since a script may use the pool. Of several that are made at once, the first is shared.
         let made = assemble::for_record(collection, &self.granules, first);
@@ -59,7 +59,7 @@ impl Record {
         if !lacks_step {
             self.assemblies.lock().push(made.clone());
         }
-        known().unwrap_or(made)?.cut(mask)
+        known().unwrap_or(made)?.named_like(mask)
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::assemble;
-use super::assemble::Assembly;
+use super::assemble::{Assembly, OnMask};
 use super::mask::Mask;
 use crate::base::Result;
 use crate::events::config::{Collection, Policy};
@@ -52,19 +52,13 @@ fn are_long(granules: &[Part]) -> bool {
 }
 
 impl SharedAssemblies {
-    /// An event's granules on the mask's own cells.
-    pub fn for_event(
-        &self,
-        collection: &Collection,
-        granules: &[Part],
-        mask: &Mask,
-        policy: Policy,
-    ) -> Result<Assembly> {
+    pub fn for_event(&self, collection: &Collection, granules: &[Part], mask: &Mask, policy: Policy) -> Result<OnMask> {
         if are_long(granules)
             && assemble::may_be_cut_last(collection, mask, policy)
-            && let Ok(assembly) = self.on_whole_grid(collection, granules, mask, policy).and_then(|it| it.cut(mask))
+            && let Ok(assembly) = self.on_whole_grid(collection, granules, mask, policy)
+            && let Ok(on_mask) = assembly.on_mask(mask, granules)
         {
-            return Ok(assembly);
+            return Ok(on_mask);
         }
         // This also joins granules that agree only on the mask's cells, and names the one that is at fault.
         assemble::for_event(collection, granules, mask, policy)

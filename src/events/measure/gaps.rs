@@ -47,7 +47,12 @@ fn has_values(field: &Field, at: usize, cells: &[usize]) -> Result<Vec<bool>> {
 
 fn witnesses(event: &Prepared, spec: &Spec) -> Result<Vec<Witness>> {
     let opening = event.opening(spec)?;
-    let fields = assemble::witnesses(&event.config.collections[spec.collection], &spec.variable, &opening.assembly)?;
+    let fields = assemble::witnesses(
+        &event.config.collections[spec.collection],
+        &spec.variable,
+        &opening.assembly,
+        &event.mask,
+    )?;
     let varies = |field: &Field| field.variable.has_dim(&event.mask.time) && field.dtype().is_numeric();
     let witness =
         |field: Field| Ok(Witness { field: event.laid_out(&field)?, missing_at: vec![None; event.mask.cells()] });

@@ -10,7 +10,7 @@ use crate::array::index::Index;
 use crate::base::budget::Limits;
 use crate::base::{ErrorKind, Result, Within, bail, error, listing, log};
 use crate::events::config::{AREAS, Capability, Config, Group, Region, Spatial, Spec};
-use crate::events::input::{Assembly, Event, Footprint, Mask, Records, Statics, Weights, weights_of};
+use crate::events::input::{Assembly, Event, Footprint, Mask, OnMask, Records, Statics, Weights, weights_of};
 use crate::field::compute::binary;
 use crate::field::geo::Places;
 use crate::field::{DType, Dataset, Field, Labelled, Scalar, Sizes, align, units};
@@ -32,7 +32,7 @@ pub struct Opening {
     pub collection: usize,
     /// On the mask's axes.
     pub dataset: Dataset,
-    /// On the mask's cells and all steps of the granules, and where in that the mask's steps are.
+    /// On all steps of the granules, and where in that the mask's steps are.
     pub assembly: Assembly,
     pub steps: Index,
     /// A lazy field that a script made is its work too, and so has a budget.
@@ -56,10 +56,10 @@ impl Opening {
         }
         let granules = sources.granules(event, collection, inputs)?;
         let record = records.whole(nth).transpose()?;
-        let assembly = match record {
+        let OnMask { dataset, assembly, steps } = match record {
             Some(record) => {
                 sources.expanded(event, inputs)?.iter().try_for_each(|input| record.check_holds(input))?;
-                record.around(collection, mask)?
+                record.around(collection, mask)?.on_mask(mask, &granules)?
             }
             None => records.shared.for_event(collection, &granules, mask, config.policy())?,
         };
@@ -67,7 +67,6 @@ impl Opening {
             Some(record) => config.limits_for(record.granules.len()),
             None => config.hook_limits.patient(),
         };
-        let (dataset, steps) = assembly.on_steps(mask, &granules)?;
         let limits = (collection.is_scripted() || config.reader.is_some()).then_some(limits);
         Ok(Self { collection: nth, dataset, assembly, steps, limits })
     }

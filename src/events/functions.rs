@@ -45,12 +45,16 @@ load_event(config, 0).collections.c.t2m.shape => [2, 3, 4]"#,
 
 /// The config that is the first argument. It reaches only what this script does.
 fn pipeline_of(call: &Call, host: &Host) -> Result<Pipeline> {
-    let (source, folder) = match call.args[0].is_map() {
-        true => (Source::new("the config", format!("{:#}", call.get::<Json>(0)?)), host.folder.clone()),
-        false => call.uri(0).and_then(|uri| {
-            Ok((Source::new(uri.to_string(), host.reach.read_text(&uri, LARGEST_CONFIG)?), uri.parent()))
-        })?,
-    };
+    let source;
+    let folder;
+    if call.args[0].is_map() {
+        source = Source::new("the config", format!("{:#}", call.get::<Json>(0)?));
+        folder = host.folder.clone();
+    } else {
+        let uri = call.uri(0)?;
+        source = Source::new(uri.to_string(), host.reach.read_text(&uri, LARGEST_CONFIG)?);
+        folder = uri.parent();
+    }
     // Scripts beside a config are found only if this script could read them itself.
     let roots =
         folder.as_path().filter(|_| host.reach.check(Access::Read, &folder).is_ok()).map(|path| path.to_owned());

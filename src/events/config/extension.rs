@@ -3,7 +3,7 @@
 use super::steps::{months_in, unknown_step};
 use crate::array::time::{Time, format_duration, parse_duration};
 use crate::base::yaml::Node;
-use crate::base::{ErrorKind, Result, bail, error};
+use crate::base::{ErrorKind, Result, bail, error, unknown};
 
 /// A year of hours.
 const MOST_ADDED_STEPS: i64 = 10_000;
@@ -19,7 +19,7 @@ impl Extension {
     pub fn parse(node: &Node) -> Result<Self> {
         const KEYS: [&str; 3] = ["before", "after", "distance_km"];
         if let Some((key, node)) = node.entries()?.iter().find(|(key, _)| !KEYS.contains(&key.as_str())) {
-            return Err(node.blame(crate::base::unknown("footprint option", key, KEYS)));
+            return Err(node.blame(unknown("footprint option", key, KEYS)));
         }
         let length = |key| match node.get(key) {
             Some(node) if node.value().is_number() && node.number()? != 0.0 => {

@@ -40,16 +40,18 @@ fn survey(Catalogue { found, times }: &Catalogue, numbers: Option<&[i64]>) -> Re
         objects.sort_by_key(|(nth, _)| *nth);
         for (nth, piece) in objects {
             let is_new = last_steps[nth].replace(step as u32).is_none();
-            match numbers {
-                _ if !is_new => {}
-                Some(numbers) => keys.put(nth, &Cell::Whole(numbers[nth]))?,
-                None => {
-                    let key = key_at(times[step], found.runs(piece)?[0], places.as_ref(), found.frame.shape[1])?;
-                    // On a grid finer than the key's digits, neighbours are numbered.
-                    let uses = *uses.entry(key.clone()).and_modify(|uses| *uses += 1).or_insert(1);
-                    keys.put(nth, &Cell::Text(if uses == 1 { key } else { format!("{key}_{uses}") }))?;
-                }
+            if !is_new {
+                continue;
             }
+            if let Some(numbers) = numbers {
+                keys.put(nth, &Cell::Whole(numbers[nth]))?;
+                continue;
+            }
+            let key = key_at(times[step], found.runs(piece)?[0], places.as_ref(), found.frame.shape[1])?;
+            // On a grid finer than the key's digits, neighbours are numbered.
+            let count = uses.entry(key.clone()).or_default();
+            *count += 1;
+            keys.put(nth, &Cell::Text(if *count == 1 { key } else { format!("{key}_{count}") }))?;
         }
     }
     Ok((keys, last_steps))
@@ -84,6 +86,7 @@ pub fn labelled_events(found: Labelling, numbers: Option<&[i64]>) -> Result<Even
         for (nth, piece) in objects_at(&catalogue.found, step)? {
             alive.entry(nth).or_default().push((step, piece));
         }
+        // An event goes to the scratch file as soon as it ends, so memory holds only those that are alive.
         for (nth, pieces) in alive.extract_if(|nth, _| last_steps[*nth] == Some(step as u32)) {
             let [from, into] = lineage[nth].map(|label| (label as usize).checked_sub(1).map(key).transpose());
             let outline = Outline { pieces, relatives: [from?, into?].map(|key| key.map(|key| key.to_string())) };

@@ -90,9 +90,10 @@ impl<'a> Archive<'a> {
         let Config { reach, folder, reader, grants, on_worker, .. } = self.config;
         let uris = io::expand(&Uri::resolve(text, folder)?, &self.sources.granule_reach(None))?;
         if reader.is_some() && !on_worker {
-            let own = folder
-                .as_path()
-                .map_or(Ok(grants.clone()), |folder| grants.clone().allow_visible(Access::Read, folder))?;
+            let own = match folder.as_path() {
+                Some(folder) => grants.clone().allow_visible(Access::Read, folder)?,
+                None => grants.clone(),
+            };
             let granted = reach.granted(own);
             uris.iter().try_for_each(|uri| granted.check(Access::Read, uri)).within(|| "a scripted reader's `uris`")?;
         }
@@ -162,11 +163,12 @@ impl<'a> Archive<'a> {
             return Ok(known.clone());
         }
         budget::checkpoint()?;
-        let found = self
-            .expand(&self.name(template, start)?)
-            .and_then(|uris| uris.iter().map(|uri| self.granule(uri)).collect());
-        let granules: Vec<Granule> =
-            found.or_else(|error| if error.kind() == ErrorKind::Absent { Ok(Vec::new()) } else { Err(error) })?;
+        let uris = self.expand(&self.name(template, start)?);
+        let granules: Vec<Granule> = match uris.and_then(|uris| uris.iter().map(|uri| self.granule(uri)).collect()) {
+            // Whether a period may lack its granule is for the caller to say.
+            Err(error) if error.kind() == ErrorKind::Absent => Vec::new(),
+            found => found?,
+        };
         self.named.lock().insert(key, granules.clone());
         Ok(granules)
     }
@@ -203,9 +205,9 @@ impl<'a> Archive<'a> {
     fn by_list(&self, span: Span) -> Result<Vec<Granule>> {
         let Listed { granules, latest } = self.listed()?;
         let Some(micros) = granules.first().map(|first| first.micros(span)).transpose()? else { return Ok(Vec::new()) };
-        let near = latest.partition_point(|latest| *latest < micros.start)
-            ..granules.partition_point(|it| it.first < micros.end);
-        Ok(granules.get(near).unwrap_or_default().iter().filter(|it| it.overlaps(span)).cloned().collect())
+        let start = latest.partition_point(|latest| *latest < micros.start);
+        let end = granules.partition_point(|it| it.first < micros.end);
+        Ok(granules.get(start..end).unwrap_or_default().iter().filter(|it| it.overlaps(span)).cloned().collect())
     }
 
     fn holding(&self, span: Span) -> Result<Vec<Granule>> {

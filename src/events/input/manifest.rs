@@ -29,29 +29,39 @@ pub fn read(uri: &Uri, reach: &Reach, needs_granules: bool) -> Result<Events> {
     let mut events = Events::default();
     let folder = uri.parent();
     let mut add = |value: Value| {
-        let items = match value {
-            Value::Array(items) => items,
-            Value::Object(mut map) if map.contains_key("events") && !map.contains_key("event_key") => {
-                serde_json::from_value(map["events"].take()).map_err(|_| error!("`events` must be a list"))?
-            }
-            Value::Null => Vec::new(),
-            one => vec![one],
-        };
-        for item in items {
-            events
-                .push(event(&item, &folder, needs_granules).within(|| format!("event number {}", events.len() + 1))?)?;
+        for item in items_of(value)? {
+            let event =
+                event(&item, &folder, needs_granules).within(|| format!("event number {}", events.len() + 1))?;
+            events.push(event)?;
         }
         Ok(())
     };
     let is_json = matches!(head.trim_ascii_start().first(), Some(b'[' | b'{'));
-    let parsed = match matches!(uri.suffix().as_str(), "yaml" | "yml") || !is_json {
-        true => Document::parse(Source::new(uri.to_string(), files::read_rest(head.chain(rest)).within(|| uri)?))
-            .map_err(Error::without_spans)
-            .map(|document| document.with_names_under("event_key"))
-            .and_then(|document| add(serde_json::to_value(document.root().value()).map_err(Error::new)?)),
-        false => json::each(BufReader::new(head.chain(rest)), "event_key", add),
-    };
-    parsed.and_then(|()| events.with_distinct_keys()).within(|| uri)
+    if is_json && !matches!(uri.suffix().as_str(), "yaml" | "yml") {
+        json::each(BufReader::new(head.chain(rest)), "event_key", add).within(|| uri)?;
+    } else {
+        let text = files::read_rest(head.chain(rest)).within(|| uri)?;
+        yaml_value(uri, text).and_then(&mut add).within(|| uri)?;
+    }
+    events.with_distinct_keys().within(|| uri)
+}
+
+fn yaml_value(uri: &Uri, text: String) -> Result<Value> {
+    let source = Source::new(uri.to_string(), text);
+    let document = Document::parse(source).map_err(Error::without_spans)?.with_names_under("event_key");
+    serde_json::to_value(document.root().value()).map_err(Error::new)
+}
+
+/// A document is a list of events, a mapping with such a list under `events`, or one event.
+fn items_of(document: Value) -> Result<Vec<Value>> {
+    Ok(match document {
+        Value::Array(items) => items,
+        Value::Object(mut map) if map.contains_key("events") && !map.contains_key("event_key") => {
+            serde_json::from_value(map["events"].take()).map_err(|_| error!("`events` must be a list"))?
+        }
+        Value::Null => Vec::new(),
+        one => vec![one],
+    })
 }
 
 pub fn key_of(value: &Value) -> Result<Scalar> {
@@ -95,9 +105,8 @@ pub fn event(value: &Value, folder: &Uri, needs_granules: bool) -> Result<Event>
     let mut event = Event::of(key_of(&map["event_key"])?, stored(&map["event_mask_uri"]).within(|| "event_mask_uri")?);
     for (name, uris) in entries("collection_uris")? {
         let uris = uris.as_array().map_or(std::slice::from_ref(uris), Vec::as_slice).iter().map(stored);
-        event
-            .collections
-            .push((name.as_str().into(), uris.collect::<Result<_>>().within(|| format!("collection_uris.{name}"))?));
+        let granules = uris.collect::<Result<_>>().within(|| format!("collection_uris.{name}"))?;
+        event.collections.push((name.as_str().into(), granules));
     }
     let each = |(name, uri): (&String, &Value)| {
         Ok((name.as_str().into(), stored(uri).within(|| format!("static_uris.{name}"))?))

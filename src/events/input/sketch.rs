@@ -30,6 +30,17 @@ fn with_border(kept: &[bool], wraps: bool) -> Vec<bool> {
     (0..kept.len()).map(|at| is_near(at) || is_across(at)).collect()
 }
 
+/// For each position, how many before it are kept.
+fn kept_before(kept: &[bool]) -> Vec<usize> {
+    let mut counts = Vec::with_capacity(kept.len());
+    let mut count = 0;
+    for &is_kept in kept {
+        counts.push(count);
+        count += usize::from(is_kept);
+    }
+    counts
+}
+
 /// The mask whose step `nth` has the runs `steps(nth)`. Its axes have only the labels in and next to those.
 pub fn dataset(
     frame: &Frame,
@@ -58,10 +69,8 @@ pub fn dataset(
         axes = axes.take(dim, &index)?;
         shape[axis] = index.len();
     }
-    let before = |kept: &Vec<bool>| {
-        kept.iter().scan(0, |count, &is| Some(std::mem::replace(count, *count + usize::from(is)))).collect()
-    };
-    let sketch = Sketch { steps: Box::new(steps), columns, places: [before(&kept[0]), before(&kept[1])], shape };
+    let sketch =
+        Sketch { steps: Box::new(steps), columns, places: kept.each_ref().map(|kept| kept_before(kept)), shape };
     let grain = [1, shape[0], shape[1]].map(|len| Grain::Every(len.max(1))).into();
     let plan = Plan::source(Layout { grain, ..Layout::free(&[times.len(), shape[0], shape[1]], DType::Bool) }, sketch);
     let calendar = times.first().map_or(Calendar::Standard, |time| time.calendar());

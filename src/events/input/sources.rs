@@ -141,11 +141,10 @@ impl<'a> Sources<'a> {
     /// The event's first granule of a collection, for its axes.
     pub fn grid_of(&self, event: &Event, collection: &Collection) -> Result<Option<Dataset>> {
         let first = event.granules_of(&collection.name).and_then(|inputs| inputs.get(..1)).unwrap_or_default();
-        self.granules(event, collection, first)?
-            .into_iter()
-            .next()
-            .map(|(_, granule)| collection.rounded(granule))
-            .transpose()
+        match self.granules(event, collection, first)?.into_iter().next() {
+            Some((_, granule)) => collection.rounded(granule).map(Some),
+            None => Ok(None),
+        }
     }
 
     /// The whole grid that the event's mask is a part of: that of its areas, or else of a granule.

@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rhai::{Dynamic, Map};
 
@@ -45,7 +46,7 @@ pub fn squeezed(field: Field, space: &[Name], time: &str) -> Result<Field> {
     let is_lone = |(dim, len): &(Name, usize)| *len == 1 && **dim != *"month" && !space.contains(dim);
     let mut map = field.sizes().into_iter().filter(is_lone).try_fold(field, |field, (dim, _)| field.at(&dim, 0))?;
     if !map.variable.has_dim(time) {
-        std::sync::Arc::make_mut(&mut map.coords).shift_remove(time);
+        Arc::make_mut(&mut map.coords).shift_remove(time);
     }
     Ok(map)
 }
@@ -135,12 +136,10 @@ impl<'a> Statics<'a> {
             }
             other => Ok(other.into_script()),
         };
-        let all = self
-            .event
-            .statics
-            .keys()
-            .map(|name| Ok(((**name).into(), self.with(name, shown)?)))
-            .collect::<Result<Map>>()?;
+        let mut all = Map::new();
+        for name in self.event.statics.keys() {
+            all.insert((**name).into(), self.with(name, shown)?);
+        }
         Ok(self.for_hooks.get_or_init(|| all.into()).clone())
     }
 }

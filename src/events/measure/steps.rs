@@ -12,7 +12,7 @@ use super::reducer;
 use super::reducer::Measure;
 use super::spatial::Levels;
 use crate::array::index::{Index, whole};
-use crate::base::{Result, Within, budget, error};
+use crate::base::{Error, Result, Within, budget, error};
 use crate::events::config::{AREAS, Capability, Region, Spatial, Spec};
 use crate::events::input::{Footprint, Tiles, Window};
 use crate::field::{DType, Field, Labelled, Scalar, Values};
@@ -119,13 +119,17 @@ impl Prepared<'_> {
         let raw = Rc::new(Cover { footprint: self.mask.footprint(number)?, field: OnceCell::new() });
         let mut covers: Vec<Option<Rc<Cover>>> = Vec::new();
         for (spec, admitted) in specs.iter().zip(admitted) {
-            let alike = specs
-                .iter()
-                .zip(&covers)
-                .filter(|(other, _)| same_mask(spec, other))
-                .find_map(|(_, cover)| cover.clone());
-            let cover = admitted[number].then(|| alike.map_or_else(|| self.cover(spec, number, &raw), Ok)).transpose();
-            covers.push(cover.within(|| naming(spec)).within(|| self.mask.times[number])?);
+            if !admitted[number] {
+                covers.push(None);
+                continue;
+            }
+            // Attributes with the same mask share its cover, so that a hook is called once.
+            let mut alike = specs.iter().zip(&covers).filter(|(other, _)| same_mask(spec, other));
+            let cover = match alike.find_map(|(_, cover)| cover.clone()) {
+                Some(cover) => cover,
+                None => self.cover(spec, number, &raw).within(|| naming(spec)).within(|| self.mask.times[number])?,
+            };
+            covers.push(Some(cover));
         }
         let windows = self.quantities.iter().map(|quantity| self.windows(quantity, number, &covers)).collect();
         Ok(StepReads { number, covers, windows })
@@ -155,13 +159,8 @@ impl Prepared<'_> {
             field = field.cast(DType::Int)?;
         }
         if region != Region::Full {
-            let inside = self
-                .statics
-                .map("ais_mask")?
-                .cells
-                .iter()
-                .map(|&ice| self.holds(ice) == (region == Region::Ice))
-                .collect();
+            let ice = self.statics.map("ais_mask")?;
+            let inside = ice.cells.iter().map(|&value| self.holds(value) == (region == Region::Ice)).collect();
             field = field.keep_where(field.with_data(Values::new(field.shape(), inside).into()), Scalar::Int(0))?;
         }
         Ok(cover.field.get_or_init(|| field))
@@ -337,7 +336,7 @@ impl Prepared<'_> {
             areas.map(|areas| areas.field.clone()).into_script(),
             spec.entry_for(hook, 4),
         ];
-        let note = |error: crate::base::Error| {
+        let note = |error: Error| {
             if lacks_areas { error.help("`areas` is (), since the event has no static `cell_areas`") } else { error }
         };
         hook.call(Host::nothing(), args, Measure::from_script).map_err(note)

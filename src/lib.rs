@@ -92,6 +92,7 @@ mod server;
 mod topics;
 
 pub use array::time::Time;
+pub use base::context::Context;
 pub use base::grants::Grants;
 pub use base::memory::MeteredAllocator;
 pub use base::{Error, ErrorKind, Result};

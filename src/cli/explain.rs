@@ -6,18 +6,20 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::listing::Listing;
+use super::listing::{Listing, Style};
 use super::pipeline::{self, Failures};
-use super::{Global, counted};
+use super::{Global, counted, has_suffix, is_config, print, script, usage};
 use crate::base::memory::Bytes;
-use crate::base::{Result, log};
+use crate::base::{ErrorKind, Result, log};
 use crate::events::Pipeline;
+use crate::exec::Explanation;
 use crate::plan::StoredChunk;
+use crate::script::Printer;
 
 #[derive(Args)]
 pub struct Flags {
-    /// The pipeline's config. One with events.detect reads its record, to find the events
-    config: PathBuf,
+    /// A script, or a pipeline's config. One with events.detect reads its record, to find the events
+    file: PathBuf,
     /// The events, as JSON, JSON Lines or YAML [default: those that the config finds]
     #[arg(long, value_name = "FILE")]
     events: Option<String>,
@@ -26,6 +28,8 @@ pub struct Flags {
     files: bool,
     #[command(flatten)]
     listing: Listing,
+    #[command(flatten)]
+    given: script::Given,
 }
 
 fn tally(heading: &str, name: &str, chunks: &[&StoredChunk]) -> Value {
@@ -39,23 +43,58 @@ fn tally(heading: &str, name: &str, chunks: &[&StoredChunk]) -> Value {
 }
 
 pub fn run(flags: &Flags, global: &Global) -> Result<()> {
-    let pipeline = Pipeline::read(&flags.config, global.setup()?)?;
+    let is_script = flags.events.is_none() && !flags.files && !is_config(&flags.file);
+    match flags.listing.style() {
+        Style::Csv if is_script => Err(usage("a script is explained as text, or with --json")),
+        style if is_script => of_script(flags, style, global),
+        _ if flags.given.is_used() || has_suffix(&flags.file, &["rhai"]) => {
+            Err(usage("a config takes --events and --files, and a script takes --arg and --arg-json"))
+        }
+        _ => global.bounded(|| of_pipeline(flags, global)),
+    }
+}
+
+/// What was explained before a failure is still shown.
+fn of_script(flags: &Flags, style: Style, global: &Global) -> Result<()> {
+    let (outcome, entries) = script::explain_file(&flags.file, &flags.given, global);
+    if matches!(style, Style::Json) {
+        let record = |(what, cost): &(String, Explanation)| json!({"what": what, "cost": cost});
+        print(Value::from_iter(entries.iter().map(record)).to_string())?;
+    } else if !entries.is_empty() {
+        let sections: Vec<String> = entries.iter().map(|(what, cost)| format!("{what}\n{cost}")).collect();
+        print(Printer::harmless(&sections.join("\n\n")))?;
+    } else if outcome.is_ok() {
+        print("The script writes nothing, and uses no value that takes more than a glance at its input.")?;
+    }
+    outcome.map_err(|failure| match failure.kind() {
+        ErrorKind::Absent if !entries.is_empty() => {
+            failure.help("explaining writes no file, so a script cannot read back its own")
+        }
+        _ => failure,
+    })
+}
+
+fn of_pipeline(flags: &Flags, global: &Global) -> Result<()> {
+    let pipeline = Pipeline::read(&flags.file, global.setup()?)?;
     let events = pipeline::events(&pipeline, flags.events.as_deref())?;
-    let (mut chunks, mut steps, mut failures) = (HashSet::new(), 0, Failures::default());
+    let mut chunks = HashSet::new();
+    let mut steps = 0;
+    let mut failures = Failures::default();
     pipeline.explain(&events, |_, outcome| {
         let (own_steps, own) = outcome.inspect_err(|failure| failures.show(failure)).unwrap_or_default();
         steps += own_steps;
         chunks.extend(own);
         Ok(())
     })?;
-    let (heading, mut groups) =
-        (if flags.files { "file" } else { "variable" }, BTreeMap::<&str, Vec<&StoredChunk>>::new());
-    chunks.iter().for_each(|chunk| {
-        groups.entry(if flags.files { &chunk.file } else { &chunk.variable }).or_default().push(chunk)
-    });
+    let heading = if flags.files { "file" } else { "variable" };
+    let mut groups = BTreeMap::<&str, Vec<&StoredChunk>>::new();
+    for chunk in &chunks {
+        groups.entry(if flags.files { &chunk.file } else { &chunk.variable }).or_default().push(chunk);
+    }
     let mut lines: Vec<Value> = groups.iter().map(|(name, chunks)| tally(heading, name, chunks)).collect();
     lines.push(tally(heading, "(all)", &chunks.iter().collect::<Vec<_>>()));
-    let (events_read, steps) = (counted(events.len() - failures.0, "event"), counted(steps, "step"));
+    let events_read = counted(events.len() - failures.0, "event");
+    let steps = counted(steps, "step");
     log::line(format_args!("Besides masks and static maps, {events_read} of {steps} need:"));
     flags.listing.show_records(&lines, |line| {
         let [stored, decoded] = ["stored_bytes", "decoded_bytes"].map(|key| line[key].as_u64().map(|bytes| Bytes(bytes as usize).to_string()));

@@ -70,9 +70,9 @@ enum Command {
         #[command(flatten)]
         pipeline: pipeline::Flags,
     },
-    /// Print what a pipeline would read: files, chunks and bytes
+    /// Print what a script or a pipeline would read and hold, and write nothing
     #[command(
-        after_help = "Examples:\n  rhain explain pipeline.yaml\n  rhain explain pipeline.yaml --events events.json"
+        after_help = "Examples:\n  rhain explain climatology.rhai --arg input=era5.nc\n  rhain explain pipeline.yaml\n  rhain explain pipeline.yaml --events events.json"
     )]
     Explain(explain::Flags),
     /// Run code and print its value
@@ -169,7 +169,7 @@ impl Command {
                 Err(usage("a config takes --events and its flags, and a script takes --arg, --arg-json and --json"))
             }
             Self::Run { file, pipeline, .. } => global.bounded(|| pipeline::run(&file, &pipeline, global)),
-            Self::Explain(flags) => global.bounded(|| explain::run(&flags, global)),
+            Self::Explain(flags) => explain::run(&flags, global),
             Self::Eval { code, script } => script::eval(&code, &script, global),
             Self::Repl { files } => repl::run(&files, global),
             Self::Info(flags) => global.bounded(|| info::run(&flags)),

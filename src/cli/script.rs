@@ -10,21 +10,31 @@ use serde_json::Value as Json;
 use super::{Global, print, usage};
 use crate::base::grants::{Access, Grants};
 use crate::base::{Result, Source, error, files, json};
+use crate::exec::{Explanation, Journal};
+use crate::field::{Dataset, Field};
 use crate::io::Reach;
 use crate::io::outputs::{Ledger, Outputs, Sandbox};
 use crate::script::convert::{FromScript, IntoScript};
-use crate::script::{Host, LARGEST_SCRIPT, Printer, Session, Setup, show};
+use crate::script::{Data, Host, LARGEST_SCRIPT, Printer, Session, Setup, show};
 
-#[derive(Args, Default)]
+/// What a script finds in its map `args`.
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Scripts")]
-#[group(id = "script")]
-pub struct Flags {
+pub struct Given {
     /// Put text in the map `args`. The script may read a path, glob or URI that is given so, and add files there
     #[arg(long, value_name = "KEY=TEXT", value_parser = pair)]
     arg: Vec<(String, String)>,
     /// Put a number, list or map in `args`
     #[arg(long, value_name = "KEY=JSON", value_parser = json_pair)]
     arg_json: Vec<(String, Json)>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Scripts")]
+#[group(id = "script")]
+pub struct Flags {
+    #[command(flatten)]
+    given: Given,
     /// Print the script's value as JSON, and send its own prints to stderr
     #[arg(long)]
     json: bool,
@@ -54,9 +64,15 @@ pub fn distinct(texts: &[(String, String)], others: &[(String, Json)]) -> Result
     Ok(all)
 }
 
+impl Given {
+    pub fn is_used(&self) -> bool {
+        !self.arg.is_empty() || !self.arg_json.is_empty()
+    }
+}
+
 impl Flags {
     pub fn is_used(&self) -> bool {
-        self.json || !self.arg.is_empty() || !self.arg_json.is_empty()
+        self.json || self.given.is_used()
     }
 
     /// A session for code in `folder` that may reach `grants`.
@@ -68,8 +84,11 @@ impl Flags {
         let host = Host {
             reach: Reach::new(grants.clone()),
             folder: folder.into(),
-            typed: self.arg.iter().map(|(_, text)| text.clone()).collect(),
-            globals: Map::from([("args".into(), (&Json::from(distinct(&self.arg, &self.arg_json)?)).into_script())]),
+            typed: self.given.arg.iter().map(|(_, text)| text.clone()).collect(),
+            globals: Map::from([(
+                "args".into(),
+                (&Json::from(distinct(&self.given.arg, &self.given.arg_json)?)).into_script(),
+            )]),
             printer: if self.json { Printer::Stderr } else { Printer::Stdout },
             clock: true,
             cache_dir: None,
@@ -90,19 +109,42 @@ impl Flags {
 }
 
 pub fn run_file(path: &Path, flags: &Flags, global: &Global) -> Result<()> {
-    let (source, folder, here) = (Source::read(path, LARGEST_SCRIPT)?, files::folder_of(path), Path::new("."));
+    let source = Source::read(path, LARGEST_SCRIPT)?;
+    flags.run(sandboxed(path, flags, global)?, &source)
+}
+
+/// Runs a script without writing. Gives how that ended, and what each of its results would cost.
+pub fn explain_file(path: &Path, given: &Given, global: &Global) -> (Result<()>, Vec<(String, Explanation)>) {
+    // The script's own prints go to stderr, as they do beside JSON.
+    let flags = Flags { given: given.clone(), json: true };
+    let note_value = |value: Dynamic| {
+        if value.is::<Field>() || value.is::<Dataset>() {
+            Journal::note("The script's value".to_owned(), Data::from_script(&value)?.explained()?);
+        }
+        Ok(())
+    };
+    Journal::keep(|| {
+        let source = Source::read(path, LARGEST_SCRIPT)?;
+        sandboxed(path, &flags, global)?.run(&source, note_value)
+    })
+}
+
+/// The session for the script at `path`.
+fn sandboxed(path: &Path, flags: &Flags, global: &Global) -> Result<Session> {
+    let folder = files::folder_of(path);
+    let here = Path::new(".");
     let mut grants = global
         .grants()?
         .allow_visible(Access::Read, folder)?
         .allow_visible(Access::Read, here)?
         .allow_visible(Access::Write, here)?;
     let mut given = Grants::default();
-    for (_, text) in &flags.arg {
+    for (_, text) in &flags.given.arg {
         grants = grants.allow_typed(Access::Read, text).allow_typed(Access::Write, text);
         given = given.allow_typed(Access::Read, text);
     }
     let sandbox = Sandbox { given, ledger: Ledger::of(path) };
-    flags.run(flags.session_in(Some(sandbox), folder, grants, global)?, &source)
+    flags.session_in(Some(sandbox), folder, grants, global)
 }
 
 pub fn eval(code: &str, flags: &Flags, global: &Global) -> Result<()> {

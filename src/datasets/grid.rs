@@ -11,6 +11,7 @@ use crate::array::time::{Calendar, Time};
 use crate::base::{Result, bail, error, listing};
 use crate::field::axis::Role;
 use crate::field::compute::binary;
+use crate::field::geo::turned;
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, combine};
 use crate::kernel::Binary;
 use crate::script::convert::FromScript;
@@ -181,7 +182,7 @@ pub fn trimmed_to(dataset: &Dataset, stored: &Dataset) -> Result<Option<Dataset>
     for dim in ["y", "x"] {
         let wanted = stored.coord(dim)?;
         let labels = dataset.coord(dim)?.values()?.to_f64()?;
-        let is_same = |a: f64, b: f64| ((a - b + 180.0).rem_euclid(360.0) - 180.0).abs() < 1e-4;
+        let is_same = |a: f64, b: f64| turned(a - b).abs() < 1e-4;
         let cells = wanted.values()?.to_f64()?;
         let fits = |skipped: &usize| {
             (cells.len()..=cells.len() + 1).contains(&labels.len().saturating_sub(*skipped))
@@ -205,7 +206,8 @@ pub fn bounds(dataset: &Dataset) -> Result<[f64; 4]> {
         let half = (most - least) / (2 * labels.len().saturating_sub(1).max(1)) as f64;
         Ok::<_, crate::base::Error>([least - half, most + half].map(|edge| (edge * 1e9).round() / 1e9))
     };
-    let ([west, east], [south, north]) = (edges("x")?, edges("y")?);
+    let [west, east] = edges("x")?;
+    let [south, north] = edges("y")?;
     Ok([west, south, east, north])
 }
 

@@ -11,10 +11,10 @@ use crate::base::grants::Access;
 use crate::base::yaml::Document;
 use crate::base::{Error, Result, Source, Within, bail, error};
 use crate::events::{Pipeline, manifest};
-use crate::field::Scalar;
+use crate::field::{Attr, Scalar};
 use crate::io::storage::{Credentials, Keys};
 use crate::io::table::TableFormat;
-use crate::io::{Reach, Uri};
+use crate::io::{Reach, Uri, zarr};
 use crate::script::Setup;
 
 /// Where a worker on Slurm finds the keys that a payload would have under `secrets`.
@@ -67,7 +67,9 @@ pub fn answer(mut payload: Value, time: Option<Duration>) -> Result<Value> {
 }
 
 fn work(unit: &Unit, secrets: &Secrets, reach: &Reach, entries: &mut Vec<Entry>) -> Result<()> {
-    let (pipeline, (events, ids), mut looked) = (unit.pipeline(secrets)?, unit.events(secrets)?, Instant::now());
+    let pipeline = unit.pipeline(secrets)?;
+    let (events, ids) = unit.events(secrets)?;
+    let mut looked = Instant::now();
     let check_wanted =
         || match unit.cancel_url.as_deref().map(|url| reach.stat(&Uri::parse(url)?)).transpose()?.flatten() {
             Some(_) => bail!("the run was cancelled"),
@@ -93,9 +95,20 @@ const BARE: char = '\u{fdd0}';
 
 /// zagg's body is JSON in a string, with a bare `NaN` as Python writes it.
 fn response(status: u16, body: &Value) -> Value {
-    let bare = |text: String, word: &str| text.replace(&format!("\"{BARE}{word}\""), word);
-    let body = ["NaN", "Infinity", "-Infinity"].into_iter().fold(body.to_string(), bare);
+    let bare = |text: String, number: f64| {
+        let quoted = marked(number).to_string();
+        text.replace(&quoted, quoted.trim_matches(['"', BARE]))
+    };
+    let body = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].into_iter().fold(body.to_string(), bare);
     json!({"statusCode": status, "body": body})
+}
+
+/// The number, or if JSON lacks it, its word after [`BARE`].
+fn marked(number: f64) -> Value {
+    match zarr::json::from_attr(&Attr::Float(number)) {
+        Value::String(word) => json!(format!("{BARE}{word}")),
+        finite => finite,
+    }
 }
 
 fn answer_zagg(payload: &Value, time: Option<Duration>) -> Result<Value> {
@@ -125,18 +138,16 @@ fn answer_zagg(payload: &Value, time: Option<Duration>) -> Result<Value> {
 }
 
 fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
-    let (start, setup) = (
-        Instant::now(),
-        Setup { shipped: Some(Default::default()), topics: &crate::topics::TOPICS, ..Setup::default() },
-    );
+    let start = Instant::now();
+    let setup = Setup { shipped: Some(Default::default()), topics: &crate::topics::TOPICS, ..Setup::default() };
     let pipeline =
         Pipeline::new(Document::parse(Source::new("config", payload["config"].to_string()))?, Uri::parse(".")?, setup)?;
     let described: Value = manifest::KEYS.into_iter().map(|key| (key, payload[key].clone())).collect();
     let event = manifest::event(&described, &Uri::parse(".")?, true)?;
     let report = pipeline.run(std::slice::from_ref(&event))?;
     Error::all(report.failures().to_vec())?;
-    let (table, store) =
-        (report.table()?, payload["store_path"].as_str().filter(|_| payload["return_results"] != true));
+    let table = report.table()?;
+    let store = payload["store_path"].as_str().filter(|_| payload["return_results"] != true);
     if let Some(uri) = store.map(Uri::parse).transpose()? {
         table.write(
             &uri,
@@ -146,20 +157,14 @@ fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
         )?;
     }
     let cell = |value: Scalar| match value {
-        Scalar::Float(number) if number.is_nan() => json!(format!("{BARE}NaN")),
-        Scalar::Float(number) if number.is_infinite() => {
-            json!(format!("{BARE}{}Infinity", if number < 0.0 { "-" } else { "" }))
-        }
-        Scalar::Float(number) => json!(number),
+        Scalar::Float(number) => marked(number),
         Scalar::Int(whole) => json!(whole),
         Scalar::Bool(flag) => json!(flag),
         other => json!(other.to_string()),
     };
-    let (key, steps, mut collections) = (
-        &payload["event_key"],
-        cell(table.columns[1].1.get(0)),
-        event.collections.iter().map(|(name, _)| &**name).collect::<Vec<_>>(),
-    );
+    let key = &payload["event_key"];
+    let steps = cell(table.columns[1].1.get(0));
+    let mut collections = event.collections.iter().map(|(name, _)| &**name).collect::<Vec<_>>();
     let mut body = json!({
         "ok": true,
         "mode": "process_event",

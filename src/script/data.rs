@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use crate::base::Result;
+use crate::exec::{Blocks, Explanation, Output, explain};
 use crate::field::group::Grouping;
 use crate::field::windows::{Coarsen, Rolling};
 use crate::field::{Attrs, Dataset, Field, Labelled, Name, Scalar, Sizes, Variable, Variables};
+use crate::plan::Plan;
 
 /// What most functions take: a field, or a dataset whose variables they treat alike.
 #[derive(Clone, Debug)]
@@ -15,6 +17,17 @@ pub enum Data {
 }
 
 impl Data {
+    /// What loading it would take.
+    pub fn explained(&self) -> Result<Explanation> {
+        let output = |(name, variable): (&Name, &Variable)| {
+            Output::of(&variable.data, Blocks::Any).named(format!("variable `{name}`"))
+        };
+        explain(match self {
+            Self::Field(field) => vec![Output::of(field.data(), Blocks::Any)],
+            Self::Dataset(dataset) => dataset.variables.iter().map(output).collect(),
+        })
+    }
+
     /// `change` of the field, or of each variable of the dataset that holds numbers.
     pub fn each(&self, change: impl Fn(&Field) -> Result<Field>) -> Result<Data> {
         self.each_where(|field| field.dtype().is_numeric(), change)
@@ -99,7 +112,7 @@ impl Labelled for Data {
         }
     }
 
-    fn data_plans(&self) -> Vec<crate::plan::Plan> {
+    fn data_plans(&self) -> Vec<Plan> {
         match self {
             Self::Field(field) => field.data_plans(),
             Self::Dataset(dataset) => dataset.data_plans(),

@@ -14,6 +14,7 @@ pub use super::options::Options;
 use super::options::{Keyword, Keywords};
 use crate::array::time::Time;
 use crate::base::{Result, Span, Within, error, unknown};
+use crate::exec::{Journal, Output, explain};
 use crate::field::{Dataset, Field};
 use crate::io::Uri;
 use crate::io::outputs::Kind;
@@ -186,9 +187,22 @@ impl Call<'_> {
         Host::current().locate(&self.get::<String>(nth)?)
     }
 
+    /// Whether the script is being explained, and must not write. If so, what the file at `nth` would cost is noted.
+    pub fn only_explains(&self, nth: usize, outputs: impl FnOnce() -> Result<Vec<Output>>) -> Result<bool> {
+        if !Journal::is_kept() {
+            return Ok(false);
+        }
+        let place = Span::running().map_or(String::new(), |span| format!(" at {span}"));
+        Journal::note(format!("{}({}){place}", self.name, self.uri(nth)?), explain(outputs()?)?);
+        Ok(true)
+    }
+
     /// The path or URI at `nth`, if the script may write this kind of thing there.
     pub fn output(&self, nth: usize, kind: Kind) -> Result<Uri> {
         let uri = self.uri(nth)?;
+        if Journal::is_kept() {
+            return Err(error!("explaining a script writes nothing, so it stops at {}()", self.name));
+        }
         let host = Host::current();
         if let Some(outputs) = &host.outputs {
             outputs.admit(&uri, kind, &host.reach)?;

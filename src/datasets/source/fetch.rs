@@ -8,6 +8,8 @@ use rhai::{Dynamic, Map};
 use super::{Fetcher, Source, Streaming};
 use crate::array::index::Index;
 use crate::array::time::Time;
+use crate::base::context::room_for;
+use crate::base::lease::Purpose;
 use crate::base::workspace::Workspace;
 use crate::base::{Error, Result, Within, budget, error, log, pool, unknown};
 use crate::datasets::grid::{self, Probed};
@@ -111,7 +113,7 @@ impl Source<'_> {
             // Periods wait in memory, so large ones are committed sooner.
             let variables = pending.first().into_iter().flat_map(|first| first.dataset.variables.values());
             let cells = pending.len() * variables.map(|variable| variable.data.cells()).sum::<usize>();
-            match pending.len() < plugin.batch && cells < crate::base::context::memory_limit() / 32 {
+            match pending.len() < plugin.batch && cells < room_for(Purpose::Work) / 16 {
                 true => Ok(()),
                 false => commit(std::mem::take(&mut pending)),
             }

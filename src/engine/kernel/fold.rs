@@ -69,6 +69,7 @@ pub fn result_of<F: Fold>(state: F::State, reduction: Reduction, least: f64) -> 
 
 impl Reduction {
     /// The statistic of some numbers. It is NaN if all are missing.
+    #[inline]
     pub fn of(self, values: impl Iterator<Item = f64>) -> f64 {
         let Self::Quantile(share) = self else { return self.of_pairs(values.map(|value| (value, 1.0))) };
         let mut present: Vec<f64> = values.filter(|value| !value.is_nan()).collect();
@@ -76,6 +77,7 @@ impl Reduction {
     }
 
     /// The same, for a statistic that takes a second number with each.
+    #[inline]
     pub fn of_pairs(self, pairs: impl Iterator<Item = (f64, f64)>) -> f64 {
         with_fold!(self, F => result_of::<F>(fold_pairs::<F>(pairs), self, 1.0))
     }

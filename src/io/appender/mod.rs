@@ -32,6 +32,7 @@ use self::commit::Transaction;
 use self::group::Change;
 use crate::base::grants::Access;
 use crate::base::{Result, Within, bail, digest, error, log};
+use crate::exec::Output;
 use crate::field::Dataset;
 use crate::storage::Store;
 use crate::zarr::control::{CONTROL, Count};
@@ -186,6 +187,15 @@ impl Cube {
             Transaction { snapshot: &snapshot, claim, request, changes: &changes }.run(&record)?;
         }
         Ok(outcomes)
+    }
+
+    /// What writing `content` would ask of the executor. A store that is in the way of a new one is not refused.
+    pub fn outputs(&self, request: &Request, content: &Content) -> Result<Vec<Output>> {
+        let mode = if request.mode == Mode::Create { Mode::Overwrite } else { request.mode };
+        let request = Request { mode, ..request.clone() };
+        let contents = std::slice::from_ref(content);
+        let changes = self.plan(&self.hierarchy.snapshot()?, &request, contents, &Provenance::of("explain"))?;
+        chunks::outputs(&chunks::objects(&changes)?)
     }
 
     fn plan(

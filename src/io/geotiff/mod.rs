@@ -109,7 +109,7 @@ impl ChunkSource for Tiles {
         decoder.inner().show(self.ranges[number].clone())?;
         // A tile at an edge comes cropped.
         let (mut cropped, used) = (
-            pool::guarded(|| Ok(decoder.read_chunk(number as u32).map_err(unreadable)?))?,
+            pool::guarded(|| decoder.read_chunk(number as u32).map_err(unreadable))?,
             decoder.chunk_data_dimensions(number as u32).0 as usize * pixel,
         );
         self.idle.lock().push(decoder);

@@ -8,7 +8,7 @@ use crate::field::{BLOCK_CELLS, Dataset, Grain, Labelled, Plan, Tiling, Values};
 use crate::{Reach, Uri};
 
 /// The names of the columns, and their cells. They are the dimensions, the other coordinates, and the variables.
-pub fn columns(dataset: &Dataset) -> Result<(Vec<String>, Output)> {
+pub fn columns(dataset: &Dataset) -> Result<(Vec<String>, Vec<Output>)> {
     let wanted: Vec<_> =
         dataset.fields().filter(|(_, field)| !dataset.is_auxiliary(field)).map(|(name, _)| name).collect();
     let dataset = if wanted.is_empty() { dataset.clone() } else { dataset.subset(&wanted)? };
@@ -19,13 +19,14 @@ pub fn columns(dataset: &Dataset) -> Result<(Vec<String>, Output)> {
     let column = |name: &String| Ok(dataset.field(name)?.variable.broadcast(&sizes)?.data);
     let plans: Vec<Plan> = names.iter().map(column).collect::<Result<_>>()?;
     let blocks = Blocks::InOrder(Tiling::grown(&shape, vec![Grain::FREE; shape.len()], BLOCK_CELLS));
-    Ok((names, Output { name: None, plans, window: whole(&shape), blocks }))
+    let output = (!plans.is_empty()).then(|| Output { name: None, plans, window: whole(&shape), blocks });
+    Ok((names, Vec::from_iter(output)))
 }
 
 pub fn write_dataset(dataset: &Dataset, uri: &Uri, reach: &Reach, format: TableFormat) -> Result<()> {
-    let (names, output) = columns(dataset)?;
-    let schema: Vec<_> = names.iter().cloned().zip(output.plans.iter().map(Plan::dtype)).collect();
-    let outputs = if names.is_empty() { Vec::new() } else { vec![output] };
+    let (names, outputs) = columns(dataset)?;
+    let dtypes = outputs.iter().flat_map(|output| &output.plans).map(Plan::dtype);
+    let schema: Vec<_> = names.iter().cloned().zip(dtypes).collect();
     let batch = |_, _: &[Index], given: Vec<Values>| Ok(Table { columns: names.iter().cloned().zip(given).collect() });
     super::write(uri, reach, format, &schema, |append| exec::run(outputs, batch, |_, _, rows| append(&rows)))
 }

@@ -6,6 +6,7 @@ use rhai::{Dynamic, Map};
 use crate::base::grants::Access;
 use crate::base::{Result, Span, bail, error};
 use crate::convert::FromScript;
+use crate::exec::{Blocks, Output};
 use crate::field::{Field, Scalar, Values};
 use crate::function::{Call, Topic, define, give};
 use crate::io::appender::{self, Mode};
@@ -132,6 +133,9 @@ fn open(call: &Call) -> Result<Dynamic> {
 fn to_netcdf(call: &Call) -> Result<Dynamic> {
     let level = call.options()?.value("compression")?;
     let dataset = call.get::<Data>(0)?.into_dataset()?;
+    if call.only_explains(1, || Ok(netcdf::outputs(&dataset, level)))? {
+        return give(());
+    }
     let uri = call.output(1, Kind::Netcdf)?;
     give(netcdf::write(&dataset, &uri, &Host::current().reach, level)?)
 }
@@ -155,8 +159,11 @@ fn to_zarr(call: &Call) -> Result<Dynamic> {
     };
     let group = options.get::<String>("group")?.unwrap_or_default();
     let content = appender::Content::of(&group, call.get::<Data>(0)?.into_dataset()?, append_dim);
-    let uri = call.output(1, Kind::Store)?;
     let host = Host::current();
+    if call.only_explains(1, || appender::Cube::open(&call.uri(1)?, &host.reach, true)?.outputs(&request, &content))? {
+        return give(());
+    }
+    let uri = call.output(1, Kind::Store)?;
     let provenance = provenance_of(&uri, mode, &host)?;
     give(appender::Cube::open(&uri, &host.reach, false)?.write(&request, &[content], &provenance).map(drop)?)
 }
@@ -178,12 +185,14 @@ fn provenance_of(target: &io::Uri, mode: Mode, host: &Host) -> Result<appender::
 fn to_table(call: &Call) -> Result<Dynamic> {
     let (format, kind) =
         if call.name == "to_csv" { (TableFormat::Csv, Kind::Csv) } else { (TableFormat::Parquet, Kind::Parquet) };
+    let rows = call.get::<Vec<Map>>(0).ok();
+    let dataset = || call.get::<Data>(0)?.into_dataset();
+    if call.only_explains(1, || if rows.is_some() { Ok(Vec::new()) } else { Ok(table::columns(&dataset()?)?.1) })? {
+        return give(());
+    }
     let uri = call.output(1, kind)?;
     let host = Host::current();
-    let rows = call.get::<Vec<Map>>(0).ok();
-    let Some(rows) = rows else {
-        return give(table::write_dataset(&call.get::<Data>(0)?.into_dataset()?, &uri, &host.reach, format)?);
-    };
+    let Some(rows) = rows else { return give(table::write_dataset(&dataset()?, &uri, &host.reach, format)?) };
     give(table_of(&rows, None)?.write(&uri, &host.reach, format)?)
 }
 
@@ -210,8 +219,13 @@ fn draw(call: &Call) -> Result<Dynamic> {
     let host = Host::current();
     let options = call.options()?;
     let style = plot::Style { title: options.get("title")?, low: options.get("vmin")?, high: options.get("vmax")? };
-    let figure = plot::Figure::of(&call.get::<Field>(0)?, style)?;
-    if call.unless_options::<String>(1)?.is_none() {
+    let field = call.get::<Field>(0)?;
+    let is_file = call.unless_options::<String>(1)?.is_some();
+    if is_file && call.only_explains(1, || Ok(vec![Output::of(field.data(), Blocks::Any)]))? {
+        return give(());
+    }
+    let figure = plot::Figure::of(&field, style)?;
+    if !is_file {
         host.printer.print_trusted(&figure.to_text(host.printer.is_terminal()));
         return give(());
     }

@@ -109,6 +109,14 @@ pub const TOPIC: Topic = Topic {
         )
         .aka("compute persist"),
         define(
+            "explain(data)",
+            "What computing it would take: the stages, the passes over the input, and the bytes to read and to put in \
+             scratch files. No values are read.",
+            r#"sample().to_netcdf("a.nc"); "1 pass over the input" in explain(open("a.nc").t2m.mean("time")) => true"#,
+            |call| give(call.get::<Data>(0)?.explained()?.to_string()),
+        )
+        .aka("visualize graph plan"),
+        define(
             "buffered(field)",
             "The same field, for reading one step after another from chunks that are long in time, the first \
              dimension. Each chunk is then fetched and decoded once, and waits in memory or a scratch file.",

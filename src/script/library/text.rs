@@ -28,6 +28,9 @@ pub const TOPIC: Topic = Topic {
             r#"write_text("a.txt", "hi"); exists("a.txt") => true"#,
             |call| {
                 let text = call.get::<String>(1)?;
+                if call.only_explains(0, || Ok(Vec::new()))? {
+                    return give(());
+                }
                 let uri = call.output(0, Kind::Text)?;
                 give(Host::current().reach.write_file(&uri, |draft| Ok(draft.file.write_all(text.as_bytes())?))?)
             },

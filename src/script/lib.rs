@@ -20,6 +20,8 @@ mod session;
 pub mod show;
 mod spread;
 mod stdlib;
+#[cfg(test)]
+mod tests;
 
 pub use data::Data;
 pub use engine::{Scripts, Setup};

@@ -4,15 +4,23 @@ use std::fs::{File, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::grants::real_path;
 use super::memory::Bytes;
 use super::workspace::Workspace;
-use super::{Error, ErrorKind, Result, Within, error};
+use super::{Error, ErrorKind, Result, Source, Within, error};
 
 /// Reads UTF-8 text of at most `limit` bytes, without a byte-order mark.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     open_limited(path, limit).and_then(read_rest).within(|| path.display())
+}
+
+impl Source {
+    /// Reads a UTF-8 file of at most `limit` bytes.
+    pub fn read(path: &Path, limit: u64) -> Result<Arc<Self>> {
+        Ok(Self::new(path.display().to_string(), read_text(path, limit)?))
+    }
 }
 
 /// A file or a pipe, of which no more than a limit may be read.

@@ -3,10 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
-
-use super::{Result, files};
 
 /// A config, script or expression, with the name that errors show.
 #[derive(Debug)]
@@ -30,11 +27,6 @@ impl Source {
     /// Its own part, with every line at its number.
     pub fn code(&self) -> String {
         "\n".repeat(self.text[..self.start].lines().count()) + &self.text[self.start..]
-    }
-
-    /// Reads a UTF-8 file of at most `limit` bytes.
-    pub fn read(path: &Path, limit: u64) -> Result<Arc<Self>> {
-        Ok(Self::new(path.display().to_string(), files::read_text(path, limit)?))
     }
 
     pub fn name(&self) -> &str {

@@ -128,22 +128,31 @@ fn reads<'a>(passes: impl Iterator<Item = &'a PassCost> + Clone) -> String {
     }
 }
 
+fn write_lines<'a>(f: &mut Formatter<'_>, mut lines: impl Iterator<Item = &'a String>) -> fmt::Result {
+    /// More lines than this for one pass would bury the rest.
+    const MOST_LINES: usize = 12;
+    lines.by_ref().take(MOST_LINES).try_for_each(|line| writeln!(f, "    {line}"))?;
+    match lines.count() {
+        0 => Ok(()),
+        more => writeln!(f, "    and {more} more"),
+    }
+}
+
 impl Display for Explanation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        /// More lines than this for one pass would bury the rest.
-        const MOST_LINES: usize = 12;
         if self.stages.is_empty() {
-            return f.write_str("nothing to compute: the values are in memory");
+            return f.write_str("nothing to read or compute");
         }
         for (nth, stage) in self.stages.iter().enumerate() {
             writeln!(f, "stage {}", nth + 1)?;
-            for pass in stage {
-                let source = if pass.chunks > 0 { reads([pass].into_iter()) } else { "no input is read".to_owned() };
-                writeln!(f, "  pass of {}: {source}", counted(pass.blocks, "block", "blocks"))?;
-                pass.results.iter().take(MOST_LINES).try_for_each(|result| writeln!(f, "    {result}"))?;
-                if pass.results.len() > MOST_LINES {
-                    writeln!(f, "    and {} more", pass.results.len() - MOST_LINES)?;
-                }
+            for pass in stage.iter().filter(|pass| pass.chunks > 0) {
+                writeln!(f, "  pass of {}: {}", counted(pass.blocks, "block", "blocks"), reads([pass].into_iter()))?;
+                write_lines(f, pass.results.iter())?;
+            }
+            let mut others = stage.iter().filter(|pass| pass.chunks == 0).peekable();
+            if others.peek().is_some() {
+                writeln!(f, "  with no input to read")?;
+                write_lines(f, others.flat_map(|pass| &pass.results))?;
             }
         }
         let stages = counted(self.stages.len(), "stage", "stages");

@@ -16,6 +16,7 @@ use crate::plan::steps::Step;
 
 /// A round is made this many times as long as what it reads twice, if memory allows.
 const OVERLAPS_PER_ROUND: usize = 8;
+const STEPS_AT_ONCE: usize = 4;
 
 /// Where one axis of a job lies in the pass.
 #[derive(Clone)]
@@ -95,6 +96,8 @@ impl<'a> Anchored<'a> {
 struct Axis {
     span: Option<Range<usize>>,
     is_uncut: bool,
+    /// Whether a reduction takes one step after another along it.
+    is_reduced: bool,
     halo: usize,
     /// What rounds should not cut, and what units should not.
     in_rounds: Claims,
@@ -124,6 +127,7 @@ fn axes_of(jobs: &[Anchored]) -> Vec<Axis> {
         for (own, axis, places) in anchored.placed() {
             let axis = &mut axes[axis];
             let bounds = places.bounds();
+            axis.is_reduced |= job.reducing.as_ref().is_some_and(|reducing| reducing.folding.open_axis() == Some(own));
             axis.halo = axis.halo.max(job.layout.halo[own] * bounds.len().div_ceil(places.len()));
             axis.span = Some(
                 axis.span.take().map_or(bounds.clone(), |span| span.start.min(bounds.start)..span.end.max(bounds.end)),
@@ -164,6 +168,10 @@ fn round_lengths(jobs: &[Anchored], axes: &[Axis]) -> Vec<usize> {
         lengthen(&mut lengths, nth, axis.span().len().min(OVERLAPS_PER_ROUND * overlap), fits);
     }
     let target = jobs.iter().map(|job| 1.5 * job.job.layout.block_cells as f64).fold(0.0, f64::max).min(most);
+    // States are cheapest to add to if they are few, and each takes several steps in a row.
+    for (nth, axis) in axes.iter().enumerate().filter(|(_, axis)| axis.is_reduced) {
+        lengthen(&mut lengths, nth, axis.span().len().min(STEPS_AT_ONCE), |lengths| most_held(jobs, lengths) <= target);
+    }
     for (nth, axis) in axes.iter().enumerate().rev() {
         lengthen(&mut lengths, nth, axis.span().len(), |lengths| most_held(jobs, lengths) <= target);
     }

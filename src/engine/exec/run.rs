@@ -66,7 +66,16 @@ impl Plan {
         self.loaded().cloned().map_or_else(|| self.fetch(&whole(self.shape())), Ok)
     }
 
-    /// The same for several plans, in one run.
+    /// Values among which all of its own are. Labels that are looked up need not be computed to know that.
+    pub fn load_superset(&self) -> Result<Values> {
+        let mut plan = self;
+        while let Some(Step::Arrange(_) | Step::Select(_)) = plan.step() {
+            plan = &plan.inputs()[0];
+        }
+        if let Some(Step::LookUp(look_up)) = plan.step() { Ok(look_up.table.clone()) } else { self.load() }
+    }
+
+    /// All the values of several plans, in one run.
     pub fn load_all(plans: &[&Plan]) -> Result<Vec<Values>> {
         let lazy: Vec<&Plan> = plans.iter().copied().filter(|plan| plan.loaded().is_none()).collect();
         let wanted = lazy.into_iter().map(|plan| (plan, whole(plan.shape()))).collect();

@@ -10,12 +10,12 @@ use super::demand::{Demand, Demands, Extent, still_to_keep};
 use super::job::{Blocks, Destination, Job, Output, most_cells};
 use super::sharing::families;
 use crate::array::index::{Index, cells, operand_window, shape_of, size_of_window, whole};
-use crate::array::{BLOCK_CELLS, Shelf, Tiling};
+use crate::array::{BLOCK_CELLS, Shelf, Tiling, Values};
 use crate::base::context::room_for;
 use crate::base::lease::Purpose;
-use crate::base::pool;
+use crate::base::{Result, pool};
 use crate::plan::steps::{Reduce, Step};
-use crate::plan::{Digest, Groups, Layout, Plan};
+use crate::plan::{CellSource, Digest, Groups, Layout, Plan};
 
 /// A reduction up to this size gets a stage even if nothing else reads its input: its parts then run in parallel.
 const SMALL_RESULT_BYTES: usize = 64 << 20;
@@ -49,6 +49,29 @@ pub fn stages(jobs: Vec<Job>) -> Vec<Vec<Job>> {
 
 /// A plan, and the first stage in which it can be computed.
 type Staged = (Plan, usize);
+
+/// What one stage has computed, as a source for later ones.
+struct Held {
+    shelf: Arc<Shelf>,
+    /// The last step that made it.
+    label: String,
+}
+
+impl CellSource for Held {
+    fn read(&self, window: &[Index]) -> Result<Values> {
+        self.shelf.get(window)
+    }
+
+    fn label(&self) -> String {
+        format!("held {}", self.label)
+    }
+}
+
+/// What takes the place of `plan` once it is on `shelf`.
+fn held(plan: &Plan, shelf: &Arc<Shelf>, block_cells: usize) -> Plan {
+    let layout = Layout { block_cells, ..Layout::free(plan.shape(), plan.dtype()) };
+    Plan::source(layout, Arc::new(Held { shelf: shelf.clone(), label: plan.label() }))
+}
 
 struct Planner<'a> {
     /// All that is wanted of each step.
@@ -88,7 +111,7 @@ impl Planner<'_> {
                 let tiles = plan.layout().select(window).tiling();
                 let shelf = Arc::new(Shelf::new(window.clone(), tiles, plan.dtype()));
                 let job = Job::reducing(&plan, reduce, window, Destination::Shelf(shelf.clone()));
-                (Plan::source(Layout::free(plan.shape(), plan.dtype()), shelf), self.add(job, level) + 1)
+                (held(&plan, &shelf, BLOCK_CELLS), self.add(job, level) + 1)
             }
             Some(Step::Along(_) | Step::Shift(_) | Step::Blend(_)) => {
                 self.within_memory(original, (plan, level), window)
@@ -120,15 +143,15 @@ impl Planner<'_> {
     fn within_memory(&mut self, original: &Plan, (plan, level): Staged, window: &[Index]) -> Staged {
         let least_held = |layout: Layout| layout.held_for(&layout.least_block());
         let input = &plan.inputs()[0];
-        let held = least_held(plan.layout().select(window));
+        let needed = least_held(plan.layout().select(window));
         let key = original.inputs()[0].digest();
-        let Some(read) = self.windows.get(&key).copied().filter(|_| held > most_cells() as f64) else {
+        let Some(read) = self.windows.get(&key).copied().filter(|_| needed > most_cells() as f64) else {
             return (plan, level);
         };
         let Some(step) = plan.step() else { return (plan, level) };
         let if_rechunked = least_held(step.layout(&[&Layout::free(input.shape(), input.dtype())]).select(window));
         let chunk = cells(&input.layout().select(read).piece()) as f64;
-        if held <= 2.0 * if_rechunked.max(chunk) {
+        if needed <= 2.0 * if_rechunked.max(chunk) {
             return (plan, level);
         }
         let (source, level) =
@@ -151,7 +174,7 @@ impl Planner<'_> {
         let tiles =
             Tiling::grown(&layout.shape, grains, (block_cells.max(layout.block_cells) as f64 / layout.weight) as usize);
         let shelf = Arc::new(Shelf::new(window.to_vec(), tiles.clone(), plan.dtype()));
-        let source = Plan::source(Layout { block_cells, ..Layout::free(plan.shape(), plan.dtype()) }, shelf.clone());
+        let source = held(&plan, &shelf, block_cells);
         let output = Output { name: None, plans: vec![plan], window: window.to_vec(), blocks: Blocks::Each(tiles) };
         self.jobs.push((Job::new(output, Destination::Shelf(shelf)), level));
         (source, level + 1)

@@ -1,1 +1,281 @@
+//! A random plan gives the same bits however it is sent, cut and run.
 
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::job::{Blocks, Destination, Job, Output};
+use super::run::{Parcel, Receiver, Stage};
+use super::stages::stages;
+use crate::array::index::{Index, cells, narrow, shape_of, whole};
+use crate::array::{DType, Grain, Tiling, Values};
+use crate::base::Result;
+use crate::base::context::Context;
+use crate::kernel::accumulate::Stretch;
+use crate::kernel::sweep::{Rolling, Sweep};
+use crate::kernel::{Binary, Op, Reduction};
+use crate::plan::{Address, Blending, CellSource, Graph, Groups, Layout, Plan};
+
+#[derive(Clone, Debug)]
+struct File {
+    shape: [usize; 3],
+    chunks: [usize; 3],
+    /// A large one makes blocks and parts tiny, so that even a small array takes many.
+    weight: f64,
+}
+
+struct Reader(Values);
+
+impl CellSource for Reader {
+    fn read(&self, window: &[Index]) -> Result<Values> {
+        Ok(self.0.take(window))
+    }
+
+    fn label(&self) -> String {
+        "file".to_owned()
+    }
+
+    fn address(&self) -> Option<Address> {
+        Some(Address { uri: "file".into(), group: "".into(), variable: "x".into(), fingerprint: Some("1".into()) })
+    }
+}
+
+impl File {
+    /// Numbers whose sums round, so that another order shows. About one in eleven is missing.
+    fn values(&self) -> Values {
+        let cell = |nth: usize| if nth * 7919 % 101 < 9 { f64::NAN } else { (nth as f64 * 0.7).sin() * 3.0 + 1.0 };
+        Values::new(&self.shape, (0..cells(&self.shape)).map(cell).collect())
+    }
+
+    fn open(&self) -> Plan {
+        let layout = Layout { weight: self.weight, ..Layout::chunked(&self.shape, DType::F64, &self.chunks) };
+        Plan::source(layout, Arc::new(Reader(self.values())))
+    }
+}
+
+/// One step, on plans that were made before. Its numbers are taken modulo whatever they choose from.
+#[derive(Clone, Copy, Debug)]
+struct Recipe {
+    kind: usize,
+    inputs: [usize; 2],
+    axis: usize,
+    choices: [usize; 2],
+}
+
+const REDUCTIONS: [Reduction; 8] = [
+    Reduction::Sum,
+    Reduction::Mean,
+    Reduction::Max,
+    Reduction::Std { ddof: 0.0 },
+    Reduction::Quantile(0.3),
+    Reduction::Quantile(0.8),
+    Reduction::First,
+    Reduction::Last,
+];
+
+impl Recipe {
+    fn groups(&self, shape: &[usize]) -> Groups {
+        let len = shape[self.axis];
+        let size = 1 + self.choices[1] / 5 % 7;
+        let bins = (0..len).step_by(size).map(|start| Index::Span(start..len.min(start + size))).collect();
+        let interleaved = (0..size).map(|first| (first..len).step_by(size).collect()).collect();
+        match self.choices[1] % 5 {
+            0 => Groups::none(3).along(self.axis, bins),
+            1 => Groups::none(3).along(self.axis, interleaved),
+            2 => Groups::whole(shape, [self.axis]),
+            3 => Groups::whole(shape, (0..3).filter(|&axis| axis != self.axis)),
+            _ => Groups::whole(shape, 0..3),
+        }
+    }
+
+    fn zones(shape: &[usize]) -> Groups {
+        let stretch = |zone: usize, row: usize| Stretch { row, columns: (zone + row) % shape[2]..shape[2], share: 0.3 };
+        let zone = |zone: usize| (zone..shape[1]).step_by(zone + 1).map(|row| stretch(zone, row)).collect();
+        Groups::zones(shape, (0..3).map(zone).collect())
+    }
+
+    fn apply(&self, earlier: &[Plan]) -> Result<Plan> {
+        let [plan, other] = self.inputs.map(|nth| &earlier[nth % earlier.len()]);
+        let broadcasts = other.shape().iter().zip(plan.shape()).all(|(theirs, ours)| theirs == ours || *theirs == 1);
+        let other = if broadcasts { other } else { plan };
+        let axis = self.axis;
+        let len = plan.shape()[axis];
+        let [a, b] = self.choices;
+        let rolling = Rolling { reduction: REDUCTIONS[a % 5], behind: b % 9, ahead: b / 9 % 3, least: 1 };
+        let terms = |nth: usize| vec![(nth * 2 % len, 0.3), ((nth * 2 + 1) % len, 0.9)];
+        let paired = [Reduction::WeightedMean, Reduction::WeightedSum, Reduction::PlaceOfMax][a % 3];
+        match self.kind {
+            0 | 1 => Plan::elementwise(Op::Binary([Binary::Add, Binary::Fmax][self.kind]), &[plan, other]),
+            2 => plan.select_along(axis, Index::Span(a % len..len)),
+            3 => plan.select_along(axis, (0..1 + b % 20).map(|nth| (nth * (a % 7) + a) % len).collect()),
+            4 => plan.select_along(axis, (0..len).rev().collect()),
+            5 => plan.arrange(&[axis, (axis + 1 + a % 2) % 3, (axis + 2 - a % 2) % 3].map(Some)),
+            6 => Plan::concat(&[plan.clone(), plan.shift(axis, 1)?], axis),
+            7 => plan.shift(axis, (a % 7) as i64 - 3),
+            8 => plan.sweep(axis, Sweep::CumSum, DType::F64),
+            9 => plan.sweep(axis, Sweep::Rolling(rolling), DType::F64),
+            10 => plan.blend(vec![(axis, (0..1 + a % 12).map(terms).collect())], Blending::Mean),
+            11 => Ok(plan.kept()),
+            12 => plan.reduce_with(other, paired, self.groups(plan.shape())),
+            13 => plan.reduce_with(other, Reduction::WeightedSum, Self::zones(plan.shape())),
+            _ => plan.reduce(REDUCTIONS[a % REDUCTIONS.len()], self.groups(plan.shape())),
+        }
+    }
+}
+
+fn build(source: Plan, recipes: &[Recipe]) -> Vec<Plan> {
+    let mut plans = vec![source];
+    for recipe in recipes {
+        plans.push(recipe.apply(&plans).unwrap());
+    }
+    plans
+}
+
+/// What an output asks for: a block of about these lengths, and in which way.
+fn blocks_for(shape: &[usize], [way, lengths @ ..]: [usize; 4]) -> Blocks {
+    let tiling = Tiling::new(shape, lengths.map(|len| Grain::Every(1 + len % 12)).into());
+    [Blocks::Any, Blocks::MadeOf(tiling.clone()), Blocks::Each(tiling.clone()), Blocks::InOrder(tiling)][way % 4]
+        .clone()
+}
+
+/// Does the units of each stage last to first, and sends the states of reductions through JSON, as a fleet would.
+fn run_backwards(outputs: Vec<Output>, mut take: impl FnMut(usize, &[Index], Values) -> Result<()>) {
+    let jobs = outputs.into_iter().enumerate().map(|(nth, output)| Job::new(output, Destination::Caller(nth)));
+    let work = |_, _: &[Index], mut given: Vec<Values>| Ok(given.swap_remove(0));
+    let send = |parcel| match parcel {
+        Parcel::Partial { job, partial } => {
+            Parcel::Partial { job, partial: serde_json::from_str(&serde_json::to_string(&partial).unwrap()).unwrap() }
+        }
+        block => block,
+    };
+    for jobs in stages(jobs.collect()) {
+        let stage = Stage::new(&jobs, &work);
+        let mut receiver = Receiver::new(&stage, &mut take);
+        for unit in (0..stage.units()).rev() {
+            receiver.take(stage.unit(unit).unwrap().into_iter().map(send).collect()).unwrap();
+        }
+        receiver.finish().unwrap();
+    }
+}
+
+/// The values of `outputs`. Every cell must come once, in the blocks that were asked for.
+fn collect(outputs: Vec<Output>, is_backwards: bool) -> Vec<Values> {
+    let blank = |output: &Output| Values::blank(DType::F64, &shape_of(&output.window)).unwrap();
+    let mut results: Vec<Values> = outputs.iter().map(blank).collect();
+    let mut delivered = vec![Vec::new(); outputs.len()];
+    let paste = |nth: usize, block: &[Index], values: Values| {
+        results[nth].put(block, &values);
+        delivered[nth].push(block.to_vec());
+        Ok(())
+    };
+    match is_backwards {
+        true => run_backwards(outputs.clone(), paste),
+        false => super::run(outputs.clone(), |_, _, mut given| Ok(given.swap_remove(0)), paste).unwrap(),
+    }
+    for ((output, blocks), result) in outputs.iter().zip(&mut delivered).zip(&results) {
+        assert_eq!(blocks.iter().map(|block| cells(&shape_of(block))).sum::<usize>(), result.len());
+        if is_backwards || !matches!(output.blocks, Blocks::InOrder(_)) {
+            blocks.sort_by_key(|block| block.iter().map(|index| index.get(0)).collect::<Vec<_>>());
+        }
+        if let Blocks::Each(tiling) | Blocks::InOrder(tiling) = &output.blocks {
+            assert_eq!(*blocks, tiling.blocks().collect::<Vec<_>>());
+        }
+    }
+    results
+}
+
+fn bits(values: &Values) -> Vec<Option<u64>> {
+    values.cells::<f64>().iter().map(|cell| (!cell.is_nan()).then(|| cell.to_bits())).collect()
+}
+
+fn files() -> impl Strategy<Value = File> {
+    let weights = prop::sample::select(vec![1.0, 300.0, 4000.0, 30000.0]);
+    let shapes = prop_oneof![4 => [1..70usize, 1..9usize, 1..9usize], 1 => [1..5usize, 1..4usize, 250..700usize]];
+    (shapes, [1..20usize, 1..9usize, 1..9usize], weights).prop_map(|(shape, chunks, weight)| File {
+        shape,
+        chunks,
+        weight,
+    })
+}
+
+fn recipes() -> impl Strategy<Value = Vec<Recipe>> {
+    let recipe = (0..18usize, [0..99usize, 0..99usize], 0..3usize, [0..999usize, 0..999usize]);
+    prop::collection::vec(recipe.prop_map(|(kind, inputs, axis, choices)| Recipe { kind, inputs, axis, choices }), 1..8)
+}
+
+fn config() -> ProptestConfig {
+    let number = |name: &str, usual: u64| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    ProptestConfig {
+        cases: number("RHAIN_FUZZ_CASES", 400) as u32,
+        rng_seed: RngSeed::Fixed(number("RHAIN_FUZZ_SEED", 1)),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn a_plan_gives_the_same_bits_through_json_in_parts_and_under_any_limits(
+        file in files(),
+        recipes in recipes(),
+        asks in prop::collection::vec(any::<[u8; 5]>(), 8),
+        threads in 1..5usize,
+        memory in prop::sample::select(vec![2 << 20, 32 << 20, 4 << 30]),
+        is_backwards in any::<bool>(),
+    ) {
+        let plans = build(file.open(), &recipes);
+        let json = serde_json::to_string(&Graph::of(&plans).unwrap()).unwrap();
+        let received = serde_json::from_str::<Graph>(&json).unwrap().plans(|_| Ok(file.open())).unwrap();
+        let expected: Vec<Values> = plans.iter().map(|plan| plan.load().unwrap()).collect();
+
+        // Each plan is cut in two, and the two halves of all of them are separate runs.
+        for half in 0..2 {
+            let output = |(plan, ask): (&Plan, &[u8; 5])| {
+                let [cut, ask @ ..] = ask.map(usize::from);
+                let len = plan.shape()[cut % 3];
+                let mut window = whole(plan.shape());
+                window[cut % 3] = Index::Span([0..cut / 3 % len, cut / 3 % len..len][half].clone());
+                Output { blocks: blocks_for(&shape_of(&window), ask), window, ..Output::of(plan, Blocks::Any) }
+            };
+            let outputs: Vec<Output> = received.iter().zip(&asks).map(output).collect();
+            let found = Context::new(Some(threads), Some(memory)).enter(|| collect(outputs.clone(), is_backwards));
+            for (nth, found) in found.iter().enumerate() {
+                let window = narrow(&whole(plans[nth].shape()), &outputs[nth].window);
+                prop_assert_eq!(bits(found), bits(&expected[nth].take(&window)), "plan {}", nth);
+            }
+        }
+    }
+
+    /// Values in memory are computed at once, with no executor. Each step is judged on the inputs that it had.
+    #[test]
+    fn a_lazy_step_agrees_with_the_same_step_in_memory(file in files(), recipes in recipes()) {
+        let lazy = build(file.open(), &recipes);
+        let loaded: Vec<Plan> = Plan::load_all(&Vec::from_iter(&lazy)).unwrap().into_iter().map(Plan::from).collect();
+        for (nth, recipe) in recipes.iter().enumerate() {
+            let [found, expected] = [&loaded[nth + 1], &recipe.apply(&loaded[..=nth]).unwrap()].map(|plan| plan.load().unwrap());
+            let agree = |(a, b): (&f64, &f64)| a.is_nan() && b.is_nan() || (a - b).abs() <= 1e-7 * b.abs().max(1.0);
+            prop_assert!(found.cells().iter().zip(expected.cells()).all(agree), "step {}", nth);
+        }
+    }
+}
+
+#[test]
+fn equal_steps_are_one_step() {
+    let file = File { shape: [4, 3, 2], chunks: [1, 3, 2], weight: 1.0 };
+    let scaled = |factor: f64| {
+        let factor = Plan::from(Values::new(&[1, 1, 1], vec![factor]));
+        Plan::elementwise(Op::Binary(Binary::Multiply), &[&file.open(), &factor]).unwrap()
+    };
+    assert_eq!(scaled(2.0).digest(), scaled(2.0).digest());
+    assert_ne!(scaled(0.0).digest(), scaled(-0.0).digest());
+}
+
+#[test]
+fn a_source_of_this_process_alone_is_not_sent() {
+    let plan = File { shape: [4, 3, 2], chunks: [1, 3, 2], weight: 1.0 }.open().buffered();
+    let refusal = Graph::of(&[plan]).err().unwrap();
+    assert_eq!(refusal.to_string(), "`file > buffer` exists only in this process");
+}

@@ -36,6 +36,28 @@ pub fn add_each<F: Fold, T: Float>(states: &mut [F::State], values: &[T], second
     }
 }
 
+/// Adds `count` rows that lie `stride` apart, in their order, each cell to the state beside it.
+pub fn add_rows<F: Fold, T: Float>(states: &mut [F::State], cells: Operands<T>, stride: usize, count: usize) {
+    let len = states.len();
+    let row = |nth: usize| cells.part(nth * stride..nth * stride + len);
+    let together = if F::IS_PAIRED { 0 } else { count / 4 * 4 };
+    for first in (0..together).step_by(4) {
+        add_four::<F, T>(states, std::array::from_fn(|nth| row(first + nth).values));
+    }
+    for row in (together..count).map(row) {
+        add_each::<F, T>(states, row.values, row.seconds);
+    }
+}
+
+/// Loading and storing a state costs more than adding to it.
+#[multiversion(targets("x86_64+avx2"))]
+fn add_four<F: Fold, T: Float>(states: &mut [F::State], [a, b, c, d]: [&[T]; 4]) {
+    for ((((state, a), b), c), d) in states.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+        let half = F::add(F::add(*state, a.widen(), 1.0), b.widen(), 1.0);
+        *state = F::add(F::add(half, c.widen(), 1.0), d.widen(), 1.0);
+    }
+}
+
 /// Adds all cells to one state. Many go in interleaved lanes, so that no addition waits for the last.
 fn add_run<F: Fold, T: Float>(state: &mut F::State, cells: Operands<T>) {
     const LANES: usize = 64;
@@ -47,10 +69,9 @@ fn add_run<F: Fold, T: Float>(state: &mut F::State, cells: Operands<T>) {
         return;
     }
     let mut lanes = [F::EMPTY; LANES];
-    for start in (0..len).step_by(LANES) {
-        let part = cells.part(start..len.min(start + LANES));
-        add_each::<F, T>(&mut lanes, part.values, part.seconds);
-    }
+    add_rows::<F, T>(&mut lanes, cells, LANES, len / LANES);
+    let rest = cells.part(len / LANES * LANES..len);
+    add_each::<F, T>(&mut lanes, rest.values, rest.seconds);
     *state = lanes.into_iter().fold(*state, F::merge);
 }
 
@@ -81,12 +102,13 @@ pub fn add_block<F: Fold, T: Float>(states: &mut [F::State], cells: Operands<T>,
     let mut start = 0;
     let mut add = |target: usize, len: usize| {
         let states = &mut states[target * strides[0]..];
-        if inner.is_empty() {
-            add_run::<F, T>(&mut states[0], cells.part(start..start + len));
-        } else {
-            for at in start..start + len {
-                add_block::<F, T>(states, cells.part(at * slab..(at + 1) * slab), inner, &strides[1..]);
-            }
+        let stretch = cells.part(start * slab..(start + len) * slab);
+        match inner {
+            [] => add_run::<F, T>(&mut states[0], stretch),
+            [Placing::Kept(_)] => add_rows::<F, T>(&mut states[..slab], stretch, slab, len),
+            _ => (0..len).for_each(|at| {
+                add_block::<F, T>(states, stretch.part(at * slab..(at + 1) * slab), inner, &strides[1..])
+            }),
         }
         start += len;
     };

@@ -184,7 +184,7 @@ impl<const MAX: bool> Fold for Peak<MAX> {
 
     #[inline(always)]
     fn add(state: [f64; 2], value: f64, place: f64) -> [f64; 2] {
-        Self::merge(state, [value, place])
+        Self::merge(state, [unless_missing(place, value, f64::NAN), place])
     }
 
     #[inline(always)]

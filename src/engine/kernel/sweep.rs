@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::accumulate::add_each;
+use super::accumulate::{Operands, add_each, add_rows};
 use super::float::Float;
 use super::fold::{Fold, Total, result_of, with_fold};
 use super::quantile::quantile_of;
@@ -20,7 +20,7 @@ use crate::base::{Result, budget};
 const MOST_LANES: usize = 512;
 const STRIP_CELLS: usize = 1 << 16;
 /// A window up to this width is cheapest to add up afresh for each result.
-const NARROW_WINDOW: usize = 6;
+const NARROW_WINDOW: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Sweep {
@@ -220,7 +220,10 @@ impl Rolling {
         let mut states = vec![F::EMPTY; strip.lanes];
         for at in strip.wanted.clone() {
             states.fill(F::EMPTY);
-            self.window_at(at, &strip.given).for_each(|near| add_each::<F, T>(&mut states, strip.row(near), &[]));
+            let window = self.window_at(at, &strip.given);
+            let rows =
+                Operands { values: &strip.input[(window.start - strip.given.start) * strip.stride..], seconds: &[] };
+            add_rows::<F, T>(&mut states, rows, strip.stride, window.len());
             strip.put(at, states.iter().map(|state| self.result::<F>(*state)));
         }
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::array::Values;
 use crate::array::index::Index;
-use crate::array::{Shelf, Values};
 use crate::base::Result;
 
 pub trait CellSource: Send + Sync {
@@ -52,15 +52,4 @@ pub struct StoredChunk {
     /// Not every format tells this without a request.
     pub stored_bytes: Option<u64>,
     pub decoded_bytes: u64,
-}
-
-/// What one stage has computed is a source for the next.
-impl CellSource for Shelf {
-    fn read(&self, window: &[Index]) -> Result<Values> {
-        self.get(window)
-    }
-
-    fn label(&self) -> String {
-        "earlier stage".to_owned()
-    }
 }

@@ -111,9 +111,9 @@ impl Planner<'_> {
         let per_step: usize =
             variable.shape().iter().enumerate().filter(|(nth, _)| Some(*nth) != axis).map(|(_, len)| len).product();
         match (variable.dtype(), axis) {
-            (DType::Time(_), None) => Ok(Some(vec![variable.data.load()?])),
+            (DType::Time(_), None) => Ok(Some(vec![variable.data.load_superset()?])),
             (DType::Time(_), _) if per_step <= MOST_TIMES_A_STEP => {
-                parts.iter().map(|part| variable_in(part, name)?.data.load()).collect::<Result<_>>().map(Some)
+                parts.iter().map(|part| variable_in(part, name)?.data.load_superset()).collect::<Result<_>>().map(Some)
             }
             _ => Ok(None),
         }

@@ -145,6 +145,18 @@ impl Object<'_> {
         cells(&self.target.array.object_shape).saturating_mul(self.target.array.stored().size().max(1))
     }
 
+    /// What is to be stored for it, given its `new` cells. That is nothing in a dry run, or if all are fill.
+    fn stored_form(&self, new: Values, request: &Request) -> Result<Option<Vec<u8>>> {
+        let Target { array, coding, .. } = self.target;
+        let keep_empty = request.layout.write_empty_chunks;
+        if let Some(bytes) = coding.unchanged(&new).filter(|_| new.shape() == array.object_shape) {
+            return if request.dry_run { Ok(None) } else { array.encode_numbers(bytes, keep_empty) };
+        }
+        let cells = self.cells(&new)?;
+        drop(new);
+        if request.dry_run { Ok(None) } else { array.encode(cells, keep_empty) }
+    }
+
     /// All its cells: stored ones as they are, bit for bit, and the `new` ones encoded.
     fn cells(&self, new: &Values) -> Result<Encoded> {
         let array = &self.target.array;
@@ -238,12 +250,9 @@ pub fn build<T: Send>(
 ) -> Result<Vec<T>> {
     let batches = batches(objects);
     let bar = request.shows_progress.then(|| log::progress(objects.len(), "chunks"));
-    let one = |output: usize, block: &[Index], given: Vec<Values>| {
+    let one = |output: usize, block: &[Index], mut given: Vec<Values>| {
         let nth = batches[output].object_at(block)?;
-        let cells = objects[nth].cells(&given[0])?;
-        drop(given);
-        let array = &objects[nth].target.array;
-        let bytes = if request.dry_run { None } else { array.encode(cells, request.layout.write_empty_chunks)? };
+        let bytes = objects[nth].stored_form(given.swap_remove(0), request)?;
         Ok((nth, put(nth, bytes)?))
     };
     let mut results: Vec<Option<T>> = objects.iter().map(|_| None).collect();

@@ -66,7 +66,7 @@ impl Decoder {
                 Values::new(&shape, array.numbers::<u8>(window)?.into_iter().map(|byte| byte != 0).collect())
             }
             DType::Int => Values::new(&shape, self.integers(window)?),
-            DType::F32 => Values::new(&shape, self.unpacked(self.singles(window)?)),
+            DType::F32 => Values::new(&shape, self.singles(window)?),
             DType::F64 => Values::new(&shape, self.unpacked(self.doubles(window)?)),
             DType::Time(calendar) => Values::times(&shape, self.times(window)?, calendar),
         })
@@ -83,35 +83,34 @@ impl Decoder {
 
     fn singles(&self, window: &[Index]) -> Result<Vec<f32>> {
         if self.coding.stored == Stored::F32 {
-            return self.array.numbers(window);
+            return self.array.numbers_then(window, |cells| self.unpack(cells));
         }
-        with_stored!(self.coding.stored, T => Ok(self.array.numbers::<T>(window)?.into_iter().map(|cell| cell as f32).collect()))
+        let cells = with_stored!(self.coding.stored, T => self.array.numbers::<T>(window)?.into_iter().map(|cell| cell as f32).collect());
+        Ok(self.unpacked(cells))
     }
 
     fn doubles(&self, window: &[Index]) -> Result<Vec<f64>> {
         with_stored!(self.coding.stored, T => Ok(self.array.numbers::<T>(window)?.into_iter().map(|cell| cell as f64).collect()))
     }
 
-    /// Masks and unpacks stored numbers, in place.
     fn unpacked<F: Float>(&self, mut cells: Vec<F>) -> Vec<F> {
+        self.unpack(&mut cells);
+        cells
+    }
+
+    /// Masks and unpacks stored numbers, in place.
+    fn unpack<F: Float>(&self, cells: &mut [F]) {
         let Coding { missing, packing, valid_stored, .. } = &self.coding;
         let markers: Vec<F> = missing.iter().map(as_f64).filter(|marker| !marker.is_nan()).map(F::narrowed).collect();
         let (least, most) = self.coding.valid_as_stored();
         for &marker in markers.iter().skip(1) {
-            mask(&mut cells, marker, F::narrowed(valid_stored.0), F::narrowed(valid_stored.1), None);
+            mask(cells, marker, F::narrowed(valid_stored.0), F::narrowed(valid_stored.1), None);
         }
         let packing = packing.filter(|packing| (packing.scale, packing.offset) != (1.0, 0.0));
         if !markers.is_empty() || (least, most) != UNBOUNDED || packing.is_some() {
             let packing = packing.map(|packing| (F::narrowed(packing.scale), F::narrowed(packing.offset)));
-            mask(
-                &mut cells,
-                markers.first().copied().unwrap_or(F::NAN),
-                F::narrowed(least),
-                F::narrowed(most),
-                packing,
-            );
+            mask(cells, markers.first().copied().unwrap_or(F::NAN), F::narrowed(least), F::narrowed(most), packing);
         }
-        cells
     }
 
     fn times(&self, window: &[Index]) -> Result<Vec<i64>> {

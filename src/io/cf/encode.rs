@@ -42,7 +42,7 @@ impl Coding {
     /// A coding that holds all of `times`, which share a calendar: the one that the first was read
     /// with if that will do, and else the longest steps that count them exactly.
     pub fn fitting_times(times: &[&Variable]) -> Result<Self> {
-        let loaded: Vec<Values> = times.iter().map(|each| each.data.load()).collect::<Result<_>>()?;
+        let loaded: Vec<Values> = times.iter().map(|each| each.data.load_superset()).collect::<Result<_>>()?;
         let Some(DType::Time(calendar)) = loaded.first().map(Values::dtype) else { bail!("expected times") };
         let holds_all = |coding: &Self| {
             let is_same = coding.time.is_some_and(|units| units.is_portable() && units.calendar() == calendar);
@@ -74,9 +74,22 @@ impl Coding {
         Self::fitting_times(&family)
     }
 
+    /// The bytes of `values`, if they are stored just as they are in memory.
+    pub fn unchanged<'a>(&self, values: &'a Values) -> Option<&'a [u8]> {
+        let is_plain = self.packing.is_none() && self.valid_as_stored() == super::coding::UNBOUNDED;
+        let is_unmarked = self.missing.iter().all(|marker| as_f64(marker).is_nan());
+        match (values, self.stored) {
+            _ if !is_plain || !is_unmarked || self.boolean || self.time.is_some() => None,
+            (Values::F32(_), Stored::F32) => Some(bytemuck::cast_slice(values.cells::<f32>())),
+            (Values::F64(_), Stored::F64) => Some(bytemuck::cast_slice(values.cells::<f64>())),
+            _ => None,
+        }
+    }
+
     pub fn encode(&self, values: &Values) -> Result<Encoded> {
-        let as_is = self.packing.is_none() && self.valid_as_stored() == super::coding::UNBOUNDED;
-        let unmarked = as_is && self.missing.iter().all(|marker| as_f64(marker).is_nan());
+        if let Some(bytes) = self.unchanged(values) {
+            return Ok(Encoded::Bytes(bytes.to_vec()));
+        }
         match (values, self.stored, self.time) {
             (Values::Text(_), Stored::Text, _) => Ok(Encoded::Texts(values.cells().to_vec())),
             (Values::Bool(_), ..) if self.boolean => Ok(bytes_of(values.cells::<bool>())),
@@ -87,8 +100,6 @@ impl Coding {
             _ if !values.dtype().is_numeric() || !self.dtype().is_numeric() || self.boolean => {
                 bail!("{} values cannot be stored among {} values", values.dtype(), self.dtype())
             }
-            (Values::F32(_), Stored::F32, _) if unmarked => Ok(bytes_of(values.cells::<f32>())),
-            (Values::F64(_), Stored::F64, _) if unmarked => Ok(bytes_of(values.cells::<f64>())),
             (Values::Int(_), ..) if self.packing.is_none() && self.stored.is_integer() => {
                 self.encode_whole(values.cells::<i64>().iter().map(|&whole| Ok(Some(whole))))
             }
@@ -121,7 +132,8 @@ impl Coding {
     }
 
     fn encode_whole(&self, numbers: impl Iterator<Item = Result<Option<i64>>>) -> Result<Encoded> {
-        let ((least, most), valid) = (self.stored.limits().unwrap_or_default(), self.valid_as_stored());
+        let (least, most) = self.stored.limits().unwrap_or_default();
+        let valid = self.valid_as_stored();
         let fill = match self.missing.first() {
             Some(Attr::Int(fill)) => Some(i128::from(*fill)),
             Some(other) => Some((as_f64(other) as i128).clamp(least, most)),
@@ -153,7 +165,8 @@ impl Coding {
                 }
             }));
         }
-        let (fill, single) = (self.missing.first().map_or(f64::NAN, as_f64), self.stored == Stored::F32);
+        let fill = self.missing.first().map_or(f64::NAN, as_f64);
+        let single = self.stored == Stored::F32;
         for cell in &mut numbers {
             let number = (*cell - offset) / scale;
             let number = if single { f64::from(number as f32) } else { number };

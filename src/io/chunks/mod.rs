@@ -12,7 +12,8 @@ use bytemuck::Pod;
 pub use copy::unshuffle;
 
 use super::raw::{Chunk, ChunkSource, RawVariable, Stored, check_chunk, check_rank};
-use crate::array::index::{Index, cells, shape_of};
+use crate::array::index::{Index, cells, narrow, shape_of, size_of_window};
+use crate::array::{BLOCK_CELLS, Grain, Tiling};
 use crate::base::{Result, Within, bail, budget};
 use crate::plan::StoredChunk;
 use cache::ChunkCache;
@@ -63,18 +64,47 @@ impl ChunkedArray {
 
     /// The cells of `window`, in this machine's byte order. `T` has the size of the stored type.
     pub fn numbers<T: Pod>(&self, window: &[Index]) -> Result<Vec<T>> {
-        let mut numbers = bytemuck::zeroed_vec(cells(&shape_of(window)));
-        let bytes = bytemuck::cast_slice_mut(&mut numbers);
-        self.each_chunk(window, &mut |chunk, runs| copy::copy(chunk, size_of::<T>(), runs, bytes))?;
-        if self.swapped {
-            copy::swap_bytes(bytes, size_of::<T>());
+        self.numbers_then(window, |_| {})
+    }
+
+    /// The same, passed through `finish`. That gets a slab at a time, while it is still in the processor's cache.
+    pub fn numbers_then<T: Pod>(&self, window: &[Index], finish: impl Fn(&mut [T])) -> Result<Vec<T>> {
+        let mut numbers = Vec::with_capacity(size_of_window(window));
+        self.request_absent(window);
+        for slab in self.slabs(window) {
+            let start = numbers.len();
+            numbers.resize(start + size_of_window(&slab), T::zeroed());
+            let bytes = bytemuck::cast_slice_mut(&mut numbers[start..]);
+            self.each_chunk(&slab, &mut |chunk, runs| copy::copy(chunk, size_of::<T>(), runs, bytes))?;
+            if self.swapped {
+                copy::swap_bytes(bytes, size_of::<T>());
+            }
+            finish(&mut numbers[start..]);
         }
         Ok(numbers)
+    }
+
+    /// `window`, cut where chunks end, into stretches that follow each other in C order.
+    fn slabs(&self, window: &[Index]) -> Vec<Vec<Index>> {
+        if size_of_window(window) <= BLOCK_CELLS || !window.iter().all(Index::is_sorted) {
+            return vec![window.to_vec()];
+        }
+        let shape = shape_of(window);
+        let mut grains: Vec<Grain> = shape.iter().map(|&len| Grain::Every(len)).collect();
+        for axis in 0..shape.len() {
+            let chunks = Grain::Every(self.chunk_shape[axis]).select(&window[axis]);
+            grains[axis] = chunks.coarsened(shape[axis], BLOCK_CELLS / cells(&shape[axis + 1..]));
+            if grains[axis].longest(shape[axis]) > 1 {
+                break;
+            }
+        }
+        Tiling::new(&shape, grains).blocks().map(|block| narrow(window, &block)).collect()
     }
 
     /// The cells of `window` in an array of strings.
     pub fn texts(&self, window: &[Index]) -> Result<Vec<Arc<str>>> {
         let mut texts = vec![Arc::<str>::from(""); cells(&shape_of(window))];
+        self.request_absent(window);
         self.each_chunk(window, &mut |chunk, runs| {
             if let Chunk::Texts(from) = chunk {
                 runs.iter().for_each(|run| texts[run.to..][..run.len].clone_from_slice(&from[run.from..][..run.len]));
@@ -111,13 +141,18 @@ impl ChunkedArray {
         self.source.prefetch(&wanted.into_values().collect::<Vec<_>>());
     }
 
+    /// Has the remote chunks of one read fetched together.
+    fn request_absent(&self, window: &[Index]) {
+        if self.is_remote() && Cover::new(&self.shape, &self.chunk_shape, window).chunks().nth(1).is_some() {
+            let cache = ChunkCache::current();
+            self.request(&[window.to_vec()], |number| !cache.holds((self.id, number)));
+        }
+    }
+
     fn each_chunk(&self, window: &[Index], take: &mut dyn FnMut(&Chunk, &[Run])) -> Result<()> {
         let cover = Cover::new(&self.shape, &self.chunk_shape, window);
         let cache = ChunkCache::current();
         let mut runs = Vec::new();
-        if self.is_remote() && cover.chunks().nth(1).is_some() {
-            self.request(&[window.to_vec()], |number| !cache.holds((self.id, number)));
-        }
         for touched in cover.chunks() {
             let key = (self.id, touched.number);
             let decode = || self.decode(&touched.position);

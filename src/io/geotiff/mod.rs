@@ -209,9 +209,7 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
         bail!("it lists {} tiles or strips, and needs {}", ranges.len(), cells(&counts));
     }
     let mut text = |tag| {
-        Ok::<_, Error>(
-            tiff.find_tag(tag).map_err(unreadable)?.map(|value| value.into_string()).transpose().map_err(unreadable)?,
-        )
+        tiff.find_tag(tag).and_then(|found| found.map(|value| value.into_string()).transpose()).map_err(unreadable)
     };
     let (nodata, metadata) = (
         text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok()),

@@ -173,9 +173,20 @@ impl Array {
                 let texts: Vec<&str> = texts.iter().map(|text| &**text).collect();
                 zarrs::array::Element::to_array_bytes(self.inner.data_type(), &texts).map_err(Error::new)?.into_owned()
             }
-            (_, Element::Half) => bail!("rhain does not write float16"),
-            (Encoded::Bytes(bytes), _) => ArrayBytes::from(bytes),
+            (Encoded::Bytes(bytes), _) => return self.encode_numbers(&bytes, keep_empty),
         };
+        self.through_codecs(bytes, keep_empty)
+    }
+
+    /// The same, for cells that are not text, in this machine's byte order.
+    pub fn encode_numbers(&self, cells: &[u8], keep_empty: bool) -> Result<Option<Vec<u8>>> {
+        if self.element == Element::Half {
+            bail!("rhain does not write float16");
+        }
+        self.through_codecs(cells.into(), keep_empty)
+    }
+
+    fn through_codecs(&self, bytes: ArrayBytes, keep_empty: bool) -> Result<Option<Vec<u8>>> {
         // With no fill value declared, other readers may put anything where a chunk is absent.
         let has_fill = !self.metadata.0["fill_value"].is_null() && matches!(self.element, Element::Number(_));
         if !keep_empty && has_fill && bytes.is_fill_value(self.inner.fill_value()) {

@@ -38,7 +38,7 @@ impl Concat {
 
 impl Blockwise for Concat {
     fn label(&self) -> String {
-        "concat".to_owned()
+        format!("concat of {}", self.starts.len())
     }
 
     fn layout(&self, parts: &[&Layout]) -> Layout {

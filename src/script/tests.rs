@@ -1,0 +1,157 @@
+//! What each operation costs, in chunks that are decoded. Memory is small, so that no cache can hide a second pass.
+
+use std::sync::atomic::Ordering;
+
+use tempfile::TempDir;
+
+use crate::base::budget::Limits;
+use crate::base::context::Context;
+use crate::base::grants::Grants;
+use crate::exec::Journal;
+use crate::field::Field;
+use crate::io::{self, Reach};
+use crate::plan::Graph;
+use crate::{Host, Session, Setup};
+
+const STEPS: usize = 384;
+
+/// The same 6 MB as `maps.zarr`, with a chunk for each step, and as `series.zarr`, with 16 chunks that span all steps.
+struct Archive(TempDir);
+
+impl Archive {
+    fn new() -> Self {
+        let archive = Self(TempDir::new().unwrap());
+        archive.run::<()>(&format!(
+            r#"let along = |dim, labels| field(labels, #{{dims: [dim]}});
+            let lat = along.call("lat", arange(-63.0, 64, 2).values());
+            let lon = along.call("lon", arange(0.0, 128, 2).values());
+            let day = along.call("time", arange(0.0, {STEPS}, 1).values());
+            let coords = #{{time: date_range("2001-01-01", {STEPS}, "1D").values(), lat: lat.values(), lon: lon.values()}};
+            let t = (sin(day * 0.3 + lat * lon) * 9 + 280).astype("float32").assign_coords(coords).rename("t");
+            t.to_zarr("maps.zarr", #{{chunks: #{{time: 1, lat: 64, lon: 64}}}});
+            t.to_zarr("series.zarr", #{{chunks: #{{time: {STEPS}, lat: 16, lon: 16}}}});
+            t.to_netcdf("a.nc", #{{compression: 1}});"#
+        ));
+        archive
+    }
+
+    /// The value of `code`, and the chunks that it has decoded.
+    fn run<T: rhai::Variant + Clone>(&self, code: &str) -> (T, usize) {
+        let host = Host { folder: self.0.path().into(), ..Host::confined(Grants::everything()) };
+        let decoded = host.reach.chunks_decoded.clone();
+        let setup = Setup { grants: Grants::everything(), ..Setup::default() };
+        let mut session = Session::new(setup, host, Limits::run(None)).unwrap();
+        let value = session.run_next("test", code, |value| Ok(value.cast::<T>()));
+        (value.unwrap_or_else(|error| panic!("{code}: {error}")), decoded.load(Ordering::Relaxed))
+    }
+
+    /// How many times `code` decodes each of the `chunks` of `t` in `store`.
+    fn passes(&self, store: &str, chunks: usize, code: &str) -> f64 {
+        let opening = format!(r#"let t = open("{store}").t;"#);
+        let ((), labels) = self.run(&opening);
+        let ((), all) = Context::new(Some(3), Some(16 << 20)).enter(|| self.run(&format!("{opening} {code}; ()")));
+        (all - labels) as f64 / chunks as f64
+    }
+}
+
+const BOX: &str = r#"#{type: "Polygon", coordinates: [[[-1, -64], [127, -64], [127, 64], [-1, 64], [-1, -64]]]}"#;
+const FOUR: &str = r#"dataset(#{a: t.min("time"), b: t.max("time"), c: t.mean("time"), d: t.std("time")})"#;
+
+#[test]
+fn an_operation_decodes_each_chunk_once() {
+    let archive = Archive::new();
+    let zonal = format!(r#"t.zonal({BOX}, ["mean", "std", "max", "coverage"]).load()"#);
+    let writes = ["load()", r#"to_netcdf("o.nc")"#, r#"to_zarr("o.zarr", #{mode: "w"})"#, r#"to_csv("o.csv")"#];
+    let writes = writes.map(|write| format!("{FOUR}.{write}"));
+    let others = [
+        "t.sum()",
+        "(t * t + t).where(t > 280).max()",
+        r#"t.quantile([0.1, 0.5, 0.9], "time").load()"#,
+        r#"dataset(#{a: t.median("time"), b: t.mean("time")}).load()"#,
+        r#"t.idxmax("time").rename("when").to_netcdf("o.nc")"#,
+        r#"t.first("time").load()"#,
+        "t.trend().load()",
+        r#"corr(t, t * t, "time").load()"#,
+        "t.area_mean().load()",
+        r#"t.weighted(t.cell_areas()).std(["lat", "lon"]).load()"#,
+        r#"t.cumsum("time").to_netcdf("o.nc")"#,
+        r#"t.cumsum("time").sum()"#,
+        r#"(t > 280).resample("MS").run_lengths().max().load()"#,
+        "(t > 280).run_lengths().mean()",
+        "t.coarsen(#{time: 3, lat: 2}).mean().load()",
+        "t.isin([280, 281]).any()",
+        r#"t.regrid(#{lat: arange(-60, 64, 4), lon: arange(0, 128, 4)}, "conservative").mean()"#,
+        r#"t.transpose(["lon", "lat", "time"]).to_netcdf("o.nc")"#,
+        r#"t.to_zarr("o.zarr", #{mode: "w", chunks: #{time: 384, lat: 8, lon: 8}})"#,
+        r#"t.to_zarr("o.zarr", #{mode: "w", chunks: #{time: 1, lat: 64, lon: 64}})"#,
+        r#"dataset(#{a: t.groupby("time.month").mean(), b: t.resample("YS").max().rename(#{time: "year"})}).load()"#,
+        r#"dataset(#{a: t, b: t - 273.15, c: t.mean("time"), d: t.mean("lon")}).to_netcdf("o.nc")"#,
+        r#"dataset(#{a: t, b: t - 273.15, c: t.area_mean()}).to_zarr("o.zarr", #{mode: "w"})"#,
+    ];
+    for code in others.into_iter().chain(writes.iter().chain([&zonal]).map(String::as_str)) {
+        for (store, chunks) in [("maps.zarr", STEPS), ("series.zarr", 16)] {
+            assert_eq!(archive.passes(store, chunks, code), 1.0, "{store}: {code}");
+        }
+    }
+}
+
+#[test]
+fn a_halo_costs_a_small_share_and_an_anomaly_one_more_pass() {
+    let archive = Archive::new();
+    for (code, most) in [
+        ("t.rolling(#{time: 5}).mean().max()", 1.15),
+        ("t.diff().max()", 1.15),
+        ("t.differentiate().max()", 1.15),
+        (
+            r#"dataset(#{a: t.diff().mean("time"), b: t.isel(#{time: 7..300}).mean("time"), c: t.mean("time")}).load()"#,
+            1.15,
+        ),
+        ("for _ in 0..30 { t = (t.shift(#{lat: 1}) + t.shift(#{lon: -1}) + t) / 3; } t.max()", 1.0),
+        (r#"let by = t.groupby("time.month"); (by - by.mean()).max()"#, 2.0),
+        (r#"dataset(#{a: t - t.mean("time"), b: t * 2, c: t.std("time")}).to_netcdf("o.nc")"#, 2.0),
+        (r#"t.isel(#{time: 0..96}).mean("time").load()"#, 0.25),
+    ] {
+        let passes = archive.passes("maps.zarr", STEPS, code);
+        assert!(passes > 0.0 && passes <= most, "{code}: {passes}");
+    }
+}
+
+#[test]
+fn a_file_that_is_opened_twice_is_read_once_unless_it_has_changed() {
+    let archive = Archive::new();
+    assert_eq!(archive.passes("a.nc", 6, "t.max()"), 1.0);
+    let both = r#"let u = open("a.nc").t; dataset(#{a: t.max("time"), b: u.min("time")}).load()"#;
+    assert_eq!(archive.passes("a.nc", 6, both) - archive.passes("a.nc", 6, r#"open("a.nc")"#), 1.0);
+
+    let rewritten = r#"let old = open("a.nc").t; (old.load() + 1).to_netcdf("a.nc");
+        try { (open("a.nc").t - old).max() } catch (failure) { return failure.message; }"#;
+    assert!(archive.run::<String>(rewritten).0.contains("has changed"));
+}
+
+#[test]
+fn an_explanation_counts_what_the_run_decodes() {
+    let archive = Archive::new();
+    let code = r#"(t.rolling(#{time: 9}).max() - t.mean("time")).to_netcdf("explained.nc")"#;
+    let context = Context::new(Some(3), Some(16 << 20));
+    let explaining = || Journal::keep(|| archive.run::<()>(&format!(r#"let t = open("maps.zarr").t; {code}"#)));
+    let (_, entries) = context.enter(explaining);
+    assert!(!archive.0.path().join("explained.nc").exists());
+
+    let [(_, explanation)] = &entries[..] else { panic!("expected one entry") };
+    let chunks: usize = explanation.reading().map(|pass| pass.chunks).sum();
+    assert_eq!((explanation.stages.len(), explanation.reading().count()), (3, 2));
+    assert_eq!(chunks as f64 / STEPS as f64, archive.passes("maps.zarr", STEPS, code));
+}
+
+#[test]
+fn a_plan_on_files_comes_back_from_json_unless_they_have_changed() {
+    let archive = Archive::new();
+    let (field, _) = archive.run::<Field>(r#"(open("a.nc").t * open("series.zarr").t).resample("MS").std()"#);
+    let json = serde_json::to_string(&Graph::of(std::slice::from_ref(field.data())).unwrap()).unwrap();
+    let reach = Reach::new(Grants::everything());
+    let receive = || serde_json::from_str::<Graph>(&json).unwrap().plans(|address| io::reopen(address, &reach));
+
+    assert_eq!(receive().unwrap()[0].load().unwrap(), field.values().unwrap());
+    archive.run::<()>(r#"open("maps.zarr").t.isel(#{time: 0..9}).to_netcdf("a.nc")"#);
+    assert!(receive().unwrap_err().to_string().ends_with("the file has changed since the work was planned"));
+}

@@ -30,6 +30,7 @@ impl Grain {
         }
     }
 
+    #[inline]
     pub fn piece_at(&self, position: usize) -> usize {
         match self {
             Self::Every(size) => position / size,

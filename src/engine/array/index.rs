@@ -11,14 +11,17 @@ pub enum Index {
 }
 
 impl Index {
+    #[inline]
     pub fn all(len: usize) -> Self {
         Self::Span(0..len)
     }
 
+    #[inline]
     pub fn one(position: usize) -> Self {
         Self::Span(position..position + 1)
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         match self {
             Self::Span(span) => span.len(),
@@ -31,10 +34,12 @@ impl Index {
     }
 
     /// Whether this is the whole of an axis of `len` positions, in order.
+    #[inline]
     pub fn is_all(&self, len: usize) -> bool {
         *self == Self::all(len)
     }
 
+    #[inline]
     pub fn get(&self, nth: usize) -> usize {
         match self {
             Self::Span(span) => span.start + nth,
@@ -42,6 +47,7 @@ impl Index {
         }
     }
 
+    #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator + Clone + '_ {
         (0..self.len()).map(|nth| self.get(nth))
     }
@@ -154,6 +160,7 @@ pub fn places_in(window: &[Index], part: &[Index]) -> Vec<Index> {
 }
 
 /// The number of cells in `window`.
+#[inline]
 pub fn size_of_window(window: &[Index]) -> usize {
     window.iter().fold(1, |cells: usize, index| cells.saturating_mul(index.len()))
 }
@@ -165,6 +172,7 @@ pub fn operand_window(shape: &[usize], window: &[Index]) -> Vec<Index> {
 }
 
 /// The number of cells in `shape`, or `usize::MAX` if that is too many to count.
+#[inline]
 pub fn cells(shape: &[usize]) -> usize {
     shape.iter().fold(1, |cells: usize, &len| cells.saturating_mul(len))
 }

@@ -144,6 +144,7 @@ impl Values {
         })
     }
 
+    #[inline]
     pub fn dtype(&self) -> DType {
         match self {
             Self::Bool(_) => DType::Bool,
@@ -155,10 +156,12 @@ impl Values {
         }
     }
 
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         with_cells!(self, cells => cells.shape())
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         with_cells!(self, cells => cells.len())
     }

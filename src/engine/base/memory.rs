@@ -28,10 +28,13 @@ pub(super) fn held() -> isize {
     HELD.get()
 }
 
+#[inline]
 fn count(bytes: isize) {
     let held = HELD.get().wrapping_add(bytes);
     HELD.set(held);
-    PEAK.set(PEAK.get().max(held));
+    if bytes > 0 && held > PEAK.get() {
+        PEAK.set(held);
+    }
 }
 
 /// Memory that passes from one thread to another, such as a worker's result.
@@ -74,21 +77,25 @@ pub struct MeteredAllocator;
 // no destructor, so using them neither allocates nor fails while a thread ends.
 #[allow(unsafe_code)]
 unsafe impl GlobalAlloc for MeteredAllocator {
+    #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         count(layout.size() as isize);
         unsafe { MiMalloc.alloc(layout) }
     }
 
+    #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         count(layout.size() as isize);
         unsafe { MiMalloc.alloc_zeroed(layout) }
     }
 
+    #[inline]
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         count(-(layout.size() as isize));
         unsafe { MiMalloc.dealloc(pointer, layout) }
     }
 
+    #[inline]
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         count(size as isize - layout.size() as isize);
         unsafe { MiMalloc.realloc(pointer, layout, size) }

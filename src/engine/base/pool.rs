@@ -17,6 +17,9 @@ use super::{Error, Result, budget, error};
 /// What an item that computes is taken to need, until one has finished and shown it.
 const FIRST_GUESS: usize = 32 << 20;
 
+/// Results that wait for their turn keep the workers busy, but more than one each is not worth more than this.
+const MOST_WAITING_BYTES: usize = 16 << 20;
+
 /// The current context's number of workers.
 pub fn threads() -> usize {
     Context::with(Context::threads)
@@ -89,7 +92,11 @@ impl Admission {
             self.lease.resize(bytes);
             return true;
         }
-        under_way < self.most && bytes + budget::held() <= self.leasable && self.lease.try_resize(bytes)
+        let is_far_ahead = waiting > self.lanes && (self.peak.is_none() || waiting * self.result > MOST_WAITING_BYTES);
+        under_way < self.most
+            && !is_far_ahead
+            && bytes + budget::held() <= self.leasable
+            && self.lease.try_resize(bytes)
     }
 
     /// Has `start` begin each of `count` items in its turn, and gives `take` the results in order.

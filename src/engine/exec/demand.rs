@@ -2,7 +2,8 @@
 //!
 //! Equal steps are one step here, and windows of one step that overlap are joined, so nothing is computed twice.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap};
 
 use crate::array::index::{Index, places_in, shape_of, size_of_window};
 use crate::array::{BLOCK_CELLS, Values};
@@ -49,25 +50,30 @@ struct Link<'a> {
     demand: Option<usize>,
 }
 
-#[derive(Default)]
 pub struct Demands<'a> {
     /// A step comes before its inputs.
     pub all: Vec<Demand<'a>>,
     /// The caller's come first.
     links: Vec<Link<'a>>,
     /// Links without a demand yet. The deepest step goes first, since by then all that want it have asked.
-    waiting: BTreeMap<(usize, Digest), Vec<usize>>,
+    waiting: BinaryHeap<(usize, Digest, Reverse<usize>)>,
 }
 
 impl<'a> Demands<'a> {
     pub fn trace(wanted: impl IntoIterator<Item = (&'a Plan, Vec<Index>)>, extent: Extent) -> Self {
-        let mut demands = Self::default();
+        let mut demands = Self { all: Vec::with_capacity(8), links: Vec::with_capacity(8), waiting: BinaryHeap::new() };
         for (plan, window) in wanted {
             demands.ask(plan, window);
         }
-        while let Some((_, links)) = demands.waiting.pop_last() {
+        let mut links = Vec::new();
+        while let Some((_, digest, Reverse(link))) = demands.waiting.pop() {
+            links.push(link);
+            if demands.waiting.peek().is_some_and(|next| next.1 == digest) {
+                continue;
+            }
             let first = demands.all.len();
-            demands.join(links, extent);
+            demands.join(&mut links, extent);
+            links.clear();
             for nth in first..demands.all.len() {
                 demands.ask_inputs(nth, extent);
             }
@@ -77,13 +83,13 @@ impl<'a> Demands<'a> {
 
     fn ask(&mut self, plan: &'a Plan, window: Vec<Index>) {
         if plan.loaded().is_none() && size_of_window(&window) > 0 {
-            self.waiting.entry((plan.depth(), plan.digest())).or_default().push(self.links.len());
+            self.waiting.push((plan.depth(), plan.digest(), Reverse(self.links.len())));
         }
         self.links.push(Link { plan, window, demand: None });
     }
 
     /// Makes the demands that serve `links`, which all want one step.
-    fn join(&mut self, mut links: Vec<usize>, extent: Extent) {
+    fn join(&mut self, links: &mut [usize], extent: Extent) {
         let plan = self.links[links[0]].plan;
         if extent == Extent::Hulls {
             let on_axis = |axis: usize| Index::union_of(links.iter().map(|&link| &self.links[link].window[axis]));
@@ -93,7 +99,7 @@ impl<'a> Demands<'a> {
         let first = self.all.len();
         let corner = |link: &usize| self.links[*link].window.iter().map(|index| index.get(0));
         links.sort_by(|a, b| corner(a).cmp(corner(b)));
-        for link in links {
+        for &link in &*links {
             let window = &self.links[link].window;
             let mut near = (first..self.all.len()).rev().take(NEIGHBOURS);
             let nth = match near.find_map(|nth| Some((nth, joined(&self.all[nth].window, window)?))) {
@@ -165,11 +171,13 @@ impl<'a> Demands<'a> {
         let computed = self.all[place].values.take().map_or_else(|| self.compute(place), Ok)?;
         let demand = &mut self.all[place];
         let window = &self.links[nth].window;
-        let part =
-            if *window == demand.window { computed.clone() } else { computed.take(&places_in(&demand.window, window)) };
+        let picks = (*window != demand.window).then(|| places_in(&demand.window, window));
         demand.takers -= 1;
-        demand.values = (demand.takers > 0).then_some(computed);
-        Ok(part)
+        demand.values = (demand.takers > 0).then(|| computed.clone());
+        Ok(match picks {
+            Some(picks) => computed.take(&picks),
+            None => computed,
+        })
     }
 
     fn compute(&mut self, nth: usize) -> Result<Values> {

@@ -151,7 +151,7 @@ fn run_stages<T: Send>(stages: Vec<Vec<Job>>, width: Option<usize>, work: &Work<
         let receive = |_, parcels| receiver.take(parcels);
         match width.filter(|_| jobs.iter().any(|job| matches!(job.destination, Destination::Caller(_)))) {
             Some(width) => pool::ordered_waiting(stage.units(), width, unit, receive)?,
-            None => pool::ordered(stage.units(), 3, unit, receive)?,
+            None => pool::ordered(stage.units(), 8, unit, receive)?,
         }
         receiver.finish()?;
     }

@@ -29,6 +29,8 @@ pub struct ChunkedArray {
     swapped: bool,
     source: Arc<dyn ChunkSource>,
     decoded: Arc<AtomicUsize>,
+    /// That of the context in which it was opened.
+    cache: Arc<ChunkCache>,
 }
 
 impl ChunkedArray {
@@ -51,6 +53,7 @@ impl ChunkedArray {
             swapped: raw.big_endian != cfg!(target_endian = "big"),
             source: raw.source.clone(),
             decoded,
+            cache: ChunkCache::current(),
         })
     }
 
@@ -71,11 +74,12 @@ impl ChunkedArray {
     pub fn numbers_then<T: Pod>(&self, window: &[Index], finish: impl Fn(&mut [T])) -> Result<Vec<T>> {
         let mut numbers = Vec::with_capacity(size_of_window(window));
         self.request_absent(window);
-        for slab in self.slabs(window) {
+        let slabs = self.slabs(window);
+        for slab in slabs.iter().map(Vec::as_slice).chain(slabs.is_empty().then_some(window)) {
             let start = numbers.len();
-            numbers.resize(start + size_of_window(&slab), T::zeroed());
+            numbers.resize(start + size_of_window(slab), T::zeroed());
             let bytes = bytemuck::cast_slice_mut(&mut numbers[start..]);
-            self.each_chunk(&slab, &mut |chunk, runs| copy::copy(chunk, size_of::<T>(), runs, bytes))?;
+            self.each_chunk(slab, &mut |chunk, runs| copy::copy(chunk, size_of::<T>(), runs, bytes))?;
             if self.swapped {
                 copy::swap_bytes(bytes, size_of::<T>());
             }
@@ -84,10 +88,10 @@ impl ChunkedArray {
         Ok(numbers)
     }
 
-    /// `window`, cut where chunks end, into stretches that follow each other in C order.
+    /// `window`, cut where chunks end, into stretches that follow each other in C order. A small one is not cut.
     fn slabs(&self, window: &[Index]) -> Vec<Vec<Index>> {
         if size_of_window(window) <= BLOCK_CELLS || !window.iter().all(Index::is_sorted) {
-            return vec![window.to_vec()];
+            return Vec::new();
         }
         let shape = shape_of(window);
         let mut grains: Vec<Grain> = shape.iter().map(|&len| Grain::Every(len)).collect();
@@ -144,23 +148,21 @@ impl ChunkedArray {
     /// Has the remote chunks of one read fetched together.
     fn request_absent(&self, window: &[Index]) {
         if self.is_remote() && Cover::new(&self.shape, &self.chunk_shape, window).chunks().nth(1).is_some() {
-            let cache = ChunkCache::current();
-            self.request(&[window.to_vec()], |number| !cache.holds((self.id, number)));
+            self.request(&[window.to_vec()], |number| !self.cache.holds((self.id, number)));
         }
     }
 
     fn each_chunk(&self, window: &[Index], take: &mut dyn FnMut(&Chunk, &[Run])) -> Result<()> {
         let cover = Cover::new(&self.shape, &self.chunk_shape, window);
-        let cache = ChunkCache::current();
         let mut runs = Vec::new();
         for touched in cover.chunks() {
             let key = (self.id, touched.number);
             let decode = || self.decode(&touched.position);
             cover.runs(&touched, &mut runs);
             // A reader that takes all of a chunk seldom comes back, so it should not push others out.
-            match touched.is_whole && !cache.holds(key) {
+            match touched.is_whole && !self.cache.holds(key) {
                 true => take(&decode()?, &runs),
-                false => take(&*cache.get_or_decode(key, decode)?, &runs),
+                false => take(&*self.cache.get_or_decode(key, decode)?, &runs),
             }
         }
         Ok(())

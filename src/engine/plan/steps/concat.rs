@@ -64,6 +64,15 @@ impl Blockwise for Concat {
     }
 
     fn needs(&self, out: &[Index]) -> Vec<Need> {
+        // Events ask for one step at a time, very often.
+        if let Index::Span(span) = &out[self.axis] {
+            let input = self.starts.partition_point(|&start| start <= span.start) - 1;
+            if span.end <= self.starts.get(input + 1).copied().unwrap_or(self.len) {
+                let mut window = out.to_vec();
+                window[self.axis] = Index::Span(span.start - self.starts[input]..span.end - self.starts[input]);
+                return vec![Need { input, window }];
+            }
+        }
         let need = |mut overlap: Overlap| {
             let mut window = out.to_vec();
             window[self.axis] = overlap.inside.swap_remove(0);

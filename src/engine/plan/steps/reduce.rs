@@ -1,5 +1,7 @@
 //! A statistic of groups of cells, by a state that can be merged.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::blockwise::{Blockwise, Need};
@@ -28,7 +30,7 @@ pub struct Reduce {
 
 impl Reduce {
     pub fn new(reduction: Reduction, groups: Groups, dtype: DType, inputs: &[&Layout]) -> Self {
-        let input = Layout::joint(inputs, dtype);
+        let input = joint(inputs);
         Self {
             is_local: groups.lie_within(&input.grain),
             shapes: inputs.iter().map(|input| input.shape.clone()).collect(),
@@ -49,6 +51,10 @@ impl Reduce {
     pub fn folding(&self, out: &[Index]) -> Folding {
         Folding::new(self.rule.clone(), out)
     }
+}
+
+fn joint<'a>(inputs: &[&'a Layout]) -> Cow<'a, Layout> {
+    if let [only] = inputs { Cow::Borrowed(only) } else { Cow::Owned(Layout::joint(inputs, DType::F64)) }
 }
 
 /// Lengths are powers of two where the chunks allow, so that the parts of several reductions line up.
@@ -73,7 +79,7 @@ impl Blockwise for Reduce {
     }
 
     fn layout(&self, inputs: &[&Layout]) -> Layout {
-        let layout = self.groups().layout(&Layout::joint(inputs, self.rule.dtype), self.rule.dtype);
+        let layout = self.groups().layout(&joint(inputs), self.rule.dtype);
         // Members that lie in several chunks stream past, and are not held.
         if self.is_local { layout } else { Layout { weight: 1.0, block_cells: BLOCK_CELLS, ..layout } }
     }

@@ -2,7 +2,7 @@
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 RHAIN := $(TARGET)/release/rhain
 PYTHON ?= python3
-# A profile of its own would build NetCDF and HDF5 a second time. So tests change the release profile for rhain alone,
+# A profile of its own would build NetCDF and HDF5 a second time. So tests change the release profile for rhain's own crates,
 # and put their program apart, where no benchmark takes it for the real one.
 QUICK := --release --locked --config .cargo/quick.toml --config 'build.build-dir="$(TARGET)"' --target-dir "$(TARGET)/quick"
 
@@ -13,7 +13,7 @@ export CMAKE := $(TARGET)/cmake/cmake/data/bin/cmake
 TOOLS := $(CMAKE)
 endif
 
-.PHONY: build demo test lint test-peers test-install install wheel
+.PHONY: build demo test test-engine lint test-peers test-install install wheel
 
 build: $(TOOLS)
 	cargo build --release --locked
@@ -25,6 +25,10 @@ demo: build
 # `make test ONLY=sandbox` runs the tests whose names hold that word.
 test: $(TOOLS)
 	cargo test $(QUICK) $(ONLY)
+
+# The engine's own tests, which need neither NetCDF nor Rhai.
+test-engine:
+	cargo test $(QUICK) --package rhain-engine $(ONLY)
 
 lint: $(TOOLS) $(TARGET)/venv/ready
 	cargo fmt --all --check

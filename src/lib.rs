@@ -45,6 +45,22 @@
 //! # Ok::<(), rhain::Error>(())
 //! ```
 //!
+//! # Threads, memory and cancellation
+//!
+//! Work that is done inside a [`Context`] uses its threads and its memory limit, and stops when it is interrupted.
+//!
+//! ```
+//! use rhain::{Context, ErrorKind, Grants, Runtime};
+//!
+//! let context = Context::new(Some(2), Some(256 << 20));
+//! let warmest = || Runtime::new(Grants::default(), None)?.eval::<f64>("sample().t2m.max()");
+//! assert_eq!(context.enter(warmest)?, 309.0);
+//!
+//! context.interrupt(true);
+//! assert_eq!(context.enter(warmest).unwrap_err().kind(), ErrorKind::Stopped);
+//! # Ok::<(), rhain::Error>(())
+//! ```
+//!
 //! # Events
 //!
 //! An [`Event`] is a mask over time and space, with the data under it. A [`Pipeline`] measures each event, and its

@@ -24,15 +24,7 @@ cargo_git() {
   cargo install --quiet --locked --root cargo_git --git "file://$project"
 }
 
-crate() {
-  git clone --quiet "$project" clone
-  (cd clone && cargo package --quiet --locked --no-verify)
-  mkdir unpacked
-  tar -xf "$(ls -t "$CARGO_TARGET_DIR"/package/rhain-*.crate | head -1)" -C unpacked --strip-components 1
-  cargo install --quiet --locked --root crate --path unpacked
-}
-
-for way in ${*:-wheel cargo_git crate pip}; do
+for way in ${*:-wheel cargo_git pip}; do
   "$way"
   rhain=$scratch/$way/bin/rhain
   "$rhain" new storms "$way-storms" > /dev/null

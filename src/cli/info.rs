@@ -27,8 +27,8 @@ pub struct Flags {
 }
 
 pub fn run(flags: &Flags) -> Result<()> {
-    let (uris, options) =
-        (flags.uris.iter().map(|text| Uri::parse(text)).collect::<Result<Vec<_>>>()?, OpenOptions::default());
+    let uris = flags.uris.iter().map(|text| Uri::parse(text)).collect::<Result<Vec<_>>>()?;
+    let options = OpenOptions::default();
     let first = io::expand(&uris[0], &options.reach)?.swap_remove(0);
     let paths = match &flags.group {
         Some(group) => vec![group.clone()],

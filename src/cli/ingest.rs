@@ -90,8 +90,8 @@ impl Flags {
 
     fn job(&self, ingestor: crate::ingest::Ingestor, global: &Global) -> Result<Job> {
         let mut configured = self.configured(&ingestor.name)?;
-        let (globs, product) =
-            (configured.shift_remove("input_filters"), configured.shift_remove("default_product_name"));
+        let globs = configured.shift_remove("input_filters");
+        let product = configured.shift_remove("default_product_name");
         let globs = self
             .input_filters
             .as_deref()
@@ -103,8 +103,8 @@ impl Flags {
         }
         let given =
             configured.into_iter().chain(self.option.iter().map(|(key, text)| (key.clone(), text.as_str().into())));
-        let (options, target) =
-            (Options::new(ingestor.all_options(), given)?, Uri::parse(self.target.as_deref().unwrap_or_default())?);
+        let options = Options::new(ingestor.all_options(), given)?;
+        let target = Uri::parse(self.target.as_deref().unwrap_or_default())?;
         if self.storage_type.as_deref().is_some_and(|kind| (kind == "local") != target.as_path().is_some()) {
             bail!("--storage-type does not agree with the target {target}");
         }

@@ -92,7 +92,8 @@ pub fn looks_like_plugin(path: &Path) -> bool {
 }
 
 fn overview(plugin: &Ingestor) -> Value {
-    let (file, doc) = (plugin.module.source().name(), plugin.module.doc());
+    let file = plugin.module.source().name();
+    let doc = plugin.module.doc();
     json!({
         "name": plugin.name,
         "product": plugin.product,
@@ -120,7 +121,8 @@ fn describe(plugin: &Ingestor, style: Style) -> Result<()> {
         }
         Style::Csv => show(&option_rows(plugin), style),
         Style::Table => {
-            let (dim, hooks) = (plugin.time_dim.as_deref().unwrap_or("not set"), plugin.hook_names().join(", "));
+            let dim = plugin.time_dim.as_deref().unwrap_or("not set");
+            let hooks = plugin.hook_names().join(", ");
             let text = format!(
                 "{} ({})\n{}\n\nproduct: {}\ntime dimension: {dim}\nhooks: {hooks}\n",
                 plugin.name,

@@ -70,7 +70,8 @@ pub fn run(flags: &Flags, global: &Global) -> Result<()> {
     if let Some(folder) = &flags.job {
         return server::work(folder, || flags.config.load(global));
     }
-    let (token, instance) = (flags.token()?, flags.config.load(global)?);
+    let token = flags.token()?;
+    let instance = flags.config.load(global)?;
     let launch = Launch {
         program: std::env::current_exe()?,
         arguments: std::env::args_os().skip(1).chain(["--job".into()]).collect(),

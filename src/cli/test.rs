@@ -14,7 +14,8 @@ use crate::script::{Hook, Host, LARGEST_SCRIPT, Printer, Scripts, Setup};
 const PREFIX: &str = "test_";
 
 pub fn run(paths: &[PathBuf], global: &Global) -> Result<()> {
-    let (mut passed, mut failed) = (0, 0);
+    let mut passed = 0;
+    let mut failed = 0;
     let mut tell = |name: String, outcome: Result<()>| {
         budget::checkpoint()?;
         print(format_args!("{} {name}", if outcome.is_ok() { "ok    " } else { "FAILED" }))?;
@@ -56,7 +57,8 @@ fn tests_in(file: &Path, global: &Global) -> Result<Vec<Hook>> {
 
 /// A test reads its own folder, and has an empty one, `args.scratch`, to write in.
 fn run_one(test: &Hook, file: &Path, global: &Global) -> Result<()> {
-    let (scratch, folder) = (crate::base::workspace::Workspace::new()?, files::folder_of(file));
+    let scratch = crate::base::workspace::Workspace::new()?;
+    let folder = files::folder_of(file);
     let place = scratch.path().display().to_string();
     let grants = global.grants()?.allow_visible(Access::Read, folder)?.allow_read(&place)?.allow_write(&place)?;
     let globals = Map::from([("args".into(), Map::from([("scratch".into(), place.into())]).into())]);

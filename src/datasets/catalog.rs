@@ -91,7 +91,8 @@ impl Instance {
     /// Does `read` again if it fails while a writer is changing the dataset's metadata, which takes a moment.
     pub fn between_writes<T>(&self, id: &str, read: impl Fn() -> Result<T>) -> Result<T> {
         let store = Reach::default().store(&self.store_of(id)?.into(), Access::Read)?;
-        let (last_run, start) = (|| appender::last_run(&store).ok().flatten().map(|run| run.id), Instant::now());
+        let last_run = || appender::last_run(&store).ok().flatten().map(|run| run.id);
+        let start = Instant::now();
         loop {
             // Claiming a store finishes the write of a job that was killed. While its writer lives, the claim fails.
             if self.is_served.load(Ordering::Relaxed) && appender::is_unfinished(&*store)? {
@@ -154,10 +155,11 @@ impl Instance {
 
     /// A dataset's record. One that has only a template has no extent.
     pub fn describe(&self, id: &str) -> Result<Value> {
-        let (template, nothing) = (self.templates.get(id), Value::Null);
+        let template = self.templates.get(id);
+        let nothing = Value::Null;
         let stored = if template.is_some() { self.stored(id)? } else { Some(self.require(id)?) };
-        let (entry, made) =
-            (template.map_or(&nothing, |template| &template.entry), stored.as_ref().and_then(Stored::derivation));
+        let entry = template.map_or(&nothing, |template| &template.entry);
+        let made = stored.as_ref().and_then(Stored::derivation);
         let told = |attribute: &str, key: &str| {
             stored.as_ref().and_then(|stored| stored.text(attribute)).or(entry[key].as_str())
         };
@@ -166,7 +168,8 @@ impl Instance {
         // A template can say these of what is already stored.
         let meaning = |name: &str| entry[name].as_str().or(of_variable(name));
         let extent = |stored: &Stored| {
-            let ([xmin, ymin, xmax, ymax], [start, end]) = (stored.bounds()?, stored.range());
+            let [xmin, ymin, xmax, ymax] = stored.bounds()?;
+            let [start, end] = stored.range();
             Ok::<_, crate::base::Error>(json!({
                 "spatial": {"xmin": xmin, "ymin": ymin, "xmax": xmax, "ymax": ymax},
                 "temporal": {"start": start, "end": end},

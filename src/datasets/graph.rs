@@ -69,7 +69,8 @@ impl Format {
     }
 
     fn write(self, result: &Dynamic, path: &Path) -> Result<()> {
-        let (uri, reach) = (path.into(), Reach::default());
+        let uri = path.into();
+        let reach = Reach::default();
         let cube = || match is_cube(result) {
             true => Data::from_script(result)?.into_dataset(),
             false => bail!("this format holds only data cubes"),
@@ -114,7 +115,8 @@ impl<'a> Evaluation<'a> {
         if !offered.contains(&id) {
             return Err(unknown("process", id, offered));
         }
-        let (mut plain, mut cubes) = (serde_json::Map::new(), Map::new());
+        let mut plain = serde_json::Map::new();
+        let mut cubes = Map::new();
         for (key, argument) in node["arguments"].as_object().into_iter().flatten() {
             match argument["from_node"].as_str().map(|other| self.node(other)).transpose()? {
                 Some(result) if is_cube(&result) => drop(cubes.insert(key.into(), result)),

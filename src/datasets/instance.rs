@@ -53,7 +53,8 @@ pub struct Instance {
 
 /// Text with each `${NAME}` or `${NAME:-default}` filled in from the environment.
 fn expanded(node: &Node) -> Result<String> {
-    let (text, mut whole) = (node.text()?, String::new());
+    let text = node.text()?;
+    let mut whole = String::new();
     let mut rest = text.as_str();
     while let Some((before, inside, after)) = rest
         .split_once("${")
@@ -147,7 +148,8 @@ fn merged<T>(
             && !Uri::from(path.as_path()).name().starts_with('.')
     });
     paths.sort();
-    let (mut all, mut homes) = (IndexMap::new(), IndexMap::<String, Option<&PathBuf>>::new());
+    let mut all = IndexMap::new();
+    let mut homes = IndexMap::<String, Option<&PathBuf>>::new();
     for path in [None].into_iter().chain(paths.iter().map(Some)) {
         let document =
             path.map_or_else(|| Document::parse(Source::new("<stdlib>", built_in)), |path| Document::read(path))?;
@@ -172,14 +174,16 @@ fn merged<T>(
 impl Instance {
     /// Reads the config, its templates and its processes. Scripts are compiled when something needs them.
     pub fn load(path: &Path, setup: Setup) -> Result<Arc<Self>> {
-        let (document, folder) = (Document::read(path)?, std::path::absolute(files::folder_of(path))?);
+        let document = Document::read(path)?;
+        let folder = std::path::absolute(files::folder_of(path))?;
         let root = document.root();
         root.check_keys(&KEYS)?;
         let plugins = root.get("plugins_dir").map(|node| match folder.join(expanded(&node)?) {
             path if path.is_dir() => Ok(path),
             path => Err(node.error(format_args!("{} is not a folder", path.display()))),
         });
-        let (plugins, extent) = (plugins.transpose()?, root.get("extent"));
+        let plugins = plugins.transpose()?;
+        let extent = root.get("extent");
         extent.iter().try_for_each(|node| node.check_near_misses(&["bbox", "name", "description", "country_code"]))?;
         let of_extent = |key: &str| extent.as_ref()?.get(key);
         let offset = |node: Node| {

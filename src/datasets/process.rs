@@ -132,7 +132,8 @@ impl Running {
 
     /// A process may replace only what it made itself.
     pub fn save(&self, id: &str, dataset: Dataset, title: Option<String>, period_type: Option<String>) -> Result<()> {
-        let (instance, cube) = (&self.instance, self.instance.claim(id)?);
+        let instance = &self.instance;
+        let cube = self.instance.claim(id)?;
         if instance.templates.contains_key(id)
             || instance
                 .stored(id)?
@@ -229,8 +230,9 @@ impl Instance {
     ) -> Result<T> {
         // No two cubes are taken to be the same, so nothing that was made from one counts as current.
         given.extend(cubes.keys().map(|key| (key.to_string(), json!(format!("data cube {}", uuid::Uuid::new_v4())))));
-        let (hook, args, host) =
-            (self.process(id)?.hook(self)?, self.process_arguments(id, given)?, self.host("processes", id)?);
+        let hook = self.process(id)?.hook(self)?;
+        let args = self.process_arguments(id, given)?;
+        let host = self.host("processes", id)?;
         let is_file = |text: &&String| {
             Uri::parse(text).is_ok_and(|uri| uri.as_path().is_none_or(|path| path.exists())) && !text.is_empty()
         };

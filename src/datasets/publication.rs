@@ -49,9 +49,8 @@ impl Instance {
 
     /// Does `write` so that what is to be withheld is never seen. With `None`, the dataset stays as it was.
     pub fn publishing<T>(&self, id: &str, publish: Option<bool>, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (withholds, version) = (publish == Some(false) && !self.is_withheld(id), || {
-            self.stored(id).map(|it| it.map(|it| it.version())).ok()
-        });
+        let withholds = publish == Some(false) && !self.is_withheld(id);
+        let version = || self.stored(id).map(|it| it.map(|it| it.version())).ok();
         let before = withholds.then(version).flatten();
         if withholds {
             self.set_published(id, false)?;

@@ -127,13 +127,12 @@ impl Template {
             return Err(guard.error("a template cannot set this").help(help));
         }
         node.require("name")?;
-        let (sync, ingestion) = (node.require("sync")?, node.require("ingestion")?);
+        let sync = node.require("sync")?;
+        let ingestion = node.require("ingestion")?;
         sync.check_keys(&["kind", "execution", "availability", "provisional_periods", "expected_lag_days"])?;
         ingestion.check_keys(&["plugin", "function", "default_params", "params"])?;
-        let (period, kinds): (Period, _) = (
-            node.require("period_type")?.parsed(str::parse)?,
-            [("temporal", Kind::Temporal), ("release", Kind::Release), ("static", Kind::Static)],
-        );
+        let period: Period = node.require("period_type")?.parsed(str::parse)?;
+        let kinds = [("temporal", Kind::Temporal), ("release", Kind::Release), ("static", Kind::Static)];
         let appends =
             |node: Node| node.parsed(|word| choose("execution", word, &[("append", true), ("rematerialize", false)]));
         let mut params = map_at(ingestion.get("default_params"))?;

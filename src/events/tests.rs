@@ -6,7 +6,7 @@ use super::input::{Input, Records, Sources};
 use super::measure::Opened;
 use super::{Event, Pipeline};
 use crate::field::{Field, Scalar};
-use crate::io::appender::{Content, Cube, Layout, Provenance, Request};
+use crate::io::appender::{Content, Cube, Provenance, Request, StoreLayout};
 use crate::io::{Reach, Uri};
 
 fn field(hours: &[&str], cell: impl Fn(usize, usize, usize) -> f64) -> Field {
@@ -26,9 +26,9 @@ fn a_storm_reads_only_the_chunks_under_it() {
     let config = folder.path().join("pipeline.yaml");
     let rain =
         field(&["00", "01", "02", "03"], |t, y, x| (t * 10_000 + y * 100 + x) as f64).to_dataset("rain").unwrap();
-    let layout = Layout {
+    let layout = StoreLayout {
         chunks: [("time", 1), ("lat", 10), ("lon", 10)].map(|(dim, len)| (dim.to_owned(), len)).into(),
-        ..Layout::default()
+        ..StoreLayout::default()
     };
     let request = Request { layout, ..Request::default() };
     let content = Content::of("", rain, Some("time".to_owned()));

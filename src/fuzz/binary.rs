@@ -85,7 +85,8 @@ fn geotiff_keys() {
     fuzz(&[seed], |bytes| {
         let (directory, rest) = bytes.split_at(32);
         let (numbers, metadata) = rest.split_at(72);
-        let (directory, numbers) = (bytemuck::pod_collect_to_vec(directory), bytemuck::pod_collect_to_vec(numbers));
+        let directory = bytemuck::pod_collect_to_vec(directory);
+        let numbers = bytemuck::pod_collect_to_vec(numbers);
         let placed = geotiff::keys::placement(&directory, &numbers[..3], &numbers[3..], &[])?;
         assert!(placed.axes.iter().all(|(start, step)| start.is_finite() && step.is_normal()));
         let scale = geotiff::keys::band_number(&String::from_utf8_lossy(metadata), "scale", 1)?;
@@ -204,7 +205,8 @@ impl Arrays {
 /// An input is the number of a document, and a chunk.
 #[test]
 fn zarr_chunks() {
-    let (arrays, documents) = (Arrays::new(), zarr_documents());
+    let arrays = Arrays::new();
+    let documents = zarr_documents();
     let seeds: Vec<_> =
         documents.iter().zip(0..).map(|(each, nth)| [vec![nth], arrays.sound_chunk(each)].concat()).collect();
     fuzz(&seeds, |bytes| arrays.read(documents[usize::from(bytes[0]) % documents.len()].clone(), &bytes[1..]));
@@ -213,7 +215,8 @@ fn zarr_chunks() {
 /// An input is the number of a chunk, and a document.
 #[test]
 fn zarr_metadata() {
-    let (arrays, documents) = (Arrays::new(), zarr_documents());
+    let arrays = Arrays::new();
+    let documents = zarr_documents();
     let chunks: Vec<_> = documents.iter().map(|document| arrays.sound_chunk(document)).collect();
     let seeds: Vec<_> =
         documents.iter().zip(0..).map(|(each, nth)| [vec![nth], each.to_string().into()].concat()).collect();

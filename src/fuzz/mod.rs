@@ -68,7 +68,8 @@ fn fuzz(seeds: &[impl AsRef<[u8]>], target: impl Fn(&[u8]) -> Result<()>) {
         target(seed).unwrap_or_else(|cause| panic!("{cause}, for the seed {}", seed.escape_ascii()));
     }
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (cases, rng_seed) = (setting("RHAIN_FUZZ_CASES", 500), RngSeed::Fixed(setting("RHAIN_FUZZ_SEED", 1).into()));
+    let cases = setting("RHAIN_FUZZ_CASES", 500);
+    let rng_seed = RngSeed::Fixed(setting("RHAIN_FUZZ_SEED", 1).into());
     let mut runner =
         TestRunner::new(ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() });
     let outcome = runner.run(&(any::<Index>(), edits()), |(seed, edits)| {

@@ -68,7 +68,8 @@ pub fn files(input: &Uri, filters: &Filters, target: &Uri, reach: &Reach) -> Res
         if place.as_path().is_some_and(|path| !path.is_dir()) {
             bail!("{place}: there is no such file or folder");
         }
-        let (written, keys) = (format!("{target}/"), reach.store(&place, Access::Read)?.list("")?);
+        let written = format!("{target}/");
+        let keys = reach.store(&place, Access::Read)?.list("")?;
         let admitted = |key: &String| {
             // macOS puts such a file beside each on a foreign disk. It has that file's suffix, and is not data.
             let file = Some(place.join(key)).filter(|file| !file.name().starts_with("._"))?;

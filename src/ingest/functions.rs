@@ -25,7 +25,8 @@ pub const TOPIC: Topic = Topic {
              a path's folders are left aside. A name that does not match is an error.",
             r#"parse_pattern("{site}_{day:%Y%m%d}.nc", "in/oslo_20200131.nc").day => 2020-01-31T00:00:00"#,
             |call| {
-                let (pattern, path) = (call.get::<String>(0)?, call.get::<String>(1)?);
+                let pattern = call.get::<String>(0)?;
+                let path = call.get::<String>(1)?;
                 give(map_of(pattern::parse(&pattern, if pattern.contains('/') { &path } else { base_name(&path) })?))
             },
         ),
@@ -75,7 +76,8 @@ fn base_name(path: &str) -> &str {
 
 /// A new folder in `ctx.temp_root`, which goes when that does.
 fn scratch(call: &Call) -> Result<PathBuf> {
-    let (host, root) = (Host::current(), call.get::<Map>(0)?.get("temp_root").map(String::from_script).transpose()?);
+    let host = Host::current();
+    let root = call.get::<Map>(0)?.get("temp_root").map(String::from_script).transpose()?;
     let root = host.locate(&root.ok_or_else(|| error!("the first argument must be the plugin's `ctx`"))?)?;
     host.reach.check(Access::Write, &root)?;
     Ok(tempfile::TempDir::with_prefix_in(
@@ -86,7 +88,8 @@ fn scratch(call: &Call) -> Result<PathBuf> {
 }
 
 fn materialize(call: &Call) -> Result<PathBuf> {
-    let (item, host): (Uri, _) = (call.uri(1)?, Host::current());
+    let item: Uri = call.uri(1)?;
+    let host = Host::current();
     let download = |file: std::sync::Arc<dyn crate::io::storage::ByteSource>| {
         let path = scratch(call)?
             .join(Some(base_name(item.name())).filter(|name| !["", ".", ".."].contains(name)).unwrap_or("item"));

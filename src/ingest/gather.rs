@@ -187,8 +187,8 @@ impl Caller<'_> {
     }
 
     fn read(&self, group: &str, unit: &[usize], all: &[Item], prepared: &Dynamic) -> Result<Vec<(String, Part)>> {
-        let (items, more): (Vec<&Item>, _) =
-            (unit.iter().map(|&nth| &all[nth]).collect(), [("group", group.into()), ("prepared", prepared.clone())]);
+        let items: Vec<&Item> = unit.iter().map(|&nth| &all[nth]).collect();
+        let more = [("group", group.into()), ("prepared", prepared.clone())];
         let name = crate::base::listing(items.iter().map(|item| item.name()));
         let given = match self.call_on("build_dataset", Some(group), &items, &more, datasets).within(|| &name)? {
             Some(built) => built,
@@ -212,8 +212,8 @@ impl Caller<'_> {
     /// Runs a batch's closing hooks, once the run has been committed or has failed. They cannot undo either.
     pub fn finish(&self, batch: &Batch, all: &[Item], failure: Option<&Error>) -> Result<()> {
         budget::checkpoint()?;
-        let (items, more): (Vec<&Item>, _) =
-            (batch.items.iter().map(|&nth| &all[nth]).collect(), [("prepared", batch.prepared.clone())]);
+        let items: Vec<&Item> = batch.items.iter().map(|&nth| &all[nth]).collect();
+        let more = [("prepared", batch.prepared.clone())];
         let values = items.iter().map(|item| item.value.clone()).collect::<Vec<_>>().into_script();
         let told = match failure {
             None => self.call("on_batch_success", vec![values], &more, &items, ignore),

@@ -97,8 +97,9 @@ impl Job {
         provenance.run.command = Some(recipe.digest());
         provenance.run.recipe = Some(recipe);
         provenance.run.slice = caller.call("slice_meta", Vec::new(), &[], &[], Value::from_script)?.unwrap_or_default();
-        let (mode, dry_run, shows_progress) =
-            (self.options.mode(), self.options.is_set("dry_run"), !self.options.is_set("no_progress"));
+        let mode = self.options.mode();
+        let dry_run = self.options.is_set("dry_run");
+        let shows_progress = !self.options.is_set("no_progress");
         let request = Request {
             mode,
             layout: self.options.layout()?,
@@ -122,7 +123,8 @@ impl Job {
     }
 
     fn caller(&self, found: &[Uri], scratch: &Path, provenance: &Provenance) -> Result<Caller<'_>> {
-        let (temp_root, source) = (scratch.display().to_string(), self.input.as_ref().map(Uri::unredacted));
+        let temp_root = scratch.display().to_string();
+        let source = self.input.as_ref().map(Uri::unredacted);
         let grants = source
             .iter()
             .try_fold(self.grants.clone().allow_read(&temp_root)?.allow_write(&temp_root)?, |grants, input| {
@@ -171,7 +173,8 @@ impl Job {
 impl Work<'_> {
     fn run(mut self) -> Result<Value> {
         let Job { target, reach, format, ingestor, .. } = self.job;
-        let (files, dry_run) = (self.items.len(), self.request.dry_run);
+        let files = self.items.len();
+        let dry_run = self.request.dry_run;
         let cube = (*format == Format::Zarr).then(|| Cube::open(target, reach, dry_run)).transpose()?;
         let input = |item: &Item| {
             Ok(Input { source: item.name(), fingerprint: self.job.fingerprint(item)?, ..Input::default() })
@@ -247,10 +250,8 @@ impl Work<'_> {
 
     fn gather(&mut self) -> Result<()> {
         let size = self.job.options.get("pipeline_batch_size").as_u64().unwrap_or(1) as usize;
-        let (numbers, bar): (Vec<usize>, _) = (
-            (0..self.items.len()).collect(),
-            self.request.shows_progress.then(|| log::progress(self.items.len(), "files opened")),
-        );
+        let numbers: Vec<usize> = (0..self.items.len()).collect();
+        let bar = self.request.shows_progress.then(|| log::progress(self.items.len(), "files opened"));
         let failure = std::sync::OnceLock::new();
         self.batches = self.job.each(&numbers.chunks(size).collect::<Vec<_>>(), |items| {
             let mut batch = Batch::of(items);

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::base::recipe::Recipe;
 use crate::base::{Result, Within, bail, error, unknown};
-use crate::io::appender::{Layout, Mode};
+use crate::io::appender::{Mode, StoreLayout};
 use crate::script::function::choose;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -35,7 +35,8 @@ pub struct Declared {
 /// The options of every plugin.
 #[rustfmt::skip]
 pub fn of_host() -> Vec<Declared> {
-    let (no, none) = (|| json!(false), || Value::Null);
+    let no = || json!(false);
+    let none = || Value::Null;
     let all = [
         ("resume_existing", Kind::Bool, no(), "Keep stored steps, and append later ones"),
         ("force_reingest", Kind::Bool, no(), "Replace stored steps, and append later ones"),
@@ -138,7 +139,8 @@ impl Declared {
             .transpose()?
             .or(Kind::of(default))
             .unwrap_or(Kind::String);
-        let (required, help) = (entry["required"] == true, entry["help"].as_str().unwrap_or_default().to_owned());
+        let required = entry["required"] == true;
+        let help = entry["help"].as_str().unwrap_or_default().to_owned();
         Ok(Self { name: name.to_owned(), kind, default: kind.convert(default.clone())?, required, help })
     }
 }
@@ -224,7 +226,7 @@ impl Options {
         modes.into_iter().find(|(key, _)| self.is_set(key)).map_or(Mode::Create, |(_, mode)| mode)
     }
 
-    pub fn layout(&self) -> Result<Layout> {
+    pub fn layout(&self) -> Result<StoreLayout> {
         let lengths = |key: &str| {
             let parsed = serde_json::from_value::<Option<IndexMap<String, usize>>>(self.get(key).clone()).ok();
             parsed
@@ -235,7 +237,7 @@ impl Options {
             (Some(_), false) => bail!("the options `zarr_codecs` and `zarr_compression=false` contradict each other"),
             (codecs, compressed) => codecs.cloned().or((!compressed).then(Vec::new)),
         };
-        Ok(Layout {
+        Ok(StoreLayout {
             chunks: lengths("zarr_chunk_shape")?.unwrap_or_default(),
             shards: lengths("zarr_shard_shape")?.or(self.is_set("zarr_sharding").then(IndexMap::new)),
             codecs,

@@ -59,7 +59,9 @@ fn is_same(recorded: &Input, run: &Run, now: &Input) -> bool {
 
 impl<'a> Record<'a> {
     pub fn of(cube: &Cube, dim: &str, recipe: &'a Recipe, ingestor: &Ingestor, accepts: bool) -> Result<Self> {
-        let (runs, mut changes, mut stored) = (cube.runs()?, HashMap::new(), HashMap::new());
+        let runs = cube.runs()?;
+        let mut changes = HashMap::new();
+        let mut stored = HashMap::new();
         for run in &runs {
             let Some(differences) = changes_since(run, recipe, ingestor) else { continue };
             for (group, _) in run.groups.iter().filter(|(_, written)| run.recipe.is_some() || written.steps > 0) {

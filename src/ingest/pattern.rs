@@ -117,7 +117,8 @@ pub fn parse(pattern: &str, name: &str) -> Result<IndexMap<String, Scalar>> {
     if pattern.len().max(name.len()) > LONGEST {
         bail!("a pattern or name may have at most {LONGEST} characters");
     }
-    let (pieces, mut found) = (pieces(pattern)?, Vec::new());
+    let pieces = pieces(pattern)?;
+    let mut found = Vec::new();
     if !matches(&pieces, name, &mut found, &mut 0)? {
         let help = "the whole name must match, a date must exist, and a field that repeats must repeat its value";
         return Err(error!("`{name}` does not match the pattern `{pattern}`").help(help));

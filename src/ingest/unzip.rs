@@ -21,7 +21,8 @@ pub fn extract(archive: &Path, folder: &Path, wanted: impl Fn(&str) -> bool) -> 
     if archive.len() > MOST_MEMBERS {
         bail!("it has more than {MOST_MEMBERS} members");
     }
-    let (mut chosen, mut total) = (Vec::new(), 0u64);
+    let mut chosen = Vec::new();
+    let mut total = 0u64;
     for nth in 0..archive.len() {
         let member = archive.by_index_raw(nth).map_err(Error::new)?;
         let name = String::from_utf8_lossy(member.name_raw()).replace('\\', "/");
@@ -45,8 +46,9 @@ pub fn extract(archive: &Path, folder: &Path, wanted: impl Fn(&str) -> bool) -> 
         let path = folder.join(name);
         let mut write = || {
             std::fs::create_dir_all(files::folder_of(&path))?;
-            let (mut member, mut file, mut written) =
-                (archive.by_index(*nth).map_err(Error::new)?, File::create_new(&path)?, 0);
+            let mut member = archive.by_index(*nth).map_err(Error::new)?;
+            let mut file = File::create_new(&path)?;
+            let mut written = 0;
             while let copied @ 1.. = std::io::copy(&mut member.by_ref().take(PIECE), &mut file)? {
                 budget::checkpoint()?;
                 written += copied;

@@ -26,7 +26,8 @@ fn the_fast_path_and_the_netcdf_library_agree() {
         for (own, other) in [(&ours.variables, &theirs.variables), (&ours.coords, &theirs.coords)] {
             assert_eq!(own.len(), other.len(), "{}", path.display());
             for (name, variable) in own.iter() {
-                let (place, other) = (format!("{name} in {}", path.display()), &other[name]);
+                let place = format!("{name} in {}", path.display());
+                let other = &other[name];
                 assert_eq!(
                     (&variable.dims, variable.dtype(), &variable.attrs),
                     (&other.dims, other.dtype(), &other.attrs),

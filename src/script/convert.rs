@@ -161,7 +161,8 @@ fn values_of(value: &Dynamic) -> Result<Values> {
         }
         items.iter().try_for_each(|item| gather(item, depth + 1, shape, cells))
     }
-    let (mut shape, mut cells) = (Vec::new(), Vec::new());
+    let mut shape = Vec::new();
+    let mut cells = Vec::new();
     gather(value, 0, &mut shape, &mut cells)?;
     Values::from_scalars(&shape, &cells)
 }
@@ -227,7 +228,9 @@ fn to_json(value: &Dynamic, depth: usize) -> Result<Json> {
         let coords: Json =
             labelled.map(|(dim, labels)| Ok((dim.to_string(), cells(labels)?))).collect::<Result<_>>()?;
         let dims: Vec<&str> = field.dims().iter().map(|dim| &**dim).collect();
-        let (name, attrs, values) = (field.name(), &*field.variable.attrs, cells(&field.variable)?);
+        let name = field.name();
+        let attrs = &*field.variable.attrs;
+        let values = cells(&field.variable)?;
         return Ok(serde_json::json!({"name": name, "dims": dims, "coords": coords, "attrs": attrs, "values": values}));
     }
     if let Some(error) = peek::<Error>(value) {

@@ -46,7 +46,8 @@ impl Tokens {
     /// Only the parser can tell where an interpolation ends, so this listens to it.
     fn of(source: &Source) -> Result<Self> {
         let heard = Arc::new(Mutex::new(Vec::new()));
-        let (mut engine, listener) = (Engine::new_raw(), heard.clone());
+        let mut engine = Engine::new_raw();
+        let listener = heard.clone();
         engine
             .set_optimization_level(OptimizationLevel::None)
             .set_max_expr_depths(DEEPEST_EXPRESSION, DEEPEST_EXPRESSION);
@@ -65,13 +66,15 @@ impl Tokens {
     }
 
     fn sorted(all: Vec<String>) -> Self {
-        let (mut tokens, mut rest) = (Self::default(), all.into_iter().peekable());
+        let mut tokens = Self::default();
+        let mut rest = all.into_iter().peekable();
         while let Some(token) = rest.next() {
             let Some(name) = rest.next_if(|_| token == "fn") else {
                 tokens.top_level.push(token);
                 continue;
             };
-            let (function, mut depth) = (tokens.functions.entry(name.clone()).or_default(), 0);
+            let function = tokens.functions.entry(name.clone()).or_default();
+            let mut depth = 0;
             function.extend([token, name]);
             for token in rest.by_ref() {
                 depth += i32::from(token == "{" || token == "#{") - i32::from(token == "}");
@@ -138,7 +141,8 @@ fn called(modules: &[Module], entries: &[&str]) -> HashSet<String> {
         bodies.entry(name).or_default().push(body);
     }
     let top_levels = modules.iter().flat_map(|module| &module.tokens.top_level).map(String::as_str);
-    let (mut waiting, mut words) = (Vec::from_iter(top_levels.chain(entries.iter().copied())), HashSet::new());
+    let mut waiting = Vec::from_iter(top_levels.chain(entries.iter().copied()));
+    let mut words = HashSet::new();
     while let Some(word) = waiting.pop() {
         // Some functions take another's name as text.
         let word = word.trim_matches('"');

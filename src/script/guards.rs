@@ -49,7 +49,8 @@ fn sleep(seconds: f64) -> Outcome<()> {
 
 pub fn register(module: &mut Module) {
     type Text = ImmutableString;
-    let (reading, changing) = (FuncRegistration::new, |name| FuncRegistration::new(name).with_purity(false));
+    let reading = FuncRegistration::new;
+    let changing = |name| FuncRegistration::new(name).with_purity(false);
     let most = |count: i64| usize::try_from(count).unwrap_or(0).max(1);
     changing("replace").set_into_module(module, replace);
     changing("replace")

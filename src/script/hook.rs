@@ -119,7 +119,8 @@ impl Plugin {
                 .help(format_args!("write fn {name}({}); trailing ones may be left off", parameters.join(", ")))
                 .at(definition));
         }
-        let (name, limits) = (name.to_owned(), self.scripts.hook_limits);
+        let name = name.to_owned();
+        let limits = self.scripts.hook_limits;
         Ok(Some(Hook {
             plugin: self.clone(),
             function: name.clone(),
@@ -173,7 +174,9 @@ impl Hook {
             if args.len() < self.arity {
                 bail!("it takes {} parameters, and is given {}", self.arity, args.len());
             }
-            let (mut global, mut caches, mut scope) = (engine.new_global_runtime_state(), Caches::new(), Scope::new());
+            let mut global = engine.new_global_runtime_state();
+            let mut caches = Caches::new();
+            let mut scope = Scope::new();
             global.lib.push(self.plugin.module.clone());
             let mut context = EvalContext::new(engine, &mut global, &mut caches, &mut scope, None);
             let mut args: Vec<&mut Dynamic> = args.iter_mut().take(self.arity).collect();

@@ -38,8 +38,10 @@ const COMPARISONS: [(&str, Binary); 6] = [
 ];
 
 pub fn register(module: &mut Module) {
-    let (any, int, float, flag) =
-        (TypeId::of::<Dynamic>(), TypeId::of::<i64>(), TypeId::of::<f64>(), TypeId::of::<bool>());
+    let any = TypeId::of::<Dynamic>();
+    let int = TypeId::of::<i64>();
+    let float = TypeId::of::<f64>();
+    let flag = TypeId::of::<bool>();
     let ours = [TypeId::of::<Field>(), TypeId::of::<Dataset>(), TypeId::of::<Grouped>(), TypeId::of::<Time>()];
     let numbers = [[int, int], [int, float], [float, int], [float, float]];
     for (symbol, op) in ARITHMETIC {
@@ -90,7 +92,8 @@ fn on_numbers(op: Binary, a: &Dynamic, b: &Dynamic) -> Result<Dynamic> {
     if let Some(exact) = exact {
         return Ok(exact.into());
     }
-    let (a, b) = (f64::from_script(a)?, f64::from_script(b)?);
+    let a = f64::from_script(a)?;
+    let b = f64::from_script(b)?;
     Ok(Dynamic::from_float(match op {
         Binary::Add => a + b,
         Binary::Subtract => a - b,

@@ -93,7 +93,8 @@ impl Session {
         let mut ast = self.scripts.loader.compile(&self.scripts.engine, source, &self.known)?;
         self.functions.combine(ast.clone_functions_only());
         ast.combine(self.functions.clone()).set_source(source.name());
-        let (host, limits) = (self.host.clone(), self.limits);
+        let host = self.host.clone();
+        let limits = self.limits;
         let run = || {
             let Scripts { engine, loader, .. } = &self.scripts;
             match engine.eval_ast_with_scope::<Dynamic>(&mut self.scope, &ast).map_err(|failure| *failure) {

@@ -44,7 +44,8 @@ impl Listener {
     /// `closing` runs once no more connections are taken.
     pub async fn serve(mut self, router: Router, closing: impl Future<Output = ()>) -> Result<()> {
         log::line(format_args!("Serving on http://{0}, with a page at http://{0}/ui", self.socket.local_addr()?));
-        let (connections, room) = (GracefulShutdown::new(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+        let connections = GracefulShutdown::new();
+        let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME);
         loop {

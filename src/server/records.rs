@@ -27,13 +27,14 @@ fn folder(instance: &Instance) -> PathBuf {
 impl Ingestion {
     /// Records what has just been written. The same range has the same id.
     pub fn record(instance: &Instance, dataset_id: &str, request_scope: Value, is_changed: bool) -> Result<Self> {
-        let (id, described) =
-            (digest([dataset_id, &request_scope.to_string()])[..32].to_owned(), instance.describe(dataset_id)?);
+        let id = digest([dataset_id, &request_scope.to_string()])[..32].to_owned();
+        let described = instance.describe(dataset_id)?;
         let path = folder(instance).join(format!("{id}.json"));
         if !is_changed && path.exists() {
             return files::read_json(&path);
         }
-        let (created_at, coverage) = (described["last_updated"].clone(), described["extent"].clone());
+        let created_at = described["last_updated"].clone();
+        let coverage = described["extent"].clone();
         let ingestion = Self { id, dataset_id: dataset_id.to_owned(), created_at, coverage, request_scope };
         files::write_json(&path, &ingestion).map(|()| ingestion)
     }
@@ -103,7 +104,8 @@ pub fn served(instance: &Instance, mut record: Value, base: &Base) -> Value {
 /// Each recorded ingestion, and last the store as it stands, if the command line or a process has written it since.
 pub fn versions(instance: &Instance, dataset: &Value) -> Vec<Value> {
     let own = Ingestion::all(instance).into_iter().filter(|it| it.dataset_id == dataset["dataset_id"]);
-    let (mut versions, extent): (Vec<Value>, _) = (own.map(|it| it.version()).collect(), &dataset["extent"]);
+    let mut versions: Vec<Value> = own.map(|it| it.version()).collect();
+    let extent = &dataset["extent"];
     if versions.last().is_none_or(|last| last["created_at"] != dataset["last_updated"]) {
         versions.push(json!({
             "created_at": dataset["last_updated"],

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod datasets;
+mod engine;
 mod events;
 mod exports;
 mod gaps;

@@ -151,7 +151,8 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
         log::warn(Error::new("the --allow flags do not reach workers, whose scripts get only their event's inputs"));
     }
     let status = status.map(|uri| (uri, &writer));
-    let (bar, mut failures) = (log::progress(events.len(), "events"), Failures::default());
+    let bar = log::progress(events.len(), "events");
+    let mut failures = Failures::default();
     let Flags { resume, keep_failed, .. } = *flags;
     let report =
         Run { pipeline: &pipeline, events: &events, backend, status, resume, keep_failed }.execute(&mut |outcome| {
@@ -167,14 +168,17 @@ pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
 }
 
 fn rehearse(pipeline: &Pipeline, events: &Events, output: Option<&Uri>) -> Result<()> {
-    let (bar, mut failures, mut steps) = (log::progress(events.len(), "events"), Failures::default(), 0);
+    let bar = log::progress(events.len(), "events");
+    let mut failures = Failures::default();
+    let mut steps = 0;
     pipeline.rehearse(events, |_, outcome| {
         bar.inc(1);
         steps += outcome.inspect_err(|failure| failures.show(failure)).unwrap_or(0);
         Ok(())
     })?;
     drop(bar);
-    let (mut files, hasher) = (HashSet::new(), RandomState::new());
+    let mut files = HashSet::new();
+    let hasher = RandomState::new();
     events.each_uri(|uri| {
         files.insert(hasher.hash_one(uri));
         Ok(())

@@ -157,7 +157,8 @@ impl Outputs {
         title: &str,
         reach: &Reach,
     ) -> Result<()> {
-        let (schema, rows) = (report.schema()?, |append: &mut Append| report.append_rows(append));
+        let schema = report.schema()?;
+        let rows = |append: &mut Append| report.append_rows(append);
         let tell =
             |count: usize, noun: &str, uri: &Uri| log::line(format_args!("wrote {} to {uri}", counted(count, noun)));
         match &self.table {

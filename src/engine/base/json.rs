@@ -18,8 +18,8 @@ pub fn parse(text: &str) -> Result<Value> {
 /// A number under the key `of_names` is the text that was typed, unless it is a plain whole number.
 pub fn each(input: impl BufRead, of_names: &'static str, take: impl FnMut(Value) -> Result<()>) -> Result<()> {
     let builder = Builder { of_names: Some(of_names) };
-    let (mut source, mut items) =
-        (serde_json::Deserializer::from_reader(input), Items { builder, take, refusal: None });
+    let mut source = serde_json::Deserializer::from_reader(input);
+    let mut items = Items { builder, take, refusal: None };
     while source.end().is_err() {
         source.deserialize_any(&mut items).map_err(|cause| items.refusal.take().unwrap_or_else(|| failure(cause)))?;
     }
@@ -59,6 +59,7 @@ impl<'de, F: FnMut(Value) -> Result<()>> de::Visitor<'de> for &mut Items<F> {
 
 /// A budget that has run out stays so, and its own error has the way out.
 fn failure(cause: serde_json::Error) -> Error {
+    // serde_json keeps the code of an error to itself, so only its text tells this one from others of syntax.
     let is_encoding = cause.is_syntax() && cause.to_string().starts_with("invalid unicode code point");
     let error = if is_encoding { Error::new(cause).help("save it as UTF-8") } else { Error::new(cause) };
     budget::reserve(0).err().unwrap_or(error)

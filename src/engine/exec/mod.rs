@@ -4,18 +4,22 @@
 //! once, in rounds, and in a round each step is computed once for all that need it.
 
 mod ahead;
+mod anchor;
 mod buffer;
+mod claims;
 mod demand;
 mod explain;
 mod job;
 mod pass;
-mod rounds;
+mod receive;
 mod run;
 mod sharing;
+mod sizing;
 mod stages;
 #[cfg(test)]
 mod tests;
 mod totals;
+mod work;
 
 pub use ahead::Wanted;
 pub use explain::{Explanation, Journal, PassCost, explain, gather_chunks};

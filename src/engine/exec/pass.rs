@@ -6,190 +6,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::anchor::Anchored;
 use super::job::{Job, most_cells};
-use super::rounds::{Claim, Claims};
 use super::sharing::families;
+use super::sizing::{Axis, axes_of, least_unit, most_held, round_lengths, unit_fits, unit_lengths};
 use crate::array::Grain;
 use crate::array::index::{Index, cells, unravel};
-use crate::plan::Plan;
-use crate::plan::steps::Step;
-
-/// A round is made this many times as long as what it reads twice, if memory allows.
-const OVERLAPS_PER_ROUND: usize = 8;
-const STEPS_AT_ONCE: usize = 4;
-
-/// Where one axis of a job lies in the pass.
-#[derive(Clone)]
-enum Anchor {
-    /// On this axis, at these ascending places.
-    At(usize, Index),
-    /// All over this axis, so the pass does not cut it.
-    Across(usize),
-    Nowhere,
-}
-
-/// A job, and where its axes lie on an array of `base`.
-#[derive(Clone)]
-struct Anchored<'a> {
-    number: usize,
-    job: &'a Job,
-    base: &'a [usize],
-    anchors: Vec<Anchor>,
-}
-
-impl<'a> Anchored<'a> {
-    fn alone(number: usize, job: &'a Job) -> Self {
-        let anchors = job.shape().iter().enumerate().map(|(axis, &len)| Anchor::At(axis, Index::all(len)));
-        Self { number, job, base: job.shape(), anchors: anchors.collect() }
-    }
-
-    /// Follows the largest input of each step down to a source, or to where sources are joined.
-    fn traced(number: usize, job: &'a Job) -> Self {
-        let largest = |plans: &'a [Plan]| {
-            plans.iter().rev().filter(|plan| plan.loaded().is_none()).max_by_key(|plan| plan.cells())
-        };
-        let mut plan = largest(&job.output.plans).unwrap_or(&job.output.plans[0]);
-        let mut axes: Vec<Option<(usize, Index)>> = job.output.window.iter().cloned().enumerate().map(Some).collect();
-        while let Some((step, input)) = plan.step().zip(largest(plan.inputs())) {
-            if matches!(step, Step::Concat(_) | Step::Keep(_))
-                || matches!(step, Step::Reduce(reduce) if !reduce.is_local)
-            {
-                break;
-            }
-            axes = axes.into_iter().map(|axis| axis.and_then(|(axis, places)| step.follows(axis, &places))).collect();
-            plan = input;
-        }
-        let anchor = |axis: Option<(usize, Index)>| match axis {
-            Some((axis, places)) if places.bounds().end > plan.shape()[axis] || !places.is_sorted() => {
-                Anchor::Across(axis)
-            }
-            // One position that stands for a whole group.
-            Some((axis, places)) if places.len() == 1 && job.layout.weight > 1.0 && job.reducing.is_none() => {
-                Anchor::Across(axis)
-            }
-            Some((axis, places)) => Anchor::At(axis, places),
-            None => Anchor::Nowhere,
-        };
-        Self { number, job, base: plan.shape(), anchors: axes.into_iter().map(anchor).collect() }
-    }
-
-    fn placed(&self) -> impl Iterator<Item = (usize, usize, &Index)> {
-        self.anchors.iter().enumerate().filter_map(|(own, anchor)| match anchor {
-            Anchor::At(axis, places) => Some((own, *axis, places)),
-            _ => None,
-        })
-    }
-
-    /// The cells that it holds in a round of these lengths.
-    fn held(&self, lengths: &[usize]) -> f64 {
-        let mut block = self.job.shape().to_vec();
-        for (own, axis, places) in self.placed() {
-            let share = lengths[axis] as f64 / places.bounds().len() as f64;
-            block[own] = block[own].min((places.len() as f64 * share).ceil() as usize);
-        }
-        self.job.layout.held_for(&block)
-    }
-}
-
-/// What the jobs ask of one axis of the pass.
-#[derive(Default)]
-struct Axis {
-    span: Option<Range<usize>>,
-    is_uncut: bool,
-    /// Whether a reduction takes one step after another along it.
-    is_reduced: bool,
-    halo: usize,
-    /// What rounds should not cut, and what units should not.
-    in_rounds: Claims,
-    in_units: Claims,
-}
-
-impl Axis {
-    fn span(&self) -> Range<usize> {
-        self.span.clone().unwrap_or(0..1)
-    }
-
-    fn least(&self) -> usize {
-        let len = self.span().len();
-        if self.is_uncut { len } else { self.in_rounds.longest().max(2 * self.halo).min(len) }
-    }
-}
-
-fn axes_of(jobs: &[Anchored]) -> Vec<Axis> {
-    let mut axes: Vec<Axis> = jobs[0].base.iter().map(|_| Axis::default()).collect();
-    for anchored in jobs {
-        let job = anchored.job;
-        for anchor in &anchored.anchors {
-            if let Anchor::Across(axis) = anchor {
-                axes[*axis].is_uncut = true;
-            }
-        }
-        for (own, axis, places) in anchored.placed() {
-            let axis = &mut axes[axis];
-            let bounds = places.bounds();
-            axis.is_reduced |= job.reducing.as_ref().is_some_and(|reducing| reducing.folding.open_axis() == Some(own));
-            axis.halo = axis.halo.max(job.layout.halo[own] * bounds.len().div_ceil(places.len()));
-            axis.span = Some(
-                axis.span.take().map_or(bounds.clone(), |span| span.start.min(bounds.start)..span.end.max(bounds.end)),
-            );
-            for grain in [&job.layout.grain[own], job.atoms(own)] {
-                axis.in_rounds.add(Claim::of(grain, places));
-                axis.in_units.add(Claim::of(grain, places));
-            }
-            axis.in_units.add(Claim::of(job.parts(own), places));
-        }
-    }
-    axes
-}
-
-fn most_held<'a>(jobs: impl IntoIterator<Item = &'a Anchored<'a>>, lengths: &[usize]) -> f64 {
-    jobs.into_iter().map(|job| job.held(lengths)).fold(0.0, f64::max)
-}
-
-/// Doubles the length on `axis` until it reaches `wanted`, for as long as the result `fits`.
-fn lengthen(lengths: &mut [usize], axis: usize, wanted: usize, fits: impl Fn(&[usize]) -> bool) {
-    while lengths[axis] < wanted {
-        let before = lengths[axis];
-        lengths[axis] = (2 * before).min(wanted);
-        if !fits(lengths) {
-            lengths[axis] = before;
-            return;
-        }
-    }
-}
-
-fn round_lengths(jobs: &[Anchored], axes: &[Axis]) -> Vec<usize> {
-    let most = most_cells() as f64;
-    let fits = |lengths: &[usize]| most_held(jobs, lengths) <= most;
-    let mut lengths: Vec<usize> = axes.iter().map(Axis::least).collect();
-    for (nth, axis) in axes.iter().enumerate() {
-        // A halo brings in whole pieces.
-        let overlap = axis.halo.next_multiple_of(axis.in_rounds.longest());
-        lengthen(&mut lengths, nth, axis.span().len().min(OVERLAPS_PER_ROUND * overlap), fits);
-    }
-    let target = jobs.iter().map(|job| 1.5 * job.job.layout.block_cells as f64).fold(0.0, f64::max).min(most);
-    // States are cheapest to add to if they are few, and each takes several steps in a row.
-    for (nth, axis) in axes.iter().enumerate().filter(|(_, axis)| axis.is_reduced) {
-        lengthen(&mut lengths, nth, axis.span().len().min(STEPS_AT_ONCE), |lengths| most_held(jobs, lengths) <= target);
-    }
-    for (nth, axis) in axes.iter().enumerate().rev() {
-        lengthen(&mut lengths, nth, axis.span().len(), |lengths| most_held(jobs, lengths) <= target);
-    }
-    for (nth, axis) in axes.iter().enumerate() {
-        let overlap = axis.in_rounds.divided(&axis.in_rounds.cuts(axis.span(), lengths[nth]));
-        lengthen(&mut lengths, nth, axis.span().len().min(OVERLAPS_PER_ROUND * overlap), fits);
-    }
-    lengths
-}
-
-/// A unit's results wait for their turn together. Those of a reduction are only states.
-fn unit_fits(jobs: &[Anchored], lengths: &[usize]) -> bool {
-    most_held(jobs.iter().filter(|job| job.job.reducing.is_none()), lengths) <= 2.0 * most_cells() as f64
-}
-
-fn least_unit(axes: &[Axis], round: &[usize]) -> Vec<usize> {
-    axes.iter().zip(round).map(|(axis, &length)| length.max(axis.in_units.longest())).collect()
-}
 
 /// The rounds of one axis: where each starts, and which is the first of each unit.
 struct Cuts {
@@ -305,13 +127,7 @@ impl Pass {
         if let [only] = jobs {
             only.job.straighten(&mut round);
         }
-        let mut unit = least_unit(axes, &round);
-        for (nth, axis) in
-            axes.iter().enumerate().filter(|(_, axis)| axis.in_units.longest() > axis.in_rounds.longest())
-        {
-            let overlap = axis.in_units.divided(&axis.in_units.cuts(axis.span(), unit[nth]));
-            lengthen(&mut unit, nth, axis.span().len().min(OVERLAPS_PER_ROUND * overlap), |unit| unit_fits(jobs, unit));
-        }
+        let unit = unit_lengths(jobs, axes, &round);
         let cuts: Vec<Cuts> =
             axes.iter().enumerate().map(|(nth, axis)| Cuts::new(axis, round[nth], unit[nth])).collect();
         let seats = jobs.iter().map(|job| Seat::new(job, &cuts)).collect();

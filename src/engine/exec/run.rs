@@ -1,27 +1,23 @@
-//! Does the stages: each unit of each pass on a worker, with the results taken in order.
+//! The ways to ask for values. Each cuts the work into stages, and does their units on the workers.
 
-use std::collections::BTreeMap;
-
-use super::ahead::{ReadAhead, Wanted};
 use super::demand::{Demands, Extent};
 use super::explain::Journal;
-use super::job::{Blocks, Destination, Job, Output, most_cells};
-use super::pass::{Pass, Round, passes};
+use super::job::{Blocks, Destination, Job, Output};
+use super::receive::Receiver;
 use super::stages::stages;
-use super::totals::{Partial, Partials, Tile, Totals};
-use crate::array::index::{Index, narrow, places_in, shape_of, size_of_window, whole};
+use super::work::{InnerRuns, Stage, Take, Windows, Work};
+use crate::array::index::{Index, narrow, shape_of, size_of_window, whole};
 use crate::array::{BLOCK_CELLS, Values};
 use crate::base::context::room_for;
 use crate::base::lease::Purpose;
-use crate::base::{Error, Result, pool};
+use crate::base::{Result, budget, pool};
 use crate::kernel::quantile::quantiles_in_passes;
 use crate::plan::Plan;
 use crate::plan::steps::{Quantile, Step};
 
 /// Work in which no step has more cells than this is done at once, on the caller's thread.
 const MOST_DIRECT_CELLS: usize = 4 * BLOCK_CELLS;
-/// The stretches into which a pass is cut where it takes turns with others.
-const TURNS: usize = 256;
+pub(super) const INNER_RUNS: InnerRuns = InnerRuns { fetch: |wanted| fetch_all(wanted, false), provide_deferred };
 
 /// Computes `outputs`, reading what they have in common once.
 ///
@@ -92,15 +88,12 @@ impl Plan {
     }
 }
 
-type Work<'a, T> = dyn Fn(usize, &[Index], Vec<Values>) -> Result<T> + Sync + 'a;
-type Take<'a, T> = dyn FnMut(usize, &[Index], T) -> Result<()> + 'a;
-
 fn jobs_of(outputs: Vec<Output>) -> Vec<Job> {
     outputs.into_iter().enumerate().map(|(nth, output)| Job::new(output, Destination::Caller(nth))).collect()
 }
 
 /// What the executor fetches for its own use is part of a run that the journal has already.
-fn fetch_all(wanted: Vec<(&Plan, Vec<Index>)>, is_noted: bool) -> Result<Vec<Values>> {
+fn fetch_all(wanted: Windows, is_noted: bool) -> Result<Vec<Values>> {
     let is_small = |(_, window): &(&Plan, Vec<Index>)| size_of_window(window) <= MOST_DIRECT_CELLS;
     if wanted.iter().all(is_small) {
         let mut demands = Demands::trace(wanted.iter().cloned(), Extent::Round { most_cells: MOST_DIRECT_CELLS });
@@ -122,7 +115,7 @@ fn gather(stages: Vec<Vec<Job>>, wanted: &[(&Plan, Vec<Index>)]) -> Result<Vec<V
     let blank = |nth: usize| Values::blank(wanted[nth].0.dtype(), &shape_of(&wanted[nth].1));
     // A result that cannot be held is refused before any of it is computed.
     let bytes = wanted.iter().map(|(plan, window)| size_of_window(window).saturating_mul(plan.dtype().size()));
-    crate::base::budget::reserve(bytes.fold(0, usize::saturating_add))?;
+    budget::reserve(bytes.fold(0, usize::saturating_add))?;
     let mut results: Vec<Option<Values>> = vec![None; wanted.len()];
     let mut paste = |nth: usize, block: &[Index], values: Values| {
         match &mut results[nth] {
@@ -136,16 +129,10 @@ fn gather(stages: Vec<Vec<Job>>, wanted: &[(&Plan, Vec<Index>)]) -> Result<Vec<V
     results.into_iter().enumerate().map(|(nth, result)| result.map_or_else(|| blank(nth), Ok)).collect()
 }
 
-/// What a unit leaves for the calling thread.
-pub(super) enum Parcel<T> {
-    Block { output: usize, block: Vec<Index>, made: T },
-    Partial { job: usize, partial: Partial },
-}
-
 fn run_stages<T: Send>(stages: Vec<Vec<Job>>, width: Option<usize>, work: &Work<T>, take: &mut Take<T>) -> Result<()> {
     // A stage is dropped when it is done, and with it the shelves that no later one reads.
     for jobs in stages {
-        let stage = Stage::new(&jobs, work);
+        let stage = Stage::new(&jobs, work, INNER_RUNS);
         let mut receiver = Receiver::new(&stage, take);
         let unit = |nth| stage.unit(nth);
         let receive = |_, parcels| receiver.take(parcels);
@@ -156,187 +143,6 @@ fn run_stages<T: Send>(stages: Vec<Vec<Job>>, width: Option<usize>, work: &Work<
         receiver.finish()?;
     }
     Ok(())
-}
-
-/// Units of one pass that are done in a row: the first of them, and its number in the stage.
-struct Stretch {
-    pass: usize,
-    first: usize,
-    number: usize,
-}
-
-/// The workers' side of a stage. Its units are numbered through all of its passes.
-pub(super) struct Stage<'a, T> {
-    jobs: &'a [Job],
-    passes: Vec<Pass>,
-    order: Vec<Stretch>,
-    units: usize,
-    ahead: Option<ReadAhead>,
-    work: &'a Work<'a, T>,
-}
-
-impl<'a, T> Stage<'a, T> {
-    pub fn new(jobs: &'a [Job], work: &'a Work<'a, T>) -> Self {
-        let passes = passes(jobs);
-        // Passes often read the same files, so they take turns. Reductions do not, since each holds its states.
-        let turns = if jobs.iter().any(|job| job.reducing.is_some()) { 1 } else { TURNS };
-        let mut order = Vec::new();
-        let mut units = 0;
-        for turn in 0..turns {
-            for (nth, pass) in passes.iter().enumerate() {
-                let [first, end] = [turn, turn + 1].map(|turn| (turn * pass.units()).div_ceil(turns));
-                order.extend((first < end).then_some(Stretch { pass: nth, first, number: units }));
-                units += end - first;
-            }
-        }
-        let unit_cells = passes.iter().map(|pass| pass.round_cells * pass.rounds().div_ceil(pass.units())).max();
-        let is_remote = jobs.iter().flat_map(|job| &job.output.plans).any(Plan::is_remote);
-        let ahead = is_remote.then(|| ReadAhead::new(units, unit_cells.unwrap_or(0)));
-        Self { jobs, passes, order, units, ahead, work }
-    }
-
-    pub fn units(&self) -> usize {
-        self.units
-    }
-
-    fn pass_of(&self, unit: usize) -> (&Pass, usize) {
-        let stretch = &self.order[self.order.partition_point(|stretch| stretch.number <= unit) - 1];
-        (&self.passes[stretch.pass], stretch.first + unit - stretch.number)
-    }
-
-    fn rounds_of(&self, unit: usize) -> Vec<Round> {
-        let (pass, own) = self.pass_of(unit);
-        pass.rounds_of(own)
-    }
-
-    fn request<'r>(&self, rounds: impl IntoIterator<Item = &'r Round>) {
-        let mut wanted = Wanted::default();
-        for (job, block) in rounds.into_iter().flatten() {
-            self.jobs[*job].windows_under(block).for_each(|(plan, window)| wanted.add(plan, &window));
-        }
-        wanted.request();
-    }
-
-    pub fn unit(&self, nth: usize) -> Result<Vec<Parcel<T>>> {
-        let rounds = self.rounds_of(nth);
-        if let Some(ahead) = &self.ahead {
-            self.request(&ahead.due_at(nth).flat_map(|unit| self.rounds_of(unit)).collect::<Vec<_>>());
-        }
-        // A unit that is too large to be requested whole asks for its own rounds.
-        let too_large = self.ahead.as_ref().filter(|ahead| ahead.is_idle());
-        let own_ahead = too_large.map(|_| ReadAhead::new(rounds.len(), self.pass_of(nth).0.round_cells));
-        let mut parcels = Vec::new();
-        let mut partials = BTreeMap::<usize, Partials>::new();
-        for (place, round) in rounds.iter().enumerate() {
-            if let Some(ahead) = &own_ahead {
-                self.request(rounds.get(ahead.due_at(place)).unwrap_or_default());
-            }
-            self.round(round, &mut |number, block, given| match &self.jobs[number].reducing {
-                Some(reducing) => partials.entry(number).or_default().add(&reducing.folding, block, &given),
-                None => self.deliver(&self.jobs[number], block, given, &mut parcels),
-            })?;
-        }
-        for (job, own) in partials {
-            parcels.extend(own.finish().map(|partial| Parcel::Partial { job, partial }));
-        }
-        Ok(parcels)
-    }
-
-    fn round(&self, round: &Round, each: &mut Take<Vec<Values>>) -> Result<()> {
-        let blame = |job: usize| move |error| self.jobs[job].blame(error);
-        if let [(job, block)] = &round[..]
-            && self.jobs[*job].is_oversized()
-        {
-            let given = fetch_all(self.jobs[*job].windows_under(block).collect(), false);
-            return given.and_then(|given| each(*job, block, given)).map_err(blame(*job));
-        }
-        let wanted = round.iter().flat_map(|(job, block)| self.jobs[*job].windows_under(block));
-        let mut demands = Demands::trace(wanted, Extent::Round { most_cells: most_cells() });
-        provide_deferred(&mut demands)?;
-        let mut traced = 0..;
-        for (job, block) in round {
-            let own = traced.by_ref().take(self.jobs[*job].output.plans.len());
-            let given = own.map(|nth| demands.take(nth)).collect::<Result<_>>();
-            given.and_then(|given| each(*job, block, given)).map_err(blame(*job))?;
-        }
-        Ok(())
-    }
-
-    /// Hands on a job's cells in `block`, in the blocks that it asked for.
-    fn deliver(&self, job: &Job, block: &[Index], given: Vec<Values>, parcels: &mut Vec<Parcel<T>>) -> Result<()> {
-        let (Blocks::Each(tiling) | Blocks::InOrder(tiling)) = &job.output.blocks else {
-            return self.hand_over(job, &job.output.window, block.to_vec(), given, parcels);
-        };
-        for tile in tiling.overlaps(block).map(|overlap| tiling.block(overlap.block)) {
-            let picks = places_in(block, &tile);
-            let own = given.iter().map(|values| values.take(&picks)).collect();
-            self.hand_over(job, &job.output.window, tile, own, parcels)?;
-        }
-        Ok(())
-    }
-
-    fn hand_over(
-        &self,
-        job: &Job,
-        window: &[Index],
-        block: Vec<Index>,
-        mut given: Vec<Values>,
-        parcels: &mut Vec<Parcel<T>>,
-    ) -> Result<()> {
-        match job.destination {
-            Destination::Shelf(ref shelf) => shelf.put(&narrow(window, &block), given.swap_remove(0))?,
-            Destination::Caller(output) => {
-                parcels.push(Parcel::Block { output, made: (self.work)(output, &block, given)?, block })
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The calling thread's side of a stage.
-pub(super) struct Receiver<'a, 't, T> {
-    stage: &'a Stage<'a, T>,
-    /// By the number of the job.
-    totals: BTreeMap<usize, Totals<'a>>,
-    take: &'a mut Take<'t, T>,
-}
-
-impl<'a, 't, T> Receiver<'a, 't, T> {
-    pub fn new(stage: &'a Stage<'a, T>, take: &'a mut Take<'t, T>) -> Self {
-        let reducing =
-            stage.jobs.iter().enumerate().filter_map(|(nth, job)| Some((nth, Totals::new(job.reducing.as_ref()?))));
-        Self { stage, totals: reducing.collect(), take }
-    }
-
-    pub fn take(&mut self, parcels: Vec<Parcel<T>>) -> Result<()> {
-        for parcel in parcels {
-            match parcel {
-                Parcel::Block { output, block, made } => (self.take)(output, &block, made)?,
-                Parcel::Partial { job, partial } => {
-                    let mut tiles = Vec::new();
-                    let totals = self.totals.get_mut(&job).ok_or_else(|| Error::new("internal error: no reduction"))?;
-                    totals.take(partial, &mut tiles).map_err(|error| self.stage.jobs[job].blame(error))?;
-                    tiles.into_iter().try_for_each(|tile| self.complete(job, tile))?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn complete(&mut self, job: usize, (block, values): Tile) -> Result<()> {
-        let job = &self.stage.jobs[job];
-        let mut parcels = Vec::new();
-        let window = job.reducing.as_ref().map_or(&job.output.window[..], |reducing| reducing.folding.out());
-        self.stage.hand_over(job, window, block, vec![values], &mut parcels)?;
-        self.take(parcels)
-    }
-
-    pub fn finish(mut self) -> Result<()> {
-        for (job, totals) in std::mem::take(&mut self.totals) {
-            totals.rest()?.try_for_each(|tile| self.complete(job, tile?))?;
-        }
-        Ok(())
-    }
 }
 
 /// Computes what is too large for one round, each by a run of its own. Reductions share theirs.

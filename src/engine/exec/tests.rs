@@ -6,14 +6,16 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::job::{Blocks, Destination, Job, Output};
-use super::run::{Parcel, Receiver, Stage};
+use super::receive::Receiver;
+use super::run::INNER_RUNS;
 use super::stages::stages;
+use super::work::{Parcel, Stage};
 use crate::array::index::{Index, cells, narrow, shape_of, whole};
 use crate::array::{DType, Grain, Tiling, Values};
 use crate::base::Result;
 use crate::base::context::Context;
 use crate::kernel::accumulate::Stretch;
-use crate::kernel::sweep::{Rolling, Sweep};
+use crate::kernel::sweep::{Moving, Sweep};
 use crate::kernel::{Binary, Op, Reduction};
 use crate::plan::{Address, Blending, CellSource, Graph, Groups, Layout, Plan};
 
@@ -102,7 +104,7 @@ impl Recipe {
         let axis = self.axis;
         let len = plan.shape()[axis];
         let [a, b] = self.choices;
-        let rolling = Rolling { reduction: REDUCTIONS[a % 5], behind: b % 9, ahead: b / 9 % 3, least: 1 };
+        let rolling = Moving { reduction: REDUCTIONS[a % 5], behind: b % 9, ahead: b / 9 % 3, least: 1 };
         let terms = |nth: usize| vec![(nth * 2 % len, 0.3), ((nth * 2 + 1) % len, 0.9)];
         let paired = [Reduction::WeightedMean, Reduction::WeightedSum, Reduction::PlaceOfMax][a % 3];
         match self.kind {
@@ -150,7 +152,7 @@ fn run_backwards(outputs: Vec<Output>, mut take: impl FnMut(usize, &[Index], Val
         block => block,
     };
     for jobs in stages(jobs.collect()) {
-        let stage = Stage::new(&jobs, &work);
+        let stage = Stage::new(&jobs, &work, INNER_RUNS);
         let mut receiver = Receiver::new(&stage, &mut take);
         for unit in (0..stage.units()).rev() {
             receiver.take(stage.unit(unit).unwrap().into_iter().map(send).collect()).unwrap();

@@ -52,7 +52,7 @@ struct Queue {
 }
 
 /// A tile of the result, in the result's own positions.
-pub type Tile = (Vec<Index>, Values);
+pub type Finished = (Vec<Index>, Values);
 
 pub struct Totals<'a> {
     reducing: &'a Reducing,
@@ -91,7 +91,7 @@ impl<'a> Totals<'a> {
     }
 
     /// Takes a part, in any order, and adds to `complete` the tiles that it was the last for.
-    pub fn take(&mut self, partial: Partial, complete: &mut Vec<Tile>) -> Result<()> {
+    pub fn take(&mut self, partial: Partial, complete: &mut Vec<Finished>) -> Result<()> {
         let folding = &self.reducing.folding;
         let (turn, turns) = folding.turn_of(&partial.part);
         let kept = partial.part.into_iter().enumerate().filter(|(axis, _)| !folding.is_grouped(*axis));
@@ -108,7 +108,7 @@ impl<'a> Totals<'a> {
         Ok(())
     }
 
-    fn merge(&mut self, later: &States, complete: &mut Vec<Tile>) -> Result<()> {
+    fn merge(&mut self, later: &States, complete: &mut Vec<Finished>) -> Result<()> {
         let Reducing { folding, tiles, .. } = self.reducing;
         for overlap in tiles.overlaps(&later.window) {
             let (mut states, awaited) = match self.open.remove(&overlap.block) {
@@ -125,7 +125,7 @@ impl<'a> Totals<'a> {
     }
 
     /// The tiles that have no members at all.
-    pub fn rest(self) -> Result<impl Iterator<Item = Result<Tile>>> {
+    pub fn rest(self) -> Result<impl Iterator<Item = Result<Finished>>> {
         let Reducing { folding, tiles, .. } = self.reducing;
         if !self.open.is_empty() || !self.queues.is_empty() {
             bail!("internal error: a reduction lacks some of its parts");

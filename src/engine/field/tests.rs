@@ -75,7 +75,8 @@ fn reductions() -> impl Strategy<Value = Reduction> {
 fn by_loop(reduction: Reduction, cells: impl Iterator<Item = f64>) -> f64 {
     let mut cells: Vec<f64> = cells.filter(|cell| !cell.is_nan()).collect();
     cells.sort_by(f64::total_cmp);
-    let (count, sum) = (cells.len() as f64, cells.iter().sum::<f64>());
+    let count = cells.len() as f64;
+    let sum = cells.iter().sum::<f64>();
     match reduction {
         Reduction::Count => count,
         _ if cells.is_empty() => f64::NAN,
@@ -93,8 +94,8 @@ fn by_loop(reduction: Reduction, cells: impl Iterator<Item = f64>) -> f64 {
 }
 
 fn assert_equal(found: Result<Field>, expected: impl Iterator<Item = f64>) {
-    let (found, expected): (Vec<f64>, Vec<f64>) =
-        (found.unwrap().values().unwrap().to_f64().unwrap(), expected.collect());
+    let found: Vec<f64> = found.unwrap().values().unwrap().to_f64().unwrap();
+    let expected: Vec<f64> = expected.collect();
     let agree = |(a, b): (&f64, &f64)| a.is_nan() && b.is_nan() || (a - b).abs() < 1e-9;
     assert!(found.len() == expected.len() && found.iter().zip(&expected).all(agree), "{found:?}\n{expected:?}");
 }
@@ -114,7 +115,8 @@ proptest! {
     #[test]
     fn a_selection_through_resampling_and_arithmetic(case in cases(), reduction in reductions(), hours in 1..7usize, picks in prop::collection::vec(0..100usize, 1..6)) {
         let [steps, rows, columns] = case.shape;
-        let (field, picks): (_, Vec<usize>) = (case.field(), picks.iter().map(|pick| pick % columns).collect());
+        let field = case.field();
+        let picks: Vec<usize> = picks.iter().map(|pick| pick % columns).collect();
         let shifted = binary(Binary::Subtract, binary(Binary::Multiply, &field, 2.0).unwrap(), field.at("time", 0).unwrap()).unwrap();
         let bins = Resample::new(format!("{hours}h").parse().unwrap()).bins(&shifted).unwrap();
         let found = bins.grouping.reduce(&shifted, reduction).unwrap().take("x", &picks.iter().copied().collect());
@@ -140,7 +142,8 @@ proptest! {
 
     #[test]
     fn pieces_joined_and_transposed(case in cases(), cut in 0..30usize) {
-        let ([steps, rows, columns], field) = (case.shape, case.field());
+        let [steps, rows, columns] = case.shape;
+        let field = case.field();
         let pieces = [cut.min(steps)..steps, 0..cut.min(steps)].map(|span| field.take("time", &Index::Span(span)).unwrap());
         let found = super::combine::concat_fields(&pieces, "time").and_then(|joined| joined.transpose(&["x", "time", "y"].map(Name::from)));
         assert_equal(found, positions([columns, steps, rows]).map(|[x, t, y]| case.cell([(t + cut.min(steps)) % steps, y, x])));

@@ -198,7 +198,8 @@ fn narrow_hypot(a: f64, b: f64) -> f64 {
 
 /// Python's `divmod`.
 pub fn floored_integers(a: i64, b: i64) -> Option<(i64, i64)> {
-    let (quotient, rest) = (a.checked_div(b)?, a.checked_rem(b)?);
+    let quotient = a.checked_div(b)?;
+    let rest = a.checked_rem(b)?;
     Some(if rest != 0 && (rest < 0) != (b < 0) { (quotient - 1, rest + b) } else { (quotient, rest) })
 }
 

@@ -44,9 +44,11 @@ fn exponential(x: f64) -> f32 {
 #[inline(always)]
 fn through_ln(cells: &[f32], fast: impl Fn(f64) -> f32, exact: impl Fn(f32) -> f32) -> Vec<f32> {
     let unusual = |x: f32| (x < f32::MIN_POSITIVE) | (x == f32::INFINITY);
-    let (mut results, mut any_unusual) = (Vec::with_capacity(cells.len()), false);
+    let mut results = Vec::with_capacity(cells.len());
+    let mut any_unusual = false;
     // In one loop, each cell's chain of steps is too long for the processor to overlap with the next.
-    let (mut logarithms, mut values) = ([0.0; STRETCH], [0.0; STRETCH]);
+    let mut logarithms = [0.0; STRETCH];
+    let mut values = [0.0; STRETCH];
     for cells in cells.chunks(STRETCH) {
         for (logarithm, &x) in logarithms.iter_mut().zip(cells) {
             *logarithm = ln(x);

@@ -28,14 +28,14 @@ pub enum Sweep {
     CumSum,
     /// The derivative by these places, which are float64.
     Slope(Values),
-    Rolling(Rolling),
+    Rolling(Moving),
     /// At each true cell, the length of its unbroken run, and 0 elsewhere. Missing cells stay missing. A run also ends
     /// before each of these positions, which ascend.
     RunLengths(Arc<[usize]>),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Rolling {
+pub struct Moving {
     pub reduction: Reduction,
     pub behind: usize,
     pub ahead: usize,
@@ -193,7 +193,7 @@ fn run_lengths<T: Float>(strip: &mut Strip<T>, breaks: &[usize]) {
     }
 }
 
-impl Rolling {
+impl Moving {
     fn width(&self) -> usize {
         self.behind + self.ahead + 1
     }

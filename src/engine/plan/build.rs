@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::node::Plan;
+use super::lazy::Plan;
 use super::steps::{
     Along, Arrange, Blend, Concat, Groups, IsIn, Keep, LookUp, Map, Named, Quantile, Reduce, Select, Shift, Step,
     Weights,

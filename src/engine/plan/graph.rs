@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::node::{Digest, Plan};
+use super::lazy::{Digest, Plan};
 use super::source::Address;
 use super::steps::Step;
 use crate::array::Values;

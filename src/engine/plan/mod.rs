@@ -6,13 +6,13 @@
 mod build;
 mod graph;
 mod layout;
-mod node;
+mod lazy;
 mod source;
 pub mod steps;
 
 pub use graph::Graph;
 pub use layout::Layout;
-pub use node::{Digest, Plan};
+pub use lazy::{Digest, Plan};
 pub use source::{Address, CellSource, StoredChunk};
 pub use steps::{Groups, Weights};
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Part;
 use super::chunks::positions;
 use super::group::check_name;
-use super::layout::{Layout, Purpose};
+use super::layout::{Contents, StoreLayout};
 use super::schema::members;
 use super::steps::Origin;
 use crate::array::time::{NOT_A_TIME, SECOND};
@@ -55,7 +55,8 @@ impl Target {
     /// The stored chunks that lie past its end, or that are encoded again.
     pub fn obsolete_keys(&self) -> Result<Vec<String>> {
         let Some(stored) = &self.stored else { return Ok(Vec::new()) };
-        let (before, after) = (stored.metadata.counts()?, self.array.metadata.counts()?);
+        let before = stored.metadata.counts()?;
+        let after = self.array.metadata.counts()?;
         let is_obsolete =
             |position: &[usize]| self.is_recoded || position.iter().zip(&after).any(|(at, end)| at >= end);
         let last: Vec<usize> = before.iter().map(|count| count.saturating_sub(1)).collect();
@@ -78,7 +79,7 @@ fn variable_in<'a>(part: &'a Part, name: &str) -> Result<&'a Variable> {
 
 pub struct Planner<'a> {
     pub snapshot: &'a Snapshot,
-    pub layout: &'a Layout,
+    pub layout: &'a StoreLayout,
     pub path: &'a str,
     pub dim: Option<Name>,
     /// The run's parts, then the store's.
@@ -157,12 +158,11 @@ impl Planner<'_> {
     }
 
     fn target(&self, name: &Name, variable: &Variable, mut metadata: Metadata, coding: Coding) -> Result<Target> {
-        let (path, axis) = (key(self.path, name), self.growing_axis(variable));
+        let path = key(self.path, name);
+        let axis = self.growing_axis(variable);
         axis.into_iter().for_each(|axis| metadata.0["shape"][axis] = self.steps.into());
-        let (array, steps) = (
-            Array::new(self.snapshot.hierarchy.store.clone(), &path, metadata)?,
-            axis.map(|axis| (axis, self.changes.clone())),
-        );
+        let array = Array::new(self.snapshot.hierarchy.store.clone(), &path, metadata)?;
+        let steps = axis.map(|axis| (axis, self.changes.clone()));
         Ok(Target {
             name: name.clone(),
             path,
@@ -182,7 +182,7 @@ impl Planner<'_> {
             if self.snapshot.hierarchy.node(&key(self.path, name))?.is_some_and(|node| !node.is_array()) {
                 return Err(error!("the store has a group of that name"));
             }
-            let purpose = Purpose {
+            let purpose = Contents {
                 growing_axis: self.growing_axis(variable),
                 is_axis: self.is_axis(name, variables) || *variable.dims == [name.clone()],
             };
@@ -205,11 +205,13 @@ impl Planner<'_> {
         let coding_of =
             |name: &str| Coding::as_read(&variables[name]).ok_or_else(|| error!("cannot tell how `{name}` is stored"));
         let holds_all = |name: &str| {
-            let (coding, times) = (coding_of(name)?, self.times(name, &variables[name], self.given())?);
+            let coding = coding_of(name)?;
+            let times = self.times(name, &variables[name], self.given())?;
             Ok(times.into_iter().flatten().all(|times| coding.encode(&times).is_ok()))
         };
         let extend = |name: &Name, variable: &Variable| {
-            let (metadata, coding) = (group.arrays[&**name].clone(), coding_of(name)?);
+            let metadata = group.arrays[&**name].clone();
+            let coding = coding_of(name)?;
             let stored = self.snapshot.array(&key(self.path, name), &metadata)?;
             let fits = family(name, variables).into_iter().map(holds_all).collect::<Result<Vec<bool>>>()?;
             if let Some(finer) =
@@ -229,8 +231,9 @@ impl Planner<'_> {
 
     /// The new chunks take the other separator in their keys, so that the old stay valid until the metadata changes.
     fn encoded_again(&self, name: &Name, variable: &Variable, old: Array, coding: Coding) -> Result<Target> {
-        let purpose = Purpose { growing_axis: self.growing_axis(variable), is_axis: true };
-        let mut metadata = Layout::default().metadata(self.snapshot.hierarchy.version, variable, &coding, purpose)?;
+        let purpose = Contents { growing_axis: self.growing_axis(variable), is_axis: true };
+        let mut metadata =
+            StoreLayout::default().metadata(self.snapshot.hierarchy.version, variable, &coding, purpose)?;
         if metadata.version() == Version::V3
             && old.key(&vec![0; variable.dims.len()]).starts_with(&format!("{}/c/", key(self.path, name)))
         {

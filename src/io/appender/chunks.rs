@@ -274,7 +274,9 @@ mod tests {
 
     #[test]
     fn blocks_land_in_their_places_in_any_order_with_fill_between() {
-        let (mut into, fill, shape) = (Vec::new(), [8, 9], [4, 3]);
+        let mut into = Vec::new();
+        let fill = [8, 9];
+        let shape = [4, 3];
         for (from, rows, columns) in [(&[1, 1][..], 0..1, 0..1), (&[3, 3], 2..3, 1..2), (&[2, 2, 4, 4], 0..2, 2..3)] {
             scatter(from, &mut into, &fill, &shape, &[Index::Span(rows), Index::Span(columns)]);
         }

@@ -128,8 +128,8 @@ struct Holder {
 
 impl Holder {
     fn this_process(name: &str) -> Self {
-        let (boot, namespace) =
-            (std::fs::read_to_string("/proc/sys/kernel/random/boot_id"), std::fs::read_link("/proc/self/ns/pid"));
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+        let namespace = std::fs::read_link("/proc/self/ns/pid");
         let machine =
             boot.ok().zip(namespace.ok()).map(|(boot, namespace)| format!("{} {}", boot.trim(), namespace.display()));
         Self { name: name.to_owned(), machine, process: std::process::id(), until: Time::now().micros() + LEASE_LASTS }

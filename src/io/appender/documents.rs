@@ -62,11 +62,13 @@ pub struct Published {
 
 /// A consolidated copy that exists is always kept true, since a stale one hides steps.
 pub fn of(hierarchy: &Hierarchy, changes: &[Change], consolidate: Option<bool>) -> Result<Published> {
-    let (version, root) = (hierarchy.version, hierarchy.node("")?);
+    let version = hierarchy.version;
+    let root = hierarchy.node("")?;
     let consolidates_root = consolidate.unwrap_or(root.is_none());
     let mut nodes: IndexMap<String, Metadata> =
         root.map(|root| (String::new(), root)).into_iter().chain(hierarchy.descendants("")?).collect();
-    let (mut documents, mut groups) = (Vec::new(), IndexMap::<&str, Option<&Metadata>>::new());
+    let mut documents = Vec::new();
+    let mut groups = IndexMap::<&str, Option<&Metadata>>::new();
     for change in changes.iter().filter(|change| change.outcome.steps_stored > 0 || change.metadata.is_some()) {
         if change.path.split('/').count() > DEEPEST_GROUP {
             bail!("groups may nest {DEEPEST_GROUP} levels deep");

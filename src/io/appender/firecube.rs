@@ -15,8 +15,8 @@ const STALE_AFTER_SECONDS: f64 = 120.0;
 pub fn check_claims(store: &dyn Store) -> Result<()> {
     for name in store.children(CLAIMS)?.objects.iter().filter(|name| name.ends_with(".json")) {
         let Some(bytes) = store.get(&format!("{CLAIMS}/{name}"))? else { continue };
-        let (claim, now) =
-            (serde_json::from_slice::<Value>(&bytes).unwrap_or_default(), (Time::now().micros() / SECOND) as f64);
+        let claim = serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
+        let now = (Time::now().micros() / SECOND) as f64;
         let lasts = claim["stale_threshold_s"].as_f64().unwrap_or(STALE_AFTER_SECONDS);
         if claim["last_heartbeat_at"].as_f64().is_some_and(|beat| now - beat <= lasts) {
             let error = error!("Firecube is writing to this store: its claim {name} is fresh");

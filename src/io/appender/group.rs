@@ -65,7 +65,8 @@ impl Change {
         let path = &content.group;
         path.split('/').filter(|_| !path.is_empty()).try_for_each(check_name)?;
         let found = hierarchy.group(path)?;
-        let (mut old, mut discarded) = (found.as_ref().filter(|group| !group.arrays.is_empty()), Vec::new());
+        let mut old = found.as_ref().filter(|group| !group.arrays.is_empty());
+        let mut discarded = Vec::new();
         let decoded = |group| cf::decode(snapshot.raw(path, group)?, hierarchy.store.uri(), reach);
         let redone = old.filter(|_| provenance.past.get(path).is_some_and(|past| past.is_redone));
         let is_redone = redone.map(decoded).transpose()?.is_some_and(|stored| !has_other_maps(&stored, content));

@@ -22,7 +22,7 @@ const MOST_STEPS: usize = 4096;
 const LARGEST_OBJECT: usize = 2 << 30;
 
 #[derive(Clone, Debug, Default)]
-pub struct Layout {
+pub struct StoreLayout {
     /// By dimension. Once any is given, the others stay whole.
     pub chunks: IndexMap<String, usize>,
     /// With `Some` of nothing, shards are chosen too.
@@ -36,13 +36,13 @@ pub struct Layout {
 
 /// What an array is for, which its chunks follow.
 #[derive(Clone, Copy)]
-pub struct Purpose {
+pub struct Contents {
     pub growing_axis: Option<usize>,
     /// Whether it labels or bounds the steps. Every reader loads such an array whole.
     pub is_axis: bool,
 }
 
-impl Layout {
+impl StoreLayout {
     pub fn check(&self, sizes: &Sizes) -> Result<()> {
         for (dim, len) in self.chunks.iter().chain(self.shards.iter().flatten()) {
             if !sizes.contains_key(dim.as_str()) {
@@ -55,7 +55,7 @@ impl Layout {
         Ok(())
     }
 
-    fn chunk_shape(&self, variable: &Variable, size: usize, purpose: Purpose) -> Vec<usize> {
+    fn chunk_shape(&self, variable: &Variable, size: usize, purpose: Contents) -> Vec<usize> {
         let named = |axis: usize| self.chunks.get(&*variable.dims[axis]).copied().filter(|_| !purpose.is_axis);
         let mut shape: Vec<usize> = variable
             .shape()
@@ -82,13 +82,14 @@ impl Layout {
         variable: &Variable,
         chunk: &[usize],
         size: usize,
-        purpose: Purpose,
+        purpose: Contents,
     ) -> Result<Option<Vec<usize>>> {
         let Some(given) = self.shards.as_ref().filter(|_| !purpose.is_axis && variable.dims.len() > 1) else {
             return Ok(None);
         };
         let along = |(axis, &chunk): (usize, &usize)| {
-            let (dim, whole) = (&*variable.dims[axis], variable.shape()[axis].max(1).next_multiple_of(chunk));
+            let dim = &*variable.dims[axis];
+            let whole = variable.shape()[axis].max(1).next_multiple_of(chunk);
             match given.get(dim) {
                 Some(len)
                     if !len.is_multiple_of(self.chunks.get(dim).copied().unwrap_or(chunk))
@@ -157,9 +158,10 @@ impl Layout {
         version: Version,
         variable: &Variable,
         coding: &Coding,
-        purpose: Purpose,
+        purpose: Contents,
     ) -> Result<Metadata> {
-        let (stored, size) = (coding.stored, if coding.stored == Stored::Text { 64 } else { coding.stored.size() });
+        let stored = coding.stored;
+        let size = if coding.stored == Stored::Text { 64 } else { coding.stored.size() };
         let chunk = self.chunk_shape(variable, size, purpose);
         let shard = self.shard_shape(variable, &chunk, size, purpose)?.filter(|_| stored != Stored::Text);
         let object = shard.as_ref().unwrap_or(&chunk);

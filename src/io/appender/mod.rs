@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 pub use commit::is_unfinished;
 pub use history::{Delivery, Input, OldSteps, Past, Provenance, Run, WAYS_ON, last_run, runs};
-pub use layout::Layout;
+pub use layout::StoreLayout;
 pub use steps::Outcome;
 pub use verify::{accept, verify};
 pub use withdraw::is_blank;
@@ -60,7 +60,7 @@ pub enum Mode {
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub mode: Mode,
-    pub layout: Layout,
+    pub layout: StoreLayout,
     /// Reads and checks everything, and writes nothing.
     pub dry_run: bool,
     /// A local folder in which all chunks are built before any goes to the store.

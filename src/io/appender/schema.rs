@@ -69,8 +69,8 @@ impl<'a> Schema<'a> {
             members(&part.dataset).filter(|(_, variable)| !self.is_stored && !variable.has_dim(self.dim))
         {
             if self.find(name).is_none() {
-                let (mut variables, mut coords): (Variables, Variables) =
-                    ((*self.dataset.variables).clone(), (*self.dataset.coords).clone());
+                let mut variables: Variables = (*self.dataset.variables).clone();
+                let mut coords: Variables = (*self.dataset.coords).clone();
                 (if part.dataset.coords.contains_key(name) { &mut coords } else { &mut variables })
                     .insert(name.clone(), variable.clone());
                 self.dataset = Dataset::new(variables, coords, self.dataset.attrs.clone()).within(|| &part.name)?;
@@ -105,7 +105,8 @@ impl<'a> Schema<'a> {
         let sizes = self.dataset.sizes();
         for (dim, len) in part.sizes().iter().filter(|(dim, _)| &***dim != self.dim && sizes.contains_key(*dim)) {
             let in_order = |(ours, theirs): (&Variable, &Variable)| {
-                let (stored, given) = (ours.data.load()?, theirs.data.load()?);
+                let stored = ours.data.load()?;
+                let given = theirs.data.load()?;
                 // The same places in the other convention of longitude are other labels.
                 let is_turned =
                     |(a, b): (Scalar, Scalar)| a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() > 180.0);

@@ -128,7 +128,8 @@ impl Steps<'_> {
         b: Origin,
         counts: impl Fn(&str, &Variable) -> bool,
     ) -> Result<Option<Name>> {
-        let (ours, theirs) = (self.step(a)?, self.step(b)?);
+        let ours = self.step(a)?;
+        let theirs = self.step(b)?;
         for (name, variable) in members(&ours) {
             if !variable.has_dim(self.dim) || &**name == STATE || !counts(name, variable) {
                 continue;
@@ -155,8 +156,8 @@ impl Steps<'_> {
             let error = error!("`{}` needs a coordinate, to tell which step is which", self.dim);
             return Err(error.help("give it times in read_dataset, with assign_coords()").within(&self.parts[0].name));
         }
-        let (stored, added) =
-            (self.parts[1].dataset.size_of(self.dim).unwrap_or(0), self.parts[0].dataset.size_of(self.dim)?);
+        let stored = self.parts[1].dataset.size_of(self.dim).unwrap_or(0);
+        let added = self.parts[0].dataset.size_of(self.dim)?;
         let outcome = Outcome { steps_written: added, steps_stored: stored + added, ..Outcome::default() };
         Ok(Placement { changes: (0..added).map(|at| (stored + at, Origin { part: 0, at })).collect(), outcome })
     }
@@ -172,10 +173,8 @@ impl Steps<'_> {
             Keys::of(&self.parts[store], self.dim)?
                 .unwrap_or(Keys { keys: Vec::new(), labels: Values::vector(Vec::<i64>::new()) }),
         );
-        let (key, label) = (
-            |origin: Origin| keys[origin.part].keys[origin.at],
-            |origin: Origin| keys[origin.part].labels.get(origin.at),
-        );
+        let key = |origin: Origin| keys[origin.part].keys[origin.at];
+        let label = |origin: Origin| keys[origin.part].labels.get(origin.at);
         let steps_of = |part: usize| (0..keys[part].keys.len()).map(move |at| Origin { part, at });
         let mut given: Vec<Origin> = (0..store).flat_map(steps_of).collect();
         given.sort_by_key(|&origin| key(origin));
@@ -203,10 +202,10 @@ impl Steps<'_> {
         if is_damaged.into_inner() {
             verdicts.iter_mut().flatten().for_each(|replaces| *replaces = true);
         }
-        let (mut axis, last): (Vec<Origin>, _) =
-            (steps_of(store).collect(), steps_of(store).max_by_key(|&origin| key(origin)));
-        let (mut outcome, mut written) =
-            (Outcome { parts: vec![Taken::default(); store], ..Outcome::default() }, Vec::new());
+        let mut axis: Vec<Origin> = steps_of(store).collect();
+        let last = steps_of(store).max_by_key(|&origin| key(origin));
+        let mut outcome = Outcome { parts: vec![Taken::default(); store], ..Outcome::default() };
+        let mut written = Vec::new();
         let mut needs_sorting = false;
         for (same, replaces) in alike.iter().zip(verdicts) {
             let step = same[0];
@@ -286,7 +285,8 @@ impl Steps<'_> {
 
     /// Whether `step` takes the place of the stored one `at`.
     fn replaces(&self, step: Origin, at: usize, key: i64, label: &Scalar) -> Result<bool> {
-        let (part, state) = (&self.parts[step.part].name, self.parts[self.store()].dataset.variables.get(STATE));
+        let part = &self.parts[step.part].name;
+        let state = self.parts[self.store()].dataset.variables.get(STATE);
         let is_present = state.map_or(Ok(true), |state| {
             state.data.fetch(&[Index::one(at)]).map(|cell| cell.get(0).as_f64() == Some(1.0))
         })?;

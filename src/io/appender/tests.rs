@@ -10,7 +10,7 @@ use bytes::Bytes;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Content, Cube, Layout, Mode, Part, Provenance, Request};
+use super::{Content, Cube, Mode, Part, Provenance, Request, StoreLayout};
 use crate::array::time::{Calendar, HOUR};
 use crate::base::grants::Access;
 use crate::base::{Result, bail};
@@ -116,10 +116,10 @@ fn write(store: Arc<Faulty>, mode: Mode, steps: &Model, sharded: bool) -> Result
         dim: Some("time".to_owned()),
         parts: steps.chunks(2).map(part).collect(),
     });
-    let layout = Layout {
+    let layout = StoreLayout {
         chunks: [("time".to_owned(), 2), ("x".to_owned(), 2)].into(),
         shards: sharded.then(|| [("time".to_owned(), 4)].into()),
-        ..Layout::default()
+        ..StoreLayout::default()
     };
     let mut provenance = Provenance::of("test");
     provenance.run.command = Some(format!("{mode:?}"));
@@ -162,7 +162,8 @@ fn read(folder: &Path, group: &str) -> Result<Model> {
         &folder.join("cube.zarr").into(),
         &OpenOptions { group: Some(group.to_owned()), ..OpenOptions::default() },
     )?;
-    let (times, cells) = (dataset.field("time")?.values()?, dataset.field("v")?.values()?);
+    let times = dataset.field("time")?.values()?;
+    let cells = dataset.field("v")?.values()?;
     assert!(times.cells::<i64>().is_sorted_by(|a, b| a < b));
     assert!(cells.cells::<i64>().chunks(3).all(|step| step == [step[0]; 3]));
     Ok(times.cells::<i64>().iter().copied().zip(cells.cells::<i64>().iter().copied().step_by(3)).collect())
@@ -318,10 +319,8 @@ fn a_second_writer_is_refused_until_the_first_is_gone() {
 fn an_append_writes_as_little_to_a_long_store_as_to_a_short_one() {
     let writes = |steps: i64| {
         let (folder, store) = (tempfile::tempdir().unwrap(), |folder: &Path, steps: &[(i64, i64)]| {
-            let (store, content) = (
-                sound(folder),
-                Content { group: String::new(), dim: Some("time".to_owned()), parts: vec![part(steps)] },
-            );
+            let store = sound(folder);
+            let content = Content { group: String::new(), dim: Some("time".to_owned()), parts: vec![part(steps)] };
             let cube = Cube::on(store.clone(), &Reach::default(), false).unwrap();
             cube.write(&Request { mode: Mode::Append, ..Request::default() }, &[content], &Provenance::of("test"))
                 .unwrap();
@@ -341,11 +340,13 @@ proptest! {
         sharded: bool,
         writes in prop::collection::vec((0..8usize, prop::collection::btree_map(0..9i64, 0..3i64, 1..5)), 1..8),
     ) {
-        let (folder, mut stored) = (tempfile::tempdir().unwrap(), Model::new());
+        let folder = tempfile::tempdir().unwrap();
+        let mut stored = Model::new();
         for (nth, (mode, steps)) in writes.into_iter().enumerate() {
             let mode = [Mode::Create, Mode::Append, Mode::Resume, Mode::Resume, Mode::Force, Mode::Force, Mode::Update, Mode::Overwrite][mode];
             let given = steps.into_iter().map(|(hour, value)| ((hour + 2 * nth as i64) * HOUR, value)).collect();
-            let (expected, before) = (model(&stored, mode, &given), files(folder.path()));
+            let expected = model(&stored, mode, &given);
+            let before = files(folder.path());
             let is_written = write(sound(folder.path()), mode, &given, sharded).is_ok();
             // A rerun of a write that is stored succeeds, and changes nothing.
             let may_be_rerun = given.iter().all(|(time, value)| stored.get(time) == Some(value));

@@ -27,7 +27,8 @@ pub struct Verdict {
 }
 
 pub fn verify(uri: &Uri, reach: &Reach) -> Result<Verdict> {
-    let (store, mut verdict) = (reach.store(uri, Access::Read)?, Verdict::default());
+    let store = reach.store(uri, Access::Read)?;
+    let mut verdict = Verdict::default();
     if is_unfinished(&*store)? {
         verdict.faults.push(
             error!("a write is not finished").help("wait for it, or if it was killed, run the same command again"),
@@ -110,7 +111,8 @@ fn check_copy(hierarchy: &Hierarchy, path: &str, nodes: &IndexMap<String, Metada
         let arrays = copy["metadata"].as_object().into_iter().flatten().filter(|(_, node)| node.get("shape").is_some());
         arrays.map(|(name, node)| (name.clone(), json::print(&node["shape"]))).collect()
     };
-    let (stored, true_ones) = (shapes(&copy), shapes(&documents::consolidated(hierarchy.version, path, nodes)));
+    let stored = shapes(&copy);
+    let true_ones = shapes(&documents::consolidated(hierarchy.version, path, nodes));
     match true_ones.keys().chain(stored.keys()).find(|name| stored.get(*name) != true_ones.get(*name)) {
         Some(name) => Err(error!("its consolidated metadata is stale for `{name}`")
             .help("any resume or update by rhain refreshes it")),

@@ -39,7 +39,8 @@ impl Steps<'_> {
             let (Some(first), Some((_, origin)), false) = (lost.first(), now.first(), delivery.has_rolled) else {
                 continue;
             };
-            let (name, label) = (&self.parts[origin.part].name, labels.get(stored[first]));
+            let name = &self.parts[origin.part].name;
+            let label = labels.get(stored[first]);
             let follows_on = gained.first().zip(delivery.steps.last()).is_some_and(|((next, _), last)| {
                 next > last && step.is_none_or(|step| next.saturating_sub(*last) <= step + step / 2)
             });

@@ -87,7 +87,9 @@ pub(super) fn time_units(attrs: &RawAttrs) -> Result<Option<TimeUnits>> {
 impl Coding {
     /// Numbers stored as they are.
     pub fn bare(stored: Stored) -> Self {
-        let (valid_stored, valid_unpacked, boolean) = (UNBOUNDED, UNBOUNDED, stored == Stored::Bool);
+        let valid_stored = UNBOUNDED;
+        let valid_unpacked = UNBOUNDED;
+        let boolean = stored == Stored::Bool;
         Self { stored, missing: Vec::new(), packing: None, time: None, boolean, valid_stored, valid_unpacked }
     }
 
@@ -210,7 +212,8 @@ fn as_stored(number: &Attr, declared: Stored, stored: Stored) -> Attr {
         (_, None) => Attr::Float(as_f64(number)),
         // The same bits, read with the other sign.
         (&Attr::Int(whole), Some((least, most))) if declared != stored => {
-            let (whole, count) = (i128::from(whole), most - least + 1);
+            let whole = i128::from(whole);
+            let count = most - least + 1;
             let turned = match whole {
                 _ if whole < least && whole >= -count / 2 => whole + count,
                 _ if whole > most && whole < count => whole - count,
@@ -231,7 +234,8 @@ fn packing(stored: Stored, attrs: &RawAttrs) -> Result<Option<Packing>> {
             _ => Err(error!("the attribute {name} is `{}`, which is not one number", attr.value)),
         },
     };
-    let (scale, offset) = (number("scale_factor")?, number("add_offset")?);
+    let scale = number("scale_factor")?;
+    let offset = number("add_offset")?;
     let narrow = stored == Stored::F32 || stored.size() <= 2;
     let single = narrow && scale.iter().chain(&offset).all(|(_, stored)| *stored == Some(Stored::F32));
     let packing =

@@ -152,11 +152,13 @@ impl Coding {
     pub(super) fn valid_as_stored(&self) -> Bounds {
         let Some(packing) = self.packing.filter(|packing| packing.scale != 0.0) else { return self.valid_stored };
         let stored = |end: f64| (end - packing.offset) / packing.scale;
-        let (a, b) = (stored(self.valid_unpacked.0), stored(self.valid_unpacked.1));
+        let a = stored(self.valid_unpacked.0);
+        let b = stored(self.valid_unpacked.1);
         // An end was rounded when it was written, and the step that it stands for is still valid.
         let slack =
             |end: f64| ((end.abs() + (packing.offset / packing.scale).abs()) * 4.0 * f64::from(f32::EPSILON)).min(0.5);
-        let (least, most) = ((a.min(b) - slack(a.min(b))).ceil(), (a.max(b) + slack(a.max(b))).floor());
+        let least = (a.min(b) - slack(a.min(b))).ceil();
+        let most = (a.max(b) + slack(a.max(b))).floor();
         (self.valid_stored.0.max(least), self.valid_stored.1.min(most))
     }
 }

@@ -6,7 +6,7 @@ use crate::array::time::{Calendar, DAY, HOUR, MINUTE, NOT_A_TIME, SECOND, Time};
 use crate::base::{Result, bail, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Step {
+enum Tick {
     Nanosecond,
     Micros(i64),
     /// Calendar months, which differ in length.
@@ -14,22 +14,22 @@ enum Step {
 }
 
 /// Each step with its names in the singular. The first name is the one that is written.
-const STEPS: [(Step, &[&str]); 10] = [
-    (Step::Micros(DAY), &["day", "d"]),
-    (Step::Micros(HOUR), &["hour", "hr", "h"]),
-    (Step::Micros(MINUTE), &["minute", "min"]),
-    (Step::Micros(SECOND), &["second", "sec", "s"]),
-    (Step::Micros(1000), &["millisecond", "millisec", "msec", "ms"]),
-    (Step::Micros(1), &["microsecond", "microsec", "usec", "us"]),
-    (Step::Nanosecond, &["nanosecond", "ns"]),
-    (Step::Micros(7 * DAY), &["week"]),
-    (Step::Months(1), &["month", "mon"]),
-    (Step::Months(12), &["year", "yr", "common_year"]),
+const STEPS: [(Tick, &[&str]); 10] = [
+    (Tick::Micros(DAY), &["day", "d"]),
+    (Tick::Micros(HOUR), &["hour", "hr", "h"]),
+    (Tick::Micros(MINUTE), &["minute", "min"]),
+    (Tick::Micros(SECOND), &["second", "sec", "s"]),
+    (Tick::Micros(1000), &["millisecond", "millisec", "msec", "ms"]),
+    (Tick::Micros(1), &["microsecond", "microsec", "usec", "us"]),
+    (Tick::Nanosecond, &["nanosecond", "ns"]),
+    (Tick::Micros(7 * DAY), &["week"]),
+    (Tick::Months(1), &["month", "mon"]),
+    (Tick::Months(12), &["year", "yr", "common_year"]),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimeUnits {
-    step: Step,
+    step: Tick,
     origin: Time,
 }
 
@@ -52,7 +52,7 @@ impl TimeUnits {
 
     /// Steps of `micros`, which is a day, hour, minute, second, millisecond or microsecond, since 1970.
     pub fn since_1970(micros: i64, calendar: Calendar) -> Self {
-        Self { step: Step::Micros(micros), origin: Time::new(0, calendar) }
+        Self { step: Tick::Micros(micros), origin: Time::new(0, calendar) }
     }
 
     /// The longest steps, of at most `longest` microseconds, that count all of `times` exactly
@@ -61,7 +61,7 @@ impl TimeUnits {
         let known = times.iter().filter(|&&time| time != NOT_A_TIME);
         let fits = |step: &i64| *step <= longest && known.clone().all(|time| time % step == 0);
         let step = [DAY, HOUR, MINUTE, SECOND, 1000].into_iter().find(fits).unwrap_or(1);
-        Self { step: Step::Micros(step), origin: Time::new(known.min().copied().unwrap_or(0), calendar).midnight() }
+        Self { step: Tick::Micros(step), origin: Time::new(known.min().copied().unwrap_or(0), calendar).midnight() }
     }
 
     pub fn calendar(&self) -> Calendar {
@@ -77,9 +77,9 @@ impl TimeUnits {
     pub fn time_of_whole(&self, count: i64) -> Result<i64> {
         let too_far = || error!("{count} {self} is too far away to be a time");
         let time = match self.step {
-            Step::Nanosecond => self.origin.plus(count.div_euclid(1000) + i64::from(count.rem_euclid(1000) >= 500)),
-            Step::Micros(step) => self.origin.plus(count.checked_mul(step).ok_or_else(too_far)?),
-            Step::Months(step) => self.origin.plus_months(count.saturating_mul(step)),
+            Tick::Nanosecond => self.origin.plus(count.div_euclid(1000) + i64::from(count.rem_euclid(1000) >= 500)),
+            Tick::Micros(step) => self.origin.plus(count.checked_mul(step).ok_or_else(too_far)?),
+            Tick::Months(step) => self.origin.plus_months(count.saturating_mul(step)),
         };
         time.map(Time::micros).map_err(|_| too_far())
     }
@@ -95,9 +95,9 @@ impl TimeUnits {
         }
         let step = match self.step {
             _ if count.fract() == 0.0 => return self.time_of_whole(count as i64),
-            Step::Nanosecond => 0,
-            Step::Micros(step) => step,
-            Step::Months(months) => match (self.calendar(), months) {
+            Tick::Nanosecond => 0,
+            Tick::Micros(step) => step,
+            Tick::Months(months) => match (self.calendar(), months) {
                 (Calendar::Day360, _) => months * 30 * DAY,
                 (Calendar::NoLeap, 12) => 365 * DAY,
                 (Calendar::AllLeap, 12) => 366 * DAY,
@@ -118,10 +118,11 @@ impl TimeUnits {
     pub fn whole_count_of(&self, time: i64) -> Option<i64> {
         let elapsed = time.checked_sub(self.origin.micros())?;
         match self.step {
-            Step::Nanosecond => elapsed.checked_mul(1000),
-            Step::Micros(step) => (elapsed % step == 0).then_some(elapsed / step),
-            Step::Months(step) => {
-                let (from, to) = (self.origin.date(), Time::new(time, self.calendar()).date());
+            Tick::Nanosecond => elapsed.checked_mul(1000),
+            Tick::Micros(step) => (elapsed % step == 0).then_some(elapsed / step),
+            Tick::Months(step) => {
+                let from = self.origin.date();
+                let to = Time::new(time, self.calendar()).date();
                 let count = ((to.year - from.year) * 12 + to.month - from.month) / step;
                 (self.time_of_whole(count).ok()? == time).then_some(count)
             }
@@ -131,7 +132,7 @@ impl TimeUnits {
     /// The float that is nearest to standing for `time`.
     pub fn count_of(&self, time: i64) -> Option<f64> {
         match self.step {
-            Step::Micros(step) => Some(time.checked_sub(self.origin.micros())? as f64 / step as f64),
+            Tick::Micros(step) => Some(time.checked_sub(self.origin.micros())? as f64 / step as f64),
             _ => self.whole_count_of(time).map(|count| count as f64),
         }
     }

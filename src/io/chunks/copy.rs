@@ -27,7 +27,8 @@ pub fn copy(chunk: &Chunk, size: usize, runs: &[Run], into: &mut [u8]) {
 
 #[multiversion(targets("x86_64+avx2", "x86_64+ssse3"))]
 fn interleave<const SIZE: usize>(planes: &[u8], runs: &[Run], into: &mut [u8]) {
-    let (count, (cells, _)) = (planes.len() / SIZE, into.as_chunks_mut::<SIZE>());
+    let count = planes.len() / SIZE;
+    let (cells, _) = into.as_chunks_mut::<SIZE>();
     for run in runs {
         let planes: [&[u8]; SIZE] = std::array::from_fn(|byte| &planes[byte * count + run.from..][..run.len]);
         for (nth, cell) in cells[run.to..][..run.len].iter_mut().enumerate() {
@@ -40,7 +41,8 @@ fn interleave<const SIZE: usize>(planes: &[u8], runs: &[Run], into: &mut [u8]) {
 
 /// Undoes the shuffle filter on a whole buffer. Bytes that do not fill a cell stay at the end.
 pub fn unshuffle(planes: &[u8], size: usize) -> Vec<u8> {
-    let (mut bytes, count) = (planes.to_vec(), planes.len() / size.max(1));
+    let mut bytes = planes.to_vec();
+    let count = planes.len() / size.max(1);
     let all = [Run { from: 0, to: 0, len: count }];
     match size {
         2 => interleave::<2>(planes, &all, &mut bytes),

@@ -44,7 +44,8 @@ pub struct Touched {
 
 impl Axis {
     fn new(len: usize, chunk_len: usize, index: &Index, chunk_stride: usize, window_stride: usize) -> Self {
-        let (mut runs, mut to) = (Vec::new(), 0);
+        let mut runs = Vec::new();
+        let mut to = 0;
         for mut stretch in index.runs() {
             while !stretch.is_empty() {
                 let len = stretch.len().min(chunk_len - stretch.start % chunk_len);
@@ -53,7 +54,8 @@ impl Axis {
             }
         }
         runs.sort_by_key(|run| run.from / chunk_len);
-        let (mut pieces, mut start) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut start = 0;
         for same in runs.chunk_by_mut(|a, b| a.from / chunk_len == b.from / chunk_len) {
             let chunk = same[0].from / chunk_len;
             same.iter_mut().for_each(|run| run.from %= chunk_len);
@@ -111,7 +113,8 @@ fn collect_runs(axes: &[Axis], pieces: &[usize], from: usize, to: usize, runs: &
             continue;
         }
         for step in 0..run.len {
-            let (from, to) = (from + (run.from + step) * axis.chunk_stride, to + (run.to + step) * axis.window_stride);
+            let from = from + (run.from + step) * axis.chunk_stride;
+            let to = to + (run.to + step) * axis.window_stride;
             collect_runs(inner, &pieces[1..], from, to, runs);
         }
     }

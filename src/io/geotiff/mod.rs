@@ -51,7 +51,8 @@ impl Window {
 
 impl Read for Window {
     fn read(&mut self, into: &mut [u8]) -> std::io::Result<usize> {
-        let (at, size) = (self.position.min(self.file.size()), self.file.size());
+        let at = self.position.min(self.file.size());
+        let size = self.file.size();
         if !(self.start..self.start + self.bytes.len() as u64).contains(&at) {
             self.show(at..size.min(at + METADATA_BLOCK)).map_err(std::io::Error::other)?;
         }
@@ -100,7 +101,8 @@ impl Tiles {
 
 impl ChunkSource for Tiles {
     fn read(&self, position: &[usize]) -> Result<Chunk> {
-        let (number, [whole, row, pixel]) = (self.number(position), self.sizes);
+        let number = self.number(position);
+        let [whole, row, pixel] = self.sizes;
         if self.ranges[number].is_empty() {
             return Ok(Chunk::Filled(self.fill.clone()));
         }
@@ -108,10 +110,8 @@ impl ChunkSource for Tiles {
         let mut decoder = idle.map_or_else(|| decoder(&self.file), Ok)?;
         decoder.inner().show(self.ranges[number].clone())?;
         // A tile at an edge comes cropped.
-        let (mut cropped, used) = (
-            pool::guarded(|| decoder.read_chunk(number as u32).map_err(unreadable))?,
-            decoder.chunk_data_dimensions(number as u32).0 as usize * pixel,
-        );
+        let mut cropped = pool::guarded(|| decoder.read_chunk(number as u32).map_err(unreadable))?;
+        let used = decoder.chunk_data_dimensions(number as u32).0 as usize * pixel;
         self.idle.lock().push(decoder);
         let mut padded = vec![0; whole];
         padded
@@ -174,15 +174,18 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
                 .unwrap_or(default),
         )
     };
-    let (bands, planar) = (usize::from(first(Tag::SamplesPerPixel, 1)?), first(Tag::PlanarConfiguration, 1)? == 2);
-    let (format, bits) = (first(Tag::SampleFormat, 1)?, first(Tag::BitsPerSample, 1)?);
+    let bands = usize::from(first(Tag::SamplesPerPixel, 1)?);
+    let planar = first(Tag::PlanarConfiguration, 1)? == 2;
+    let format = first(Tag::SampleFormat, 1)?;
+    let bits = first(Tag::BitsPerSample, 1)?;
     if first(Tag::PhotometricInterpretation, 1)? == 0 {
         bail!("it is a picture in which 0 is white, whose values would be read inverted");
     }
     let kind = ["uint", "int", "float"].get(usize::from(format).wrapping_sub(1)).copied().unwrap_or("complex");
     let stored: Stored =
         format!("{kind}{bits}").parse().map_err(|_| error!("rhain does not read TIFFs of {kind}{bits}"))?;
-    let ((width, height), (across, down)) = (tiff.dimensions().map_err(unreadable)?, tiff.chunk_dimensions());
+    let (width, height) = tiff.dimensions().map_err(unreadable)?;
+    let (across, down) = tiff.chunk_dimensions();
     let mut axes = vec![("y", height as usize, down.min(height) as usize), ("x", width as usize, across as usize)];
     if axes.iter().any(|(_, len, chunk)| !(1..=LONGEST_SIDE).contains(len) || !(1..=LONGEST_SIDE).contains(chunk)) {
         bail!("an image or tile may have from 1 to {LONGEST_SIDE} pixels along a side");
@@ -197,8 +200,8 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
     } else {
         [Tag::StripOffsets, Tag::StripByteCounts]
     };
-    let (starts, lengths) =
-        (tiff.get_tag_u64_vec(tags[0]).map_err(unreadable)?, tiff.get_tag_u64_vec(tags[1]).map_err(unreadable)?);
+    let starts = tiff.get_tag_u64_vec(tags[0]).map_err(unreadable)?;
+    let lengths = tiff.get_tag_u64_vec(tags[1]).map_err(unreadable)?;
     let ranges: Vec<Range<u64>> = starts
         .iter()
         .zip(lengths)
@@ -211,10 +214,8 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
     let mut text = |tag| {
         tiff.find_tag(tag).and_then(|found| found.map(|value| value.into_string()).transpose()).map_err(unreadable)
     };
-    let (nodata, metadata) = (
-        text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok()),
-        text(Tag::from_u16_exhaustive(GDAL_METADATA))?.unwrap_or_default(),
-    );
+    let nodata = text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok());
+    let metadata = text(Tag::from_u16_exhaustive(GDAL_METADATA))?.unwrap_or_default();
     let numbers = [
         ("_FillValue", nodata),
         ("scale_factor", keys::band_number(&metadata, "scale", bands)?),

@@ -55,7 +55,9 @@ impl Unusual {
             let bytes = datatype.get(at..at + len).ok_or_else(|| damaged("a type is cut short"));
             bytes.map(|bytes| bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | u32::from(byte)))
         };
-        let (class, flags, size) = (field(0, 1)? as u8 & 15, field(1, 1)?, field(4, 4)?);
+        let class = field(0, 1)? as u8 & 15;
+        let flags = field(1, 1)?;
+        let size = field(4, 4)?;
         let form = match class {
             INTEGER => Form::Integer { value: Bits(field(8, 2)?, field(10, 2)?), signed: flags & 8 != 0 },
             FLOAT if flags & 64 != 0 => bail!("its floats are in VAX byte order, which rhain does not read"),
@@ -96,7 +98,8 @@ impl Unusual {
                 Number::Whole((value.of(word) as i128) << unused >> unused)
             }
             Form::Float { sign, exponent, mantissa, bias, implied_one } => {
-                let (power, digits) = (exponent.of(word), mantissa.of(word));
+                let power = exponent.of(word);
+                let digits = mantissa.of(word);
                 let one = 1 << (mantissa.1 - u32::from(!implied_one));
                 let size = match power == exponent.of(u128::MAX) {
                     true if digits % one == 0 => f64::INFINITY,

@@ -37,7 +37,8 @@ impl Contiguous {
         record_stride: Option<u64>,
         big_endian: bool,
     ) -> Result<Cells> {
-        let (mut chunk_shape, cell_bytes) = (stretch(shape, CHUNK_CELLS), stored.size());
+        let mut chunk_shape = stretch(shape, CHUNK_CELLS);
+        let cell_bytes = stored.size();
         let mut strides: Vec<u64> =
             strides(shape).iter().map(|cells| cells.saturating_mul(cell_bytes) as u64).collect();
         if let Some(stride) = record_stride.filter(|stride| strides.first().is_some_and(|own| own != stride)) {
@@ -60,7 +61,8 @@ impl Contiguous {
     }
 
     fn range(&self, position: &[usize]) -> Range<u64> {
-        let (mut start, mut length) = (self.start, self.cell_bytes);
+        let mut start = self.start;
+        let mut length = self.cell_bytes;
         for (axis, at) in position.iter().enumerate() {
             let first = at * self.chunk_shape[axis];
             start += first as u64 * self.strides[axis];
@@ -72,7 +74,8 @@ impl Contiguous {
 
 impl ChunkSource for Contiguous {
     fn read(&self, position: &[usize]) -> Result<Chunk> {
-        let (range, mut bytes) = (self.range(position), vec![0; cells(&self.chunk_shape) * self.cell_bytes]);
+        let range = self.range(position);
+        let mut bytes = vec![0; cells(&self.chunk_shape) * self.cell_bytes];
         self.file.read_at(range.start, &mut bytes[..(range.end - range.start) as usize])?;
         Ok(Chunk::Plain(bytes))
     }

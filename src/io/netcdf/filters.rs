@@ -38,7 +38,8 @@ pub fn decode(
     let damaged = |cause: &dyn std::fmt::Display| error!("the chunk is damaged: {cause}");
     let applied = filters.iter().zip(0..u32::BITS).filter(|(_, bit)| skipped >> bit & 1 == 0);
     let mut pending: Vec<&FilterDescription> = applied.map(|(filter, _)| filter).collect();
-    let (mut bytes, room) = (Cow::Borrowed(stored), chunk_bytes + SLACK_BYTES);
+    let mut bytes = Cow::Borrowed(stored);
+    let room = chunk_bytes + SLACK_BYTES;
     while let Some(filter) = pending.pop() {
         let width = filter.client_data.first().map_or(cell_bytes, |&width| width as usize);
         bytes = Cow::Owned(match filter.id {

@@ -60,7 +60,8 @@ pub fn variable(
     shape: &[usize],
     attrs: &mut RawAttrs,
 ) -> Result<Cells> {
-    let (path, name) = (format!("{group}/{}", variable.name), variable.name.trim_start_matches("_nc4_non_coord_"));
+    let path = format!("{group}/{}", variable.name);
+    let name = variable.name.trim_start_matches("_nc4_non_coord_");
     let dataset = hdf5.dataset(&path).map_err(damaged)?;
     bits::mend_attrs(attrs, &dataset.raw_attributes().map_err(damaged)?)?;
     let unusual = Unusual::of(&dataset.raw_datatype().map_err(damaged)?)?;
@@ -84,7 +85,8 @@ fn cells(
     stored: Stored,
     shape: &[usize],
 ) -> Result<Option<Cells>> {
-    let (mut layout, mut pipeline) = (None, Vec::new());
+    let mut layout = None;
+    let mut pipeline = Vec::new();
     for message in &hdf5.get_or_parse_header(dataset.address()).map_err(damaged)?.messages {
         match message {
             HdfMessage::DataLayout(message) => layout = Some(message.layout.clone()),
@@ -181,7 +183,8 @@ thread_local! {
 impl ChunkSource for Chunked {
     fn read(&self, position: &[usize]) -> Result<Chunk> {
         let Some(place) = self.index.find(position)? else { return Ok(Chunk::Filled(self.fill.clone())) };
-        let (file, length) = (&self.index.file, place.range.end - place.range.start);
+        let file = &self.index.file;
+        let length = place.range.end - place.range.start;
         check_within(file.size(), place.range.start, length)?;
         budget::reserve(length as usize)?;
         STORED.with_borrow_mut(|buffer| {

@@ -54,8 +54,8 @@ impl ChunkIndex {
         let mut slabs = self.slabs.lock();
         let nth = position[0] / rows;
         if let std::collections::hash_map::Entry::Vacant(slab) = slabs.entry(nth) {
-            let (mut first, mut last) =
-                (vec![0; counts.len()], counts.iter().map(|&n| n as u64 - 1).collect::<Vec<_>>());
+            let mut first = vec![0; counts.len()];
+            let mut last = counts.iter().map(|&n| n as u64 - 1).collect::<Vec<_>>();
             (first[0], last[0]) = ((nth * rows) as u64, last[0].min(((nth + 1) * rows - 1) as u64));
             let entries = pool::guarded(|| self.entries(address, (&first, &last)).map_err(damaged))?;
             let placed = entries.into_iter().filter_map(|entry| {
@@ -72,8 +72,12 @@ impl ChunkIndex {
     }
 
     fn entries(&self, address: u64, bounds: (&[u64], &[u64])) -> hdf5_reader::error::Result<Vec<ChunkEntry>> {
-        let (storage, (offsets, lengths), bounds) = (metadata_storage(&self.file), self.widths, Some(bounds));
-        let (storage, chunk, rank) = (&*storage, &self.chunk_shape[..], self.shape.len());
+        let storage = metadata_storage(&self.file);
+        let (offsets, lengths) = self.widths;
+        let bounds = Some(bounds);
+        let storage = &*storage;
+        let chunk = &self.chunk_shape[..];
+        let rank = self.shape.len();
         // Arrays of a fixed size number their chunks over the largest shape that they may take.
         let largest = self.max_shape.as_ref().unwrap_or(&self.shape);
         let mut entries = match &self.kind {
@@ -119,7 +123,8 @@ impl ChunkIndex {
                 collect_fixed_array_chunk_entries_storage(storage, address, offsets, lengths, largest, chunk, bounds)?
             }
             Some(ChunkIndexing::ExtensibleArray { .. }) => {
-                let (shape, most) = (&self.shape, self.max_shape.as_deref());
+                let shape = &self.shape;
+                let most = self.max_shape.as_deref();
                 collect_extensible_array_chunk_entries_storage(
                     storage, address, offsets, lengths, shape, most, chunk, bounds,
                 )?

@@ -38,25 +38,19 @@ pub fn write(dataset: &Dataset, uri: &Uri, reach: &Reach, compression: i64) -> R
     if !(0..=9).contains(&compression) {
         bail!("compression is a level from 0 to 9, not {compression}");
     }
-    reach.write_file(uri, |draft| {
-        write_at(dataset, &draft.path, compression as i32).map_err(|cause| {
-            match cause.to_string().contains("netcdf error") {
-                true => try_to_grow(&draft.path).err().map_or(cause, Error::from),
-                false => cause,
-            }
-        })
-    })
+    reach.write_file(uri, |draft| write_at(dataset, &draft.path, compression as i32))
 }
 
 /// The library says only that a write has failed. If the disk is full, one more write says so.
-fn try_to_grow(path: &Path) -> std::io::Result<()> {
-    std::fs::File::options().append(true).open(path)?.write_all(&vec![0; 1 << 20])
+fn with_cause(path: &Path, failure: Error) -> Error {
+    let grow = || std::fs::File::options().append(true).open(path)?.write_all(&vec![0; 1 << 20]);
+    grow().err().filter(|cause| cause.kind() != std::io::ErrorKind::NotFound).map_or(failure, Error::from)
 }
 
 fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
     let (variables, attrs) = cf::with_coordinates(dataset);
     super::library::silence_hdf5();
-    let mut file = netcdf::create(path).map_err(Error::new)?;
+    let mut file = netcdf::create(path).map_err(|cause| with_cause(path, Error::new(cause)))?;
     for (dim, len) in crate::field::Labelled::sizes(dataset) {
         file.add_dimension(&dim, len).map_err(Error::new).within(|| format!("dimension `{dim}`"))?;
     }
@@ -81,10 +75,11 @@ fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
     let store = |nth: usize, block: &[Index], encoded: Encoded| {
         let name = names[nth];
         let mut target = file.variable_mut(name).ok_or_else(|| error!("the library lost the variable `{name}`"))?;
-        put(&mut target, codings[nth].stored, block, encoded).within(|| format!("variable `{name}`"))
+        let stored = put(&mut target, codings[nth].stored, block, encoded).within(|| format!("variable `{name}`"));
+        stored.map_err(|failure| with_cause(path, failure))
     };
     exec::run(outputs_of(&variables, compression), encode, store)?;
-    file.close().map_err(Error::new)
+    file.close().map_err(|cause| with_cause(path, Error::new(cause)))
 }
 
 /// What writing `dataset` asks of the executor.

@@ -77,7 +77,8 @@ impl Axis {
 
     /// From the outer edge of the first cell to that of the last.
     fn extent(&self) -> std::ops::Range<f64> {
-        let (places, last) = (&self.places, self.places.len() - 1);
+        let places = &self.places;
+        let last = self.places.len() - 1;
         let half = |gap: f64| if gap > 0.0 { gap / 2.0 } else { 0.5 };
         places[0] - half(places[last.min(1)] - places[0])
             ..places[last] + half(places[last] - places[last.saturating_sub(1)])

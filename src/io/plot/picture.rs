@@ -63,7 +63,8 @@ impl Figure {
             .x_label_area_size(50)
             .y_label_area_size(80)
             .build_cartesian_2d(self.x.extent(), y.extent())?;
-        let (across, up) = (|place: &f64| self.x.label(*place), |place: &f64| y.label(*place));
+        let across = |place: &f64| self.x.label(*place);
+        let up = |place: &f64| y.label(*place);
         let mut mesh = chart.configure_mesh();
         mesh.disable_mesh().x_labels(8).x_label_formatter(&across).y_label_formatter(&up);
         mesh.x_desc(&self.x.title).y_desc(&y.title).label_style((FONT, 15)).draw()?;
@@ -76,10 +77,12 @@ impl Figure {
     }
 
     fn draw_series(&self, area: &Area) -> Drawn {
-        let (mut builder, room) = (ChartBuilder::on(area), (self.high - self.low) * 0.03);
+        let mut builder = ChartBuilder::on(area);
+        let room = (self.high - self.low) * 0.03;
         builder.margin(10).margin_right(50).x_label_area_size(50).y_label_area_size(90);
         let mut chart = builder.build_cartesian_2d(self.x.extent(), self.low - room..self.high + room)?;
-        let (across, up) = (|place: &f64| self.x.label(*place), |value: &f64| self.value_label(*value));
+        let across = |place: &f64| self.x.label(*place);
+        let up = |value: &f64| self.value_label(*value);
         let mut mesh = chart.configure_mesh();
         mesh.max_light_lines(0).x_labels(6).x_label_formatter(&across).y_label_formatter(&up);
         mesh.x_desc(&self.x.title).y_desc(&self.quantity).label_style((FONT, 15)).draw()?;

@@ -38,7 +38,8 @@ impl Figure {
             };
             text += &format!("{label:>margin$} │{row}\n");
         }
-        let (first, last) = (self.x.label(self.x.places[0]), self.x.label(self.x.places[self.x.places.len() - 1]));
+        let first = self.x.label(self.x.places[0]);
+        let last = self.x.label(self.x.places[self.x.places.len() - 1]);
         let between = COLUMNS.saturating_sub(first.len() + last.len());
         text += &format!(
             "{:margin$} └{}\n{:margin$}  {first}{:^between$}{last}",
@@ -73,7 +74,8 @@ impl Figure {
     /// A line of Braille dots: two across and four down in each character.
     fn series(&self) -> Vec<String> {
         const DOTS: [[u32; 2]; 4] = [[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]];
-        let (mut characters, extent) = ([[0; COLUMNS]; ROWS], self.x.extent());
+        let mut characters = [[0; COLUMNS]; ROWS];
+        let extent = self.x.extent();
         let point = |(place, cell): (&f64, &f64)| {
             let across = (place - extent.start) / (extent.end - extent.start) * (2 * COLUMNS - 1) as f64;
             Some((across, (1.0 - self.share(*cell)?) * (4 * ROWS - 1) as f64))
@@ -83,10 +85,8 @@ impl Figure {
             if let Some((to, from)) = here.zip(before.or(here)) {
                 let steps = (to.0 - from.0).abs().max((to.1 - from.1).abs()).ceil().max(1.0);
                 for along in (0..=steps as usize).map(|step| step as f64 / steps) {
-                    let (x, y) = (
-                        (from.0 + (to.0 - from.0) * along).round() as usize,
-                        (from.1 + (to.1 - from.1) * along).round() as usize,
-                    );
+                    let x = (from.0 + (to.0 - from.0) * along).round() as usize;
+                    let y = (from.1 + (to.1 - from.1) * along).round() as usize;
                     characters[y / 4][x / 2] |= DOTS[y % 4][x % 2];
                 }
             }

@@ -86,7 +86,8 @@ impl Provider {
     }
 
     pub fn keys(&self) -> Result<Keys> {
-        let (mut held, now) = (self.held.lock(), Time::now().micros());
+        let mut held = self.held.lock();
+        let now = Time::now().micros();
         if let Some((outcome, _)) = held.as_ref().filter(|(_, until)| now < *until) {
             return outcome.clone();
         }

@@ -79,7 +79,8 @@ impl Request {
 
     /// Signs the request for an AWS `service`.
     pub fn signed(mut self, keys: &Keys, service: &str, region: &str) -> Result<Self> {
-        let (mut request, credential) = (self.build()?, keys.for_signing());
+        let mut request = self.build()?;
+        let credential = keys.for_signing();
         let signer = object_store::aws::AwsAuthorizer::new(&credential, service, region);
         signer.try_authorize(&mut request, None).map_err(|cause| net::explain(&cause))?;
         self.headers = request.headers().clone();
@@ -130,7 +131,8 @@ impl Request {
         let exchange = async {
             let mut attempt = 0;
             loop {
-                let (last, mut pause) = (attempt >= self.retries, net::backoff(attempt));
+                let last = attempt >= self.retries;
+                let mut pause = net::backoff(attempt);
                 sink(None)?;
                 match route.send(self.build()?).await {
                     Err(cause) if last || cause.kind() == HttpErrorKind::Unknown => return Err(net::explain(&cause)),
@@ -146,7 +148,8 @@ impl Request {
                     }
                     Ok(reply) => {
                         let (head, body) = reply.into_parts();
-                        let (mut pieces, mut cut) = (body.bytes_stream(), None);
+                        let mut pieces = body.bytes_stream();
+                        let mut cut = None;
                         while let Some(piece) =
                             pieces.next().await.and_then(|piece| piece.map_err(|cause| cut = Some(cause)).ok())
                         {

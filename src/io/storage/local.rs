@@ -130,7 +130,8 @@ impl Store for LocalStore {
     fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Stat)>> {
         self.reading(key, |path| {
             let Some(mut file) = open(path)? else { return Ok(None) };
-            let (found, mut bytes) = (file.metadata()?, Vec::new());
+            let found = file.metadata()?;
+            let mut bytes = Vec::new();
             budget::reserve(found.len() as usize)?;
             file.read_to_end(&mut bytes)?;
             Ok(Some((bytes.into(), stat_of(&found))))

@@ -35,12 +35,14 @@ pub fn expand(uri: &Uri, reach: &Reach) -> Result<Vec<Uri>> {
 /// Lists one level at a time, so that the chunks inside a store that matches are never listed.
 fn remote_matches(bucket: &str, key: &str, reach: &Reach) -> Result<Vec<Uri>> {
     let root = Uri::S3 { bucket: bucket.to_owned(), key: String::new() };
-    let (store, mut found) = (super::remote::RemoteStore::new(&root, reach, Access::Read)?, vec![String::new()]);
+    let store = super::remote::RemoteStore::new(&root, reach, Access::Read)?;
+    let mut found = vec![String::new()];
     let compile = |text: &str| Pattern::new(text).map_err(|cause| error!("{key} is not a valid glob: {}", cause.msg));
     let parts: Vec<&str> = key.split('/').collect();
     let fixed = parts.iter().take_while(|part| !has_wildcard(part)).count();
     if parts.contains(&"**") {
-        let (pattern, keys) = (compile(key)?, store.list(&parts[..fixed].join("/"))?);
+        let pattern = compile(key)?;
+        let keys = store.list(&parts[..fixed].join("/"))?;
         return Ok(keys
             .iter()
             .filter(|key| pattern.matches_with(key, SHELL_RULES))

@@ -86,7 +86,8 @@ impl Object {
         let mut attempt = 0;
         loop {
             let reply = self.backend.get_opts(&self.path, GetOptions::new().with_range(range.clone())).await?;
-            let (stat, length) = (stat_of(&reply.meta), reply.range.end.saturating_sub(reply.range.start) as usize);
+            let stat = stat_of(&reply.meta);
+            let length = reply.range.end.saturating_sub(reply.range.start) as usize;
             if length > memory_limit() {
                 let source = format!("it takes {}, which is over the memory limit", memory::Bytes(length)).into();
                 return Err(object_store::Error::Generic { store: "remote", source });
@@ -106,7 +107,8 @@ impl Object {
         loop {
             file.set_len(0).and_then(|()| file.rewind())?;
             let reply = self.backend.get(&self.path).await.map_err(failure)?;
-            let (stat, mut pieces) = (stat_of(&reply.meta), reply.into_stream());
+            let stat = stat_of(&reply.meta);
+            let mut pieces = reply.into_stream();
             loop {
                 match pieces.next().await {
                     None => return Ok(stat),
@@ -209,14 +211,15 @@ impl RemoteStore {
     /// Puts a local file of any size at the root. It appears only when it is whole.
     pub fn upload(&self, path: &LocalPath) -> Result<()> {
         use std::io::Read;
-        let (mut file, size) = (std::fs::File::open(path)?, path.metadata()?.len() as usize);
+        let mut file = std::fs::File::open(path)?;
+        let size = path.metadata()?.len() as usize;
         if size <= PART_BYTES {
             return self.put("", std::fs::read(path)?.into());
         }
         self.writing("", |at| async move {
             let upload = at.backend.put_multipart(&at.path).await.map_err(failure)?;
-            let (mut parts, mut piece) =
-                (WriteMultipart::new_with_chunk_size(upload, PART_BYTES.max(size / 9000)), vec![0; 1 << 20]);
+            let mut parts = WriteMultipart::new_with_chunk_size(upload, PART_BYTES.max(size / 9000));
+            let mut piece = vec![0; 1 << 20];
             loop {
                 let room = parts.wait_for_capacity(4).await.map_err(failure);
                 match room.and_then(|()| Ok(file.read(&mut piece)?)) {

@@ -39,7 +39,8 @@ fn download_room() -> Result<u64> {
 fn keep_download(id: usize, size: u64) -> Result<Download> {
     /// Each download holds two descriptors.
     const MOST_DOWNLOADS: usize = 64;
-    let (mut downloads, room) = (DOWNLOADS.lock(), download_room()?);
+    let mut downloads = DOWNLOADS.lock();
+    let room = download_room()?;
     let slot = downloads.get_or_insert(id, || (Download::default(), size)).0.clone();
     while downloads.len() > MOST_DOWNLOADS
         || downloads.len() > 1 && downloads.iter().map(|(_, held)| held.1).sum::<u64>() > room
@@ -82,7 +83,8 @@ pub struct RemoteFile {
 impl RemoteFile {
     /// `store` has the file at its root.
     pub fn open(store: RemoteStore) -> Result<Self> {
-        let (id, object) = (ahead::new_id(), store.object("")?);
+        let id = ahead::new_id();
+        let object = store.object("")?;
         match net::wait(async { Ok(object.get(Some(0..HEAD_BYTES)).await) })? {
             Ok((head, stat)) => {
                 let size = head.len();

@@ -45,7 +45,8 @@ fn column_type(name: &str, dtype: DType) -> Result<Arc<Type>> {
 }
 
 fn write_cells<D: DataType>(column: &mut ColumnWriterImpl<D>, cells: impl Iterator<Item = Option<D::T>>) -> Result<()> {
-    let (mut present, mut levels) = (Vec::new(), Vec::new());
+    let mut present = Vec::new();
+    let mut levels = Vec::new();
     for cell in cells {
         levels.push(i16::from(cell.is_some()));
         present.extend(cell);
@@ -98,7 +99,8 @@ impl<W: Write + Send> Writer<W> {
     }
 
     fn write_group(&mut self) -> Result<()> {
-        let (mut group, mut nth) = (self.file.next_row_group().map_err(Error::new)?, 0);
+        let mut group = self.file.next_row_group().map_err(Error::new)?;
+        let mut nth = 0;
         while let Some(mut column) = group.next_column().map_err(Error::new)? {
             self.held.iter().try_for_each(|batch| write_values(column.untyped(), &batch.columns[nth].1))?;
             column.close().map_err(Error::new)?;

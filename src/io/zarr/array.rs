@@ -67,7 +67,8 @@ fn for_zarrs(
 
 impl Array {
     pub fn new(store: Arc<dyn Store>, path: &str, metadata: Metadata) -> Result<Self> {
-        let (element, object_shape) = (Element::of(&metadata)?, metadata.object_shape()?);
+        let element = Element::of(&metadata)?;
+        let object_shape = metadata.object_shape()?;
         let inner = for_zarrs(&store, path, &metadata, decoders::substitute)?;
         let chunk_shape = match inner.effective_subchunk_shape() {
             Some(shape) => shape.iter().map(|len| len.get() as usize).collect(),
@@ -141,7 +142,8 @@ impl Array {
     }
 
     pub fn raw(self: &Arc<Self>, name: &str) -> Result<RawVariable> {
-        let (dims, fill) = (self.metadata.dims()?, &self.metadata.0["fill_value"]);
+        let dims = self.metadata.dims()?;
+        let fill = &self.metadata.0["fill_value"];
         let hides_zeros = self.metadata.version() == Version::V2 && fill.as_f64() == Some(0.0);
         if hides_zeros && !dims.is_empty() && !dims.iter().any(|dim| **dim == *name) && self.stored() != Stored::Text {
             let warning = error!("`{name}` has a fill_value of 0, so its zeros read as missing");
@@ -212,7 +214,8 @@ impl Array {
     /// The cells of a whole chunk or shard, from what is stored for it.
     pub fn decode_object(&self, stored: &[u8]) -> Result<Chunk> {
         check_chunk(&self.object_shape, self.fill().len())?;
-        let (data_type, fill) = (self.inner.data_type(), self.inner.fill_value());
+        let data_type = self.inner.data_type();
+        let fill = self.inner.fill_value();
         self.decoded(
             self.inner
                 .codecs()
@@ -233,7 +236,8 @@ impl Array {
 
     fn whole_object(&self, position: &[usize]) -> Result<Chunk> {
         check_chunk(&self.object_shape, self.fill().len())?;
-        let (data_type, count) = (self.inner.data_type(), cells(&self.object_shape) as u64);
+        let data_type = self.inner.data_type();
+        let count = cells(&self.object_shape) as u64;
         match self.held()?.object(position, &self.key(position))? {
             Some(stored) => self.decode_object(&stored),
             None if matches!(self.element, Element::Number(_)) => Ok(Chunk::Filled(self.fill().to_vec())),

@@ -86,8 +86,8 @@ fn substitute_in_lists(holder: &mut Value) {
 
 fn substitutes(mut codec: Value, key: &str) -> Vec<Value> {
     let name = codec.as_str().or(codec[key].as_str()).unwrap_or_default().trim_start_matches("numcodecs.").to_owned();
-    let (ours, settings) =
-        (|name| json!({key: format!("{PREFIX}{name}")}), codec.get("configuration").unwrap_or(&codec));
+    let ours = |name| json!({key: format!("{PREFIX}{name}")});
+    let settings = codec.get("configuration").unwrap_or(&codec);
     match name.as_str() {
         // These round when they write, and leave nothing to undo.
         "bitround" => Vec::new(),

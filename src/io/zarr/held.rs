@@ -91,7 +91,8 @@ impl Held {
         is_sharded: bool,
     ) -> Result<Self> {
         let view = View::of(snapshot, path, opened.clone(), &first_key, is_sharded)?;
-        let (live, path) = (snapshot.live.clone(), path.to_owned());
+        let live = snapshot.live.clone();
+        let path = path.to_owned();
         Ok(Self { live, path, first_key, opened: opened.clone(), is_sharded, view: Mutex::new(view.into()) })
     }
 

@@ -16,7 +16,8 @@ pub fn parse(bytes: &[u8]) -> Result<Value> {
 }
 
 fn quote_bare_words(mut rest: &[u8]) -> Vec<u8> {
-    let (mut quoted, mut in_string) = (Vec::with_capacity(rest.len()), false);
+    let mut quoted = Vec::with_capacity(rest.len());
+    let mut in_string = false;
     while let Some(&byte) = rest.first() {
         if let Some((word, _)) = WORDS.iter().find(|(word, _)| !in_string && rest.starts_with(word.as_bytes())) {
             quoted.extend(format!("\"{BARE}{word}\"").bytes());

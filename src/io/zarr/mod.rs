@@ -118,7 +118,8 @@ impl Hierarchy {
             return Err(error.help(format_args!("look for a link that leads in a circle, along {path}")));
         }
         for (name, node) in self.children(path)? {
-            let (below, is_group) = (key(path, &name), !node.is_array());
+            let below = key(path, &name);
+            let is_group = !node.is_array();
             found.insert(below.clone(), node);
             if found.len() > MOST_MEMBERS {
                 bail!("it has more than {MOST_MEMBERS} groups and variables");

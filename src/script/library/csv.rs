@@ -114,7 +114,8 @@ fn records_by_any(table: &str) -> Result<(Vec<StringRecord>, u8)> {
 
 /// The mark that reads more of `cells`. Tables with semicolons come from places that write 52000 as `52.000`.
 fn decimal_mark<'a>(cells: impl Iterator<Item = (u64, &'a str)>, delimiter: u8) -> Result<char> {
-    let (mut lead_of_point, mut in_doubt) = (0, None);
+    let mut lead_of_point = 0;
+    let mut in_doubt = None;
     for (line, text) in cells.filter(|(_, text)| text.contains(DECIMAL_MARKS)) {
         budget::reserve(0)?;
         let [by_point, by_comma] = DECIMAL_MARKS.map(|mark| number(text, mark).is_some());
@@ -151,8 +152,8 @@ pub fn rows(table: &str, dialect: &Dialect) -> Result<Vec<Map>> {
     };
     let Some((names, records)) = records.split_first() else { return Err(error!("the table is empty")) };
     let columns = columns(names, records)?;
-    let (known, texts): (HashSet<&str>, HashSet<&str>) =
-        (names.iter().collect(), dialect.texts.iter().map(String::as_str).collect());
+    let known: HashSet<&str> = names.iter().collect();
+    let texts: HashSet<&str> = dialect.texts.iter().map(String::as_str).collect();
     if let Some(name) = dialect.texts.iter().find(|name| !known.contains(name.as_str())) {
         return Err(unknown("column", name, names).within("text"));
     }

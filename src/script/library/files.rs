@@ -154,7 +154,7 @@ fn to_zarr(call: &Call) -> Result<Dynamic> {
         chunks.iter().map(|(dim, len)| Ok((dim.to_string(), usize::from_script(len)?))).collect::<Result<_>>()?;
     let request = appender::Request {
         mode,
-        layout: appender::Layout { chunks, ..appender::Layout::default() },
+        layout: appender::StoreLayout { chunks, ..appender::StoreLayout::default() },
         ..appender::Request::default()
     };
     let group = options.get::<String>("group")?.unwrap_or_default();

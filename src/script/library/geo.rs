@@ -7,7 +7,7 @@ use super::text::LARGEST_TEXT;
 use crate::base::{Result, Within, json};
 use crate::convert::{FromScript, nested};
 use crate::field::axis::Role;
-use crate::field::geo::{self, Regridding, Statistic, Zoning};
+use crate::field::geo::{self, Regridding, Zonal, Zoning};
 use crate::field::{Dataset, Labelled, Values, combine};
 use crate::function::{Call, Topic, define, give};
 use crate::io::geojson::{self, Naming};
@@ -23,14 +23,14 @@ const METHODS: [(&str, Regridding); 5] = [
     ("conservative", Regridding::Conservative),
     ("sum", Regridding::Sum),
 ];
-const STATISTICS: [(&str, Statistic); 7] = [
-    ("mean", Statistic::Mean),
-    ("sum", Statistic::Sum),
-    ("min", Statistic::Min),
-    ("max", Statistic::Max),
-    ("std", Statistic::Std),
-    ("count", Statistic::Count),
-    ("coverage", Statistic::Coverage),
+const STATISTICS: [(&str, Zonal); 7] = [
+    ("mean", Zonal::Mean),
+    ("sum", Zonal::Sum),
+    ("min", Zonal::Min),
+    ("max", Zonal::Max),
+    ("std", Zonal::Std),
+    ("count", Zonal::Count),
+    ("coverage", Zonal::Coverage),
 ];
 
 pub const TOPIC: Topic = Topic {

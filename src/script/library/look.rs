@@ -165,7 +165,9 @@ fn member(owner: &Dynamic, key: &Dynamic) -> Result<Dynamic> {
 
 /// Indexing, assignment, loops and printing.
 pub fn register_syntax(module: &mut Module) {
-    let (any, field, dataset) = (TypeId::of::<Dynamic>(), TypeId::of::<Field>(), TypeId::of::<Dataset>());
+    let any = TypeId::of::<Dynamic>();
+    let field = TypeId::of::<Field>();
+    let dataset = TypeId::of::<Dataset>();
     for owner in [field, dataset] {
         bind(module, "index$get$", &[owner, any], |context, args| natively(context, || member(args[0], args[1])));
     }

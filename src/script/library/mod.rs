@@ -57,7 +57,9 @@ pub fn works_along(name: &str) -> bool {
 }
 
 pub fn register(module: &mut Module) {
-    let (float, text, map) = (TypeId::of::<f64>(), TypeId::of::<ImmutableString>(), TypeId::of::<Map>());
+    let float = TypeId::of::<f64>();
+    let text = TypeId::of::<ImmutableString>();
+    let map = TypeId::of::<Map>();
     // Rhai has these too, with other meanings.
     let replaced = [("log", float), ("round", float), ("sign", float), ("parse_json", text), ("to_json", map)];
     for function in TOPICS.iter().flat_map(|topic| topic.functions) {

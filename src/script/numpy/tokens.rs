@@ -28,7 +28,8 @@ const SYMBOLS: [&str; 24] = [
 ];
 
 pub fn split(expression: &str) -> Result<Vec<Token>> {
-    let (mut rest, mut tokens) = (expression.trim_start(), Vec::new());
+    let mut rest = expression.trim_start();
+    let mut tokens = Vec::new();
     while let Some(first) = rest.chars().next() {
         let until = |ends: &dyn Fn(char) -> bool| rest.find(ends).unwrap_or(rest.len());
         let (token, len) = match first {

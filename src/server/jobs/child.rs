@@ -47,8 +47,12 @@ impl Launch {
         // In a group of its own, a Ctrl-C for the server does not count as the job's failure.
         command.args(&self.arguments).arg(folder).env_remove(TOKEN_VARIABLE).process_group(0).kill_on_drop(true);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (mut outcome, mut last_words, mut is_late) = (None, String::new(), false);
+        let stdin = child.stdin.take();
+        let stdout = child.stdout.take();
+        let stderr = child.stderr.take();
+        let mut outcome = None;
+        let mut last_words = String::new();
+        let mut is_late = false;
         let name = folder.file_name().unwrap_or_default().display();
         let hear = each_line(stdout, |line| match serde_json::from_str(&line) {
             Ok(Message::Progress(so_far)) => progress(so_far),

@@ -118,14 +118,17 @@ impl Jobs {
 
     /// Runs a task while its client waits, and gives the result. It stops if the client leaves.
     pub async fn run(self: &Arc<Self>, order: Order) -> Result<(File, Done), Failure> {
-        let (jobs, place, stop) = (self.clone(), self.place()?, self.closing.child_token());
+        let jobs = self.clone();
+        let place = self.place()?;
+        let stop = self.closing.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
         let busy =
             |id| Failure::new(StatusCode::CONFLICT, Failure::BUSY, format_args!("another job is writing `{id}`"));
         let turn =
             order.task.dataset().map(|id| self.lane(id).try_acquire_owned().map_err(|_| busy(id))).transpose()?;
         let work = async move {
-            let (_place, _turn) = (place, turn);
+            let _place = place;
+            let _turn = turn;
             let folder = tempfile::TempDir::with_prefix_in("", jobs.folder.join("requests"))?;
             files::write_json(&folder.path().join(TASK), &order)?;
             let status = order.task.failure_status();
@@ -142,7 +145,8 @@ impl Jobs {
 
     /// Queues a task. Once this returns, the job survives the server.
     pub fn submit(self: &Arc<Self>, order: &Order) -> Result<Record, Failure> {
-        let (place, id) = (self.place()?, uuid::Uuid::new_v4().to_string());
+        let place = self.place()?;
+        let id = uuid::Uuid::new_v4().to_string();
         let folder = self.folder.join("jobs").join(&id);
         let record = Record {
             format: FORMAT,
@@ -236,7 +240,8 @@ impl Jobs {
     /// A job's record with its request and result.
     pub fn detail(&self, id: &str, base: &Base) -> Result<Value> {
         let job = self.job(id)?;
-        let (record, mut order): (_, Value) = (job.record.lock().clone(), files::read_json(&job.folder.join(TASK))?);
+        let record = job.record.lock().clone();
+        let mut order: Value = files::read_json(&job.folder.join(TASK))?;
         let result = (record.status == Status::Successful).then(|| files::read_json(&job.folder.join(RESULT)));
         let mut shown = record.shown(base);
         shown["request"] = order["task"]["request"].take();

@@ -107,7 +107,8 @@ impl Task {
     fn run(self, instance: &Arc<Instance>, base: &Base, output: &Path) -> Result<Format> {
         let result = match self {
             Self::Ingest { request: Ingest { dataset_id: id, start, end, overwrite, publish, accept_changes } } => {
-                let (start, end) = (start.unwrap_or_default(), end.as_deref());
+                let start = start.unwrap_or_default();
+                let end = end.as_deref();
                 let (first, last) = instance.asked_range(&id, &start, end)?;
                 let how =
                     Ingesting { overwrites: overwrite == Some(true), accepts_changes: accept_changes == Some(true) };
@@ -162,12 +163,14 @@ pub fn work(folder: &Path, load: impl FnOnce() -> Result<Arc<Instance>>) -> Resu
     });
     let run = || {
         let unloadable = |error| Failure { status: 500, code: "LoadFailure".to_owned(), ..Failure::from(error) };
-        let (Order { base, task }, instance) = (files::read_json(&folder.join(TASK))?, load().map_err(unloadable)?);
+        let Order { base, task } = files::read_json(&folder.join(TASK))?;
+        let instance = load().map_err(unloadable)?;
         instance.start_serving();
         if let Task::Process { id, .. } = &task {
             instance.load_process(id).map_err(unloadable)?;
         }
-        let (status, run) = (task.failure_status(), || task.run(&instance, &Base(base), &folder.join(RESULT)));
+        let status = task.failure_status();
+        let run = || task.run(&instance, &Base(base), &folder.join(RESULT));
         let format = budget::spend(budget::Limits::run(None), || pool::guarded(run));
         format
             .map(|format| Done { media_type: format.media_type().to_owned(), notes: log::notes() })

@@ -89,7 +89,8 @@ fn descriptive(value: &Value) -> Value {
 }
 
 fn shown_template(instance: &Instance, entry: &Value) -> Value {
-    let (mut shown, id) = (descriptive(entry), entry["id"].as_str().unwrap_or_default());
+    let mut shown = descriptive(entry);
+    let id = entry["id"].as_str().unwrap_or_default();
     shown["coverage"] = instance.describe(id).map_or(Value::Null, |mut record| record["extent"].take());
     shown
 }

@@ -86,7 +86,9 @@ pub async fn ingest(
 }
 
 async fn check_sync(service: &Service, base: &Base, id: &str, request: &Sync) -> Answer<()> {
-    let (base, id, end) = (base.clone(), id.to_owned(), request.end.clone());
+    let base = base.clone();
+    let id = id.to_owned();
+    let end = request.end.clone();
     let check = move |instance: &crate::datasets::Instance| {
         records::dataset(instance, &id, &base)?;
         let period = instance.require(&id)?.period();

@@ -27,10 +27,11 @@ fn dimensions(instance: &Instance, stored: &Stored, interval: &Value) -> Result<
         let labels = stored.dataset.coord(dim)?.values()?;
         all[&**dim] = if ["y", "x"].contains(&&**dim) {
             let centres = labels.to_f64()?;
-            let (first, last) = (centres[0], centres[len - 1]);
+            let first = centres[0];
+            let last = centres[len - 1];
             let step = (*len > 1).then(|| ((last - first).abs() / (len - 1) as f64 * 1e9).round() / 1e9);
-            let (extent, system) =
-                ([first.min(last), first.max(last)], system.map_or(json!(instance.crs), Value::from));
+            let extent = [first.min(last), first.max(last)];
+            let system = system.map_or(json!(instance.crs), Value::from);
             json!({"type": "spatial", "axis": &**dim, "extent": extent, "step": step, "reference_system": system})
         } else {
             json!({"type": "other", "values": labels.scalars().map(|label| label.to_string()).collect::<Vec<_>>()})

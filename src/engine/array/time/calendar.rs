@@ -124,7 +124,8 @@ impl Calendar {
         while rules.days_before_year(year) > day {
             year -= 1;
         }
-        let (mut month, mut rest) = (1, day - rules.days_before_year(year));
+        let mut month = 1;
+        let mut rest = day - rules.days_before_year(year);
         while rest >= self.last_day(year, month) {
             rest -= self.last_day(year, month);
             month += 1;

@@ -70,7 +70,8 @@ fn unit(name: &str) -> Option<f64> {
 
 /// Adds up pairs of a number and a unit.
 pub(super) fn sum_terms(text: &str, unit: impl Fn(&str) -> Option<f64>) -> Option<f64> {
-    let (mut rest, mut total) = (text.trim(), None);
+    let mut rest = text.trim();
+    let mut total = None;
     while !rest.is_empty() {
         let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != '.')?);
         let tail = tail.trim_start();

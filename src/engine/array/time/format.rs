@@ -25,7 +25,8 @@ impl std::str::FromStr for Format {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (mut pieces, mut chars) = (Vec::new(), text.chars());
+        let mut pieces = Vec::new();
+        let mut chars = text.chars();
         while let Some(c) = chars.next() {
             pieces.push(match (c, if c == '%' { chars.next() } else { Some(c) }) {
                 ('%', Some('Y')) => Piece::Number(DatePart::Year, 4),
@@ -81,8 +82,12 @@ impl Format {
     pub fn read(&self, text: &str, calendar: Calendar) -> Result<Time> {
         let mismatch =
             || error!("`{text}` does not have the form of `{}`", self.write(Time::new(0, Calendar::Standard)));
-        let (mut rest, mut year, mut day_of_year, mut clock) = (text, None, None, 0);
-        let (mut month, mut day) = (None, None);
+        let mut rest = text;
+        let mut year = None;
+        let mut day_of_year = None;
+        let mut clock = 0;
+        let mut month = None;
+        let mut day = None;
         for piece in &self.0 {
             let len = if let Piece::Literal(c) = piece { c.len_utf8() } else { Self(vec![*piece]).width() };
             let (word, after) = rest.split_at_checked(len).ok_or_else(mismatch)?;

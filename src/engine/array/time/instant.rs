@@ -63,7 +63,8 @@ impl Time {
     pub fn plus_months(self, months: i64) -> Result<Self> {
         let Date { year, month, day } = self.date();
         let count = (year * 12 + month - 1).saturating_add(months.clamp(i32::MIN.into(), i32::MAX.into()));
-        let (year, month) = (count.div_euclid(12), count.rem_euclid(12) + 1);
+        let year = count.div_euclid(12);
+        let month = count.rem_euclid(12) + 1;
         let date = Date { year, month, day: day.min(self.calendar.last_day(year, month)) };
         Self::on(date, self.since_midnight(), self.calendar)
     }

@@ -78,7 +78,8 @@ impl Drop for Events<'_> {
 /// # Safety
 /// The parser has filled `event`, so its type says which data it has, and its names are null or end with NUL.
 unsafe fn copied(event: &sys::yaml_event_t) -> Option<Event> {
-    let (data, none) = (&event.data, std::ptr::null_mut());
+    let data = &event.data;
+    let none = std::ptr::null_mut();
     unsafe {
         let name = |at: *mut u8| (!at.is_null()).then(|| CStr::from_ptr(at.cast()).to_string_lossy());
         let (kind, anchor, tag) = match event.type_ {

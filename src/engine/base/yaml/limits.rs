@@ -43,7 +43,9 @@ pub fn check(source: &Arc<Source>) -> Result<()> {
     }
     // The bytes under each anchor, once its value has ended.
     let mut anchors = HashMap::<String, Option<usize>>::new();
-    let (mut open, mut total, mut commas) = (Vec::new(), 0, Commas::default());
+    let mut open = Vec::new();
+    let mut total = 0;
+    let mut commas = Commas::default();
     for event in Events::of(text) {
         let (line, column) = event.at;
         let here = |error: Error| error.within(format_args!("line {line}")).at(source.at(line, column));

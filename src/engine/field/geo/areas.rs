@@ -23,14 +23,15 @@ pub fn displacement(place: impl Fn(usize) -> (f64, f64), at: usize, len: usize) 
 }
 
 fn from_places(latitude: &Variable, longitude: &Variable) -> Result<Variable> {
-    let (north, east) =
-        (latitude.data.load()?.to_f64()?, longitude.arranged(latitude.dims.clone())?.data.load()?.to_f64()?);
+    let north = latitude.data.load()?.to_f64()?;
+    let east = longitude.arranged(latitude.dims.clone())?.data.load()?.to_f64()?;
     let &[rows @ (2..), columns @ (2..)] = latitude.shape() else {
         bail!("one row or column does not show how large a cell is")
     };
     let place = |row: usize, column: usize| (north[row * columns + column], east[row * columns + column]);
     let area = |cell: usize| {
-        let (row, column) = (cell / columns, cell % columns);
+        let row = cell / columns;
+        let column = cell % columns;
         let a = displacement(|row| place(row, column), row, rows);
         let b = displacement(|column| place(row, column), column, columns);
         let normal = [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]];

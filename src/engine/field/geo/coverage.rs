@@ -93,7 +93,8 @@ fn signed_rings(polygons: &[Polygon]) -> impl Iterator<Item = (&[[f64; 2]], f64)
 /// The area of polygons on the unit sphere, with sides that are straight in longitude and latitude.
 pub fn area(polygons: &[Polygon]) -> f64 {
     let under = |(a, b): ([f64; 2], [f64; 2])| {
-        let (middle, half) = (((a[1] + b[1]) / 2.0).to_radians(), ((b[1] - a[1]) / 2.0).to_radians());
+        let middle = ((a[1] + b[1]) / 2.0).to_radians();
+        let half = ((b[1] - a[1]) / 2.0).to_radians();
         (b[0] - a[0]).to_radians() * middle.sin() * if half == 0.0 { 1.0 } else { half.sin() / half }
     };
     signed_rings(polygons).map(|(ring, sign)| sign * sides(ring).map(under).sum::<f64>()).sum()
@@ -103,8 +104,10 @@ pub fn area(polygons: &[Polygon]) -> f64 {
 /// So only the cells that a side crosses are visited, and the rest follow from a running total.
 pub fn cover(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> Result<Vec<Stretch>> {
     // By row and column: what a cell gets itself, and what it and all cells east of it get.
-    let (mut marks, mut cuts) = (BTreeMap::<(usize, usize), (f64, f64)>::new(), Vec::new());
-    let (xs, ys) = (&columns.edges, &rows.edges);
+    let mut marks = BTreeMap::<(usize, usize), (f64, f64)>::new();
+    let mut cuts = Vec::new();
+    let xs = &columns.edges;
+    let ys = &rows.edges;
     for ((ring, sign), turn) in signed_rings(polygons).flat_map(|ring| TURNS.map(|turn| (ring, turn))) {
         if ring.iter().all(|point| point[0] + turn <= xs[0])
             || ring.iter().all(|point| point[0] + turn >= xs[xs.len() - 1])
@@ -123,9 +126,10 @@ pub fn cover(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> Result<Vec<
             cuts.sort_by(f64::total_cmp);
             for pair in cuts.windows(2) {
                 let middle = (pair[0] + pair[1]) / 2.0;
-                let (x, y) = (a[0] + turn + middle * (b[0] - a[0]), a[1] + middle * (b[1] - a[1]));
-                let (row, east) =
-                    (ys.partition_point(|&edge| edge <= y).wrapping_sub(1), xs.partition_point(|&edge| edge <= x));
+                let x = a[0] + turn + middle * (b[0] - a[0]);
+                let y = a[1] + middle * (b[1] - a[1]);
+                let row = ys.partition_point(|&edge| edge <= y).wrapping_sub(1);
+                let east = xs.partition_point(|&edge| edge <= x);
                 if row >= rows.len() || east > columns.len() {
                     continue;
                 }
@@ -137,7 +141,8 @@ pub fn cover(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> Result<Vec<
             }
         }
     }
-    let (marks, mut stretches): (Vec<_>, _) = (marks.into_iter().collect(), Vec::new());
+    let marks: Vec<_> = marks.into_iter().collect();
+    let mut stretches = Vec::new();
     for row in marks.chunk_by(|a, b| a.0.0 == b.0.0) {
         let mut total = 0.0;
         for (nth, &((at, column), (own, onward))) in row.iter().enumerate().filter(|(_, mark)| mark.0.1 < columns.len())
@@ -163,7 +168,8 @@ pub fn cover(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> Result<Vec<
 /// Whether the grid holds all of the polygons.
 pub fn lies_within(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> bool {
     let ends = |axis: &Edges| axis.edges[0] - LEAST_SHARE..=axis.edges[axis.len()] + LEAST_SHARE;
-    let (across, up) = (ends(columns), ends(rows));
+    let across = ends(columns);
+    let up = ends(rows);
     let is_global = across.end() - across.start() >= 360.0 - 1e-3;
     let holds = |ring: &Vec<[f64; 2]>| {
         let fits = |turn: &f64| ring.iter().all(|point| across.contains(&(point[0] + turn)));

@@ -12,6 +12,6 @@ pub use areas::{cell_areas, displacement};
 pub use coverage::{Polygon, Zone};
 pub use places::{EARTH_RADIUS_KM, Places, Point, turned};
 pub use regrid::Regridding;
-pub use zonal::{Statistic, Zoning};
+pub use zonal::{Zonal, Zoning};
 
 pub use super::model::axis::unwrapped;

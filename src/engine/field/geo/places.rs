@@ -31,7 +31,8 @@ impl Point {
 
     /// In radians.
     pub fn angle_to(self, other: Self) -> f64 {
-        let ([a, b, c], [x, y, z]) = (self.0, other.0);
+        let [a, b, c] = self.0;
+        let [x, y, z] = other.0;
         (b * z - c * y).hypot(c * x - a * z).hypot(a * y - b * x).atan2(self.dot(other))
     }
 
@@ -73,7 +74,8 @@ impl Places {
         let [latitudes, longitudes] = [north, east].map(|coord| {
             if is_curved { coord.arranged(space.clone())?.data.load()?.to_f64() } else { coord.data.load()?.to_f64() }
         });
-        let (latitudes, longitudes) = (latitudes?, longitudes?);
+        let latitudes = latitudes?;
+        let longitudes = longitudes?;
         let sines = [&latitudes, &longitudes].map(|all| all.iter().map(|it| it.to_radians().sin_cos()).collect());
         Ok(Some(Self { columns: grid.size_of(&space[1])?, latitudes, longitudes, is_rectilinear, sines }))
     }
@@ -98,10 +100,8 @@ impl Places {
         if self.columns < 3 || self.latitudes.is_empty() {
             return false;
         }
-        let (first, last) = (
-            if self.is_rectilinear { 0 } else { self.latitudes.len() / self.columns / 2 * self.columns },
-            self.columns - 1,
-        );
+        let first = if self.is_rectilinear { 0 } else { self.latitudes.len() / self.columns / 2 * self.columns };
+        let last = self.columns - 1;
         let apart = |other: usize| match self.is_rectilinear {
             true => turned(self.longitudes[other] - self.longitudes[0]).abs(),
             false => self.point(first).angle_to(self.point(first + other)),

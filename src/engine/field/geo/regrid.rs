@@ -36,7 +36,8 @@ fn overlaps(from: &Axis, wanted: &[(f64, f64)], role: Role) -> Vec<Vec<(usize, (
 }
 
 fn axis_weights(source: &impl Labelled, target: &impl Labelled, role: Role, method: Regridding) -> Result<Weights> {
-    let (from, dim) = (Axis::of(source, role)?, target.dim_for(role)?);
+    let from = Axis::of(source, role)?;
+    let dim = target.dim_for(role)?;
     let wanted = target.coord(&dim)?.values()?.to_f64()?;
     let size = |(low, high): (f64, f64)| if role == Role::Latitude { band((low, high)) } else { high - low };
     Ok(match method {
@@ -66,9 +67,11 @@ fn axis_weights(source: &impl Labelled, target: &impl Labelled, role: Role, meth
 impl Field {
     /// This field, which lies on the grid of `source`, on the grid of `target` and under its names.
     pub fn regrid(&self, source: &impl Labelled, target: &impl Labelled, method: Regridding) -> Result<Field> {
-        let (mut axes, mut renamed) = (Vec::new(), self.clone());
+        let mut axes = Vec::new();
+        let mut renamed = self.clone();
         for role in [Role::Latitude, Role::Longitude] {
-            let (weights, dim) = (axis_weights(source, target, role, method)?, target.dim_for(role)?);
+            let weights = axis_weights(source, target, role, method)?;
+            let dim = target.dim_for(role)?;
             let labels = target.labels(&dim).ok_or_else(|| error!("`{dim}` has no coordinate"))?;
             renamed = renamed.rename_axis(&source.dim_for(role)?, &dim)?;
             axes.push((dim, weights, labels.clone()));

@@ -17,8 +17,9 @@ use crate::kernel::{Binary, Reduction};
 use crate::plan::steps::Zones;
 use crate::plan::{Groups, Layout};
 
+/// What can be asked of a zone. Each is a [`Reduction`], with or without weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Statistic {
+pub enum Zonal {
     Mean,
     Sum,
     Min,
@@ -162,7 +163,7 @@ impl<'a> Zoning<'a> {
     }
 
     /// One value for each zone, along a new last dimension `zone`.
-    pub fn of(&self, field: &Field, statistic: Statistic) -> Result<Field> {
+    pub fn of(&self, field: &Field, statistic: Zonal) -> Result<Field> {
         if !field.dtype().is_numeric() {
             bail!("zonal statistics need numbers");
         }
@@ -172,14 +173,14 @@ impl<'a> Zoning<'a> {
             _ => self.cover.gather(field, reduction, Some(&self.weights_on(field)?)),
         };
         let result = match statistic {
-            Statistic::Mean => weighted(Reduction::WeightedMean)?,
-            Statistic::Std => weighted(Reduction::WeightedStd)?,
-            Statistic::Sum if !matches!(self.weighing, Weighing::Area) => return weighted(Reduction::WeightedSum),
-            Statistic::Sum => plain(Reduction::WeightedSum)?,
-            Statistic::Min => plain(Reduction::Min)?,
-            Statistic::Max => plain(Reduction::Max)?,
-            Statistic::Count => return plain(Reduction::Weight)?.fill_missing(0.0),
-            Statistic::Coverage => {
+            Zonal::Mean => weighted(Reduction::WeightedMean)?,
+            Zonal::Std => weighted(Reduction::WeightedStd)?,
+            Zonal::Sum if !matches!(self.weighing, Weighing::Area) => return weighted(Reduction::WeightedSum),
+            Zonal::Sum => plain(Reduction::WeightedSum)?,
+            Zonal::Min => plain(Reduction::Min)?,
+            Zonal::Max => plain(Reduction::Max)?,
+            Zonal::Count => return plain(Reduction::Weight)?.fill_missing(0.0),
+            Zonal::Coverage => {
                 return binary(Binary::Divide, weighted(Reduction::Weight)?, self.whole(field)?)?.fill_missing(0.0);
             }
         };

@@ -23,7 +23,8 @@ pub fn onto_except<T: Labelled>(base: &impl Labelled, other: &T, joined: Option<
     let shared: Vec<Name> =
         sizes.keys().filter(|dim| theirs.contains_key(*dim) && joined != Some(dim)).cloned().collect();
     if let Some(dim) = shared.iter().find(|dim| sizes[*dim] != theirs[*dim]) {
-        let (ours, theirs) = (describe(base, dim), describe(&other, dim));
+        let ours = describe(base, dim);
+        let theirs = describe(&other, dim);
         let help = "select the same part of both first, or use interp() or regrid()";
         return Err(error!("the grids differ along `{dim}`: {ours} against {theirs}").help(help));
     }
@@ -71,7 +72,8 @@ fn matching(dim: &str, wanted: &Variable, labels: &Variable) -> Result<Index> {
 
 /// `latitude` and `lat` are one axis, and so are `valid_time` and `time`.
 fn with_names_of<T: Labelled>(base: &impl Labelled, other: &T) -> Result<T> {
-    let (ours, theirs) = (base.sizes(), other.sizes());
+    let ours = base.sizes();
+    let theirs = other.sizes();
     let mut renamed = other.clone();
     if theirs.keys().all(|dim| ours.contains_key(dim)) || ours.keys().all(|dim| theirs.contains_key(dim)) {
         return Ok(renamed);
@@ -101,8 +103,8 @@ fn same_places(base: &impl Labelled, other: &impl Labelled, dims: &[Name]) -> Re
         if ours.dims.is_empty() || !comparable || ours.data.id() == theirs.data.id() {
             continue;
         }
-        let (places, others) =
-            (ours.data.load()?.to_f64()?, theirs.arranged(ours.dims.clone())?.data.load()?.to_f64()?);
+        let places = ours.data.load()?.to_f64()?;
+        let others = theirs.arranged(ours.dims.clone())?.data.load()?.to_f64()?;
         let apart = |a: f64, b: f64| ((a - b + 180.0).rem_euclid(360.0) - 180.0).abs();
         let row = ours.shape()[ours.shape().len() - 1];
         let mean_step = |gap: usize| {

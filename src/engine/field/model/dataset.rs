@@ -40,7 +40,8 @@ impl Dataset {
     /// The dataset with `field` added or replaced. Its grid must match, in any order.
     pub fn with_field(&self, name: &str, field: &Field) -> Result<Self> {
         let field = align::onto(self, field).within(|| format!("variable `{name}`"))?;
-        let (mut variables, mut coords) = ((*self.variables).clone(), (*self.coords).clone());
+        let mut variables = (*self.variables).clone();
+        let mut coords = (*self.coords).clone();
         for (name, coord) in field.coords.iter().filter(|(name, _)| !variables.contains_key(*name)) {
             coords.entry(name.clone()).or_insert_with(|| coord.clone());
         }
@@ -93,7 +94,8 @@ impl Dataset {
 
     /// A dataset of what `change` makes of each field. Fields for which it gives nothing are left out.
     pub fn map_fields(&self, mut change: impl FnMut(&Field) -> Result<Option<Field>>) -> Result<Self> {
-        let (mut variables, mut coords) = (Variables::new(), Variables::new());
+        let mut variables = Variables::new();
+        let mut coords = Variables::new();
         for (name, field) in self.fields() {
             let Some(changed) = change(&field).within(|| format!("variable `{name}`"))? else { continue };
             for (name, coord) in changed.coords.iter() {

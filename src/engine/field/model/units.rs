@@ -93,7 +93,8 @@ fn parse(text: &str) -> Option<Unit> {
         }
     }
     let spaced = text.replace("**", "").replace('^', "").replace('²', "2").replace('³', "3").replace(" per ", "/");
-    let (mut unit, mut sign) = (Unit { size: 1.0, zero: 0.0, powers: NUMBER }, 1);
+    let mut unit = Unit { size: 1.0, zero: 0.0, powers: NUMBER };
+    let mut sign = 1;
     for term in spaced.replace('/', " / ").split([' ', '.', '*', '·']).filter(|term| !term.is_empty()) {
         if term == "/" {
             sign = -1;
@@ -126,7 +127,8 @@ pub fn conversion(from: &str, to: &str) -> Result<(f64, f64)> {
                 .help("write units as in K, degC, hPa, m s-1, mm/day or W m-2")
         })
     };
-    let (ours, theirs) = (known(from)?, known(to)?);
+    let ours = known(from)?;
+    let theirs = known(to)?;
     let differs_by = |power: i32| (0..5).all(|nth| ours.powers[nth] - theirs.powers[nth] == power * DENSITY[nth]);
     let is_water = |power: i32| power == 0 || [ours, theirs].iter().any(|unit| unit.powers[..2] == [1, -2]);
     let power = [0, 1, -1].into_iter().find(|&power| differs_by(power) && is_water(power));

@@ -36,7 +36,8 @@ pub fn no_attrs() -> Arc<Attrs> {
 
 impl Variable {
     pub fn new(dims: impl Into<Arc<[Name]>>, data: impl Into<Plan>) -> Result<Self> {
-        let (dims, data): (Arc<[Name]>, Plan) = (dims.into(), data.into());
+        let dims: Arc<[Name]> = dims.into();
+        let data: Plan = data.into();
         if dims.len() != data.shape().len() {
             bail!("values of shape {:?} cannot have the dimensions ({})", data.shape(), listing(&*dims));
         }

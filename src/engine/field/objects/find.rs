@@ -54,7 +54,8 @@ fn each_step<T: Send>(
 fn positions(frame: &Frame, steps: usize) -> Result<(Vec<usize>, Option<i64>)> {
     let counted = (0..steps).collect();
     let Some(times) = frame.times()? else { return Ok((counted, None)) };
-    let (micros, mut places) = (times.cells::<i64>(), vec![0]);
+    let micros = times.cells::<i64>();
+    let mut places = vec![0];
     if !micros.is_sorted_by(|a, b| a < b) {
         return Err(error!("the times do not rise throughout").help("put them in order with sortby()"));
     }
@@ -71,7 +72,9 @@ fn positions(frame: &Frame, steps: usize) -> Result<(Vec<usize>, Option<i64>)> {
         ));
     }
     if let Some(nth) = micros.windows(2).position(|pair| (pair[1] - pair[0]) as f64 <= 0.7 * step as f64) {
-        let (from, to, usual) = (times.get(nth), times.get(nth + 1), format_duration(step));
+        let from = times.get(nth);
+        let to = times.get(nth + 1);
+        let usual = format_duration(step);
         log::warn(error!("the steps are uneven, first between {from} and {to}; each counts as {usual}"));
     }
     Ok((places, Some(step)))
@@ -92,7 +95,8 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
             Err(error!("a length of time needs two or more times").help("give it in steps"))
         }
     };
-    let (min_steps, max_gap) = (in_steps(rules.min_duration, f64::ceil)?, in_steps(rules.max_gap, f64::floor)?);
+    let min_steps = in_steps(rules.min_duration, f64::ceil)?;
+    let max_gap = in_steps(rules.max_gap, f64::floor)?;
     let places = Places::of(&frame.axes, &frame.space)?;
     let wraps = rules.wrap.unwrap_or_else(|| places.as_ref().is_some_and(Places::wraps));
     if wraps && places.as_ref().is_some_and(|places| !places.is_rectilinear) {
@@ -104,7 +108,8 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
         places if rules.min_overlap > 0.0 || rules.follows_largest => Ground::of(&frame, places).ok(),
         _ => None,
     };
-    let (ground, has_filter) = (ground.as_ref(), filter.is_some());
+    let ground = ground.as_ref();
+    let has_filter = filter.is_some();
     let find = |values: &Values, cells: std::ops::Range<usize>| {
         let mut objects = match values {
             Values::Bool(_) => {
@@ -124,7 +129,8 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
         let grouped = (!has_filter).then(|| objects.grouped());
         Ok((objects, shapes, grouped))
     };
-    let (mut linker, mut store) = (Linker::new(rules, max_gap, ground), Store::default());
+    let mut linker = Linker::new(rules, max_gap, ground);
+    let mut store = Store::default();
     each_step(&mask, find, |(mut objects, shapes, grouped)| {
         if let Some(filter) = filter {
             let kept = shapes.iter().map(filter).collect::<Result<Vec<bool>>>()?;
@@ -170,7 +176,9 @@ pub fn adopt(labels: &Field) -> Result<(Labelling, Vec<i64>)> {
             _ => Objects::numbered(&numbers(values, cells).map(whole).collect::<Result<Vec<_>>>()?, frame.shape[1]),
         })
     };
-    let (mut known, mut tracks, mut store) = (IndexSet::new(), Tracks::default(), Store::default());
+    let mut known = IndexSet::new();
+    let mut tracks = Tracks::default();
+    let mut store = Store::default();
     each_step(&labels, find, |(objects, numbers)| {
         let track = |number: i64| match known.insert_full(number) {
             (_, true) => tracks.start(0),

@@ -62,8 +62,10 @@ impl<'a> Linker<'a> {
         let mut new = Seen { position, tracks: vec![0; objects.count], objects, sizes, went_on };
         let mut split_from = Vec::new();
         for nth in 0..self.recent.len() {
-            let (old, weighs) = (&self.recent[nth], self.weighs());
-            let (mut pairs, then) = (new.objects.overlaps(&old.objects), old.position);
+            let old = &self.recent[nth];
+            let weighs = self.weighs();
+            let mut pairs = new.objects.overlaps(&old.objects);
+            let then = old.position;
             let owners = |[ours, theirs]: [u32; 2]| {
                 (new.objects.owners[ours as usize] as usize, old.objects.owners[theirs as usize] as usize)
             };
@@ -109,7 +111,8 @@ impl<'a> Linker<'a> {
     fn weighed(&self, runs: &[[u32; 2]], new: &Seen, old: &Seen) -> Vec<Overlap> {
         let shared = |pair: &[u32; 2]| {
             let [a, b] = pair.map(|run| run as usize);
-            let (ours, theirs) = (new.objects.runs[a], old.objects.runs[b]);
+            let ours = new.objects.runs[a];
+            let theirs = old.objects.runs[b];
             let size = Ground::size(self.ground, [ours[0].max(theirs[0]), ours[1].min(theirs[1])]);
             (new.objects.owners[a], old.objects.owners[b], size)
         };
@@ -140,13 +143,15 @@ impl<'a> Linker<'a> {
         split_from: &mut [u32],
     ) -> Result<()> {
         overlaps.sort_by(|a, b| b.size.total_cmp(&a.size).then((a.track, a.object).cmp(&(b.track, b.object))));
-        let (mut has_chosen, mut decided) = (vec![false; new.tracks.len()], std::collections::HashSet::new());
+        let mut has_chosen = vec![false; new.tracks.len()];
+        let mut decided = std::collections::HashSet::new();
         for Overlap { object, track, .. } in overlaps {
             // Across a gap, only a track that has neither gone on nor merged can be taken up.
             if self.tracks.get(track, Slot::Last)? != then || self.tracks.get(track, Slot::MergedInto)? != 0 {
                 continue;
             }
-            let (own, is_best_for_track) = (&mut new.tracks[object as usize], decided.insert(track));
+            let own = &mut new.tracks[object as usize];
+            let is_best_for_track = decided.insert(track);
             let is_best_for_object = !std::mem::replace(&mut has_chosen[object as usize], true);
             match (is_best_for_object && *own == 0, is_best_for_track) {
                 (true, true) => *own = track,

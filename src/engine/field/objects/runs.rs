@@ -29,7 +29,8 @@ pub struct Grouped {
 
 /// Eight cells at a time become bits, and a run starts or ends wherever a bit differs from the one before.
 fn push_runs(row: &[bool], first_cell: u32, runs: &mut Vec<Run>) {
-    let (mut start, mut last_bit) = (None, 0u64);
+    let mut start = None;
+    let mut last_bit = 0u64;
     for (stretch, base) in bytemuck::cast_slice::<bool, u8>(row).chunks(64).zip((first_cell..).step_by(64)) {
         let (words, rest) = stretch.as_chunks::<8>();
         let packed = |word: &[u8; 8]| u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56;
@@ -62,15 +63,20 @@ fn join(parents: &mut [u32], a: usize, b: usize) {
 
 impl Objects {
     pub fn connected(cells: &[bool], columns: usize, diagonal: bool, wraps: bool) -> Self {
-        let (mut runs, mut parents, mut above) = (Vec::new(), Vec::new(), 0..0);
-        let (width, reach) = (columns as u32, u32::from(diagonal));
+        let mut runs = Vec::new();
+        let mut parents = Vec::new();
+        let mut above = 0..0;
+        let width = columns as u32;
+        let reach = u32::from(diagonal);
         for (row, first_cell) in cells.chunks(columns.max(1)).zip((0..).step_by(columns.max(1))) {
             push_runs(row, first_cell, &mut runs);
             let here = parents.len()..runs.len();
             parents.extend(here.start as u32..here.end as u32);
-            let (mut a, mut b) = (above.start, here.start);
+            let mut a = above.start;
+            let mut b = here.start;
             while a < above.end && b < here.end {
-                let ([upper_start, upper_end], [start, end]) = (runs[a].map(|cell| cell + width), runs[b]);
+                let [upper_start, upper_end] = runs[a].map(|cell| cell + width);
+                let [start, end] = runs[b];
                 if upper_start < end + reach && start < upper_end + reach {
                     join(&mut parents, a, b);
                 }
@@ -82,7 +88,8 @@ impl Objects {
                     row.clone().last().filter(|&it| runs[it][1] % width == 0),
                 ]
             };
-            let ([west, east], [upper_west, upper_east]) = (at_edges(&here), at_edges(&above));
+            let [west, east] = at_edges(&here);
+            let [upper_west, upper_east] = at_edges(&above);
             let across =
                 [west.zip(east), west.zip(upper_east).filter(|_| diagonal), east.zip(upper_west).filter(|_| diagonal)];
             across.into_iter().flatten().filter(|_| wraps).for_each(|(a, b)| join(&mut parents, a, b));
@@ -99,7 +106,9 @@ impl Objects {
 
     /// One object for each number above 0, and the number of each.
     pub fn numbered(cells: &[i64], columns: usize) -> (Self, Vec<i64>) {
-        let (mut objects, mut numbers, mut start) = (Self::default(), IndexSet::new(), 0);
+        let mut objects = Self::default();
+        let mut numbers = IndexSet::new();
+        let mut start = 0;
         for same in cells.chunks(columns.max(1)).flat_map(|row| row.chunk_by(|a, b| a == b)) {
             if same[0] > 0 {
                 objects.runs.push([start, start + same.len() as u32]);
@@ -127,7 +136,9 @@ impl Objects {
     }
 
     pub fn grouped(&self) -> Grouped {
-        let (mut ends, mut runs, mut total) = (vec![0u32; self.count], vec![[0; 2]; self.runs.len()], 0);
+        let mut ends = vec![0u32; self.count];
+        let mut runs = vec![[0; 2]; self.runs.len()];
+        let mut total = 0;
         self.owners.iter().for_each(|&owner| ends[owner as usize] += 1);
         ends.iter_mut().for_each(|count| total += std::mem::replace(count, total));
         for (run, &owner) in self.runs.iter().zip(&self.owners) {
@@ -139,7 +150,10 @@ impl Objects {
 
     /// The pairs of one of these runs and one of `other`'s that share cells.
     pub fn overlaps(&self, other: &Self) -> Vec<[u32; 2]> {
-        let (mut a, mut b, mut found, mut pairs) = (0, 0, 0, vec![[0; 2]; self.runs.len() + other.runs.len()]);
+        let mut a = 0;
+        let mut b = 0;
+        let mut found = 0;
+        let mut pairs = vec![[0; 2]; self.runs.len() + other.runs.len()];
         // In a noisy field a branch here would be guessed wrong half the time.
         while let (Some(ours), Some(theirs)) = (self.runs.get(a), other.runs.get(b)) {
             pairs[found] = [a as u32, b as u32];

@@ -45,22 +45,24 @@ impl Ground {
 
     /// Lengths are taken on the map that keeps distances and directions from the centroid.
     fn shape(&self, runs: &[Run]) -> Shape {
-        let (cells, mut sum) = (|| runs.iter().flat_map(|run| cells_of(*run)), Point::default());
+        let cells = || runs.iter().flat_map(|run| cells_of(*run));
+        let mut sum = Point::default();
         cells().for_each(|cell| sum.add(self.places.point(cell), self.areas[cell]));
         let centroid @ [latitude, longitude] = sum.degrees();
         let [up, north, east] = [[latitude, longitude], [latitude + 90.0, longitude], [0.0, longitude + 90.0]]
             .map(|[y, x]| Point::at(y, x));
         let on_map = |cell: usize| {
             let point = self.places.point(cell);
-            let (x, y) = (point.dot(east), point.dot(north));
+            let x = point.dot(east);
+            let y = point.dot(north);
             let off = (x * x + y * y).sqrt();
             let scale = EARTH_RADIUS_KM * if off > 0.0 { off.atan2(point.dot(up)) / off } else { 0.0 };
             (x * scale, y * scale, self.areas[cell])
         };
         let mapped: Vec<(f64, f64, f64)> = cells().map(on_map).collect();
         let moment = |of: fn(f64, f64) -> f64| mapped.iter().map(|&(x, y, area)| of(x, y) * area).sum::<f64>();
-        let (area_km2, angle) =
-            (moment(|_, _| 1.0), moment(|x, y| 2.0 * x * y).atan2(moment(|x, y| y * y - x * x)) / 2.0);
+        let area_km2 = moment(|_, _| 1.0);
+        let angle = moment(|x, y| 2.0 * x * y).atan2(moment(|x, y| y * y - x * x)) / 2.0;
         let (sine, cosine) = angle.sin_cos();
         let along = || mapped.iter().map(|(x, y, _)| x * sine + y * cosine);
         let between_centres = along().fold(f64::NAN, f64::max) - along().fold(f64::NAN, f64::min);

@@ -32,7 +32,8 @@ fn drawn(steps: &[&str], rules: Rules) -> (Vec<String>, Vec<[u32; 2]>) {
 }
 
 fn flooded([steps, rows, columns]: [usize; 3], cells: &[bool], diagonal: bool, wraps: bool, gap: i64) -> Vec<i64> {
-    let (mut labels, mut count) = (vec![0; cells.len()], 0);
+    let mut labels = vec![0; cells.len()];
+    let mut count = 0;
     let mut moves: Vec<[i64; 3]> =
         (-1..=1).flat_map(|y| (-1..=1).map(move |x| [0, y, x])).filter(|[_, y, x]| diagonal || y * x == 0).collect();
     moves.extend((-1 - gap..=1 + gap).map(|t| [t, 0, 0]));
@@ -45,11 +46,9 @@ fn flooded([steps, rows, columns]: [usize; 3], cells: &[bool], diagonal: bool, w
             }
             labels[cell] = count;
             for [t, y, x] in &moves {
-                let (t, y, x) = (
-                    (cell / columns / rows) as i64 + t,
-                    (cell / columns % rows) as i64 + y,
-                    (cell % columns) as i64 + x,
-                );
+                let t = (cell / columns / rows) as i64 + t;
+                let y = (cell / columns % rows) as i64 + y;
+                let x = (cell % columns) as i64 + x;
                 let x = if wraps { x.rem_euclid(columns as i64) } else { x };
                 if [(t, steps), (y, rows), (x, columns)].iter().all(|(at, len)| (0..*len as i64).contains(at)) {
                     open.push((t as usize * rows + y as usize) * columns + x as usize);
@@ -72,7 +71,8 @@ proptest! {
         gap in 1..3usize,
     ) {
         let rules = Rules { diagonal, wrap: Some(wraps), ..Rules::default() };
-        let (mask, plain) = (field(shape, cells.clone()), flooded(shape, &cells, diagonal, wraps, 0));
+        let mask = field(shape, cells.clone());
+        let plain = flooded(shape, &cells, diagonal, wraps, 0);
         prop_assert_eq!(&labels(&mask, rules).0, &plain);
         // Bridging only joins, and never more than a flood that jumps every gap.
         let bridged = labels(&mask, Rules { max_gap: Some(Length::Steps(gap)), ..rules }).0;
@@ -87,7 +87,8 @@ proptest! {
         let axis = |count: i32, start: f64| (0..count).map(|nth| start + 15.0 * f64::from(nth)).collect::<Vec<_>>();
         let grid = Field::from_array(&["lat", "lon"], ArrayD::zeros(vec![13, 24])).unwrap();
         let grid = grid.with_coord("lat", &axis(13, -90.0)).unwrap().with_coord("lon", &axis(24, 0.0)).unwrap();
-        let (places, run) = (Places::of(&grid, &["lat", "lon"].map(Name::from)).unwrap().unwrap(), [row * 24 + first, row * 24 + first + len]);
+        let places = Places::of(&grid, &["lat", "lon"].map(Name::from)).unwrap().unwrap();
+        let run = [row * 24 + first, row * 24 + first + len];
         let found = widened(&[run], &places, km).unwrap();
         for cell in 0..13 * 24 {
             let is_near = (run[0]..run[1]).any(|it| places.point(it as usize).angle_to(places.point(cell as usize)) * EARTH_RADIUS_KM <= km);
@@ -99,8 +100,8 @@ proptest! {
 #[test]
 fn more_tracks_than_memory_holds_keep_their_labels() {
     // Every other step is a checkerboard of lone cells, but for one cell that lasts throughout.
-    let (shape, is_inside) =
-        ([1000, 40, 50], |cell: usize| cell % 2000 < 1 || cell / 2000 % 2 + (cell + cell / 50) % 2 == 0);
+    let shape = [1000, 40, 50];
+    let is_inside = |cell: usize| cell % 2000 < 1 || cell / 2000 % 2 + (cell + cell / 50) % 2 == 0;
     let cells: Vec<bool> = (0..1000 * 2000).map(is_inside).collect();
     assert!(labels(&field(shape, cells.clone()), Rules::default()).0 == flooded(shape, &cells, false, false, 0));
 }

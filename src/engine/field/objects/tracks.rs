@@ -119,7 +119,8 @@ impl Tracks {
 
     #[inline]
     pub fn join(&mut self, a: u32, b: u32) -> Result<u32> {
-        let (a, b) = (self.root(a)?, self.root(b)?);
+        let a = self.root(a)?;
+        let b = self.root(b)?;
         self.set(a.max(b), Slot::Joined, a.min(b))?;
         Ok(a.min(b))
     }

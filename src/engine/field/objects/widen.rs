@@ -15,9 +15,12 @@ pub fn widened(runs: &[Run], places: &Places, km: f64) -> Result<Vec<Run>> {
 
 /// Between two latitudes, the distance allows a certain difference in longitude.
 fn along_rows(runs: &[Run], places: &Places, angle: f64) -> Vec<Run> {
-    let (Places { columns, latitudes, longitudes, .. }, mut wider) = (places, Vec::new());
+    let Places { columns, latitudes, longitudes, .. } = places;
+    let mut wider = Vec::new();
     for run in runs {
-        let (row, first, len) = (run[0] as usize / columns, run[0] as usize % columns, cells_of(*run).len());
+        let row = run[0] as usize / columns;
+        let first = run[0] as usize % columns;
+        let len = cells_of(*run).len();
         let (sine, cosine) = latitudes[row].to_radians().sin_cos();
         let is_near = |(_, latitude): &(usize, &f64)| (*latitude - latitudes[row]).abs().to_radians() <= angle + SLACK;
         for (other, latitude) in latitudes.iter().enumerate().filter(is_near) {
@@ -29,8 +32,10 @@ fn along_rows(runs: &[Run], places: &Places, angle: f64) -> Vec<Run> {
                     |nth: &usize| turned(longitudes[(from + nth * by) % columns] - longitudes[from]).abs() <= reach;
                 (1..*columns).take_while(is_within).count()
             };
-            let (west, east) = (count(first, columns - 1), count(first + len - 1, 1));
-            let (start, len) = ((first + columns - west) % columns, (west + len + east).min(*columns));
+            let west = count(first, columns - 1);
+            let east = count(first + len - 1, 1);
+            let start = (first + columns - west) % columns;
+            let len = (west + len + east).min(*columns);
             let parts = [[start, (start + len).min(*columns)], [0, (start + len).saturating_sub(*columns)]];
             wider.extend(
                 parts
@@ -46,7 +51,9 @@ fn along_rows(runs: &[Run], places: &Places, angle: f64) -> Vec<Run> {
 fn cell_by_cell(runs: &[Run], places: &Places, angle: f64) -> Result<Vec<Run>> {
     let mut sources: Vec<usize> = runs.iter().flat_map(|run| cells_of(*run)).collect();
     sources.sort_by(|a, b| places.latitudes[*a].total_cmp(&places.latitudes[*b]));
-    let (mut wider, reach, least) = (runs.to_vec(), angle.to_degrees() + 1e-9, angle.cos() - SLACK);
+    let mut wider = runs.to_vec();
+    let reach = angle.to_degrees() + 1e-9;
+    let least = angle.cos() - SLACK;
     for (cell, latitude) in places.latitudes.iter().enumerate() {
         if cell % places.columns == 0 {
             budget::checkpoint()?;

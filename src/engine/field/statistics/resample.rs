@@ -133,7 +133,8 @@ fn least_counts(steps: &[(i64, usize)], calendar: Calendar, spans: &[Range<i64>]
         return Err(error!("one time step does not show how many make a whole bin")
             .help("give more steps, or set min_coverage to 0"));
     };
-    let (first, month) = (steps[0].0, 365.25 * DAY as f64 / 12.0);
+    let first = steps[0].0;
+    let month = 365.25 * DAY as f64 / 12.0;
     let months = (step as f64 / month).round();
     let monthly = months > 0.0 && (step as f64 - months * month).abs() <= 6.0 * DAY as f64;
     let month_of = |micros| {

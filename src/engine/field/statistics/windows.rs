@@ -7,7 +7,7 @@ use crate::array::index::Index;
 use crate::base::{Result, bail, error};
 use crate::field::model::{Field, Name, Variable, Variables};
 use crate::kernel::Reduction;
-use crate::kernel::sweep::{self, Sweep};
+use crate::kernel::sweep::{Moving, Sweep};
 use crate::plan::Groups;
 
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ impl Rolling {
             _ => {}
         }
         let ahead = if self.center { (self.width - 1) / 2 } else { 0 };
-        let rolling = sweep::Rolling { reduction, behind: self.width - 1 - ahead, ahead, least: self.min_periods };
+        let rolling = Moving { reduction, behind: self.width - 1 - ahead, ahead, least: self.min_periods };
         let rolled = field.data().sweep(field.axis_of(&self.dim)?, Sweep::Rolling(rolling), field.dtype().float())?;
         Ok(field.with_data(rolled).meaning(reduction))
     }

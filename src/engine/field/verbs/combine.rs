@@ -86,7 +86,8 @@ fn piece_for(leader: &Variable, piece: &Variable) -> Result<Plan> {
 
 /// A scalar coordinate that differs between the parts comes to lie along `dim`, as in xarray.
 fn varying_scalar(name: &Name, first: &Variable, parts: &[Dataset], dim: &str) -> Result<Option<Variable>> {
-    let (mut plans, mut varies) = (Vec::new(), false);
+    let mut plans = Vec::new();
+    let mut varies = false;
     for part in parts {
         let Some(coord) = part.coords.get(name).filter(|coord| coord.dims.is_empty()) else { return Ok(None) };
         varies |= !first.same_values(coord)?;
@@ -111,7 +112,8 @@ pub fn merge(parts: &[Part]) -> Result<Dataset> {
     for (source, part) in parts {
         let mut add = || {
             let part = align::onto(&merged, part)?;
-            let (mut variables, mut coords) = ((*merged.variables).clone(), (*merged.coords).clone());
+            let mut variables = (*merged.variables).clone();
+            let mut coords = (*merged.coords).clone();
             for (name, variable) in part.variables.iter() {
                 if !variables.entry(name.clone()).or_insert_with(|| variable.clone()).same_values(variable)? {
                     bail!("the variable `{name}` occurs twice, with different values");

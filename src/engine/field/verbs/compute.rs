@@ -184,7 +184,8 @@ fn apply_led(op: Op, operands: &[Operand], lead: &[usize]) -> Result<Field> {
 /// Arithmetic changes what a field means, so the result has no attributes, except that a sum or
 /// difference of fields in the same units keeps those units.
 pub fn binary(op: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Result<Field> {
-    let (a, b) = (a.into(), b.into());
+    let a = a.into();
+    let b = b.into();
     if let (Binary::Add | Binary::Subtract, DType::Time(_), Operand::Plain(Scalar::Text(text))) = (op, a.dtype(), &b)
         && let Ok(micros) = parse_duration(text)
     {

@@ -39,9 +39,9 @@ impl Digest {
 
 /// An array, in memory or still to be computed. Clones share everything.
 #[derive(Clone)]
-pub struct Plan(Arc<Node>);
+pub struct Plan(Arc<Made>);
 
-struct Node {
+struct Made {
     body: Body,
     layout: Layout,
     inputs: Vec<Plan>,
@@ -64,7 +64,7 @@ enum Body {
 
 impl Plan {
     fn leaf(body: Body, layout: Layout, is_remote: bool, origin: Option<Span>) -> Self {
-        Self(Arc::new(Node {
+        Self(Arc::new(Made {
             body,
             layout,
             inputs: Vec::new(),
@@ -96,7 +96,7 @@ impl Plan {
         let new_shelf = || Arc::new(Shelf::new(whole(&layout.shape), inputs[0].layout().tiling(), layout.dtype));
         let shelf = matches!(step, Step::Keep(_)).then(new_shelf);
         let digest = Digest::of(&(&step, inputs.iter().map(Plan::digest).collect::<Vec<_>>()));
-        Self(Arc::new(Node {
+        Self(Arc::new(Made {
             body: Body::Step(step, shelf),
             layout,
             depth: 1 + inputs.iter().map(Plan::depth).max().unwrap_or(0),

@@ -1,4 +1,4 @@
-//! Cuts one axis of a pass into rounds, where the jobs on it lose least by a cut.
+//! Where one axis of a pass is cut, so that the jobs on it lose least.
 
 use std::ops::Range;
 

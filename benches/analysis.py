@@ -1,0 +1,71 @@
+"""Times a scientist's jobs in rhain beside the fastest peer, as whole processes, and checks that the answers agree.
+
+Usage: analysis.py [WORKLOAD...] [--rhain PATH] [--runs N]     (docs/performance.md has the method)
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import analysis_data
+import compare
+import numpy as np
+import xarray as xr
+
+DATA = compare.DATA.parent / "analysis"
+# The peer, and how many times faster than it rhain should be.
+TARGETS = {"extremes": ("extremes_xclim", 8), "regrid": ("regrid_cdo", 4), "zonal": ("zonal_sparse", 8)}
+MOST_MB = 300
+
+
+def assert_same(found: Path, reference: Path) -> None:
+    """A value that lies on a threshold may round either way, so one in ten thousand may differ."""
+    ours = xr.load_dataset(found, decode_timedelta=False)
+    for name, expected in xr.load_dataset(reference, decode_timedelta=False).data_vars.items():
+        same = np.isclose(ours[name].values, expected.values, 1e-4, 1e-6, equal_nan=True)
+        assert same.mean() > 0.9999, f"{name}: {1 - same.mean():.2%} of the values differ"
+
+
+def medians(command: compare.Command, out: Path, runs: int) -> list[float]:
+    samples = []
+    for _ in range(runs):
+        out.unlink(missing_ok=True)
+        for part in out.parent.glob(f"{out.name}.*"):
+            part.unlink()
+        samples.append(compare.measure(command, out))
+    return [statistics.median(each) for each in zip(*samples, strict=True)]
+
+
+def report(workload: str, rhain: Path, runs: int) -> None:
+    peer, multiple = TARGETS[workload]
+    script = compare.HERE / f"{workload}.rhai"
+    given = ["--arg", f"files={DATA}/*.nc", "--arg", f"districts={DATA}/districts.geojson"]
+    with tempfile.TemporaryDirectory() as scratch:
+        ours = Path(scratch, "rhain.nc")
+        theirs = Path(scratch, "peer.nc")
+        seconds, peak, _ = medians(lambda out: [rhain, "run", script, *given, "--arg", f"out={out}"], ours, runs)
+        peers = compare.HERE / "analysis_peers.py"
+        peer_seconds, peer_peak, _ = medians(lambda out: [sys.executable, peers, peer, DATA, out], theirs, runs)
+        assert_same(ours, theirs)
+    is_met = peer_seconds >= multiple * seconds and peak <= MOST_MB
+    print(
+        f"{workload}: rhain {seconds:.2f} s, {peak:.0f} MB; {peer} {peer_seconds:.2f} s, {peer_peak:.0f} MB; "
+        f"{peer_seconds / seconds:.1f} times. Target: {multiple} times in {MOST_MB} MB, {'met' if is_met else 'missed'}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(TARGETS), help=", ".join(TARGETS))
+    parser.add_argument("--rhain", type=Path, default=compare.HERE.parent / "target/release/rhain")
+    parser.add_argument("--runs", type=int, default=3)
+    args = parser.parse_args()
+    analysis_data.prepare(DATA)
+    for workload in args.workloads:
+        report(workload, args.rhain.resolve(), args.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -7,7 +7,7 @@ use clap::Args;
 use super::TOPICS;
 use crate::array::time::parse_duration;
 use crate::base::budget::{self, Limits};
-use crate::base::context::Context;
+use crate::base::context::{Context, cores, memory_limit};
 use crate::base::grants::Grants;
 use crate::base::memory::{self, Bytes};
 use crate::base::{Result, error};
@@ -54,9 +54,10 @@ pub fn duration(text: &str) -> Result<Duration> {
 impl Global {
     /// Call this before any thread starts.
     pub fn apply(&self) {
-        memory::return_freed_memory_soon();
+        let threads = self.threads.map(usize::from);
+        Context::new(threads, self.memory.map(|bytes| bytes.0)).install();
+        memory::return_freed_memory_soon(memory_limit() / threads.unwrap_or_else(cores));
         crate::base::files::survive_size_limit();
-        Context::new(self.threads.map(usize::from), self.memory.map(|bytes| bytes.0)).install();
     }
 
     /// What the user granted with flags.

@@ -80,13 +80,15 @@ fn an_operation_decodes_each_chunk_once() {
         "(t > 280).run_lengths().mean()",
         "t.coarsen(#{time: 3, lat: 2}).mean().load()",
         "t.isin([280, 281]).any()",
-        r#"t.regrid(#{lat: arange(-60, 64, 4), lon: arange(0, 128, 4)}, "conservative").mean()"#,
+        r#"t.regrid(#{lat: arange(-62, 64, 4), lon: arange(1, 128, 4)}, "conservative").mean()"#,
+        r#"dataset(#{a: t.min(["lat", "lon"]), b: t.area_mean(), c: t.mean("time")}).to_netcdf("o.nc")"#,
+        r#"concat([t.mean("lon"), t.std("lon")], "statistic").rename("t").to_netcdf("o.nc")"#,
         r#"t.transpose(["lon", "lat", "time"]).to_netcdf("o.nc")"#,
         r#"t.to_zarr("o.zarr", #{mode: "w", chunks: #{time: 384, lat: 8, lon: 8}})"#,
         r#"t.to_zarr("o.zarr", #{mode: "w", chunks: #{time: 1, lat: 64, lon: 64}})"#,
         r#"dataset(#{a: t.groupby("time.month").mean(), b: t.resample("YS").max().rename(#{time: "year"})}).load()"#,
         r#"dataset(#{a: t, b: t - 273.15, c: t.mean("time"), d: t.mean("lon")}).to_netcdf("o.nc")"#,
-        r#"dataset(#{a: t, b: t - 273.15, c: t.area_mean()}).to_zarr("o.zarr", #{mode: "w"})"#,
+        r#"dataset(#{a: t, b: t - 273.15, c: t.area_mean()}).to_zarr("o.zarr", #{mode: "w", chunks: #{time: 16}})"#,
     ];
     for code in others.into_iter().chain(writes.iter().chain([&zonal]).map(String::as_str)) {
         for (store, chunks) in [("maps.zarr", STEPS), ("series.zarr", 16)] {
@@ -106,9 +108,15 @@ fn a_halo_costs_a_small_share_and_an_anomaly_one_more_pass() {
             r#"dataset(#{a: t.diff().mean("time"), b: t.isel(#{time: 7..300}).mean("time"), c: t.mean("time")}).load()"#,
             1.15,
         ),
-        ("for _ in 0..30 { t = (t.shift(#{lat: 1}) + t.shift(#{lon: -1}) + t) / 3; } t.max()", 1.0),
+        ("for round in 0..30 { t = (t.shift(#{lat: 1}) + t.shift(#{lon: -1}) + t) / 3; } t.max()", 1.0),
         (r#"let by = t.groupby("time.month"); (by - by.mean()).max()"#, 2.0),
         (r#"dataset(#{a: t - t.mean("time"), b: t * 2, c: t.std("time")}).to_netcdf("o.nc")"#, 2.0),
+        ("t.quantile([0.1, 0.5, 0.9])", 4.0),
+        (
+            r#"let all = []; for nth in 0..40 { all.push(t.isel(#{lat: nth, lon: nth * 7 % 64}).drop_vars(["lat", "lon"])) }
+            concat(all, "station").to_netcdf("o.nc")"#,
+            1.0,
+        ),
         (r#"t.isel(#{time: 0..96}).mean("time").load()"#, 0.25),
     ] {
         let passes = archive.passes("maps.zarr", STEPS, code);

@@ -48,7 +48,7 @@ fn scratch_is_explained_by_the_memory_at_hand() {
     };
 
     assert_eq!(scratch("4GB"), json!(0));
-    assert!((30_000_000..33_000_000).contains(&scratch("32MB").as_u64().unwrap()));
+    assert!((29_000_000..33_000_000).contains(&scratch("32MB").as_u64().unwrap()));
 }
 
 #[test]
@@ -102,4 +102,16 @@ fn isin_takes_many_values_and_agrees_with_equality() {
     ] {
         assert_eq!(desk.eval(code).trim(), expected, "{code}");
     }
+}
+
+#[test]
+fn states_that_are_too_large_for_a_chunk_go_through_scratch() {
+    let desk = Desk::new();
+    let maps = LARGE.replace("400", "6").replace("100", "700");
+    desk.eval(&format!(r#"{maps} t.rename("t").to_zarr("a.zarr", #{{chunks: #{{time: 1, y: 700, x: 700}}}})"#));
+    let code = r#"let t = open("a.zarr").t;
+        dataset(#{a: t.trend("time"), b: t.std("time"), c: corr(t, t * t, "time")}).sum(["y", "x"]).load()"#;
+    let sums = format!("let ds = {{ {code} }}; [ds.a.item(), ds.b.item(), ds.c.item()]");
+
+    assert_eq!(desk.run(&["eval", &sums, "--memory", "32MB"]).ok().trim(), desk.eval(&sums).trim());
 }

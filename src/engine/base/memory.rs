@@ -9,12 +9,13 @@ use mimalloc::MiMalloc;
 
 use super::{Error, Result, error};
 
-/// mimalloc keeps freed memory for a second, which would double what a streaming run holds.
+/// mimalloc keeps freed memory for a second, which would double what a streaming run holds. Even a moment is too long
+/// where each thread may have only a few blocks.
 #[allow(unsafe_code, reason = "mimalloc's options have no safe wrapper")]
-pub fn return_freed_memory_soon() {
-    const MILLISECONDS: std::ffi::c_long = 20;
+pub fn return_freed_memory_soon(bytes_per_thread: usize) {
+    let milliseconds: std::ffi::c_long = if bytes_per_thread < 64 << 20 { 0 } else { 20 };
     // SAFETY: it stores one number, which mimalloc allows while no other thread runs: at the start of the program.
-    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, MILLISECONDS) };
+    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, milliseconds) };
 }
 
 thread_local! {

@@ -65,7 +65,9 @@ struct Admission {
     /// The items that run at once, and those that may be started and not yet taken.
     lanes: usize,
     most: usize,
+    /// What an item is taken to need until one has finished, and what it needs at least.
     guess: usize,
+    least: usize,
     /// The most that any item has held while it ran, and the most that any has left for its result.
     peak: Option<usize>,
     result: usize,
@@ -75,7 +77,7 @@ impl Admission {
     fn new(lanes: usize, most: usize, guess: usize) -> Self {
         let context = Context::current();
         let leasable = context.memory().leasable();
-        Self { lease: context.lease(Purpose::Work), leasable, lanes, most, guess, peak: None, result: 0 }
+        Self { lease: context.lease(Purpose::Work), leasable, lanes, most, guess, least: 0, peak: None, result: 0 }
     }
 
     fn learn(&mut self, memory: &Handover) {
@@ -87,7 +89,8 @@ impl Admission {
     fn admits(&mut self, under_way: usize) -> bool {
         let running = self.lanes.min(under_way + 1);
         let waiting = under_way + 1 - running;
-        let bytes = running * self.peak.unwrap_or(self.guess) + waiting * self.result;
+        let each = self.peak.unwrap_or(self.guess).max(self.least).min(self.leasable);
+        let bytes = running * each + waiting * self.result;
         if under_way == 0 {
             self.lease.resize(bytes);
             return true;
@@ -137,6 +140,17 @@ pub fn ordered<T: Send>(
     count: usize,
     ahead: usize,
     work: impl Fn(usize) -> Result<T> + Sync,
+    take: impl FnMut(usize, T) -> Result<()>,
+) -> Result<()> {
+    ordered_sized(count, ahead, None, work, take)
+}
+
+/// The same, for items that are known to need `bytes_each`, even if the first ones take less.
+pub fn ordered_sized<T: Send>(
+    count: usize,
+    ahead: usize,
+    bytes_each: Option<usize>,
+    work: impl Fn(usize) -> Result<T> + Sync,
     mut take: impl FnMut(usize, T) -> Result<()>,
 ) -> Result<()> {
     let work = |index| budget::checkpoint().and_then(|()| work(index));
@@ -159,7 +173,8 @@ pub fn ordered<T: Send>(
             scope.spawn_fifo(move |_| run(index));
             Ok(())
         };
-        let admission = Admission::new(context.threads(), ahead * context.threads(), FIRST_GUESS);
+        let mut admission = Admission::new(context.threads(), ahead * context.threads(), FIRST_GUESS);
+        admission.least = bytes_each.unwrap_or(0);
         let outcome = admission.drive(count, start, &results, take);
         abandoned.store(true, Ordering::Relaxed);
         outcome

@@ -1,7 +1,7 @@
 //! Where the cells of a job lie on the array that they are made from. That lets jobs of different shapes share a pass.
 
-use super::job::Job;
-use crate::array::index::Index;
+use super::job::{Job, Reducing};
+use crate::array::index::{Index, cells};
 use crate::plan::Plan;
 use crate::plan::steps::Step;
 
@@ -68,13 +68,33 @@ impl<'a> Anchored<'a> {
         })
     }
 
-    /// The cells that it holds in a round of these lengths.
-    pub fn held(&self, lengths: &[usize]) -> f64 {
+    /// About the shape of its share of a round of these lengths.
+    fn block(&self, lengths: &[usize]) -> Vec<usize> {
         let mut block = self.job.shape().to_vec();
         for (own, axis, places) in self.placed() {
             let share = lengths[axis] as f64 / places.bounds().len() as f64;
             block[own] = block[own].min((places.len() as f64 * share).ceil() as usize);
         }
-        self.job.layout.held_for(&block)
+        block
+    }
+
+    /// The cells that it holds in such a round.
+    pub fn held(&self, lengths: &[usize]) -> f64 {
+        self.job.layout.held_for(&self.block(lengths))
+    }
+
+    /// The cells that are decoded for it in such a round.
+    pub fn decoded(&self, lengths: &[usize]) -> f64 {
+        cells(&self.block(lengths)) as f64 * self.job.layout.decoded
+    }
+
+    /// About the bytes that a unit of these lengths leaves for the calling thread: cells, or the states of a reduction.
+    pub fn bytes_left_by(&self, lengths: &[usize]) -> usize {
+        let mut block = self.block(lengths);
+        let Some(Reducing { folding, .. }) = &self.job.reducing else {
+            return cells(&block).saturating_mul(self.job.layout.dtype.size());
+        };
+        (0..block.len()).filter(|&axis| folding.is_grouped(axis)).for_each(|axis| block[axis] = 1);
+        cells(&block).saturating_mul(2 * folding.state_bytes())
     }
 }

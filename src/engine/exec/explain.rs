@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::demand::{Demands, Extent};
-use super::job::{Destination, Job, Output};
+use super::job::{Destination, Job, Output, most_cells, quantile_room};
 use super::pass::{Pass, passes};
 use super::stages::stages;
 use crate::array::index::{Index, cells, size_of_window};
@@ -15,6 +15,8 @@ use crate::base::context::{Context, room_for};
 use crate::base::lease::Purpose;
 use crate::base::memory::Bytes;
 use crate::base::{Result, budget};
+use crate::kernel::quantile::RADIX_PASSES;
+use crate::plan::steps::Step;
 use crate::plan::{Plan, StoredChunk};
 
 #[derive(Clone, Default, Serialize)]
@@ -29,6 +31,8 @@ pub struct Explanation {
 pub struct PassCost {
     /// What it computes: a line for each job.
     pub results: Vec<String>,
+    /// How often it is done: more than once only for a quantile of more values than memory holds.
+    pub walks: usize,
     pub blocks: usize,
     /// A chunk counts for each block that reads it.
     pub chunks: usize,
@@ -78,10 +82,16 @@ fn held_bytes(job: &Job) -> usize {
     }
 }
 
+fn takes_radix_passes(job: &Job) -> bool {
+    let plan = &job.output.plans[0];
+    let Some(Step::Quantile(quantile)) = plan.step() else { return false };
+    quantile.groups.largest().saturating_mul(plan.inputs()[0].dtype().size()) > quantile_room().max(8 * most_cells())
+}
+
 impl PassCost {
     fn of(pass: &Pass, jobs: &[Job]) -> Result<Self> {
         let results = pass.jobs().map(|job| describe(&jobs[job])).collect();
-        let mut cost = Self { results, stored_bytes: Some(0), ..Self::default() };
+        let mut cost = Self { results, walks: 1, stored_bytes: Some(0), ..Self::default() };
         for round in (0..pass.units()).flat_map(|unit| pass.rounds_of(unit)) {
             let wanted = round.iter().flat_map(|(job, block)| jobs[*job].windows_under(block));
             cost.blocks += 1;
@@ -90,6 +100,12 @@ impl PassCost {
                 cost.stored_bytes = cost.stored_bytes.zip(chunk.stored_bytes).map(|(sum, own)| sum + own);
                 cost.decoded_bytes += chunk.decoded_bytes;
             }
+        }
+        if pass.jobs().any(|job| takes_radix_passes(&jobs[job])) {
+            cost.walks = RADIX_PASSES;
+            cost.chunks *= RADIX_PASSES;
+            cost.stored_bytes = cost.stored_bytes.map(|bytes| bytes * RADIX_PASSES as u64);
+            cost.decoded_bytes *= RADIX_PASSES as u64;
         }
         Ok(cost)
     }
@@ -156,7 +172,7 @@ impl Display for Explanation {
             }
         }
         let stages = counted(self.stages.len(), "stage", "stages");
-        let passes = counted(self.reading().count(), "pass", "passes");
+        let passes = counted(self.reading().map(|pass| pass.walks).sum(), "pass", "passes");
         write!(
             f,
             "{stages}, {passes} over the input: {}; {} of scratch",

@@ -15,6 +15,11 @@ pub fn most_cells() -> usize {
     (room_for(Purpose::Work) / 16).clamp(BLOCK_CELLS, 1 << 23)
 }
 
+/// The most bytes of members that a quantile takes at once. It holds them twice: as read, and as gathered.
+pub fn quantile_room() -> usize {
+    (room_for(Purpose::Work) / 4).min(128 << 20)
+}
+
 /// The blocks in which an output is given. A tiling cuts the output's window, in the window's own positions.
 #[derive(Clone)]
 pub enum Blocks {
@@ -157,6 +162,13 @@ impl Job {
     pub fn is_crosswise(&self) -> bool {
         let least = self.least_round();
         self.is_much_more_than_a_block(&least) && cells(&least) / 2 > cells(&self.atom())
+    }
+
+    /// Whether each block that it needs is made from far more cells, which lie in many blocks of its plans.
+    pub fn has_heavy_atoms(&self) -> bool {
+        let cost_of = |block: &[usize]| cells(block) as f64 * self.layout.cost();
+        let block = cost_of(&self.layout.least_block()).max(self.layout.block_cells as f64);
+        self.layout.is_shrunk() && cost_of(&self.atom()) > 4.0 * block
     }
 
     /// Whether one of the blocks that it needs is too large for a round, and so is put together from several.

@@ -7,6 +7,7 @@ mod ahead;
 mod anchor;
 mod buffer;
 mod claims;
+mod company;
 mod demand;
 mod explain;
 mod job;

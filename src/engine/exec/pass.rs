@@ -119,6 +119,8 @@ pub struct Pass {
     seats: Vec<Seat>,
     /// About the cells that a round holds for one job.
     pub round_cells: usize,
+    /// About the bytes that a worker holds for one unit.
+    pub unit_bytes: usize,
 }
 
 impl Pass {
@@ -131,7 +133,9 @@ impl Pass {
         let cuts: Vec<Cuts> =
             axes.iter().enumerate().map(|(nth, axis)| Cuts::new(axis, round[nth], unit[nth])).collect();
         let seats = jobs.iter().map(|job| Seat::new(job, &cuts)).collect();
-        Self { cuts, seats, round_cells: most_held(jobs, &round) as usize }
+        let round_cells = most_held(jobs, &round) as usize;
+        let left = jobs.iter().map(|job| job.bytes_left_by(&unit)).max().unwrap_or(0);
+        Self { cuts, seats, round_cells, unit_bytes: round_cells.saturating_mul(12).saturating_add(left) }
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = usize> + '_ {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::totals::{Finished, Totals};
 use super::work::{Parcel, Stage, Take};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, budget};
 
 pub struct Receiver<'a, 't, T> {
     stage: &'a Stage<'a, T>,
@@ -22,6 +22,7 @@ impl<'a, 't, T> Receiver<'a, 't, T> {
 
     pub fn take(&mut self, parcels: Vec<Parcel<T>>) -> Result<()> {
         for parcel in parcels {
+            budget::checkpoint()?;
             match parcel {
                 Parcel::Block { output, block, made } => (self.take)(output, &block, made)?,
                 Parcel::Partial { job, partial } => {

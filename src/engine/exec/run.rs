@@ -2,14 +2,12 @@
 
 use super::demand::{Demands, Extent};
 use super::explain::Journal;
-use super::job::{Blocks, Destination, Job, Output};
+use super::job::{Blocks, Destination, Job, Output, quantile_room};
 use super::receive::Receiver;
 use super::stages::stages;
 use super::work::{InnerRuns, Stage, Take, Windows, Work};
 use crate::array::index::{Index, narrow, shape_of, size_of_window, whole};
 use crate::array::{BLOCK_CELLS, Values};
-use crate::base::context::room_for;
-use crate::base::lease::Purpose;
 use crate::base::{Result, budget, pool};
 use crate::kernel::quantile::quantiles_in_passes;
 use crate::plan::Plan;
@@ -138,7 +136,7 @@ fn run_stages<T: Send>(stages: Vec<Vec<Job>>, width: Option<usize>, work: &Work<
         let receive = |_, parcels| receiver.take(parcels);
         match width.filter(|_| jobs.iter().any(|job| matches!(job.destination, Destination::Caller(_)))) {
             Some(width) => pool::ordered_waiting(stage.units(), width, unit, receive)?,
-            None => pool::ordered(stage.units(), 8, unit, receive)?,
+            None => pool::ordered_sized(stage.units(), 8, Some(stage.unit_bytes()), unit, receive)?,
         }
         receiver.finish()?;
     }
@@ -184,9 +182,7 @@ fn provide_deferred(demands: &mut Demands) -> Result<()> {
 fn large_quantiles(input: &Plan, quantile: &Quantile, shares: &[f64], window: &[Index]) -> Result<Vec<Values>> {
     let (members, _) = quantile.groups.members(window);
     let shape = shape_of(window);
-    // The members are held twice: as they are read, and as they are gathered.
-    let room = (room_for(Purpose::Work) / 4).min(128 << 20);
-    if size_of_window(&members).saturating_mul(input.dtype().size()) <= room {
+    if size_of_window(&members).saturating_mul(input.dtype().size()) <= quantile_room() {
         return quantile.at_shares(shares, window, &fetch_all(vec![(input, members)], false)?[0]);
     }
     let Some(axis) = shape.iter().position(|&len| len > 1) else {

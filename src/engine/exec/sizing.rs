@@ -5,11 +5,15 @@ use std::ops::Range;
 use super::anchor::{Anchor, Anchored};
 use super::claims::{Claim, Claims};
 use super::job::most_cells;
+use crate::base::context::room_for;
+use crate::base::lease::Purpose;
+use crate::base::pool;
 
 /// A round is made this many times as long as what it reads twice, if memory allows.
 const OVERLAPS_PER_ROUND: usize = 8;
 /// The steps that a reduction adds to its states in one go.
 const STEPS_AT_ONCE: usize = 4;
+const MOST_DECODED: usize = 1 << 21;
 
 /// What the jobs ask of one axis of the pass.
 #[derive(Default)]
@@ -88,12 +92,16 @@ pub fn round_lengths(jobs: &[Anchored], axes: &[Axis]) -> Vec<usize> {
         lengthen(&mut lengths, nth, axis.span().len().min(OVERLAPS_PER_ROUND * overlap), fits);
     }
     let target = jobs.iter().map(|job| 1.5 * job.job.layout.block_cells as f64).fold(0.0, f64::max).min(most);
+    // Where a few cells are picked from each chunk, a round's chunks should stay in the cache for all that want them.
+    let most_decoded = (room_for(Purpose::Chunks) / 16 / pool::threads()).min(MOST_DECODED) as f64;
+    let decodes_little = |lengths: &[usize]| jobs.iter().all(|job| job.decoded(lengths) <= most_decoded.max(target));
+    let is_modest = |lengths: &[usize]| most_held(jobs, lengths) <= target && decodes_little(lengths);
     // States are cheapest to add to if they are few, and each takes several steps in a row.
     for (nth, axis) in axes.iter().enumerate().filter(|(_, axis)| axis.is_reduced) {
-        lengthen(&mut lengths, nth, axis.span().len().min(STEPS_AT_ONCE), |lengths| most_held(jobs, lengths) <= target);
+        lengthen(&mut lengths, nth, axis.span().len().min(STEPS_AT_ONCE), is_modest);
     }
     for (nth, axis) in axes.iter().enumerate().rev() {
-        lengthen(&mut lengths, nth, axis.span().len(), |lengths| most_held(jobs, lengths) <= target);
+        lengthen(&mut lengths, nth, axis.span().len(), is_modest);
     }
     for (nth, axis) in axes.iter().enumerate() {
         let overlap = axis.in_rounds.divided(&axis.in_rounds.cuts(axis.span(), lengths[nth]));

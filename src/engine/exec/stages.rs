@@ -3,9 +3,10 @@
 //! What one stage computes goes on a shelf, which takes the place of that step in later ones. These choices follow the
 //! memory at hand. No value depends on them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::company::{Company, companies};
 use super::demand::{Demand, Demands, Extent, still_to_keep};
 use super::job::{Blocks, Destination, Job, Output, most_cells};
 use super::sharing::families;
@@ -15,23 +16,22 @@ use crate::base::context::room_for;
 use crate::base::lease::Purpose;
 use crate::base::{Result, pool};
 use crate::plan::steps::{Reduce, Step};
-use crate::plan::{CellSource, Digest, Groups, Layout, Plan};
+use crate::plan::{CellSource, Digest, Layout, Plan};
 
 /// A reduction up to this size gets a stage even if nothing else reads its input: its parts then run in parallel.
 const SMALL_RESULT_BYTES: usize = 64 << 20;
 
 /// `jobs` and all that must be done for them, with each stage before those that need it.
 pub fn stages(jobs: Vec<Job>) -> Vec<Vec<Job>> {
-    let wanted: Vec<(Plan, Vec<Index>)> = jobs
-        .iter()
-        .flat_map(|job| {
-            job.windows_under(&whole(job.shape())).map(|(plan, window)| (plan.clone(), window)).collect::<Vec<_>>()
-        })
-        .collect();
+    let mut wanted: Vec<(Plan, Vec<Index>)> = Vec::new();
+    for job in &jobs {
+        wanted.extend(job.windows_under(&whole(job.shape())).map(|(plan, window)| (plan.clone(), window)));
+    }
     let demands = Demands::trace(wanted.iter().map(|(plan, window)| (plan, window.clone())), Extent::Hulls);
     let mut planner = Planner {
         windows: demands.all.iter().map(|demand| (demand.plan.digest(), &demand.window[..])).collect(),
-        read_otherwise: read_otherwise(&jobs, &demands.all),
+        companies: companies(&jobs, &demands.all),
+        has_several: jobs.iter().filter(|job| job.output.plans.iter().any(|plan| plan.loaded().is_none())).count() > 1,
         replaced: HashMap::new(),
         turned: HashMap::new(),
         jobs: Vec::new(),
@@ -76,7 +76,9 @@ fn held(plan: &Plan, shelf: &Arc<Shelf>, block_cells: usize) -> Plan {
 struct Planner<'a> {
     /// All that is wanted of each step.
     windows: HashMap<Digest, &'a [Index]>,
-    read_otherwise: HashSet<Digest>,
+    companies: HashMap<Digest, Company>,
+    /// Whether more than one of the caller's outputs has to be computed.
+    has_several: bool,
     replaced: HashMap<Digest, Staged>,
     /// Inputs that have been rechunked.
     turned: HashMap<Digest, Staged>,
@@ -106,8 +108,13 @@ impl Planner<'_> {
         }
         let is_unchanged = inputs.iter().zip(original.inputs()).all(|(new, old)| new.id() == old.id());
         let plan = if is_unchanged { (*original).clone() } else { original.with_inputs(inputs) };
+        let company = self.companies.get(&original.digest()).copied();
         match plan.step() {
-            Some(Step::Reduce(reduce)) if self.deserves_stage(original, &plan, reduce, window) => {
+            // With its inputs rechunked, it can take a little of each chunk at a time.
+            Some(Step::Reduce(_)) if company.is_some_and(|it| !it.fits_a_chunk()) => {
+                self.with_turned_inputs(original, (plan, level))
+            }
+            Some(Step::Reduce(reduce)) if company.is_some_and(|it| deserves_stage(it, &plan, reduce, window)) => {
                 let tiles = plan.layout().select(window).tiling();
                 let shelf = Arc::new(Shelf::new(window.clone(), tiles, plan.dtype()));
                 let job = Job::reducing(&plan, reduce, window, Destination::Shelf(shelf.clone()));
@@ -129,16 +136,6 @@ impl Planner<'_> {
         }
     }
 
-    /// Without a stage, each block of the result streams its own members past, and nothing is stored.
-    fn deserves_stage(&self, original: &Plan, plan: &Plan, reduce: &Reduce, window: &[Index]) -> bool {
-        let groups = reduce.groups();
-        let input = plan.inputs()[0].layout();
-        let repeats_halo = groups.grouped_axes().any(|axis| input.halo[axis] > groups.longest_along(axis));
-        let saves_a_pass = repeats_halo || self.read_otherwise.contains(&original.digest());
-        let states_fit = open_cells(groups, window).saturating_mul(reduce.state_bytes()) <= room_for(Purpose::Work) / 2;
-        !reduce.is_local && (is_small(size_of_window(window), reduce.state_bytes()) || saves_a_pass && states_fit)
-    }
-
     /// A step that needs long stretches of its one input gets that rechunked, if they would not fit otherwise.
     fn within_memory(&mut self, original: &Plan, (plan, level): Staged, window: &[Index]) -> Staged {
         let least_held = |layout: Layout| layout.held_for(&layout.least_block());
@@ -154,10 +151,22 @@ impl Planner<'_> {
         if needed <= 2.0 * if_rechunked.max(chunk) {
             return (plan, level);
         }
-        let (source, level) =
-            self.turned.get(&key).cloned().unwrap_or_else(|| self.rechunk((input.clone(), level), read));
-        self.turned.insert(key, (source.clone(), level));
-        (plan.with_inputs(vec![source]), level)
+        self.with_turned_inputs(original, (plan, level))
+    }
+
+    /// `plan`, which stands for `original`, on rechunked inputs.
+    fn with_turned_inputs(&mut self, original: &Plan, (plan, level): Staged) -> Staged {
+        let mut inputs = plan.inputs().to_vec();
+        let mut latest = level;
+        for (input, key) in inputs.iter_mut().zip(original.inputs().iter().map(Plan::digest)) {
+            let Some(read) = self.windows.get(&key).copied().filter(|_| input.shelf().is_none()) else { continue };
+            let (source, ready) =
+                self.turned.get(&key).cloned().unwrap_or_else(|| self.rechunk((input.clone(), level), read));
+            self.turned.insert(key, (source.clone(), ready));
+            *input = source;
+            latest = latest.max(ready);
+        }
+        (plan.with_inputs(inputs), latest)
     }
 
     /// Writing and reading in large blocks keeps the runs in the scratch file long.
@@ -172,7 +181,7 @@ impl Planner<'_> {
         let axes = layout.grain.iter().zip(&layout.shape).zip(layout.least_block());
         let grains = axes.map(|((grain, &len), least)| grain.coarsened(len, least)).collect();
         let tiles =
-            Tiling::grown(&layout.shape, grains, (block_cells.max(layout.block_cells) as f64 / layout.weight) as usize);
+            Tiling::grown(&layout.shape, grains, (block_cells.max(layout.block_cells) as f64 / layout.cost()) as usize);
         let shelf = Arc::new(Shelf::new(window.to_vec(), tiles.clone(), plan.dtype()));
         let source = held(&plan, &shelf, block_cells);
         let output = Output { name: None, plans: vec![plan], window: window.to_vec(), blocks: Blocks::Each(tiles) };
@@ -182,7 +191,10 @@ impl Planner<'_> {
 
     /// Gives the stage that the job is in, which is the next one if it has to be rechunked first.
     fn add(&mut self, mut job: Job, mut level: usize) -> usize {
-        if job.is_crosswise() {
+        // A job that makes few cells of many has to read in its own blocks, to keep up with others in a pass.
+        let is_shrunk = job.reducing.is_none() && job.has_heavy_atoms();
+        let is_worth_holding = is_small(cells(job.shape()), size_of::<f64>()) || self.has_several && job.is_oversized();
+        if job.is_crosswise() || is_shrunk && is_worth_holding {
             let ascending: Vec<Index> = job.output.window.iter().map(|index| Index::union_of([index])).collect();
             let mut turn = |plan: &Plan| match plan.loaded().is_some() || plan.shelf().is_some() {
                 true => plan.clone(),
@@ -197,43 +209,17 @@ impl Planner<'_> {
     }
 }
 
+/// Without a stage, each block of the result streams its own members past, and nothing is stored.
+fn deserves_stage(company: Company, plan: &Plan, reduce: &Reduce, window: &[Index]) -> bool {
+    let groups = reduce.groups();
+    let input = plan.inputs()[0].layout();
+    let repeats_halo = groups.grouped_axes().any(|axis| input.halo[axis] > groups.longest_along(axis));
+    is_small(size_of_window(window), reduce.state_bytes())
+        || (repeats_halo || company.is_mixed) && company.fits_a_stage()
+}
+
 fn is_small(cells: usize, cell_bytes: usize) -> bool {
     cells.saturating_mul(cell_bytes) <= SMALL_RESULT_BYTES.min(room_for(Purpose::Work) / 4)
-}
-
-/// About how many cells of a result have states at one time. Groups that follow each other are finished in turn.
-fn open_cells(groups: &Groups, window: &[Index]) -> usize {
-    let mut shape = shape_of(window);
-    if let Some(axis) = groups.grouped_axes().next()
-        && groups.as_zones().is_none()
-        && groups.along_axis(axis).iter().all(|group| matches!(group, Index::Span(_)))
-    {
-        shape[axis] = shape[axis].min(2);
-    }
-    cells(&shape)
-}
-
-fn streamed(plan: &Plan) -> Option<&Reduce> {
-    if let Some(Step::Reduce(reduce)) = plan.step() { Some(reduce).filter(|reduce| !reduce.is_local) } else { None }
-}
-
-/// The reductions whose input is also read by something that does not group it in the same way.
-fn read_otherwise(jobs: &[Job], demands: &[Demand]) -> HashSet<Digest> {
-    let steps =
-        demands.iter().map(|demand| demand.plan).filter(|plan| streamed(plan).is_some() || plan.shelf().is_some());
-    let mut readers: Vec<(Option<&Plan>, &[Plan])> = steps.map(|plan| (Some(plan), plan.inputs())).collect();
-    if readers.is_empty() {
-        return HashSet::new();
-    }
-    readers
-        .extend(jobs.iter().map(|job| (job.reducing.as_ref().map(|reducing| &reducing.plan), &job.output.plans[..])));
-    let families =
-        families(&readers.iter().map(|reader| reader.1).collect::<Vec<_>>(), |plan| streamed(plan).is_some());
-    let groups_of = |nth: usize| readers[nth].0.and_then(streamed).map(Reduce::groups);
-    let is_odd = |nth: &usize| groups_of(*nth) != groups_of(families[*nth]);
-    let mixed: HashSet<usize> = (0..readers.len()).filter(is_odd).map(|nth| families[nth]).collect();
-    let in_mixed = readers.iter().zip(&families).filter(|(_, family)| mixed.contains(family));
-    in_mixed.filter_map(|(reader, _)| reader.0.map(Plan::digest)).collect()
 }
 
 /// The caller's jobs wait for the last stage that reads their sources anyway.

@@ -77,6 +77,11 @@ impl<'a, T> Stage<'a, T> {
         self.units
     }
 
+    /// About the most that a worker holds for one unit.
+    pub fn unit_bytes(&self) -> usize {
+        self.passes.iter().map(|pass| pass.unit_bytes).max().unwrap_or(0)
+    }
+
     fn pass_of(&self, unit: usize) -> (&Pass, usize) {
         let turn = &self.order[self.order.partition_point(|turn| turn.number <= unit) - 1];
         (&self.passes[turn.pass], turn.first + unit - turn.number)

@@ -299,36 +299,39 @@ impl Fold for WeightedTotal {
     }
 }
 
-/// The weight, the mean, and the squared deviations from it, as Welford and Chan keep them: a large mean costs no digits.
+/// The weight, the first value, the mean less that value, and the squared deviations. They merge as Chan gives it. The
+/// first value takes the leading digits, so a large mean costs a small spread none of its own.
 pub struct Moments<const WEIGHTED: bool>;
 
 impl<const WEIGHTED: bool> Fold for Moments<WEIGHTED> {
-    type State = [f64; 3];
+    type State = [f64; 4];
 
-    const EMPTY: [f64; 3] = [0.0; 3];
+    const EMPTY: [f64; 4] = [0.0; 4];
     const IS_PAIRED: bool = WEIGHTED;
 
     #[inline(always)]
-    fn add(state: [f64; 3], value: f64, weight: f64) -> [f64; 3] {
+    fn add(state: [f64; 4], value: f64, weight: f64) -> [f64; 4] {
         let weight = if WEIGHTED { weight } else { 1.0 };
-        Self::merge(state, [unless_missing(value * weight, weight, 0.0), value, 0.0])
+        Self::merge(state, [unless_missing(value * weight, weight, 0.0), value, 0.0, 0.0])
     }
 
     #[inline(always)]
-    fn merge([weight, mean, squares]: [f64; 3], [next_weight, next_mean, next_squares]: [f64; 3]) -> [f64; 3] {
-        let total = weight + next_weight;
-        let share = next_weight / total;
-        let step = next_mean - mean;
-        let merged = [total, mean + step * share, squares + next_squares + step * weight * step * share];
-        if next_weight == 0.0 { [weight, mean, squares] } else { merged }
+    fn merge(earlier: [f64; 4], later: [f64; 4]) -> [f64; 4] {
+        let [weight, origin, mean, squares] = earlier;
+        let [next_weight, next_origin, next_mean, next_squares] = later;
+        let origin = if weight == 0.0 { next_origin } else { origin };
+        let share = next_weight / (weight + next_weight);
+        let step = (next_origin - origin) + (next_mean - mean);
+        let squares = squares + next_squares + step * weight * step * share;
+        if next_weight == 0.0 { earlier } else { [weight + next_weight, origin, mean + step * share, squares] }
     }
 
-    fn count([weight, ..]: [f64; 3]) -> f64 {
+    fn count([weight, ..]: [f64; 4]) -> f64 {
         if WEIGHTED { f64::from(weight != 0.0) } else { weight }
     }
 
     #[inline(always)]
-    fn finish([weight, _, squares]: [f64; 3], reduction: Reduction) -> f64 {
+    fn finish([weight, .., squares]: [f64; 4], reduction: Reduction) -> f64 {
         let sampled = |ddof: f64| if weight > ddof { squares / (weight - ddof) } else { f64::NAN };
         match reduction {
             Reduction::Variance { ddof } => sampled(ddof),
@@ -339,31 +342,36 @@ impl<const WEIGHTED: bool> Fold for Moments<WEIGHTED> {
     }
 }
 
-/// The count, both means, and the sums of products of deviations: yy, xx and xy. The first operand is y.
+/// The count; for y and then x, the first value and the mean less that; and the sums of products of deviations: yy, xx
+/// and xy. The first operand is y.
 pub struct CoMoments;
 
 impl Fold for CoMoments {
-    type State = [f64; 6];
+    type State = [f64; 8];
 
-    const EMPTY: [f64; 6] = [0.0; 6];
+    const EMPTY: [f64; 8] = [0.0; 8];
     const IS_PAIRED: bool = true;
 
     #[inline(always)]
-    fn add(state: [f64; 6], y: f64, x: f64) -> [f64; 6] {
-        Self::merge(state, [f64::from(!y.is_nan() & !x.is_nan()), y, x, 0.0, 0.0, 0.0])
+    fn add(state: [f64; 8], y: f64, x: f64) -> [f64; 8] {
+        Self::merge(state, [f64::from(!y.is_nan() & !x.is_nan()), y, 0.0, x, 0.0, 0.0, 0.0, 0.0])
     }
 
     #[inline(always)]
-    fn merge(earlier: [f64; 6], later: [f64; 6]) -> [f64; 6] {
-        let [count, y, x, yy, xx, xy] = earlier;
-        let [more, next_y, next_x, next_yy, next_xx, next_xy] = later;
+    fn merge(earlier: [f64; 8], later: [f64; 8]) -> [f64; 8] {
+        let [count, y_origin, y, x_origin, x, yy, xx, xy] = earlier;
+        let [more, next_y_origin, next_y, next_x_origin, next_x, next_yy, next_xx, next_xy] = later;
+        let y_origin = if count == 0.0 { next_y_origin } else { y_origin };
+        let x_origin = if count == 0.0 { next_x_origin } else { x_origin };
+        let dy = (next_y_origin - y_origin) + (next_y - y);
+        let dx = (next_x_origin - x_origin) + (next_x - x);
         let share = more / (count + more);
-        let dy = next_y - y;
-        let dx = next_x - x;
         let pairs = count * share;
         let merged = [
             count + more,
+            y_origin,
             y + dy * share,
+            x_origin,
             x + dx * share,
             yy + next_yy + dy * pairs * dy,
             xx + next_xx + dx * pairs * dx,
@@ -372,11 +380,11 @@ impl Fold for CoMoments {
         if more == 0.0 { earlier } else { merged }
     }
 
-    fn count([count, ..]: [f64; 6]) -> f64 {
+    fn count([count, ..]: [f64; 8]) -> f64 {
         count
     }
 
-    fn finish([.., yy, xx, xy]: [f64; 6], reduction: Reduction) -> f64 {
+    fn finish([.., yy, xx, xy]: [f64; 8], reduction: Reduction) -> f64 {
         if reduction == Reduction::Slope { xy / xx } else { (xy / (xx * yy).sqrt()).clamp(-1.0, 1.0) }
     }
 }
@@ -419,10 +427,14 @@ mod tests {
 
     #[test]
     fn spreads_and_slopes_keep_their_digits_beside_a_large_mean() {
-        let pairs = || (0..5).map(|nth| (1e9 + f64::from(nth) / 1024.0, 1e12 + f64::from(nth)));
-        let spread = Reduction::WeightedStd.of_pairs(pairs().map(|(value, _)| (value, 0.3)));
-
-        assert!((spread * 1024.0 / 2f64.sqrt() - 1.0).abs() < 1e-9);
-        assert!((Reduction::Slope.of_pairs(pairs()) * 1024.0 - 1.0).abs() < 1e-9);
+        // The means of the first few are no floats beside 1e12.
+        let small = [0.0, 1.0, 3.0, 2.0, 7.0, 4.0, 11.0].map(|count| count / 1024.0);
+        for reduction in
+            [Reduction::Std { ddof: 1.0 }, Reduction::WeightedStd, Reduction::Slope, Reduction::Correlation]
+        {
+            let beside =
+                |mean: f64| reduction.of_pairs(small.iter().zip(1..).map(|(value, x)| (mean + value, x.into())));
+            assert!((beside(1e12) / beside(0.0) - 1.0).abs() < 1e-14, "{reduction:?}");
+        }
     }
 }

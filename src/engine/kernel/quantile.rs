@@ -19,6 +19,7 @@ fn between(low: f64, high: f64, share: f64) -> f64 {
 
 const SIGN: u64 = 1 << 63;
 const DIGIT_BITS: u32 = 16;
+pub const RADIX_PASSES: usize = (u64::BITS / DIGIT_BITS) as usize;
 
 /// Bits that sort as the numbers do.
 fn key_of(number: f64) -> u64 {
@@ -46,7 +47,7 @@ pub fn quantiles_in_passes(
     let mut prefixes = vec![0u64; 2 * shares.len()];
     let mut places = Vec::new();
     let mut ranks = Vec::new();
-    for shift in [48, 32, 16, 0] {
+    for shift in (0..RADIX_PASSES as u32).rev().map(|digit| digit * DIGIT_BITS) {
         let sieve = |block: &Values| {
             let numbers = block.to_f64()?;
             let keys = numbers.iter().filter(|number| !number.is_nan()).map(|&number| key_of(number) >> shift);

@@ -14,6 +14,8 @@ pub struct Layout {
     pub halo: Vec<usize>,
     /// Cells that are held for each cell of the result.
     pub weight: f64,
+    /// Cells that are decoded for each: many, where a few are picked from each chunk.
+    pub decoded: f64,
     /// The cells that a block should hold, if memory allows.
     pub block_cells: usize,
 }
@@ -27,6 +29,7 @@ impl Layout {
             grain: vec![Grain::FREE; shape.len()],
             halo: vec![0; shape.len()],
             weight: 1.0,
+            decoded: 1.0,
             block_cells: BLOCK_CELLS,
         }
     }
@@ -43,6 +46,7 @@ impl Layout {
         let mut joint = Self::free(&shape, dtype);
         for operand in operands {
             joint.weight = joint.weight.max(operand.weight);
+            joint.decoded = joint.decoded.max(operand.decoded);
             joint.block_cells = joint.block_cells.max(operand.block_cells);
             for (axis, &len) in shape.iter().enumerate().filter(|&(axis, &len)| operand.shape[axis] == len) {
                 joint.halo[axis] = joint.halo[axis].max(operand.halo[axis]);
@@ -58,6 +62,12 @@ impl Layout {
     pub fn select(&self, window: &[Index]) -> Self {
         let grain = self.grain.iter().zip(window).map(|(grain, index)| grain.select(index)).collect();
         let mut selected = Self { shape: shape_of(window), grain, halo: self.halo.clone(), ..*self };
+        for (axis, &len) in
+            selected.shape.iter().enumerate().filter(|&(axis, &len)| len > 0 && self.grain[axis] != Grain::FREE)
+        {
+            let usual_piece = self.shape[axis] as f64 / self.grain[axis].count(self.shape[axis]) as f64;
+            selected.decoded *= (selected.grain[axis].count(len) as f64 * usual_piece / len as f64).max(1.0);
+        }
         for (axis, index) in window.iter().enumerate().filter(|&(axis, index)| self.halo[axis] > 0 && !index.is_empty())
         {
             let runs = index.runs().len();
@@ -86,6 +96,16 @@ impl Layout {
     pub fn least_block(&self) -> Vec<usize> {
         let axes = self.piece().into_iter().zip(&self.halo).zip(&self.shape);
         axes.map(|((piece, halo), &len)| piece.max(2 * halo).min(len)).collect()
+    }
+
+    /// Cells that are held or decoded for each, whichever is more.
+    pub fn cost(&self) -> f64 {
+        self.weight.max(self.decoded)
+    }
+
+    /// Whether each cell is made, or picked, from many.
+    pub fn is_shrunk(&self) -> bool {
+        self.cost() >= 4.0
     }
 
     /// The cells that are held for a block of this shape.

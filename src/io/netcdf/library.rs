@@ -17,8 +17,9 @@ const CHUNK_CELLS: usize = 1 << 20;
 
 /// HDF5 prints pages about each failure, on every thread but the one that first used the NetCDF library.
 /// At exit it would also try again to close a file that a full disk has kept it from closing.
+/// And it would hold many chunks of each variable, to compress them all at the end, where nothing can stop it.
 #[allow(unsafe_code, reason = "no crate in use exposes this call")]
-pub fn silence_hdf5() {
+pub fn prepare_library() {
     use std::ffi::{c_int, c_void};
     unsafe extern "C" {
         fn H5Eset_auto2(stack: i64, handler: *const c_void, data: *mut c_void) -> c_int;
@@ -29,6 +30,8 @@ pub fn silence_hdf5() {
     unsafe { H5dont_atexit() };
     // SAFETY: this is how HDF5's manual turns printing off: the default stack, 0, and no handler. The lock is held.
     unsafe { H5Eset_auto2(0, std::ptr::null(), std::ptr::null_mut()) };
+    // SAFETY: it stores three numbers, for files that are opened later. The lock is held.
+    unsafe { netcdf_sys::nc_set_chunk_cache(1, 1, 0.75) };
 }
 
 fn with_file<T>(file: &File, work: impl Fn(&netcdf::File) -> Result<T>) -> Result<T> {
@@ -36,7 +39,7 @@ fn with_file<T>(file: &File, work: impl Fn(&netcdf::File) -> Result<T>) -> Resul
     file.with_path(&mut |path| {
         // The library is not safe against two threads that have one file open.
         let _turn = netcdf_sys::libnetcdf_lock.lock();
-        silence_hdf5();
+        prepare_library();
         result = Some(work(&netcdf::open(path).map_err(Error::new)?)?);
         Ok(())
     })?;

@@ -49,7 +49,7 @@ fn with_cause(path: &Path, failure: Error) -> Error {
 
 fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
     let (variables, attrs) = cf::with_coordinates(dataset);
-    super::library::silence_hdf5();
+    super::library::prepare_library();
     let mut file = netcdf::create(path).map_err(|cause| with_cause(path, Error::new(cause)))?;
     for (dim, len) in crate::field::Labelled::sizes(dataset) {
         file.add_dimension(&dim, len).map_err(Error::new).within(|| format!("dimension `{dim}`"))?;

@@ -146,14 +146,18 @@ fn quantile(call: &Call) -> Result<Dynamic> {
         return reduce(call, &options, Reduction::Quantile(call.get(1)?), None);
     }
     let shares = call.get::<Vec<f64>>(1)?;
+    // Each stays lazy, so that all come from one reading.
     let one = |&share: &f64| {
-        let result = Data::from_script(&reduce(call, &options, Reduction::Quantile(share), None)?)?;
+        let result = reduced(call, &options, Reduction::Quantile(share), None)?.0;
         Ok(("a quantile".to_owned(), result.expand_dims("quantile", Some(Values::vector(vec![share])))?))
     };
     let parts: Vec<(String, Data)> = shares.iter().map(one).collect::<Result<_>>()?;
     let fields: Option<Vec<Field>> =
         parts.iter().map(|(_, part)| if let Data::Field(field) = part { Some(field.clone()) } else { None }).collect();
     match fields {
+        Some(fields) if fields.iter().all(|field| field.dims().len() == 1) => {
+            give(combine::concat_fields(&fields, "quantile")?.loaded()?)
+        }
         Some(fields) => give(combine::concat_fields(&fields, "quantile")?),
         None => give(combine::concat(
             &parts.into_iter().map(|(name, part)| Ok((name, part.into_dataset()?))).collect::<Result<Vec<_>>>()?,
@@ -162,8 +166,15 @@ fn quantile(call: &Call) -> Result<Dynamic> {
     }
 }
 
-/// A result that comes from fewer than `least` values is missing.
 fn reduce(call: &Call, options: &Options, reduction: Reduction, least: Option<usize>) -> Result<Dynamic> {
+    match reduced(call, options, reduction, least)? {
+        (Data::Field(field), true) => give(field.item()?),
+        (data, _) => give(data),
+    }
+}
+
+/// The lazy result, and whether a field's is wanted as a number. One from fewer than `least` values is missing.
+fn reduced(call: &Call, options: &Options, reduction: Reduction, least: Option<usize>) -> Result<(Data, bool)> {
     let dims = options.get::<Vec<Name>>("dim")?;
     let (data, by) = match peek::<Grouped>(&call.args[0]) {
         Some(grouped) => (grouped.data, Some(grouped.by)),
@@ -206,11 +217,11 @@ fn reduce(call: &Call, options: &Options, reduction: Reduction, least: Option<us
         }
     };
     let is_number = dims.is_none() && matches!(by.as_deref(), None | Some(Split::Weighted(_)));
-    match &data {
+    let result = match &data {
         Data::Field(field) if is_number && by.is_none() && skips && least.is_none() => {
-            give(field.reduce_all(reduction)?)
+            Data::Field(field.reduce_all(reduction)?)
         }
-        Data::Field(field) if is_number => give(one(field, &split)?.item()?),
+        Data::Field(field) if is_number => Data::Field(one(field, &split)?),
         Data::Dataset(dataset)
             if by.is_none()
                 && matches!(reduction, Reduction::Count | Reduction::Std { .. } | Reduction::Variance { .. }) =>
@@ -221,8 +232,9 @@ fn reduce(call: &Call, options: &Options, reduction: Reduction, least: Option<us
             let of_one = |field: &Field| one(&field.expand_dims("sample ", None)?, &["sample ".into()]);
             let alone = Data::Dataset(dataset.clone())
                 .each(|field| if lacks_them(field) { of_one(field) } else { Ok(field.clone()) })?;
-            give(alone.along(&split, one)?)
+            alone.along(&split, one)?
         }
-        _ => give(data.along(&split, one)?),
-    }
+        _ => data.along(&split, one)?,
+    };
+    Ok((result, is_number))
 }

@@ -1,6 +1,6 @@
 //! Reductions over whole dimensions.
 
-use crate::array::{Scalar, Values};
+use crate::array::Values;
 use crate::base::Result;
 use crate::field::model::{Field, Labelled, Name, Variable, no_attrs};
 use crate::field::verbs::compute::binary;
@@ -34,10 +34,10 @@ impl Field {
         if matches!(reduction, Reduction::Std { .. }) { self.into_difference() } else { self }
     }
 
-    /// The reduction over every dimension, computed now.
-    pub fn reduce_all(&self, reduction: Reduction) -> Result<Scalar> {
+    /// The reduction over every dimension, without a name, attributes or coordinates.
+    pub fn reduce_all(&self, reduction: Reduction) -> Result<Field> {
         let groups = Groups::whole(self.shape(), 0..self.dims().len());
-        Ok(self.data().reduce(reduction, groups)?.load()?.get(0))
+        Ok(Variable::new([], self.data().reduce(reduction, groups)?.arrange(&[])?)?.into())
     }
 
     /// By the trapezoid rule. One missing value makes the integral missing.

@@ -277,14 +277,16 @@ impl Field {
 
     /// Whether each cell equals one of `wanted`, as `==` would find.
     pub fn is_in(&self, wanted: &Values) -> Result<Field> {
-        let suited =
-            wanted.scalars().filter(|value| !value.is_missing()).map(|value| suited(&value, Some(self.dtype()), 1));
-        let suited: Vec<Plan> = suited.collect::<Result<_>>()?;
-        let dtype = suited.iter().map(Plan::dtype).try_fold(self.dtype(), DType::common)?;
-        let table = if suited.is_empty() {
-            Values::blank(dtype, &[0])?
-        } else {
-            Plan::concat(&suited, 0)?.cast(dtype)?.load()?
+        let mut dtype = self.dtype();
+        let mut scalars = Vec::new();
+        for value in wanted.scalars().filter(|value| !value.is_missing()) {
+            let suited = suited(&value, Some(self.dtype()), 0)?;
+            dtype = dtype.common(suited.dtype())?;
+            scalars.push(suited.load()?.get(0));
+        }
+        let table = match scalars.len() {
+            0 => Values::blank(dtype, &[0])?,
+            count => Unary::Cast(dtype).apply(&Values::from_scalars(&[count], &scalars)?)?,
         };
         let sorted = table.take(&[sorted_order(&table).into_iter().collect()]);
         Ok(self.with_data(self.data().cast(dtype)?.is_in(sorted)?).without_meaning())

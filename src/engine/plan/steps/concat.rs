@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::blockwise::{Blockwise, Need};
 use crate::array::index::{Index, shape_of, whole};
-use crate::array::{DType, Grain, Overlap, Tiling, Values};
+use crate::array::{BLOCK_CELLS, DType, Grain, Overlap, Tiling, Values};
 use crate::base::Result;
 use crate::plan::layout::Layout;
 
@@ -59,6 +59,14 @@ impl Blockwise for Concat {
                 cuts.extend(part.grain[axis].pieces(part.shape[axis]).map(|piece| start + piece.start));
             }
             layout.grain[axis] = Grain::Cuts(cuts.into());
+        }
+        // Stations and statistics are made one by one from the same chunks, so they are best computed together.
+        if self.len == parts.len() && layout.is_shrunk() && layout.halo[axis] == 0 {
+            let held = leader.held_for(&leader.piece()).max(1.0);
+            let together = ((4.0 * BLOCK_CELLS as f64 / held) as usize).clamp(1, self.len);
+            layout.grain[axis] = Grain::Every(together);
+            layout.decoded = (layout.decoded / together as f64).max(1.0);
+            layout.block_cells = layout.block_cells.max(together * 64);
         }
         layout
     }

@@ -63,6 +63,11 @@ impl Folding {
         &self.out
     }
 
+    /// The bytes of one cell's state.
+    pub fn state_bytes(&self) -> usize {
+        self.rule.state_len() * size_of::<f64>()
+    }
+
     pub fn is_grouped(&self, axis: usize) -> bool {
         self.rule.groups.is_grouped(axis)
     }

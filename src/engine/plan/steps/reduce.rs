@@ -80,8 +80,13 @@ impl Blockwise for Reduce {
 
     fn layout(&self, inputs: &[&Layout]) -> Layout {
         let layout = self.groups().layout(&joint(inputs), self.rule.dtype);
-        // Members that lie in several chunks stream past, and are not held.
-        if self.is_local { layout } else { Layout { weight: 1.0, block_cells: BLOCK_CELLS, ..layout } }
+        // Each cell has a part's state and a total, which count as a block's other copies do, at 16 bytes a cell.
+        let states = self.state_bytes() as f64 / 8.0;
+        match self.is_local {
+            true => Layout { weight: layout.weight.max(states), ..layout },
+            // Members that lie in several chunks stream past, and are not held.
+            false => Layout { weight: states, decoded: 1.0, block_cells: 4 * BLOCK_CELLS, ..layout },
+        }
     }
 
     fn needs(&self, out: &[Index]) -> Vec<Need> {

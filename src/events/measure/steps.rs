@@ -366,7 +366,7 @@ fn paste(values: &Values, [rows, columns]: &Window, shape: [usize; 2], maps: &mu
     let starts =
         (0..).flat_map(|level| rows.clone().map(move |row| (level * shape[0] + row) * shape[1] + columns.start));
     match values {
-        _ if values.len() == 0 => {}
+        _ if values.is_empty() => {}
         Values::F32(_) => values.cells::<f32>().chunks(columns.len()).zip(starts).for_each(|(row, start)| {
             maps[start..].iter_mut().zip(row).for_each(|(to, from)| *to = f64::from(*from));
         }),

@@ -127,6 +127,16 @@ impl Draft {
         let path = workspace.path().join("draft");
         Ok(Self { file: File::create_new(&path)?, path, _workspace: workspace })
     }
+
+    /// Lets the disk start on what has been written, so that the sync at the end waits for little.
+    pub fn start_saving(&self) {
+        // SAFETY: the descriptor is open, and no memory is passed. A failure to write is reported by the sync.
+        #[cfg(target_os = "linux")]
+        #[allow(unsafe_code, reason = "the standard library can only sync and wait")]
+        unsafe {
+            libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(&self.file), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
+        }
+    }
 }
 
 /// Has `write` fill a draft beside `path`, or where it links to, and then moves that into place.

@@ -9,7 +9,8 @@ use netcdf::{FileMut, VariableMut};
 
 use super::attrs::for_library;
 use super::contiguous::stretch;
-use crate::array::index::{Index, cells, unravel};
+use crate::array::index::{Index, cells, size_of_window, unravel};
+use crate::base::files::Draft;
 use crate::base::{Error, Result, Within, bail, error};
 use crate::cf::{self, Coding, Encoded, as_f64};
 use crate::exec::{self, Blocks, Output};
@@ -32,13 +33,15 @@ const RESERVED: [&str; 9] = [
 const CHUNK_CELLS: usize = 1 << 18;
 /// The library reads and writes 64 KB for each shorter run of an array that has no chunks.
 const LEAST_RUN_CELLS: usize = 1 << 15;
+/// The disk is given this many cells at a time, while the next are computed.
+const SAVED_CELLS: usize = 1 << 21;
 
 /// `compression` is a deflate level from 1 to 9, or 0 for none.
 pub fn write(dataset: &Dataset, uri: &Uri, reach: &Reach, compression: i64) -> Result<()> {
     if !(0..=9).contains(&compression) {
         bail!("compression is a level from 0 to 9, not {compression}");
     }
-    reach.write_file(uri, |draft| write_at(dataset, &draft.path, compression as i32))
+    reach.write_file(uri, |draft| write_at(dataset, draft, compression as i32))
 }
 
 /// The library says only that a write has failed. If the disk is full, one more write says so.
@@ -47,7 +50,8 @@ fn with_cause(path: &Path, failure: Error) -> Error {
     grow().err().filter(|cause| cause.kind() != std::io::ErrorKind::NotFound).map_or(failure, Error::from)
 }
 
-fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
+fn write_at(dataset: &Dataset, draft: &Draft, compression: i32) -> Result<()> {
+    let path = &draft.path;
     let (variables, attrs) = cf::with_coordinates(dataset);
     super::library::prepare_library();
     let mut file = netcdf::create(path).map_err(|cause| with_cause(path, Error::new(cause)))?;
@@ -72,7 +76,13 @@ fn write_at(dataset: &Dataset, path: &Path, compression: i32) -> Result<()> {
     }
     let names: Vec<&Name> = variables.keys().collect();
     let encode = |nth: usize, _: &[Index], given: Vec<Values>| codings[nth].encode(&given[0]);
+    let mut unsaved_cells = 0;
     let store = |nth: usize, block: &[Index], encoded: Encoded| {
+        unsaved_cells += size_of_window(block);
+        if unsaved_cells >= SAVED_CELLS {
+            draft.start_saving();
+            unsaved_cells = 0;
+        }
         let name = names[nth];
         let mut target = file.variable_mut(name).ok_or_else(|| error!("the library lost the variable `{name}`"))?;
         let stored = put(&mut target, codings[nth].stored, block, encoded).within(|| format!("variable `{name}`"));

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use indexmap::IndexMap;
 
-use super::demand::{Demands, Extent};
+use super::demand::{Demand, Demands, Extent};
 use super::job::most_cells;
 use crate::array::index::Index;
 use crate::base::context::room_for;
@@ -29,9 +29,11 @@ impl Wanted {
             return;
         }
         let demands = Demands::trace([(plan, window.to_vec())], Extent::Round { most_cells: most_cells() });
-        for (source, windows) in demands.by_source().filter(|(source, _)| source.is_remote()) {
-            let new = windows.into_iter().filter(|window| self.seen.insert((source.digest(), window.clone())));
-            self.sources.entry(source.digest()).or_insert_with(|| (source.clone(), Vec::new())).1.extend(new);
+        for Demand { plan: source, window, .. } in demands.all {
+            let is_remote_source = source.as_source().is_some() && source.is_remote();
+            if is_remote_source && self.seen.insert((source.digest(), window.clone())) {
+                self.sources.entry(source.digest()).or_insert_with(|| (source.clone(), Vec::new())).1.push(window);
+            }
         }
     }
 

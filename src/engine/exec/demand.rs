@@ -3,7 +3,7 @@
 //! Equal steps are one step here, and windows of one step that overlap are joined, so nothing is computed twice.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
 
 use crate::array::index::{Index, places_in, shape_of, size_of_window};
 use crate::array::{BLOCK_CELLS, Values};
@@ -227,20 +227,6 @@ impl<'a> Demands<'a> {
             self.provide(other, values);
         }
         self.all[nth].values.take().ok_or_else(|| error!("internal error: a quantile was left out"))
-    }
-
-    /// The windows that are wanted of each source.
-    pub fn by_source(&self) -> impl Iterator<Item = (&'a Plan, Vec<Vec<Index>>)> + use<'a> {
-        let mut places = HashMap::new();
-        let mut sources: Vec<(&Plan, Vec<_>)> = Vec::new();
-        for demand in self.all.iter().filter(|demand| demand.plan.as_source().is_some()) {
-            let place = *places.entry(demand.plan.digest()).or_insert(sources.len());
-            if place == sources.len() {
-                sources.push((demand.plan, Vec::new()));
-            }
-            sources[place].1.push(demand.window.clone());
-        }
-        sources.into_iter()
     }
 }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::demand::{Demands, Extent};
-use super::job::{Destination, Job, Output, most_cells, quantile_room};
+use super::job::{Destination, Job, Output, jobs_of, most_cells, quantile_room};
 use super::pass::{Pass, passes};
 use super::stages::stages;
 use crate::array::index::{Index, cells, size_of_window};
@@ -42,8 +42,7 @@ pub struct PassCost {
 }
 
 pub fn explain(outputs: Vec<Output>) -> Result<Explanation> {
-    let jobs = outputs.into_iter().enumerate().map(|(nth, output)| Job::new(output, Destination::Caller(nth)));
-    Explanation::of(&stages(jobs.collect()))
+    Explanation::of(&stages(jobs_of(outputs)))
 }
 
 /// Adds the stored chunks that computing `window` decodes.
@@ -201,12 +200,10 @@ impl Journal {
     }
 
     pub fn note(heading: String, explanation: Explanation) {
-        Context::current()
-            .cache::<Self>()
-            .0
-            .lock()
-            .iter_mut()
-            .for_each(|entries| entries.push((heading.clone(), explanation.clone())));
+        let journal = Context::current().cache::<Self>();
+        if let Some(entries) = journal.0.lock().as_mut() {
+            entries.push((heading, explanation));
+        }
     }
 
     /// Notes work that is about to be done.

@@ -177,6 +177,11 @@ impl Job {
     }
 }
 
+/// A job for each of the caller's outputs.
+pub fn jobs_of(outputs: Vec<Output>) -> Vec<Job> {
+    outputs.into_iter().enumerate().map(|(nth, output)| Job::new(output, Destination::Caller(nth))).collect()
+}
+
 fn layout_of(output: &Output) -> Layout {
     let layouts: Vec<&Layout> = output.plans.iter().map(Plan::layout).collect();
     Layout::joint(&layouts, layouts[0].dtype).select(&output.window)

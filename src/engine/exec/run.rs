@@ -2,7 +2,7 @@
 
 use super::demand::{Demands, Extent};
 use super::explain::Journal;
-use super::job::{Blocks, Destination, Job, Output, quantile_room};
+use super::job::{Blocks, Destination, Job, Output, jobs_of, quantile_room};
 use super::receive::Receiver;
 use super::stages::stages;
 use super::work::{InnerRuns, Stage, Take, Windows, Work};
@@ -84,10 +84,6 @@ impl Plan {
             None => Ok(fetch_all(vec![(self, window.to_vec())], true)?.swap_remove(0)),
         }
     }
-}
-
-fn jobs_of(outputs: Vec<Output>) -> Vec<Job> {
-    outputs.into_iter().enumerate().map(|(nth, output)| Job::new(output, Destination::Caller(nth))).collect()
 }
 
 /// What the executor fetches for its own use is part of a run that the journal has already.

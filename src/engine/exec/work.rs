@@ -57,7 +57,8 @@ impl<'a, T> Stage<'a, T> {
     pub fn new(jobs: &'a [Job], work: &'a Work<'a, T>, inner: InnerRuns) -> Self {
         let passes = passes(jobs);
         // Passes often read the same files, so they take turns. Reductions do not, since each holds its states.
-        let turns = if jobs.iter().any(|job| job.reducing.is_some()) { 1 } else { TURNS };
+        let takes_turns = passes.len() > 1 && jobs.iter().all(|job| job.reducing.is_none());
+        let turns = if takes_turns { TURNS } else { 1 };
         let mut order = Vec::new();
         let mut units = 0;
         for turn in 0..turns {

@@ -25,9 +25,14 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// The bytes of one cell's state.
+    pub fn state_bytes(&self) -> usize {
+        with_fold!(self.reduction, F => size_of::<<F as Fold>::State>())
+    }
+
     /// The numbers in one cell's state.
-    pub fn state_len(&self) -> usize {
-        with_fold!(self.reduction, F => size_of::<<F as Fold>::State>() / size_of::<f64>())
+    fn state_len(&self) -> usize {
+        self.state_bytes() / size_of::<f64>()
     }
 }
 
@@ -65,7 +70,7 @@ impl Folding {
 
     /// The bytes of one cell's state.
     pub fn state_bytes(&self) -> usize {
-        self.rule.state_len() * size_of::<f64>()
+        self.rule.state_bytes()
     }
 
     pub fn is_grouped(&self, axis: usize) -> bool {

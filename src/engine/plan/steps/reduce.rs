@@ -44,7 +44,7 @@ impl Reduce {
 
     /// The bytes of one cell's state.
     pub fn state_bytes(&self) -> usize {
-        self.rule.state_len() * size_of::<f64>()
+        self.rule.state_bytes()
     }
 
     /// The work of computing the window `out`.

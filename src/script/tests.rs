@@ -47,9 +47,14 @@ impl Archive {
 
     /// How many times `code` decodes each of the `chunks` of `t` in `store`.
     fn passes(&self, store: &str, chunks: usize, code: &str) -> f64 {
+        self.passes_on(3, store, chunks, code)
+    }
+
+    fn passes_on(&self, threads: usize, store: &str, chunks: usize, code: &str) -> f64 {
         let opening = format!(r#"let t = open("{store}").t;"#);
         let ((), labels) = self.run(&opening);
-        let ((), all) = Context::new(Some(3), Some(16 << 20)).enter(|| self.run(&format!("{opening} {code}; ()")));
+        let ((), all) =
+            Context::new(Some(threads), Some(16 << 20)).enter(|| self.run(&format!("{opening} {code}; ()")));
         (all - labels) as f64 / chunks as f64
     }
 }
@@ -112,16 +117,20 @@ fn a_halo_costs_a_small_share_and_an_anomaly_one_more_pass() {
         (r#"let by = t.groupby("time.month"); (by - by.mean()).max()"#, 2.0),
         (r#"dataset(#{a: t - t.mean("time"), b: t * 2, c: t.std("time")}).to_netcdf("o.nc")"#, 2.0),
         ("t.quantile([0.1, 0.5, 0.9])", 4.0),
-        (
-            r#"let all = []; for nth in 0..40 { all.push(t.isel(#{lat: nth, lon: nth * 7 % 64}).drop_vars(["lat", "lon"])) }
-            concat(all, "station").to_netcdf("o.nc")"#,
-            1.0,
-        ),
         (r#"t.isel(#{time: 0..96}).mean("time").load()"#, 0.25),
     ] {
         let passes = archive.passes("maps.zarr", STEPS, code);
         assert!(passes > 0.0 && passes <= most, "{code}: {passes}");
     }
+}
+
+/// They share a chunk through the cache, from which other threads could push it while one waits for a core.
+#[test]
+fn many_points_share_each_chunk() {
+    let code = r#"let all = [];
+        for nth in 0..40 { all.push(t.isel(#{lat: nth, lon: nth * 7 % 64}).drop_vars(["lat", "lon"])) }
+        concat(all, "station").to_netcdf("o.nc")"#;
+    assert_eq!(Archive::new().passes_on(1, "maps.zarr", STEPS, code), 1.0);
 }
 
 #[test]

@@ -40,3 +40,14 @@ fn exceeds(data, q, by, base) {
 }
 fn exceeds(data, q, by) { exceeds(data, q, by, ()) }
 fn exceeds(data, q) { exceeds(data, q, "month") }
+
+/// Pearson's correlation of two maps, with each cell weighted by its area.
+/// Also: fldcor
+/// Example: round(anomalies::pattern_correlation(sample().t2m, -sample().t2m).min(), 6) => -1.0
+fn pattern_correlation(a, b) {
+    let both = a.notnull() & b.notnull();
+    let departure = |x| { let own = field(x, #{attrs: #{}}).where(both).astype("float64"); own - own.area_mean() };
+    let x = departure.call(a);
+    let y = departure.call(b);
+    (x * y).area_mean() / sqrt((x * x).area_mean() * (y * y).area_mean())
+}

@@ -15,11 +15,11 @@ private fn daily(x) {
     if steps.min() < 1 { x.resample("1D").max() } else { x }
 }
 
-/// Arithmetic such as `(tmax + tmin) / 2` drops the units, and kelvins would then pass for degrees Celsius.
+/// Kelvins without units must not pass for degrees Celsius.
 private fn temperature(x) {
     let first = #{};
     first[x.axis("time")] = 0..10;
-    if x.units == () && x.isel(first).max() > 150 {
+    if !quantity::has_had_units(x) && x.isel(first).max() > 150 {
         throw "this temperature has no units, and is too high for degrees Celsius: add assign_attrs(#{units: \"K\"})";
     }
     x
@@ -96,7 +96,8 @@ fn summer_days(tasmax) { summer_days(tasmax, 25) }
 
 /// The threshold is converted, not the field, so that rounding cannot move a value across it.
 private fn in_units_of(x, degrees) {
-    if temperature(x).units == () { degrees } else { convert_units(degrees, x.units, "degC") }
+    let units = quantity::given_in(temperature(x), x.units ?? "degC").units;
+    if units == () { degrees } else { convert_units(degrees, units, "degC") }
 }
 
 private fn degree_days(excess, freq, name) {

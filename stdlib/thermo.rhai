@@ -9,9 +9,14 @@ const EPSILON = 0.6219569100577033;
 const KAPPA = 2.0 / 7.0;
 const FREEZING = 273.15;
 
-private fn kelvin(x) { quantity::given_in(x, "K") }
-private fn pascal(x) { quantity::given_in(x, "Pa") }
-private fn ratio(x) { quantity::given_in(x, "1") }
+// Formulas work on plain values, and their results are then given units.
+private fn plain(x, units) {
+    let converted = quantity::given_in(x, units);
+    if type_of(x) == "Field" { field(converted, #{attrs: #{}}) } else { converted }
+}
+private fn kelvin(x) { plain(x, "K") }
+private fn pascal(x) { plain(x, "Pa") }
+private fn ratio(x) { plain(x, "1") }
 
 /// The temperature that air would have if brought dry to 1000 hPa.
 /// Also: theta
@@ -62,7 +67,7 @@ fn dewpoint(vapor_pressure) {
 /// The dewpoint at a relative humidity.
 /// Example: round(thermo::dewpoint_from_relative_humidity(293.15, 0.5), 1) => 282.4
 fn dewpoint_from_relative_humidity(temperature, relative_humidity) {
-    dewpoint(ratio(relative_humidity) * saturation_vapor_pressure(temperature))
+    dewpoint(ratio(relative_humidity) * pascal(saturation_vapor_pressure(temperature)))
 }
 
 /// Relative humidity over liquid water.
@@ -107,7 +112,7 @@ fn equivalent_potential_temperature(pressure, temperature, dewpoint) {
     let p = pascal(pressure);
     let t = kelvin(temperature);
     let td = kelvin(dewpoint);
-    let e = saturation_vapor_pressure(td);
+    let e = pascal(saturation_vapor_pressure(td));
     let r = mixing_ratio(e, p);
     let lifted = 56 + 1 / (1 / (td - 56) + log(t / td) / 800);
     let dry = potential_temperature(p - e, t) * (t / lifted) ** (0.28 * r);

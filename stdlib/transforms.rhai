@@ -3,7 +3,7 @@
 // A variable that says it is in other units is converted from those, so that nothing is converted twice.
 private fn converted(ds, template, from, to) {
     let own = ds[template.variable];
-    ds[template.variable] = own.convert_units(to, own.units ?? from);
+    ds[template.variable] = if "former_units" in own.attrs { own.convert_units(to) } else { own.convert_units(to, own.units ?? from) };
     ds
 }
 

@@ -37,14 +37,14 @@ fn components(speed, direction) {
 
 /// The curl of the wind on a latitude-longitude grid. It is missing at the poles.
 /// Also: relative_vorticity uv2vr
-/// Example: let u = full_like(sample().t2m, 0.0); wind::vorticity(field(u, #{attrs: #{}}), 0 * u).max() => 0.0
+/// Example: let u = full_like(sample().t2m, 0.0); wind::vorticity(u, u).max() => 0.0
 fn vorticity(u, v) {
     quantity::labelled(spreading(si(v), -si(u)), "vorticity", "s-1")
 }
 
 /// The divergence of the wind on a latitude-longitude grid. It is missing at the poles.
 /// Also: uv2dv
-/// Example: let u = 0 * sample().t2m; wind::divergence(u + 5, u).max() => 0.0
+/// Example: let u = full_like(sample().t2m, 0.0); wind::divergence(u + 5, u).max() => 0.0
 fn divergence(u, v) {
     quantity::labelled(spreading(si(u), si(v)), "divergence", "s-1")
 }

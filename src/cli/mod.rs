@@ -265,7 +265,9 @@ pub fn command_line() -> ExitCode {
     let work = move || {
         ctrlc::set_handler(on_interrupt).map_err(Error::new).and_then(|()| pool::guarded(|| command.run(&global)))
     };
-    exit_code(pool::on_deep_stack(work))
+    let outcome = pool::on_deep_stack(work);
+    crate::io::cf::report_hidden();
+    exit_code(outcome)
 }
 
 fn exit_code(outcome: Result<()>) -> ExitCode {

@@ -151,7 +151,9 @@ pub fn adopted(mut dataset: Dataset, probed: &Probed, crs: &str) -> Result<Datas
 pub fn by_period(mut dataset: Dataset, period: Period, only: Option<Time>) -> Result<(Dataset, Vec<Time>)> {
     let start = |label: Scalar| period.start_of(label.as_time(Calendar::Standard)?);
     let starts: Vec<Time> = match (dataset.coords.get("time"), only) {
-        (Some(times), _) => times.data.load()?.scalars().map(start).collect::<Result<_>>()?,
+        (Some(times), _) => {
+            dataset.bounded(times)?.by_period()?.data.load()?.scalars().map(start).collect::<Result<_>>()?
+        }
         (None, Some(only)) => vec![only],
         (None, None) => bail!("it has no time coordinate"),
     };

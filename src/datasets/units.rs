@@ -36,6 +36,12 @@ fn as_count(units: &str) -> Option<String> {
 /// `field` has a step for each of `starts`. A rate and an amount differ by the length of the period. `None` if no value
 /// and no meaning changes.
 pub fn converted(field: &Field, to: &str, period: Period, starts: &[Time]) -> Result<Option<Field>> {
+    let known = field.variable.known();
+    if let Some(doubt) =
+        known.doubt().filter(|_| known.units.iter().any(|from| conversion(from, to).is_ok_and(|it| it != (1.0, 0.0))))
+    {
+        return Err(doubt.within(format_args!("the template's units are `{to}`")));
+    }
     let Some(given) = field.variable.text_attr("units").filter(|from| *from != to && !from.trim().is_empty()) else {
         return Ok(None);
     };

@@ -31,7 +31,7 @@ impl Pipeline {
     /// Computes the attributes of `events`. One that fails costs only its own row.
     pub fn run(&self, events: &[Event]) -> Result<Report> {
         let events = self.given(events.iter().cloned().map(Ok))?;
-        self.report(&events)
+        self.report(&events).inspect(|_| crate::io::cf::report_hidden())
     }
 
     pub(crate) fn read(path: &Path, setup: Setup) -> Result<Self> {

@@ -26,7 +26,7 @@ pub use uri::Uri;
 use crate::base::grants::Access;
 use crate::base::{Result, Within, error, log, pool};
 use crate::field::{Dataset, combine};
-use crate::plan::{Address, Plan};
+use crate::plan::{Address, Decoding, Plan};
 use raw::RawGroup;
 use storage::ByteSource;
 
@@ -36,6 +36,7 @@ pub struct OpenOptions {
     pub group: Option<String>,
     /// Whether NetCDF goes through the NetCDF library alone, which is slower.
     pub library: bool,
+    pub decoding: Decoding,
     pub reach: Reach,
 }
 
@@ -88,9 +89,16 @@ impl Container {
 
 /// Opens one file or store. Only metadata and one-dimensional coordinates are read.
 pub fn open(uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
+    let container = Container::open(uri, &options.reach).within(|| uri)?;
+    let is_image = matches!(container, Container::Geotiff(_));
+    let dataset = as_stored(container, uri, options)?;
+    if is_image && options.decoding != Decoding::Raw { geotiff::masked(dataset).within(|| uri) } else { Ok(dataset) }
+}
+
+/// Each variable is one array of the container.
+fn as_stored(container: Container, uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
     let group = options.group.as_deref().unwrap_or_default().trim_matches('/');
     let trusted = options.reach.grants.is_unlimited();
-    let container = Container::open(uri, &options.reach).within(|| uri)?;
     let fingerprint = container.fingerprint();
     let raw = match container {
         // The parser goes first even here, since it refuses links into other files.
@@ -98,11 +106,13 @@ pub fn open(uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
             netcdf::open(&file, group, trusted).and_then(|_| netcdf::open_with_library(&file, group))
         }
         Container::Netcdf(file) => netcdf::open(&file, group, trusted),
-        Container::Geotiff(file) if group.is_empty() => geotiff::open(&file),
+        Container::Geotiff(file) if group.is_empty() => {
+            geotiff::open(&file, Some(&geotiff::Sidecars { uri, reach: &options.reach }))
+        }
         Container::Geotiff(_) => Err(error!("a GeoTIFF has no groups")),
         Container::Zarr(hierarchy) => hierarchy.open(group),
     };
-    let raw = RawGroup { path: group.into(), fingerprint, ..raw.within(|| uri)? };
+    let raw = RawGroup { path: group.into(), fingerprint, decoding: options.decoding, ..raw.within(|| uri)? };
     if raw.variables.is_empty()
         && options.group.is_none()
         && let Some(first) = groups(uri, &options.reach).unwrap_or_default().first()
@@ -117,9 +127,11 @@ pub fn open(uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
 
 /// The source that a plan from another process names. One that has changed since is refused.
 pub fn reopen(address: &Address, reach: &Reach) -> Result<Plan> {
-    let options =
-        OpenOptions { group: Some(address.group.to_string()), reach: reach.clone(), ..OpenOptions::default() };
-    let plan = open(&Uri::parse(&address.uri)?, &options)?.field(&address.variable)?.data().clone();
+    let group = Some(address.group.to_string());
+    let options = OpenOptions { group, decoding: address.decoding, reach: reach.clone(), ..OpenOptions::default() };
+    let uri = Uri::parse(&address.uri)?;
+    let container = Container::open(&uri, reach).within(|| &uri)?;
+    let plan = as_stored(container, &uri, &options)?.field(&address.variable)?.data().clone();
     if plan.as_source().and_then(|source| source.address()).as_ref() != Some(address) {
         return Err(error!("the file has changed since the work was planned").within(&address.uri));
     }

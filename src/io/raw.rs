@@ -10,6 +10,7 @@ use crate::array::index::cells;
 use crate::base::context::memory_limit;
 use crate::base::{Error, Result, bail, error, memory, unknown};
 use crate::field::{Attr, Name};
+use crate::plan::Decoding;
 
 pub const DEEPEST_GROUP: usize = 32;
 /// The groups and arrays of one file or store. One that links reach in several ways counts for each.
@@ -239,4 +240,5 @@ pub struct RawGroup {
     /// Its path in its file, and the state of that file, for the addresses of its variables.
     pub path: Arc<str>,
     pub fingerprint: Option<Arc<str>>,
+    pub decoding: Decoding,
 }

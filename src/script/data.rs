@@ -112,6 +112,13 @@ impl Labelled for Data {
         }
     }
 
+    fn grid_coords(&self) -> Result<Arc<Variables>> {
+        match self {
+            Self::Field(field) => field.grid_coords(),
+            Self::Dataset(dataset) => dataset.grid_coords(),
+        }
+    }
+
     fn data_plans(&self) -> Vec<Plan> {
         match self {
             Self::Field(field) => field.data_plans(),

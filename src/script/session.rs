@@ -106,6 +106,7 @@ impl Session {
         };
         let outcome = host.serve(|| budget::spend(limits, || pool::guarded(run)));
         self.keep_names();
+        crate::io::cf::report_hidden();
         outcome
     }
 

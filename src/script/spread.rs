@@ -20,7 +20,7 @@ impl Spread {
     pub(super) fn along<'a>(dims: impl IntoIterator<Item = &'a str>) -> Self {
         let of = |dim: &str| match Role::of(dim, None) {
             Some(Role::Level) => Self::Cell,
-            Some(Role::Latitude | Role::Longitude) => Self::Grid,
+            Some(Role::Latitude | Role::Longitude | Role::Y | Role::X) => Self::Grid,
             _ => Self::Record,
         };
         dims.into_iter().map(of).max().unwrap_or(Self::Record)

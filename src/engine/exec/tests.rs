@@ -39,7 +39,13 @@ impl CellSource for Reader {
     }
 
     fn address(&self) -> Option<Address> {
-        Some(Address { uri: "file".into(), group: "".into(), variable: "x".into(), fingerprint: Some("1".into()) })
+        Some(Address {
+            uri: "file".into(),
+            group: "".into(),
+            variable: "x".into(),
+            decoding: Default::default(),
+            fingerprint: Some("1".into()),
+        })
     }
 }
 

@@ -11,7 +11,8 @@ mod statistics;
 mod tests;
 mod verbs;
 
-pub use model::{Attr, Attrs, Dataset, Field, Labelled, Name, Sizes, Variable, Variables, align, axis, select, units};
+pub use model::{Attr, Attrs, Dataset, Field, Labelled, Name, Sizes, Variable, Variables};
+pub use model::{align, axis, companions, crs, select, units};
 pub use statistics::{group, resample, windows};
 pub use verbs::{combine, compute};
 

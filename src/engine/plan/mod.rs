@@ -13,7 +13,7 @@ pub mod steps;
 pub use graph::Graph;
 pub use layout::Layout;
 pub use lazy::{Digest, Plan};
-pub use source::{Address, CellSource, StoredChunk};
+pub use source::{Address, CellSource, Decoding, StoredChunk};
 pub use steps::{Groups, Weights};
 
 pub use crate::kernel::Reduction;

@@ -34,12 +34,23 @@ pub trait CellSource: Send + Sync {
     }
 }
 
+/// How much of what its attributes say is done to a variable's stored numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Decoding {
+    #[default]
+    All,
+    WithoutRange,
+    /// Nothing is masked or unpacked.
+    Raw,
+}
+
 /// A variable in a file or store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     pub uri: Arc<str>,
     pub group: Arc<str>,
     pub variable: Arc<str>,
+    pub decoding: Decoding,
     /// The state of the file. Two sources are one only if both have this, and it is the same.
     pub fingerprint: Option<Arc<str>>,
 }

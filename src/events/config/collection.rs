@@ -14,7 +14,7 @@ use crate::base::recipe::Recipe;
 use crate::base::yaml::Node;
 use crate::base::{Result, unknown};
 use crate::field::axis::Role;
-use crate::field::{Dataset, Labelled};
+use crate::field::{Dataset, Labelled, combine};
 use crate::kernel::Unary;
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Hook, Scripts, Spread};
@@ -170,12 +170,25 @@ impl Collection {
         Ok(!is_treated && (!hooks.is_empty() || used.iter().any(|derived| derived.may_hide_gaps())))
     }
 
+    /// For `resample`, each step is stamped within its period. A `time_offset` says where the steps belong instead.
+    pub fn stamped(&self, granule: Dataset, policy: Policy) -> Result<Dataset> {
+        let time = combine::time_name(&granule).filter(|_| self.resampling.is_some() && self.time_offset == 0);
+        let Some((name, stamps)) = time.and_then(|time| granule.coords.get_key_value(&time)) else {
+            return Ok(granule);
+        };
+        let mut stamps = granule.bounded(stamps)?;
+        if policy.bins_follow_stamps {
+            stamps.mark_instants();
+        }
+        granule.assign_coord(name, stamps.by_period()?)
+    }
+
     pub fn rounded(&self, mut granule: Dataset) -> Result<Dataset> {
         let axes = [Role::Latitude, Role::Longitude].map(|role| granule.find_dim(role).zip(self.coord_round));
         for (dim, digits) in axes.into_iter().flatten() {
             if let Some(labels) = granule.labels(&dim).cloned() {
                 let rounded = granule.coord(&dim)?.unary(Unary::Round(digits))?;
-                granule = granule.assign_coord(&dim, labels.with_data(rounded.data().clone()))?;
+                granule = granule.assign_coord(&dim, labels.relabelled(rounded.data().clone()))?;
             }
         }
         Ok(granule)

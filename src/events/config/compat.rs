@@ -18,6 +18,8 @@ pub struct Policy {
     pub keeps_to_own_granules: bool,
     /// The bins of `resample` count from the first granule, wherever the event's steps lie.
     pub bins_follow_granules: bool,
+    /// A step goes to the bin of its stamp, also if that is the end of the period that its bounds give.
+    pub bins_follow_stamps: bool,
     /// A bin of `resample` is made from whatever steps it has, and in a sum a missing value is 0.
     pub takes_partial_bins: bool,
     /// A `sum` or an `integral` adds up what there is, and is not missing over a gap.
@@ -39,6 +41,7 @@ impl Compat {
             Self::Zagg => Policy {
                 keeps_to_own_granules: true,
                 bins_follow_granules: true,
+                bins_follow_stamps: true,
                 takes_partial_bins: true,
                 totals_skip_gaps: true,
                 weighs_missing_cells: true,

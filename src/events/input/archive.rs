@@ -8,13 +8,13 @@ use parking_lot::Mutex;
 
 use super::sources::Sources;
 use super::times::Times;
+use crate::array::time::usual_step;
 use crate::array::time::{Calendar, Date, NOT_A_TIME, Time};
 use crate::base::grants::Access;
 use crate::base::{ErrorKind, Result, Within, bail, budget, error, listing, pool};
 use crate::events::config::{Collection, Config, DatedName, Location};
 use crate::field::Dataset;
 use crate::field::combine::{self, Part};
-use crate::field::resample::usual_step;
 use crate::io::{self, Uri};
 
 #[derive(Clone)]

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::need::{Need, NeededSteps};
 use super::times::Times;
 use crate::array::index::Index;
+use crate::array::time::usual_step;
 use crate::array::time::{Calendar, DAY, Frequency, Time};
 use crate::base::{ErrorKind, Result, error};
 use crate::events::config::Resampling;
 use crate::field::combine::Part;
 use crate::field::compute::binary;
-use crate::field::resample::{Bins, Resample, usual_step};
+use crate::field::resample::{Bins, Resample};
 use crate::field::{Dataset, Field, Labelled, Values, Variable};
 use crate::kernel::Binary;
 use crate::plan::Reduction;
@@ -82,7 +82,7 @@ fn reduced(resampling: &Resampling, joined: &Dataset, Bins { grouping, .. }: &Bi
             return Ok(Some(field));
         }
         let scaled = binary(Binary::Multiply, &field, resampling.scale)?;
-        Ok(Some(Field { variable: scaled.variable.with_attrs(Arc::default()), ..field }))
+        Ok(Some(Field { variable: scaled.variable, ..field }))
     })
 }
 

@@ -20,9 +20,8 @@ pub fn selected(
     let Some(time) = combine::time_name(granule) else { bail!("it has no time axis") };
     let is_listed =
         |name: &str| collection.variables.as_ref().is_none_or(|listed| listed.iter().any(|own| own == name));
-    let unwanted: Vec<Name> =
-        granule.names().filter(|name| !is_listed(name) || !is_wanted(name)).map(Name::from).collect();
-    let mut granule = collection.rounded(granule.without(&unwanted)?)?;
+    let wanted: Vec<&str> = granule.names().filter(|name| is_listed(name) && is_wanted(name)).collect();
+    let mut granule = collection.rounded(granule.only(&wanted)?)?;
     if !granule.sizes().contains_key(&time) {
         granule = granule.expand_dims(&time, None)?;
     }
@@ -93,6 +92,7 @@ fn check_variables(collection: &Collection, granules: &[Part]) -> Result<()> {
 /// Granules with the same variables, in time order and resampled.
 fn along_time(collection: &Collection, series: &[Part], need: &mut Need) -> Result<Dataset> {
     let time = need.time;
+    combine::check_units_stated(series.iter().map(|(name, part)| (name.as_str(), part)))?;
     let joined = combine::in_time_order(&combine::concat(series, time)?, time)?;
     let times = Times::of(&joined, time)?;
     // A bin or a derived variable may take in any step. Without those, only the steps that are read matter.

@@ -35,7 +35,7 @@ pub struct Sources<'a> {
 }
 
 fn open(uri: &Uri, reach: &Reach, group: Option<String>) -> Result<Dataset> {
-    io::open(uri, &OpenOptions { reach: reach.clone(), group, library: false })
+    io::open(uri, &OpenOptions { reach: reach.clone(), group, library: false, decoding: Default::default() })
 }
 
 fn opened(input: &Input, open: impl FnOnce(&Uri) -> Result<Dataset>) -> Result<Dataset> {
@@ -106,7 +106,8 @@ impl<'a> Sources<'a> {
             Some(reader) => self.read_with(reader, uri, collection, reach),
             None => open(uri, reach, collection.group.clone()),
         };
-        Ok((uri.to_string(), self.shared(uri, &self.granule_reach(credentials), variant, read)?))
+        let granule = self.shared(uri, &self.granule_reach(credentials), variant, read)?;
+        Ok((uri.to_string(), collection.stamped(granule, self.config.policy()).within(|| uri)?))
     }
 
     /// With each glob in the place of what it matches.
@@ -126,7 +127,9 @@ impl<'a> Sources<'a> {
         for input in &self.expanded(event, inputs)? {
             match input {
                 Input::Stored(uri) => uris.push(Uri::clone(uri)),
-                Input::Given(dataset) => parts.push((input.to_string(), dataset.clone())),
+                Input::Given(dataset) => {
+                    parts.push((input.to_string(), collection.stamped(dataset.clone(), self.config.policy())?))
+                }
                 Input::Traced(trace) => parts.push((input.to_string(), trace.dataset()?)),
             }
         }

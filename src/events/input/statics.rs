@@ -11,10 +11,10 @@ use super::event::Event;
 use super::mask::Mask;
 use super::sources::Sources;
 use crate::array::time::DatePart;
-use crate::base::{Result, Within, bail, error, listing, unknown};
+use crate::base::{Result, Within, error, listing, unknown};
 use crate::events::config::AREAS;
 use crate::field::select::{Method, positions};
-use crate::field::{Dataset, Field, Labelled, Name, Values, align, units};
+use crate::field::{Dataset, Field, Labelled, Name, Values, align};
 use crate::script::Data;
 use crate::script::convert::IntoScript;
 
@@ -110,11 +110,7 @@ impl<'a> Statics<'a> {
                     _ => only,
                 },
             };
-            if let (Some(theirs), Some(ours)) = (normals.variable.text_attr("units"), of.variable.text_attr("units"))
-                && units::conversion(theirs, ours).is_ok_and(|conversion| conversion != (1.0, 0.0))
-            {
-                bail!("it is in `{theirs}`, and `{variable}` is in `{ours}`");
-            }
+            let normals = normals.in_units_of(of)?;
             let months = Values::vector(self.mask.times.iter().map(|time| time.part(DatePart::Month)).collect());
             normals.size_of("month")?;
             let labels = normals.labels("month").ok_or_else(|| error!("`month` needs a coordinate of 1 to 12"))?;

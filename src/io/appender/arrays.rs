@@ -13,6 +13,7 @@ use super::steps::Origin;
 use crate::array::time::{NOT_A_TIME, SECOND};
 use crate::base::{Result, Within, error, log};
 use crate::cf::{Coding, TimeUnits};
+use crate::field::units::FORMER_UNITS;
 use crate::field::{DType, Name, Values, Variable, Variables};
 use crate::raw::Stored;
 use crate::zarr::{Array, Group, Metadata, Snapshot, Version, key};
@@ -210,7 +211,10 @@ impl Planner<'_> {
             Ok(times.into_iter().flatten().all(|times| coding.encode(&times).is_ok()))
         };
         let extend = |name: &Name, variable: &Variable| {
-            let metadata = group.arrays[&**name].clone();
+            let mut metadata = group.arrays[&**name].clone();
+            if let Some(units) = variable.text_attr(FORMER_UNITS) {
+                metadata.0["attributes"][FORMER_UNITS] = units.into();
+            }
             let coding = coding_of(name)?;
             let stored = self.snapshot.array(&key(self.path, name), &metadata)?;
             let fits = family(name, variables).into_iter().map(holds_all).collect::<Result<Vec<bool>>>()?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::arrays::{Planner, Target};
 use super::firecube::STATE;
-use super::schema::{Schema, members, stepped};
+use super::schema::{Schema, labelled, members, spelt_out, stepped};
 use super::steps::{Keys, Origin, Outcome, Placement, Steps};
 use super::{Content, Mode, Part, Provenance, Request};
 use crate::base::{Result, bail, error, pool};
@@ -143,6 +143,7 @@ impl Change {
     /// A dataset as it is. Its time axis is laid out to grow, since it may be appended to later.
     fn take_whole(&mut self, content: &Content) -> Result<(Dataset, Placement, Option<Arc<str>>)> {
         let [part] = &content.parts[..] else { bail!("several parts need a dimension to be joined along") };
+        let part = &Part { dataset: part.dataset.with_grid_spelt_out()?, ..part.clone() };
         let dim = combine::time_name(&part.dataset).filter(|dim| part.dataset.sizes().contains_key(dim));
         let steps = dim.as_ref().map_or(Ok(0), |dim| part.dataset.size_of(dim))?;
         self.parts =
@@ -166,6 +167,11 @@ impl Change {
         provenance: &Provenance,
     ) -> Result<(Dataset, Placement)> {
         let mut parts = content.parts.iter().map(|part| stepped(part, dim)).collect::<Result<Vec<Part>>>()?;
+        if mode != Mode::Append && (old.is_none() || stored.labels(dim).is_some()) {
+            parts = parts.into_iter().map(|part| labelled(part, dim)).collect::<Result<_>>()?;
+        }
+        combine::check_units_stated(parts.iter().map(|part| (part.name.as_str(), &part.dataset)))?;
+        let mut parts = spelt_out(&parts, dim, old.map(|_| &stored))?;
         if let Some(group) = old {
             stored.size_of(dim).map_err(|error| error.within(THE_STORE))?;
             if let Some(name) = group.arrays.keys().find(|name| !members(&stored).any(|(own, _)| **own == ***name)) {

@@ -230,7 +230,7 @@ impl Content {
     /// The steps that it brings, as a run's record has them.
     pub fn steps(&self) -> Result<Vec<i64>> {
         let Some(dim) = &self.dim else { return Ok(Vec::new()) };
-        let of_part = |part: &Part| steps::Keys::of(&schema::stepped(part, dim)?, dim);
+        let of_part = |part: &Part| steps::Keys::of(&schema::labelled(schema::stepped(part, dim)?, dim)?, dim);
         let keys = self.parts.iter().map(of_part).collect::<Result<Vec<_>>>()?;
         Ok(keys.into_iter().flatten().flat_map(|labels| labels.keys).collect())
     }

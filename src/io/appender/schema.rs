@@ -1,10 +1,17 @@
 //! Whether a part fits those before it and the store: the same grid, variables, units and static values.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use super::Part;
 use super::firecube::STATE;
-use crate::base::{Error, Result, Within, bail, error, listing, log};
+use crate::base::{Error, Result, Within, bail, error, listing, log, pool};
+use crate::field::axis::is_horizontal;
+use crate::field::companions::is_scalar_level;
+use crate::field::crs::check_same_system;
 use crate::field::select::{Method, positions};
-use crate::field::{Dataset, Labelled, Name, Scalar, Variable, Variables, align, units};
+use crate::field::units::FORMER_UNITS;
+use crate::field::{Attr, Dataset, Field, Labelled, Name, Scalar, Variable, Variables, align, units};
 
 /// Coordinates and data variables alike.
 pub fn members(dataset: &Dataset) -> impl Iterator<Item = (&Name, &Variable)> {
@@ -36,6 +43,38 @@ pub fn stepped(part: &Part, dim: &str) -> Result<Part> {
     Ok(Part { dataset, ..part.clone() })
 }
 
+/// The parts as they are stored. What only describes their grid is left out where it cannot be kept for all steps:
+/// if the `stored` group lacks it, or it lies along `dim` and some part does.
+pub fn spelt_out(parts: &[Part], dim: &str, stored: Option<&Dataset>) -> Result<Vec<Part>> {
+    let datasets = pool::map(parts, |part| part.dataset.with_grid_spelt_out().within(|| &part.name))?;
+    let mut counts = HashMap::<&Name, usize>::new();
+    datasets.iter().flat_map(members).for_each(|(name, _)| *counts.entry(name).or_default() += 1);
+    let fitted = |(part, dataset): (&Part, &Dataset)| {
+        let has_no_place = |name: &Name, variable: &Variable| match stored {
+            Some(stored) => stored.member(name).is_none(),
+            None => variable.has_dim(dim) && counts[name] < parts.len(),
+        };
+        let describes = |name: &Name, variable: &Variable| {
+            is_scalar_level(name, variable) && dataset.coords.contains_key(name)
+                || dataset.is_auxiliary(&Field::from(variable.clone()).named(name))
+        };
+        let surplus = members(dataset).filter(|(name, it)| has_no_place(name, it) && describes(name, it));
+        let surplus: Vec<Name> = surplus.map(|(name, _)| name.clone()).collect();
+        Ok(Part { dataset: dataset.without(&surplus)?, ..part.clone() })
+    };
+    parts.iter().zip(&datasets).map(fitted).collect()
+}
+
+/// A part whose steps have no labels, with those of its time coordinate, whatever that is called.
+pub fn labelled(part: Part, dim: &str) -> Result<Part> {
+    match part.dataset.times_along(dim).filter(|_| part.dataset.labels(dim).is_none()) {
+        Some(times) => {
+            Ok(Part { dataset: part.dataset.assign_coord(dim, times.with_data(times.data.clone()))?, ..part })
+        }
+        None => Ok(part),
+    }
+}
+
 /// What all parts must agree with: the store, or else the earliest part.
 pub struct Schema<'a> {
     dim: &'a str,
@@ -63,8 +102,20 @@ impl<'a> Schema<'a> {
         self.dataset.member(name).or_else(|| self.dataset.coords.get(name))
     }
 
+    /// Remembers the units of `part` for a stored variable that has none, so that later steps are compared with those.
+    fn learn_units(&mut self, part: &Part) {
+        for (name, given) in part.dataset.variables.iter().filter(|(_, variable)| variable.has_dim(self.dim)) {
+            let is_unknown = self.dataset.variables.get(name).is_some_and(|held| held.known().units.is_none());
+            if let Some(units) = given.known().units.filter(|_| is_unknown && given.dtype().is_numeric()) {
+                let held = &mut Arc::make_mut(&mut self.dataset.variables)[name];
+                Arc::make_mut(&mut held.attrs).insert(FORMER_UNITS.to_owned(), Attr::Text(units));
+            }
+        }
+    }
+
     /// In a new group, takes on the static variables that only `part` has.
     pub fn widen(&mut self, part: &'a Part) -> Result<()> {
+        self.learn_units(part);
         for (name, variable) in
             members(&part.dataset).filter(|(_, variable)| !self.is_stored && !variable.has_dim(self.dim))
         {
@@ -102,6 +153,7 @@ impl<'a> Schema<'a> {
     }
 
     fn check_grid(&self, part: &Dataset) -> Result<()> {
+        check_same_system(&*self.dataset.grid_coords()?, &*part.grid_coords()?)?;
         let sizes = self.dataset.sizes();
         for (dim, len) in part.sizes().iter().filter(|(dim, _)| &***dim != self.dim && sizes.contains_key(*dim)) {
             let in_order = |(ours, theirs): (&Variable, &Variable)| {
@@ -147,14 +199,20 @@ impl<'a> Schema<'a> {
         }
         ours.dtype().common(theirs.dtype())?;
         let is_grid = name != self.dim && part.labels(name).is_some();
-        match (theirs.text_attr("units").map(str::trim), ours.text_attr("units").map(str::trim)) {
-            (Some(new), Some(old)) if new != old && !is_grid && !is_respelt(new, old) => {
-                return Err(error!("its units are `{new}` against `{old}`")
-                    .help("convert it with convert_units(), in the script that reads it"));
-            }
-            _ => warn_of_drift(&format!("`{name}`"), &ours.attrs, &theirs.attrs),
+        let is_place = is_grid && is_horizontal(name, ours);
+        if !is_place && !self.dataset.is_auxiliary(&Field::from(ours.clone()).named(name)) {
+            ours.check_same_meaning(theirs)?;
         }
-        if !ours.has_dim(self.dim) && !is_grid && !ours.same_values(theirs)? {
+        if let Some(units) =
+            ours.text_attr("units").filter(|it| units::is_physical(it) && theirs.known().units.is_none())
+            && part.variables.contains_key(name)
+            && ours.has_dim(self.dim)
+        {
+            let error = error!("it has no units, against `{units}`");
+            return Err(error.help("say what they are with assign_attrs(), in the script that reads it"));
+        }
+        warn_of_drift(&format!("`{name}`"), &ours.attrs, &theirs.attrs);
+        if !ours.has_dim(self.dim) && !is_grid && !self.dataset.agrees(name, ours, theirs)? {
             let error = error!("it has no `{}` dimension, so it is written once, and its values differ", self.dim);
             return Err(error.help(
                 "if it changes from file to file, give it that dimension in read_dataset with expand_dims(), or drop \
@@ -165,14 +223,14 @@ impl<'a> Schema<'a> {
     }
 }
 
-/// Whether two texts name one unit, as `m/s` and `m s-1` do.
-fn is_respelt(new: &str, old: &str) -> bool {
-    units::conversion(new, old).is_ok_and(|conversion| conversion == (1.0, 0.0))
-}
+/// What rhain works out or compares by itself, and a store of an earlier release may lack.
+const DERIVED: [&str; 7] =
+    ["units", FORMER_UNITS, "units_metadata", "bounds", "grid_mapping", "cell_measures", "cell_methods"];
 
 fn warn_of_drift(owner: &str, first: &crate::field::Attrs, later: &crate::field::Attrs) {
-    let differs = |(name, value): &(&String, &crate::field::Attr)| {
-        first.get(*name).is_none_or(|kept| kept != *value && kept.to_string() != value.to_string())
+    let differs = |(name, value): &(&String, &crate::field::Attr)| match first.get(*name) {
+        Some(kept) => kept != *value && kept.to_string() != value.to_string(),
+        None => !DERIVED.contains(&name.as_str()),
     };
     for (name, _) in later.iter().filter(differs) {
         log::warn(error!("the attribute `{name}` of {owner} differs between inputs, and the first is kept"));

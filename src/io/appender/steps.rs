@@ -11,10 +11,10 @@ use super::schema::members;
 use super::{Mode, Part};
 use crate::array::index::Index;
 use crate::array::time::NOT_A_TIME;
+use crate::array::time::usual_step;
 use crate::base::{ErrorKind, Result, Within, bail, error, pool};
 use crate::cf::Coding;
 use crate::exec::side_by_side;
-use crate::field::resample::usual_step;
 use crate::field::{DType, Dataset, Labelled, Name, Scalar, Values, Variable};
 
 /// A summary lists at most this many gaps.

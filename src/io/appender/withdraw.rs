@@ -8,9 +8,9 @@ use std::collections::{HashMap, HashSet};
 use super::history::{Delivery, OldSteps};
 use super::schema::members;
 use super::steps::{Keys, Origin, Steps};
+use crate::array::time::usual_step;
 use crate::base::{Result, error, log};
 use crate::exec::side_by_side;
-use crate::field::resample::usual_step;
 use crate::field::{DType, Variable};
 
 impl Steps<'_> {

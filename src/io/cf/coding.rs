@@ -114,9 +114,13 @@ impl Coding {
             [least, most] => [("valid_range", Some(least.clone())), ("valid_range", Some(most.clone()))],
             _ => ["valid_min", "valid_max"].map(|name| (name, listed(name).into_iter().next())),
         };
-        for (upper, (name, end)) in [false, true].into_iter().zip(ends) {
+        // The two ends are one range, so if either is a float, both are.
+        let is_float = ends.iter().any(|(name, end)| match end {
+            Some(end) => matches!(end, Attr::Float(_)) || attrs[*name].stored.is_some_and(Stored::is_float),
+            None => false,
+        });
+        for (upper, (_, end)) in [false, true].into_iter().zip(ends) {
             let Some(end) = end.filter(|end| !as_f64(end).is_nan()) else { continue };
-            let is_float = matches!(end, Attr::Float(_)) || attrs[name].stored.is_some_and(Stored::is_float);
             let (bounds, end) = match coding.packing.is_some() && stored.is_integer() && is_float {
                 true => (&mut coding.valid_unpacked, as_f64(&end)),
                 false => (&mut coding.valid_stored, as_f64(&as_stored(&end, stored, coding.stored))),

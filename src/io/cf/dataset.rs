@@ -9,8 +9,10 @@ use super::decode::Decoder;
 use crate::array::index::{cells, whole};
 use crate::base::{Error, ErrorKind, Result, Within, bail, budget, log};
 use crate::chunks::ChunkedArray;
+use crate::field::axis::Role;
+use crate::field::companions::is_scalar_level;
 use crate::field::{Attr, Attrs, DType, Dataset, Name, Plan, Values, Variable, Variables};
-use crate::plan::{Address, Layout};
+use crate::plan::{Address, Decoding, Layout};
 use crate::raw::{RawAttrs, RawGroup, RawVariable, Stored};
 use crate::{Reach, Uri};
 
@@ -30,6 +32,7 @@ enum Part {
 /// Applies the CF conventions to the arrays of the file at `uri`.
 pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> {
     let bounds = inherit_time_units(&mut group.variables);
+    name_rotated_axes(&mut group.variables);
     let all_attrs = group.variables.iter().map(|raw| &raw.attrs).chain([&group.attrs]);
     let listed: HashSet<&str> =
         all_attrs.filter_map(|attrs| text(attrs, "coordinates")).flat_map(str::split_whitespace).collect();
@@ -52,19 +55,64 @@ pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> 
                 uri: file.clone(),
                 group: group.path.clone(),
                 variable: name.clone(),
+                decoding: group.decoding,
                 fingerprint: group.fingerprint.clone(),
             };
-            let coding = coding_of(raw, part)?;
+            let coding = coding_of(raw, part, group.decoding)?;
             let array = Arc::new(array);
-            let decoder = Decoder { array, coding, joins_chars, exact_times: false, file: file.clone(), name, address };
+            let (file, shows_any) = (file.clone(), Arc::default());
+            let decoder = Decoder { array, coding, joins_chars, exact_times: false, file, name, address, shows_any };
             variable(raw, dims, decoder, is_coord && dims.len() <= 1)
         });
         let decoded = decoded.within(|| format!("variable `{}`", raw.name)).within(|| uri)?;
         (if is_coord { &mut coords } else { &mut variables }).insert(raw.name.clone(), decoded);
     }
+    keep_levels_apart(&mut variables, &coords);
+    mark_instants(&variables, &mut coords);
     let attrs = group.attrs.iter().filter(|(name, _)| *name != "coordinates");
     Dataset::new(variables, coords, attrs.map(|(name, attr)| (name.clone(), attr.value.clone())).collect::<Attrs>())
         .within(|| uri)
+}
+
+/// A scalar height belongs only to the variables that list it.
+fn keep_levels_apart(variables: &mut Variables, coords: &Variables) {
+    for name in coords.iter().filter(|(name, coord)| is_scalar_level(name, coord)).map(|(name, _)| name) {
+        let lists_it = |variable: &Variable| {
+            let listed = variable.encoding.get("coordinates").and_then(Attr::as_text);
+            listed.is_some_and(|listed| listed.split_whitespace().any(|word| word == &**name))
+        };
+        if variables.values().any(lists_it) {
+            variables.values_mut().filter(|it| !lists_it(it)).for_each(|variable| variable.disown(name));
+        }
+    }
+}
+
+/// Times have no periods, whatever their bounds, if all variables are of instants.
+fn mark_instants(variables: &Variables, coords: &mut Variables) {
+    let mut methods = variables.values().filter_map(|variable| variable.text_attr("cell_methods")).peekable();
+    if methods.peek().is_some() && methods.all(|methods| methods.contains("time: point")) {
+        coords.values_mut().filter(|coord| matches!(coord.dtype(), DType::Time(_))).for_each(Variable::mark_instants);
+    }
+}
+
+/// The axes of a variable whose grid mapping is a rotated pole are rotated, unless they are declared to be true ones.
+fn name_rotated_axes(variables: &mut [RawVariable]) {
+    let is_rotated = |raw: &&RawVariable| text(&raw.attrs, "grid_mapping_name") == Some("rotated_latitude_longitude");
+    let poles: Vec<&str> = variables.iter().filter(is_rotated).map(|raw| &*raw.name).collect();
+    let has_pole =
+        |raw: &&RawVariable| text(&raw.attrs, "grid_mapping").is_some_and(|name| poles.contains(&name.trim()));
+    let dims: HashSet<Name> = variables.iter().filter(has_pole).flat_map(|raw| raw.dims.clone()).collect();
+    for axis in variables.iter_mut().filter(|raw| dims.contains(&raw.name) && !raw.attrs.contains_key("standard_name"))
+    {
+        let name = match (Role::of(&axis.name, None), text(&axis.attrs, "axis")) {
+            (Some(Role::Latitude | Role::Y), _) | (_, Some("Y")) => "grid_latitude",
+            (Some(Role::Longitude | Role::X), _) | (_, Some("X")) => "grid_longitude",
+            _ => continue,
+        };
+        if axis.stored.is_float() {
+            axis.attrs.insert("standard_name".to_owned(), Attr::from(name).into());
+        }
+    }
 }
 
 /// Gives bounds the time units of their coordinate, and tells which arrays are bounds.
@@ -96,9 +144,13 @@ fn string_dims(variables: &[RawVariable]) -> HashSet<&Name> {
     dims
 }
 
-fn coding_of(raw: &RawVariable, part: Part) -> Result<Coding> {
+fn coding_of(raw: &RawVariable, part: Part, decoding: Decoding) -> Result<Coding> {
     let mut coding = Coding::declared(raw.stored, &raw.attrs)?;
-    if part != Part::Data {
+    if part == Part::Data && decoding == Decoding::Raw && coding.time.is_none() {
+        coding.missing.clear();
+        coding.packing = None;
+    }
+    if part != Part::Data || decoding != Decoding::All {
         (coding.valid_stored, coding.valid_unpacked) = (UNBOUNDED, UNBOUNDED);
     }
     if part == Part::Labels {
@@ -156,7 +208,10 @@ fn variable(raw: &RawVariable, dims: &[Name], mut decoder: Decoder, eager: bool)
     if let Err(cause) = time_units(&raw.attrs) {
         warn_of_times(cause, &decoder);
     }
-    mask_unwritten(raw, &mut decoder)?;
+    let is_raw = decoder.address.decoding == Decoding::Raw && !eager && decoder.coding.time.is_none();
+    if !is_raw {
+        mask_unwritten(raw, &mut decoder)?;
+    }
     let shape = &raw.shape[..dims.len()];
     if eager && shape.iter().zip(&raw.chunk_shape).any(|(len, chunk)| len / chunk > MOST_COORDINATE_CHUNKS) {
         bail!("a coordinate is read when its file opens, and may have at most {MOST_COORDINATE_CHUNKS} chunks");
@@ -165,7 +220,19 @@ fn variable(raw: &RawVariable, dims: &[Name], mut decoder: Decoder, eager: bool)
     let (attrs, encoding) = split_attrs(raw, &decoder);
     let layout = Layout::chunked(shape, decoder.coding.dtype(), &raw.chunk_shape[..dims.len()]);
     let data = loaded.map_or_else(|| Plan::source(layout, Arc::new(decoder)), Plan::from);
-    Ok(Variable { attrs: attrs.into(), encoding: encoding.into(), ..Variable::new(distinct(dims), data)? })
+    let variable = Variable { attrs: attrs.into(), encoding: encoding.into(), ..Variable::new(distinct(dims), data)? };
+    Ok(if is_raw { with_storage_attrs(variable) } else { variable })
+}
+
+/// Stored numbers show how they are to be read, and packed ones are not in their units.
+fn with_storage_attrs(mut variable: Variable) -> Variable {
+    let (storage, rest): (Attrs, Attrs) =
+        (*variable.encoding).clone().into_iter().partition(|it| STORAGE_ATTRS.contains(&&*it.0));
+    let is_packed = storage.contains_key("scale_factor") || storage.contains_key("add_offset");
+    variable.encoding = rest.into();
+    Arc::make_mut(&mut variable.attrs).extend(storage);
+    let known = variable.known();
+    if is_packed { variable.knowing(known.into_former()) } else { variable }
 }
 
 /// A square matrix may have one dimension twice. The repeat gets a name of its own, as `n_2`.
@@ -191,35 +258,4 @@ fn split_attrs(raw: &RawVariable, decoder: &Decoder) -> (Attrs, Attrs) {
         .insert("chunks".to_owned(), Attr::List(raw.chunk_shape.iter().map(|&len| Attr::Int(len as i64)).collect()));
     encoding.insert("source".to_owned(), (*decoder.file).into());
     (attrs, encoding)
-}
-
-/// What a writer stores: all coordinates and variables, and the group's attributes. Attributes name
-/// the auxiliary coordinates, and no longer name bounds that are gone.
-pub fn with_coordinates(dataset: &Dataset) -> (Variables, Attrs) {
-    let auxiliary: Vec<_> = dataset.coords.iter().filter(|(name, coord)| *coord.dims != [(*name).clone()]).collect();
-    let lies_on = |coord: &Variable, variable: &Variable| coord.dims.iter().all(|dim| variable.has_dim(dim));
-    let name_those = |attrs: &mut Attrs, wanted: &dyn Fn(&Variable) -> bool| {
-        let names: Vec<&str> = auxiliary.iter().filter(|(_, coord)| wanted(coord)).map(|(name, _)| &***name).collect();
-        attrs.shift_remove("coordinates");
-        if !names.is_empty() {
-            attrs.insert("coordinates".to_owned(), Attr::Text(names.join(" ")));
-        }
-    };
-    let mut all: Variables =
-        dataset.coords.iter().chain(&*dataset.variables).map(|(name, each)| (name.clone(), each.clone())).collect();
-    let bounds: HashSet<String> = all.values().filter_map(|each| each.text_attr("bounds").map(str::to_owned)).collect();
-    for (name, variable) in &mut all {
-        let mut attrs = (*variable.attrs).clone();
-        let exists = |name: &str| dataset.coords.contains_key(name) || dataset.variables.contains_key(name);
-        attrs.retain(|key, value| key != "bounds" || value.as_text().is_some_and(exists));
-        let is_data = dataset.variables.contains_key(name) && !bounds.contains(&**name);
-        name_those(&mut attrs, &|coord| is_data && lies_on(coord, variable));
-        variable.attrs = attrs.into();
-    }
-    let mut attrs = (*dataset.attrs).clone();
-    let is_data = |name: &Name| !bounds.contains(&**name);
-    name_those(&mut attrs, &|coord| {
-        !dataset.variables.iter().any(|(name, variable)| is_data(name) && lies_on(coord, variable))
-    });
-    (all, attrs)
 }

@@ -1,13 +1,15 @@
 //! Stored cells to values: the lazy source step behind every variable in a file.
 
 use std::ops::{Add, Mul};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use multiversion::multiversion;
 
 use super::Coding;
 use super::coding::{Bounds, UNBOUNDED, as_f64};
-use crate::array::index::{Index, cells, shape_of};
+use super::valid_range::{Tally, WAY_OUT, is_usual_marker, tally};
+use crate::array::index::{Index, cells, for_each_offset, shape_of, strides};
 use crate::array::time::NOT_A_TIME;
 use crate::base::{Result, Within, budget, error};
 use crate::chunks::ChunkedArray;
@@ -26,6 +28,8 @@ pub(super) struct Decoder {
     pub file: Arc<str>,
     pub name: Name,
     pub address: Address,
+    /// Whether the valid range lets any value through, once that is known.
+    pub shows_any: Arc<OnceLock<bool>>,
 }
 
 impl CellSource for Decoder {
@@ -57,6 +61,16 @@ impl CellSource for Decoder {
 #[allow(clippy::unnecessary_cast, reason = "each cast is made for every stored type, one of which it already is")]
 impl Decoder {
     pub fn decode(&self, window: &[Index]) -> Result<Values> {
+        let has_strays = AtomicBool::new(false);
+        let values = self.values(window, &has_strays)?;
+        if has_strays.into_inner() {
+            self.audit(window)?;
+        }
+        Ok(values)
+    }
+
+    /// Sets `has_strays` if the valid range hides a number that is not known to mark missing cells.
+    fn values(&self, window: &[Index], has_strays: &AtomicBool) -> Result<Values> {
         let array = &self.array;
         let shape = shape_of(window);
         Ok(match self.coding.dtype() {
@@ -66,8 +80,8 @@ impl Decoder {
                 Values::new(&shape, array.numbers::<u8>(window)?.into_iter().map(|byte| byte != 0).collect())
             }
             DType::Int => Values::new(&shape, self.integers(window)?),
-            DType::F32 => Values::new(&shape, self.singles(window)?),
-            DType::F64 => Values::new(&shape, self.unpacked(self.doubles(window)?)),
+            DType::F32 => Values::new(&shape, self.singles(window, has_strays)?),
+            DType::F64 => Values::new(&shape, self.unpacked(self.doubles(window)?, has_strays)),
             DType::Time(calendar) => Values::times(&shape, self.times(window)?, calendar),
         })
     }
@@ -81,42 +95,84 @@ impl Decoder {
         with_stored!(self.coding.stored, T => Ok(self.array.numbers::<T>(window)?.into_iter().map(|cell| cell as i64).collect()))
     }
 
-    fn singles(&self, window: &[Index]) -> Result<Vec<f32>> {
+    fn singles(&self, window: &[Index], has_strays: &AtomicBool) -> Result<Vec<f32>> {
         if self.coding.stored == Stored::F32 {
-            return self.array.numbers_then(window, |cells| self.unpack(cells));
+            return self.array.numbers_then(window, |cells| self.unpack(cells, has_strays));
         }
         let cells = with_stored!(self.coding.stored, T => self.array.numbers::<T>(window)?.into_iter().map(|cell| cell as f32).collect());
-        Ok(self.unpacked(cells))
+        Ok(self.unpacked(cells, has_strays))
     }
 
     fn doubles(&self, window: &[Index]) -> Result<Vec<f64>> {
         with_stored!(self.coding.stored, T => Ok(self.array.numbers::<T>(window)?.into_iter().map(|cell| cell as f64).collect()))
     }
 
-    fn unpacked<F: Float>(&self, mut cells: Vec<F>) -> Vec<F> {
-        self.unpack(&mut cells);
+    fn unpacked<F: Float>(&self, mut cells: Vec<F>, has_strays: &AtomicBool) -> Vec<F> {
+        self.unpack(&mut cells, has_strays);
         cells
     }
 
+    fn tally(&self) -> Tally {
+        let Coding { valid_stored, valid_unpacked, .. } = self.coding;
+        let (least, most) = if valid_unpacked == UNBOUNDED { valid_stored } else { valid_unpacked };
+        let spelt = |end: f64| if end.abs() < 1e9 { format!("{}", end as f32) } else { format!("{:e}", end as f32) };
+        tally(&self.name, format!("{} to {}", spelt(least), spelt(most)))
+    }
+
+    fn is_marker(&self, number: f64) -> bool {
+        number.is_nan() || self.coding.missing.iter().any(|marker| as_f64(marker) == number)
+    }
+
+    /// Notes the numbers in `window` that the valid range hides. Fails if it hides all of the variable.
+    fn audit(&self, window: &[Index]) -> Result<()> {
+        let (least, most) = self.coding.valid_as_stored();
+        let is_valid = |number: &f64| (least..=most).contains(number) && !self.is_marker(*number);
+        let numbers = self.doubles(window)?;
+        let mut places = Vec::with_capacity(numbers.len());
+        for_each_offset(window, &strides(self.array.shape()), 0, &mut |place| places.push(place));
+        let is_stray = |(_, number): &(usize, f64)| !is_valid(number) && !self.is_marker(*number);
+        let strays = places.into_iter().zip(numbers.iter().copied()).filter(is_stray);
+        if !numbers.iter().any(is_valid) && !strays.clone().all(|(_, number)| is_usual_marker(number)) {
+            let tiling = self.array.tiling();
+            let mut blocks = tiling.blocks().take_while(|_| self.shows_any.get().is_none());
+            let found = blocks
+                .find_map(|block| self.doubles(&block).map(|it| it.iter().any(is_valid).then_some(())).transpose());
+            let is_found = found.transpose()?.is_some();
+            if !self.shows_any.get_or_init(|| is_found) {
+                return Err(error!("its valid_range hides all of its values").help(WAY_OUT));
+            }
+        }
+        self.tally().lock().add(&self.file, strays);
+        Ok(())
+    }
+
     /// Masks and unpacks stored numbers, in place.
-    fn unpack<F: Float>(&self, cells: &mut [F]) {
+    fn unpack<F: Float>(&self, cells: &mut [F], has_strays: &AtomicBool) {
         let Coding { missing, packing, valid_stored, .. } = &self.coding;
         let markers: Vec<F> = missing.iter().map(as_f64).filter(|marker| !marker.is_nan()).map(F::narrowed).collect();
         let (least, most) = self.coding.valid_as_stored();
+        let first = markers.first().copied().unwrap_or(F::NAN);
+        let range = (F::narrowed(least), F::narrowed(most));
+        if (least, most) != UNBOUNDED && has_outside(cells, [first; 2], range) {
+            let (sentinel, is_full) =
+                Some(self.tally().lock()).map(|it| (it.sentinel(), it.is_full())).unwrap_or_default();
+            let known = sentinel.map(F::narrowed).or(markers.get(1).copied()).unwrap_or(first);
+            has_strays.fetch_or(!is_full && has_outside(cells, [first, known], range), Ordering::Relaxed);
+        }
         for &marker in markers.iter().skip(1) {
             mask(cells, marker, F::narrowed(valid_stored.0), F::narrowed(valid_stored.1), None);
         }
         let packing = packing.filter(|packing| (packing.scale, packing.offset) != (1.0, 0.0));
         if !markers.is_empty() || (least, most) != UNBOUNDED || packing.is_some() {
             let packing = packing.map(|packing| (F::narrowed(packing.scale), F::narrowed(packing.offset)));
-            mask(cells, markers.first().copied().unwrap_or(F::NAN), F::narrowed(least), F::narrowed(most), packing);
+            mask(cells, first, range.0, range.1, packing);
         }
     }
 
     fn times(&self, window: &[Index]) -> Result<Vec<i64>> {
         let Some(units) = self.coding.time else { return Ok(Vec::new()) };
         if self.coding.stored.is_float() || self.coding.packing.is_some() {
-            let counts = self.unpacked(self.doubles(window)?);
+            let counts = self.unpacked(self.doubles(window)?, &AtomicBool::new(false));
             return counts.into_iter().map(|count| units.time_of(count, self.exact_times)).collect();
         }
         let (least, most) = self.coding.valid_stored;
@@ -180,6 +236,13 @@ impl Float for f64 {
     fn narrowed(number: f64) -> Self {
         number
     }
+}
+
+/// Whether any cell but these `markers` lies outside the range. It does not stop early, so that it is vectorised.
+#[multiversion(targets("x86_64+avx2"))]
+fn has_outside<F: Float>(cells: &[F], markers: [F; 2], range: (F, F)) -> bool {
+    let is_outside = |cell: F| ((cell < range.0) | (cell > range.1)) & (cell != markers[0]) & (cell != markers[1]);
+    cells.iter().fold(false, |found, cell| found | is_outside(*cell))
 }
 
 /// One pass that masks on the stored number, and then applies any scale and offset.

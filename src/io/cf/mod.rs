@@ -4,9 +4,13 @@ mod coding;
 mod dataset;
 mod decode;
 mod encode;
+mod references;
 mod time_units;
+mod valid_range;
 
 pub use coding::{Coding, as_f64};
-pub use dataset::{decode, with_coordinates};
+pub use dataset::decode;
 pub use encode::Encoded;
+pub use references::{describe_axes, with_coordinates};
 pub use time_units::TimeUnits;
+pub use valid_range::report_hidden;

@@ -61,6 +61,11 @@ impl ChunkedArray {
         &self.shape
     }
 
+    /// Blocks of whole chunks.
+    pub fn tiling(&self) -> Tiling {
+        Tiling::grown(&self.shape, self.chunk_shape.iter().map(|&len| Grain::Every(len)).collect(), BLOCK_CELLS)
+    }
+
     pub fn is_remote(&self) -> bool {
         self.source.is_remote()
     }

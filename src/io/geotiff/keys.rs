@@ -19,7 +19,7 @@ pub struct Placement {
 }
 
 /// The value of a key that the directory holds itself. Each entry is its id, a place, a count and a value.
-fn key(directory: &[u16], id: u16) -> Option<u16> {
+pub(super) fn key(directory: &[u16], id: u16) -> Option<u16> {
     directory.chunks_exact(4).skip(1).find(|entry| entry[0] == id && entry[1] == 0).map(|entry| entry[3])
 }
 

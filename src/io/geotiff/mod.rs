@@ -1,6 +1,8 @@
 //! GeoTIFF and COG, as the variable `band_data` on `y` and `x`. Only the full resolution is read, tile by tile.
 
 pub mod keys;
+mod masks;
+mod system;
 
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -10,6 +12,8 @@ use parking_lot::Mutex;
 use tiff::decoder::{ChunkType, Decoder, Limits};
 use tiff::tags::Tag;
 
+use self::masks::{ALPHA, DATA, MASK};
+pub use self::masks::{Sidecars, applied as masked};
 use super::raw::{Chunk, ChunkSource, RawAttrs, RawGroup, RawVariable, Stored};
 use super::storage::{ByteSource, check_within};
 use crate::array::index::cells;
@@ -21,6 +25,11 @@ type File = Arc<dyn ByteSource>;
 
 const METADATA_BLOCK: u64 = 64 << 10;
 const GDAL_METADATA: u16 = 42112;
+const DOUBLE_KEYS: u16 = 34736;
+/// The value of `NewSubfileType` for a mask at full resolution.
+const IS_MASK: u32 = 4;
+/// Overviews and their masks are far fewer.
+const MOST_IMAGES: usize = 64;
 const LONGEST_SIDE: usize = 10_000_000;
 
 fn unreadable(cause: tiff::TiffError) -> Error {
@@ -71,18 +80,40 @@ impl Seek for Window {
     }
 }
 
-fn decoder(file: &File) -> Result<Decoder<Window>> {
+/// At image number `image` of the file.
+fn decoder(file: &File, image: usize) -> Result<Decoder<Window>> {
     let mut limits = Limits::default();
     limits.decoding_buffer_size = memory_limit();
     limits.intermediate_buffer_size = memory_limit();
-    Ok(Decoder::new(Window { file: file.clone(), start: 0, bytes: Vec::new(), position: 0 })
-        .map_err(unreadable)?
-        .with_limits(limits))
+    let window = Window { file: file.clone(), start: 0, bytes: Vec::new(), position: 0 };
+    let mut decoder = Decoder::new(window).map_err(unreadable)?.with_limits(limits);
+    if image > 0 {
+        decoder.seek_to_image(image).map_err(unreadable)?;
+    }
+    Ok(decoder)
+}
+
+/// The number of the image that is the mask of the first.
+fn mask_image(file: &File) -> Result<Option<usize>> {
+    let mut tiff = decoder(file, 0)?;
+    for image in 1..MOST_IMAGES {
+        if !tiff.more_images() {
+            break;
+        }
+        tiff.next_image().map_err(unreadable)?;
+        if tiff.find_tag_unsigned::<u32>(Tag::NewSubfileType).map_err(unreadable)? == Some(IS_MASK) {
+            return Ok(Some(image));
+        }
+    }
+    Ok(None)
 }
 
 /// The tiles or strips of an image.
 struct Tiles {
     file: File,
+    image: usize,
+    /// Whether a pixel is one bit, which is read as a byte.
+    is_of_bits: bool,
     /// A decoder serves one thread at a time, and making one parses the directory.
     idle: Mutex<Vec<Decoder<Window>>>,
     ranges: Vec<Range<u64>>,
@@ -107,17 +138,23 @@ impl ChunkSource for Tiles {
             return Ok(Chunk::Filled(self.fill.clone()));
         }
         let idle = self.idle.lock().pop();
-        let mut decoder = idle.map_or_else(|| decoder(&self.file), Ok)?;
+        let mut decoder = idle.map_or_else(|| decoder(&self.file, self.image), Ok)?;
         decoder.inner().show(self.ranges[number].clone())?;
         // A tile at an edge comes cropped.
         let mut cropped = pool::guarded(|| decoder.read_chunk(number as u32).map_err(unreadable))?;
         let used = decoder.chunk_data_dimensions(number as u32).0 as usize * pixel;
         self.idle.lock().push(decoder);
         let mut padded = vec![0; whole];
-        padded
-            .chunks_mut(row)
-            .zip(cropped.as_buffer(0).as_bytes().chunks(used.max(1)))
-            .for_each(|(to, from)| to[..from.len()].copy_from_slice(from));
+        let buffer = cropped.as_buffer(0);
+        let stride = if self.is_of_bits { used.div_ceil(8) } else { used };
+        for (to, from) in padded.chunks_mut(row).zip(buffer.as_bytes().chunks(stride.max(1))) {
+            match self.is_of_bits {
+                true => {
+                    to.iter_mut().zip(0..8 * from.len()).for_each(|(cell, at)| *cell = from[at / 8] >> (7 - at % 8) & 1)
+                }
+                false => to[..from.len()].copy_from_slice(from),
+            }
+        }
         Ok(Chunk::Plain(padded))
     }
 
@@ -165,7 +202,9 @@ fn variable(
     }
 }
 
-fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
+/// `nodata` takes the place of the image's own.
+fn pixels(name: &str, file: &File, image: usize, nodata: Option<f64>) -> Result<RawVariable> {
+    let mut tiff = pool::guarded(|| decoder(file, image))?;
     let mut first = |tag, default: u16| {
         Ok::<_, Error>(
             tiff.find_tag_unsigned_vec::<u16>(tag)
@@ -181,6 +220,9 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
     if first(Tag::PhotometricInterpretation, 1)? == 0 {
         bail!("it is a picture in which 0 is white, whose values would be read inverted");
     }
+    let is_of_bits = name == MASK && bits == 1 && bands == 1;
+    let bits = if is_of_bits { 8 } else { bits };
+    let has_alpha = matches!((first(Tag::ExtraSamples, 0)?, bands, format), (1 | 2, 2 | 4, 1)) && bits <= 16;
     let kind = ["uint", "int", "float"].get(usize::from(format).wrapping_sub(1)).copied().unwrap_or("complex");
     let stored: Stored =
         format!("{kind}{bits}").parse().map_err(|_| error!("rhain does not read TIFFs of {kind}{bits}"))?;
@@ -214,29 +256,48 @@ fn band_data(file: &File, mut tiff: Decoder<Window>) -> Result<RawVariable> {
     let mut text = |tag| {
         tiff.find_tag(tag).and_then(|found| found.map(|value| value.into_string()).transpose()).map_err(unreadable)
     };
-    let nodata = text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok());
+    let nodata = nodata.or(text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok()));
     let metadata = text(Tag::from_u16_exhaustive(GDAL_METADATA))?.unwrap_or_default();
     let numbers = [
         ("_FillValue", nodata),
         ("scale_factor", keys::band_number(&metadata, "scale", bands)?),
         ("add_offset", keys::band_number(&metadata, "offset", bands)?),
     ];
+    let rounded = nodata.filter(|_| stored.is_float()).map(|nodata| masks::meant_by(nodata, stored == Stored::F32));
+    let rounded =
+        rounded.filter(|all| !all.is_empty()).map(|all| Attr::List(all.into_iter().map(Attr::Float).collect()));
+    // As in GDAL, an alpha band hides nothing where there is a nodata.
+    let alpha = (has_alpha && nodata.is_none()).then_some((ALPHA, Attr::Int(bands as i64)));
     let described = numbers
         .into_iter()
         .filter_map(|(name, number)| Some((name, Attr::Float(number?))))
-        .chain([("coordinates", "spatial_ref".into())]);
+        .chain(rounded.map(|all| ("missing_value", all)))
+        .chain(alpha)
+        .chain([("coordinates", "spatial_ref".into()), ("grid_mapping", "spatial_ref".into())]);
     let fill = super::raw::with_stored!(stored, T => bytemuck::bytes_of(&(nodata.unwrap_or(0.0) as T)).to_vec());
-    Ok(variable(
-        "band_data",
-        &axes,
-        stored,
-        attrs(described),
-        Arc::new(Tiles { file: file.clone(), idle: Mutex::new(vec![tiff]), ranges, counts, sizes, fill }),
-    ))
+    let tiles =
+        Tiles { file: file.clone(), image, is_of_bits, idle: Mutex::new(vec![tiff]), ranges, counts, sizes, fill };
+    Ok(variable(name, &axes, stored, attrs(described), Arc::new(tiles)))
 }
 
-pub fn open(file: &File) -> Result<RawGroup> {
-    let mut tiff = pool::guarded(|| decoder(file))?;
+/// The image, and its mask if it has one. Each look beside a remote file costs a request, so that is only for an image
+/// that hides nothing by itself.
+fn images(file: &File, sidecars: Option<&Sidecars>) -> Result<Vec<RawVariable>> {
+    let own = pixels(DATA, file, 0, None)?;
+    let inner = pool::guarded(|| mask_image(file))?;
+    let hides_some = inner.is_some() || own.attrs.contains_key("_FillValue") || own.attrs.contains_key(ALPHA);
+    let sidecars = sidecars.filter(|_| !file.is_remote() || !hides_some);
+    let nodata = sidecars.map(Sidecars::nodata).transpose()?.flatten();
+    let mask = match (inner, sidecars) {
+        (Some(image), _) => Some(pixels(MASK, file, image, None)?),
+        (None, Some(sidecars)) => sidecars.open(".msk")?.map(|file| pixels(MASK, &file, 0, None)).transpose()?,
+        (None, None) => None,
+    };
+    Ok([if nodata.is_some() { pixels(DATA, file, 0, nodata)? } else { own }].into_iter().chain(mask).collect())
+}
+
+pub fn open(file: &File, sidecars: Option<&Sidecars>) -> Result<RawGroup> {
+    let mut tiff = pool::guarded(|| decoder(file, 0))?;
     let directory = tiff.find_tag_unsigned_vec(Tag::GeoKeyDirectoryTag).map_err(unreadable)?.unwrap_or_default();
     let mut doubles = |tag| {
         Ok::<_, Error>(
@@ -254,32 +315,29 @@ pub fn open(file: &File) -> Result<RawGroup> {
         &doubles(Tag::ModelTiepointTag)?,
         &doubles(Tag::ModelTransformationTag)?,
     )?;
-    let mut variables = vec![band_data(file, tiff)?];
+    let (mapping, units) = system::mapping(&placed, &directory, &doubles(Tag::from_u16_exhaustive(DOUBLE_KEYS))?);
+    let mut variables = images(file, sidecars)?;
     for (dim, len) in variables[0].dims.clone().into_iter().zip(variables[0].shape.clone()) {
-        let ((start, step), meaning) = match (&*dim, placed.is_geographic) {
-            ("x", true) => (placed.axes[0], Some(("units", "degrees_east"))),
-            ("y", true) => (placed.axes[1], Some(("units", "degrees_north"))),
-            ("x", false) => (placed.axes[0], Some(("standard_name", "projection_x_coordinate"))),
-            ("y", false) => (placed.axes[1], Some(("standard_name", "projection_y_coordinate"))),
-            _ => ((1.0, 1.0), None),
+        let ((start, step), name, units) = match (&*dim, placed.is_geographic) {
+            ("x", true) => (placed.axes[0], Some("longitude"), Some("degrees_east")),
+            ("y", true) => (placed.axes[1], Some("latitude"), Some("degrees_north")),
+            ("x", false) => (placed.axes[0], Some("projection_x_coordinate"), units.as_deref()),
+            ("y", false) => (placed.axes[1], Some("projection_y_coordinate"), units.as_deref()),
+            _ => ((1.0, 1.0), None, None),
         };
+        let axis = name.map(|_| if &*dim == "x" { "X" } else { "Y" });
+        let meaning = [("standard_name", name), ("units", units), ("axis", axis)];
         let labels = Arc::new(Computed((0..len).map(|nth| start + nth as f64 * step).collect()));
         variables.push(variable(
             &dim,
             &[(&dim, len, len)],
             Stored::F64,
-            attrs(meaning.map(|(name, text)| (name, text.into()))),
+            attrs(meaning.into_iter().filter_map(|(key, text)| Some((key, text?.into())))),
             labels,
         ));
     }
-    let unnamed = if placed.is_geographic { "an unnamed geographic system" } else { "an unnamed projection" };
-    let crs = Attr::Text(placed.epsg.map_or(unnamed.to_owned(), |code| format!("EPSG:{code}")));
-    variables.push(variable(
-        "spatial_ref",
-        &[],
-        Stored::F64,
-        attrs([("epsg_code", crs.clone())]),
-        Arc::new(Computed(vec![0.0])),
-    ));
+    let crs = mapping["epsg_code"].clone();
+    let described = attrs(mapping.iter().map(|(name, value)| (name.as_str(), value.clone())));
+    variables.push(variable("spatial_ref", &[], Stored::F64, described, Arc::new(Computed(vec![0.0]))));
     Ok(RawGroup { variables, attrs: attrs([("crs", crs)]), ..RawGroup::default() })
 }

@@ -14,6 +14,7 @@ use crate::base::files::Draft;
 use crate::base::{Error, Result, Within, bail, error};
 use crate::cf::{self, Coding, Encoded, as_f64};
 use crate::exec::{self, Blocks, Output};
+use crate::field::crs::is_mapping;
 use crate::field::{Attr, DType, Dataset, Grain, Name, Tiling, Values, Variable, Variables};
 use crate::raw::{RawAttr, RawAttrs, Stored, with_stored};
 use crate::{Reach, Uri};
@@ -30,6 +31,7 @@ const RESERVED: [&str; 9] = [
     "DIMENSION_LIST",
     "REFERENCE_LIST",
 ];
+const CONVENTIONS: &str = "CF-1.11";
 const CHUNK_CELLS: usize = 1 << 18;
 /// The library reads and writes 64 KB for each shorter run of an array that has no chunks.
 const LEAST_RUN_CELLS: usize = 1 << 15;
@@ -50,9 +52,20 @@ fn with_cause(path: &Path, failure: Error) -> Error {
     grow().err().filter(|cause| cause.kind() != std::io::ErrorKind::NotFound).map_or(failure, Error::from)
 }
 
+/// CDO does not know what to do with a grid mapping that is listed as a coordinate.
+fn spelt_out(dataset: &Dataset) -> Result<Dataset> {
+    let dataset = dataset.with_grid_spelt_out()?;
+    let (mappings, coords): (Variables, Variables) =
+        (*dataset.coords).clone().into_iter().partition(|it| is_mapping(&it.1));
+    Dataset::new((*dataset.variables).clone().into_iter().chain(mappings).collect(), coords, dataset.attrs)
+}
+
 fn write_at(dataset: &Dataset, draft: &Draft, compression: i32) -> Result<()> {
     let path = &draft.path;
-    let (variables, attrs) = cf::with_coordinates(dataset);
+    let dataset = &spelt_out(dataset)?;
+    let (mut variables, mut attrs) = cf::with_coordinates(dataset);
+    cf::describe_axes(&mut variables);
+    attrs.entry("Conventions".to_owned()).or_insert(CONVENTIONS.into());
     super::library::prepare_library();
     let mut file = netcdf::create(path).map_err(|cause| with_cause(path, Error::new(cause)))?;
     for (dim, len) in crate::field::Labelled::sizes(dataset) {

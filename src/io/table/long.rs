@@ -4,6 +4,8 @@ use super::{Table, TableFormat};
 use crate::array::index::{Index, whole};
 use crate::base::Result;
 use crate::exec::{self, Blocks, Output};
+use crate::field::companions::is_measure;
+use crate::field::crs::is_mapping;
 use crate::field::{BLOCK_CELLS, Dataset, Grain, Labelled, Plan, Tiling, Values};
 use crate::{Reach, Uri};
 
@@ -14,7 +16,9 @@ pub fn columns(dataset: &Dataset) -> Result<(Vec<String>, Vec<Output>)> {
     let dataset = if wanted.is_empty() { dataset.clone() } else { dataset.subset(&wanted)? };
     let sizes = dataset.sizes();
     let shape: Vec<usize> = sizes.values().copied().collect();
-    let others = dataset.coords.keys().filter(|name| !sizes.contains_key(*name)).chain(dataset.variables.keys());
+    let labels =
+        dataset.coords.iter().filter(|(name, it)| !sizes.contains_key(*name) && !is_mapping(it) && !is_measure(it));
+    let others = labels.map(|(name, _)| name).chain(dataset.variables.keys());
     let names: Vec<String> = sizes.keys().chain(others).map(|name| name.to_string()).collect();
     let column = |name: &String| Ok(dataset.field(name)?.variable.broadcast(&sizes)?.data);
     let plans: Vec<Plan> = names.iter().map(column).collect::<Result<_>>()?;

@@ -1,5 +1,6 @@
 //! Work along one axis.
 
+use std::cmp::Reverse;
 use std::slice;
 
 use rhai::{Dynamic, Map};
@@ -66,7 +67,8 @@ pub const TOPIC: Topic = Topic {
         .aka("trapz trapezoid vertint"),
         define(
             "interp(data, labels, method?)",
-            "Interpolates to new labels. Outside the axis the result is missing.",
+            "Interpolates to new labels, or to places that are given as fields, whose grid the result takes. Outside the \
+             axis it is missing.",
             "sample().t2m.interp(#{lat: [15, 45]}).isel(#{time: 0, lon: 0}).values() => [295.0, 280.0]",
             interp,
         )
@@ -88,7 +90,7 @@ pub const TOPIC: Topic = Topic {
             "correlation(field([1, 2, 3]), field([6, 4, 2])) => -1.0",
             correlation,
         )
-        .aka("timcor fldcor"),
+        .aka("timcor"),
         define(
             "run_lengths(flags, dim?)",
             "At each true cell, the length of the unbroken run that it is in, and elsewhere 0. After `resample` or \
@@ -156,5 +158,14 @@ fn interp(call: &Call) -> Result<Dynamic> {
         let result = data.along(&[dim.into()], |field, dims| field.interpolate(&dims[0], &labels, method))?;
         if wanted.shape().is_empty() { result.at(dim, 0) } else { Ok(result) }
     };
-    give(with_points(call.get(0)?, call.get(1)?, one)?)
+    let mut labels = call.get::<Map>(1)?;
+    let fields = labels.iter().filter_map(|(dim, value)| Some((Name::from(dim.as_str()), peek::<Field>(value)?)));
+    let mut places: Vec<(Name, Field)> = fields.collect();
+    places.sort_by_key(|(_, field)| Reverse(field.dims().len()));
+    let map = places.first().map(|(_, field)| field.dims().to_vec()).filter(|dims| dims.len() > 1).unwrap_or_default();
+    places.retain(|(_, field)| field.dims().iter().any(|dim| map.contains(dim)));
+    labels.retain(|dim, _| !places.iter().any(|(own, _)| **own == **dim));
+    let data = with_points(call.get(0)?, labels, one)?;
+    let dims: Vec<Name> = places.iter().map(|(dim, _)| dim.clone()).collect();
+    give(if places.is_empty() { data } else { data.along(&dims, |field, _| field.interpolate_to(&places, method))? })
 }

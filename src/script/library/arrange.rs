@@ -8,6 +8,7 @@ use super::make::{as_labels, with_coords, with_fields};
 use crate::Data;
 use crate::base::{Result, bail, unknown};
 use crate::convert::{FromScript, IntoScript};
+use crate::field::units::FORMER_UNITS;
 use crate::field::{Attr, Attrs, Dataset, Field, Labelled, Name, Values, Variables, align};
 use crate::function::{Call, Topic, define, give};
 use crate::options::Literal::{Flag, Text};
@@ -147,7 +148,11 @@ pub const TOPIC: Topic = Topic {
 fn assign_attrs(call: &Call) -> Result<Dynamic> {
     let data = call.get::<Data>(0)?;
     let mut attrs: Attrs = data.attrs().iter().map(|(key, attr)| (key.clone(), attr.clone())).collect();
-    attrs.extend(call.get::<Attrs>(1)?);
+    let given = call.get::<Attrs>(1)?;
+    if given.contains_key("units") {
+        attrs.shift_remove(FORMER_UNITS);
+    }
+    attrs.extend(given);
     attrs.retain(|_, attr| *attr != Attr::Null);
     give(data.with_attrs(attrs))
 }

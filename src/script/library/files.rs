@@ -13,8 +13,9 @@ use crate::io::appender::{self, Mode};
 use crate::io::outputs::Kind;
 use crate::io::table::{self, Table, TableFormat};
 use crate::io::{self, OpenOptions, netcdf, plot};
-use crate::options::Literal::Whole;
+use crate::options::Literal::{Flag, Whole};
 use crate::options::option;
+use crate::plan::Decoding;
 use crate::{Data, Host};
 
 const MODES: [(&str, Mode); 3] = [("w-", Mode::Create), ("w", Mode::Overwrite), ("a", Mode::Append)];
@@ -33,6 +34,9 @@ pub const TOPIC: Topic = Topic {
             1..=1,
             &[
                 option("group", "the path of a group in the file"),
+                option("valid_range", "whether values outside a variable's valid range are missing").or(Flag(true)),
+                option("mask_and_scale", "false gives the stored numbers: none is missing, and none unpacked")
+                    .or(Flag(true)),
                 option("credentials", "a map of keys, or \"unsigned\""),
             ],
         )
@@ -127,7 +131,12 @@ fn open(call: &Call) -> Result<Dynamic> {
         Some(given) => host.reach.signed(io::storage::Credentials::from_json(&given)?),
         None => host.reach.clone(),
     };
-    give(io::open_all(&uris, &OpenOptions { group: options.get("group")?, reach, ..OpenOptions::default() })?)
+    let decoding = match (options.value("mask_and_scale")?, options.value("valid_range")?) {
+        (false, _) => Decoding::Raw,
+        (true, false) => Decoding::WithoutRange,
+        (true, true) => Decoding::All,
+    };
+    give(io::open_all(&uris, &OpenOptions { group: options.get("group")?, decoding, reach, library: false })?)
 }
 
 fn to_netcdf(call: &Call) -> Result<Dynamic> {

@@ -1,14 +1,15 @@
 //! Grids on the sphere.
 
+use std::cell::RefCell;
+
 use rhai::{Dynamic, Map};
 
 use super::make::with_coords;
 use super::text::LARGEST_TEXT;
 use crate::base::{Result, Within, json};
 use crate::convert::{FromScript, nested};
-use crate::field::axis::Role;
-use crate::field::geo::{self, Regridding, Zonal, Zoning};
-use crate::field::{Dataset, Labelled, Values, combine};
+use crate::field::geo::{self, AreaMeans, Grid, Regridder, Regridding, Zonal, Zoning};
+use crate::field::{Dataset, Field, Name, Values, combine};
 use crate::function::{Call, Topic, define, give};
 use crate::io::geojson::{self, Naming};
 use crate::options::Literal::{Flag, Text};
@@ -38,22 +39,18 @@ pub const TOPIC: Topic = Topic {
     functions: &[
         define(
             "cell_areas(grid)",
-            "Square metres per cell, from the grid's bounds, its axes or its 2-D latitudes and longitudes.",
+            "Square metres per cell, from the file's `cell_measures`, bounds or corners, or else from its latitudes and longitudes.",
             "round(sample().cell_areas().sum() / 1e12) => 312.0",
             |call| give(geo::cell_areas(&call.get::<Data>(0)?)?),
         )
         .aka("gridarea"),
         define(
-            "area_mean(data)",
-            "The mean over the map, weighted by cell area.",
+            "area_mean(data, dims?)",
+            "The mean over the map, or only along `dims`, weighted by cell area.",
             "sample().rain.area_mean().round(9).values() => [0.0, 2.0, 4.0, 0.0, 0.0, 0.0, 1.0, 5.0]",
-            |call| {
-                let data = call.get::<Data>(0)?;
-                let areas = geo::cell_areas(&data)?;
-                give(data.along(areas.dims(), |field, dims| field.weighted(&areas, Reduction::Mean, dims))?)
-            },
+            area_mean,
         )
-        .aka("fldmean global_mean"),
+        .aka("fldmean fldavg mermean meravg zonmean global_mean"),
         define(
             "regrid(data, target, method?)",
             "Moves data to the grid of `target`: a field, a dataset or `#{lat, lon}`. The method \"conservative\" \
@@ -61,7 +58,7 @@ pub const TOPIC: Topic = Topic {
             r#"sample().t2m.regrid(#{lat: [15, 45], lon: [45, 135]}).isel(#{time: 0, lat: 0}).values() => [295.5, 296.5]"#,
             regrid,
         ).options(2..=2, &[option("method", "how values are found").one_of(&METHODS).or(Text("bilinear")).also_argument(2)])
-        .aka("remapbil remapnn remapcon xesmf interp_like"),
+        .aka("remapbil remapnn remapcon gridboxmean xesmf interp_like"),
         define(
             "zonal(data, polygons, statistic?, options?)",
             "A statistic for each GeoJSON feature, along the new dimension `zone`, with each cell counted by the share \
@@ -94,8 +91,22 @@ fn regrid(call: &Call) -> Result<Dynamic> {
         Err(_) => call.get(1)?,
     };
     let data = call.get::<Data>(0)?;
-    let dims = [data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?];
-    give(data.along(&dims, |field, _| field.regrid(&data, &target, method))?)
+    let source = Grid::of(&data)?;
+    let regridder = Regridder::new(&source, Grid::of(&target).within(|| "the target")?, method)?;
+    give(data.along(&source.dims(), |field, _| regridder.apply(field))?)
+}
+
+fn area_mean(call: &Call) -> Result<Dynamic> {
+    let data = call.get::<Data>(0)?;
+    let dims = call.optional::<Vec<Name>>(1)?;
+    let whole = Grid::of(&data)?;
+    let means = RefCell::new(AreaMeans::default());
+    let mean = |field: &Field, _: &[Name]| match Grid::find(field)? {
+        Some(grid) => means.borrow_mut().of(field, grid, dims.as_deref()),
+        // Such as a zonal mean in a dataset of maps.
+        None => field.weighted(&geo::cell_areas(&data)?, Reduction::Mean, &whole.dims()),
+    };
+    give(data.along(dims.as_deref().unwrap_or(&whole.dims()), mean)?)
 }
 
 fn zonal(call: &Call) -> Result<Dynamic> {
@@ -115,12 +126,11 @@ fn zonal(call: &Call) -> Result<Dynamic> {
         }
         false => geojson::zones(&call.get(1)?, naming)?,
     };
-    let dims = [data.dim_for(Role::Latitude)?, data.dim_for(Role::Longitude)?];
-    let zoning = Zoning::new(&data, &zones, options.get("weights")?)?;
+    let zoning = Zoning::new(Grid::of(&data)?, &zones, options.get("weights")?)?;
 
     let one = |word: &str| {
         let statistic = options.meaning("statistic", word, &STATISTICS)?;
-        data.along(&dims, |field, _| zoning.of(field, statistic))
+        data.along(zoning.dims(), |field, _| zoning.of(field, statistic))
     };
     let wanted: Dynamic = options.value("statistic")?;
     let words = Vec::<String>::from_script(&wanted)?;

@@ -82,13 +82,15 @@ pub const TOPIC: Topic = Topic {
             &[option("boundary", "the rule for cells that do not fill a block").one_of(&BOUNDARIES).or(Text("exact"))],
         )
         .or_among(1)
-        .aka("gridboxmean timselmean"),
+        .aka("timselmean"),
         define(
             "weighted(data, weights)",
-            "Weights for `sum`, `mean`, `std` or `variance`. A missing cell takes its weight with it.",
+            "Weights for `sum`, `mean`, `std` or `variance`. A missing cell takes its weight with it. CDO weights a map by \
+             `cell_areas`, levels by their thickness, and months by their days.",
             "field([1, 5]).weighted(field([3, 1])).mean() => 2.0",
             |call| grouped(call.get(0)?, Split::Weighted(call.get(1)?)),
-        ),
+        )
+        .aka("fldstd fldstd1 fldvar fldvar1 fldint merstd mervar vertmean vertavg vertstd vertvar yearmonmean"),
     ],
 };
 

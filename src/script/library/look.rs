@@ -10,6 +10,7 @@ use crate::convert::{FromScript, IntoScript, map_of, nested, peek};
 use crate::data::{Grouped, Slice};
 use crate::errors::raise;
 use crate::field::axis::Role;
+use crate::field::geo::Grid;
 use crate::field::{Attrs, DType, Dataset, Field, Labelled, Name, Values};
 use crate::function::{Call, Topic, bind, choose, define, give, natively};
 use crate::{Data, show};
@@ -88,7 +89,12 @@ pub const TOPIC: Topic = Topic {
             |call| {
                 let roles =
                     [("time", Role::Time), ("lat", Role::Latitude), ("lon", Role::Longitude), ("level", Role::Level)];
-                give(call.get::<Data>(0)?.dim_for(choose("role", &call.get::<String>(1)?, &roles)?)?)
+                let data = call.get::<Data>(0)?;
+                let role = choose("role", &call.get::<String>(1)?, &roles)?;
+                if let (Role::Latitude | Role::Longitude, Some(grid)) = (role, Grid::find(&data)?) {
+                    grid.true_axes()?;
+                }
+                give(data.dim_for(role)?)
             },
         ),
         define(

@@ -6,7 +6,7 @@ use crate::Data;
 use crate::array::time::{Calendar, Frequency, HOUR, Time};
 use crate::base::{Error, Result, Within, bail, budget, error};
 use crate::convert::{FromScript, peek, unnamed};
-use crate::field::axis::Role;
+use crate::field::axis::{Role, is_circular, turned};
 use crate::field::combine::{self, Part};
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, align, compute};
 use crate::function::{Call, Topic, define, give};
@@ -136,6 +136,15 @@ pub(super) fn as_labels(name: &str, values: Values) -> Result<Values> {
     Values::from_scalars(values.shape(), &times.collect::<Result<Vec<_>>>()?)
 }
 
+/// Longitudes that have only changed their convention keep their cells and attributes.
+fn relabelled(data: &Data, dim: &str, new: Variable) -> Result<Variable> {
+    let is_alike = |old: &&Variable| is_circular(dim, old) && old.shape() == new.shape() && new.dtype().is_numeric();
+    let Some(old) = data.labels(dim).filter(is_alike) else { return Ok(new) };
+    let [before, after] = [old.data.load()?.to_f64()?, new.data.load()?.to_f64()?];
+    let is_turned = before.iter().zip(after).all(|(before, after)| turned(after - before).abs() < 1e-4);
+    Ok(if is_turned && new.text_attr("units").is_none() { old.relabelled(new.data) } else { new })
+}
+
 pub(super) fn with_coords(data: Data, coords: &Map) -> Result<Data> {
     let coord = |data: &Data, name: &str, value: &Dynamic| {
         let sizes = data.sizes();
@@ -143,7 +152,7 @@ pub(super) fn with_coords(data: Data, coords: &Map) -> Result<Data> {
         match peek::<Field>(value) {
             // New labels take the place of the old, so the two need not match.
             Some(field) if is_dim && field.dims().len() == 1 => {
-                Ok(Variable { dims: [Name::from(name)].into(), ..field.variable.loaded()? })
+                relabelled(data, name, field.variable.loaded()?.renamed_dims(|_| name.into())?)
             }
             Some(field) => Ok(align::onto(data, &field)?.variable),
             None => match as_labels(name, Values::from_script(value)?)? {

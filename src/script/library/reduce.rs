@@ -37,7 +37,7 @@ pub const TOPIC: Topic = Topic {
             |call| plain(call, Reduction::Mean),
         )
         .options(1..=1, PLAIN_OPTIONS)
-        .aka("nanmean timmean zonmean mermean vertmean ensmean average"),
+        .aka("nanmean timmean ensmean average"),
         define(
             "min(data, dims?)",
             "The least. With a number or field for `dims`, it is `minimum`.",

@@ -70,6 +70,24 @@ impl Calendar {
         }
     }
 
+    /// As in cftime, the standard and Julian calendars go from year -1 straight to 1.
+    fn lacks_year_zero(self) -> bool {
+        matches!(self, Self::Standard | Self::Julian)
+    }
+
+    /// `date`, with its year as people write it.
+    pub fn written(self, date: Date) -> Date {
+        Date { year: date.year - i64::from(self.lacks_year_zero() && date.year < 1), ..date }
+    }
+
+    /// The way back.
+    pub fn meant_by(self, written: Date) -> Result<Date> {
+        if self.lacks_year_zero() && written.year == 0 {
+            bail!("there is no year 0 in the {self} calendar");
+        }
+        Ok(Date { year: written.year + i64::from(self.lacks_year_zero() && written.year < 0), ..written })
+    }
+
     fn rules_in(self, julian: bool) -> Self {
         if self == Self::Standard && julian { Self::Julian } else { self }
     }

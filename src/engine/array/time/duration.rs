@@ -89,6 +89,14 @@ pub fn format_duration(micros: i64) -> String {
     format!("{}{name}", micros / size)
 }
 
+/// The usual distance between sorted times: the commonest, and the shortest of equally common ones.
+pub fn usual_step(sorted: impl Iterator<Item = i64> + Clone) -> Option<i64> {
+    let mut gaps: Vec<i64> =
+        sorted.clone().zip(sorted.skip(1)).map(|(a, b)| b.saturating_sub(a)).filter(|gap| *gap > 0).collect();
+    gaps.sort_unstable();
+    gaps.chunk_by(|a, b| a == b).rev().max_by_key(|same| same.len()).map(|same| same[0])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

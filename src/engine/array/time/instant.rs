@@ -90,7 +90,7 @@ impl Time {
         let written = Written::parse(text.trim()).ok_or_else(|| {
             error!("`{text}` is not a date").help("write the year first, as in 2020-01-31 or 2020-01-31T06:00")
         })?;
-        let start = Self::on(written.date, written.clock, calendar)?;
+        let start = Self::on(calendar.meant_by(written.date)?, written.clock, calendar)?;
         let end = match written.precision {
             Precision::Months(months) => start.plus_months(months)?,
             Precision::Micros(micros) => start.plus(micros)?,
@@ -106,7 +106,7 @@ impl Time {
         };
         let weekday = self.calendar.weekday_of(day);
         match part {
-            DatePart::Year => self.date().year,
+            DatePart::Year => self.calendar.written(self.date()).year,
             DatePart::Quarter => (self.date().month + 2) / 3,
             DatePart::Season => self.date().month % 12 / 3,
             DatePart::Month => self.date().month,
@@ -126,7 +126,7 @@ impl Time {
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [hour, minute, second] = [DatePart::Hour, DatePart::Minute, DatePart::Second].map(|part| self.part(part));
-        write!(f, "{}T{hour:02}:{minute:02}:{second:02}", self.date())?;
+        write!(f, "{}T{hour:02}:{minute:02}:{second:02}", self.calendar.written(self.date()))?;
         match self.micros.rem_euclid(SECOND) {
             0 => Ok(()),
             fraction => write!(f, ".{fraction:06}"),

@@ -1,63 +1,128 @@
-//! The area of each cell.
+//! The area of each cell: the file's own, or else from its bounds or corners, or else from the places of its neighbours.
 
 use std::sync::Arc;
 
-use super::axis::{Axis, band};
-use super::places::{EARTH_RADIUS, Point};
-use crate::array::Values;
-use crate::base::{Result, bail};
-use crate::field::model::axis::{Role, find_coord};
-use crate::field::model::{Attrs, Field, Labelled, Variable};
+use super::curved::{from_centres, from_corners};
+use super::grid::{Grid, Kind};
+use super::point::EARTH_RADIUS;
+use crate::array::{DType, Values};
+use crate::base::{Result, Within, bail};
+use crate::field::model::companions::is_measure;
+use crate::field::model::crs::is_mapping;
+use crate::field::model::units::conversion;
+use crate::field::model::{Attrs, Field, Labelled, Name, Variable};
 use crate::field::verbs::compute::binary;
-use crate::kernel::Binary;
-use crate::kernel::sweep::slope;
+use crate::kernel::{Binary, Reduction};
 
-/// How far a place on the unit sphere moves with one step along a row or a column, at position
-/// `at` of `len`. `place` gives latitude and longitude in degrees.
-pub fn displacement(place: impl Fn(usize) -> (f64, f64), at: usize, len: usize) -> [f64; 3] {
-    let point = |at| {
-        let (latitude, longitude): (f64, f64) = place(at);
-        Point::at(latitude, longitude).0
-    };
-    [0, 1, 2].map(|axis| slope(|at| point(at)[axis], |_| 1.0, at, len))
+const SPHERE: f64 = EARTH_RADIUS * EARTH_RADIUS;
+
+/// The areas that a file gives, in square metres, on `dims`.
+fn measured(measure: &Variable, dims: &[Name]) -> Result<Vec<f64>> {
+    let (scale, _) = conversion(measure.text_attr("units").unwrap_or("m2"), "m2")?;
+    Ok(measure.arranged(dims)?.data.load()?.to_f64()?.into_iter().map(|area| area * scale).collect())
 }
 
-fn from_places(latitude: &Variable, longitude: &Variable) -> Result<Variable> {
-    let north = latitude.data.load()?.to_f64()?;
-    let east = longitude.arranged(latitude.dims.clone())?.data.load()?.to_f64()?;
-    let &[rows @ (2..), columns @ (2..)] = latitude.shape() else {
-        bail!("one row or column does not show how large a cell is")
-    };
-    let place = |row: usize, column: usize| (north[row * columns + column], east[row * columns + column]);
-    let area = |cell: usize| {
-        let row = cell / columns;
-        let column = cell % columns;
-        let a = displacement(|row| place(row, column), row, rows);
-        let b = displacement(|column| place(row, column), column, columns);
-        let normal = [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]];
-        normal.iter().map(|part| part * part).sum::<f64>().sqrt() * EARTH_RADIUS.powi(2)
-    };
-    Variable::new(latitude.dims.clone(), Values::new(latitude.shape(), (0..north.len()).map(area).collect()))
+fn filled(areas: Vec<f64>, others: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    areas.into_iter().zip(others).map(|(area, other)| if area.is_nan() { other } else { area }).collect()
 }
 
-/// Square metres, from the latitude and longitude axes, or from two-dimensional coordinates.
-pub fn cell_areas(grid: &impl Labelled) -> Result<Field> {
-    let places = [Role::Latitude, Role::Longitude].map(|role| find_coord(grid.coords(), role).map(|(_, coord)| coord));
-    let variable = match places {
-        [Some(latitude), Some(longitude)] if latitude.dims.len() == 2 && longitude.dims.len() == 2 => {
-            from_places(latitude, longitude)?
-        }
-        _ => {
-            let along = |role, size: fn((f64, f64)) -> f64| {
-                let axis = Axis::of(grid, role)?;
-                Variable::along(&axis.dim, Values::vector(axis.cells.into_iter().map(size).collect())).map(Field::from)
+impl Grid {
+    pub(super) fn measure(&self) -> Option<(&Name, &Variable)> {
+        let dims = self.dims();
+        let lies_on_it = |it: &Variable| it.dims.len() == dims.len() && dims.iter().all(|dim| it.has_dim(dim));
+        self.coords.iter().find(|(_, coord)| is_measure(coord) && lies_on_it(coord))
+    }
+
+    /// Between parallels and meridians. With `lone`, that is the size of an axis's only cell, if nothing shows it.
+    pub(super) fn between_edges(&self, lone: Option<f64>) -> Result<Variable> {
+        let along = |nth: usize, scale: f64| {
+            let sizes = match (self.axis(nth)?, lone, self.places()[nth].shape()) {
+                (Some(axis), ..) => axis.cells.iter().map(|cell| axis.size(*cell) * scale).collect(),
+                (None, Some(size), [1]) => vec![size],
+                _ => self.axes().map(|_| Vec::new())?,
             };
-            let widths = along(Role::Longitude, |(west, east)| (east - west).to_radians() * EARTH_RADIUS.powi(2))?;
-            binary(Binary::Multiply, along(Role::Latitude, band)?, widths)?.variable
+            Variable::along(&self.places()[nth].dims[0], Values::vector(sizes)).map(Field::from)
+        };
+        Ok(binary(Binary::Multiply, along(0, 1.0)?, along(1, SPHERE)?)?.variable)
+    }
+
+    fn of_curved(&self, measured: Option<Vec<f64>>) -> Result<Vec<f64>> {
+        let places @ [north, east] = self.places();
+        if north.dims.len() != east.dims.len() || north.dims.len() > 2 || self.dims().len() != north.dims.len() {
+            bail!("`{}` and `{}` must lie on the same one or two dimensions", self.names[0], self.names[1]);
         }
-    };
-    let attrs = Attrs::from([("units".to_owned(), "m2".into()), ("standard_name".to_owned(), "cell_area".into())]);
-    let mut coords = (**grid.coords()).clone();
-    coords.retain(|_, coord| !coord.dims.is_empty());
-    Ok(Field::new(Some("cell_areas".into()), variable.with_attrs(attrs), &Arc::new(coords)))
+        let mut areas = measured.unwrap_or_else(|| vec![f64::NAN; north.data.cells()]);
+        if areas.iter().any(|area| area.is_nan())
+            && let Some(corners) = from_corners(places)?
+        {
+            areas = filled(areas, corners.into_iter().map(|area| area * SPHERE));
+        }
+        if north.dims.len() == 2 {
+            let centres = from_centres(places)?;
+            areas = filled(areas, centres.areas.into_iter().map(|area| area * SPHERE));
+            areas.iter_mut().zip(centres.counted).filter(|(_, counts)| !counts).for_each(|(area, _)| *area = 0.0);
+        }
+        if !areas.is_empty() && !areas.iter().any(|area| *area > 0.0) && areas.iter().any(|area| area.is_nan()) {
+            bail!("single places, or one row or column of them, do not show how large a cell is");
+        }
+        Ok(areas)
+    }
+
+    pub(super) fn areas_with(&self, lone: Option<f64>) -> Result<Field> {
+        let dims = self.dims();
+        let given = self.measure().map(|(name, it)| measured(it, &dims).within(|| format!("the cell areas `{name}`")));
+        let shape: Vec<usize> = if self.kind == Kind::Curved {
+            self.places()[0].shape().to_vec()
+        } else {
+            self.places().iter().map(|axis| axis.shape()[0]).collect()
+        };
+        let on_grid = |areas: Vec<f64>| Variable::new(&dims[..], Values::new(&shape, areas));
+        let variable = match given.transpose()? {
+            given if self.kind == Kind::Curved => on_grid(self.of_curved(given)?)?,
+            Some(given) if !given.iter().any(|area| area.is_nan()) => on_grid(given)?,
+            Some(given) => on_grid(filled(given, self.between_edges(lone)?.data.load()?.to_f64()?))?,
+            None => self.between_edges(lone)?,
+        };
+        let attrs = Attrs::from([("units".to_owned(), "m2".into()), ("standard_name".to_owned(), "cell_area".into())]);
+        let mut coords = (*self.coords).clone();
+        coords.retain(|_, coord| !coord.dims.is_empty() && !is_measure(coord) || is_mapping(coord));
+        Ok(Field::new(Some("cell_areas".into()), variable.with_attrs(attrs), &Arc::new(coords)))
+    }
+
+    /// Whether `other` has the very same coordinates, and so the same areas.
+    fn is(&self, other: &Self) -> bool {
+        let digests = |grid: &Self| {
+            let parts = grid.places().into_iter().chain(grid.measure().map(|(_, measure)| measure));
+            parts.map(|part| (part.dims.clone(), part.data.digest())).collect::<Vec<_>>()
+        };
+        digests(self) == digests(other)
+    }
+}
+
+/// Square metres.
+pub fn cell_areas(data: &impl Labelled) -> Result<Field> {
+    Grid::of(data)?.areas_with(None)
+}
+
+/// Takes means by area, and works out the areas of each grid once.
+#[derive(Default)]
+pub struct AreaMeans(Vec<(Grid, Field)>);
+
+impl AreaMeans {
+    /// Over `dims`, or else over the whole map.
+    pub fn of(&mut self, field: &Field, grid: Grid, dims: Option<&[Name]>) -> Result<Field> {
+        let known = self.0.iter().position(|(known, _)| known.is(&grid));
+        let nth = known.unwrap_or(self.0.len());
+        if known.is_none() {
+            let areas = grid.areas_with(Some(1.0))?.cast(DType::F64)?;
+            self.0.push((grid, Field::from(areas.variable)));
+        }
+        let (grid, areas) = &self.0[nth];
+        let mut mean = field.weighted(areas, Reduction::Mean, dims.unwrap_or(&grid.dims()))?;
+        if dims.is_none() {
+            mean.variable.attrs = field.variable.attrs.clone();
+            mean = field.after(Reduction::Mean, &["area".into()], mean)?;
+        }
+        Ok(mean)
+    }
 }

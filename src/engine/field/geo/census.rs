@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::axis::{Axis, band};
+use super::axis::Axis;
 use super::coverage;
 use super::coverage::Zone;
 use super::coverage::{Edges, TURNS};
+use super::grid::Grid;
 use crate::array::Values;
 use crate::array::index::Index;
 use crate::base::{Result, pool};
 use crate::exec;
 use crate::exec::{Blocks, Output};
 use crate::field::model::Field;
-use crate::field::model::axis::Role;
 use crate::kernel::accumulate::Stretch;
 
 /// A piece of one axis that lies in one cell of the people's grid, and in at most one of the data's.
@@ -31,10 +31,10 @@ struct Slivers {
 }
 
 impl Slivers {
-    fn of(people: &Axis, data: &Edges, role: Role) -> Self {
-        let turns: &[f64] = if role == Role::Longitude { &TURNS } else { &[0.0] };
-        let size = |(low, high): (f64, f64)| if role == Role::Latitude { band((low, high)) } else { high - low };
-        let own = Edges::of(people);
+    fn of(people: &Axis, data: &Edges) -> Result<Self> {
+        let turns: &[f64] = if people.is_circular { &TURNS } else { &[0.0] };
+        let size = |span| people.size(span);
+        let own = Edges::of(people)?;
         let edges = own.refined(data, turns);
         let sliver = |(low, high): (f64, f64)| {
             let middle = (low + high) / 2.0;
@@ -42,7 +42,7 @@ impl Slivers {
             Sliver { home, share: size((low, high)) / size(people.cells[home]), cell: data.holder(middle, turns) }
         };
         let all: Vec<Sliver> = edges.cells().map(sliver).collect();
-        Self { rises: all.is_sorted_by_key(|sliver| sliver.home), edges, all }
+        Ok(Self { rises: all.is_sorted_by_key(|sliver| sliver.home), edges, all })
     }
 
     /// Those that lie in the people's cells `homes`, which follow each other.
@@ -58,10 +58,12 @@ pub type Tally = BTreeMap<Option<(usize, usize)>, f64>;
 
 /// `people` is one map. A cell of it that is missing has nobody.
 pub fn tallies(people: &Field, zones: &[Zone], data: &[Edges; 2]) -> Result<Vec<Tally>> {
-    let down = Axis::of(people, Role::Latitude)?.unbroken()?;
-    let across = Axis::of(people, Role::Longitude)?.unbroken()?;
-    let rows = Slivers::of(&down, &data[0], Role::Latitude);
-    let columns = Slivers::of(&across, &data[1], Role::Longitude);
+    let grid = Grid::of(people)?;
+    grid.true_axes()?;
+    let [down, across] = grid.axes()?;
+    let [down, across] = [down.unbroken()?, across.unbroken()?];
+    let rows = Slivers::of(&down, &data[0])?;
+    let columns = Slivers::of(&across, &data[1])?;
     let covers = pool::map(zones, |zone| coverage::cover(&zone.polygons, &rows.edges, &columns.edges))?;
     let count = |_, block: &[Index], given: Vec<Values>| {
         let values = given[0].to_f64()?;

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::axis::Axis;
-use crate::base::{Result, budget};
+use super::axis::{Axis, touch};
+use super::rings::{Polygon, is_clockwise, sides};
+use crate::base::{Result, bail, budget};
 use crate::kernel::accumulate::Stretch;
-
-/// Rings of longitude and latitude: the outline, then any holes.
-pub type Polygon = Vec<Vec<[f64; 2]>>;
 
 #[derive(Clone, Debug)]
 pub struct Zone {
@@ -25,19 +23,50 @@ const LEAST_SHARE: f64 = 1e-9;
 /// One longitude is the same as these added to it.
 pub const TURNS: [f64; 3] = [0.0, -360.0, 360.0];
 
-/// An axis's edges in rising order, whichever way it runs.
-pub struct Edges {
-    edges: Vec<f64>,
+/// Cells side by side that are also stored side by side, in either direction.
+struct Run {
+    rising: Range<usize>,
+    /// Where the first of them is stored.
+    first: usize,
     reversed: bool,
 }
 
+/// An axis's edges in rising order, in whatever order it is stored. A gap between its cells is in no run.
+pub struct Edges {
+    edges: Vec<f64>,
+    runs: Vec<Run>,
+}
+
 impl Edges {
-    pub(super) fn of(axis: &Axis) -> Self {
-        let reversed = axis.centres.first() > axis.centres.last();
-        let mut edges: Vec<f64> =
-            axis.cells.iter().map(|cell| cell.0).chain(axis.cells.iter().map(|cell| cell.1).reduce(f64::max)).collect();
-        edges.sort_by(f64::total_cmp);
-        Self { edges, reversed }
+    pub(super) fn of(axis: &Axis) -> Result<Self> {
+        let cells = &axis.cells;
+        let mut order: Vec<usize> = (0..cells.len()).filter(|&at| cells[at].0 < cells[at].1).collect();
+        order.sort_by(|&a, &b| cells[a].0.total_cmp(&cells[b].0));
+        let Some(&last) = order.last() else { bail!("there is no cell along `{}`", axis.dim) };
+        let mut edges = Vec::new();
+        let mut runs: Vec<Run> = Vec::new();
+        for (nth, &at) in order.iter().enumerate() {
+            let before = order.get(nth.wrapping_sub(1)).copied();
+            match before.map(|before| cells[before]) {
+                Some(before) if before.0 == cells[at].0 => {
+                    bail!("two cells along `{}` start at {}", axis.dim, before.0)
+                }
+                Some(before) if before.1 < cells[at].0 && !touch(before, cells[at]) => edges.push(before.1),
+                _ => {}
+            }
+            let falls = before == Some(at + 1);
+            let goes_on = |run: &&mut Run| {
+                let is_beside = before.is_some_and(|before| before.abs_diff(at) == 1);
+                is_beside && run.rising.end == edges.len() && (run.rising.len() == 1 || run.reversed == falls)
+            };
+            match runs.last_mut().filter(goes_on) {
+                Some(run) => (run.rising.end, run.reversed) = (run.rising.end + 1, falls),
+                None => runs.push(Run { rising: edges.len()..edges.len() + 1, first: at, reversed: false }),
+            }
+            edges.push(cells[at].0);
+        }
+        edges.push(cells[last].1);
+        Ok(Self { edges, runs })
     }
 
     /// Its cells, each cut wherever one of `other` ends, at any of `turns` from there.
@@ -47,7 +76,7 @@ impl Edges {
         let mut edges: Vec<f64> = more.filter(|edge| span.contains(edge)).chain(self.edges.iter().copied()).collect();
         edges.sort_by(f64::total_cmp);
         edges.dedup_by(|later, earlier| *later - *earlier < LEAST_SHARE);
-        Self { edges, reversed: false }
+        Self { runs: vec![Run { rising: 0..edges.len() - 1, first: 0, reversed: false }], edges }
     }
 
     /// The lower and upper edge of each cell, in rising order.
@@ -60,7 +89,7 @@ impl Edges {
         let span = self.edges[0] - LEAST_SHARE..=self.edges[self.len()] + LEAST_SHARE;
         let place = turns.iter().map(|turn| place + turn).find(|place| span.contains(place))?;
         let rising = self.edges.partition_point(|&edge| edge <= place + LEAST_SHARE).clamp(1, self.len()) - 1;
-        Some(self.as_stored(rising..rising + 1).start)
+        self.as_stored(rising..rising + 1).next().map(|stored| stored.start)
     }
 
     fn len(&self) -> usize {
@@ -73,21 +102,26 @@ impl Edges {
         self.edges[first..].iter().take_while(move |&&edge| edge < a.max(b)).map(move |edge| (edge - a) / (b - a))
     }
 
-    fn as_stored(&self, rising: Range<usize>) -> Range<usize> {
-        if self.reversed { self.len() - rising.end..self.len() - rising.start } else { rising }
+    fn as_stored(&self, rising: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let from_first = &self.runs[self.runs.partition_point(|run| run.rising.end <= rising.start)..];
+        from_first.iter().take_while(move |run| run.rising.start < rising.end).map(move |run| {
+            let [start, end] =
+                [rising.start, rising.end].map(|at| at.clamp(run.rising.start, run.rising.end) - run.rising.start);
+            if run.reversed { run.first + 1 - end..run.first + 1 - start } else { run.first + start..run.first + end }
+        })
     }
-}
 
-fn sides(ring: &[[f64; 2]]) -> impl Iterator<Item = ([f64; 2], [f64; 2])> {
-    ring.iter().copied().zip(ring.iter().copied().cycle().skip(1))
+    fn has_gaps(&self) -> bool {
+        self.runs.iter().map(|run| run.rising.len()).sum::<usize>() < self.len()
+    }
 }
 
 /// Each ring with the sign that makes outlines add and holes take away, however they are wound.
 fn signed_rings(polygons: &[Polygon]) -> impl Iterator<Item = (&[[f64; 2]], f64)> {
-    polygons.iter().flat_map(|rings| rings.iter().enumerate()).map(|(nth, ring)| {
-        let clockwise = sides(ring).map(|(a, b)| (b[0] - a[0]) * (b[1] + a[1])).sum::<f64>() > 0.0;
-        (&ring[..], if clockwise == (nth == 0) { 1.0 } else { -1.0 })
-    })
+    polygons
+        .iter()
+        .flat_map(|rings| rings.iter().enumerate())
+        .map(|(nth, ring)| (&ring[..], if is_clockwise(ring) == (nth == 0) { 1.0 } else { -1.0 }))
 }
 
 /// The area of polygons on the unit sphere, with sides that are straight in longitude and latitude.
@@ -152,11 +186,13 @@ pub fn cover(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> Result<Vec<
             for (span, share) in [(column..column + 1, total + own), (column + 1..next, total)] {
                 if share > LEAST_SHARE && !span.is_empty() {
                     let share = if share > 1.0 - LEAST_SHARE { 1.0 } else { share };
-                    stretches.push(Stretch {
-                        row: rows.as_stored(at..at + 1).start,
-                        columns: columns.as_stored(span),
-                        share,
-                    });
+                    for row in rows.as_stored(at..at + 1).map(|stored| stored.start) {
+                        stretches.extend(columns.as_stored(span.clone()).map(|columns| Stretch {
+                            row,
+                            columns,
+                            share,
+                        }));
+                    }
                 }
             }
         }
@@ -175,5 +211,5 @@ pub fn lies_within(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> bool 
         let fits = |turn: &f64| ring.iter().all(|point| across.contains(&(point[0] + turn)));
         ring.iter().all(|point| up.contains(&point[1])) && (is_global || TURNS.iter().any(fits))
     };
-    polygons.iter().flatten().all(holds)
+    !rows.has_gaps() && !columns.has_gaps() && polygons.iter().flatten().all(holds)
 }

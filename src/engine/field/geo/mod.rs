@@ -4,14 +4,23 @@ mod areas;
 mod axis;
 mod census;
 mod coverage;
+mod curved;
+mod grid;
 mod places;
+mod point;
 mod regrid;
+mod rings;
+mod rotation;
+mod written;
 mod zonal;
 
-pub use areas::{cell_areas, displacement};
-pub use coverage::{Polygon, Zone};
-pub use places::{EARTH_RADIUS_KM, Places, Point, turned};
-pub use regrid::Regridding;
+pub use areas::{AreaMeans, cell_areas};
+pub use coverage::Zone;
+pub use grid::Grid;
+pub use places::Places;
+pub use point::{EARTH_RADIUS_KM, Point, displacement};
+pub use regrid::{Regridder, Regridding};
+pub use rings::Polygon;
 pub use zonal::{Zonal, Zoning};
 
-pub use super::model::axis::unwrapped;
+pub use super::model::axis::{turned, unwrapped};

@@ -1,52 +1,10 @@
 //! Where each cell of a grid lies, whether its coordinates are one- or two-dimensional.
 
+use super::grid::{Grid, Kind};
+use super::point::Point;
 use crate::base::Result;
-use crate::field::model::axis::{Role, find_coord};
-use crate::field::model::{Labelled, Name};
-
-/// The mean radius in metres, as CDO takes it.
-pub const EARTH_RADIUS: f64 = 6_371_000.0;
-pub const EARTH_RADIUS_KM: f64 = EARTH_RADIUS / 1000.0;
-
-/// A direction from the Earth's centre. Sums of these have no seam and no pole.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Point(pub [f64; 3]);
-
-impl Point {
-    pub fn at(latitude: f64, longitude: f64) -> Self {
-        Self::of(latitude.to_radians().sin_cos(), longitude.to_radians().sin_cos())
-    }
-
-    fn of((north, across): (f64, f64), (y, x): (f64, f64)) -> Self {
-        Self([across * x, across * y, north])
-    }
-
-    pub fn add(&mut self, other: Self, weight: f64) {
-        (0..3).for_each(|axis| self.0[axis] += other.0[axis] * weight);
-    }
-
-    pub fn dot(self, other: Self) -> f64 {
-        (0..3).map(|axis| self.0[axis] * other.0[axis]).sum()
-    }
-
-    /// In radians.
-    pub fn angle_to(self, other: Self) -> f64 {
-        let [a, b, c] = self.0;
-        let [x, y, z] = other.0;
-        (b * z - c * y).hypot(c * x - a * z).hypot(a * y - b * x).atan2(self.dot(other))
-    }
-
-    /// Latitude, and longitude from -180 to 180. A sum of nothing has neither.
-    pub fn degrees(self) -> [f64; 2] {
-        let [x, y, z] = self.0;
-        if self.0 == [0.0; 3] { [f64::NAN; 2] } else { [z.atan2(x.hypot(y)), y.atan2(x)].map(f64::to_degrees) }
-    }
-}
-
-/// A longitude, or a difference of two, from -180 up to 180.
-pub fn turned(longitude: f64) -> f64 {
-    longitude - 360.0 * ((longitude + 180.0) / 360.0).floor()
-}
+use crate::field::model::axis::{find_places, turned};
+use crate::field::model::{Labelled, Name, Variable};
 
 /// Cells are numbered row by row.
 pub struct Places {
@@ -61,21 +19,27 @@ pub struct Places {
 impl Places {
     /// `None` if the grid has no latitudes and longitudes on the rows and columns `space`.
     pub fn of(grid: &impl Labelled, space: &[Name; 2]) -> Result<Option<Self>> {
-        let [Some(north), Some(east)] =
-            [Role::Latitude, Role::Longitude].map(|role| find_coord(grid.coords(), role).map(|(_, coord)| coord))
-        else {
-            return Ok(None);
-        };
-        let is_rectilinear = *north.dims == space[..1] && *east.dims == space[1..];
-        let is_curved = [north, east].iter().all(|it| it.dims.len() == 2 && space.iter().all(|dim| it.has_dim(dim)));
-        if !is_rectilinear && !is_curved {
-            return Ok(None);
-        }
-        let [latitudes, longitudes] = [north, east].map(|coord| {
-            if is_curved { coord.arranged(space.clone())?.data.load()?.to_f64() } else { coord.data.load()?.to_f64() }
-        });
-        let latitudes = latitudes?;
-        let longitudes = longitudes?;
+        let Some(found) = Grid::find(grid)? else { return Ok(None) };
+        let stated = find_places(&found.coords).map(|both| both.map(|(_, coord)| coord));
+        let is_map = |it: &&Variable| it.dims.len() == 2 && space.iter().all(|dim| it.has_dim(dim));
+        let numbers = |coord: &Variable| coord.data.load()?.to_f64();
+        let [rows, columns] = found.places();
+        let lies_on_space = *rows.dims == space[..1] && *columns.dims == space[1..];
+        let is_rectilinear = found.kind == Kind::Rectilinear && lies_on_space;
+        let (latitudes, longitudes): (Vec<f64>, Vec<f64>) =
+            match (&found.kind, stated.filter(|it| it.iter().all(is_map))) {
+                _ if is_rectilinear => (numbers(rows)?, numbers(columns)?),
+                (_, Some([north, east])) => {
+                    (numbers(&north.arranged(space.clone())?)?, numbers(&east.arranged(space.clone())?)?)
+                }
+                (Kind::Rotated(Some(rotation)), _) if lies_on_space => {
+                    let [rows, columns] = [numbers(rows)?, numbers(columns)?];
+                    let cells =
+                        rows.iter().flat_map(|north| columns.iter().map(|east| rotation.unrotated(*north, *east)));
+                    cells.map(|[north, east]| (north, east)).unzip()
+                }
+                _ => return Ok(None),
+            };
         let sines = [&latitudes, &longitudes].map(|all| all.iter().map(|it| it.to_radians().sin_cos()).collect());
         Ok(Some(Self { columns: grid.size_of(&space[1])?, latitudes, longitudes, is_rectilinear, sines }))
     }

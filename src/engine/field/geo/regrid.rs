@@ -1,10 +1,15 @@
 //! Moving a field to another latitude-longitude grid.
 
-use super::axis::{Axis, band};
-use crate::base::{Result, error};
-use crate::field::model::axis::Role;
+use std::sync::Arc;
+
+use super::axis::Axis;
+use super::grid::{Grid, Kind};
+use crate::base::Result;
+use crate::field::model::companions::is_measure;
+use crate::field::model::crs::{find_mapping, is_mapping};
+use crate::field::model::edges::Span;
 use crate::field::model::select::Method;
-use crate::field::model::{Field, Labelled};
+use crate::field::model::{Field, Labelled, Name, Variable};
 use crate::field::verbs::interpolate::weights;
 use crate::plan::{Blending, Weights};
 
@@ -19,8 +24,8 @@ pub enum Regridding {
 }
 
 /// The old cells that share ground with each of `wanted`, and what they share.
-fn overlaps(from: &Axis, wanted: &[(f64, f64)], role: Role) -> Vec<Vec<(usize, (f64, f64))>> {
-    let turns: &[f64] = if role == Role::Longitude { &[-720.0, -360.0, 0.0, 360.0, 720.0] } else { &[0.0] };
+fn overlaps(from: &Axis, wanted: &[Span]) -> Vec<Vec<(usize, Span)>> {
+    let turns: &[f64] = if from.is_circular { &[-720.0, -360.0, 0.0, 360.0, 720.0] } else { &[0.0] };
     let mut rising: Vec<usize> = (0..from.cells.len()).collect();
     rising.sort_by(|&a, &b| from.cells[a].0.total_cmp(&from.cells[b].0));
     let under = |&(low, high): &(f64, f64)| {
@@ -35,52 +40,93 @@ fn overlaps(from: &Axis, wanted: &[(f64, f64)], role: Role) -> Vec<Vec<(usize, (
     wanted.iter().map(under).collect()
 }
 
-fn axis_weights(source: &impl Labelled, target: &impl Labelled, role: Role, method: Regridding) -> Result<Weights> {
-    let from = Axis::of(source, role)?;
-    let dim = target.dim_for(role)?;
-    let wanted = target.coord(&dim)?.values()?.to_f64()?;
-    let size = |(low, high): (f64, f64)| if role == Role::Latitude { band((low, high)) } else { high - low };
-    Ok(match method {
-        Regridding::Bilinear => weights(&from.unbroken()?.centres, &wanted, role == Role::Longitude, Method::Exact)?,
-        Regridding::Nearest => {
-            let holders = overlaps(&from, &wanted.iter().map(|&place| (place, place)).collect::<Vec<_>>(), role);
-            holders.iter().map(|holders| holders.first().map(|holder| (holder.0, 1.0)).into_iter().collect()).collect()
-        }
-        Regridding::Conservative | Regridding::Sum => {
-            let weigh = |shared: &Vec<(usize, (f64, f64))>| {
-                // A sliver is the rounding of two edges that are meant to be one.
-                let width = |(low, high): (f64, f64)| high - low;
-                let widest = shared.iter().map(|part| width(part.1)).fold(0.0, f64::max);
-                let real =
-                    shared.iter().filter(|(at, part)| width(*part) > 1e-4 * widest.max(width(from.cells[*at]) * 1e-3));
-                real.map(|&(at, part)| {
-                    (at, size(part) / if method == Regridding::Sum { size(from.cells[at]) } else { 1.0 })
-                })
-                .collect()
-            };
-            overlaps(&from, &Axis::of(target, role)?.cells, role).iter().map(weigh).collect()
-        }
-    })
+/// What each new cell takes from the old ones that lie under it.
+fn shares(from: &Axis, to: &Axis, method: Regridding) -> Weights {
+    let weigh = |shared: &Vec<(usize, Span)>| {
+        // A sliver is the rounding of two edges that are meant to be one.
+        let width = |(low, high): Span| high - low;
+        let widest = shared.iter().map(|part| width(part.1)).fold(0.0, f64::max);
+        let real = shared.iter().filter(|(at, part)| width(*part) > 1e-4 * widest.max(width(from.cells[*at]) * 1e-3));
+        let whole = |at: usize| if method == Regridding::Sum { from.size(from.cells[at]) } else { 1.0 };
+        real.map(|&(at, part)| (at, from.size(part) / whole(at))).collect()
+    };
+    overlaps(from, &to.cells).iter().map(weigh).collect()
 }
 
-#[doc(hidden)]
-impl Field {
-    /// This field, which lies on the grid of `source`, on the grid of `target` and under its names.
-    pub fn regrid(&self, source: &impl Labelled, target: &impl Labelled, method: Regridding) -> Result<Field> {
+/// The way from one grid to another.
+pub struct Regridder {
+    /// For rows and then columns: the old dimension, the weights, and the new labels.
+    axes: Vec<(Name, Weights, Variable)>,
+    target: Grid,
+    blending: Blending,
+}
+
+impl Regridder {
+    pub fn new(source: &Grid, target: Grid, method: Regridding) -> Result<Self> {
+        if source.kind != target.kind || source.kind == Kind::Rotated(None) {
+            source.true_axes().and(target.true_axes())?;
+        }
         let mut axes = Vec::new();
-        let mut renamed = self.clone();
-        for role in [Role::Latitude, Role::Longitude] {
-            let weights = axis_weights(source, target, role, method)?;
-            let dim = target.dim_for(role)?;
-            let labels = target.labels(&dim).ok_or_else(|| error!("`{dim}` has no coordinate"))?;
-            renamed = renamed.rename_axis(&source.dim_for(role)?, &dim)?;
-            axes.push((dim, weights, labels.clone()));
+        for (nth, from) in source.axes()?.into_iter().enumerate() {
+            let dim = from.dim.clone();
+            let name = &target.names[nth];
+            let mut labels = target.places()[nth].clone();
+            let wanted = labels.data.load()?.to_f64()?;
+            let weights = match method {
+                _ if target.kind == Kind::Curved => return Err(target.not_rectilinear()),
+                Regridding::Bilinear => weights(&from.filled().unbroken()?.centres, &wanted, nth == 1, Method::Exact)?,
+                Regridding::Nearest => {
+                    let holders = overlaps(&from.filled(), &wanted.iter().map(|&it| (it, it)).collect::<Vec<_>>());
+                    holders.iter().map(|all| all.first().map(|holder| (holder.0, 1.0)).into_iter().collect()).collect()
+                }
+                Regridding::Conservative | Regridding::Sum => {
+                    let [rows, columns] = target.axes()?;
+                    let to = if nth == 0 { rows } else { columns };
+                    let given = to.cells.clone();
+                    let to = to.filled();
+                    labels = if to.cells == given { labels } else { labels.with_edges(name, &to.cells)? };
+                    shares(&from, &to, method)
+                }
+            };
+            if target.kind == Kind::Rectilinear {
+                let described = [
+                    [("standard_name", "latitude"), ("units", "degrees_north")],
+                    [("standard_name", "longitude"), ("units", "degrees_east")],
+                ];
+                for (key, text) in described[nth] {
+                    Arc::make_mut(&mut labels.attrs).entry(key.to_owned()).or_insert(text.into());
+                }
+            }
+            axes.push((dim, weights, labels));
         }
         let blending = match method {
             Regridding::Nearest | Regridding::Bilinear => Blending::Strict,
             Regridding::Conservative => Blending::Mean,
             Regridding::Sum => Blending::Sum,
         };
-        renamed.blended(axes, blending)
+        Ok(Self { axes, target, blending })
+    }
+
+    /// `field` lies on the source's grid. It gets the target's names for its axes.
+    pub fn apply(&self, field: &Field) -> Result<Field> {
+        let mut renamed = field.clone();
+        let mut axes = Vec::new();
+        for (dim, weights, labels) in &self.axes {
+            renamed = renamed.rename_axis(dim, &labels.dims[0])?;
+            axes.push((labels.dims[0].clone(), weights.clone(), labels.clone()));
+        }
+        let mut result = renamed.blended(axes, self.blending)?;
+        let has_mapping = find_mapping(&self.target.coords).is_some();
+        let dims = self.target.dims();
+        let is_of_grid = |coord: &Variable| {
+            is_mapping(coord) || is_measure(coord) || coord.dims.len() == 2 && dims.iter().all(|dim| coord.has_dim(dim))
+        };
+        let coords = Arc::make_mut(&mut result.coords);
+        coords.retain(|_, coord| !(has_mapping && is_mapping(coord)));
+        let theirs =
+            self.target.coords.iter().filter(|(_, it)| is_of_grid(it) && it.dims.iter().all(|dim| dims.contains(dim)));
+        coords.extend(theirs.map(|(name, coord)| (name.clone(), coord.clone())));
+        Arc::make_mut(&mut result.variable.attrs).retain(|name, _| name != "cell_measures" && name != "grid_mapping");
+        Ok(result)
     }
 }

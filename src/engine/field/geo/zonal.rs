@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::areas::cell_areas;
-use super::axis::Axis;
 use super::coverage::{Edges, TURNS, Zone};
-use super::places::EARTH_RADIUS;
+use super::grid::{Grid, Kind};
+use super::point::EARTH_RADIUS;
+use super::rings;
 use super::{census, coverage};
 use crate::array::{DType, Scalar, Values};
-use crate::base::{Result, bail, pool};
+use crate::base::{Result, Within, bail, pool};
 use crate::field::model::axis::Role;
 use crate::field::model::{Field, Labelled, Name, Variable, align};
 use crate::field::verbs::compute::{binary, on_one_grid};
@@ -73,8 +73,10 @@ enum Weighing {
 }
 
 /// Zones laid on a grid.
-pub struct Zoning<'a> {
-    zones: &'a [Zone],
+pub struct Zoning {
+    grid: Grid,
+    /// In the plane of the grid's own axes.
+    zones: Vec<Zone>,
     edges: [Edges; 2],
     cover: Cover,
     weighing: Weighing,
@@ -85,6 +87,19 @@ fn one_cell((row, column): (usize, usize), share: f64) -> Stretch {
 }
 
 impl Zone {
+    fn laid_on(&self, grid: &Grid) -> Result<Self> {
+        let polygons = rings::untangled(&self.polygons, &self.name)?;
+        let (polygons, points) = match &grid.kind {
+            Kind::Rotated(Some(rotation)) => {
+                let points = self.points.iter().map(|[east, north]| rotation.rotated(*north, *east));
+                (rings::rotated(&polygons, rotation)?, points.map(|[north, east]| [east, north]).collect())
+            }
+            Kind::Rotated(None) => return Err(grid.not_rectilinear().within("no grid mapping gives the pole")),
+            _ => (polygons, self.points.clone()),
+        };
+        Ok(Self { name: self.name.clone(), polygons, points })
+    }
+
     fn stretches(&self, [rows, columns]: &[Edges; 2]) -> Result<Vec<Stretch>> {
         if !self.polygons.is_empty() {
             return coverage::cover(&self.polygons, rows, columns);
@@ -111,17 +126,17 @@ impl Weighing {
     }
 }
 
-impl<'a> Zoning<'a> {
+impl Zoning {
     /// A mean is by area, or by `weights` such as people per cell.
-    pub fn new(grid: &impl Labelled, zones: &'a [Zone], weights: Option<Field>) -> Result<Self> {
+    pub fn new(grid: Grid, zones: &[Zone], weights: Option<Field>) -> Result<Self> {
         if zones.is_empty() {
             bail!("zonal statistics need at least one zone");
         }
-        let rows = Axis::of(grid, Role::Latitude)?.unbroken()?;
-        let columns = Axis::of(grid, Role::Longitude)?.unbroken()?;
-        let edges = [Edges::of(&rows), Edges::of(&columns)];
+        let [rows, columns] = grid.axes()?;
+        let edges = [Edges::of(&rows)?, Edges::of(&columns)?];
+        let zones = pool::map(zones, |zone| zone.laid_on(&grid).within(|| format!("zone `{}`", zone.name)))?;
         let cover = Cover {
-            stretches: pool::map(zones, |zone| zone.stretches(&edges))?.into(),
+            stretches: pool::map(&zones, |zone| zone.stretches(&edges))?.into(),
             names: Variable::along(&ZONE.into(), Values::vector(zones.iter().map(|zone| zone.name.clone()).collect()))?,
             dims: [rows.dim, columns.dim],
         };
@@ -129,23 +144,28 @@ impl<'a> Zoning<'a> {
         let is_map = |it: &Field| it.dims().len() == 2 && has_axis(it, Role::Latitude) && has_axis(it, Role::Longitude);
         let weighing = match weights {
             None => Weighing::Area,
-            Some(people) if is_map(&people) => Weighing::by_people(&people, zones, &edges, &cover)?,
+            Some(people) if is_map(&people) => {
+                grid.true_axes()?;
+                Weighing::by_people(&people, &zones, &edges, &cover)?
+            }
             Some(weights) => Weighing::Field(weights),
         };
-        Ok(Self { zones, edges, cover, weighing })
+        Ok(Self { grid, zones, edges, cover, weighing })
     }
 
-    fn weights_on(&self, field: &Field) -> Result<Field> {
+    /// A zone's coverage is by the cells' edges, as its own area is, whatever areas the file gives.
+    fn weights_on(&self, field: &Field, is_coverage: bool) -> Result<Field> {
         match &self.weighing {
             Weighing::Field(weights) => align::onto(field, weights)?.cast(DType::F64),
-            _ => cell_areas(field),
+            _ if is_coverage => self.grid.between_edges(None).map(Field::from),
+            _ => Ok(self.grid.areas_with(None)?.variable.into()),
         }
     }
 
     /// All that each zone has of the weights, on the grid or off it.
     fn whole(&self, field: &Field) -> Result<Field> {
         let by_zone = |totals: Vec<f64>| Variable::along(&ZONE.into(), Values::vector(totals)).map(Field::from);
-        let on_grid = || self.cover.gather(&self.weights_on(field)?, Reduction::WeightedSum, None);
+        let on_grid = || self.cover.gather(&self.weights_on(field, true)?, Reduction::WeightedSum, None);
         // Inside the grid a zone is measured as its cells are, so that full cover is exactly 1.
         let area = |(zone, measured): (&Zone, f64)| match coverage::lies_within(
             &zone.polygons,
@@ -170,20 +190,27 @@ impl<'a> Zoning<'a> {
         let plain = |reduction| self.cover.gather(field, reduction, None);
         let weighted = |reduction| match &self.weighing {
             Weighing::People(cover, _) => cover.gather(field, reduction, None),
-            _ => self.cover.gather(field, reduction, Some(&self.weights_on(field)?)),
+            _ => self.cover.gather(field, reduction, Some(&self.weights_on(field, statistic == Zonal::Coverage)?)),
         };
-        let result = match statistic {
-            Zonal::Mean => weighted(Reduction::WeightedMean)?,
-            Zonal::Std => weighted(Reduction::WeightedStd)?,
-            Zonal::Sum if !matches!(self.weighing, Weighing::Area) => return weighted(Reduction::WeightedSum),
-            Zonal::Sum => plain(Reduction::WeightedSum)?,
-            Zonal::Min => plain(Reduction::Min)?,
-            Zonal::Max => plain(Reduction::Max)?,
+        let (result, reduction) = match statistic {
+            Zonal::Mean => (weighted(Reduction::WeightedMean)?, Reduction::Mean),
+            Zonal::Std => (weighted(Reduction::WeightedStd)?, Reduction::WeightedStd),
+            Zonal::Sum if !matches!(self.weighing, Weighing::Area) => {
+                return Ok(weighted(Reduction::WeightedSum)?.knowing(field.variable.known().into_former()));
+            }
+            Zonal::Sum => (plain(Reduction::WeightedSum)?, Reduction::Sum),
+            Zonal::Min => (plain(Reduction::Min)?, Reduction::Min),
+            Zonal::Max => (plain(Reduction::Max)?, Reduction::Max),
             Zonal::Count => return plain(Reduction::Weight)?.fill_missing(0.0),
             Zonal::Coverage => {
                 return binary(Binary::Divide, weighted(Reduction::Weight)?, self.whole(field)?)?.fill_missing(0.0);
             }
         };
-        Ok(field.lend_meaning(result))
+        field.after(reduction, &["area".into()], field.lend_meaning(result))
+    }
+
+    /// The dimensions that zones take the place of.
+    pub fn dims(&self) -> &[Name] {
+        &self.cover.dims
     }
 }

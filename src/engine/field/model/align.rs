@@ -1,13 +1,13 @@
 //! Putting one grid onto another. Grids that do not match are an error, never an inner join.
 
-use super::axis;
 use super::axis::Role;
+use super::crs::check_same_system;
 use super::labelled::Labelled;
-use super::lookup::tolerance;
 use super::select::{Method, positions};
 use super::variable::{Name, Variable};
-use crate::array::DType;
+use super::{auxiliary, units};
 use crate::array::index::Index;
+use crate::array::{DType, Values};
 use crate::base::{Result, Within, bail, error};
 
 /// `other` with the axes that it shares with `base` under the same names and in the same order.
@@ -35,35 +35,53 @@ pub fn onto_except<T: Labelled>(base: &impl Labelled, other: &T, joined: Option<
 /// Where either has no labels, positions are matched.
 pub fn cut<T: Labelled>(base: &impl Labelled, other: &T, dims: &[Name]) -> Result<T> {
     let mut other = with_names_of(base, other)?;
-    let mut by_position = false;
-    for dim in dims {
-        let Ok(len) = other.size_of(dim) else { continue };
-        let (Some(wanted), Some(labels)) = (base.labels(dim), other.labels(dim)) else {
-            if base.size_of(dim)? != len {
-                bail!("the grids differ along `{dim}`: {} against {}", describe(base, dim), describe(&other, dim));
-            }
-            by_position = true;
-            continue;
-        };
-        let index = matching(dim, wanted, labels).within(|| {
-            format!("the grids differ along `{dim}` ({} against {})", describe(base, dim), describe(&other, dim))
-        })?;
-        if !index.is_all(len) {
+    let sizes = other.sizes();
+    let dims: Vec<Name> = dims.iter().filter(|dim| sizes.contains_key(*dim)).cloned().collect();
+    same_system(base, &other, &dims)?;
+    for dim in &dims {
+        let differ =
+            || format!("the grids differ along `{dim}` ({} against {})", describe(base, dim), describe(&other, dim));
+        let labels = base.labels(dim).zip(other.labels(dim));
+        if labels.is_none() && base.size_of(dim)? != sizes[dim] {
+            bail!("the grids differ along `{dim}`: {} against {}", describe(base, dim), describe(&other, dim));
+        }
+        if let Some(index) = auxiliary::reordering(base, &other, dim)? {
             other = other.take(dim, &index)?;
+            other = base.labels(dim).map_or(Ok(other.clone()), |ours| other.assign_coord(dim, ours.clone()))?;
+        } else if let Some((wanted, labels)) = labels {
+            let index = matching(dim, wanted, labels).within(differ)?;
+            if !index.is_all(sizes[dim]) {
+                other = other.take(dim, &index)?;
+            }
         }
     }
-    if by_position {
-        same_places(base, &other, dims)?;
-    }
+    auxiliary::check(base, &other, &dims)?;
     Ok(other)
 }
 
+fn same_system(base: &impl Labelled, other: &impl Labelled, dims: &[Name]) -> Result<()> {
+    let roles = || dims.iter().map(|dim| Role::of(dim, base.coords().get(dim)));
+    let shares_map = roles().flatten().any(|role| role != Role::Time && role != Role::Level)
+        || roles().filter(Option::is_none).count() > 1;
+    if shares_map { check_same_system(&*base.grid_coords()?, &*other.grid_coords()?) } else { Ok(()) }
+}
+
 fn matching(dim: &str, wanted: &Variable, labels: &Variable) -> Result<Index> {
-    if wanted.data.id() == labels.data.id() {
+    let mut values = None;
+    if let (Some(ours), Some(theirs)) = (wanted.text_attr("units"), labels.text_attr("units"))
+        && ours != theirs
+        && wanted.dtype().is_numeric()
+        && [ours, theirs].into_iter().all(units::is_physical)
+    {
+        let (scale, offset) = units::conversion(ours, theirs)?;
+        let converted = wanted.data.load()?.to_f64()?.into_iter().map(|label| label * scale + offset);
+        values = ((scale, offset) != (1.0, 0.0)).then(|| Values::vector(converted.collect()));
+    }
+    if values.is_none() && wanted.data.id() == labels.data.id() {
         return Ok(Index::all(labels.shape()[0]));
     }
     wanted.dtype().common(labels.dtype())?;
-    let values = wanted.data.load()?;
+    let values = values.map_or_else(|| wanted.data.load(), Ok)?;
     if values.same_as(&labels.data.load()?) {
         return Ok(Index::all(values.len()));
     }
@@ -90,42 +108,16 @@ fn with_names_of<T: Labelled>(base: &impl Labelled, other: &T) -> Result<T> {
     Ok(renamed)
 }
 
-/// Axes without labels can only be told apart by the latitudes and longitudes that lie on them.
-fn same_places(base: &impl Labelled, other: &impl Labelled, dims: &[Name]) -> Result<()> {
-    for role in [Role::Latitude, Role::Longitude] {
-        let (Some((name, ours)), Some((_, theirs))) =
-            (axis::find_coord(base.coords(), role), axis::find_coord(other.coords(), role))
-        else {
-            continue;
-        };
-        let comparable = ours.dims.len() == theirs.dims.len()
-            && ours.dims.iter().all(|dim| theirs.has_dim(dim) && dims.contains(dim));
-        if ours.dims.is_empty() || !comparable || ours.data.id() == theirs.data.id() {
-            continue;
-        }
-        let places = ours.data.load()?.to_f64()?;
-        let others = theirs.arranged(ours.dims.clone())?.data.load()?.to_f64()?;
-        let apart = |a: f64, b: f64| ((a - b + 180.0).rem_euclid(360.0) - 180.0).abs();
-        let row = ours.shape()[ours.shape().len() - 1];
-        let mean_step = |gap: usize| {
-            let steps =
-                places.iter().zip(places.iter().skip(gap)).map(|(&a, &b)| apart(a, b)).filter(|step| step.is_finite());
-            steps.sum::<f64>() / places.len() as f64
-        };
-        let tolerance = tolerance(Some(mean_step(1).max(mean_step(row))).filter(|step| *step > 0.0), 360.0);
-        if let Some((a, b)) = places.iter().zip(&others).find(|(a, b)| apart(**a, **b) > tolerance) {
-            bail!("the grids differ: `{name}` is {a} in one where it is {b} in the other");
-        }
-    }
-    Ok(())
-}
-
 /// An axis in a few words, for a message.
 pub fn describe(grid: &impl Labelled, dim: &str) -> String {
     let len = grid.size_of(dim).unwrap_or(0);
     match grid.labels(dim).and_then(|labels| labels.data.loaded()).filter(|_| len > 0) {
         Some(labels) if matches!(labels.dtype(), DType::Text) => format!("{len} labels"),
-        Some(labels) => format!("{len} from {} to {}", labels.get(0), labels.get(len - 1)),
+        Some(labels) => {
+            let units = grid.labels(dim).filter(|it| Role::of(dim, Some(it)) == Some(Role::Level));
+            let units = units.and_then(|it| it.text_attr("units")).map(|it| format!(" in the units `{it}`"));
+            format!("{len} from {} to {}{}", labels.get(0), labels.get(len - 1), units.unwrap_or_default())
+        }
         None => format!("{len} positions"),
     }
 }

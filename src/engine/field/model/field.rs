@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use ndarray::ArrayD;
 
-use super::variable::{Name, Variable, Variables, no_attrs};
+use super::axis::is_horizontal;
+use super::crs::is_mapping;
+use super::variable::{Name, Variable, Variables};
 use crate::array::{DType, Scalar, Values};
 use crate::base::{Error, Result, error, listing, unknown};
 use crate::plan::Plan;
@@ -57,7 +59,13 @@ impl Field {
         let applies = |coord: &Variable| coord.dims.iter().all(|dim| variable.has_dim(dim));
         let mut coords = coords.clone();
         if !coords.values().all(applies) {
-            Arc::make_mut(&mut coords).retain(|_, coord| applies(coord));
+            let has_place = |coords: &Variables| coords.iter().any(|(name, coord)| is_horizontal(name, coord));
+            let had_place = coords.values().any(is_mapping) && has_place(&coords);
+            let kept = Arc::make_mut(&mut coords);
+            kept.retain(|_, coord| applies(coord));
+            if had_place && !has_place(kept) {
+                kept.retain(|_, coord| !is_mapping(coord));
+            }
         }
         Self { name, variable, coords }
     }
@@ -106,7 +114,6 @@ impl From<Variable> for Field {
 
 impl From<Scalar> for Field {
     fn from(scalar: Scalar) -> Self {
-        let none = no_attrs();
-        Variable { dims: Arc::default(), data: Values::from(scalar).into(), attrs: none.clone(), encoding: none }.into()
+        Variable::bare(Arc::default(), Values::from(scalar).into()).into()
     }
 }

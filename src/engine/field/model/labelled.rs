@@ -8,9 +8,9 @@ use super::field::Field;
 use super::select::{Labels, Method, Pick};
 use super::variable::{Name, Sizes, Variable, Variables, sizes_of};
 use super::{axis, select};
-use crate::array::Values;
 use crate::array::index::Index;
 use crate::array::time::Time;
+use crate::array::{DType, Values};
 use crate::base::{Result, Within, bail, budget, error, listing, unknown};
 use crate::plan::Plan;
 
@@ -46,6 +46,27 @@ pub trait Labelled: Clone {
         self.coords().get(name)
     }
 
+    /// The coordinates with all that describes the grid: bounds, cell areas and the grid mapping.
+    fn grid_coords(&self) -> Result<Arc<Variables>> {
+        Ok(self.coords().clone())
+    }
+
+    /// `coord` with its bounds, which a dataset may hold as a variable.
+    fn bounded(&self, coord: &Variable) -> Result<Variable> {
+        match coord.bounds_name().and_then(|name| Some((name, self.member(name)?))) {
+            Some((name, bounds)) => coord.bounded_by(name, bounds),
+            None => Ok(coord.clone()),
+        }
+    }
+
+    /// The times of the steps of `dim`: its labels, or else a coordinate of another name, as WRF's `XTIME`.
+    fn times_along(&self, dim: &str) -> Option<&Variable> {
+        let are_times = |it: &&Variable| matches!(it.dtype(), DType::Time(_)) && *it.dims == [Name::from(dim)];
+        let others =
+            || self.coords().values().filter(are_times).min_by_key(|it| it.text_attr("standard_name") != Some("time"));
+        self.labels(dim).filter(are_times).or_else(others)
+    }
+
     fn size_of(&self, dim: &str) -> Result<usize> {
         let sizes = self.sizes();
         sizes.get(dim).copied().ok_or_else(|| unknown("dimension", dim, sizes.keys()))
@@ -59,7 +80,7 @@ pub trait Labelled: Clone {
     /// A coordinate as a field. A dimension without one counts from 0.
     fn coord(&self, name: &str) -> Result<Field> {
         let coord = match (self.coords().get(name), self.sizes()) {
-            (Some(coord), _) => coord.clone(),
+            (Some(coord), _) => self.bounded(coord)?,
             (None, sizes) => {
                 let len = *sizes.get(name).ok_or_else(|| unknown("coordinate", name, self.coords().keys()))?;
                 budget::reserve(len.saturating_mul(8))?;
@@ -81,13 +102,17 @@ pub trait Labelled: Clone {
 
     /// The positions `index`, which are within bounds, along `dim`.
     fn take(&self, dim: &str, index: &Index) -> Result<Self> {
-        self.map_all(|variable| variable.take(dim, index))
+        let coords = self.coords().iter().map(|(name, coord)| Ok((name.clone(), coord.take_labels(dim, index)?)));
+        self.rebuild(coords.collect::<Result<_>>()?, |variable| variable.take(dim, index))
     }
 
     /// One position along `dim`. The dimension goes, and its label stays as a scalar coordinate.
     fn at(&self, dim: &str, position: usize) -> Result<Self> {
         let gone = [Name::from(dim)];
-        self.map_all(|variable| variable.take(dim, &Index::one(position))?.without(&gone))
+        let index = Index::one(position);
+        let coords = self.coords().iter();
+        let coords = coords.map(|(name, coord)| Ok((name.clone(), coord.take_labels(dim, &index)?.without(&gone)?)));
+        self.rebuild(coords.collect::<Result<_>>()?, |variable| variable.take(dim, &index)?.without(&gone))
     }
 
     /// Selects by label along `dim`.
@@ -104,11 +129,12 @@ pub trait Labelled: Clone {
                 return Err(error!("`{dim}` has no coordinate to select by").help("select by position, with isel()"));
             }
         };
-        match select::locate(dim, labels, wanted, method).within(|| format!("along `{dim}`"))? {
+        match select::locate(dim, &self.bounded(labels)?, wanted, method).within(|| format!("along `{dim}`"))? {
             Pick::One(position) => self.at(&labels.dims[0], position),
             Pick::Many(index) => self.take(&labels.dims[0], &index),
             Pick::Wrapped(index, unwrapped) => {
-                self.take(&labels.dims[0], &index)?.assign_coord(dim, labels.with_data(unwrapped.into()))
+                let taken = self.take(&labels.dims[0], &index)?;
+                taken.assign_coord(dim, taken.coords()[dim].relabelled(unwrapped.into()))
             }
         }
     }

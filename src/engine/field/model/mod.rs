@@ -1,19 +1,24 @@
-//! What a field and a dataset are, how labels are found on their axes, and when two grids match.
+//! What a field and a dataset are, what they know of their units and cells, and when two grids match.
 
 pub mod align;
 mod attrs;
+pub mod auxiliary;
 pub mod axis;
+pub mod companions;
+pub mod crs;
 mod dataset;
+pub mod edges;
 mod field;
 mod labelled;
 mod lookup;
+mod periods;
 pub mod select;
 mod summary;
 pub mod units;
 mod variable;
 
 pub use attrs::{Attr, Attrs};
-pub use dataset::Dataset;
+pub use dataset::{Dataset, Gathering};
 pub use field::Field;
 pub use labelled::Labelled;
-pub use variable::{Name, Sizes, Variable, Variables, no_attrs};
+pub use variable::{Cut, Name, Sizes, Variable, Variables, no_attrs};

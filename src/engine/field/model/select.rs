@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::axis::Role;
+use super::axis::is_circular;
 use super::lookup::{FULL_CIRCLE, Lookup, Ruler, Timeline};
 pub use super::lookup::{sorted_order, tolerance};
 use super::variable::Variable;
@@ -35,10 +35,6 @@ pub enum Pick {
     Wrapped(Index, Values),
 }
 
-fn is_longitude(name: &str, labels: &Variable) -> bool {
-    Role::of(name, Some(labels)) == Some(Role::Longitude)
-}
-
 /// The position of each of `wanted` among the `labels` of the axis called `name`.
 pub fn positions(name: &str, labels: &Variable, wanted: &Values, method: Method) -> Result<Index> {
     let axis = Lookup::of(labels)?;
@@ -53,7 +49,7 @@ pub fn positions(name: &str, labels: &Variable, wanted: &Values, method: Method)
             };
             wanted.scalars().map(find).collect()
         }
-        _ => number_positions(&axis, is_longitude(name, labels), &wanted.to_f64()?, method),
+        _ => number_positions(&axis, is_circular(name, labels), &wanted.to_f64()?, method),
     }
 }
 
@@ -102,6 +98,9 @@ fn time_position(timeline: &Timeline, wanted: Time, method: Method) -> Result<us
 }
 
 pub(super) fn locate(name: &str, labels: &Variable, wanted: &Labels, method: Method) -> Result<Pick> {
+    if let Some(pick) = by_period(labels, wanted, method)? {
+        return Ok(pick);
+    }
     let axis = Lookup::of(labels)?;
     let have = &axis.labels;
     let position_of = |label: &Scalar| Ok::<_, Error>(positions(name, labels, &label.clone().into(), method)?.get(0));
@@ -129,8 +128,41 @@ pub(super) fn locate(name: &str, labels: &Variable, wanted: &Labels, method: Met
             let end = |label: &Option<Scalar>| {
                 label.clone().map(|label| Ok::<_, Error>(Values::from(label).to_f64()?[0])).transpose()
             };
-            number_slice(&axis, end(from)?, end(to)?, is_longitude(name, labels))
+            number_slice(&axis, end(from)?, end(to)?, is_circular(name, labels))
         }
+    }
+}
+
+/// A day, month or year selects the steps that lie in it, also if they are stamped at their end.
+/// `None` if there are no such steps, or if stamps are named, as by a time of day.
+fn by_period(labels: &Variable, wanted: &Labels, method: Method) -> Result<Option<Pick>> {
+    let DType::Time(calendar) = labels.dtype() else { return Ok(None) };
+    let days = |label: &Scalar| match label {
+        Scalar::Text(text) => Time::parse_period(text, calendar).ok().filter(|period| period.end - period.start >= DAY),
+        _ => None,
+    };
+    let names_days = match wanted {
+        Labels::One(label) => method == Method::Exact && days(label).is_some(),
+        Labels::Slice(from, to) => from.iter().chain(to).all(|end| days(end).is_some()),
+        Labels::Many(_) => false,
+    };
+    let Some(moved) = names_days.then(|| labels.within_periods()).transpose()?.flatten() else { return Ok(None) };
+    let timeline = Lookup::of(&moved)?.timeline();
+    let period = match wanted {
+        Labels::Slice(from, to) => return time_slice(timeline, calendar, [from, to]).map(Pick::Many).map(Some),
+        Labels::One(label) => days(label).unwrap_or_default(),
+        Labels::Many(_) => return Ok(None),
+    };
+    let length = period.end - period.start;
+    let steps = labels.periods()?.unwrap_or_default();
+    let shortest = steps.iter().map(|[start, end]| end.saturating_sub(*start)).filter(|it| *it > 0).min().unwrap_or(0);
+    match timeline.within(period.clone()) {
+        _ if length < shortest - 3 * DAY || length == DAY && shortest > DAY => Ok(None),
+        found if found.is_empty() => {
+            bail!("no step lies in the period from {}, by its bounds", Time::new(period.start, calendar))
+        }
+        found if found.len() == 1 && shortest == DAY => Ok(Some(Pick::One(found.get(0)))),
+        found => Ok(Some(Pick::Many(found))),
     }
 }
 

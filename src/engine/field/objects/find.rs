@@ -13,12 +13,12 @@ use super::shape::{Ground, Shape};
 use super::tracks::Tracks;
 use crate::array::index::Index;
 use crate::array::time::format_duration;
+use crate::array::time::usual_step;
 use crate::array::{BLOCK_CELLS, Grain, Tiling, Values};
 use crate::base::{Result, bail, error, log};
 use crate::exec::{self, Blocks, Output};
 use crate::field::geo::Places;
 use crate::field::model::Field;
-use crate::field::statistics::resample::usual_step;
 
 /// Steps that share chunks are read together, up to this many cells.
 const MOST_BLOCK_CELLS: usize = 1 << 23;

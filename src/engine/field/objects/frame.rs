@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::array::{DType, Values};
 use crate::base::{Result, bail, error, listing};
 use crate::field::model::axis::Role;
+use crate::field::model::crs::is_mapping;
 use crate::field::model::{Dataset, Field, Labelled, Name, Variables};
 
 #[derive(Clone, Debug)]
@@ -37,7 +38,9 @@ impl Frame {
             bail!("a map of {} by {} cells is too large to find objects in", shape[0], shape[1]);
         }
         let mut coords = (**field.coords()).clone();
-        coords.retain(|name, coord| *name == time || !coord.dims.is_empty() && !coord.has_dim(&time));
+        coords.retain(|name, coord| {
+            *name == time || is_mapping(coord) || !coord.dims.is_empty() && !coord.has_dim(&time)
+        });
         let axes = Dataset::new(Variables::new(), coords, Arc::default())?;
         Ok((Self { time, space, shape, axes }, field))
     }

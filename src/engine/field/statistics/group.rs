@@ -66,7 +66,8 @@ impl Grouping {
             groups = groups.needing(axis, least.clone());
         }
         let rename = |dim: &Name| if *dim == self.dim { self.name().clone() } else { dim.clone() };
-        let variable = field.reduced_variable(reduction, groups)?.renamed_dims(rename)?;
+        let variable =
+            field.reduced_variable(reduction, groups, std::slice::from_ref(&self.dim))?.renamed_dims(rename)?;
         let mut coords: Variables = (*field.coords).clone();
         coords.retain(|_, coord| !coord.has_dim(&self.dim));
         coords.insert(self.name().clone(), self.labels.clone());

@@ -3,8 +3,10 @@
 use crate::array::time::DAY;
 use crate::array::{DType, Values};
 use crate::base::{Result, bail};
+use crate::field::model::units::Known;
 use crate::field::model::{Field, Labelled, Name};
 use crate::field::verbs::compute::on_one_grid;
+use crate::field::verbs::units::product;
 use crate::kernel::Reduction;
 use crate::plan::Plan;
 
@@ -36,11 +38,17 @@ impl Field {
             bail!("weights apply to sum, mean, std and variance, with no ddof")
         };
         let result = self.reduce_with(weights, weighted, dims)?;
-        if !weighted.keeps_units() {
-            return Ok(result);
+        if weighted == Reduction::WeightedSum {
+            let own = self.variable.known();
+            let has_units = own.units.is_some();
+            return Ok(match weights.dtype() {
+                DType::Bool => self.after(Reduction::Sum, dims, self.lend_meaning(result))?,
+                _ if has_units => result.knowing(product(&own, &weights.variable.known(), 1)),
+                _ => result,
+            });
         }
-        let is_narrow = self.dtype() == DType::F32 && !result.dims().is_empty();
-        Ok(self.lend_meaning(if is_narrow { result.cast(DType::F32)? } else { result }).meaning(reduction))
+        let is_narrow = self.dtype() == DType::F32 && !result.dims().is_empty() && weighted.keeps_units();
+        self.after(weighted, dims, self.lend_meaning(if is_narrow { result.cast(DType::F32)? } else { result }))
     }
 
     /// The least-squares slope along `dim`: per year of its calendar if that is time.
@@ -51,7 +59,10 @@ impl Field {
             _ => 1.0,
         };
         let places = labels.with_data(Values::vector(self.positions_along(dim, year)?).into());
-        Ok(Field { name: self.name.clone(), ..self.reduce_with(&places, Reduction::Slope, std::slice::from_ref(dim))? })
+        let slopes = self.reduce_with(&places, Reduction::Slope, std::slice::from_ref(dim))?;
+        let step = if year == 1.0 { labels.variable.known() } else { Known::stated("yr") };
+        let known = product(&self.variable.known(), &step, -1).into_difference();
+        Ok(Field { name: self.name.clone(), ..slopes }.knowing(known))
     }
 
     /// Pearson's correlation over `dims`.

@@ -2,8 +2,10 @@
 
 use crate::array::Values;
 use crate::base::Result;
-use crate::field::model::{Field, Labelled, Name, Variable, no_attrs};
+use crate::field::model::units::Known;
+use crate::field::model::{Field, Labelled, Name, Variable};
 use crate::field::verbs::compute::binary;
+use crate::field::verbs::units::product;
 use crate::kernel::{Binary, Reduction};
 use crate::plan::Groups;
 
@@ -12,7 +14,7 @@ impl Field {
     /// The field without `dims`, reduced over them.
     pub fn reduce(&self, reduction: Reduction, dims: &[Name]) -> Result<Field> {
         let groups = self.groups_over(dims)?;
-        let variable = self.reduced_variable(reduction, groups)?.without(dims)?;
+        let variable = self.reduced_variable(reduction, groups, dims)?.without(dims)?;
         Ok(Field::new(self.name.clone(), variable, &self.coords))
     }
 
@@ -22,16 +24,10 @@ impl Field {
         Ok(Groups::whole(self.shape(), axes))
     }
 
-    pub(super) fn reduced_variable(&self, reduction: Reduction, groups: Groups) -> Result<Variable> {
-        Ok(Field::from(self.variable.with_data(self.data().reduce(reduction, groups)?)).meaning(reduction).variable)
-    }
-
-    /// A result that still has its input's attributes, with those that hold after `reduction`.
-    pub(super) fn meaning(mut self, reduction: Reduction) -> Field {
-        if !reduction.keeps_units() {
-            self.variable.attrs = no_attrs();
-        }
-        if matches!(reduction, Reduction::Std { .. }) { self.into_difference() } else { self }
+    /// `groups` lie along `dims`.
+    pub(super) fn reduced_variable(&self, reduction: Reduction, groups: Groups, dims: &[Name]) -> Result<Variable> {
+        let reduced = self.variable.with_data(self.data().reduce(reduction, groups)?);
+        Ok(self.after(reduction, dims, reduced.into())?.variable)
     }
 
     /// The reduction over every dimension, without a name, attributes or coordinates.
@@ -46,10 +42,20 @@ impl Field {
         let places = self.positions_along(dim, time_unit)?;
         let len = places.len();
         let widths = (0..len).map(|at| (places[(at + 1).min(len - 1)] - places[at.saturating_sub(1)]) / 2.0);
-        let terms =
-            binary(Binary::Multiply, self, self.coord(dim)?.with_data(Values::vector(widths.collect()).into()))?;
+        let widths = Variable::along(dim, Values::vector(widths.collect()))?;
+        let terms = binary(Binary::Multiply, self.clone().without_meaning(), Field::from(widths))?;
         let groups = Groups::whole(self.shape(), [axis]).needing(axis, [len].into());
-        let total = terms.reduced_variable(Reduction::Sum, groups)?.without(std::slice::from_ref(dim))?;
-        Field::new(self.name.clone(), total, &self.coords).cast(self.dtype().float())
+        let dims = std::slice::from_ref(dim);
+        let total = terms.reduced_variable(Reduction::Sum, groups, dims)?.without(dims)?;
+        let own = self.variable.known();
+        let step = self.units_along(dim, time_unit);
+        let known = match own.unit().zip(step.unit()).and_then(|(rate, step)| rate.over(&step)) {
+            Some(amount) if self.times_along(dim).is_some() => {
+                Known { units: Some(amount.to_string()), scaling: None, ..own.into_difference() }
+            }
+            _ if own.units.is_some() => product(&own, &step, 1),
+            _ => own,
+        };
+        Ok(Field::new(self.name.clone(), total, &self.coords).cast(self.dtype().float())?.knowing(known))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::group::Grouping;
 use crate::array::index::Index;
-use crate::array::time::{Calendar, DAY, Frequency, NOT_A_TIME, Time};
+use crate::array::time::{Calendar, DAY, Frequency, NOT_A_TIME, Time, usual_step};
 use crate::array::{DType, Values};
 use crate::base::{Error, Result, bail, budget, error};
 use crate::field::model::axis::Role;
@@ -52,7 +52,9 @@ impl Resample {
     /// Every bin from the first step of `grid` to the last, empty ones included.
     pub fn bins(&self, grid: &impl Labelled) -> Result<Bins> {
         let dim = grid.dim_for(Role::Time)?;
-        let axis = grid.labels(&dim).ok_or_else(|| error!("`{dim}` has no coordinate to resample by"))?;
+        let axis = grid.times_along(&dim).or(grid.labels(&dim));
+        let axis =
+            grid.bounded(axis.ok_or_else(|| error!("`{dim}` has no coordinate to resample by"))?)?.by_period()?;
         let DType::Time(calendar) = axis.dtype() else { bail!("`{dim}` holds {} values, not times", axis.dtype()) };
         if !(0.0..=1.0).contains(&self.min_coverage) {
             bail!("min_coverage lies between 0 and 1, not at {}", self.min_coverage);
@@ -117,14 +119,6 @@ impl Resample {
         }
         Ok(edges)
     }
-}
-
-/// The usual distance between sorted times: the commonest, and the shortest of equally common ones.
-pub fn usual_step(sorted: impl Iterator<Item = i64> + Clone) -> Option<i64> {
-    let mut gaps: Vec<i64> =
-        sorted.clone().zip(sorted.skip(1)).map(|(a, b)| b.saturating_sub(a)).filter(|gap| *gap > 0).collect();
-    gaps.sort_unstable();
-    gaps.chunk_by(|a, b| a == b).rev().max_by_key(|same| same.len()).map(|same| same[0])
 }
 
 /// For each bin, `share` of the steps that an unbroken record would have in it.

@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use crate::array::DType;
 use crate::array::index::Index;
+use crate::array::{DType, Values};
 use crate::base::{Result, bail, error};
+use crate::field::model::axis::{Role, in_a_row, is_circular, is_rotated};
+use crate::field::model::companions::is_measure;
+use crate::field::model::edges::edges;
 use crate::field::model::{Field, Name, Variable, Variables};
-use crate::kernel::Reduction;
+use crate::field::verbs::compute::{binary, choose};
 use crate::kernel::sweep::{Moving, Sweep};
+use crate::kernel::{Binary, Reduction, Unary};
 use crate::plan::Groups;
 
 #[derive(Clone, Debug)]
@@ -37,7 +41,7 @@ impl Rolling {
         let ahead = if self.center { (self.width - 1) / 2 } else { 0 };
         let rolling = Moving { reduction, behind: self.width - 1 - ahead, ahead, least: self.min_periods };
         let rolled = field.data().sweep(field.axis_of(&self.dim)?, Sweep::Rolling(rolling), field.dtype().float())?;
-        Ok(field.with_data(rolled).meaning(reduction))
+        field.after(reduction, std::slice::from_ref(&self.dim), field.with_data(rolled))
     }
 }
 
@@ -76,17 +80,65 @@ impl Coarsen {
         Ok(groups)
     }
 
-    /// Coordinates become the mean of each block.
+    fn reduced(&self, variable: &Variable, reduction: Reduction) -> Result<Variable> {
+        Ok(variable.with_data(variable.data.reduce(reduction, self.groups(variable)?)?))
+    }
+
+    /// Coordinates become the mean of each block, and its cell holds those of its members.
     pub fn reduce(&self, field: &Field, reduction: Reduction) -> Result<Field> {
+        let dims: Vec<Name> =
+            self.widths.iter().map(|(dim, _)| dim.clone()).filter(|dim| field.variable.has_dim(dim)).collect();
         let mut coords = Variables::new();
         for (name, coord) in field.coords.iter() {
-            if !self.widths.iter().any(|(dim, _)| coord.has_dim(dim)) {
-                coords.insert(name.clone(), coord.clone());
-            } else if coord.dtype() != DType::Text {
-                coords.insert(name.clone(), coord.with_data(coord.data.reduce(Reduction::Mean, self.groups(coord)?)?));
-            }
+            let is_in_degrees = Role::of(name, Some(coord)) == Some(Role::Latitude) || is_rotated(name, coord);
+            let coarse = match coord.dims.len() {
+                _ if !dims.iter().any(|dim| coord.has_dim(dim)) => coord.clone(),
+                _ if coord.dtype() == DType::Text => continue,
+                _ if is_measure(coord) => self.reduced(coord, Reduction::Sum)?,
+                1 if is_circular(name, coord) || is_in_degrees => self.axis(name, coord)?,
+                _ if is_circular(name, coord) => self.longitudes(coord)?,
+                _ => self.reduced(&coord.by_period()?, Reduction::Mean)?,
+            };
+            coords.insert(name.clone(), coarse);
         }
-        let variable = field.reduced_variable(reduction, self.groups(&field.variable)?)?;
+        let variable = field.reduced_variable(reduction, self.groups(&field.variable)?, &dims)?;
         Ok(Field::new(field.name.clone(), variable, &Arc::new(coords)))
+    }
+
+    fn axis(&self, name: &str, coord: &Variable) -> Result<Variable> {
+        let is_circular = is_circular(name, coord);
+        let labels = coord.data.load()?.to_f64()?;
+        let in_row = if is_circular { in_a_row(&labels) } else { labels.clone() };
+        let of_blocks = |numbers: Vec<f64>, reduction| {
+            self.reduced(&coord.with_data(Values::vector(numbers).into()), reduction)?.data.load()?.to_f64()
+        };
+        // Each block keeps the convention of its first label.
+        let turns =
+            of_blocks(labels.iter().zip(&in_row).map(|(own, in_row)| own - in_row).collect(), Reduction::First)?;
+        let turned = |numbers: Vec<f64>| numbers.iter().zip(&turns).map(|(it, turns)| it + turns).collect::<Vec<_>>();
+        let mut coarse = match in_row == labels {
+            true => self.reduced(coord, Reduction::Mean)?,
+            false => coord.with_data(Values::vector(turned(of_blocks(in_row, Reduction::Mean)?)).into()),
+        };
+        if let Some(cells) = edges(coord, is_circular)? {
+            let (lows, highs) = cells.into_iter().unzip();
+            let [lows, highs] = [of_blocks(lows, Reduction::Min)?, of_blocks(highs, Reduction::Max)?].map(turned);
+            coarse = coarse.with_edges(name, &lows.into_iter().zip(highs).collect::<Vec<_>>())?;
+        }
+        Ok(coarse)
+    }
+
+    /// On two dimensions. A block that holds the seam gets the mean direction.
+    fn longitudes(&self, coord: &Variable) -> Result<Variable> {
+        let degrees = Field::from(coord.clone()).without_meaning();
+        let of_blocks = |field: &Field, reduction| self.reduced(&field.variable, reduction).map(Field::from);
+        let mean_of = |part| of_blocks(&degrees.unary(Unary::Radians)?.unary(part)?, Reduction::Mean);
+        let direction = binary(Binary::Atan2, mean_of(Unary::Sin)?, mean_of(Unary::Cos)?)?.unary(Unary::Degrees)?;
+        let least = of_blocks(&degrees, Reduction::Min)?;
+        let eastward = binary(Binary::Modulo, binary(Binary::Subtract, direction, &least)?, 360.0)?;
+        let width = binary(Binary::Subtract, of_blocks(&degrees, Reduction::Max)?, &least)?;
+        let at_seam = binary(Binary::Add, least, eastward)?;
+        let means = choose(binary(Binary::Greater, width, 180.0)?, at_seam, of_blocks(&degrees, Reduction::Mean)?)?;
+        Ok(coord.with_data(means.variable.data))
     }
 }

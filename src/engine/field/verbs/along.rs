@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use super::units::product;
 use crate::array::index::Index;
+use crate::array::time::SECOND;
 use crate::array::{DType, Values};
 use crate::base::{Result, bail};
+use crate::field::model::axis::{in_a_row, is_circular};
 use crate::field::model::select::{Method, positions};
+use crate::field::model::units::{Known, Unit};
 use crate::field::model::{Field, Labelled};
 use crate::kernel::sweep::Sweep;
-use crate::kernel::{Binary, Op, Unary};
+use crate::kernel::{Binary, Op, Reduction, Unary};
 use crate::plan::Plan;
 
 #[doc(hidden)]
@@ -21,7 +25,17 @@ impl Field {
                 let micros = Unary::ToFloat.apply(&labels)?.to_f64()?;
                 Ok(micros.iter().map(|time| (time - micros[0]) / time_unit).collect())
             }
+            _ if self.labels(dim).is_some_and(|it| is_circular(dim, it)) => Ok(in_a_row(&labels.to_f64()?)),
             _ => labels.to_f64(),
+        }
+    }
+
+    /// The units of [`Self::positions_along`].
+    pub(in crate::field) fn units_along(&self, dim: &str, time_unit: f64) -> Known {
+        match self.labels(dim) {
+            Some(labels) if !matches!(labels.dtype(), DType::Time(_)) => labels.known(),
+            Some(_) => Unit::of_seconds(time_unit / SECOND as f64).map(Known::stated).unwrap_or_default(),
+            None => Known::default(),
         }
     }
 
@@ -74,7 +88,8 @@ impl Field {
     /// Missing values add nothing, and the total is missing until there is a value.
     pub fn cumsum(&self, dim: &str) -> Result<Field> {
         let dtype = if self.dtype() == DType::Bool { DType::Int } else { self.dtype() };
-        Ok(self.with_data(self.data().sweep(self.axis_of(dim)?, Sweep::CumSum, dtype)?))
+        let totals = self.with_data(self.data().sweep(self.axis_of(dim)?, Sweep::CumSum, dtype)?);
+        self.after(Reduction::Sum, &[dim.into()], totals)
     }
 
     pub fn differentiate(&self, dim: &str, time_unit: f64) -> Result<Field> {
@@ -84,7 +99,8 @@ impl Field {
             bail!("a derivative needs two positions along `{dim}`");
         }
         let slopes = self.data().sweep(axis, Sweep::Slope(Values::vector(places)), self.dtype().float())?;
-        Ok(self.with_data(slopes).without_meaning())
+        let known = product(&self.variable.known(), &self.units_along(dim, time_unit), -1).into_difference();
+        Ok(self.with_data(slopes).without_meaning().knowing(known))
     }
 
     /// At each true cell, the length of the unbroken run that it belongs to, and 0 elsewhere.

@@ -1,19 +1,21 @@
 //! Joining fields and datasets. Every join is strict: what does not agree is an error.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::array::Scalar;
+use crate::array::{DType, Scalar};
 use crate::base::{Error, Result, Within, bail, error, listing};
-use crate::field::model::axis::{Role, find_coord};
-use crate::field::model::select::sorted_order;
-use crate::field::model::{Dataset, Field, Labelled, Name, Variable, Variables, align};
+use crate::field::model::axis::{Role, find_coord, is_circular, turned};
+use crate::field::model::crs::{Crs, describes_system, is_mapping};
+use crate::field::model::select::{sorted_order, tolerance};
+use crate::field::model::{Cut, Dataset, Field, Gathering, Labelled, Name, Variable, Variables, align, units};
 use crate::plan::Plan;
 
 /// A dataset, and what messages call it, such as its file.
 pub type Part = (String, Dataset);
 
 /// Joins `parts` along `dim`, in the order given. Where `dim` is no dimension yet, each part is one step.
-/// Variables without it must be equal in all parts; attributes are those of the first.
+/// Variables without it must be equal in all parts, and all must mean the same. Attributes are those of the first.
 pub fn concat(parts: &[Part], dim: &str) -> Result<Dataset> {
     let Some((first_name, first)) = parts.first() else { bail!("there is nothing to join") };
     let stepped =
@@ -39,22 +41,24 @@ pub fn concat(parts: &[Part], dim: &str) -> Result<Dataset> {
             let Some(pieces) = aligned.iter().map(|part| home(part).get(name)).collect::<Option<Vec<_>>>() else {
                 continue;
             };
-            let mut plans = Vec::new();
-            for ((source, _), piece) in parts.iter().zip(pieces) {
-                let matched = match leader.has_dim(dim) || piece.has_dim(dim) {
-                    true => piece_for(leader, piece).map(|plan| plans.push(plan)),
-                    false if strict && !leader.same_values(piece)? => {
-                        Err(error!("it has no `{dim}` dimension, and its values differ"))
-                    }
-                    false => Ok(()),
-                };
-                matched.within(|| format!("variable `{name}`")).within(|| pair(source))?;
+            let blame = |nth: usize, other: usize| {
+                format!("{} does not match {}: variable `{name}`", parts[nth].0, parts[other].0)
+            };
+            let stating = pieces.iter().position(|piece| piece.known().units.is_some()).unwrap_or(0);
+            let mut arranged = Vec::new();
+            for (nth, piece) in pieces.iter().enumerate() {
+                let is_joined = leader.has_dim(dim) || piece.has_dim(dim);
+                if is_joined || strict || piece.dims.is_empty() {
+                    pieces[stating].check_same_meaning(piece).within(|| blame(nth, stating))?;
+                }
+                if is_joined {
+                    arranged.push(piece_for(leader, piece).within(|| blame(nth, 0))?);
+                } else if strict && !first.agrees(name, leader, piece)? {
+                    return Err(error!("it has no `{dim}` dimension, and its values differ").within(blame(nth, 0)));
+                }
             }
             let variable = match leader.axis_of(dim) {
-                Some(axis) => Variable {
-                    data: Plan::concat(&plans, axis).within(|| format!("variable `{name}`"))?,
-                    ..leader.clone()
-                },
+                Some(axis) => in_a_row(&arranged, axis).within(|| format!("variable `{name}`"))?,
                 None => leader.clone(),
             };
             joined.insert(name.clone(), variable);
@@ -70,18 +74,65 @@ pub fn concat(parts: &[Part], dim: &str) -> Result<Dataset> {
     Dataset::new(join(|part| &part.variables, true)?, coords, first.attrs.clone())
 }
 
-/// The values of `piece`, arranged to follow those of `leader`.
-fn piece_for(leader: &Variable, piece: &Variable) -> Result<Plan> {
+/// `piece`, arranged to follow `leader`.
+fn piece_for(leader: &Variable, piece: &Variable) -> Result<Variable> {
     if piece.dims.len() != leader.dims.len() || !leader.dims.iter().all(|dim| piece.has_dim(dim)) {
         bail!("it lies on ({}) against ({})", listing(&*piece.dims), listing(&*leader.dims));
     }
-    if let (Some(ours), Some(theirs)) = (leader.text_attr("units"), piece.text_attr("units"))
-        && ours.trim() != theirs.trim()
-    {
-        bail!("its units are `{theirs}` against `{ours}`");
-    }
     leader.dtype().common(piece.dtype())?;
-    Ok(piece.arranged(leader.dims.clone())?.data)
+    piece.arranged(leader.dims.clone())
+}
+
+/// With what all of `pieces` know of their units and cells.
+fn in_a_row(pieces: &[Variable], axis: usize) -> Result<Variable> {
+    let first = &pieces[0];
+    let data = Plan::concat(&pieces.iter().map(|piece| piece.data.clone()).collect::<Vec<_>>(), axis)?;
+    let mut joined = Variable { data, bounds: None, cut: None, ..first.clone() };
+    if let Some(all) = pieces.iter().map(|piece| piece.bounds.as_deref()).collect::<Option<Vec<_>>>() {
+        let plans: Vec<Plan> = all.iter().map(|(_, bounds)| bounds.data.clone()).collect();
+        let (name, bounds) = all[0];
+        let fitted = Plan::concat(&plans, axis).ok().map(|data| Variable { data, ..bounds.clone() });
+        joined.bounds = fitted.map(|bounds| Arc::new((name.clone(), bounds)));
+    }
+    if let Some(cuts) = pieces.iter().map(|piece| piece.cut.as_deref()).collect::<Option<Vec<_>>>()
+        && let Some(along) = cuts[0].whole.axis_of(&first.dims[axis])
+    {
+        let lies_alike =
+            |cut: &&Cut| (0..cut.picks.len()).all(|nth| nth == along || cut.picks[nth] == cuts[0].picks[nth]);
+        if cuts.iter().all(|cut| cut.whole.data.id() == cuts[0].whole.data.id() && lies_alike(cut)) {
+            let mut cut = cuts[0].clone();
+            cut.picks[along] = cuts.iter().flat_map(|cut| cut.picks[along].iter()).collect();
+            joined.cut = Some(Arc::new(cut));
+        }
+    }
+    let unsure = |piece: &Variable| !Arc::ptr_eq(&piece.attrs, &first.attrs) && !piece.attrs.contains_key("units");
+    if joined.dtype().is_numeric() && (pieces.iter().any(unsure) || !first.attrs.contains_key("units")) {
+        let known = pieces.iter().map(Variable::known).find(|known| known.units.is_some());
+        joined = known.map_or(joined.clone(), |known| joined.knowing(known.into_former()));
+    }
+    Ok(joined)
+}
+
+/// Fails if only some of the files of one series say what the units of a variable are.
+pub fn check_units_stated<'a>(files: impl IntoIterator<Item = (&'a str, &'a Dataset)>) -> Result<()> {
+    let mut seen = HashMap::new();
+    for (file, dataset) in files {
+        for (name, variable) in dataset.variables.iter() {
+            let units = variable.known().units.filter(|units| units::is_physical(units) || units == "%");
+            let (first, ours) = seen.entry(name).or_insert((file, units.clone()));
+            let is_bounds = || dataset.coords.values().any(|coord| coord.bounds_name() == Some(name));
+            let (with, units, without) = match (&*ours, &units) {
+                (Some(units), None) => (*first, units, file),
+                (None, Some(units)) => (file, units, *first),
+                _ => continue,
+            };
+            if !is_bounds() {
+                let error = error!("the units of `{name}` are `{units}` in {with}, and {without} does not say so");
+                return Err(error.help("open that one by itself, and say what its units are with assign_attrs()"));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A scalar coordinate that differs between the parts comes to lie along `dim`, as in xarray.
@@ -89,7 +140,9 @@ fn varying_scalar(name: &Name, first: &Variable, parts: &[Dataset], dim: &str) -
     let mut plans = Vec::new();
     let mut varies = false;
     for part in parts {
-        let Some(coord) = part.coords.get(name).filter(|coord| coord.dims.is_empty()) else { return Ok(None) };
+        let Some(coord) = part.coords.get(name).filter(|it| it.dims.is_empty() && !is_mapping(it)) else {
+            return Ok(None);
+        };
         varies |= !first.same_values(coord)?;
         plans.push(coord.broadcast(&[(dim.into(), part.size_of(dim)?)].into())?.data);
     }
@@ -112,18 +165,20 @@ pub fn merge(parts: &[Part]) -> Result<Dataset> {
     for (source, part) in parts {
         let mut add = || {
             let part = align::onto(&merged, part)?;
-            let mut variables = (*merged.variables).clone();
-            let mut coords = (*merged.coords).clone();
-            for (name, variable) in part.variables.iter() {
-                if !variables.entry(name.clone()).or_insert_with(|| variable.clone()).same_values(variable)? {
-                    bail!("the variable `{name}` occurs twice, with different values");
+            let mut gathering = Gathering::of(&merged);
+            for (name, field) in part.fields() {
+                match merged.variables.get(name) {
+                    None => gathering.add(name.clone(), field)?,
+                    Some(held) if merged.agrees(name, held, &field.variable)? => {
+                        held.check_same_meaning(&field.variable)?
+                    }
+                    Some(_) => bail!("the variable `{name}` occurs twice, with different values"),
                 }
             }
-            for (name, coord) in part.coords.iter() {
-                coords.entry(name.clone()).or_insert_with(|| coord.clone());
+            for (name, coord) in part.coords.iter().filter(|(name, _)| !gathering.variables.contains_key(*name)) {
+                gathering.coords.entry(name.clone()).or_insert_with(|| coord.clone());
             }
-            let attrs = if merged.attrs.is_empty() { &part.attrs } else { &merged.attrs };
-            merged = Dataset::new(variables, coords, attrs.clone())?;
+            merged = gathering.finish(if merged.attrs.is_empty() { &part.attrs } else { &merged.attrs }.clone())?;
             Ok(())
         };
         add().within(|| source)?;
@@ -143,13 +198,12 @@ pub fn archive(parts: Vec<Part>) -> Result<Dataset> {
             joined.extend(series);
             continue;
         };
+        check_units_stated(series.iter().map(|(name, part)| (name.as_str(), part)))?;
         let whole = in_time_order(&concat(&series, &dim)?, &dim)?;
         if let Some(time) = repeated_time(&whole, &dim)? {
             let has = |part: &Dataset| {
-                part.coords
-                    .get(&dim)
-                    .and_then(|times| times.data.load().ok())
-                    .is_some_and(|times| times.scalars().any(|at| at == time))
+                let times = clock(part, &dim).or(part.coords.get(&dim)).and_then(|times| times.data.load().ok());
+                times.is_some_and(|times| times.scalars().any(|at| at == time))
             };
             let holders = listing(series.iter().filter(|(_, part)| has(part)).map(|(name, _)| name));
             return Err(error!("the time {time} occurs twice, in {holders}").help("leave out the files that overlap"));
@@ -170,24 +224,71 @@ pub fn by_variables(parts: Vec<Part>) -> Vec<Vec<Part>> {
     sets.into_values().collect()
 }
 
-/// The time dimension, or else a scalar time coordinate, which makes the dataset one step.
+/// The time dimension, or else a scalar time coordinate, which makes the dataset one step, or else the dimension
+/// along which a coordinate has times.
 pub fn time_name(dataset: &Dataset) -> Option<Name> {
-    let scalar = || find_coord(&dataset.coords, Role::Time).filter(|(_, coord)| coord.dims.is_empty());
-    dataset.find_dim(Role::Time).or_else(|| scalar().map(|(name, _)| name.clone()))
+    let by_coord = || {
+        let (name, coord) = find_coord(&dataset.coords, Role::Time)?;
+        match &*coord.dims {
+            [] => Some(name.clone()),
+            [dim] if dataset.labels(dim).is_none() => Some(dim.clone()),
+            _ => None,
+        }
+    };
+    dataset.find_dim(Role::Time).or_else(by_coord)
+}
+
+/// What orders the steps of `dim`, whatever it is called. WRF spells its times in the variable `Times`.
+fn clock<'a>(dataset: &'a Dataset, dim: &str) -> Option<&'a Variable> {
+    let is_clock = |(name, it): &(&Name, &Variable)| {
+        *it.dims == [Name::from(dim)] && (matches!(it.dtype(), DType::Time(_)) || &***name == "Times")
+    };
+    let variable = || dataset.variables.iter().find(is_clock).map(|(_, variable)| variable);
+    dataset.times_along(dim).or(dataset.labels(dim)).or_else(variable)
 }
 
 pub fn in_time_order(dataset: &Dataset, dim: &str) -> Result<Dataset> {
-    match dataset.labels(dim) {
+    match clock(dataset, dim) {
         Some(times) => dataset.take(dim, &sorted_order(&times.data.load()?).into_iter().collect()),
         None => Ok(dataset.clone()),
     }
 }
 
-/// The first time that a dataset in time order holds twice.
+/// The first time that a dataset in time order holds twice. Observations along another dimension may share one.
 pub fn repeated_time(dataset: &Dataset, dim: &str) -> Result<Option<Scalar>> {
-    let Some(times) = dataset.labels(dim) else { return Ok(None) };
+    let is_axis = dataset.find_dim(Role::Time).is_some();
+    let Some(times) = clock(dataset, dim).filter(|_| is_axis) else { return Ok(None) };
     let times = times.data.load()?;
     Ok(times.scalars().zip(times.scalars().skip(1)).find(|(a, b)| a == b).map(|(time, _)| time))
+}
+
+#[doc(hidden)]
+impl Dataset {
+    /// Whether `other` is the same as `held`, which is this dataset's `name`. What describes the grid may be rounded.
+    pub fn agrees(&self, name: &str, held: &Variable, other: &Variable) -> Result<bool> {
+        if describes_system(&held.attrs) && describes_system(&other.attrs) {
+            return Ok(held.attrs == other.attrs || Crs::stated(&held.attrs).is_same(&Crs::stated(&other.attrs)));
+        }
+        if held.same_values(other)? {
+            return Ok(true);
+        }
+        let owner = self.coords.iter().find(|(_, coord)| coord.bounds_name() == Some(name));
+        let is_of_grid = self.coords.contains_key(name) || self.is_auxiliary(&Field::from(held.clone()).named(name));
+        let other = other.arranged(held.dims.clone()).ok().filter(|other| other.shape() == held.shape());
+        let Some(other) = other.filter(|it| is_of_grid && held.dtype().is_float() && it.dtype().is_float()) else {
+            return Ok(false);
+        };
+        let [ours, theirs] = [held.data.load()?.to_f64()?, other.data.load()?.to_f64()?];
+        let is_circular = owner.is_some_and(|(name, coord)| is_circular(name, coord));
+        let magnitude = ours.iter().fold(if is_circular { 360.0 } else { 0.0 }, |most, it| it.abs().max(most));
+        let is_near = |a: f64, b: f64| {
+            let apart = if is_circular { turned(a - b) } else { a - b };
+            a.is_nan() && b.is_nan() || apart.abs() <= tolerance(None, magnitude)
+        };
+        // An axis that runs the other way has each pair of bounds the other way too.
+        let has_pairs = owner.is_some() && held.shape().last() == Some(&2);
+        Ok((0..ours.len()).all(|at| is_near(ours[at], theirs[at]) || has_pairs && is_near(ours[at], theirs[at ^ 1])))
+    }
 }
 
 #[doc(hidden)]

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::array::time::{DatePart, parse_duration};
+use super::units::{Outcome, Side, either, of_binary, of_unary};
+use crate::array::time::{DAY, DatePart, parse_duration};
 use crate::array::{DType, Scalar, Values};
 use crate::base::{Result, error};
+use crate::field::model::axis::{Role, find_coord};
+use crate::field::model::crs::is_mapping;
 use crate::field::model::select::sorted_order;
-use crate::field::model::{Field, Labelled, Name, Sizes, Variable, Variables, align, no_attrs, units};
+use crate::field::model::units::{Known, Scaling, Unit, conversion};
+use crate::field::model::{Field, Labelled, Name, Sizes, Variable, Variables, align, no_attrs};
 use crate::kernel::{Binary, Op, Unary};
 use crate::plan::Plan;
 
@@ -59,6 +63,24 @@ impl Operand {
             Self::Plain(scalar) => scalar.dtype(),
         }
     }
+
+    fn side(&self) -> Side {
+        match self {
+            Self::Field(field) if field.dtype() == DType::Bool => Side::Flags,
+            Self::Field(field) => Side::Field(field.variable.known()),
+            Self::Plain(scalar) => scalar.as_f64().map_or(Side::Flags, Side::Number),
+        }
+    }
+
+    fn converted(self, (scale, offset): Scaling) -> Result<Self> {
+        let mut converted = self;
+        for (op, number, neutral) in [(Binary::Multiply, scale, 1.0), (Binary::Add, offset, 0.0)] {
+            if number != neutral {
+                converted = apply_led(Op::Binary(op), &[converted, number.into()], &[0, 1])?.into();
+            }
+        }
+        Ok(converted)
+    }
 }
 
 /// A plain value in the type that suits a field of type `beside`.
@@ -89,7 +111,7 @@ fn joint_grid(fields: &[&Field]) -> Result<OnOneGrid> {
             fields.iter().map(|field| field.data().clone()).collect(),
         ));
     }
-    let mut grid = Grid { sizes: first.sizes(), coords: first.coords.clone() };
+    let mut grid = Joint { sizes: first.sizes(), coords: first.coords.clone() };
     let mut aligned = vec![first.variable.clone()];
     for field in &fields[1..] {
         let field = align::onto(&grid, *field)?;
@@ -111,25 +133,32 @@ pub fn on_one_grid<const N: usize>(fields: [&Field; N]) -> Result<[Field; N]> {
     let (dims, coords, plans) = joint_grid(&fields)?;
     Ok(std::array::from_fn(|nth| Field {
         name: shared_name(&fields),
-        variable: Variable { dims: dims.clone(), data: plans[nth].clone(), attrs: no_attrs(), encoding: no_attrs() },
+        variable: Variable::bare(dims.clone(), plans[nth].clone()),
         coords: coords.clone(),
     }))
 }
 
 /// The dimensions and coordinates that several fields add up to.
 #[derive(Clone)]
-struct Grid {
+struct Joint {
     sizes: Sizes,
     coords: Arc<Variables>,
 }
 
-impl Grid {
+impl Joint {
     /// As in xarray, a scalar coordinate gives way to an axis, and goes if two fields disagree on it.
     fn add(&mut self, field: &Field) -> Result<()> {
         self.sizes.extend(field.variable.sizes());
+        let lie_alike = |ours: &Variable, theirs: &Variable| !ours.dims.is_empty() && ours.dims == theirs.dims;
         for (name, theirs) in field.coords.iter() {
             match self.coords.get(name) {
+                // A coordinate that was taken from a dataset knows less of its cells than a variable's does.
+                Some(ours) if ours.bounds.is_none() && theirs.bounds.is_some() && lie_alike(ours, theirs) => {
+                    let bounded = Variable { bounds: theirs.bounds.clone(), ..ours.clone() };
+                    Arc::make_mut(&mut self.coords).insert(name.clone(), bounded);
+                }
                 Some(ours) if !ours.dims.is_empty() => {}
+                _ if is_mapping(theirs) && self.coords.values().any(is_mapping) => {}
                 Some(ours) if theirs.dims.is_empty() && ours.same_values(theirs)? => {}
                 Some(_) if theirs.dims.is_empty() => drop(Arc::make_mut(&mut self.coords).shift_remove(name)),
                 _ => drop(Arc::make_mut(&mut self.coords).insert(name.clone(), theirs.clone())),
@@ -143,7 +172,7 @@ impl Grid {
     }
 }
 
-impl Labelled for Grid {
+impl Labelled for Joint {
     fn coords(&self) -> &Arc<Variables> {
         &self.coords
     }
@@ -178,11 +207,10 @@ fn apply_led(op: Op, operands: &[Operand], lead: &[usize]) -> Result<Field> {
     let plans: Vec<Plan> = placed.into_iter().zip(operands).map(plan).collect::<Result<_>>()?;
     let data = Plan::elementwise(op, &plans.iter().collect::<Vec<_>>())?;
     let name = shared_name(&fields);
-    Ok(Field { name, variable: Variable { dims, data, attrs: no_attrs(), encoding: no_attrs() }, coords })
+    Ok(Field { name, variable: Variable::bare(dims, data), coords })
 }
 
-/// Arithmetic changes what a field means, so the result has no attributes, except that a sum or
-/// difference of fields in the same units keeps those units.
+/// Arithmetic changes what a field means, so the result has no attributes but those of its units.
 pub fn binary(op: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Result<Field> {
     let a = a.into();
     let b = b.into();
@@ -191,33 +219,67 @@ pub fn binary(op: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Resul
     {
         return a.into_field().unary(Unary::Later(if op == Binary::Add { micros } else { -micros }));
     }
-    let units = |operand: &Operand| operand.field().and_then(|field| field.variable.attrs.get("units").cloned());
-    let keeps_units = matches!(op, Binary::Add | Binary::Subtract | Binary::Hypot | Binary::Maximum | Binary::Minimum);
-    let shared = keeps_units.then(|| units(&a).filter(|ours| units(&b).as_ref() == Some(ours))).flatten();
-    let differences = [&a, &b].map(|operand| operand.field().is_some_and(Field::is_difference));
-    let mut result = apply_led(Op::Binary(op), &[a, b], &[0, 1])?;
-    if let Some(units) = shared {
-        result.variable.attrs = Arc::new([("units".to_owned(), units)].into());
-        if differences == [true; 2] || op == Binary::Subtract && differences == [false; 2] {
-            result = result.into_difference();
-        }
+    let [a, b] = in_one_length_of_time(op, [a, b])?;
+    let Outcome { conversions: [first, second], known } = of_binary(op, a.side(), b.side())?;
+    Ok(apply_led(Op::Binary(op), &[a.converted(first)?, b.converted(second)?], &[0, 1])?.knowing(known))
+}
+
+/// An amount for each month matches one for each day by the length of its own month.
+fn in_one_length_of_time(op: Binary, operands: [Operand; 2]) -> Result<[Operand; 2]> {
+    let [Operand::Field(a), Operand::Field(b)] = &operands else { return Ok(operands) };
+    let (Some(ours), Some(theirs)) = (a.variable.text_attr("units"), b.variable.text_attr("units")) else {
+        return Ok(operands);
+    };
+    let is_monthly = [ours, theirs].iter().any(|units| units.contains("mon"));
+    if matches!(op, Binary::Multiply | Binary::Divide) || !is_monthly || conversion(theirs, ours).is_err() {
+        return Ok(operands);
     }
-    Ok(result)
+    Ok([a.into(), b.convert_units(ours, None)?.into()])
 }
 
 /// numpy's `where`.
 pub fn choose(condition: impl Into<Operand>, yes: impl Into<Operand>, no: impl Into<Operand>) -> Result<Field> {
-    apply_led(Op::Where, &[condition.into(), yes.into(), no.into()], &[0, 1, 2])
+    let [yes, no] = [yes.into(), no.into()];
+    let Outcome { conversions: [first, second], known } = either(yes.side(), no.side())?;
+    Ok(apply_led(Op::Where, &[condition.into(), yes.converted(first)?, no.converted(second)?], &[0, 1, 2])?
+        .knowing(known))
 }
 
 #[doc(hidden)]
 impl Field {
     pub fn unary(&self, op: Unary) -> Result<Field> {
-        let mut result = self.with_data(Plan::elementwise(Op::Unary(op), &[self.data()])?);
-        if !op.keeps_units() {
-            result.variable.attrs = no_attrs();
+        let result = self.with_data(Plan::elementwise(Op::Unary(op), &[self.data()])?);
+        Ok(if op.keeps_units() {
+            result
+        } else {
+            result.without_meaning().knowing(of_unary(op, self.variable.known()))
+        })
+    }
+
+    pub fn knowing(self, known: Known) -> Field {
+        if known.units.is_none() && self.variable.attrs.is_empty() {
+            return self;
         }
-        Ok(result)
+        Field { variable: self.variable.knowing(known), ..self }
+    }
+
+    /// Marks a temperature as a difference. Other quantities need no mark.
+    pub fn into_difference(self) -> Field {
+        let known = self.variable.known().into_difference();
+        self.knowing(known)
+    }
+
+    /// This field in the units of `other`, if it is in others that convert.
+    pub fn in_units_of(&self, other: &Field) -> Result<Field> {
+        Ok(other.like_this(self.into())?.into_field())
+    }
+
+    /// `other` in the units of this field, if it is in others that convert.
+    fn like_this(&self, other: Operand) -> Result<Operand> {
+        let Outcome { conversions, .. } = either(Operand::from(self).side(), other.side())?;
+        let converted =
+            other.converted(if conversions[0].0 == 1.0 { conversions[1] } else { (1.0 / conversions[0].0, 0.0) })?;
+        Ok(converted.field().map(|field| field.clone().without_meaning().into()).unwrap_or(converted))
     }
 
     pub fn cast(&self, dtype: DType) -> Result<Field> {
@@ -233,15 +295,7 @@ impl Field {
 
     /// xarray's `where`: this field where `condition` holds, and `other` elsewhere.
     pub fn keep_where(&self, condition: impl Into<Operand>, other: impl Into<Operand>) -> Result<Field> {
-        let other = other.into();
-        if let (Some(ours), Some(theirs)) =
-            (self.variable.text_attr("units"), other.field().and_then(|it| it.variable.text_attr("units")))
-            && units::conversion(theirs, ours).is_ok_and(|conversion| conversion != (1.0, 0.0))
-        {
-            return Err(
-                error!("values in `{theirs}` cannot fill a field in `{ours}`").help("use convert_units() first")
-            );
-        }
+        let other = self.like_this(other.into())?;
         Ok(self.lend_meaning(apply_led(Op::Where, &[condition.into(), self.into(), other], &[1, 0, 2])?))
     }
 
@@ -255,24 +309,44 @@ impl Field {
     pub fn clip(&self, low: Option<Operand>, high: Option<Operand>) -> Result<Field> {
         let mut limits =
             [(Binary::Maximum, low), (Binary::Minimum, high)].into_iter().filter_map(|(op, limit)| Some((op, limit?)));
-        Ok(self.lend_meaning(limits.try_fold(self.clone(), |field, (op, limit)| binary(op, field, limit))?))
+        Ok(self.lend_meaning(
+            limits.try_fold(self.clone(), |field, (op, limit)| binary(op, field, self.like_this(limit)?))?,
+        ))
     }
 
     /// The field in the units `to`. `from` stands in for its `units` attribute.
     pub fn convert_units(&self, to: &str, from: Option<&str>) -> Result<Field> {
-        let help = "say what they are, as in convert_units(\"degC\", \"K\"); arithmetic drops a field's units";
-        let from =
-            from.or(self.variable.text_attr("units")).ok_or_else(|| error!("the field has no units").help(help))?;
-        let (scale, offset) = if from == to { (1.0, 0.0) } else { units::conversion(from, to)? };
-        let offset = if self.is_difference() { 0.0 } else { offset };
-        let mut converted = self.clone();
-        if (scale, offset) != (1.0, 0.0) {
-            converted = self.lend_meaning(binary(Binary::Add, binary(Binary::Multiply, self, scale)?, offset)?);
+        let known = self.variable.known();
+        if let Some(doubt) = known.doubt().filter(|_| from.is_none()) {
+            return Err(doubt);
         }
-        let attrs = Arc::make_mut(&mut converted.variable.attrs);
-        attrs.shift_remove("actual_range");
-        attrs.insert("units".to_owned(), to.into());
-        Ok(converted)
+        let help = "say what they are, as in convert_units(\"degC\", \"K\")";
+        let from = from.or(known.units.as_deref()).ok_or_else(|| error!("the field has no units").help(help))?;
+        let (scale, offset) = if from == to { (1.0, 0.0) } else { conversion(from, to)? };
+        let mut converted = Operand::from(self).converted((scale, if known.is_difference { 0.0 } else { offset }))?;
+        let months = |units: &str| Unit::parse(units).map_or(0, |unit| unit.power_of_months());
+        if let Some(lengths) = self.month_lengths(months(from) - months(to))? {
+            converted = apply_led(Op::Binary(Binary::Multiply), &[converted, lengths.into()], &[0, 1])?.into();
+        }
+        let mut converted = self.lend_meaning(converted.into_field());
+        Arc::make_mut(&mut converted.variable.attrs).shift_remove("actual_range");
+        Ok(converted.knowing(Known { is_difference: known.is_difference, ..Known::stated(to) }))
+    }
+
+    /// For each step, its month over the mean month, to the `power`. `None` unless the steps are months.
+    fn month_lengths(&self, power: i32) -> Result<Option<Field>> {
+        let times = find_coord(&self.coords, Role::Time).filter(|(_, it)| matches!(it.dtype(), DType::Time(_)));
+        let Some((name, times)) = times.filter(|_| power != 0) else { return Ok(None) };
+        let stamps = times.data.load()?;
+        let gaps = stamps.cells::<i64>().windows(2).map(|pair| pair[1].abs_diff(pair[0]) as i64);
+        if gaps.min().is_some_and(|shortest| !(27 * DAY..=32 * DAY).contains(&shortest)) {
+            return Ok(None);
+        }
+        let days = self.coord(name)?.date_part(DatePart::DaysInMonth)?.values()?;
+        let (mean_days, _) = conversion("month", "day")?;
+        let shares = days.to_f64()?.into_iter().map(|days| (days / mean_days).powi(power)).collect();
+        let shares = Variable::new(times.dims.clone(), Values::new(days.shape(), shares))?;
+        Field::from(shares).cast(self.dtype().float()).map(Some)
     }
 
     /// Whether each cell equals one of `wanted`, as `==` would find.
@@ -299,7 +373,9 @@ impl Field {
 
     /// A part of each time: integers, or floats if one may be missing. Seasons are names.
     pub fn date_part(&self, part: DatePart) -> Result<Field> {
-        let numbers = self.unary(Unary::Part(part))?;
+        let is_of_clock = matches!(part, DatePart::Hour | DatePart::Minute | DatePart::Second);
+        let times = if is_of_clock { self.variable.clone() } else { self.variable.by_period()? };
+        let numbers = self.with_data(times.data).unary(Unary::Part(part))?;
         if part == DatePart::Season {
             let name =
                 |&season: &f64| Arc::<str>::from(if season.is_nan() { "" } else { DatePart::SEASONS[season as usize] });

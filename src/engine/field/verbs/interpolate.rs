@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use super::reshape::unstacked;
 use crate::array::{DType, Values};
 use crate::base::{Result, Within, bail, error};
-use crate::field::model::axis::{Role, unwrapped};
+use crate::field::model::axis::{is_circular, unwrapped};
+use crate::field::model::crs::is_mapping;
 use crate::field::model::select::{Method, sorted_order, tolerance};
-use crate::field::model::{Field, Labelled, Name, Variable, Variables};
+use crate::field::model::{Field, Labelled, Name, Variable, Variables, align};
 use crate::kernel::Unary;
 use crate::plan::{Blending, Weights};
 
@@ -67,6 +69,48 @@ impl Field {
 
     /// The values at the `wanted` labels of `dim`. With `Method::Exact` they are interpolated linearly.
     pub fn interpolate(&self, dim: &Name, wanted: &Values, method: Method) -> Result<Field> {
+        let (weights, labels) = self.weights_along(dim, wanted, method)?;
+        self.blended(vec![(dim.clone(), weights, labels)], Blending::Strict)
+    }
+
+    /// The values at places that have a label along each of several dimensions. All of `places` lie on the same
+    /// dimensions, which take the place of those.
+    pub fn interpolate_to(&self, places: &[(Name, Field)], method: Method) -> Result<Field> {
+        let leader = &places[0].1;
+        let count = leader.data().cells();
+        let mut terms = vec![vec![(0, 1.0)]; count];
+        let mut coords = (*leader.coords).clone();
+        for (dim, wanted) in places {
+            let wanted = align::onto(leader, wanted)?.variable.broadcast(&leader.sizes())?;
+            let (weights, labels) = self.weights_along(dim, &wanted.data.load()?, method)?;
+            let len = self.size_of(dim)?;
+            for (terms, own) in terms.iter_mut().zip(weights.iter()) {
+                let pairs = terms.iter().flat_map(|outer| own.iter().map(move |inner| (outer, inner)));
+                *terms = pairs.map(|(outer, inner)| (outer.0 * len + inner.0, outer.1 * inner.1)).collect();
+            }
+            let is_known = coords.values().any(|coord| coord.data.id() == wanted.data.id());
+            if !is_known && !leader.variable.has_dim(dim) {
+                coords.insert(dim.clone(), wanted.with_attrs(labels.attrs));
+            }
+        }
+        let dims: Vec<Name> = places.iter().map(|(dim, _)| dim.clone()).collect();
+        if let Some(taken) = leader.dims().iter().find(|dim| self.variable.has_dim(dim) && !dims.contains(dim)) {
+            bail!("the places lie along `{taken}`, which the data has too");
+        }
+        let cell = Name::from(" cell");
+        let in_row = self.stacked(&dims, &cell)?;
+        let axis = in_row.axis_of(&cell)?;
+        let blended = in_row.variable.with_data(in_row.data().blend(vec![(axis, terms.into())], Blending::Strict)?);
+        let mut variable = unstacked(&blended, &cell, &leader.variable.sizes().collect::<Vec<_>>())?;
+        Arc::make_mut(&mut variable.attrs).retain(|name, _| name != "cell_measures" && name != "grid_mapping");
+        coords.retain(|_, coord| !coord.dims.is_empty() || is_mapping(coord));
+        let own = self.coords.iter().filter(|(_, it)| !dims.iter().any(|dim| it.has_dim(dim)) && !is_mapping(it));
+        coords.extend(own.map(|(name, coord)| (name.clone(), coord.clone())));
+        Ok(Field::new(self.name.clone(), variable, &Arc::new(coords)))
+    }
+
+    /// Also gives `wanted` as the labels of `dim`.
+    fn weights_along(&self, dim: &Name, wanted: &Values, method: Method) -> Result<(Weights, Variable)> {
         self.axis_of(dim)?;
         let labels = self.labels(dim).ok_or_else(|| error!("`{dim}` has no coordinate to interpolate along"))?;
         let wanted = match labels.dtype() {
@@ -84,11 +128,8 @@ impl Field {
             }
             None => values.to_f64(),
         };
-        let circular = Role::of(dim, Some(labels)) == Some(Role::Longitude);
-        let found = numbers(&have).and_then(|have| weights(&have, &numbers(&wanted)?, circular, method));
-        self.blended(
-            vec![(dim.clone(), found.within(|| format!("along `{dim}`"))?, labels.with_data(wanted.into()))],
-            Blending::Strict,
-        )
+        let found =
+            numbers(&have).and_then(|have| weights(&have, &numbers(&wanted)?, is_circular(dim, labels), method));
+        Ok((found.within(|| format!("along `{dim}`"))?, labels.with_data(wanted.into())))
     }
 }

@@ -4,4 +4,6 @@ mod along;
 pub mod combine;
 pub mod compute;
 pub mod interpolate;
+mod reduced;
 mod reshape;
+pub(super) mod units;

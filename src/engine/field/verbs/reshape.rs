@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::array::index::Index;
 use crate::base::{Result, bail};
 use crate::field::model::{Field, Labelled, Name, Variable, Variables, align};
 use crate::plan::Plan;
@@ -32,4 +33,21 @@ impl Field {
         coords.retain(|_, coord| !dims.iter().any(|dim| coord.has_dim(dim)));
         Ok(Self::new(self.name.clone(), first.with_data(data), &coords.into()))
     }
+}
+
+/// The way back: `dim` becomes the dimensions `sizes`, row by row.
+pub(super) fn unstacked(variable: &Variable, dim: &Name, sizes: &[(Name, usize)]) -> Result<Variable> {
+    let [(outer, rows), inner @ ..] = sizes else { bail!("there is no dimension to lay `{dim}` on") };
+    if inner.is_empty() {
+        return variable.renamed_dims(|own| if own == dim { outer.clone() } else { own.clone() });
+    }
+    let axis = variable.axis_of(dim).unwrap_or(0);
+    let len: usize = inner.iter().map(|(_, len)| len).product();
+    let row = |nth: usize| {
+        let row = unstacked(&variable.take(dim, &Index::Span(nth * len..(nth + 1) * len))?, dim, inner)?;
+        row.arranged([&row.dims[..axis], std::slice::from_ref(outer), &row.dims[axis..]].concat())
+    };
+    let rows: Vec<Variable> = (0..*rows).map(row).collect::<Result<_>>()?;
+    let Some(first) = rows.first() else { bail!("`{outer}` is empty") };
+    Ok(first.with_data(Plan::concat(&rows.iter().map(|row| row.data.clone()).collect::<Vec<_>>(), axis)?))
 }

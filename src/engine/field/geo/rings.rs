@@ -1,0 +1,156 @@
+//! Polygons as people draw them, made into ones that are simple and apart in the plane of longitude and latitude.
+
+use i_overlay::core::fill_rule::FillRule;
+use i_overlay::core::overlay_rule::OverlayRule;
+use i_overlay::float::simplify::SimplifyShape;
+use i_overlay::float::single::SingleFloatOverlay;
+
+use super::rotation::Rotation;
+use crate::base::{Result, budget, error, log};
+use crate::field::model::axis::{turned, turns_toward};
+
+/// Longitudes and latitudes.
+pub type Ring = Vec<[f64; 2]>;
+/// The outline, then any holes.
+pub type Polygon = Vec<Ring>;
+
+/// In degrees: the longest side that is taken as straight about another pole too.
+const STRAIGHT_SIDE: f64 = 0.05;
+/// In degrees: the side of a piece that can hold only one rotated pole.
+const PIECE: f64 = 45.0;
+
+pub fn sides(ring: &[[f64; 2]]) -> impl Iterator<Item = ([f64; 2], [f64; 2])> + Clone {
+    ring.iter().copied().zip(ring.iter().copied().cycle().skip(1))
+}
+
+pub fn is_clockwise(ring: &[[f64; 2]]) -> bool {
+    sides(ring).map(|(a, b)| (b[0] - a[0]) * (b[1] + a[1])).sum::<f64>() > 0.0
+}
+
+/// The least and the greatest longitude for 0, or latitude for 1.
+fn extent<'a>(points: impl IntoIterator<Item = &'a [f64; 2]>, axis: usize) -> (f64, f64) {
+    let wider = |(least, most): (f64, f64), point: &[f64; 2]| (least.min(point[axis]), most.max(point[axis]));
+    points.into_iter().fold((f64::INFINITY, f64::NEG_INFINITY), wider)
+}
+
+fn moved(ring: &[[f64; 2]], by: f64) -> Ring {
+    ring.iter().map(|[east, north]| [east + by, *north]).collect()
+}
+
+/// With each side the short way round. A ring that then does not close is closed over the nearer pole.
+fn the_short_way(ring: &[[f64; 2]]) -> Result<Ring> {
+    let mut unrolled = vec![ring[0]];
+    for [east, north] in ring[1..].iter().chain(&ring[..1]) {
+        unrolled.push([east + turns_toward(*east, unrolled[unrolled.len() - 1][0]), *north]);
+    }
+    let [start, end] = [unrolled[0][0], unrolled[ring.len()][0]];
+    if (start - end).abs() > 180.0 {
+        let (south, north) = extent(ring, 1);
+        if south * north <= 0.0 {
+            let error = error!("its outline goes round the globe and over the equator, so it may hold either pole");
+            return Err(error.help("close it along the 180th meridian, through the pole that it holds"));
+        }
+        unrolled.extend([end, start].map(|east| [east, 90f64.copysign(north)]));
+    }
+    Ok(unrolled)
+}
+
+/// A side of more than 180 degrees is straight in GeoJSON, and yet often means the short way, over the seam.
+fn unrolled(ring: &[[f64; 2]], is_outline: bool, name: &str) -> Result<Ring> {
+    let mut ring = ring.to_vec();
+    ring.dedup();
+    if ring.len() > 1 && ring.first() == ring.last() {
+        ring.pop();
+    }
+    let widths: Vec<f64> = sides(&ring).map(|(a, b)| b[0] - a[0]).collect();
+    let is_at_pole = |nth: usize| [nth, (nth + 1) % ring.len()].iter().all(|&at| ring[at][1].abs() > 89.999);
+    let jumps: Vec<usize> = (0..ring.len()).filter(|&nth| widths[nth].abs() > 180.0).collect();
+    let is_of_box = |nth: usize| [nth + ring.len() - 1, nth + 1].iter().all(|other| widths[other % ring.len()] == 0.0);
+    let is_whole_turn = |nth: usize| turned(widths[nth]).abs() < 1e-3;
+    if jumps.iter().all(|&nth| is_at_pole(nth) || is_whole_turn(nth) && is_of_box(nth)) {
+        return Ok(ring);
+    }
+    let usual = widths.iter().map(|width| width.abs()).filter(|width| *width <= 180.0).fold(0.0, f64::max);
+    let is_step = |nth: usize| turned(widths[nth]).abs() <= (10.0 * usual).min(90.0);
+    let closes = jumps.iter().map(|&nth| widths[nth].signum()).sum::<f64>() == 0.0;
+    if jumps.iter().all(|&nth| is_step(nth) && (closes || !is_of_box(nth))) || !is_outline && usual == 0.0 && closes {
+        return the_short_way(&ring);
+    }
+    let [from, to] = [jumps[0], (jumps[0] + 1) % ring.len()].map(|at| ring[at][0]);
+    let side = format!("side from longitude {from} to {to}");
+    let help =
+        "to cross the date line, let longitudes run on, as from 170 to 190. For the long way, add a point between";
+    if is_clockwise(&ring) || extent(&ring, 1).0 == extent(&ring, 1).1 {
+        return Err(error!("its {side} may cross the date line, or go the long way round").help(help));
+    }
+    log::warn(error!("zone `{name}`: its {side} is taken the long way round, as GeoJSON says").help(help));
+    Ok(ring)
+}
+
+fn inside(polygons: &Vec<Polygon>, [west, south, east, north]: [f64; 4]) -> Vec<Polygon> {
+    let frame = vec![[west, south], [east, south], [east, north], [west, north]];
+    polygons.overlay_as::<i64>(&frame, OverlayRule::Intersect, FillRule::NonZero)
+}
+
+/// What the outline holds and the holes do not, also if a ring crosses itself.
+fn simple(rings: Vec<Ring>) -> Vec<Polygon> {
+    let (west, east) = extent(&rings[0], 0);
+    let beside = |hole: &Ring| {
+        let (least, most) = extent(hole, 0);
+        let is_within = least >= west && most <= east;
+        moved(hole, if is_within { 0.0 } else { turns_toward((least + most) / 2.0, (west + east) / 2.0) })
+    };
+    let outline = rings[0].simplify_shape_as::<i64>(FillRule::NonZero);
+    let holes: Vec<Polygon> =
+        rings[1..].iter().flat_map(|hole| beside(hole).simplify_shape_as::<i64>(FillRule::NonZero)).collect();
+    if holes.is_empty() {
+        outline
+    } else {
+        outline.overlay_as::<i64>(&holes, OverlayRule::Difference, FillRule::NonZero)
+    }
+}
+
+/// The ground that any of `parts` covers, once, within one turn of longitude.
+fn united(parts: Vec<Polygon>) -> Vec<Polygon> {
+    let (west, east) = extent(parts.iter().flatten().flatten(), 0);
+    if east - west <= 360.0 && west >= -360.0 && east <= 360.0 {
+        return if parts.len() > 1 { parts.simplify_shape_as::<i64>(FillRule::NonZero) } else { parts };
+    }
+    let turned = |by: f64| parts.iter().map(move |rings| rings.iter().map(|ring| moved(ring, by)).collect());
+    inside(&[-720.0, -360.0, 0.0, 360.0, 720.0].into_iter().flat_map(turned).collect(), [-180.0, -91.0, 180.0, 91.0])
+}
+
+/// `name` is that of their zone.
+pub fn untangled(polygons: &[Polygon], name: &str) -> Result<Vec<Polygon>> {
+    let mut parts = Vec::new();
+    for polygon in polygons.iter().filter(|rings| rings.first().is_some_and(|outline| outline.len() > 2)) {
+        budget::checkpoint()?;
+        let rings = polygon.iter().filter(|ring| ring.len() > 2).enumerate();
+        parts.extend(simple(rings.map(|(nth, ring)| unrolled(ring, nth == 0, name)).collect::<Result<_>>()?));
+    }
+    Ok(if parts.is_empty() { parts } else { united(parts) })
+}
+
+/// Untangled polygons about a rotated pole.
+pub fn rotated(polygons: &Vec<Polygon>, rotation: &Rotation) -> Result<Vec<Polygon>> {
+    let dense = |ring: &Ring| {
+        let along = |(a, b): ([f64; 2], [f64; 2])| {
+            let count = ((b[0] - a[0]).hypot(b[1] - a[1]) / STRAIGHT_SIDE).ceil().max(1.0);
+            (0..count as usize).map(move |nth| [0, 1].map(|axis| a[axis] + (b[axis] - a[axis]) * nth as f64 / count))
+        };
+        let points = sides(ring).flat_map(along).map(|[east, north]| rotation.rotated(north, east));
+        the_short_way(&points.map(|[north, east]| [east, north]).collect::<Ring>())
+    };
+    let starts = |axis: usize| {
+        let (least, most) = extent(polygons.iter().flatten().flatten(), axis);
+        std::iter::successors(Some(least), |start| Some(start + PIECE)).take_while(move |start| *start < most)
+    };
+    let mut parts = Vec::new();
+    for (west, south) in starts(0).flat_map(|west| starts(1).map(move |south| (west, south))) {
+        for piece in inside(polygons, [west, south, west + PIECE, south + PIECE]) {
+            budget::checkpoint()?;
+            parts.extend(simple(piece.iter().map(dense).collect::<Result<_>>()?));
+        }
+    }
+    Ok(if parts.is_empty() { parts } else { united(parts) })
+}

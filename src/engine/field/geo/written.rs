@@ -1,0 +1,117 @@
+//! A dataset's grid as CF stores it, so that a reader finds the same cells in the same places.
+
+use std::sync::Arc;
+
+use super::grid::{Grid, Kind};
+use crate::array::Values;
+use crate::base::Result;
+use crate::field::model::axis::{Role, is_circular, is_horizontal, is_rotated, turns_toward};
+use crate::field::model::companions::is_measure;
+use crate::field::model::crs::find_mapping;
+use crate::field::model::edges::edges;
+use crate::field::model::{Dataset, Field, Labelled, Name, Variable, Variables};
+
+/// What a measure is called that no file gave.
+const AREAS: &str = "cell_area";
+
+fn set(variable: &mut Variable, key: &str, text: &str) {
+    if variable.text_attr(key) != Some(text) {
+        Arc::make_mut(&mut variable.attrs).insert(key.to_owned(), text.into());
+    }
+}
+
+/// An axis with bounds wherever its labels alone would show other cells, or its bounds lie a turn away.
+fn with_true_edges(name: &str, axis: &Variable) -> Result<Variable> {
+    let is_circular = is_circular(name, axis);
+    let is_in_degrees = is_circular || is_rotated(name, axis) || Role::of(name, Some(axis)) == Some(Role::Latitude);
+    if !is_in_degrees || *axis.dims != [Name::from(name)] || axis.cut.is_none() && axis.bounds.is_none() {
+        return Ok(axis.clone());
+    }
+    if let Some((bounds_name, bounds)) = axis.bounds.as_deref() {
+        let labels = axis.data.load()?.to_f64()?;
+        let pairs = bounds.data.load()?.to_f64()?;
+        if !is_circular || pairs.len() != 2 * labels.len() {
+            return Ok(axis.clone());
+        }
+        let near = |(nth, edge): (usize, &f64)| match (pairs[nth ^ 1] - edge).abs() {
+            360.0 => *edge,
+            _ => edge + turns_toward(*edge, labels[nth / 2]),
+        };
+        let turned: Vec<f64> = pairs.iter().enumerate().map(near).collect();
+        if turned == pairs {
+            return Ok(axis.clone());
+        }
+        let bounds = bounds.with_data(Values::new(bounds.shape(), turned).into());
+        return Ok(Variable { bounds: Some(Arc::new((bounds_name.clone(), bounds))), ..axis.clone() });
+    }
+    edges(axis, is_circular)?.map_or(Ok(axis.clone()), |cells| axis.with_edges(name, &cells))
+}
+
+/// The areas of a curvilinear grid that has been cut, if what is left of it would show others.
+fn areas_before_cut(field: &Field) -> Result<Option<Variable>> {
+    let is_cut = |coord: &Variable| coord.dims.len() == 2 && coord.cut.is_some();
+    let grid = if field.coords.values().any(is_cut) { Grid::find(field)? } else { None };
+    let Some(grid) = grid.filter(|grid| grid.kind == Kind::Curved && grid.measure().is_none()) else { return Ok(None) };
+    let Ok(areas) = grid.areas_with(None) else { return Ok(None) };
+    let uncut = grid.coords.iter().map(|(name, coord)| (name.clone(), Variable { cut: None, ..coord.clone() }));
+    let shown = Grid { coords: Arc::new(uncut.collect()), ..grid }.areas_with(None);
+    let is_shown = shown.map_or(Ok(false), |shown| shown.variable.same_values(&areas.variable))?;
+    Ok((!is_shown).then_some(areas.variable))
+}
+
+/// Adds `bounds` to `variables`, on a dimension of corners that none of them uses for something else.
+fn add_bounds(name: &Name, bounds: &Variable, variables: &mut Variables, coords: &Variables) -> Result<()> {
+    let Some((corners, count)) = bounds.sizes().last() else { return Ok(()) };
+    let is_other = |(dim, len): (Name, usize)| dim == corners && len != count;
+    let is_taken = variables.values().chain(coords.values()).flat_map(Variable::sizes).any(is_other);
+    let renamed = |dim: &Name| if *dim == corners && is_taken { format!("{dim}{count}").into() } else { dim.clone() };
+    variables.insert(name.clone(), bounds.renamed_dims(renamed)?);
+    Ok(())
+}
+
+#[doc(hidden)]
+impl Dataset {
+    /// With its bounds and cell areas as variables, and with attributes that name those and the grid mapping.
+    pub fn with_grid_spelt_out(&self) -> Result<Self> {
+        let mut variables = (*self.variables).clone();
+        let mut coords = (*self.coords).clone();
+        for (name, coord) in self.coords.iter() {
+            let given = self.bounded(coord)?;
+            let mut coord = with_true_edges(name, &given)?;
+            if let Some((bounds_name, bounds)) = coord.bounds.take().as_deref() {
+                let is_new = given.bounds.as_ref().is_none_or(|given| given.1.data.id() != bounds.data.id());
+                match self.member(bounds_name) {
+                    Some(held) if !is_new || held.dims.len() != bounds.dims.len() => {}
+                    _ if coords.contains_key(bounds_name) => drop(coords.insert(bounds_name.clone(), bounds.clone())),
+                    _ => add_bounds(bounds_name, bounds, &mut variables, &coords)?,
+                }
+            }
+            coords[name].attrs = coord.attrs;
+            coords[name].bounds = None;
+        }
+        let mut areas = None;
+        for (name, field) in self.whole_fields()? {
+            let has_place = field.coords.iter().any(|(name, coord)| is_horizontal(name, coord));
+            if !field.dtype().is_numeric() || self.is_auxiliary(&field) || !has_place && field.dims().len() < 2 {
+                continue;
+            }
+            let mut measure = field.coords.iter().find(|(_, coord)| is_measure(coord)).map(|(name, _)| name.clone());
+            if measure.is_none() && self.member(AREAS).is_none() && !is_measure(&field.variable) {
+                areas = areas.map_or_else(|| areas_before_cut(&field), |known| Ok(Some(known)))?;
+                let applies = |areas: &Variable| areas.dims.iter().all(|dim| field.variable.has_dim(dim));
+                measure = areas.as_ref().is_some_and(applies).then(|| AREAS.into());
+            }
+            let variable = &mut variables[name];
+            find_mapping(&field.coords).into_iter().for_each(|(mapping, _)| set(variable, "grid_mapping", mapping));
+            if let Some(measure) = measure.filter(|measure| variable.measure_name() != Some(measure)) {
+                set(variable, "cell_measures", &format!("area: {measure}"));
+            }
+        }
+        variables.extend(areas.map(|areas| (AREAS.into(), areas)));
+        let is_named = |name: &Name| variables.values().any(|variable| variable.measure_name() == Some(name));
+        let measures: Vec<Name> =
+            coords.keys().filter(|name| is_measure(&coords[*name]) && is_named(name)).cloned().collect();
+        variables.extend(measures.iter().filter_map(|name| coords.shift_remove_entry(name)));
+        Self::new(variables, coords, self.attrs.clone())
+    }
+}

@@ -1,0 +1,241 @@
+//! A grid's coordinate system. It travels as a scalar coordinate whose attributes describe it, as CF's grid mapping does.
+
+use proj_core::{CrsDef, ProjectedCrsDef, ProjectionMethod};
+
+use super::attrs::{Attr, Attrs};
+use super::variable::{Name, Variable, Variables};
+use crate::base::{Result, error};
+
+const KIND: &str = "grid_mapping_name";
+const GEOGRAPHIC: &str = "latitude_longitude";
+const ROTATED: &str = "rotated_latitude_longitude";
+/// The attributes that define a system in one text, the fullest first.
+const DEFINITIONS: [&str; 6] = ["crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4text", "epsg_code"];
+
+/// CF's parameters, each with the value that is meant where it is left out.
+const PARAMETERS: [(&str, f64); 12] = [
+    ("longitude_of_central_meridian", 0.0),
+    ("latitude_of_projection_origin", 0.0),
+    ("standard_parallel", f64::NAN),
+    ("scale_factor_at_central_meridian", 1.0),
+    ("false_easting", 0.0),
+    ("false_northing", 0.0),
+    ("grid_north_pole_latitude", 90.0),
+    ("grid_north_pole_longitude", 0.0),
+    ("north_pole_grid_longitude", 0.0),
+    ("perspective_point_height", 0.0),
+    ("azimuth_of_central_line", 0.0),
+    ("longitude_of_prime_meridian", 0.0),
+];
+/// Other names of those.
+const ALIASES: [(&str, &str); 4] = [
+    ("longitude_of_central_meridian", "longitude_of_projection_origin"),
+    ("longitude_of_central_meridian", "straight_vertical_longitude_from_pole"),
+    ("scale_factor_at_central_meridian", "scale_factor_at_projection_origin"),
+    ("semi_major_axis", "earth_radius"),
+];
+
+pub fn is_mapping(coord: &Variable) -> bool {
+    coord.dims.is_empty() && describes_system(&coord.attrs)
+}
+
+pub fn describes_system(attrs: &Attrs) -> bool {
+    attrs.keys().any(|name| name == KIND || DEFINITIONS.contains(&name.as_str()))
+}
+
+pub fn find_mapping(coords: &Variables) -> Option<(&Name, &Variable)> {
+    coords.iter().find(|(_, coord)| is_mapping(coord))
+}
+
+/// A coordinate system, as the attributes of a grid mapping.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Crs(pub Attrs);
+
+impl Crs {
+    /// From a code such as `EPSG:4326`, well-known text or PROJ's parameters. `None` if rhain cannot read it.
+    pub fn defined_by(text: &str) -> Option<Self> {
+        let system = proj_wkt::parse_crs(text).ok()?.horizontal_crs()?;
+        let mut attrs = match &system {
+            CrsDef::Projected(projected) => projection(projected),
+            _ => Attrs::from([(KIND.to_owned(), GEOGRAPHIC.into())]),
+        };
+        let ellipsoid = system.datum().ellipsoid();
+        attrs.insert("semi_major_axis".to_owned(), Attr::Float(ellipsoid.semi_major_axis()));
+        attrs.insert("semi_minor_axis".to_owned(), Attr::Float(ellipsoid.b()));
+        attrs.extend(proj_wkt::to_wkt(&system).ok().map(|text| ("crs_wkt".to_owned(), Attr::Text(text))));
+        Some(Self(attrs))
+    }
+
+    /// That of a grid mapping with these attributes.
+    pub fn stated(attrs: &Attrs) -> Self {
+        let definitions = DEFINITIONS.iter().filter(|_| !attrs.contains_key(KIND));
+        let read = definitions.filter_map(|name| Self::defined_by(&attrs.get(*name)?.to_string())).next();
+        // What was read is written in one way, and so can be compared.
+        Self(attrs.clone().into_iter().chain(read.into_iter().flat_map(|read| read.0)).collect())
+    }
+
+    pub fn of(coords: &Variables) -> Option<Self> {
+        find_mapping(coords).map(|(_, mapping)| Self::stated(&mapping.attrs))
+    }
+
+    pub fn is_geographic(&self) -> bool {
+        self.kind() == Some(GEOGRAPHIC)
+    }
+
+    fn kind(&self) -> Option<&str> {
+        self.0.get(KIND)?.as_text().map(str::trim)
+    }
+
+    /// The length of a step of 1 along a projection's axes.
+    pub fn axis_units(code: &str) -> Option<String> {
+        let metres = proj_wkt::parse_crs(code).ok()?.as_projected()?.linear_unit_to_meter();
+        Some(if metres == 1.0 { "m".to_owned() } else { format!("{metres} m") })
+    }
+
+    /// The latitude and longitude of a rotated pole, and the rotated longitude of the true one.
+    pub fn pole(&self) -> Option<[f64; 3]> {
+        let number = |name| self.numbers(name).first().copied();
+        let pole = [number("grid_north_pole_latitude")?, number("grid_north_pole_longitude")?];
+        self.is_rotated().then(|| [pole[0], pole[1], number("north_pole_grid_longitude").unwrap_or(0.0)])
+    }
+
+    pub fn is_rotated(&self) -> bool {
+        self.kind() == Some(ROTATED)
+    }
+
+    /// The different numbers of a parameter, in rising order.
+    fn numbers(&self, name: &str) -> Vec<f64> {
+        let aliases = ALIASES.iter().filter(|(own, _)| *own == name).map(|(_, alias)| *alias);
+        let text = [name].into_iter().chain(aliases).find_map(|name| self.0.get(name)).map(Attr::to_string);
+        let words = text.iter().flat_map(|text| text.split([' ', ',', '[', ']']));
+        let mut numbers: Vec<f64> = words.filter_map(|word| word.parse().ok()).collect();
+        numbers.sort_by(f64::total_cmp);
+        numbers.dedup();
+        numbers
+    }
+
+    /// Datums are not compared: models take latitudes as they are, on a sphere of their own.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let agree = |name: &str, default: f64| {
+            let [ours, theirs] =
+                [self, other].map(|it| it.numbers(name)).map(|it| if it.is_empty() { vec![default] } else { it });
+            let apart = |a: f64, b: f64| if name.contains("longitude") { super::axis::turned(a - b) } else { a - b };
+            let is_near =
+                |(a, b): (&f64, &f64)| a.is_nan() && b.is_nan() || apart(*a, *b).abs() <= 2e-7 * a.abs().max(100.0);
+            ours.len() == theirs.len() && ours.iter().zip(&theirs).all(is_near)
+        };
+        let states_size = [self, other].iter().all(|it| !it.numbers("semi_major_axis").is_empty());
+        match (self.kind(), other.kind()) {
+            (Some(GEOGRAPHIC), Some(GEOGRAPHIC)) => true,
+            (Some(ours), Some(theirs)) => {
+                ours == theirs
+                    && PARAMETERS.iter().all(|(name, default)| agree(name, *default))
+                    && (!states_size || self.is_rotated() || agree("semi_major_axis", 0.0))
+            }
+            _ => {
+                let code =
+                    |it: &Self| it.0.get("epsg_code").map(Attr::to_string).filter(|it| it.contains(char::is_numeric));
+                let mut shared = DEFINITIONS.iter().filter_map(|name| self.0.get(*name).zip(other.0.get(*name)));
+                code(self).is_some_and(|ours| code(other) == Some(ours)) || shared.next().is_some_and(|(a, b)| a == b)
+            }
+        }
+    }
+
+    fn label(&self) -> String {
+        let kind = self.kind().unwrap_or("a projection that rhain does not know");
+        let stated = PARAMETERS.iter().map(|(name, _)| (name, self.numbers(name))).filter(|(_, it)| !it.is_empty());
+        let parameters: String = stated.map(|(name, numbers)| format!(", {name} {numbers:?}")).collect();
+        let code = self.0.get("epsg_code").map(Attr::to_string).filter(|code| code.contains(char::is_numeric));
+        code.unwrap_or_else(|| format!("({kind}{})", parameters.replace(['[', ']'], "")))
+    }
+}
+
+/// Fails if both say what their system is, and differ.
+pub fn check_same_system(ours: &Variables, theirs: &Variables) -> Result<()> {
+    let (Some((_, first)), Some((name, second))) = (find_mapping(ours), find_mapping(theirs)) else { return Ok(()) };
+    if first.attrs == second.attrs {
+        return Ok(());
+    }
+    let [ours, theirs] = [first, second].map(|mapping| Crs::stated(&mapping.attrs));
+    if ours.is_same(&theirs) {
+        return Ok(());
+    }
+    let error = error!("the grids differ in their CRS: {} against {}", ours.label(), theirs.label());
+    Err(error.help(format_args!("warp one of them first. If its CRS is stated wrongly, use drop_vars(\"{name}\")")))
+}
+
+/// CF's name and parameters for a projection. Those that CF has no name for get none.
+fn projection(system: &ProjectedCrsDef) -> Attrs {
+    use ProjectionMethod::*;
+    const MERIDIAN: &str = "longitude_of_central_meridian";
+    const CENTRE: &str = "longitude_of_projection_origin";
+    const ORIGIN: &str = "latitude_of_projection_origin";
+    let number = Attr::Float;
+    let conic = |lon0, lat0, parallels: [f64; 2]| {
+        let parallels = Attr::List(parallels.map(number).into());
+        vec![(MERIDIAN, number(lon0)), (ORIGIN, number(lat0)), ("standard_parallel", parallels)]
+    };
+    let true_scale = |is_by_factor: bool, k0, lat_ts| match is_by_factor {
+        true => ("scale_factor_at_projection_origin", number(k0)),
+        false => ("standard_parallel", number(lat_ts)),
+    };
+    let (kind, parameters, origin) = match system.method() {
+        TransverseMercator { lon0, lat0, k0, false_easting, false_northing } => (
+            "transverse_mercator",
+            vec![(MERIDIAN, number(lon0)), (ORIGIN, number(lat0)), ("scale_factor_at_central_meridian", number(k0))],
+            [false_easting, false_northing],
+        ),
+        LambertConformalConic { lon0, lat0, lat1, lat2, k0: 1.0, false_easting, false_northing } => {
+            ("lambert_conformal_conic", conic(lon0, lat0, [lat1, lat2]), [false_easting, false_northing])
+        }
+        AlbersEqualArea { lon0, lat0, lat1, lat2, false_easting, false_northing } => {
+            ("albers_conical_equal_area", conic(lon0, lat0, [lat1, lat2]), [false_easting, false_northing])
+        }
+        LambertAzimuthalEqualArea { lon0, lat0, false_easting, false_northing } => (
+            "lambert_azimuthal_equal_area",
+            vec![(CENTRE, number(lon0)), (ORIGIN, number(lat0))],
+            [false_easting, false_northing],
+        ),
+        PolarStereographic { lon0, lat_ts, k0, false_easting, false_northing } => (
+            "polar_stereographic",
+            vec![
+                ("straight_vertical_longitude_from_pole", number(lon0)),
+                (ORIGIN, number(90f64.copysign(lat_ts))),
+                true_scale(lat_ts.abs() == 90.0, k0, lat_ts),
+            ],
+            [false_easting, false_northing],
+        ),
+        Mercator { lon0, lat_ts, k0, false_easting, false_northing } => (
+            "mercator",
+            vec![(CENTRE, number(lon0)), true_scale(lat_ts == 0.0, k0, lat_ts)],
+            [false_easting, false_northing],
+        ),
+        _ => return Attrs::new(),
+    };
+    // CF counts these in the units of the axes.
+    let origin = ["false_easting", "false_northing"]
+        .into_iter()
+        .zip(origin.map(|it| number(it / system.linear_unit_to_meter())));
+    let all = [(KIND, kind.into())].into_iter().chain(parameters).chain(origin);
+    all.map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_system_is_the_same_however_it_is_written() {
+        let of = |text: &str| Crs::defined_by(text).unwrap();
+        let zone = of("EPSG:32632");
+        assert!(zone.is_same(&of("+proj=utm +zone=32 +datum=WGS84")));
+        assert!(zone.is_same(&of(&zone.0["crs_wkt"].to_string())));
+        assert!(zone.is_same(&of("EPSG:25832")));
+        assert!(of("EPSG:4326").is_same(&of("EPSG:4269")));
+        for other in ["EPSG:32633", "EPSG:32732", "EPSG:23032", "EPSG:4326", "EPSG:3857"] {
+            assert!(!zone.is_same(&of(other)), "{other}");
+        }
+        assert!(!of("EPSG:3413").is_same(&of("EPSG:3995")));
+        assert!(!of("EPSG:3857").is_same(&of("EPSG:2056")));
+    }
+}

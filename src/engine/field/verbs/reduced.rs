@@ -1,0 +1,111 @@
+//! What a field means after a reduction: its units, and its `cell_methods`.
+
+use std::sync::Arc;
+
+use super::units::power;
+use crate::array::time::{DAY, NOT_A_TIME, SECOND, usual_step};
+use crate::base::Result;
+use crate::field::model::axis::Role;
+use crate::field::model::units::{Known, Unit};
+use crate::field::model::{Field, Labelled, Name};
+use crate::kernel::Reduction;
+
+const METHODS: &str = "cell_methods";
+
+/// CF's name for it.
+fn method(reduction: Reduction) -> Option<&'static str> {
+    use Reduction::*;
+    Some(match reduction {
+        Sum | WeightedSum => "sum",
+        Mean | WeightedMean => "mean",
+        Min => "minimum",
+        Max => "maximum",
+        Std { .. } | WeightedStd => "standard_deviation",
+        Variance { .. } | WeightedVariance => "variance",
+        Quantile(0.5) => "median",
+        _ => return None,
+    })
+}
+
+impl Field {
+    /// How long each step along `dim` is, if all are alike: by its bounds, or else by the usual distance to the next.
+    fn step_length(&self, dim: &str) -> Result<Option<Unit>> {
+        let Some(times) = self.times_along(dim) else { return Ok(None) };
+        let mut stamps = times.data.load()?.cells::<i64>().to_vec();
+        stamps.retain(|stamp| *stamp != NOT_A_TIME);
+        stamps.sort_unstable();
+        let periods = times.periods()?.unwrap_or_default();
+        let mut lengths: Vec<i64> =
+            periods.iter().map(|[start, end]| end.saturating_sub(*start)).filter(|it| *it > 0).collect();
+        if lengths.is_empty() {
+            let Some(usual) = usual_step(stamps.iter().copied()) else { return Ok(None) };
+            // Steps that are left out are no longer ones.
+            let gaps = stamps.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
+            lengths = gaps.filter(|gap| *gap < usual.saturating_add(usual / 2)).collect();
+        }
+        let all_within = |least: i64, most: i64| lengths.iter().all(|length| (least..=most).contains(length));
+        let is_per = |units: &str| self.variable.text_attr("units").is_some_and(|own| own.contains(units));
+        Ok(match lengths[0] {
+            _ if is_per("mon") && all_within(28 * DAY, 31 * DAY) => Unit::parse("month"),
+            _ if (is_per("yr") || is_per("year")) && all_within(360 * DAY, 366 * DAY) => Unit::parse("year"),
+            first if all_within(first, first) => Unit::of_seconds(first as f64 / SECOND as f64),
+            _ => None,
+        })
+    }
+
+    /// `result`, which is this field reduced over `dims` and still has its attributes, with those that hold.
+    pub(in crate::field) fn after(&self, reduction: Reduction, dims: &[Name], mut result: Field) -> Result<Field> {
+        use Reduction::*;
+        let is_variance = matches!(reduction, Variance { .. } | WeightedVariance);
+        if self.variable.attrs.is_empty() || matches!(reduction, First | Last) {
+            return Ok(result);
+        }
+        if !reduction.keeps_units() && !is_variance {
+            return Ok(result.without_meaning());
+        }
+        let mut known = Known { scaling: None, ..self.variable.known() };
+        let time = dims.iter().find(|dim| self.times_along(dim).is_some() || self.role_of(dim) == Some(Role::Time));
+        let rate = known.unit().filter(|unit| reduction == Sum && unit.is_rate()).zip(time);
+        let attrs = Arc::make_mut(&mut result.variable.attrs);
+        attrs.shift_remove("actual_range");
+        if !matches!(reduction, Min | Max) {
+            attrs.retain(|name, _| !name.starts_with("flag_"));
+        }
+        if is_variance || rate.is_some() {
+            attrs.shift_remove("standard_name");
+        }
+        match self.methods_after(reduction, dims) {
+            Some(methods) => attrs.insert(METHODS.to_owned(), methods.as_str().into()),
+            None => attrs.shift_remove(METHODS),
+        };
+        if let Some((rate, time)) = rate {
+            known = match self.step_length(time)?.and_then(|step| rate.over(&step)) {
+                Some(amount) => Known { units: Some(amount.to_string()), ..known.into_difference() },
+                None => known.into_former(),
+            };
+        }
+        Ok(result.knowing(match reduction {
+            _ if is_variance => power(known, 2.0).into_difference(),
+            Std { .. } | WeightedStd => known.into_difference(),
+            _ => known,
+        }))
+    }
+
+    fn role_of(&self, dim: &str) -> Option<Role> {
+        Role::of(dim, self.coords.get(dim))
+    }
+
+    /// `None` if CF has no word for the method, since the earlier ones would then pass for the last.
+    fn methods_after(&self, reduction: Reduction, dims: &[Name]) -> Option<String> {
+        let name = |dim: &Name| match self.role_of(dim) {
+            Some(role @ (Role::Time | Role::Latitude | Role::Longitude)) => format!("{role}:"),
+            _ => format!("{}:", self.labels(dim).and_then(|it| it.text_attr("standard_name")).unwrap_or(dim)),
+        };
+        let names: Vec<String> = dims.iter().map(name).collect();
+        let last = format!("{} {}", names.join(" "), method(reduction)?);
+        Some(match self.variable.text_attr(METHODS).map(str::trim).unwrap_or_default() {
+            before if dims.is_empty() || before.ends_with(&last) => before.to_owned(),
+            before => format!("{before} {last}").trim_start().to_owned(),
+        })
+    }
+}

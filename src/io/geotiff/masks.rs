@@ -1,0 +1,97 @@
+//! What hides cells of a GeoTIFF besides its nodata: a mask, an alpha band, and files beside it.
+
+use quick_xml::Reader;
+use quick_xml::events::Event;
+
+use super::File;
+use crate::base::{ErrorKind, Result, Within, error};
+use crate::field::compute::binary;
+use crate::field::{Dataset, Labelled};
+use crate::kernel::Binary;
+use crate::{Reach, Uri};
+
+/// The variable that holds a mask until it is applied.
+pub const MASK: &str = "mask";
+/// The attribute that says that the last band is an alpha band.
+pub const ALPHA: &str = "alpha_band";
+pub const DATA: &str = "band_data";
+
+const LARGEST_SIDECAR: u64 = 64 << 20;
+
+/// The files that GDAL takes as a part of an image.
+pub struct Sidecars<'a> {
+    pub uri: &'a Uri,
+    pub reach: &'a Reach,
+}
+
+impl Sidecars<'_> {
+    /// The grant for an image holds for these too, unless they are links.
+    pub fn open(&self, ending: &str) -> Result<Option<File>> {
+        let uri = self.uri.parent().join(&format!("{}{ending}", self.uri.name()));
+        let Some(path) = uri.as_path() else {
+            // A server may answer anything for a file that it lacks.
+            return self
+                .reach
+                .open_file(&uri)
+                .map(Some)
+                .or_else(|it| if it.kind() == ErrorKind::Stopped { Err(it) } else { Ok(None) });
+        };
+        if !path.is_file() {
+            return Ok(None);
+        }
+        let grants = (*self.reach.grants).clone();
+        let grants = if path.is_symlink() { grants } else { grants.allow_read(&uri.unredacted())? };
+        self.reach.granted(grants).open_file(&uri).map(Some).within(|| &uri)
+    }
+
+    /// What the `.aux.xml` gives the bands.
+    pub fn nodata(&self) -> Result<Option<f64>> {
+        let Some(file) = self.open(".aux.xml")?.filter(|file| file.size() <= LARGEST_SIDECAR) else { return Ok(None) };
+        let mut bytes = vec![0; file.size() as usize];
+        file.read_at(0, &mut bytes)?;
+        nodata_in(&String::from_utf8_lossy(&bytes)).within(|| format!("{}.aux.xml", self.uri.name()))
+    }
+}
+
+fn nodata_in(xml: &str) -> Result<Option<f64>> {
+    let mut reader = Reader::from_str(xml);
+    let mut found: Option<f64> = None;
+    loop {
+        match reader.read_event().map_err(|cause| error!("it is not XML: {cause}"))? {
+            Event::Eof => return Ok(found),
+            Event::Start(tag) if tag.name().as_ref() == b"NoDataValue" => {
+                let Ok(Event::Text(text)) = reader.read_event() else { continue };
+                let Ok(number) = String::from_utf8_lossy(&text).trim().parse::<f64>() else { continue };
+                if found.replace(number).is_some_and(|before| before.total_cmp(&number).is_ne()) {
+                    return Err(error!("its bands do not share one nodata").help("give them one, as with gdal_edit"));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The other numbers that a rounded `nodata` stands for: the end of a type, and float32's nearest.
+pub fn meant_by(nodata: f64, is_single: bool) -> Vec<f64> {
+    let ends = [f64::from(f32::MAX), f64::MAX].into_iter().filter(|end| (nodata.abs() / end - 1.0).abs() < 1e-5);
+    let single = nodata as f32;
+    let is_rounded = nodata.is_finite() && (nodata.fract() != 0.0 || nodata.abs() > 1e7);
+    let beside = [single.next_down(), single, single.next_up()].into_iter().filter(|it| is_rounded && it.is_finite());
+    let beside = beside.filter(|it| is_single || *it == single);
+    ends.map(|end| end.copysign(nodata)).chain(beside.map(f64::from)).collect()
+}
+
+/// The image without the cells that its mask or its alpha band hides.
+pub fn applied(image: Dataset) -> Result<Dataset> {
+    let bands = image.field(DATA)?;
+    let shows = match (image.variables.contains_key(MASK), bands.variable.attrs.contains_key(ALPHA)) {
+        (true, _) => binary(Binary::NotEqual, image.field(MASK)?, 0.0)?,
+        (false, true) => {
+            let count = bands.size_of("band")?;
+            let opaque = binary(Binary::NotEqual, bands.at("band", count - 1)?, 0.0)?;
+            binary(Binary::Or, opaque, binary(Binary::Equal, bands.coord("band")?, count as f64)?)?
+        }
+        (false, false) => return Ok(image),
+    };
+    image.without(&[MASK.into()])?.with_field(DATA, &bands.keep_where(shows, f64::NAN)?)
+}

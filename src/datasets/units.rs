@@ -6,7 +6,7 @@ use super::period::Period;
 use crate::array::time::{SECOND, Time};
 use crate::base::{Result, error};
 use crate::field::compute::binary;
-use crate::field::units::{conversion, is_physical};
+use crate::field::units::{Unit, conversion, is_physical};
 use crate::field::{DType, Field, Values, Variable};
 use crate::kernel::Binary;
 
@@ -60,14 +60,21 @@ pub fn converted(field: &Field, to: &str, period: Period, starts: &[Time]) -> Re
         attrs.insert("cell_methods".to_owned(), method.into());
         Ok(Some(result))
     };
+    let refusal = || {
+        error!("the source gives the units `{given}`, which cannot be converted to the template's `{to}`")
+            .help("correct the template's `units`, or if the source's are wrong, set them with assign_attrs()")
+    };
     let [from, wanted] = [given, to].map(|units| without_own_period(units, period));
     let counts = as_count(from).zip(as_count(wanted)).filter(|(from, to)| conversion(from, to).is_ok());
+    let counts_months = |units: &str| Unit::parse(units).is_some_and(|unit| unit.power_of_months() != 0);
+    if counts_months(from) != counts_months(wanted) {
+        return Err(refusal());
+    }
     match (["", " s", " s-1"].map(|time| conversion(&format!("{from}{time}"), wanted)), counts) {
         ([Ok(_), ..], _) => scaled(from, wanted),
         ([_, Ok((scale, 0.0)), _], _) => by_length(&|seconds| scale * seconds, "time: sum"),
         ([.., Ok((scale, 0.0))], _) => by_length(&|seconds| scale / seconds, "time: mean"),
         (_, Some((from, to))) => scaled(&from, &to),
-        _ => Err(error!("the source gives the units `{given}`, which cannot be converted to the template's `{to}`")
-            .help("correct the template's `units`, or if the source's are wrong, set them with assign_attrs()")),
+        _ => Err(refusal()),
     }
 }

@@ -73,7 +73,7 @@ fn netcdf_files() {
 #[test]
 fn geotiffs() {
     let names = ["unusual/tiles.tif", "unusual/strips.tif", "unusual/bands.tif"];
-    fuzz(&names.map(case), |bytes| read_group(geotiff::open(&in_memory(bytes))?));
+    fuzz(&names.map(case), |bytes| read_group(geotiff::open(&in_memory(bytes), None)?));
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn a_halo_costs_a_small_share_and_an_anomaly_one_more_pass() {
     }
 }
 
-/// They share a chunk through the cache, from which other threads could push it while one waits for a core.
+/// They share a chunk through the cache, from which a second thread could push it while the first waits for a core.
 #[test]
 fn many_points_share_each_chunk() {
     let code = r#"let all = [];

@@ -11,6 +11,7 @@ mod ingest;
 mod kills;
 mod layout;
 mod limits;
+mod meaning;
 mod options;
 mod ordinary;
 mod outputs;

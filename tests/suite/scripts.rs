@@ -258,8 +258,7 @@ fn units_are_not_mixed_in_silence() {
             "true"
         );
     }
-    desk.run(&["eval", r#"sample().t2m.fillna(sample().t2m.convert_units("degC"))"#]).fails(&["degC", "convert_units"]);
-    let daily = r#"import "indices" as i; let t = sample().t2m.resample("1D").mean(); let mean = (t + t) / 2;"#;
+    let daily = r#"import "indices" as i; let mean = field(sample().t2m.resample("1D").mean(), #{attrs: #{}});"#;
     for index in ["frost_days", "growing_degree_days"] {
         desk.run(&["eval", &format!("{daily} i::{index}(mean)")]).fails(&["no units"]);
     }

@@ -77,6 +77,8 @@ impl Admission {
     fn new(lanes: usize, most: usize, guess: usize) -> Self {
         let context = Context::current();
         let leasable = context.memory().leasable();
+        // A guess must not take the caches' share.
+        let guess = guess.min(context.memory().room_for(Purpose::Work));
         Self { lease: context.lease(Purpose::Work), leasable, lanes, most, guess, least: 0, peak: None, result: 0 }
     }
 

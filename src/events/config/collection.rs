@@ -176,11 +176,10 @@ impl Collection {
         let Some((name, stamps)) = time.and_then(|time| granule.coords.get_key_value(&time)) else {
             return Ok(granule);
         };
-        let mut stamps = granule.bounded(stamps)?;
-        if policy.bins_follow_stamps {
-            stamps.mark_instants();
-        }
-        granule.assign_coord(name, stamps.by_period()?)
+        let Some(moved) = granule.bounded(stamps)?.within_periods()? else { return Ok(granule) };
+        let mut kept = stamps.clone();
+        kept.mark_instants();
+        granule.assign_coord(name, if policy.bins_follow_stamps { kept } else { moved })
     }
 
     pub fn rounded(&self, mut granule: Dataset) -> Result<Dataset> {

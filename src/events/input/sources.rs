@@ -101,13 +101,16 @@ impl<'a> Sources<'a> {
 
     pub fn granule(&self, collection: &Collection, uri: &Uri, credentials: Option<&Credentials>) -> Result<Part> {
         let reader = self.config.reader.as_ref();
-        let variant = (reader.is_some() || collection.group.is_some()).then_some(collection.name.as_str());
-        let read = |reach: &Reach| match reader {
-            Some(reader) => self.read_with(reader, uri, collection, reach),
-            None => open(uri, reach, collection.group.clone()),
+        let is_own = reader.is_some() || collection.group.is_some() || collection.resampling.is_some();
+        let read = |reach: &Reach| {
+            let granule = match reader {
+                Some(reader) => self.read_with(reader, uri, collection, reach)?,
+                None => open(uri, reach, collection.group.clone())?,
+            };
+            collection.stamped(granule, self.config.policy()).within(|| uri)
         };
-        let granule = self.shared(uri, &self.granule_reach(credentials), variant, read)?;
-        Ok((uri.to_string(), collection.stamped(granule, self.config.policy()).within(|| uri)?))
+        let variant = is_own.then_some(collection.name.as_str());
+        Ok((uri.to_string(), self.shared(uri, &self.granule_reach(credentials), variant, read)?))
     }
 
     /// With each glob in the place of what it matches.

@@ -224,8 +224,18 @@ impl<'a> Schema<'a> {
 }
 
 /// What rhain works out or compares by itself, and a store of an earlier release may lack.
-const DERIVED: [&str; 7] =
-    ["units", FORMER_UNITS, "units_metadata", "bounds", "grid_mapping", "cell_measures", "cell_methods"];
+const DERIVED: [&str; 10] = [
+    "units",
+    FORMER_UNITS,
+    "units_metadata",
+    "bounds",
+    "grid_mapping",
+    "cell_measures",
+    "cell_methods",
+    "standard_name",
+    "axis",
+    "Conventions",
+];
 
 fn warn_of_drift(owner: &str, first: &crate::field::Attrs, later: &crate::field::Attrs) {
     let differs = |(name, value): &(&String, &crate::field::Attr)| match first.get(*name) {

@@ -7,6 +7,8 @@ use crate::field::crs::is_mapping;
 use crate::field::units::FORMER_UNITS;
 use crate::field::{Attr, Attrs, DType, Dataset, Labelled, Name, Variable, Variables};
 
+pub const CONVENTIONS: &str = "CF-1.11";
+
 /// Their words are names of variables, except those that end in a colon.
 const REFERENCES: [&str; 6] =
     ["bounds", "climatology", "grid_mapping", "cell_measures", "ancillary_variables", "formula_terms"];

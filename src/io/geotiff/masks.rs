@@ -3,7 +3,7 @@
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
-use super::File;
+use super::stream::File;
 use crate::base::{ErrorKind, Result, Within, error};
 use crate::field::compute::binary;
 use crate::field::{Dataset, Labelled};

@@ -2,110 +2,32 @@
 
 pub mod keys;
 mod masks;
+mod stream;
 mod system;
 
-use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tiff::decoder::{ChunkType, Decoder, Limits};
+use tiff::decoder::{ChunkType, Decoder};
 use tiff::tags::Tag;
 
 use self::masks::{ALPHA, DATA, MASK};
 pub use self::masks::{Sidecars, applied as masked};
+use self::stream::{File, Window, decoder, mask_image, unreadable};
 use super::raw::{Chunk, ChunkSource, RawAttrs, RawGroup, RawVariable, Stored};
-use super::storage::{ByteSource, check_within};
+use super::storage::check_within;
 use crate::array::index::cells;
-use crate::base::context::memory_limit;
-use crate::base::{Error, Result, bail, budget, error, pool};
+use crate::base::{Error, Result, bail, error, pool};
 use crate::field::{Attr, Name};
 
-type File = Arc<dyn ByteSource>;
-
-const METADATA_BLOCK: u64 = 64 << 10;
 const GDAL_METADATA: u16 = 42112;
 const DOUBLE_KEYS: u16 = 34736;
-/// The value of `NewSubfileType` for a mask at full resolution.
-const IS_MASK: u32 = 4;
-/// Overviews and their masks are far fewer.
-const MOST_IMAGES: usize = 64;
 const LONGEST_SIDE: usize = 10_000_000;
-
-fn unreadable(cause: tiff::TiffError) -> Error {
-    error!("the TIFF cannot be read: {cause}")
-}
 
 pub fn is_tiff(file: &File) -> bool {
     let mut magic = [0; 4];
     file.read_at(0, &mut magic).is_ok() && [b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"].contains(&&magic)
-}
-
-/// The file as a stream, through one window of it.
-struct Window {
-    file: File,
-    start: u64,
-    bytes: Vec<u8>,
-    position: u64,
-}
-
-impl Window {
-    fn show(&mut self, range: Range<u64>) -> Result<()> {
-        check_within(self.file.size(), range.start, range.end - range.start)?;
-        budget::reserve((range.end - range.start) as usize)?;
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.file.read_at(range.start, &mut bytes).map(|()| (self.start, self.bytes) = (range.start, bytes))
-    }
-}
-
-impl Read for Window {
-    fn read(&mut self, into: &mut [u8]) -> std::io::Result<usize> {
-        let at = self.position.min(self.file.size());
-        let size = self.file.size();
-        if !(self.start..self.start + self.bytes.len() as u64).contains(&at) {
-            self.show(at..size.min(at + METADATA_BLOCK)).map_err(std::io::Error::other)?;
-        }
-        (&self.bytes[(at - self.start) as usize..]).read(into).inspect(|count| self.position += *count as u64)
-    }
-}
-
-impl Seek for Window {
-    fn seek(&mut self, to: SeekFrom) -> std::io::Result<u64> {
-        self.position = match to {
-            SeekFrom::Start(position) => position,
-            SeekFrom::End(by) => self.file.size().saturating_add_signed(by),
-            SeekFrom::Current(by) => self.position.saturating_add_signed(by),
-        };
-        Ok(self.position)
-    }
-}
-
-/// At image number `image` of the file.
-fn decoder(file: &File, image: usize) -> Result<Decoder<Window>> {
-    let mut limits = Limits::default();
-    limits.decoding_buffer_size = memory_limit();
-    limits.intermediate_buffer_size = memory_limit();
-    let window = Window { file: file.clone(), start: 0, bytes: Vec::new(), position: 0 };
-    let mut decoder = Decoder::new(window).map_err(unreadable)?.with_limits(limits);
-    if image > 0 {
-        decoder.seek_to_image(image).map_err(unreadable)?;
-    }
-    Ok(decoder)
-}
-
-/// The number of the image that is the mask of the first.
-fn mask_image(file: &File) -> Result<Option<usize>> {
-    let mut tiff = decoder(file, 0)?;
-    for image in 1..MOST_IMAGES {
-        if !tiff.more_images() {
-            break;
-        }
-        tiff.next_image().map_err(unreadable)?;
-        if tiff.find_tag_unsigned::<u32>(Tag::NewSubfileType).map_err(unreadable)? == Some(IS_MASK) {
-            return Ok(Some(image));
-        }
-    }
-    Ok(None)
 }
 
 /// The tiles or strips of an image.
@@ -222,7 +144,8 @@ fn pixels(name: &str, file: &File, image: usize, nodata: Option<f64>) -> Result<
     }
     let is_of_bits = name == MASK && bits == 1 && bands == 1;
     let bits = if is_of_bits { 8 } else { bits };
-    let has_alpha = matches!((first(Tag::ExtraSamples, 0)?, bands, format), (1 | 2, 2 | 4, 1)) && bits <= 16;
+    let extras = tiff.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples).map_err(unreadable)?.unwrap_or_default();
+    let has_alpha = matches!((extras.last(), bands, format), (Some(1 | 2), 2 | 4, 1)) && bits <= 16;
     let kind = ["uint", "int", "float"].get(usize::from(format).wrapping_sub(1)).copied().unwrap_or("complex");
     let stored: Stored =
         format!("{kind}{bits}").parse().map_err(|_| error!("rhain does not read TIFFs of {kind}{bits}"))?;
@@ -339,5 +262,9 @@ pub fn open(file: &File, sidecars: Option<&Sidecars>) -> Result<RawGroup> {
     let crs = mapping["epsg_code"].clone();
     let described = attrs(mapping.iter().map(|(name, value)| (name.as_str(), value.clone())));
     variables.push(variable("spatial_ref", &[], Stored::F64, described, Arc::new(Computed(vec![0.0]))));
-    Ok(RawGroup { variables, attrs: attrs([("crs", crs)]), ..RawGroup::default() })
+    Ok(RawGroup {
+        variables,
+        attrs: attrs([("crs", crs), ("Conventions", super::cf::CONVENTIONS.into())]),
+        ..RawGroup::default()
+    })
 }

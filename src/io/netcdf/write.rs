@@ -31,7 +31,6 @@ const RESERVED: [&str; 9] = [
     "DIMENSION_LIST",
     "REFERENCE_LIST",
 ];
-const CONVENTIONS: &str = "CF-1.11";
 const CHUNK_CELLS: usize = 1 << 18;
 /// The library reads and writes 64 KB for each shorter run of an array that has no chunks.
 const LEAST_RUN_CELLS: usize = 1 << 15;
@@ -62,10 +61,14 @@ fn spelt_out(dataset: &Dataset) -> Result<Dataset> {
 
 fn write_at(dataset: &Dataset, draft: &Draft, compression: i32) -> Result<()> {
     let path = &draft.path;
+    // A copy of a file claims no more than that did.
+    let is_copy = dataset.variables.values().all(|it| it.encoding.contains_key("source")) && !dataset.attrs.is_empty();
     let dataset = &spelt_out(dataset)?;
     let (mut variables, mut attrs) = cf::with_coordinates(dataset);
-    cf::describe_axes(&mut variables);
-    attrs.entry("Conventions".to_owned()).or_insert(CONVENTIONS.into());
+    if !is_copy {
+        cf::describe_axes(&mut variables);
+        attrs.entry("Conventions".to_owned()).or_insert(cf::CONVENTIONS.into());
+    }
     super::library::prepare_library();
     let mut file = netcdf::create(path).map_err(|cause| with_cause(path, Error::new(cause)))?;
     for (dim, len) in crate::field::Labelled::sizes(dataset) {

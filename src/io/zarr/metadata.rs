@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::json;
 use crate::base::{Result, bail, error};
+use crate::field::units::FORMER_UNITS;
 use crate::field::{Attrs, Name};
 use crate::raw::check_rank;
 
@@ -89,8 +90,13 @@ impl Metadata {
         if has_attributes { self.0 == *stored } else { without(&self.0, "attributes") == without(stored, "attributes") }
     }
 
+    /// An append may also note the units of what it brings.
     pub fn differs_only_in_shape(&self, other: &Self) -> bool {
-        let text = |metadata: &Self| json::print(&without(&metadata.0, "shape"));
+        let text = |metadata: &Self| {
+            let mut rest = without(&metadata.0, "shape");
+            rest["attributes"] = without(&rest["attributes"], FORMER_UNITS);
+            json::print(&rest)
+        };
         text(self) == text(other)
     }
 

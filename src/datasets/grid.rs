@@ -11,6 +11,7 @@ use crate::array::time::{Calendar, Time};
 use crate::base::{Result, bail, error, listing};
 use crate::field::axis::Role;
 use crate::field::compute::binary;
+use crate::field::crs::Crs;
 use crate::field::geo::turned;
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, combine};
 use crate::kernel::Binary;
@@ -60,25 +61,9 @@ pub fn check_crs(source: &str, instance: &str) -> Result<()> {
 /// The system that a dataset says it is in.
 fn declared_crs(dataset: &Dataset) -> Option<String> {
     let of_mapping = |mapping: &Variable| {
-        // The last authority in well-known text is that of the whole system.
-        let code = |text: &str| {
-            Some(
-                text.rsplit_once("\"EPSG\",")?
-                    .1
-                    .trim_start_matches([' ', '"'])
-                    .chars()
-                    .take_while(char::is_ascii_digit)
-                    .collect(),
-            )
-        };
-        let projection =
-            mapping.text_attr("grid_mapping_name").filter(|name| *name != "latitude_longitude").map(str::to_owned);
-        mapping
-            .attrs
-            .get("epsg_code")
-            .map(Attr::to_string)
-            .or_else(|| code(mapping.text_attr("crs_wkt")?))
-            .or(projection)
+        let crs = Crs(Attrs::clone(&mapping.attrs));
+        let projection = crs.kind().filter(|_| !crs.is_geographic()).map(str::to_owned);
+        crs.code().or_else(|| mapping.attrs.get("epsg_code").map(Attr::to_string)).or(projection)
     };
     let of_dataset = || {
         ["crs", "proj:code"]

@@ -60,7 +60,12 @@ def test_an_image_hides_what_gdal_hides(kind):
 
 
 @pytest.mark.parametrize(
-    "crs", ["EPSG:32736", "EPSG:3413", "EPSG:2263", "EPSG:3857", "+proj=laea +lat_0=5 +lon_0=20 +ellps=WGS84"]
+    "crs",
+    [
+        *(f"EPSG:{code}" for code in [32736, 3413, 3031, 2263, 3857, 2056, 6933, 28992, 5514]),
+        "+proj=laea +lat_0=5 +lon_0=20 +ellps=WGS84",
+        "+proj=sinu +R=6371007.181",
+    ],
 )
 def test_gdal_finds_the_system_of_what_was_made_from_an_image(crs):
     image("a.tif", CELLS.astype("f4"), crs=crs)
@@ -82,8 +87,9 @@ def test_cdo_weighs_what_is_left_of_a_grid_as_rhain_does():
     assert float(printed) == pytest.approx(found, abs=1e-3)
 
 
-def test_a_zone_finds_its_cells_about_a_rotated_pole():
-    pole = {"grid_north_pole_latitude": 39.25, "grid_north_pole_longitude": -162.0}
+@pytest.mark.parametrize("is_misstated", [False, True])
+def test_a_zone_finds_its_cells_about_a_rotated_pole(is_misstated):
+    pole = {"grid_north_pole_latitude": 18 if is_misstated else 39.25, "grid_north_pole_longitude": -162.0}
     mapping = ((), 0, {"grid_mapping_name": "rotated_latitude_longitude", **pole})
     y, x = np.arange(-10, 10, 0.1), np.arange(-15, 15, 0.1)
     rotated = "+proj=ob_tran +o_proj=longlat +o_lon_p=0 +o_lat_p=39.25 +lon_0=18 +datum=WGS84"
@@ -92,7 +98,10 @@ def test_a_zone_finds_its_cells_about_a_rotated_pole():
         name: (("lat", "lon"), np.reshape(each, (len(y), len(x))), {"grid_mapping": "pole"})
         for name, each in zip(["east", "north"], places, strict=True)
     }
-    xr.Dataset({**maps, "pole": mapping}, {"lat": ("lat", y, NORTH), "lon": ("lon", x, EAST)}).to_netcdf("a.nc")
+    coords = {"lat": ("lat", y, NORTH), "lon": ("lon", x, EAST)}
+    if is_misstated:
+        coords |= {"true_lat": (*maps["north"][:2], NORTH), "true_lon": (*maps["east"][:2], EAST)}
+    xr.Dataset({**maps, "pole": mapping}, coords).to_netcdf("a.nc")
     Path("z.json").write_text(json.dumps({"type": "Polygon", "coordinates": [[[5, 47], [9, 47], [9, 48], [5, 48]]]}))
     found = evaluate('let z = open("a.nc").zonal("z.json"); [z.east.item(), z.north.item()]')
     np.testing.assert_allclose(found, [7, 47.5], atol=0.005)

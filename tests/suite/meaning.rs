@@ -53,6 +53,13 @@ fn arithmetic_gives_the_units_of_its_result() {
         (r#"of([5e4], "Pa") / 100"#, "500.0 hPa"),
         (r#"(of([1.0], "K") + of([3.0], "K")) / 2"#, "2.0 K"),
         (r#"0.25 * of([4.0], "mm") + 0.75 * of([8.0], "mm")"#, "7.0 mm"),
+        (r#"of([0.864], "mm/day") / of([1e-5], "kg m-2 s-1")"#, "1.0 1"),
+        (r#"of([300.0], "kg m-2") / of([2.0], "m")"#, "150.0 kg m-3"),
+        (r#"of([4.0], "mm") * of([50.0], "%") / 100"#, "2.0 mm"),
+        (r#"of([280.0], "K") - of([2.0], "degC").assign_attrs(#{long_name: "SST anomalies"})"#, "278.0 K"),
+        (r#"series([1.0, 0.0, 0.0, 2.0], "2001-01-01", "1D", "mm/day").isel(#{time: [0, 3]}).sum("time")"#, "3.0 mm"),
+        (r#"(series([1.0, 2.0], "2001-01-01", "3h", "mm/h") * 3).sum("time")"#, "9.0 mm"),
+        (r#"series([1.0, 2.0], "2001-01-01", "1D", "mm/day").groupby("time.month").mean().sum("month")"#, "1.5 "),
         (r#"of([1.0], "mm") * 1.1"#, "1.1 "),
         (r#"of([1.0], "K") + of([2.0], "m")"#, "3.0 "),
         (r#"series([1.0, 2.0], "2001-01-01", "3h", "mm/h").sum("time").convert_units("mm")"#, "9.0 mm"),
@@ -82,6 +89,7 @@ fn what_needs_units_refuses_those_that_a_number_may_have_changed() {
             (&format!(r#"{rain} i::wet_days(pr * 1.1, 1, "2D")"#), "assign_attrs"),
             (r#"import "indices" as i; i::frost_days(series([1.0], "2001-01-01", "1D", "K") + 2)"#, "assign_attrs"),
             (r#"import "thermo" as t; t::saturation_vapor_pressure(of([20.0], "degC") + 2)"#, "assign_attrs"),
+            (&format!(r#"{rain} i::wet_days(expm1(log1p(pr)), 1, "2D")"#), "assign_attrs"),
             (r#"of([290.0], "K") + 2 - of([20.0], "degC")"#, "assign_attrs"),
             (r#"concat([of([290.0], "K") * 1.1, of([20.0], "degC") * 1.1], "x")"#, "`degC` against `K`"),
         ],
@@ -100,7 +108,7 @@ fn cell_methods_tell_what_was_done() {
         (r#"std(["lat", "lon"])"#, "time: mean latitude: longitude: standard_deviation"),
         (r#"quantile(0.9, "time")"#, "none"),
     ] {
-        gives(&Desk::new(), &[(&format!(r#"{mean} t.{work}.attrs.cell_methods ?? "none""#), methods)]);
+        gives(&Desk::new(), &[(&format!(r#"{mean} t.{work}.attrs.get("cell_methods") ?? "none""#), methods)]);
     }
 }
 
@@ -142,6 +150,8 @@ fn a_mean_belongs_to_the_period_of_its_bounds() {
             (r#"sel(#{time: "2001-02"}).v"#, "[2.0]"),
             (r#"sel(#{time: slice("2001-01-01", "2001-02-28")}).v"#, "[1.0, 2.0]"),
             (r#"sel(#{time: "2001-02-01T00"}).v"#, "1.0"),
+            (r#"sel(#{time: ["2001-03", "2001-01"]}).v"#, "[3.0, 1.0]"),
+            (r#"sel(#{time: "2001-03-15"}, "nearest").v"#, "3.0"),
             ("time.days_in_month", "[31, 28, 31]"),
         ] {
             gives(&desk, &[(&format!("{data}.{work}.values()"), expected)]);
@@ -154,6 +164,9 @@ fn polygons_lie_on_a_sphere() {
     let ones = "let g = globe(arange(-89.5, 90).values(), arange(-179.5, 180).values()) + 1;";
     let cells = |shape: &str| format!(r#"{ones} g.zonal({shape}, "count").round(6).item()"#);
     let square = |west: i32| format!("[[[{west}, 0], [{0}, 0], [{0}, 10], [{west}, 10]]]", west + 10);
+    let circle = |north: i32, start: i32| {
+        format!("{:?}", (0..12).map(|nth| [(start + 30 * nth + 180) % 360 - 180, north]).collect::<Vec<_>>())
+    };
     let parts = |a, b| cells(&format!(r#"#{{type: "MultiPolygon", coordinates: [{}, {}]}}"#, square(a), square(b)));
     let desk = Desk::new();
     gives(
@@ -164,11 +177,39 @@ fn polygons_lie_on_a_sphere() {
             (&cells("ring([[-180, -10], [180, -10], [180, 10], [-180, 10]])"), "7200.0"),
             (&cells("ring([[0, 80], [90, 80], [180, 80], [-90, 80]])"), "3600.0"),
             (&cells("ring([[0, 0], [10, 10], [10, 0], [0, 10]])"), "50.0"),
+            (
+                &cells(&format!(r#"#{{type: "Polygon", coordinates: [{}, {}]}}"#, circle(60, -180), circle(80, 30))),
+                "7200.0",
+            ),
+            (
+                &cells(&format!(r#"#{{type: "Polygon", coordinates: [{}, {}]}}"#, circle(-20, 0), circle(30, 0))),
+                "18000.0",
+            ),
             (&parts(0, 5), "150.0"),
             (&parts(175, -180), "150.0"),
         ],
     );
     refuses(&desk, &[(&cells("ring([[172, 0], [-175, 0], [-175, 10], [172, 10]])"), "date line")]);
+}
+
+#[test]
+fn cell_sizes_last_through_work_on_a_dataset() {
+    let desk = Desk::new();
+    let measured = r#"let ds = dataset(#{v: globe([0.0, 1], [0.0, 1]) + along("lat", [0.0, 1]) * 10});
+        ds.a = (9 - 0.8 * ds.v).assign_attrs(#{units: "m2"});
+        ds.v = ds.v.assign_attrs(#{cell_measures: "area: a"});"#;
+    for work in ["ds * 1", "ds.assign(#{v: ds.v * 1})", r#"concat([ds, ds], "m")"#, r#"ds.rename(#{a: "b"})"#] {
+        gives(&desk, &[(&format!("{measured} ({work}).v.area_mean().max().round(9)"), "1.0")]);
+    }
+    let bands = r#"let pairs = field([[-90, 30], [30, 90]], #{dims: ["lat", "nv"]});
+        let v = bounded(globe([0.0001, 60], [0.0, 90]) + along("lat", [0.0001, 60]), "lat", pairs).v;"#;
+    for work in ["v.assign_coords(#{lat: v.lat.round(2)})", r#"v.mean("lon")"#] {
+        gives(&desk, &[(&format!("{bands} {work}.area_mean().item().round(3)"), "15.0")]);
+    }
+    let cyclic = "globe([-45.0, 45], [0.0, 120, 240, 360])";
+    for part in ["0..4", "1..4", "0..3"] {
+        gives(&desk, &[(&format!("round({cyclic}.isel(#{{lon: {part}}}).cell_areas().sum() / 1e12)"), "510.0")]);
+    }
 }
 
 #[test]
@@ -191,7 +232,7 @@ fn places_and_names_are_compared() {
         |code| format!(r#"sample().t2m.assign_coords(#{{crs: field(0, #{{attrs: #{{epsg_code: "EPSG:{code}"}}}})}})"#);
     let levels = |units, label| format!(r#"field([1.0], #{{coords: #{{p: of([{label}], "{units}")}}}})"#);
     let heights = r#"let t = sample().t2m; merge([t.assign_coords(#{height: 2}), t.rename("u").assign_coords(#{height: 10}), t.rename("p")])
-        .to_netcdf("h.nc"); let ds = open("h.nc"); [ds.t2m.height.item(), ds.u.height_2.item(), "height" in ds.u, "height" in ds.p]"#;
+        .to_netcdf("h.nc"); let ds = open("h.nc"); [ds.t2m.height.item(), ds.u.height.item(), "height_2" in ds.t2m, "height" in ds.p]"#;
     let desk = Desk::new();
     gives(
         &desk,

@@ -172,7 +172,9 @@ impl Collection {
 
     /// For `resample`, each step is stamped within its period. A `time_offset` says where the steps belong instead.
     pub fn stamped(&self, granule: Dataset, policy: Policy) -> Result<Dataset> {
-        let time = combine::time_name(&granule).filter(|_| self.resampling.is_some() && self.time_offset == 0);
+        let time = combine::time_name(&granule);
+        let granule = time.iter().try_fold(granule, |granule, time| granule.labelled_by_time(time))?;
+        let time = time.filter(|_| self.resampling.is_some() && self.time_offset == 0);
         let Some((name, stamps)) = time.and_then(|time| granule.coords.get_key_value(&time)) else {
             return Ok(granule);
         };

@@ -92,7 +92,7 @@ fn check_variables(collection: &Collection, granules: &[Part]) -> Result<()> {
 /// Granules with the same variables, in time order and resampled.
 fn along_time(collection: &Collection, series: &[Part], need: &mut Need) -> Result<Dataset> {
     let time = need.time;
-    combine::check_units_stated(series.iter().map(|(name, part)| (name.as_str(), part)))?;
+    combine::check_all_state_meaning(series.iter().map(|(name, part)| (name.as_str(), part)))?;
     let joined = combine::in_time_order(&combine::concat(series, time)?, time)?;
     let times = Times::of(&joined, time)?;
     // A bin or a derived variable may take in any step. Without those, only the steps that are read matter.

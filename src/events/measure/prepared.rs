@@ -159,7 +159,9 @@ impl<'a> Prepared<'a> {
             }
             let areas = self.statics.map(AREAS)?;
             // In any unit they still weigh a centroid.
-            let scale = units::conversion(areas.field.variable.text_attr("units").unwrap_or("m2"), "km2")
+            let known = areas.field.variable.known();
+            let scale = (known.doubt().map_or(Ok(()), Err))
+                .and_then(|()| units::conversion(known.units.as_deref().unwrap_or("m2"), "km2"))
                 .map_err(|error| log::warn(error.within(format_args!("static `{AREAS}` gives no square kilometres"))));
             let cells = areas.cells.iter().map(|area| area * scale.map_or(1.0, |(scale, _)| scale)).collect();
             Ok(Weights { cells, are_areas: scale.is_ok() })

@@ -212,9 +212,6 @@ impl Planner<'_> {
         };
         let extend = |name: &Name, variable: &Variable| {
             let mut metadata = group.arrays[&**name].clone();
-            if let Some(units) = variable.text_attr(FORMER_UNITS) {
-                metadata.0["attributes"][FORMER_UNITS] = units.into();
-            }
             let coding = coding_of(name)?;
             let stored = self.snapshot.array(&key(self.path, name), &metadata)?;
             let fits = family(name, variables).into_iter().map(holds_all).collect::<Result<Vec<bool>>>()?;
@@ -222,6 +219,9 @@ impl Planner<'_> {
                 fits.contains(&false).then(|| self.time_coding(name, variables, self.parts)).transpose()?.flatten()
             {
                 return self.encoded_again(name, variable, stored, finer);
+            }
+            if let Some(units) = variable.text_attr(FORMER_UNITS) {
+                metadata.0["attributes"][FORMER_UNITS] = units.into();
             }
             let is_double = |part: &Part| variable_in(part, name).is_ok_and(|given| given.dtype() == DType::F64);
             if coding.stored == Stored::F32 && self.given().iter().any(is_double) {

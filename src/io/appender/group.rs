@@ -64,6 +64,7 @@ impl Change {
         let hierarchy = &snapshot.hierarchy;
         let path = &content.group;
         path.split('/').filter(|_| !path.is_empty()).try_for_each(check_name)?;
+        content.parts.iter().try_for_each(|part| cf::check_decoded(&part.dataset))?;
         let found = hierarchy.group(path)?;
         let mut old = found.as_ref().filter(|group| !group.arrays.is_empty());
         let mut discarded = Vec::new();
@@ -170,7 +171,7 @@ impl Change {
         if mode != Mode::Append && (old.is_none() || stored.labels(dim).is_some()) {
             parts = parts.into_iter().map(|part| labelled(part, dim)).collect::<Result<_>>()?;
         }
-        combine::check_units_stated(parts.iter().map(|part| (part.name.as_str(), &part.dataset)))?;
+        combine::check_all_state_meaning(parts.iter().map(|part| (part.name.as_str(), &part.dataset)))?;
         let mut parts = spelt_out(&parts, dim, old.map(|_| &stored))?;
         if let Some(group) = old {
             stored.size_of(dim).map_err(|error| error.within(THE_STORE))?;

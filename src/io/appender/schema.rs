@@ -65,14 +65,9 @@ pub fn spelt_out(parts: &[Part], dim: &str, stored: Option<&Dataset>) -> Result<
     parts.iter().zip(&datasets).map(fitted).collect()
 }
 
-/// A part whose steps have no labels, with those of its time coordinate, whatever that is called.
+/// `part`, with the labels of its time coordinate if it has no others.
 pub fn labelled(part: Part, dim: &str) -> Result<Part> {
-    match part.dataset.times_along(dim).filter(|_| part.dataset.labels(dim).is_none()) {
-        Some(times) => {
-            Ok(Part { dataset: part.dataset.assign_coord(dim, times.with_data(times.data.clone()))?, ..part })
-        }
-        None => Ok(part),
-    }
+    Ok(Part { dataset: part.dataset.labelled_by_time(dim)?, ..part })
 }
 
 /// What all parts must agree with: the store, or else the earliest part.

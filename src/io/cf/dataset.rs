@@ -9,8 +9,7 @@ use super::decode::Decoder;
 use crate::array::index::{cells, whole};
 use crate::base::{Error, ErrorKind, Result, Within, bail, budget, log};
 use crate::chunks::ChunkedArray;
-use crate::field::axis::Role;
-use crate::field::companions::is_scalar_level;
+use crate::field::companions::{is_scalar_level, name_rotated_axes};
 use crate::field::{Attr, Attrs, DType, Dataset, Name, Plan, Values, Variable, Variables};
 use crate::plan::{Address, Decoding, Layout};
 use crate::raw::{RawAttrs, RawGroup, RawVariable, Stored};
@@ -20,6 +19,9 @@ use crate::{Reach, Uri};
 const GLANCE_CELLS: usize = 1 << 16;
 /// An hourly axis of a thousand years, in a chunk for each step, has fewer.
 const MOST_COORDINATE_CHUNKS: usize = 10_000_000;
+
+/// The key, in an encoding, of numbers that were neither masked nor unpacked.
+pub(super) const IS_RAW: &str = "raw";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Part {
@@ -32,7 +34,6 @@ enum Part {
 /// Applies the CF conventions to the arrays of the file at `uri`.
 pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> {
     let bounds = inherit_time_units(&mut group.variables);
-    name_rotated_axes(&mut group.variables);
     let all_attrs = group.variables.iter().map(|raw| &raw.attrs).chain([&group.attrs]);
     let listed: HashSet<&str> =
         all_attrs.filter_map(|attrs| text(attrs, "coordinates")).flat_map(str::split_whitespace).collect();
@@ -69,9 +70,11 @@ pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> 
     }
     keep_levels_apart(&mut variables, &coords);
     mark_instants(&variables, &mut coords);
+    let mut coords = Arc::new(coords);
+    name_rotated_axes(&variables, &mut coords);
     let attrs = group.attrs.iter().filter(|(name, _)| *name != "coordinates");
-    Dataset::new(variables, coords, attrs.map(|(name, attr)| (name.clone(), attr.value.clone())).collect::<Attrs>())
-        .within(|| uri)
+    let attrs: Attrs = attrs.map(|(name, attr)| (name.clone(), attr.value.clone())).collect();
+    Dataset::new(variables, Arc::unwrap_or_clone(coords), attrs).within(|| uri)
 }
 
 /// A scalar height belongs only to the variables that list it.
@@ -92,26 +95,6 @@ fn mark_instants(variables: &Variables, coords: &mut Variables) {
     let mut methods = variables.values().filter_map(|variable| variable.text_attr("cell_methods")).peekable();
     if methods.peek().is_some() && methods.all(|methods| methods.contains("time: point")) {
         coords.values_mut().filter(|coord| matches!(coord.dtype(), DType::Time(_))).for_each(Variable::mark_instants);
-    }
-}
-
-/// The axes of a variable whose grid mapping is a rotated pole are rotated, unless they are declared to be true ones.
-fn name_rotated_axes(variables: &mut [RawVariable]) {
-    let is_rotated = |raw: &&RawVariable| text(&raw.attrs, "grid_mapping_name") == Some("rotated_latitude_longitude");
-    let poles: Vec<&str> = variables.iter().filter(is_rotated).map(|raw| &*raw.name).collect();
-    let has_pole =
-        |raw: &&RawVariable| text(&raw.attrs, "grid_mapping").is_some_and(|name| poles.contains(&name.trim()));
-    let dims: HashSet<Name> = variables.iter().filter(has_pole).flat_map(|raw| raw.dims.clone()).collect();
-    for axis in variables.iter_mut().filter(|raw| dims.contains(&raw.name) && !raw.attrs.contains_key("standard_name"))
-    {
-        let name = match (Role::of(&axis.name, None), text(&axis.attrs, "axis")) {
-            (Some(Role::Latitude | Role::Y), _) | (_, Some("Y")) => "grid_latitude",
-            (Some(Role::Longitude | Role::X), _) | (_, Some("X")) => "grid_longitude",
-            _ => continue,
-        };
-        if axis.stored.is_float() {
-            axis.attrs.insert("standard_name".to_owned(), Attr::from(name).into());
-        }
     }
 }
 
@@ -229,7 +212,7 @@ fn with_storage_attrs(mut variable: Variable) -> Variable {
     let (storage, rest): (Attrs, Attrs) =
         (*variable.encoding).clone().into_iter().partition(|it| STORAGE_ATTRS.contains(&&*it.0));
     let is_packed = storage.contains_key("scale_factor") || storage.contains_key("add_offset");
-    variable.encoding = rest.into();
+    variable.encoding = Arc::new(rest.into_iter().chain([(IS_RAW.to_owned(), Attr::Bool(true))]).collect());
     Arc::make_mut(&mut variable.attrs).extend(storage);
     let known = variable.known();
     if is_packed { variable.knowing(known.into_former()) } else { variable }

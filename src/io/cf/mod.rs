@@ -11,6 +11,6 @@ mod valid_range;
 pub use coding::{Coding, as_f64};
 pub use dataset::decode;
 pub use encode::Encoded;
-pub use references::{CONVENTIONS, describe_axes, with_coordinates};
+pub use references::{CONVENTIONS, check_decoded, describe_axes, with_coordinates};
 pub use time_units::TimeUnits;
 pub use valid_range::report_hidden;

@@ -2,16 +2,30 @@
 
 use std::sync::Arc;
 
+use super::dataset::IS_RAW;
+use crate::base::{Result, error};
 use crate::field::axis::Role;
+use crate::field::companions::REFERENCES;
 use crate::field::crs::is_mapping;
 use crate::field::units::FORMER_UNITS;
 use crate::field::{Attr, Attrs, DType, Dataset, Labelled, Name, Variable, Variables};
 
 pub const CONVENTIONS: &str = "CF-1.11";
 
-/// Their words are names of variables, except those that end in a colon.
-const REFERENCES: [&str; 6] =
-    ["bounds", "climatology", "grid_mapping", "cell_measures", "ancillary_variables", "formula_terms"];
+/// Stored numbers that were read as they are would pass for values in a new file.
+pub fn check_decoded(dataset: &Dataset) -> Result<()> {
+    for (name, variable) in dataset.variables.iter().filter(|(_, variable)| variable.encoding.contains_key(IS_RAW)) {
+        if let Some(key) = ["scale_factor", "add_offset", "_FillValue", "missing_value"]
+            .iter()
+            .find(|key| variable.attrs.contains_key(**key))
+        {
+            let help =
+                format!("open it without mask_and_scale: false, or remove that with assign_attrs(#{{{key}: ()}})");
+            return Err(error!("`{name}` holds stored numbers, and its {key} would be lost").help(help));
+        }
+    }
+    Ok(())
+}
 
 /// What a writer stores: all coordinates and variables, and the group's attributes. Attributes name the auxiliary
 /// coordinates, and no longer name variables that are gone.

@@ -44,36 +44,46 @@ impl Sidecars<'_> {
         self.reach.granted(grants).open_file(&uri).map(Some).within(|| &uri)
     }
 
-    /// What the `.aux.xml` gives the bands.
-    pub fn nodata(&self) -> Result<Option<f64>> {
-        let Some(file) = self.open(".aux.xml")?.filter(|file| file.size() <= LARGEST_SIDECAR) else { return Ok(None) };
+    /// What the `.aux.xml` gives all of the `bands`.
+    pub fn numbers(&self, bands: usize) -> Result<BandNumbers> {
+        let file = self.open(".aux.xml")?.filter(|file| file.size() <= LARGEST_SIDECAR);
+        let Some(file) = file else { return Ok(BandNumbers::default()) };
         let mut bytes = vec![0; file.size() as usize];
         file.read_at(0, &mut bytes)?;
-        nodata_in(&String::from_utf8_lossy(&bytes)).within(|| format!("{}.aux.xml", self.uri.name()))
+        numbers_in(&String::from_utf8_lossy(&bytes), bands).within(|| format!("{}.aux.xml", self.uri.name()))
     }
 }
 
-fn nodata_in(xml: &str) -> Result<Option<f64>> {
+/// The nodata, the scale and the offset.
+pub type BandNumbers = [Option<f64>; 3];
+
+fn numbers_in(xml: &str, bands: usize) -> Result<BandNumbers> {
+    const TAGS: [&str; 3] = ["NoDataValue", "Scale", "Offset"];
     let mut reader = Reader::from_str(xml);
-    let mut found: Option<f64> = None;
+    let mut found: [Vec<f64>; 3] = Default::default();
     loop {
-        match reader.read_event().map_err(|cause| error!("it is not XML: {cause}"))? {
-            Event::Eof => return Ok(found),
-            Event::Start(tag) if tag.name().as_ref() == b"NoDataValue" => {
-                let Ok(Event::Text(text)) = reader.read_event() else { continue };
-                let Ok(number) = String::from_utf8_lossy(&text).trim().parse::<f64>() else { continue };
-                if found.replace(number).is_some_and(|before| before.total_cmp(&number).is_ne()) {
-                    return Err(error!("its bands do not share one nodata").help("give them one, as with gdal_edit"));
-                }
-            }
-            _ => {}
+        let nth = match reader.read_event().map_err(|cause| error!("it is not XML: {cause}"))? {
+            Event::Eof => break,
+            Event::Start(tag) => TAGS.iter().position(|known| known.as_bytes() == tag.name().as_ref()),
+            _ => None,
+        };
+        if let Some(nth) = nth
+            && let Ok(Event::Text(text)) = reader.read_event()
+        {
+            found[nth].extend(String::from_utf8_lossy(&text).trim().parse::<f64>());
         }
+    }
+    let is_shared =
+        |all: &Vec<f64>| all.is_empty() || all.len() == bands && all.iter().all(|it| it.total_cmp(&all[0]).is_eq());
+    match found.iter().position(|all| !is_shared(all)) {
+        Some(nth) => Err(error!("its bands do not share one {}", TAGS[nth]).help("give them one, as with gdal_edit")),
+        None => Ok(found.map(|all| all.first().copied())),
     }
 }
 
 /// The other numbers that a rounded `nodata` stands for: the end of a type, and float32's nearest.
 pub fn meant_by(nodata: f64, is_single: bool) -> Vec<f64> {
-    let ends = [f64::from(f32::MAX), f64::MAX].into_iter().filter(|end| (nodata.abs() / end - 1.0).abs() < 1e-5);
+    let ends = [f64::from(f32::MAX), f64::MAX].into_iter().filter(|end| (nodata.abs() / end - 1.0).abs() < 0.01);
     let single = nodata as f32;
     let is_rounded = nodata.is_finite() && (nodata.fract() != 0.0 || nodata.abs() > 1e7);
     let beside = [single.next_down(), single, single.next_up()].into_iter().filter(|it| is_rounded && it.is_finite());

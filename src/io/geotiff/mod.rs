@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tiff::decoder::{ChunkType, Decoder};
 use tiff::tags::Tag;
 
-use self::masks::{ALPHA, DATA, MASK};
+use self::masks::{ALPHA, BandNumbers, DATA, MASK};
 pub use self::masks::{Sidecars, applied as masked};
 use self::stream::{File, Window, decoder, mask_image, unreadable};
 use super::raw::{Chunk, ChunkSource, RawAttrs, RawGroup, RawVariable, Stored};
@@ -124,8 +124,8 @@ fn variable(
     }
 }
 
-/// `nodata` takes the place of the image's own.
-fn pixels(name: &str, file: &File, image: usize, nodata: Option<f64>) -> Result<RawVariable> {
+/// `given` take the place of the image's own.
+fn pixels(name: &str, file: &File, image: usize, given: BandNumbers) -> Result<RawVariable> {
     let mut tiff = pool::guarded(|| decoder(file, image))?;
     let mut first = |tag, default: u16| {
         Ok::<_, Error>(
@@ -179,12 +179,12 @@ fn pixels(name: &str, file: &File, image: usize, nodata: Option<f64>) -> Result<
     let mut text = |tag| {
         tiff.find_tag(tag).and_then(|found| found.map(|value| value.into_string()).transpose()).map_err(unreadable)
     };
-    let nodata = nodata.or(text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok()));
+    let nodata = given[0].or(text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok()));
     let metadata = text(Tag::from_u16_exhaustive(GDAL_METADATA))?.unwrap_or_default();
     let numbers = [
         ("_FillValue", nodata),
-        ("scale_factor", keys::band_number(&metadata, "scale", bands)?),
-        ("add_offset", keys::band_number(&metadata, "offset", bands)?),
+        ("scale_factor", given[1].or(keys::band_number(&metadata, "scale", bands)?)),
+        ("add_offset", given[2].or(keys::band_number(&metadata, "offset", bands)?)),
     ];
     let rounded = nodata.filter(|_| stored.is_float()).map(|nodata| masks::meant_by(nodata, stored == Stored::F32));
     let rounded =
@@ -206,17 +206,18 @@ fn pixels(name: &str, file: &File, image: usize, nodata: Option<f64>) -> Result<
 /// The image, and its mask if it has one. Each look beside a remote file costs a request, so that is only for an image
 /// that hides nothing by itself.
 fn images(file: &File, sidecars: Option<&Sidecars>) -> Result<Vec<RawVariable>> {
-    let own = pixels(DATA, file, 0, None)?;
+    let own = pixels(DATA, file, 0, [None; 3])?;
     let inner = pool::guarded(|| mask_image(file))?;
     let hides_some = inner.is_some() || own.attrs.contains_key("_FillValue") || own.attrs.contains_key(ALPHA);
     let sidecars = sidecars.filter(|_| !file.is_remote() || !hides_some);
-    let nodata = sidecars.map(Sidecars::nodata).transpose()?.flatten();
+    let bands = own.dims.iter().position(|dim| &**dim == "band").map_or(1, |axis| own.shape[axis]);
+    let given = sidecars.map(|sidecars| sidecars.numbers(bands)).transpose()?.unwrap_or_default();
     let mask = match (inner, sidecars) {
-        (Some(image), _) => Some(pixels(MASK, file, image, None)?),
-        (None, Some(sidecars)) => sidecars.open(".msk")?.map(|file| pixels(MASK, &file, 0, None)).transpose()?,
+        (Some(image), _) => Some(pixels(MASK, file, image, [None; 3])?),
+        (None, Some(sidecars)) => sidecars.open(".msk")?.map(|file| pixels(MASK, &file, 0, [None; 3])).transpose()?,
         (None, None) => None,
     };
-    Ok([if nodata.is_some() { pixels(DATA, file, 0, nodata)? } else { own }].into_iter().chain(mask).collect())
+    Ok([if given != [None; 3] { pixels(DATA, file, 0, given)? } else { own }].into_iter().chain(mask).collect())
 }
 
 pub fn open(file: &File, sidecars: Option<&Sidecars>) -> Result<RawGroup> {

@@ -67,6 +67,31 @@ fn spelt(directory: &[u16], doubles: &[f64]) -> String {
     format!("+proj={method}{parameters}{}", units.unwrap_or_default())
 }
 
+/// MODIS's projection, which the crate does not know.
+fn sinusoidal(definition: &str) -> Option<Attrs> {
+    let words =
+        definition.strip_prefix("+proj=sinu ").filter(|words| !words.contains("+units") && !words.contains("+rf"))?;
+    let number = |name: &str| words.split(' ').find_map(|word| word.strip_prefix(name)?.parse::<f64>().ok());
+    let radius = number("+a=").filter(|radius| number("+b=") == Some(*radius))?;
+    let [meridian, easting, northing] = ["+lon_0=", "+x_0=", "+y_0="].map(|name| number(name).unwrap_or(0.0));
+    let text = format!(
+        r#"PROJCS["sinusoidal",GEOGCS["sphere",DATUM["sphere",SPHEROID["sphere",{radius},0]],PRIMEM["Greenwich",0],{}],{}{}{}"#,
+        r#"UNIT["degree",0.0174532925199433]"#,
+        format_args!(r#"PROJECTION["Sinusoidal"],PARAMETER["longitude_of_center",{meridian}],"#),
+        format_args!(r#"PARAMETER["false_easting",{easting}],PARAMETER["false_northing",{northing}],"#),
+        r#"UNIT["metre",1]]"#,
+    );
+    let numbers = [
+        ("earth_radius", radius),
+        ("longitude_of_projection_origin", meridian),
+        ("false_easting", easting),
+        ("false_northing", northing),
+    ];
+    let all = numbers.map(|(name, number)| (name, Attr::Float(number))).into_iter();
+    let all = all.chain([("grid_mapping_name", "sinusoidal".into()), ("crs_wkt", Attr::Text(text))]);
+    Some(all.map(|(name, value)| (name.to_owned(), value)).collect())
+}
+
 /// The attributes of the grid mapping, and the units of a projection's axes.
 pub fn mapping(placed: &Placement, directory: &[u16], doubles: &[f64]) -> (Attrs, Option<String>) {
     let unnamed = if placed.is_geographic { "an unnamed geographic system" } else { "an unnamed projection" };
@@ -77,7 +102,13 @@ pub fn mapping(placed: &Placement, directory: &[u16], doubles: &[f64]) -> (Attrs
         Some(known) => attrs.extend(known.0),
         None if placed.is_geographic => drop(attrs.insert("grid_mapping_name".to_owned(), "latitude_longitude".into())),
         None if placed.epsg.is_some() => {}
-        None => drop(attrs.insert("proj4".to_owned(), definition.as_str().into())),
+        None => attrs.extend(
+            sinusoidal(&definition).into_iter().flatten().chain([("proj4".to_owned(), definition.as_str().into())]),
+        ),
+    }
+    if placed.epsg.is_some() && !attrs.contains_key("crs_wkt") {
+        // GDAL takes a bare code from this attribute alone.
+        attrs.insert("srid".to_owned(), definition.as_str().into());
     }
     let in_metres = (key(directory, LINEAR_UNITS) == Some(METRE)).then(|| "m".to_owned());
     (attrs, Crs::axis_units(&definition).or(in_metres))

@@ -42,6 +42,7 @@ pub fn write(dataset: &Dataset, uri: &Uri, reach: &Reach, compression: i64) -> R
     if !(0..=9).contains(&compression) {
         bail!("compression is a level from 0 to 9, not {compression}");
     }
+    cf::check_decoded(dataset)?;
     reach.write_file(uri, |draft| write_at(dataset, draft, compression as i32))
 }
 

@@ -5,14 +5,14 @@ use std::slice;
 
 use rhai::{Dynamic, Map};
 
-use super::select::with_points;
+use super::select::{labels_along, with_points};
 use crate::array::time::parse_duration;
 use crate::base::{Result, Within, bail};
 use crate::convert::{FromScript, peek};
 use crate::data::{Data, Grouped, Split};
 use crate::field::axis::Role;
 use crate::field::select::Method;
-use crate::field::{Field, Labelled, Name, Values, align};
+use crate::field::{Field, Labelled, Name, align};
 use crate::function::{Call, Topic, define, give};
 use crate::options::Literal::Text;
 use crate::options::{Keyword, option};
@@ -153,7 +153,7 @@ fn time_unit(call: &Call) -> Result<f64> {
 fn interp(call: &Call) -> Result<Dynamic> {
     let method = call.options()?.chosen("method", &METHODS)?;
     let one = |data: &Data, dim: &str, wanted: &Dynamic| {
-        let wanted = Values::from_script(wanted).within(|| format!("along `{dim}`"))?;
+        let wanted = labels_along(data, dim, wanted)?;
         let labels = wanted.clone().reshaped(&[wanted.len()]);
         let result = data.along(&[dim.into()], |field, dims| field.interpolate(&dims[0], &labels, method))?;
         if wanted.shape().is_empty() { result.at(dim, 0) } else { Ok(result) }

@@ -207,7 +207,7 @@ fn rename(call: &Call) -> Result<Dynamic> {
     for (old, new) in &names {
         data = rename_one(data, &format!("{old} (renamed)"), &String::from_script(new)?)?;
     }
-    give(data)
+    give(data.map_all(|variable| Ok(variable.referring_to(|old| names.get(old).map(Dynamic::to_string))))?)
 }
 
 fn rename_one(data: Data, old: &str, new: &str) -> Result<Data> {

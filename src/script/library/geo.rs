@@ -8,8 +8,9 @@ use super::make::with_coords;
 use super::text::LARGEST_TEXT;
 use crate::base::{Result, Within, json};
 use crate::convert::{FromScript, nested};
+use crate::field::axis::Role;
 use crate::field::geo::{self, AreaMeans, Grid, Regridder, Regridding, Zonal, Zoning};
-use crate::field::{Dataset, Field, Name, Values, combine};
+use crate::field::{Dataset, Field, Labelled, Name, Values, combine};
 use crate::function::{Call, Topic, define, give};
 use crate::io::geojson::{self, Naming};
 use crate::options::Literal::{Flag, Text};
@@ -43,7 +44,7 @@ pub const TOPIC: Topic = Topic {
             "round(sample().cell_areas().sum() / 1e12) => 312.0",
             |call| give(geo::cell_areas(&call.get::<Data>(0)?)?),
         )
-        .aka("gridarea"),
+        .aka("gridarea gridweights"),
         define(
             "area_mean(data, dims?)",
             "The mean over the map, or only along `dims`, weighted by cell area.",
@@ -99,14 +100,20 @@ fn regrid(call: &Call) -> Result<Dynamic> {
 fn area_mean(call: &Call) -> Result<Dynamic> {
     let data = call.get::<Data>(0)?;
     let dims = call.optional::<Vec<Name>>(1)?;
-    let whole = Grid::of(&data)?;
-    let means = RefCell::new(AreaMeans::default());
-    let mean = |field: &Field, _: &[Name]| match Grid::find(field)? {
-        Some(grid) => means.borrow_mut().of(field, grid, dims.as_deref()),
-        // Such as a zonal mean in a dataset of maps.
-        None => field.weighted(&geo::cell_areas(&data)?, Reduction::Mean, &whole.dims()),
+    let whole = match (Grid::find(&data)?, data.find_dim(Role::Latitude)) {
+        (None, Some(latitude)) => vec![latitude],
+        (grid, _) => grid.map_or_else(|| Grid::of(&data), Ok)?.dims(),
     };
-    give(data.along(dims.as_deref().unwrap_or(&whole.dims()), mean)?)
+    let means = RefCell::new(AreaMeans::default());
+    let mean = |field: &Field, own: &[Name]| match field.find_dim(Role::Latitude).is_some()
+        || own.len() == whole.len()
+        || dims.is_some()
+    {
+        true => means.borrow_mut().of(field, dims.as_deref()),
+        // Such as a row of values in a dataset of maps.
+        false => field.weighted(&geo::cell_areas(&data)?, Reduction::Mean, &whole),
+    };
+    give(data.along(dims.as_deref().unwrap_or(&whole), mean)?)
 }
 
 fn zonal(call: &Call) -> Result<Dynamic> {

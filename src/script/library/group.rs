@@ -90,7 +90,7 @@ pub const TOPIC: Topic = Topic {
             "field([1, 5]).weighted(field([3, 1])).mean() => 2.0",
             |call| grouped(call.get(0)?, Split::Weighted(call.get(1)?)),
         )
-        .aka("fldstd fldstd1 fldvar fldvar1 fldint merstd mervar vertmean vertavg vertstd vertvar yearmonmean"),
+        .aka("fldstd fldstd1 fldvar fldvar1 fldint fldrms zonstd zonvar merstd mervar vertmean vertavg vertstd vertvar yearmonmean"),
     ],
 };
 

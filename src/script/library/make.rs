@@ -6,7 +6,7 @@ use crate::Data;
 use crate::array::time::{Calendar, Frequency, HOUR, Time};
 use crate::base::{Error, Result, Within, bail, budget, error};
 use crate::convert::{FromScript, peek, unnamed};
-use crate::field::axis::{Role, is_circular, turned};
+use crate::field::axis::{Role, is_in_degrees, turned};
 use crate::field::combine::{self, Part};
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, align, compute};
 use crate::function::{Call, Topic, define, give};
@@ -136,13 +136,20 @@ pub(super) fn as_labels(name: &str, values: Values) -> Result<Values> {
     Values::from_scalars(values.shape(), &times.collect::<Result<Vec<_>>>()?)
 }
 
-/// Longitudes that have only changed their convention keep their cells and attributes.
+/// Latitudes and longitudes that were only rounded, or changed their convention, keep their cells and attributes.
 fn relabelled(data: &Data, dim: &str, new: Variable) -> Result<Variable> {
-    let is_alike = |old: &&Variable| is_circular(dim, old) && old.shape() == new.shape() && new.dtype().is_numeric();
-    let Some(old) = data.labels(dim).filter(is_alike) else { return Ok(new) };
+    let is_alike = |old: &&Variable| is_in_degrees(dim, old) && old.shape() == new.shape() && new.dtype().is_numeric();
+    let Some(old) = data.labels(dim).filter(|_| new.bounds.is_none()).filter(is_alike) else { return Ok(new) };
     let [before, after] = [old.data.load()?.to_f64()?, new.data.load()?.to_f64()?];
-    let is_turned = before.iter().zip(after).all(|(before, after)| turned(after - before).abs() < 1e-4);
-    Ok(if is_turned && new.text_attr("units").is_none() { old.relabelled(new.data) } else { new })
+    let step = before.windows(2).map(|pair| turned(pair[1] - pair[0]).abs()).fold(1.0, f64::min);
+    if !before.iter().zip(after).all(|(before, after)| turned(after - before).abs() <= 0.1 * step) {
+        return Ok(new);
+    }
+    let mut attrs = (*old.attrs).clone();
+    if new.text_attr("units").is_some() {
+        attrs.extend((*new.attrs).clone());
+    }
+    Ok(old.relabelled(new.data).with_attrs(attrs))
 }
 
 pub(super) fn with_coords(data: Data, coords: &Map) -> Result<Data> {
@@ -157,8 +164,10 @@ pub(super) fn with_coords(data: Data, coords: &Map) -> Result<Data> {
             Some(field) => Ok(align::onto(data, &field)?.variable),
             None => match as_labels(name, Values::from_script(value)?)? {
                 values if values.shape().is_empty() && !is_dim => Variable::new([], values),
-                values if is_dim => Ok(Variable::along(&name.into(), values)?
-                    .with_attrs(data.labels(name).map(|old| old.attrs.clone()).unwrap_or_default())),
+                values if is_dim => {
+                    let attrs = data.labels(name).map(|old| old.attrs.clone()).unwrap_or_default();
+                    relabelled(data, name, Variable::along(&name.into(), values)?.with_attrs(attrs))
+                }
                 _ => Err(error!("there is no dimension of that name")
                     .help("name the dimensions, as in field(values, #{dims: [\"time\"]})")),
             },

@@ -9,9 +9,10 @@ use crate::array::index::Index;
 use crate::base::{Result, Within, bail, budget};
 use crate::convert::{FromScript, IntoScript, expected, peek};
 use crate::data::Slice;
+use crate::field::axis::Role;
 use crate::field::combine;
 use crate::field::select::{Labels, Method};
-use crate::field::{DType, Field, Labelled, Name, Scalar, Values, align};
+use crate::field::{DType, Field, Labelled, Name, Scalar, Values, Variable, align};
 use crate::function::{Call, Topic, choose, define, give};
 use crate::kernel::Unary;
 use crate::options::Literal::Text;
@@ -84,6 +85,16 @@ fn by_flags(data: &Data, dim: &str, flags: &Dynamic) -> Result<Data> {
     data.take(dim, &true_positions(&flags))
 }
 
+/// Labels that come as a field in other units than those of the axis are converted.
+pub(super) fn labels_along(data: &Data, dim: &str, wanted: &Dynamic) -> Result<Values> {
+    let is_level = |axis: &&Variable| Role::of(dim, Some(axis)) == Some(Role::Level);
+    let values = match (peek::<Field>(wanted), data.labels(dim).filter(is_level)) {
+        (Some(field), Some(axis)) => field.in_units_of(&axis.clone().into()).and_then(|it| it.values()),
+        _ => Values::from_script(wanted),
+    };
+    values.within(|| format!("along `{dim}`"))
+}
+
 fn sel(call: &Call) -> Result<Dynamic> {
     let method = call.options()?.chosen("method", &METHODS)?;
     let one = |data: &Data, dim: &str, wanted: &Dynamic| {
@@ -96,7 +107,7 @@ fn sel(call: &Call) -> Result<Dynamic> {
             return Err(expected("labels", wanted)
                 .help("a stretch of labels is slice(a, b); a range of positions goes to isel()"));
         }
-        match Values::from_script(wanted).within(|| format!("along `{dim}`"))? {
+        match labels_along(data, dim, wanted)? {
             labels if labels.shape().is_empty() => data.sel(dim, &Labels::One(labels.get(0)), method),
             labels if labels.dtype() == DType::Bool => by_flags(data, dim, wanted),
             labels if labels.shape().len() == 1 => data.sel(dim, &Labels::Many(labels), method),

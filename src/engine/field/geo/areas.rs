@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::curved::{from_centres, from_corners};
+use super::curved::{counted, from_centres, from_corners};
 use super::grid::{Grid, Kind};
 use super::point::EARTH_RADIUS;
 use crate::array::{DType, Values};
 use crate::base::{Result, Within, bail};
+use crate::field::model::axis::Role;
 use crate::field::model::companions::is_measure;
 use crate::field::model::crs::is_mapping;
 use crate::field::model::units::conversion;
@@ -52,15 +53,19 @@ impl Grid {
             bail!("`{}` and `{}` must lie on the same one or two dimensions", self.names[0], self.names[1]);
         }
         let mut areas = measured.unwrap_or_else(|| vec![f64::NAN; north.data.cells()]);
-        if areas.iter().any(|area| area.is_nan())
-            && let Some(corners) = from_corners(places)?
-        {
-            areas = filled(areas, corners.into_iter().map(|area| area * SPHERE));
+        let is_map = north.dims.len() == 2;
+        if areas.iter().any(|area| area.is_nan()) {
+            let blank = || vec![f64::NAN; areas.len()];
+            let by_centres = if is_map { from_centres(places)? } else { blank() };
+            // Models leave junk in the corners of cells that they do not use.
+            let judged = |(corners, centres): (f64, f64)| {
+                if corners.is_nan() || corners > 4.0 * centres { centres } else { corners }
+            };
+            let by_corners = from_corners(places)?.unwrap_or_else(blank);
+            areas = filled(areas, by_corners.into_iter().zip(by_centres).map(|both| judged(both) * SPHERE));
         }
-        if north.dims.len() == 2 {
-            let centres = from_centres(places)?;
-            areas = filled(areas, centres.areas.into_iter().map(|area| area * SPHERE));
-            areas.iter_mut().zip(centres.counted).filter(|(_, counts)| !counts).for_each(|(area, _)| *area = 0.0);
+        if is_map {
+            areas.iter_mut().zip(counted(places)?).filter(|(_, counts)| !counts).for_each(|(area, _)| *area = 0.0);
         }
         if !areas.is_empty() && !areas.iter().any(|area| *area > 0.0) && areas.iter().any(|area| area.is_nan()) {
             bail!("single places, or one row or column of them, do not show how large a cell is");
@@ -109,8 +114,18 @@ pub fn cell_areas(data: &impl Labelled) -> Result<Field> {
 pub struct AreaMeans(Vec<(Grid, Field)>);
 
 impl AreaMeans {
-    /// Over `dims`, or else over the whole map.
-    pub fn of(&mut self, field: &Field, grid: Grid, dims: Option<&[Name]>) -> Result<Field> {
+    /// Over `dims`, or else over the whole map. A profile along latitude is weighted by its bands.
+    pub fn of(&mut self, field: &Field, dims: Option<&[Name]>) -> Result<Field> {
+        let grid = match (Grid::find(field)?, field.find_dim(Role::Latitude)) {
+            (Some(grid), _) => grid,
+            (None, Some(_)) => {
+                let lone = Name::from(" longitude");
+                let attrs = Attrs::from([("standard_name".to_owned(), "longitude".into())]);
+                let labels = Variable::along(&lone, Values::vector(vec![0.0]))?.with_attrs(attrs);
+                return self.of(&field.expand_dims(&lone, None)?.assign_coord(&lone, labels)?, None);
+            }
+            (None, None) => Grid::of(field)?,
+        };
         let known = self.0.iter().position(|(known, _)| known.is(&grid));
         let nth = known.unwrap_or(self.0.len());
         if known.is_none() {

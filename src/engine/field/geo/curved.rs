@@ -63,6 +63,7 @@ impl Centres {
                 step(cell, [cell.checked_sub(self.columns), Some(cell + self.columns).filter(|it| *it < points.len())]);
             let across = step(cell, [(column > 0).then(|| cell - 1), (column + 1 < self.columns).then_some(cell + 1)]);
             match [down, across].map(|step| step.dot(step)) {
+                _ if self.is_placeless[cell] => 0.0,
                 [square, other] | [other, square]
                     if other.is_nan() && self.columns > 1 && self.columns < points.len() =>
                 {
@@ -75,29 +76,20 @@ impl Centres {
     }
 }
 
-/// What is known of a grid on two dimensions from its centres, as it was before anything was selected.
-pub struct FromCentres {
-    pub areas: Vec<f64>,
-    pub counted: Vec<bool>,
+/// Of a grid on two dimensions, from its centres as they were before anything was selected. A cell without a place gets 0.
+pub fn from_centres(places: [&Variable; 2]) -> Result<Vec<f64>> {
+    let is_map = |cut: &&Cut| cut.picks.len() == 2 && places[0].dims.iter().all(|dim| cut.whole.has_dim(dim));
+    let [Some(north), Some(east)] = places.map(|coord| coord.cut.as_deref().filter(is_map)) else {
+        return Ok(Centres::of(places)?.areas());
+    };
+    let all = Values::new(north.whole.shape(), Centres::of([&north.whole, &east.whole])?.areas());
+    let picked = Variable::new(north.whole.dims.clone(), all.take(&north.picks))?;
+    picked.arranged(places[0].dims.clone())?.data.load()?.to_f64()
 }
 
-pub fn from_centres(places: [&Variable; 2]) -> Result<FromCentres> {
-    let is_map = |cut: &&Cut| cut.picks.len() == 2 && places[0].dims.iter().all(|dim| cut.whole.has_dim(dim));
-    let cuts = places.map(|coord| coord.cut.as_deref());
-    let (Some(north), Some(east)) = (cuts[0].filter(is_map), cuts[1].filter(is_map)) else {
-        let centres = Centres::of(places)?;
-        return Ok(FromCentres { areas: centres.areas(), counted: centres.counted() });
-    };
-    let centres = Centres::of([&north.whole, &east.whole])?;
-    let picked = |all: Values| {
-        let picked = Variable::new(north.whole.dims.clone(), all.take(&north.picks))?;
-        picked.arranged(places[0].dims.clone())?.data.load()
-    };
-    let shape = north.whole.shape();
-    Ok(FromCentres {
-        areas: picked(Values::new(shape, centres.areas()))?.to_f64()?,
-        counted: picked(Values::new(shape, centres.counted()))?.cells().to_vec(),
-    })
+/// Whether each cell of a grid on two dimensions has a place, and is not the twin of another that counts for it.
+pub fn counted(places: [&Variable; 2]) -> Result<Vec<bool>> {
+    Ok(Centres::of(places)?.counted())
 }
 
 /// NaN for a cell whose corners were never filled in. `None` without corners.

@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
+use super::point::Point;
 use super::rotation::Rotation;
+use crate::array::index::Index;
 use crate::base::{Error, Result, error, listing};
 use crate::field::model::axis::{Role, find_places, is_rotated, turned};
 use crate::field::model::crs::Crs;
 use crate::field::model::select::tolerance;
 use crate::field::model::{Labelled, Name, Variable, Variables};
+
+/// In degrees: how far a rotation may put a cell from its stated place.
+const LARGEST_MISS: f64 = 0.01;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
@@ -43,11 +48,44 @@ fn repeats(map: &Variable, axis: &Variable) -> Result<bool> {
     Ok(places.iter().zip(repeated).all(|(place, label)| turned(place - label).abs() <= tolerance(None, 360.0)))
 }
 
+/// True places win over a `stated` pole. `None` if no rotation leads to them.
+fn rotated_kind(stated: Option<Rotation>, axes: [&Variable; 2], coords: &Variables) -> Result<Option<Kind>> {
+    let lies_on_axes =
+        |(_, map): &(&Name, &Variable)| map.dims.len() == 2 && axes.iter().all(|axis| map.has_dim(&axis.dims[0]));
+    let maps = find_places(coords).filter(|maps| maps.iter().all(lies_on_axes) && maps[0].1.data.cells() > 1);
+    let Some(maps) = maps else { return Ok(Some(Kind::Rotated(stated))) };
+    let [rows, columns] = axes.map(|axis| axis.shape()[0] - 1);
+    let mut cells = Vec::new();
+    for at in [[rows / 4, 0], [rows, columns / 2], [0, 0], [0, columns], [rows, 0], [rows, columns]] {
+        let value = |variable: &Variable| {
+            let cell =
+                (0..2).try_fold(variable.clone(), |it, nth| it.take(&axes[nth].dims[0], &Index::one(at[nth])))?;
+            Ok::<_, Error>(cell.data.load()?.to_f64()?[0])
+        };
+        cells.push(([value(axes[0])?, value(axes[1])?], [value(maps[0].1)?, value(maps[1].1)?]));
+    }
+    cells.retain(|(_, [north, east])| north.abs() <= 90.0 && east.is_finite());
+    let fits = |rotation: &Rotation| {
+        let point = |[north, east]: [f64; 2]| Point::at(north, east);
+        let miss = |&([north, east], truly): &([f64; 2], [f64; 2])| {
+            point(rotation.unrotated(north, east)).angle_to(point(truly))
+        };
+        cells.iter().all(|cell| miss(cell).to_degrees() < LARGEST_MISS)
+    };
+    let other = cells.iter().find(|cell| cell.0 != cells[0].0);
+    let fitted = other.map(|other| Rotation::through([cells[0].0, other.0], [cells[0].1, other.1]));
+    Ok(stated.into_iter().chain(fitted).find(fits).map(|rotation| Kind::Rotated(Some(rotation))))
+}
+
 impl Grid {
     pub fn of(data: &impl Labelled) -> Result<Self> {
         Self::find(data)?.ok_or_else(|| {
-            let error = error!("there are no latitudes and longitudes along ({})", listing(data.sizes().keys()));
-            error.help("this needs them as axes or as coordinates, and not only the x and y of a projection")
+            let dims = listing(data.sizes().keys());
+            match data.find_dim(Role::Y).and(data.find_dim(Role::X)) {
+                Some(_) => error!("the grid ({dims}) is projected, or has no latitudes and longitudes")
+                    .help("give it those as coordinates, or warp it first"),
+                None => error!("there are not both latitudes and longitudes along ({dims})"),
+            }
         })
     }
 
@@ -58,8 +96,10 @@ impl Grid {
         let rotated =
             |role| axis_of(&coords, |name, it| Role::of(name, Some(it)) == Some(role) && is_rotated(name, it));
         if let (Some(rows), Some(columns)) = (rotated(Role::Y), rotated(Role::X)) {
-            let rotation = Crs::of(&coords).and_then(|crs| crs.pole()).map(Rotation::new);
-            return Ok(Some(Self { kind: Kind::Rotated(rotation), names: [rows, columns], coords }));
+            let stated = Crs::of(&coords).and_then(|crs| crs.pole()).map(Rotation::new);
+            if let Some(kind) = rotated_kind(stated, [&coords[&rows], &coords[&columns]], &coords)? {
+                return Ok(Some(Self { kind, names: [rows, columns], coords }));
+            }
         }
         let Some([north, east]) = find_places(&coords).filter(|both| both.iter().all(|it| !it.1.dims.is_empty()))
         else {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::axis::Axis;
 use super::grid::{Grid, Kind};
 use crate::base::Result;
-use crate::field::model::companions::is_measure;
+use crate::field::model::companions::{describes_grid, is_measure};
 use crate::field::model::crs::{find_mapping, is_mapping};
 use crate::field::model::edges::Span;
 use crate::field::model::select::Method;
@@ -126,7 +126,7 @@ impl Regridder {
         let theirs =
             self.target.coords.iter().filter(|(_, it)| is_of_grid(it) && it.dims.iter().all(|dim| dims.contains(dim)));
         coords.extend(theirs.map(|(name, coord)| (name.clone(), coord.clone())));
-        Arc::make_mut(&mut result.variable.attrs).retain(|name, _| name != "cell_measures" && name != "grid_mapping");
+        Arc::make_mut(&mut result.variable.attrs).retain(|name, _| !describes_grid(name));
         Ok(result)
     }
 }

@@ -18,6 +18,7 @@ pub type Polygon = Vec<Ring>;
 const STRAIGHT_SIDE: f64 = 0.05;
 /// In degrees: the side of a piece that can hold only one rotated pole.
 const PIECE: f64 = 45.0;
+const TURNS: [f64; 5] = [-720.0, -360.0, 0.0, 360.0, 720.0];
 
 pub fn sides(ring: &[[f64; 2]]) -> impl Iterator<Item = ([f64; 2], [f64; 2])> + Clone {
     ring.iter().copied().zip(ring.iter().copied().cycle().skip(1))
@@ -37,26 +38,38 @@ fn moved(ring: &[[f64; 2]], by: f64) -> Ring {
     ring.iter().map(|[east, north]| [east + by, *north]).collect()
 }
 
-/// With each side the short way round. A ring that then does not close is closed over the nearer pole.
-fn the_short_way(ring: &[[f64; 2]]) -> Result<Ring> {
+/// With each side the short way round. Also tells whether it then ends a turn from its start.
+fn the_short_way(ring: &[[f64; 2]]) -> (Ring, bool) {
     let mut unrolled = vec![ring[0]];
     for [east, north] in ring[1..].iter().chain(&ring[..1]) {
         unrolled.push([east + turns_toward(*east, unrolled[unrolled.len() - 1][0]), *north]);
     }
-    let [start, end] = [unrolled[0][0], unrolled[ring.len()][0]];
-    if (start - end).abs() > 180.0 {
-        let (south, north) = extent(ring, 1);
-        if south * north <= 0.0 {
+    let is_open = (unrolled[ring.len()][0] - ring[0][0]).abs() > 180.0;
+    (unrolled, is_open)
+}
+
+/// A ring that goes round the globe is closed over a pole: that which a hole leads to, or else the nearer.
+fn closed(rings: Vec<(Ring, bool)>) -> Result<Vec<Ring>> {
+    let mut circling = rings.iter().filter(|(_, is_open)| *is_open).map(|(ring, _)| extent(ring, 1));
+    let toward = match (circling.next(), circling.next()) {
+        (Some(outer), Some(inner)) => inner.0 + inner.1 - outer.0 - outer.1,
+        (Some((south, north)), None) if south * north <= 0.0 => {
             let error = error!("its outline goes round the globe and over the equator, so it may hold either pole");
             return Err(error.help("close it along the 180th meridian, through the pole that it holds"));
         }
-        unrolled.extend([end, start].map(|east| [east, 90f64.copysign(north)]));
-    }
-    Ok(unrolled)
+        (only, _) => only.map_or(0.0, |(_, north)| north),
+    };
+    let close = |(mut ring, is_open): (Ring, bool)| {
+        let ends = [ring[ring.len() - 1][0], ring[0][0]];
+        ring.extend(ends.into_iter().filter(|_| is_open).map(|east| [east, 90f64.copysign(toward)]));
+        ring
+    };
+    Ok(rings.into_iter().map(close).collect())
 }
 
 /// A side of more than 180 degrees is straight in GeoJSON, and yet often means the short way, over the seam.
-fn unrolled(ring: &[[f64; 2]], is_outline: bool, name: &str) -> Result<Ring> {
+/// Also tells whether the ring is left open, a turn from its start.
+fn unrolled(ring: &[[f64; 2]], is_outline: bool, name: &str) -> Result<(Ring, bool)> {
     let mut ring = ring.to_vec();
     ring.dedup();
     if ring.len() > 1 && ring.first() == ring.last() {
@@ -66,25 +79,26 @@ fn unrolled(ring: &[[f64; 2]], is_outline: bool, name: &str) -> Result<Ring> {
     let is_at_pole = |nth: usize| [nth, (nth + 1) % ring.len()].iter().all(|&at| ring[at][1].abs() > 89.999);
     let jumps: Vec<usize> = (0..ring.len()).filter(|&nth| widths[nth].abs() > 180.0).collect();
     let is_of_box = |nth: usize| [nth + ring.len() - 1, nth + 1].iter().all(|other| widths[other % ring.len()] == 0.0);
-    let is_whole_turn = |nth: usize| turned(widths[nth]).abs() < 1e-3;
+    let (south, north) = extent(&ring, 1);
+    // Nobody means a tall sliver by a box from 0 to 359.
+    let is_whole_turn = |nth: usize| turned(widths[nth]).abs() <= if north - south > 20.0 { 1.0 } else { 0.01 };
     if jumps.iter().all(|&nth| is_at_pole(nth) || is_whole_turn(nth) && is_of_box(nth)) {
-        return Ok(ring);
+        return Ok((ring, false));
     }
     let usual = widths.iter().map(|width| width.abs()).filter(|width| *width <= 180.0).fold(0.0, f64::max);
     let is_step = |nth: usize| turned(widths[nth]).abs() <= (10.0 * usual).min(90.0);
     let closes = jumps.iter().map(|&nth| widths[nth].signum()).sum::<f64>() == 0.0;
     if jumps.iter().all(|&nth| is_step(nth) && (closes || !is_of_box(nth))) || !is_outline && usual == 0.0 && closes {
-        return the_short_way(&ring);
+        return Ok(the_short_way(&ring));
     }
     let [from, to] = [jumps[0], (jumps[0] + 1) % ring.len()].map(|at| ring[at][0]);
     let side = format!("side from longitude {from} to {to}");
-    let help =
-        "to cross the date line, let longitudes run on, as from 170 to 190. For the long way, add a point between";
-    if is_clockwise(&ring) || extent(&ring, 1).0 == extent(&ring, 1).1 {
-        return Err(error!("its {side} may cross the date line, or go the long way round").help(help));
+    let help = "for the short way, let longitudes run on, as from 170 to 190. For the long way, add a point between";
+    if is_clockwise(&ring) || south == north {
+        return Err(error!("its {side} may go either way round the globe, as over the date line").help(help));
     }
     log::warn(error!("zone `{name}`: its {side} is taken the long way round, as GeoJSON says").help(help));
-    Ok(ring)
+    Ok((ring, false))
 }
 
 fn inside(polygons: &Vec<Polygon>, [west, south, east, north]: [f64; 4]) -> Vec<Polygon> {
@@ -95,14 +109,14 @@ fn inside(polygons: &Vec<Polygon>, [west, south, east, north]: [f64; 4]) -> Vec<
 /// What the outline holds and the holes do not, also if a ring crosses itself.
 fn simple(rings: Vec<Ring>) -> Vec<Polygon> {
     let (west, east) = extent(&rings[0], 0);
-    let beside = |hole: &Ring| {
-        let (least, most) = extent(hole, 0);
-        let is_within = least >= west && most <= east;
-        moved(hole, if is_within { 0.0 } else { turns_toward((least + most) / 2.0, (west + east) / 2.0) })
-    };
     let outline = rings[0].simplify_shape_as::<i64>(FillRule::NonZero);
-    let holes: Vec<Polygon> =
-        rings[1..].iter().flat_map(|hole| beside(hole).simplify_shape_as::<i64>(FillRule::NonZero)).collect();
+    let mut holes: Vec<Polygon> = Vec::new();
+    for hole in &rings[1..] {
+        let (least, most) = extent(hole, 0);
+        for by in TURNS.into_iter().filter(|by| least + by < east && most + by > west) {
+            holes.extend(moved(hole, by).simplify_shape_as::<i64>(FillRule::NonZero));
+        }
+    }
     if holes.is_empty() {
         outline
     } else {
@@ -117,7 +131,7 @@ fn united(parts: Vec<Polygon>) -> Vec<Polygon> {
         return if parts.len() > 1 { parts.simplify_shape_as::<i64>(FillRule::NonZero) } else { parts };
     }
     let turned = |by: f64| parts.iter().map(move |rings| rings.iter().map(|ring| moved(ring, by)).collect());
-    inside(&[-720.0, -360.0, 0.0, 360.0, 720.0].into_iter().flat_map(turned).collect(), [-180.0, -91.0, 180.0, 91.0])
+    inside(&TURNS.into_iter().flat_map(turned).collect(), [-180.0, -91.0, 180.0, 91.0])
 }
 
 /// `name` is that of their zone.
@@ -126,7 +140,7 @@ pub fn untangled(polygons: &[Polygon], name: &str) -> Result<Vec<Polygon>> {
     for polygon in polygons.iter().filter(|rings| rings.first().is_some_and(|outline| outline.len() > 2)) {
         budget::checkpoint()?;
         let rings = polygon.iter().filter(|ring| ring.len() > 2).enumerate();
-        parts.extend(simple(rings.map(|(nth, ring)| unrolled(ring, nth == 0, name)).collect::<Result<_>>()?));
+        parts.extend(simple(closed(rings.map(|(nth, ring)| unrolled(ring, nth == 0, name)).collect::<Result<_>>()?)?));
     }
     Ok(if parts.is_empty() { parts } else { united(parts) })
 }
@@ -149,7 +163,7 @@ pub fn rotated(polygons: &Vec<Polygon>, rotation: &Rotation) -> Result<Vec<Polyg
     for (west, south) in starts(0).flat_map(|west| starts(1).map(move |south| (west, south))) {
         for piece in inside(polygons, [west, south, west + PIECE, south + PIECE]) {
             budget::checkpoint()?;
-            parts.extend(simple(piece.iter().map(dense).collect::<Result<_>>()?));
+            parts.extend(simple(closed(piece.iter().map(dense).collect())?));
         }
     }
     Ok(if parts.is_empty() { parts } else { united(parts) })

@@ -17,6 +17,23 @@ impl Rotation {
         Self { axes: axes.map(|[north, east]| Point::at(north, east)), turn }
     }
 
+    /// The one that takes two cells from their rotated latitudes and longitudes to their true ones.
+    pub fn through(rotated: [[f64; 2]; 2], truly: [[f64; 2]; 2]) -> Self {
+        let frame = |cells: [[f64; 2]; 2]| {
+            let [first, second] = cells.map(|[north, east]| Point::at(north, east));
+            let normal = first.cross(second);
+            let normal = Point(normal.0.map(|part| part / normal.length()));
+            [first, normal, first.cross(normal)]
+        };
+        let [from, to] = [frame(rotated), frame(truly)];
+        let axis = |nth: usize| {
+            let mut axis = Point::default();
+            from.iter().zip(to).for_each(|(from, to)| axis.add(to, from.0[nth]));
+            axis
+        };
+        Self { axes: [0, 1, 2].map(axis), turn: 0.0 }
+    }
+
     /// Rotated latitude and longitude, from true ones.
     pub fn rotated(&self, latitude: f64, longitude: f64) -> [f64; 2] {
         let point = Point::at(latitude, longitude);

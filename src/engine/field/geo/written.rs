@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::grid::{Grid, Kind};
 use crate::array::Values;
 use crate::base::Result;
-use crate::field::model::axis::{Role, is_circular, is_horizontal, is_rotated, turns_toward};
-use crate::field::model::companions::is_measure;
+use crate::field::model::axis::{is_circular, is_horizontal, is_in_degrees, turns_toward};
+use crate::field::model::companions::{is_measure, name_rotated_axes};
 use crate::field::model::crs::find_mapping;
 use crate::field::model::edges::edges;
 use crate::field::model::{Dataset, Field, Labelled, Name, Variable, Variables};
@@ -20,31 +20,54 @@ fn set(variable: &mut Variable, key: &str, text: &str) {
     }
 }
 
-/// An axis with bounds wherever its labels alone would show other cells, or its bounds lie a turn away.
-fn with_true_edges(name: &str, axis: &Variable) -> Result<Variable> {
-    let is_circular = is_circular(name, axis);
-    let is_in_degrees = is_circular || is_rotated(name, axis) || Role::of(name, Some(axis)) == Some(Role::Latitude);
-    if !is_in_degrees || *axis.dims != [Name::from(name)] || axis.cut.is_none() && axis.bounds.is_none() {
+/// Longitudes may have changed their convention since their bounds were given.
+fn with_bounds_beside(axis: &Variable, (name, bounds): &(Name, Variable)) -> Result<Variable> {
+    let labels = axis.data.load()?.to_f64()?;
+    let pairs = bounds.data.load()?.to_f64()?;
+    if pairs.len() != 2 * labels.len() {
         return Ok(axis.clone());
     }
-    if let Some((bounds_name, bounds)) = axis.bounds.as_deref() {
-        let labels = axis.data.load()?.to_f64()?;
-        let pairs = bounds.data.load()?.to_f64()?;
-        if !is_circular || pairs.len() != 2 * labels.len() {
-            return Ok(axis.clone());
-        }
-        let near = |(nth, edge): (usize, &f64)| match (pairs[nth ^ 1] - edge).abs() {
-            360.0 => *edge,
-            _ => edge + turns_toward(*edge, labels[nth / 2]),
-        };
-        let turned: Vec<f64> = pairs.iter().enumerate().map(near).collect();
-        if turned == pairs {
-            return Ok(axis.clone());
-        }
-        let bounds = bounds.with_data(Values::new(bounds.shape(), turned).into());
-        return Ok(Variable { bounds: Some(Arc::new((bounds_name.clone(), bounds))), ..axis.clone() });
+    let near = |(nth, edge): (usize, &f64)| match (pairs[nth ^ 1] - edge).abs() {
+        360.0 => *edge,
+        _ => edge + turns_toward(*edge, labels[nth / 2]),
+    };
+    let turned: Vec<f64> = pairs.iter().enumerate().map(near).collect();
+    if turned == pairs {
+        return Ok(axis.clone());
     }
-    edges(axis, is_circular)?.map_or(Ok(axis.clone()), |cells| axis.with_edges(name, &cells))
+    let bounds = bounds.with_data(Values::new(bounds.shape(), turned).into());
+    Ok(Variable { bounds: Some(Arc::new((name.clone(), bounds))), ..axis.clone() })
+}
+
+/// The coordinates, with bounds wherever the labels of an axis would show other cells.
+fn with_true_edges(dataset: &Dataset) -> Result<Variables> {
+    let mut coords = Variables::new();
+    let mut axes = Vec::new();
+    for (name, coord) in dataset.coords.iter() {
+        let mut coord = dataset.bounded(coord)?;
+        if is_in_degrees(name, &coord) && *coord.dims == [name.clone()] {
+            let is_circular = is_circular(name, &coord);
+            coord = match (coord.bounds.as_deref(), &coord.cut) {
+                (Some(bounds), _) if is_circular => with_bounds_beside(&coord, bounds)?,
+                (None, Some(_)) => {
+                    edges(&coord, is_circular)?.map_or(Ok(coord.clone()), |it| coord.with_edges(name, &it))?
+                }
+                _ => coord,
+            };
+            axes.push((name, is_circular));
+        }
+        coords.insert(name.clone(), coord);
+    }
+    // CDO passes over the bounds of one axis unless the other has some too.
+    let is_added = |axis: &Variable| axis.bounds.as_ref().is_some_and(|bounds| dataset.member(&bounds.0).is_none());
+    if axes.iter().any(|(name, _)| is_added(&coords[*name])) {
+        for (name, is_circular) in axes {
+            if let (None, Some(cells)) = (&coords[name].bounds, edges(&coords[name], is_circular)?) {
+                coords[name] = coords[name].with_bounds(name, &cells)?;
+            }
+        }
+    }
+    Ok(coords)
 }
 
 /// The areas of a curvilinear grid that has been cut, if what is left of it would show others.
@@ -71,24 +94,24 @@ fn add_bounds(name: &Name, bounds: &Variable, variables: &mut Variables, coords:
 
 #[doc(hidden)]
 impl Dataset {
+    /// Its variables and coordinates, with the bounds among those.
+    fn with_bounds_spelt_out(&self) -> Result<(Variables, Variables)> {
+        let mut variables = (*self.variables).clone();
+        let mut coords = with_true_edges(self)?;
+        let all: Vec<_> = coords.values_mut().filter_map(|coord| coord.bounds.take()).collect();
+        for (name, bounds) in all.iter().map(|it| &**it) {
+            match self.member(name) {
+                Some(held) if held.dims != bounds.dims || held.data.id() == bounds.data.id() => {}
+                _ if coords.contains_key(name) => coords[name] = bounds.clone(),
+                _ => add_bounds(name, bounds, &mut variables, &coords)?,
+            }
+        }
+        Ok((variables, coords))
+    }
+
     /// With its bounds and cell areas as variables, and with attributes that name those and the grid mapping.
     pub fn with_grid_spelt_out(&self) -> Result<Self> {
-        let mut variables = (*self.variables).clone();
-        let mut coords = (*self.coords).clone();
-        for (name, coord) in self.coords.iter() {
-            let given = self.bounded(coord)?;
-            let mut coord = with_true_edges(name, &given)?;
-            if let Some((bounds_name, bounds)) = coord.bounds.take().as_deref() {
-                let is_new = given.bounds.as_ref().is_none_or(|given| given.1.data.id() != bounds.data.id());
-                match self.member(bounds_name) {
-                    Some(held) if !is_new || held.dims.len() != bounds.dims.len() => {}
-                    _ if coords.contains_key(bounds_name) => drop(coords.insert(bounds_name.clone(), bounds.clone())),
-                    _ => add_bounds(bounds_name, bounds, &mut variables, &coords)?,
-                }
-            }
-            coords[name].attrs = coord.attrs;
-            coords[name].bounds = None;
-        }
+        let (mut variables, mut coords) = self.with_bounds_spelt_out()?;
         let mut areas = None;
         for (name, field) in self.whole_fields()? {
             let has_place = field.coords.iter().any(|(name, coord)| is_horizontal(name, coord));
@@ -112,6 +135,8 @@ impl Dataset {
         let measures: Vec<Name> =
             coords.keys().filter(|name| is_measure(&coords[*name]) && is_named(name)).cloned().collect();
         variables.extend(measures.iter().filter_map(|name| coords.shift_remove_entry(name)));
-        Self::new(variables, coords, self.attrs.clone())
+        let mut coords = Arc::new(coords);
+        name_rotated_axes(&variables, &mut coords);
+        Self::new(variables, Arc::unwrap_or_clone(coords), self.attrs.clone())
     }
 }

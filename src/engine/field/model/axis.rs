@@ -118,6 +118,11 @@ pub fn is_rotated(name: &str, coord: &Variable) -> bool {
         && (is_named || says("standard_name", "grid_l") || says("long_name", "rotated"))
 }
 
+/// Whether it is a latitude or a longitude, true or rotated.
+pub fn is_in_degrees(name: &str, coord: &Variable) -> bool {
+    matches!(Role::of(name, Some(coord)), Some(Role::Latitude | Role::Longitude)) || is_rotated(name, coord)
+}
+
 /// Whether its labels are degrees on a circle.
 pub fn is_circular(name: &str, coord: &Variable) -> bool {
     match Role::of(name, Some(coord)) {

@@ -5,16 +5,24 @@
 use std::sync::Arc;
 
 use super::attrs::Attr;
-use super::axis::{Role, find_dim};
-use super::crs::{Crs, describes_system, is_mapping};
+use super::axis::{Role, find_dim, is_horizontal};
+use super::crs::{Crs, ROTATED, describes_system, is_mapping};
 use super::variable::{Name, Sizes, Variable, Variables};
 use crate::array::index::Index;
 use crate::array::{Scalar, Values};
 use crate::base::Result;
 
+/// Attributes whose words are names of variables, except those that end in a colon.
+pub const REFERENCES: [&str; 6] =
+    ["bounds", "climatology", "grid_mapping", "cell_measures", "ancillary_variables", "formula_terms"];
 const CELL_AREA: &str = "cell_area";
 /// The key, in a variable's encoding, of the scalar coordinates of its dataset that are those of other variables.
 const FOREIGN: &str = "foreign_coordinates";
+
+/// Whether a variable's attribute of this name holds only on its own grid. CDO's start with `CDI_grid`.
+pub fn describes_grid(attr: &str) -> bool {
+    ["cell_measures", "grid_mapping"].contains(&attr) || attr.starts_with("CDI_grid")
+}
 
 pub fn is_measure(coord: &Variable) -> bool {
     !coord.dims.is_empty() && coord.text_attr("standard_name") == Some(CELL_AREA)
@@ -51,6 +59,36 @@ impl Variable {
         }
     }
 
+    /// The coordinates of its dataset without those of other variables. Its `height_2` is then `height` again.
+    pub(super) fn own_among(&self, coords: &Arc<Variables>) -> Arc<Variables> {
+        if !self.encoding.contains_key(FOREIGN) {
+            return coords.clone();
+        }
+        let own = coords.iter().filter(|(name, coord)| !coord.dims.is_empty() || !self.is_foreign(name));
+        let plain = |(name, coord): (&Name, &Variable)| {
+            let numbered =
+                name.rsplit_once('_').filter(|(plain, nth)| nth.parse::<u16>().is_ok() && self.is_foreign(plain));
+            let is_renamed = coord.dims.is_empty() && !is_mapping(coord);
+            (numbered.filter(|_| is_renamed).map_or(name.clone(), |(plain, _)| plain.into()), coord.clone())
+        };
+        Arc::new(own.map(plain).collect())
+    }
+
+    /// With the attributes that name other variables following them to their `new_name`.
+    pub fn referring_to(&self, new_name: impl Fn(&str) -> Option<String>) -> Self {
+        let mut variable = self.clone();
+        for key in REFERENCES {
+            let Some(text) = self.text_attr(key) else { continue };
+            let words: Vec<String> =
+                text.split(' ').map(|word| new_name(word).unwrap_or_else(|| word.to_owned())).collect();
+            Arc::make_mut(&mut variable.attrs).insert(key.to_owned(), Attr::Text(words.join(" ")));
+        }
+        if let Some(bounds) = variable.bounds.as_mut().map(Arc::make_mut) {
+            bounds.0 = new_name(&bounds.0).map_or(bounds.0.clone(), Name::from);
+        }
+        variable
+    }
+
     /// As a field's, whose coordinates are all its own.
     pub(super) fn alone(mut self) -> Self {
         if self.encoding.contains_key(FOREIGN) {
@@ -79,6 +117,27 @@ impl Variable {
     }
 }
 
+/// The axes of a variable whose grid mapping is a rotated pole are rotated, unless they are declared to be true ones.
+pub fn name_rotated_axes(variables: &Variables, coords: &mut Arc<Variables>) {
+    let has_pole = |variable: &&Variable| {
+        let mapping = variable.mapping_name().and_then(|name| variables.get(name).or(coords.get(name)));
+        mapping.is_some_and(|mapping| mapping.text_attr("grid_mapping_name") == Some(ROTATED))
+    };
+    let dims: Vec<&Name> = variables.values().filter(has_pole).flat_map(|variable| variable.dims.iter()).collect();
+    for dim in dims {
+        let Some(axis) = coords.get(dim).filter(|it| it.dtype().is_float() && !it.attrs.contains_key("standard_name"))
+        else {
+            continue;
+        };
+        let name = match (Role::of(dim, Some(axis)), axis.text_attr("axis")) {
+            (Some(Role::Latitude | Role::Y), _) | (_, Some("Y")) => "grid_latitude",
+            (Some(Role::Longitude | Role::X), _) | (_, Some("X")) => "grid_longitude",
+            _ => continue,
+        };
+        Arc::make_mut(&mut Arc::make_mut(coords)[dim].attrs).insert("standard_name".to_owned(), name.into());
+    }
+}
+
 /// What a dataset has to lend to its fields.
 pub(super) struct Companions<'a> {
     /// With their bounds.
@@ -96,6 +155,7 @@ impl<'a> Companions<'a> {
                 Arc::make_mut(&mut bounded).insert(name.clone(), coord.bounded_by(bounds_name, bounds)?);
             }
         }
+        name_rotated_axes(variables, &mut bounded);
         let named = |name_in: fn(&Variable) -> Option<&str>| {
             let found = variables.values().filter_map(name_in).filter_map(member);
             found.collect::<indexmap::IndexMap<_, _>>().into_iter().collect::<Vec<_>>()
@@ -122,8 +182,9 @@ impl<'a> Companions<'a> {
             measure.data.id() != variable.data.id() && variable.measure_name().is_none_or(|own| own == &***name)
         };
         for (name, measure) in self.measures.iter().filter(is_meant) {
-            let is_time = |dim: &&Name| Role::of(dim, self.coords.get(*dim)) == Some(Role::Time);
-            let space: Vec<Name> = measure.dims.iter().filter(|dim| !is_time(dim)).cloned().collect();
+            let has_places =
+                |dim: &&Name| self.coords.iter().any(|(name, it)| it.has_dim(dim) && is_horizontal(name, it));
+            let space: Vec<Name> = measure.dims.iter().filter(has_places).cloned().collect();
             if let Some(mut lent) = measure.only_on(&space)?.filter(|_| space.iter().all(|dim| variable.has_dim(dim))) {
                 Arc::make_mut(&mut lent.attrs).insert("standard_name".to_owned(), CELL_AREA.into());
                 return Ok(Some(((*name).clone(), lent)).filter(|_| !space.is_empty()));
@@ -134,10 +195,7 @@ impl<'a> Companions<'a> {
 
     /// All coordinates that `variable` may have.
     pub fn coords_of(&self, variable: &Variable) -> Result<Arc<Variables>> {
-        let mut coords = self.coords.clone();
-        if variable.encoding.contains_key(FOREIGN) {
-            Arc::make_mut(&mut coords).retain(|name, coord| !coord.dims.is_empty() || !variable.is_foreign(name));
-        }
+        let mut coords = variable.own_among(&self.coords);
         if !self.mappings.is_empty() && !describes_system(&variable.attrs) {
             let own = self.mapping_of(variable, &variable.sizes().collect());
             let coords = Arc::make_mut(&mut coords);

@@ -8,7 +8,7 @@ use crate::base::{Result, error};
 
 const KIND: &str = "grid_mapping_name";
 const GEOGRAPHIC: &str = "latitude_longitude";
-const ROTATED: &str = "rotated_latitude_longitude";
+pub(super) const ROTATED: &str = "rotated_latitude_longitude";
 /// The attributes that define a system in one text, the fullest first.
 const DEFINITIONS: [&str; 6] = ["crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4text", "epsg_code"];
 
@@ -62,7 +62,10 @@ impl Crs {
         let ellipsoid = system.datum().ellipsoid();
         attrs.insert("semi_major_axis".to_owned(), Attr::Float(ellipsoid.semi_major_axis()));
         attrs.insert("semi_minor_axis".to_owned(), Attr::Float(ellipsoid.b()));
-        attrs.extend(proj_wkt::to_wkt(&system).ok().map(|text| ("crs_wkt".to_owned(), Attr::Text(text))));
+        attrs.extend(well_known_text(&system).map(|text| ("crs_wkt".to_owned(), Attr::Text(text))));
+        attrs.extend(
+            (system.epsg() != 0).then(|| ("epsg_code".to_owned(), Attr::Text(format!("EPSG:{}", system.epsg())))),
+        );
         Some(Self(attrs))
     }
 
@@ -78,11 +81,23 @@ impl Crs {
         find_mapping(coords).map(|(_, mapping)| Self::stated(&mapping.attrs))
     }
 
+    /// Such as `EPSG:4326`. The last authority in well-known text is that of the whole system, if it ends the text.
+    pub fn code(&self) -> Option<String> {
+        let digits = |text: &str| text.trim_matches(|c: char| !c.is_ascii_digit()).parse::<u32>().ok();
+        let in_text = |name: &str| {
+            let text = self.0.get(name)?.as_text()?;
+            let (_, end) = text.rsplit_once("\"EPSG\",").filter(|(_, end)| end.matches(']').count() == 2)?;
+            digits(end)
+        };
+        let stated = self.0.get("epsg_code").and_then(|code| digits(&code.to_string()));
+        stated.or_else(|| in_text("crs_wkt")).or_else(|| in_text("spatial_ref")).map(|code| format!("EPSG:{code}"))
+    }
+
     pub fn is_geographic(&self) -> bool {
         self.kind() == Some(GEOGRAPHIC)
     }
 
-    fn kind(&self) -> Option<&str> {
+    pub fn kind(&self) -> Option<&str> {
         self.0.get(KIND)?.as_text().map(str::trim)
     }
 
@@ -125,28 +140,37 @@ impl Crs {
             ours.len() == theirs.len() && ours.iter().zip(&theirs).all(is_near)
         };
         let states_size = [self, other].iter().all(|it| !it.numbers("semi_major_axis").is_empty());
-        match (self.kind(), other.kind()) {
-            (Some(GEOGRAPHIC), Some(GEOGRAPHIC)) => true,
-            (Some(ours), Some(theirs)) => {
+        // A polar projection's parallel tells its pole.
+        let is_implied = |name: &str| {
+            let is_polar = self.kind() == Some("polar_stereographic") && !self.numbers("standard_parallel").is_empty();
+            is_polar && name == "latitude_of_projection_origin"
+        };
+        match (self.kind().zip(other.kind()), self.code().zip(other.code())) {
+            (Some((GEOGRAPHIC, GEOGRAPHIC)), _) => true,
+            (_, Some((ours, theirs))) if ours == theirs => true,
+            (Some((ours, theirs)), _) => {
                 ours == theirs
-                    && PARAMETERS.iter().all(|(name, default)| agree(name, *default))
+                    && PARAMETERS.iter().all(|(name, default)| is_implied(name) || agree(name, *default))
                     && (!states_size || self.is_rotated() || agree("semi_major_axis", 0.0))
             }
-            _ => {
-                let code =
-                    |it: &Self| it.0.get("epsg_code").map(Attr::to_string).filter(|it| it.contains(char::is_numeric));
-                let mut shared = DEFINITIONS.iter().filter_map(|name| self.0.get(*name).zip(other.0.get(*name)));
-                code(self).is_some_and(|ours| code(other) == Some(ours)) || shared.next().is_some_and(|(a, b)| a == b)
+            (None, Some(_)) => false,
+            // Of a system that rhain cannot read, only another text of the same kind speaks against it.
+            (None, None) => {
+                let differs = |name: &&str| self.0.get(*name).zip(other.0.get(*name)).is_some_and(|(a, b)| a != b);
+                !["proj4", "proj4_params", "proj4text"].iter().any(differs)
+                    && self.is_geographic() == other.is_geographic()
             }
         }
     }
 
     fn label(&self) -> String {
-        let kind = self.kind().unwrap_or("a projection that rhain does not know");
+        let kind = self
+            .kind()
+            .or_else(|| DEFINITIONS.iter().find_map(|name| self.0.get(*name)?.as_text()))
+            .unwrap_or_default();
         let stated = PARAMETERS.iter().map(|(name, _)| (name, self.numbers(name))).filter(|(_, it)| !it.is_empty());
         let parameters: String = stated.map(|(name, numbers)| format!(", {name} {numbers:?}")).collect();
-        let code = self.0.get("epsg_code").map(Attr::to_string).filter(|code| code.contains(char::is_numeric));
-        code.unwrap_or_else(|| format!("({kind}{})", parameters.replace(['[', ']'], "")))
+        self.code().unwrap_or_else(|| format!("({kind}{})", parameters.replace(['[', ']'], "")))
     }
 }
 
@@ -162,6 +186,31 @@ pub fn check_same_system(ours: &Variables, theirs: &Variables) -> Result<()> {
     }
     let error = error!("the grids differ in their CRS: {} against {}", ours.label(), theirs.label());
     Err(error.help(format_args!("warp one of them first. If its CRS is stated wrongly, use drop_vars(\"{name}\")")))
+}
+
+/// Only for methods whose text GDAL reads rightly. It takes some others, as the crate writes them, for another place.
+fn well_known_text(system: &CrsDef) -> Option<String> {
+    use ProjectionMethod::*;
+    let text = proj_wkt::to_wkt(system).ok()?;
+    match system.as_projected().map(ProjectedCrsDef::method) {
+        // GDAL takes the latitude of true scale from the origin's parameter.
+        Some(PolarStereographic { lat_ts, .. }) if lat_ts.abs() != 90.0 => {
+            let origin = format!(r#"PARAMETER["latitude_of_origin",{}],"#, 90f64.copysign(lat_ts));
+            Some(text.replace(&origin, "").replace("standard_parallel", "latitude_of_origin"))
+        }
+        None
+        | Some(
+            WebMercator
+            | TransverseMercator { .. }
+            | LambertConformalConic { .. }
+            | AlbersEqualArea { .. }
+            | LambertAzimuthalEqualArea { .. }
+            | PolarStereographic { .. }
+            | ObliqueStereographic { .. }
+            | Mercator { k0: 1.0, .. },
+        ) => Some(text),
+        _ => None,
+    }
 }
 
 /// CF's name and parameters for a projection. Those that CF has no name for get none.
@@ -235,6 +284,7 @@ mod tests {
         for other in ["EPSG:32633", "EPSG:32732", "EPSG:23032", "EPSG:4326", "EPSG:3857"] {
             assert!(!zone.is_same(&of(other)), "{other}");
         }
+        assert!(of("EPSG:3413").is_same(&of(&of("EPSG:3413").0["crs_wkt"].to_string())));
         assert!(!of("EPSG:3413").is_same(&of("EPSG:3995")));
         assert!(!of("EPSG:3857").is_same(&of("EPSG:2056")));
     }

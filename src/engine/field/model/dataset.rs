@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::align;
-use super::attrs::Attrs;
+use super::attrs::{Attr, Attrs};
 use super::companions::{Companions, is_measure, is_scalar_level};
 use super::crs::{Crs, describes_system, is_mapping};
 use super::field::Field;
@@ -63,12 +63,7 @@ impl Dataset {
     /// Each variable with its coordinates, but without the companions that [`Self::field`] gives it.
     pub fn fields(&self) -> impl Iterator<Item = (&Name, Field)> {
         self.variables.iter().map(|(name, variable)| {
-            let mut field = Field::new(Some(name.clone()), variable.clone().alone(), &self.coords);
-            if field.coords.keys().any(|coord| variable.is_foreign(coord)) {
-                Arc::make_mut(&mut field.coords)
-                    .retain(|name, coord| !coord.dims.is_empty() || !variable.is_foreign(name));
-            }
-            (name, field)
+            (name, Field::new(Some(name.clone()), variable.clone().alone(), &variable.own_among(&self.coords)))
         })
     }
 
@@ -110,7 +105,8 @@ impl Dataset {
         for name in names.iter().map(AsRef::as_ref).filter(|name| !self.coords.contains_key(*name)) {
             let variable =
                 self.variables.get(name).cloned().map_or_else(|| self.field(name).map(|it| it.variable), Ok)?;
-            coords.extend(companions.coords_of(&variable)?.iter().map(|(name, coord)| (name.clone(), coord.clone())));
+            let lent = Arc::unwrap_or_clone(companions.coords_of(&variable)?);
+            coords.extend(lent.into_iter().filter(|(_, coord)| is_mapping(coord) || is_measure(coord)));
             variables.insert(name.into(), variable);
         }
         coords.retain(|name, _| !variables.contains_key(name));
@@ -185,6 +181,10 @@ impl Gathering {
                 }
                 home = format!("{given}_{nth}").into();
             }
+            if is_measure(coord) && home != name && variable.measure_name() != Some(&home) {
+                Arc::make_mut(&mut variable.attrs)
+                    .insert("cell_measures".to_owned(), Attr::Text(format!("area: {home}")));
+            }
             if is_mapping(coord) && home != *given {
                 Arc::make_mut(&mut variable.attrs).insert("grid_mapping".to_owned(), (*home).into());
             }
@@ -220,8 +220,10 @@ impl Labelled for Dataset {
 
     fn grid_coords(&self) -> Result<Arc<Variables>> {
         let companions = self.companions()?;
-        match self.variables.values().max_by_key(|variable| (variable.mapping_name().is_some(), variable.dims.len())) {
-            Some(widest) => companions.coords_of(widest),
+        match self.variables.values().max_by_key(|variable| {
+            (variable.measure_name().is_some(), variable.mapping_name().is_some(), variable.dims.len())
+        }) {
+            Some(widest) => companions.coords_of(&widest.clone().alone()),
             None => Ok(companions.coords),
         }
     }

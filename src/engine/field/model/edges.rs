@@ -47,6 +47,10 @@ fn clamped(cells: Vec<Span>, is_circular: bool) -> Vec<Span> {
 
 /// From labels in any order. `None` unless there are two or more, all different.
 pub fn from_labels(labels: &[f64], is_circular: bool) -> Option<Vec<Span>> {
+    unclamped(labels, is_circular).map(|cells| clamped(cells, is_circular))
+}
+
+fn unclamped(labels: &[f64], is_circular: bool) -> Option<Vec<Span>> {
     let centres = if is_circular { in_a_row(labels) } else { labels.to_vec() };
     let mut order: Vec<usize> = (0..centres.len()).collect();
     order.sort_by(|&a, &b| centres[a].total_cmp(&centres[b]));
@@ -56,7 +60,7 @@ pub fn from_labels(labels: &[f64], is_circular: bool) -> Option<Vec<Span>> {
     }
     let mut cells = vec![(0.0, 0.0); centres.len()];
     order.into_iter().zip(between(&rising)).for_each(|(at, cell)| cells[at] = cell);
-    Some(clamped(cells, is_circular))
+    Some(cells)
 }
 
 /// `None` if they do not hold their labels, as in files whose bounds were never filled in.
@@ -83,13 +87,13 @@ pub fn edges(coord: &Variable, is_circular: bool) -> Result<Option<Vec<Span>>> {
         return Ok(Some(given));
     }
     if let Some(cut) = coord.cut.as_deref().filter(|cut| cut.picks.len() == 1 && cut.picks[0].len() == centres.len())
-        && let Some(all) = from_labels(&cut.whole.data.load()?.to_f64()?, is_circular)
+        && let Some(all) = unclamped(&cut.whole.data.load()?.to_f64()?, is_circular)
     {
         let beside = |(at, centre): (usize, &f64)| {
             let turns = if is_circular { turns_toward(all[at].0, *centre) } else { 0.0 };
             (all[at].0 + turns, all[at].1 + turns)
         };
-        return Ok(Some(cut.picks[0].iter().zip(&centres).map(beside).collect()));
+        return Ok(Some(clamped(cut.picks[0].iter().zip(&centres).map(beside).collect(), is_circular)));
     }
     Ok(from_labels(&centres, is_circular))
 }
@@ -104,14 +108,24 @@ pub fn are_alike(ours: &[Span], theirs: &[Span]) -> bool {
 }
 
 impl Variable {
-    /// This axis, which is called `name`, with these cells. They become bounds unless its labels show them.
+    /// This axis, which is called `name`, with these cells. They become bounds unless its labels show them
+    /// to any reader, which takes cells to touch.
     pub fn with_edges(&self, name: &str, cells: &[Span]) -> Result<Self> {
+        match from_labels(&self.data.load()?.to_f64()?, is_circular(name, self)) {
+            Some(shown)
+                if are_alike(&shown, cells) && shown.windows(2).all(|it| it[0].1 == it[1].0 || it[0].0 == it[1].1) =>
+            {
+                Ok(Self { bounds: None, cut: None, ..self.clone() })
+            }
+            _ => self.with_bounds(name, cells),
+        }
+    }
+
+    /// The same, with bounds in any case.
+    pub fn with_bounds(&self, name: &str, cells: &[Span]) -> Result<Self> {
         let labels = self.data.load()?.to_f64()?;
         let is_circular = is_circular(name, self);
-        let mut axis = Self { bounds: None, cut: None, ..self.clone() };
-        if from_labels(&labels, is_circular).is_some_and(|shown| are_alike(&shown, cells)) {
-            return Ok(axis);
-        }
+        let mut axis = Self { cut: None, ..self.clone() };
         // CF wants each pair in the direction of the axis.
         let falls = labels.len() > 1 && !is_circular && labels[0] > labels[1];
         let pair = |(&(low, high), &label): (&Span, &f64)| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::attrs::Attr;
 use super::variable::Variable;
-use crate::array::time::NOT_A_TIME;
+use crate::array::time::{NOT_A_TIME, SECOND};
 use crate::array::{DType, Values};
 use crate::base::Result;
 
@@ -30,17 +30,36 @@ impl Variable {
         Ok(Some(pairs.cells::<i64>().as_chunks::<2>().0.iter().map(|&[a, b]| [a.min(b), a.max(b)]).collect()))
     }
 
+    /// Whether the first, the middle or the last step is stamped at its end. Bounds may have a chunk for each step.
+    fn has_end_stamps(&self) -> Result<bool> {
+        let some = match (&*self.dims, self.shape()) {
+            ([dim], &[len]) if len > 3 => self.take(dim, &[0, len / 2, len - 1].into_iter().collect())?,
+            _ => self.clone(),
+        };
+        let Some(periods) = some.periods()? else { return Ok(false) };
+        Ok(some
+            .data
+            .load()?
+            .cells::<i64>()
+            .iter()
+            .zip(periods)
+            .any(|(stamp, [start, end])| start < end && *stamp == end))
+    }
+
     /// Times with each that is stamped at the end of its period moved to the middle. `None` if there is no such one.
     pub fn within_periods(&self) -> Result<Option<Self>> {
-        let (Some(periods), DType::Time(calendar)) = (self.periods()?, self.dtype()) else { return Ok(None) };
-        let stamps = self.data.load()?;
-        let within = |(&stamp, [start, end]): (&i64, [i64; 2])| match stamp == end && start != NOT_A_TIME {
-            true => start.midpoint(end),
-            false => stamp,
+        let DType::Time(calendar) = self.dtype() else { return Ok(None) };
+        if self.bounds.is_none() || !self.has_end_stamps()? {
+            return Ok(None);
+        }
+        let within = |(&stamp, [start, end]): (&i64, [i64; 2])| match start {
+            _ if stamp != end || start == NOT_A_TIME => stamp,
+            // A model's first record has no length, and ends what came before.
+            _ if start == end => end.saturating_sub(SECOND),
+            _ => start.midpoint(end),
         };
-        let moved: Vec<i64> = stamps.cells().iter().zip(periods).map(within).collect();
-        Ok((moved != stamps.cells::<i64>())
-            .then(|| self.relabelled(Values::times(self.shape(), moved, calendar).into())))
+        let moved = self.data.load()?.cells().iter().zip(self.periods()?.unwrap_or_default()).map(within).collect();
+        Ok(Some(self.relabelled(Values::times(self.shape(), moved, calendar).into())))
     }
 
     /// The same, or else the times as they are.

@@ -1,6 +1,7 @@
 //! From labels to positions along one axis.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use super::axis::is_circular;
 use super::lookup::{FULL_CIRCLE, Lookup, Ruler, Timeline};
@@ -133,37 +134,55 @@ pub(super) fn locate(name: &str, labels: &Variable, wanted: &Labels, method: Met
     }
 }
 
-/// A day, month or year selects the steps that lie in it, also if they are stamped at their end.
-/// `None` if there are no such steps, or if stamps are named, as by a time of day.
+/// A day, month or year selects the steps that lie in it, also if they are stamped at their end. `None` if there are no
+/// such steps, or if stamps are named: by a time of day, or by a date that is finer than a step.
 fn by_period(labels: &Variable, wanted: &Labels, method: Method) -> Result<Option<Pick>> {
     let DType::Time(calendar) = labels.dtype() else { return Ok(None) };
-    let days = |label: &Scalar| match label {
-        Scalar::Text(text) => Time::parse_period(text, calendar).ok().filter(|period| period.end - period.start >= DAY),
+    let days = |label: Scalar| match label {
+        Scalar::Text(text) => Time::parse_period(&text, calendar).ok().filter(|it| it.end - it.start >= DAY),
         _ => None,
     };
-    let names_days = match wanted {
-        Labels::One(label) => method == Method::Exact && days(label).is_some(),
-        Labels::Slice(from, to) => from.iter().chain(to).all(|end| days(end).is_some()),
-        Labels::Many(_) => false,
+    let named: Option<Vec<Range<i64>>> = match wanted {
+        Labels::One(label) => days(label.clone()).map(|period| vec![period]),
+        Labels::Slice(from, to) => from.iter().chain(to).cloned().map(days).collect(),
+        Labels::Many(all) => all.scalars().map(days).collect(),
     };
-    let Some(moved) = names_days.then(|| labels.within_periods()).transpose()?.flatten() else { return Ok(None) };
+    let Some(named) = named else { return Ok(None) };
+    let Some(moved) = labels.within_periods()? else { return Ok(None) };
     let timeline = Lookup::of(&moved)?.timeline();
-    let period = match wanted {
-        Labels::Slice(from, to) => return time_slice(timeline, calendar, [from, to]).map(Pick::Many).map(Some),
-        Labels::One(label) => days(label).unwrap_or_default(),
-        Labels::Many(_) => return Ok(None),
-    };
-    let length = period.end - period.start;
-    let steps = labels.periods()?.unwrap_or_default();
-    let shortest = steps.iter().map(|[start, end]| end.saturating_sub(*start)).filter(|it| *it > 0).min().unwrap_or(0);
-    match timeline.within(period.clone()) {
-        _ if length < shortest - 3 * DAY || length == DAY && shortest > DAY => Ok(None),
-        found if found.is_empty() => {
-            bail!("no step lies in the period from {}, by its bounds", Time::new(period.start, calendar))
-        }
-        found if found.len() == 1 && shortest == DAY => Ok(Some(Pick::One(found.get(0)))),
-        found => Ok(Some(Pick::Many(found))),
+    if let Labels::Slice(from, to) = wanted {
+        return time_slice(timeline, calendar, [from, to]).map(Pick::Many).map(Some);
     }
+    let steps = labels.periods()?.unwrap_or_default();
+    let step = steps.iter().map(|[start, end]| end.saturating_sub(*start)).filter(|it| *it > 0).min().unwrap_or(0);
+    let is_finer = |period: &Range<i64>| 10 * (period.end - period.start) < 9 * step;
+    let is_one_step = |period: &Range<i64>| !is_finer(period) && period.end - period.start < 2 * step;
+    let find = |period: &Range<i64>| match timeline.within(period.clone()) {
+        _ if method == Method::Nearest => {
+            time_position(timeline, Time::new(period.start.midpoint(period.end), calendar), method).map(Index::one)
+        }
+        found if found.is_empty() => {
+            bail!("by its bounds, no step lies in the period from {}", Time::new(period.start, calendar))
+        }
+        found => Ok(found),
+    };
+    let applies = match wanted {
+        _ if method == Method::Nearest => named.iter().all(|period| period.end - period.start < 2 * step),
+        Labels::One(_) => !is_finer(&named[0]),
+        _ => named.iter().all(is_one_step),
+    };
+    if !applies {
+        return Ok(None);
+    }
+    let found: Vec<Index> = named.iter().map(find).collect::<Result<_>>()?;
+    Ok(Some(match (wanted, &found[..]) {
+        (Labels::One(_), [only])
+            if only.len() == 1 && (step == DAY && is_one_step(&named[0]) || method == Method::Nearest) =>
+        {
+            Pick::One(only.get(0))
+        }
+        _ => Pick::Many(found.iter().flat_map(Index::iter).collect()),
+    }))
 }
 
 /// As in pandas, a date as fine as the axis is one step, and a coarser one is a stretch of the axis.

@@ -125,7 +125,7 @@ impl Variable {
     /// The same for a coordinate, which remembers what it was cut from.
     pub fn take_labels(&self, dim: &str, index: &Index) -> Result<Self> {
         let loses_some = self.axis_of(dim).is_some_and(|axis| index.len() < self.shape()[axis]);
-        if self.cut.is_some() || !loses_some || !self.dtype().is_numeric() {
+        if self.cut.is_some() || !loses_some || self.dtype() == DType::Text {
             return self.take(dim, index);
         }
         let cut = Cut { whole: Self { bounds: None, ..self.clone() }, picks: whole(self.shape()) };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::array::index::Index;
 use crate::array::{DType, Values};
 use crate::base::{Result, bail, error};
-use crate::field::model::axis::{Role, in_a_row, is_circular, is_rotated};
+use crate::field::model::axis::{in_a_row, is_circular, is_in_degrees};
 use crate::field::model::companions::is_measure;
 use crate::field::model::edges::edges;
 use crate::field::model::{Field, Name, Variable, Variables};
@@ -90,12 +90,11 @@ impl Coarsen {
             self.widths.iter().map(|(dim, _)| dim.clone()).filter(|dim| field.variable.has_dim(dim)).collect();
         let mut coords = Variables::new();
         for (name, coord) in field.coords.iter() {
-            let is_in_degrees = Role::of(name, Some(coord)) == Some(Role::Latitude) || is_rotated(name, coord);
             let coarse = match coord.dims.len() {
                 _ if !dims.iter().any(|dim| coord.has_dim(dim)) => coord.clone(),
                 _ if coord.dtype() == DType::Text => continue,
                 _ if is_measure(coord) => self.reduced(coord, Reduction::Sum)?,
-                1 if is_circular(name, coord) || is_in_degrees => self.axis(name, coord)?,
+                1 if is_in_degrees(name, coord) => self.axis(name, coord)?,
                 _ if is_circular(name, coord) => self.longitudes(coord)?,
                 _ => self.reduced(&coord.by_period()?, Reduction::Mean)?,
             };

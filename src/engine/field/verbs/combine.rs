@@ -1,6 +1,6 @@
 //! Joining fields and datasets. Every join is strict: what does not agree is an error.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::array::{DType, Scalar};
@@ -8,7 +8,7 @@ use crate::base::{Error, Result, Within, bail, error, listing};
 use crate::field::model::axis::{Role, find_coord, is_circular, turned};
 use crate::field::model::crs::{Crs, describes_system, is_mapping};
 use crate::field::model::select::{sorted_order, tolerance};
-use crate::field::model::{Cut, Dataset, Field, Gathering, Labelled, Name, Variable, Variables, align, units};
+use crate::field::model::{Attr, Cut, Dataset, Field, Gathering, Labelled, Name, Variable, Variables, align, units};
 use crate::plan::Plan;
 
 /// A dataset, and what messages call it, such as its file.
@@ -113,22 +113,23 @@ fn in_a_row(pieces: &[Variable], axis: usize) -> Result<Variable> {
     Ok(joined)
 }
 
-/// Fails if only some of the files of one series say what the units of a variable are.
-pub fn check_units_stated<'a>(files: impl IntoIterator<Item = (&'a str, &'a Dataset)>) -> Result<()> {
+/// Fails if only some of the files of one series say what the units or the flags of a variable are.
+pub fn check_all_state_meaning<'a>(files: impl IntoIterator<Item = (&'a str, &'a Dataset)>) -> Result<()> {
     let mut seen = HashMap::new();
     for (file, dataset) in files {
-        for (name, variable) in dataset.variables.iter() {
+        let is_bounds = |name: &str| dataset.coords.values().any(|coord| coord.bounds_name() == Some(name));
+        for (name, variable) in dataset.variables.iter().filter(|(name, _)| !is_bounds(name)) {
             let units = variable.known().units.filter(|units| units::is_physical(units) || units == "%");
-            let (first, ours) = seen.entry(name).or_insert((file, units.clone()));
-            let is_bounds = || dataset.coords.values().any(|coord| coord.bounds_name() == Some(name));
-            let (with, units, without) = match (&*ours, &units) {
-                (Some(units), None) => (*first, units, file),
-                (None, Some(units)) => (file, units, *first),
-                _ => continue,
-            };
-            if !is_bounds() {
-                let error = error!("the units of `{name}` are `{units}` in {with}, and {without} does not say so");
-                return Err(error.help("open that one by itself, and say what its units are with assign_attrs()"));
+            let flags = variable.attrs.get("flag_meanings").map(Attr::to_string);
+            for (attr, stated) in [("units", units), ("flag_meanings", flags)] {
+                let (first, before) = seen.entry((name, attr)).or_insert((file, stated.clone()));
+                let (with, text, without) = match (&*before, &stated) {
+                    (Some(text), None) => (*first, text, file),
+                    (None, Some(text)) => (file, text, *first),
+                    _ => continue,
+                };
+                let error = error!("the {attr} of `{name}` are `{text}` in {with}, and {without} does not say so");
+                return Err(error.help("open that one by itself, and say what they are with assign_attrs()"));
             }
         }
     }
@@ -193,12 +194,12 @@ pub fn archive(parts: Vec<Part>) -> Result<Dataset> {
         return Ok(only.clone());
     }
     let mut joined = Vec::new();
-    for series in by_variables(parts) {
+    for series in by_variables(with_like_companions(parts)?) {
         let Some(dim) = time_name(&series[0].1) else {
             joined.extend(series);
             continue;
         };
-        check_units_stated(series.iter().map(|(name, part)| (name.as_str(), part)))?;
+        check_all_state_meaning(series.iter().map(|(name, part)| (name.as_str(), part)))?;
         let whole = in_time_order(&concat(&series, &dim)?, &dim)?;
         if let Some(time) = repeated_time(&whole, &dim)? {
             let has = |part: &Dataset| {
@@ -211,6 +212,23 @@ pub fn archive(parts: Vec<Part>) -> Result<Dataset> {
         joined.push((series[0].0.clone(), whole));
     }
     merge(&joined)
+}
+
+/// Where files of the same quantities differ in which bounds and the like they list, those move to the coordinates.
+fn with_like_companions(parts: Vec<Part>) -> Result<Vec<Part>> {
+    let mut quantities = Vec::new();
+    let mut listed = HashMap::<BTreeSet<Name>, HashSet<BTreeSet<&Name>>>::new();
+    for (_, part) in &parts {
+        let own: Vec<Name> =
+            part.fields().filter(|(_, it)| !part.is_auxiliary(it)).map(|(name, _)| name.clone()).collect();
+        listed.entry(own.iter().cloned().collect()).or_default().insert(part.variables.keys().collect());
+        quantities.push(own);
+    }
+    let alike = |((name, part), own): (&Part, Vec<Name>)| {
+        let differs = listed[&own.iter().cloned().collect::<BTreeSet<_>>()].len() > 1;
+        Ok((name.clone(), if differs { part.only(&own)? } else { part.clone() }))
+    };
+    parts.iter().zip(quantities).map(alike).collect()
 }
 
 /// The parts sorted into sets that hold the same variables.
@@ -264,6 +282,14 @@ pub fn repeated_time(dataset: &Dataset, dim: &str) -> Result<Option<Scalar>> {
 
 #[doc(hidden)]
 impl Dataset {
+    /// If the steps of `dim` have no labels, with those of its time coordinate, whatever that is called.
+    pub fn labelled_by_time(self, dim: &str) -> Result<Self> {
+        match self.times_along(dim).filter(|_| self.labels(dim).is_none()) {
+            Some(times) => self.assign_coord(dim, times.with_data(times.data.clone())),
+            None => Ok(self),
+        }
+    }
+
     /// Whether `other` is the same as `held`, which is this dataset's `name`. What describes the grid may be rounded.
     pub fn agrees(&self, name: &str, held: &Variable, other: &Variable) -> Result<bool> {
         if describes_system(&held.attrs) && describes_system(&other.attrs) {
@@ -281,12 +307,14 @@ impl Dataset {
         let [ours, theirs] = [held.data.load()?.to_f64()?, other.data.load()?.to_f64()?];
         let is_circular = owner.is_some_and(|(name, coord)| is_circular(name, coord));
         let magnitude = ours.iter().fold(if is_circular { 360.0 } else { 0.0 }, |most, it| it.abs().max(most));
-        let is_near = |a: f64, b: f64| {
-            let apart = if is_circular { turned(a - b) } else { a - b };
-            a.is_nan() && b.is_nan() || apart.abs() <= tolerance(None, magnitude)
-        };
         // An axis that runs the other way has each pair of bounds the other way too.
         let has_pairs = owner.is_some() && held.shape().last() == Some(&2);
+        let widths = ours.chunks_exact(2).filter(|_| has_pairs).map(|pair| (pair[1] - pair[0]).abs());
+        let slack = tolerance(None, magnitude).max(1e-3 * widths.reduce(f64::min).unwrap_or(0.0));
+        let is_near = |a: f64, b: f64| {
+            let apart = if is_circular { turned(a - b) } else { a - b };
+            a.is_nan() && b.is_nan() || apart.abs() <= slack
+        };
         Ok((0..ours.len()).all(|at| is_near(ours[at], theirs[at]) || has_pairs && is_near(ours[at], theirs[at ^ 1])))
     }
 }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::units::{Outcome, Side, either, of_binary, of_unary};
-use crate::array::time::{DAY, DatePart, parse_duration};
+use crate::array::time::{DatePart, parse_duration};
 use crate::array::{DType, Scalar, Values};
 use crate::base::{Result, error};
-use crate::field::model::axis::{Role, find_coord};
 use crate::field::model::crs::is_mapping;
 use crate::field::model::select::sorted_order;
 use crate::field::model::units::{Known, Scaling, Unit, conversion};
@@ -67,9 +66,28 @@ impl Operand {
     fn side(&self) -> Side {
         match self {
             Self::Field(field) if field.dtype() == DType::Bool => Side::Flags,
+            // Practical salinity has the same numbers in `1` as in `1e-3`.
+            Self::Field(field)
+                if field.variable.text_attr("units") == Some("1") && field.variable.is_titled("salinity") =>
+            {
+                Side::Field(Known::stated("1e-3"))
+            }
             Self::Field(field) => Side::Field(field.variable.known()),
             Self::Plain(scalar) => scalar.as_f64().map_or(Side::Flags, Side::Number),
         }
+    }
+
+    /// An amount for each month matches one for each day by the length of its own month.
+    fn by_months_like(self, other: &Self) -> Result<Self> {
+        let months = |it: &Self| Some(it.field()?.variable.known()).filter(|it| !it.is_former)?.unit();
+        let Some((ours, theirs)) = months(&self).zip(months(other)) else { return Ok(self) };
+        if ours.power_of_months() == theirs.power_of_months() || ours.to(&theirs).is_none() {
+            return Ok(self);
+        }
+        let field = self.into_field();
+        let lengths = field.month_lengths(ours.power_of_months() - theirs.power_of_months())?;
+        let scaled = lengths.map(|it| apply_led(Op::Binary(Binary::Multiply), &[(&field).into(), it.into()], &[0, 1]));
+        Ok(field.lend_meaning(scaled.transpose()?.unwrap_or_else(|| field.clone())).into())
     }
 
     fn converted(self, (scale, offset): Scaling) -> Result<Self> {
@@ -219,22 +237,9 @@ pub fn binary(op: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Resul
     {
         return a.into_field().unary(Unary::Later(if op == Binary::Add { micros } else { -micros }));
     }
-    let [a, b] = in_one_length_of_time(op, [a, b])?;
+    let b = if op == Binary::Multiply { b } else { b.by_months_like(&a)? };
     let Outcome { conversions: [first, second], known } = of_binary(op, a.side(), b.side())?;
     Ok(apply_led(Op::Binary(op), &[a.converted(first)?, b.converted(second)?], &[0, 1])?.knowing(known))
-}
-
-/// An amount for each month matches one for each day by the length of its own month.
-fn in_one_length_of_time(op: Binary, operands: [Operand; 2]) -> Result<[Operand; 2]> {
-    let [Operand::Field(a), Operand::Field(b)] = &operands else { return Ok(operands) };
-    let (Some(ours), Some(theirs)) = (a.variable.text_attr("units"), b.variable.text_attr("units")) else {
-        return Ok(operands);
-    };
-    let is_monthly = [ours, theirs].iter().any(|units| units.contains("mon"));
-    if matches!(op, Binary::Multiply | Binary::Divide) || !is_monthly || conversion(theirs, ours).is_err() {
-        return Ok(operands);
-    }
-    Ok([a.into(), b.convert_units(ours, None)?.into()])
 }
 
 /// numpy's `where`.
@@ -331,22 +336,6 @@ impl Field {
         let mut converted = self.lend_meaning(converted.into_field());
         Arc::make_mut(&mut converted.variable.attrs).shift_remove("actual_range");
         Ok(converted.knowing(Known { is_difference: known.is_difference, ..Known::stated(to) }))
-    }
-
-    /// For each step, its month over the mean month, to the `power`. `None` unless the steps are months.
-    fn month_lengths(&self, power: i32) -> Result<Option<Field>> {
-        let times = find_coord(&self.coords, Role::Time).filter(|(_, it)| matches!(it.dtype(), DType::Time(_)));
-        let Some((name, times)) = times.filter(|_| power != 0) else { return Ok(None) };
-        let stamps = times.data.load()?;
-        let gaps = stamps.cells::<i64>().windows(2).map(|pair| pair[1].abs_diff(pair[0]) as i64);
-        if gaps.min().is_some_and(|shortest| !(27 * DAY..=32 * DAY).contains(&shortest)) {
-            return Ok(None);
-        }
-        let days = self.coord(name)?.date_part(DatePart::DaysInMonth)?.values()?;
-        let (mean_days, _) = conversion("month", "day")?;
-        let shares = days.to_f64()?.into_iter().map(|days| (days / mean_days).powi(power)).collect();
-        let shares = Variable::new(times.dims.clone(), Values::new(days.shape(), shares))?;
-        Field::from(shares).cast(self.dtype().float()).map(Some)
     }
 
     /// Whether each cell equals one of `wanted`, as `==` would find.

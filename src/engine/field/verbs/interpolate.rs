@@ -6,6 +6,7 @@ use super::reshape::unstacked;
 use crate::array::{DType, Values};
 use crate::base::{Result, Within, bail, error};
 use crate::field::model::axis::{is_circular, unwrapped};
+use crate::field::model::companions::describes_grid;
 use crate::field::model::crs::is_mapping;
 use crate::field::model::select::{Method, sorted_order, tolerance};
 use crate::field::model::{Field, Labelled, Name, Variable, Variables, align};
@@ -102,7 +103,7 @@ impl Field {
         let axis = in_row.axis_of(&cell)?;
         let blended = in_row.variable.with_data(in_row.data().blend(vec![(axis, terms.into())], Blending::Strict)?);
         let mut variable = unstacked(&blended, &cell, &leader.variable.sizes().collect::<Vec<_>>())?;
-        Arc::make_mut(&mut variable.attrs).retain(|name, _| name != "cell_measures" && name != "grid_mapping");
+        Arc::make_mut(&mut variable.attrs).retain(|name, _| !describes_grid(name));
         coords.retain(|_, coord| !coord.dims.is_empty() || is_mapping(coord));
         let own = self.coords.iter().filter(|(_, it)| !dims.iter().any(|dim| it.has_dim(dim)) && !is_mapping(it));
         coords.extend(own.map(|(name, coord)| (name.clone(), coord.clone())));

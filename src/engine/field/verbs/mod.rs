@@ -4,6 +4,7 @@ mod along;
 pub mod combine;
 pub mod compute;
 pub mod interpolate;
+mod months;
 mod reduced;
 mod reshape;
 pub(super) mod units;

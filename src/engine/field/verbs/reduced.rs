@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::units::power;
-use crate::array::time::{DAY, NOT_A_TIME, SECOND, usual_step};
+use super::units::{power, scaled};
+use crate::array::time::{DAY, DatePart, NOT_A_TIME, SECOND, usual_step};
 use crate::base::Result;
 use crate::field::model::axis::Role;
 use crate::field::model::units::{Known, Unit};
@@ -28,20 +28,25 @@ fn method(reduction: Reduction) -> Option<&'static str> {
 }
 
 impl Field {
-    /// How long each step along `dim` is, if all are alike: by its bounds, or else by the usual distance to the next.
+    /// How long each step along `dim` is, if all are alike: by its bounds, or else by the usual distance to the next
+    /// before any were left out.
     fn step_length(&self, dim: &str) -> Result<Option<Unit>> {
-        let Some(times) = self.times_along(dim) else { return Ok(None) };
-        let mut stamps = times.data.load()?.cells::<i64>().to_vec();
-        stamps.retain(|stamp| *stamp != NOT_A_TIME);
-        stamps.sort_unstable();
+        let Some(times) = self.times_along(dim) else { return Ok(Unit::parse("d").filter(|_| dim == "dayofyear")) };
         let periods = times.periods()?.unwrap_or_default();
-        let mut lengths: Vec<i64> =
-            periods.iter().map(|[start, end]| end.saturating_sub(*start)).filter(|it| *it > 0).collect();
+        let mut lengths: Vec<i64> = periods.iter().map(|[start, end]| end.saturating_sub(*start)).collect();
+        lengths.retain(|length| *length > 0);
         if lengths.is_empty() {
+            let whole = times.cut.as_deref().map_or(times, |cut| &cut.whole);
+            let mut stamps = whole.data.load()?.cells::<i64>().to_vec();
+            stamps.retain(|stamp| *stamp != NOT_A_TIME);
+            stamps.sort_unstable();
             let Some(usual) = usual_step(stamps.iter().copied()) else { return Ok(None) };
-            // Steps that are left out are no longer ones.
+            // A record may have holes, but one that is mostly holes does not show its step.
             let gaps = stamps.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
             lengths = gaps.filter(|gap| *gap < usual.saturating_add(usual / 2)).collect();
+            if 2 * lengths.len() < stamps.len() {
+                return Ok(None);
+            }
         }
         let all_within = |least: i64, most: i64| lengths.iter().all(|length| (least..=most).contains(length));
         let is_per = |units: &str| self.variable.text_attr("units").is_some_and(|own| own.contains(units));
@@ -63,8 +68,9 @@ impl Field {
         if !reduction.keeps_units() && !is_variance {
             return Ok(result.without_meaning());
         }
-        let mut known = Known { scaling: None, ..self.variable.known() };
-        let time = dims.iter().find(|dim| self.times_along(dim).is_some() || self.role_of(dim) == Some(Role::Time));
+        let before = self.variable.known();
+        let mut known = Known { scaling: None, ..before.clone() };
+        let time = dims.iter().find(|dim| self.runs_through_time(dim));
         let rate = known.unit().filter(|unit| reduction == Sum && unit.is_rate()).zip(time);
         let attrs = Arc::make_mut(&mut result.variable.attrs);
         attrs.shift_remove("actual_range");
@@ -72,7 +78,7 @@ impl Field {
             attrs.retain(|name, _| !name.starts_with("flag_"));
         }
         if is_variance || rate.is_some() {
-            attrs.shift_remove("standard_name");
+            attrs.retain(|name, _| name != "standard_name" && name != "long_name");
         }
         match self.methods_after(reduction, dims) {
             Some(methods) => attrs.insert(METHODS.to_owned(), methods.as_str().into()),
@@ -80,7 +86,11 @@ impl Field {
         };
         if let Some((rate, time)) = rate {
             known = match self.step_length(time)?.and_then(|step| rate.over(&step)) {
-                Some(amount) => Known { units: Some(amount.to_string()), ..known.into_difference() },
+                // The values may have been multiplied by the length of a step already.
+                Some(amount) if before.is_former => {
+                    scaled(Known { units: Some(amount.to_string()), ..before.into_difference() }, 1.0, 0.0)
+                }
+                Some(amount) => Known::stated(amount).into_difference(),
                 None => known.into_former(),
             };
         }
@@ -89,6 +99,13 @@ impl Field {
             Std { .. } | WeightedStd => known.into_difference(),
             _ => known,
         }))
+    }
+
+    /// Also the months of a climatology, and the lead times of a forecast.
+    fn runs_through_time(&self, dim: &str) -> bool {
+        let counts_time = || self.labels(dim)?.known().unit()?.to(&Unit::parse("s")?);
+        let is_named = self.role_of(dim) == Some(Role::Time) || dim.parse::<DatePart>().is_ok();
+        is_named || self.times_along(dim).is_some() || counts_time().is_some()
     }
 
     fn role_of(&self, dim: &str) -> Option<Role> {

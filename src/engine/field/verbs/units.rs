@@ -1,7 +1,9 @@
 //! The units of a result, from those of its operands. `docs/meaning.md` has the rules.
 
+use std::sync::LazyLock;
+
 use crate::base::{Result, error, log};
-use crate::field::model::units::{Known, Scaling, Unit};
+use crate::field::model::units::{Known, Scaling, Unit, are_same};
 use crate::kernel::{Binary, Unary};
 
 const UNCHANGED: Scaling = (1.0, 0.0);
@@ -13,7 +15,7 @@ const COMMON: [&[&str]; 12] = [
     &["m", "mm", "km"],
     &["m2", "km2"],
     &["1", "%"],
-    &["kg kg-1", "g kg-1"],
+    &["1", "g kg-1"],
     &["m s-1", "km h-1"],
     &["m s-1", "m d-1", "mm s-1", "mm h-1", "mm d-1"],
     &["kg m-2 s-1", "kg m-2 h-1", "kg m-2 d-1"],
@@ -21,6 +23,9 @@ const COMMON: [&[&str]; 12] = [
     &["s", "min", "h", "d"],
     &["K s-1", "K d-1"],
 ];
+
+static FAMILIES: LazyLock<[Vec<Unit>; COMMON.len()]> =
+    LazyLock::new(|| COMMON.map(|family| family.iter().filter_map(|text| Unit::parse(text)).collect()));
 
 /// One operand, as far as units go.
 pub enum Side {
@@ -49,18 +54,17 @@ fn is_near((a, b): Scaling, (c, d): Scaling) -> bool {
 /// The units that `scaling` takes values to, if it is exactly a common conversion.
 fn converted_to(known: &Known, scaling: Scaling) -> Option<String> {
     let unit = known.unit()?;
-    let families =
-        COMMON.iter().filter(|family| family.iter().any(|it| Unit::parse(it).is_some_and(|it| it.is(&unit))));
-    let mut candidates = families.flat_map(|family| family.iter().map(|it| it.to_string()));
-    let fits = |to: &String| {
-        let found = Unit::parse(to).and_then(|to| unit.to(&to));
-        found.is_some_and(|(scale, offset)| is_near(scaling, (scale, if known.is_difference { 0.0 } else { offset })))
+    let families = FAMILIES.iter().filter(|family| family.iter().any(|member| member.is(&unit)));
+    let fits = |to: &&Unit| {
+        let is_exact = |(scale, offset)| is_near(scaling, (scale, if known.is_difference { 0.0 } else { offset }));
+        unit.to(to).is_some_and(is_exact)
     };
-    candidates.find(fits).or(Some(unit.without_factor().to_string()).filter(fits))
+    let bare = unit.without_factor();
+    families.flatten().chain([&bare]).find(fits).map(Unit::to_string)
 }
 
 /// After values are multiplied by `scale`, and `offset` is added.
-fn scaled(known: Known, scale: f64, offset: f64) -> Known {
+pub fn scaled(known: Known, scale: f64, offset: f64) -> Known {
     let is_difference = known.is_difference && offset == 0.0;
     let Some(scaling) = known.scaling.map(|(before, added)| (before * scale, added * scale + offset)) else {
         return Known { is_difference, ..known };
@@ -97,8 +101,26 @@ pub fn power(known: Known, exponent: f64) -> Known {
     match (1..=4).find_map(raised) {
         Some(unit) if known.is_former => Known { units: Some(unit.to_string()), ..known.into_former() },
         Some(unit) => Known { is_difference: known.is_difference, ..Known::stated(unit) },
-        None => known.into_former(),
+        None => {
+            Known { units: known.units.as_ref().map(|units| format!("({units})^{exponent}")), ..known }.into_former()
+        }
     }
+}
+
+/// A ratio of two amounts of one kind is a plain number. A mass per area over metres is a density, though.
+fn quotient(a: &Known, b: &Known) -> Result<Outcome> {
+    let is_measure = |known: &Known| known.unit().is_some_and(|unit| !unit.is_number() && !unit.is_temperature());
+    let is_density = |mass: &Known, depth: &Known| {
+        let is = |known: &Known, units: &str| known.units.as_ref().is_some_and(|own| are_same(own, units));
+        is(mass, "kg m-2") && is(depth, "m")
+    };
+    let is_ratio = is_measure(a) && is_measure(b) && !is_density(a, b) && !is_density(b, a);
+    Ok(match if is_ratio { matched(a, b)? } else { None } {
+        Some(Outcome { conversions, known }) => {
+            Outcome { conversions, known: Known { is_former: known.is_former, scaling: None, ..Known::stated("1") } }
+        }
+        None => product(a, b, -1).into(),
+    })
 }
 
 /// How to bring two fields to the same units, which are then those of the result. `None` if they measure different things.
@@ -170,7 +192,7 @@ pub fn of_binary(op: Binary, a: Side, b: Side) -> Result<Outcome> {
             return Ok(Outcome { conversions, known: Known::default() });
         }
         (Multiply, Field(a), Field(b)) => product(&a, &b, 1),
-        (Divide, Field(a), Field(b)) => product(&a, &b, -1),
+        (Divide, Field(a), Field(b)) => return quotient(&a, &b),
         (Add, Field(it), Number(number)) | (Add, Number(number), Field(it)) => scaled(it, 1.0, number),
         (Subtract, Field(it), Number(number)) => scaled(it, 1.0, -number),
         (Subtract, Number(number), Field(it)) => scaled(it, -1.0, number),
@@ -180,7 +202,9 @@ pub fn of_binary(op: Binary, a: Side, b: Side) -> Result<Outcome> {
         (Divide, _, Field(it)) => power(it, -1.0).into_former(),
         (Power, Field(it), Number(exponent)) => power(it, exponent),
         (Multiply | Divide, Field(it), Flags) | (Multiply, Flags, Field(it)) | (Copysign, Field(it), _) => it,
-        (Add | Subtract | Power | FloorDivide, Field(it), _) | (Add | Subtract, _, Field(it)) => it.into_former(),
+        (Add | Subtract | Power | FloorDivide, Field(it), _) | (Add | Subtract | Power, _, Field(it)) => {
+            it.into_former()
+        }
         _ => Known::default(),
     };
     Ok(known.into())
@@ -194,6 +218,13 @@ pub fn of_unary(op: Unary, known: Known) -> Known {
         Unary::Sqrt => power(known, 0.5),
         Unary::Cbrt => power(known, 1.0 / 3.0),
         Unary::Degrees if !known.is_former && is_in("rad") => Known::stated("degree"),
+        Unary::Radians if !known.is_former && is_in("degree") => Known::stated("rad"),
+        // One of these may undo another, as after a correction of rain in its logarithm.
+        Unary::Log | Unary::Log2 | Unary::Log10 | Unary::Log1p | Unary::Exp | Unary::Exp2 | Unary::Expm1
+            if !known.unit().is_some_and(|unit| unit.is_number()) =>
+        {
+            known.into_former()
+        }
         _ => Known::default(),
     }
 }

@@ -6,7 +6,8 @@ pub type Powers = [i32; 6];
 pub const NUMBER: Powers = [0; 6];
 pub const TIME: Powers = [0, 0, 1, 0, 0, 0];
 pub const TEMPERATURE: Powers = [0, 0, 0, 1, 0, 0];
-const MASS: Powers = [1, 0, 0, 0, 0, 0];
+pub const MOLES: Powers = [0, 0, 0, 0, 0, 1];
+pub const MASS: Powers = [1, 0, 0, 0, 0, 0];
 const LENGTH: Powers = [0, 1, 0, 0, 0, 0];
 const ANGLE: Powers = [0, 0, 0, 0, 1, 0];
 const SPEED: Powers = [0, 1, -1, 0, 0, 0];
@@ -33,7 +34,7 @@ const METRIC: &[Entry] = &[
     ("g gram", 1e-3, MASS),
     ("s sec second", 1.0, TIME),
     ("K kelvin °K degK degreeK degreesK deg_K degree_K degrees_K degree_Kelvin degrees_Kelvin", 1.0, TEMPERATURE),
-    ("mol mole", 1.0, [0, 0, 0, 0, 0, 1]),
+    ("mol mole", 1.0, MOLES),
     ("rad radian", 1.0, ANGLE),
     ("Hz hertz", 1.0, [0, 0, -1, 0, 0, 0]),
     ("L l liter litre", 1e-3, [0, 3, 0, 0, 0, 0]),
@@ -52,8 +53,10 @@ const OTHERS: &[Entry] = &[
     ("1 fraction dimensionless unitless", 1.0, NUMBER),
     ("% percent", 0.01, NUMBER),
     ("permil ‰", 1e-3, NUMBER),
-    ("ppm ppmv", 1e-6, NUMBER),
-    ("ppb ppbv", 1e-9, NUMBER),
+    ("ppm", 1e-6, NUMBER),
+    ("ppmv", 1e-6, NUMBER),
+    ("ppb", 1e-9, NUMBER),
+    ("ppbv", 1e-9, NUMBER),
     ("pptv", 1e-12, NUMBER),
     ("gpm", 1.0, LENGTH),
     ("micron", 1e-6, LENGTH),
@@ -66,6 +69,7 @@ const OTHERS: &[Entry] = &[
     ("min minute", 60.0, TIME),
     ("h hr hour", 3600.0, TIME),
     ("d day", 86_400.0, TIME),
+    ("pentad", 432_000.0, TIME),
     ("week", 604_800.0, TIME),
     ("month mon", MONTH, TIME),
     ("yr year", YEAR, TIME),
@@ -84,7 +88,7 @@ const OTHERS: &[Entry] = &[
     ("inHg", 3386.389, PRESSURE),
     ("mmHg", 133.322_387_415, PRESSURE),
     ("psi", 6_894.757_293_168, PRESSURE),
-    ("sverdrup", 1e6, [0, 3, -1, 0, 0, 0]),
+    ("sverdrup Sv", 1e6, [0, 3, -1, 0, 0, 0]),
     ("DU dobson", 446.2e-6, [0, -2, 0, 0, 0, 1]),
 ];
 

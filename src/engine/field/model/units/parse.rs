@@ -1,12 +1,12 @@
 //! The grammar of a unit: numbers and names, with powers, products, quotients and brackets.
 
-use super::names::{Named, named};
+use super::names::{MASS, MOLES, Named, named};
 
 const LONGEST_TEXT: usize = 200;
 const HIGHEST_POWER: i32 = 24;
 
 /// Spellings outside UDUNITS, which would read `ms-1` as "per millisecond".
-const RESPELT: [(&str, &str); 18] = [
+const RESPELT: [(&str, &str); 20] = [
     (" of water equivalent", ""),
     ("(0 - 1)", "1"),
     ("(0-1)", "1"),
@@ -22,6 +22,8 @@ const RESPELT: [(&str, &str); 18] = [
     ("Wm^-2", "W m-2"),
     ("Wm-2", "W m-2"),
     ("Jm-2", "J m-2"),
+    ("Kg", "kg"),
+    ("/m2s", "/m2/s"),
     ("kgm-2", "kg m-2 "),
     ("mmday-1", "mm d-1"),
     ("kgkg-1", "kg kg-1"),
@@ -32,16 +34,26 @@ const RESPELT: [(&str, &str); 18] = [
 pub struct Terms {
     pub factor: f64,
     pub names: Vec<(Named, i32)>,
+    /// Whether a mass, or moles, went into it, even if they cancel.
+    pub by_mass: bool,
+    pub by_moles: bool,
 }
 
 impl Terms {
     pub fn number(factor: f64) -> Self {
-        Self { factor, names: Vec::new() }
+        Self { factor, names: Vec::new(), by_mass: false, by_moles: false }
+    }
+
+    pub fn name(name: Named) -> Self {
+        let by_moles = name.powers == MOLES || ["ppmv", "ppbv", "pptv"].contains(&name.symbol.as_str());
+        Self { factor: 1.0, by_mass: name.powers == MASS, by_moles, names: vec![(name, 1)] }
     }
 
     /// `None` if a power leaves all reason.
     pub fn times(mut self, other: &Self, power: i32) -> Option<Self> {
         self.factor *= other.factor.powi(power);
+        self.by_mass |= other.by_mass;
+        self.by_moles |= other.by_moles;
         for (name, own) in &other.names {
             match self.names.iter_mut().find(|(known, _)| known.symbol == name.symbol) {
                 Some((_, total)) => *total += own * power,
@@ -93,7 +105,7 @@ impl<'a> Parser<'a> {
         }
         if !self.0.starts_with(|c: char| c.is_ascii_digit()) {
             let name = named(self.take_while(is_letter))?;
-            return self.raised(&Terms { factor: 1.0, names: vec![(name, 1)] });
+            return self.raised(&Terms::name(name));
         }
         let digits = self.0.find(|c: char| !c.is_ascii_digit() && !"eE+-.".contains(c)).unwrap_or(self.0.len());
         let (len, number) = (1..=digits).rev().find_map(|len| Some((len, self.0[..len].parse().ok()?)))?;
@@ -131,7 +143,7 @@ pub fn parse(text: &str) -> Option<Terms> {
     let text = text.trim();
     // As in `degrees Celsius`.
     if let Some(name) = named(&text.replace(' ', "_")) {
-        return Terms::number(1.0).times(&Terms { factor: 1.0, names: vec![(name, 1)] }, 1);
+        return Terms::number(1.0).times(&Terms::name(name), 1);
     }
     let text = RESPELT.iter().fold(text.to_owned(), |text, (odd, usual)| text.replace(odd, usual));
     let mut parser = Parser(&text);

@@ -51,7 +51,11 @@ impl Known {
         let units = self.units.as_ref().filter(|_| self.is_former)?;
         let error =
             error!("the field's units are not known: it was in `{units}` before arithmetic that may have changed that");
-        Some(error.help(format_args!("say what they are now, as with assign_attrs(#{{units: \"{units}\"}})")))
+        let error = error.help("say what they are now, with assign_attrs(#{units: \"...\"})");
+        Some(match self.unit().is_some_and(|unit| unit.is_temperature()) && !self.is_difference {
+            true => error.help(format_args!("for an anomaly, also give {}: \"{}\"", DIFFERENCE.0, DIFFERENCE.1)),
+            false => error,
+        })
     }
 }
 
@@ -73,9 +77,17 @@ impl Variable {
         Known {
             units: Some(units),
             is_former,
-            is_difference: self.text_attr(DIFFERENCE.0) == Some(DIFFERENCE.1),
+            is_difference: self
+                .text_attr(DIFFERENCE.0)
+                .map_or_else(|| self.is_titled("anomal"), |it| it == DIFFERENCE.1),
             scaling: scaling.or((!is_former).then_some((1.0, 0.0))),
         }
+    }
+
+    /// Whether its standard name or its long name has `word`, in any letter case.
+    pub fn is_titled(&self, word: &str) -> bool {
+        let mut titles = ["standard_name", "long_name"].into_iter().filter_map(|key| self.text_attr(key));
+        titles.any(|title| title.to_lowercase().contains(word))
     }
 
     /// The variable with `known` in place of what it knew of its units.
@@ -108,7 +120,7 @@ impl Variable {
             && !are_same(&ours, &theirs)
         {
             let error = error!("its units are `{theirs}` against `{ours}`");
-            return Err(error.help("convert it with convert_units(), in the script that reads it"));
+            return Err(error.help("convert it with convert_units(), in the script that reads it; or if a store's units are wrong, write it anew"));
         }
         match (self.legend(), other.legend()) {
             (Some(ours), Some(theirs)) if !agree(&ours, &theirs) => {

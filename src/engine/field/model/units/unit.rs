@@ -1,6 +1,10 @@
 //! A unit: what it measures, how it converts, and what it makes with others.
 
+use std::cell::RefCell;
 use std::fmt;
+use std::num::NonZero;
+
+use lru::LruCache;
 
 use super::names::{MONTH, NUMBER, Powers, TEMPERATURE, TIME};
 use super::parse::{Terms, parse};
@@ -8,9 +12,13 @@ use crate::base::{Result, error};
 
 const DENSITY: Powers = [1, -3, 0, 0, 0, 0];
 const WATER_DENSITY: f64 = 1000.0;
+const MOST_REMEMBERED: NonZero<usize> = NonZero::new(128).unwrap();
 
 /// Prefixes and powers leave noise in the last digits.
 fn rounded(number: f64) -> f64 {
+    if number.fract() == 0.0 {
+        return number;
+    }
     let short: f64 = format!("{number:.11e}").parse().unwrap_or(number);
     if (short - number).abs() <= 1e-14 * number.abs() { short } else { number }
 }
@@ -18,9 +26,15 @@ fn rounded(number: f64) -> f64 {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unit(Terms);
 
+thread_local! {
+    /// Each step of arithmetic asks for the units of its operands.
+    static PARSED: RefCell<LruCache<String, Option<Unit>>> = RefCell::new(LruCache::new(MOST_REMEMBERED));
+}
+
 impl Unit {
     pub fn parse(text: &str) -> Option<Self> {
-        parse(text).map(Self)
+        let parsed = || parse(text).map(Self);
+        PARSED.with_borrow_mut(|known| known.get_or_insert_ref(text, parsed).clone())
     }
 
     pub fn number(factor: f64) -> Self {
@@ -76,7 +90,11 @@ impl Unit {
     pub fn root(&self, degree: i32) -> Option<Self> {
         let names =
             self.0.names.iter().map(|(name, power)| (power % degree == 0).then(|| (name.clone(), power / degree)));
-        Some(Self(Terms { factor: self.0.factor.powf(1.0 / f64::from(degree)), names: names.collect::<Option<_>>()? }))
+        Some(Self(Terms {
+            factor: self.0.factor.powf(1.0 / f64::from(degree)),
+            names: names.collect::<Option<_>>()?,
+            ..self.0
+        }))
     }
 
     /// What this rate amounts to over `span`: `mm/h` over 3 hours is `3 mm`.
@@ -84,17 +102,23 @@ impl Unit {
         let Some(own) = self.0.names.iter().find(|(name, power)| name.powers == TIME && *power < 0) else {
             return self.times(span, 1);
         };
-        let steps = Terms { factor: span.size() / own.0.size, names: vec![(own.0.clone(), 1)] };
+        let steps = Terms { factor: span.size() / own.0.size, ..Terms::name(own.0.clone()) };
         self.times(&Self(steps), 1)
     }
 
+    /// Without its factor, and names such as `%` that are only numbers.
     pub fn without_factor(&self) -> Self {
-        Self(Terms { factor: 1.0, ..self.0.clone() })
+        let names = self.0.names.iter().filter(|(name, _)| name.powers != NUMBER).cloned().collect();
+        Self(Terms { factor: 1.0, names, ..self.0 })
     }
 
     /// The scale and offset that take values to the unit `to`. A mass of water per area is a depth.
     pub fn to(&self, to: &Self) -> Option<(f64, f64)> {
         let [ours, theirs] = [self.powers(), to.powers()];
+        // A share by mass and one by moles differ by a molar mass.
+        if ours == NUMBER && self.0.by_mass != to.0.by_mass && self.0.by_moles != to.0.by_moles {
+            return None;
+        }
         let differs_by = |power: i32| (0..ours.len()).all(|nth| ours[nth] - theirs[nth] == power * DENSITY[nth]);
         let is_water = |power: i32| power == 0 || [ours, theirs].iter().any(|powers| powers[..2] == [1, -2]);
         let power = [0, 1, -1].into_iter().find(|&power| differs_by(power) && is_water(power))?;
@@ -173,6 +197,7 @@ mod tests {
             (1.0, "kg m-3", "µg m-3", 1e9),
             (1.0, "umol mol-1", "ppb", 1e3),
             (1.0, "mmol m-3", "umol/L", 1.0),
+            (1e-5, "Kg/m2s", "mm/pentad", 4.32),
             (1.0, "Pg", "Gt", 1.0),
             (1.0, "Mm", "mm", 1e9),
             (2.0, "K/day", "degC d-1", 2.0),
@@ -185,7 +210,7 @@ mod tests {
 
     #[test]
     fn other_things_and_nonsense_do_not() {
-        for (from, to) in [("mm/day", "mm"), ("K", "m"), ("kg m-3", "1"), ("mol", "g")] {
+        for (from, to) in [("mm/day", "mm"), ("K", "m"), ("kg m-3", "1"), ("mol", "g"), ("ppmv", "kg/kg")] {
             assert!(conversion(from, to).is_err(), "{from} to {to}");
         }
         for text in ["people", "m^", "m^0.5", "(m", "m)", "m/", "0 m", "m999", "days since 2000-01-01", "é"] {

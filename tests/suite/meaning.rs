@@ -190,6 +190,8 @@ fn polygons_lie_on_a_sphere() {
         ],
     );
     refuses(&desk, &[(&cells("ring([[172, 0], [-175, 0], [-175, 10], [172, 10]])"), "date line")]);
+    let scribble = "let points = []; for nth in 0..9000 { points.push([sin(nth * nth), cos(nth * 7.0)]); }";
+    refuses(&desk, &[(&format!("{scribble} {}", cells("ring(points)")), "cross each other")]);
 }
 
 #[test]

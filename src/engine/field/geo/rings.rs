@@ -18,6 +18,8 @@ pub type Polygon = Vec<Ring>;
 const STRAIGHT_SIDE: f64 = 0.05;
 /// In degrees: the side of a piece that can hold only one rotated pole.
 const PIECE: f64 = 45.0;
+const MOST_CROSSINGS: u64 = 500_000;
+const PAIRS_A_SAMPLE: u64 = 10_000;
 const TURNS: [f64; 5] = [-720.0, -360.0, 0.0, 360.0, 720.0];
 
 pub fn sides(ring: &[[f64; 2]]) -> impl Iterator<Item = ([f64; 2], [f64; 2])> + Clone {
@@ -134,8 +136,29 @@ fn united(parts: Vec<Polygon>) -> Vec<Polygon> {
     inside(&TURNS.into_iter().flat_map(turned).collect(), [-180.0, -91.0, 180.0, 91.0])
 }
 
+/// Refuses a scribble, whose crossings would take more time and memory than its size suggests. Pairs of sides are sampled.
+fn check_crossings(polygons: &[Polygon]) -> Result<()> {
+    let all: Vec<_> = polygons.iter().flatten().flat_map(|ring| sides(ring)).collect();
+    let count = all.len() as u64;
+    let samples = (count * count / 2 / PAIRS_A_SAMPLE).min(100 * count);
+    let turn = |a: [f64; 2], b: [f64; 2], c: [f64; 2]| (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0]);
+    let crosses = |nth: &u64| {
+        let pick = |stride: u64| all[(((nth.wrapping_mul(stride) >> 32) * count) >> 32) as usize];
+        let [(a, b), (c, d)] = [pick(0x9E37_79B9_7F4A_7C15), pick(0x6A09_E667_F3BC_C909)];
+        turn(a, b, c) * turn(a, b, d) < 0.0 && turn(c, d, a) * turn(c, d, b) < 0.0
+    };
+    let found = (0..samples).filter(crosses).count() as u64;
+    if found * PAIRS_A_SAMPLE > MOST_CROSSINGS {
+        return Err(
+            error!("its sides cross each other over {MOST_CROSSINGS} times").help("check the order of its points")
+        );
+    }
+    Ok(())
+}
+
 /// `name` is that of their zone.
 pub fn untangled(polygons: &[Polygon], name: &str) -> Result<Vec<Polygon>> {
+    check_crossings(polygons)?;
     let mut parts = Vec::new();
     for polygon in polygons.iter().filter(|rings| rings.first().is_some_and(|outline| outline.len() > 2)) {
         budget::checkpoint()?;

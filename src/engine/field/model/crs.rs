@@ -1,12 +1,13 @@
 //! A grid's coordinate system. It travels as a scalar coordinate whose attributes describe it, as CF's grid mapping does.
 
-use proj_core::{CrsDef, ProjectedCrsDef, ProjectionMethod};
+use proj_core::CrsDef;
 
 use super::attrs::{Attr, Attrs};
+use super::axis::turned;
+use super::projections::{KIND, projection, well_known_text};
 use super::variable::{Name, Variable, Variables};
 use crate::base::{Result, error};
 
-const KIND: &str = "grid_mapping_name";
 const GEOGRAPHIC: &str = "latitude_longitude";
 pub(super) const ROTATED: &str = "rotated_latitude_longitude";
 /// The attributes that define a system in one text, the fullest first.
@@ -134,7 +135,7 @@ impl Crs {
         let agree = |name: &str, default: f64| {
             let [ours, theirs] =
                 [self, other].map(|it| it.numbers(name)).map(|it| if it.is_empty() { vec![default] } else { it });
-            let apart = |a: f64, b: f64| if name.contains("longitude") { super::axis::turned(a - b) } else { a - b };
+            let apart = |a: f64, b: f64| if name.contains("longitude") { turned(a - b) } else { a - b };
             let is_near =
                 |(a, b): (&f64, &f64)| a.is_nan() && b.is_nan() || apart(*a, *b).abs() <= 2e-7 * a.abs().max(100.0);
             ours.len() == theirs.len() && ours.iter().zip(&theirs).all(is_near)
@@ -186,87 +187,6 @@ pub fn check_same_system(ours: &Variables, theirs: &Variables) -> Result<()> {
     }
     let error = error!("the grids differ in their CRS: {} against {}", ours.label(), theirs.label());
     Err(error.help(format_args!("warp one of them first. If its CRS is stated wrongly, use drop_vars(\"{name}\")")))
-}
-
-/// Only for methods whose text GDAL reads rightly. It takes some others, as the crate writes them, for another place.
-fn well_known_text(system: &CrsDef) -> Option<String> {
-    use ProjectionMethod::*;
-    let text = proj_wkt::to_wkt(system).ok()?;
-    match system.as_projected().map(ProjectedCrsDef::method) {
-        // GDAL takes the latitude of true scale from the origin's parameter.
-        Some(PolarStereographic { lat_ts, .. }) if lat_ts.abs() != 90.0 => {
-            let origin = format!(r#"PARAMETER["latitude_of_origin",{}],"#, 90f64.copysign(lat_ts));
-            Some(text.replace(&origin, "").replace("standard_parallel", "latitude_of_origin"))
-        }
-        None
-        | Some(
-            WebMercator
-            | TransverseMercator { .. }
-            | LambertConformalConic { .. }
-            | AlbersEqualArea { .. }
-            | LambertAzimuthalEqualArea { .. }
-            | PolarStereographic { .. }
-            | ObliqueStereographic { .. }
-            | Mercator { k0: 1.0, .. },
-        ) => Some(text),
-        _ => None,
-    }
-}
-
-/// CF's name and parameters for a projection. Those that CF has no name for get none.
-fn projection(system: &ProjectedCrsDef) -> Attrs {
-    use ProjectionMethod::*;
-    const MERIDIAN: &str = "longitude_of_central_meridian";
-    const CENTRE: &str = "longitude_of_projection_origin";
-    const ORIGIN: &str = "latitude_of_projection_origin";
-    let number = Attr::Float;
-    let conic = |lon0, lat0, parallels: [f64; 2]| {
-        let parallels = Attr::List(parallels.map(number).into());
-        vec![(MERIDIAN, number(lon0)), (ORIGIN, number(lat0)), ("standard_parallel", parallels)]
-    };
-    let true_scale = |is_by_factor: bool, k0, lat_ts| match is_by_factor {
-        true => ("scale_factor_at_projection_origin", number(k0)),
-        false => ("standard_parallel", number(lat_ts)),
-    };
-    let (kind, parameters, origin) = match system.method() {
-        TransverseMercator { lon0, lat0, k0, false_easting, false_northing } => (
-            "transverse_mercator",
-            vec![(MERIDIAN, number(lon0)), (ORIGIN, number(lat0)), ("scale_factor_at_central_meridian", number(k0))],
-            [false_easting, false_northing],
-        ),
-        LambertConformalConic { lon0, lat0, lat1, lat2, k0: 1.0, false_easting, false_northing } => {
-            ("lambert_conformal_conic", conic(lon0, lat0, [lat1, lat2]), [false_easting, false_northing])
-        }
-        AlbersEqualArea { lon0, lat0, lat1, lat2, false_easting, false_northing } => {
-            ("albers_conical_equal_area", conic(lon0, lat0, [lat1, lat2]), [false_easting, false_northing])
-        }
-        LambertAzimuthalEqualArea { lon0, lat0, false_easting, false_northing } => (
-            "lambert_azimuthal_equal_area",
-            vec![(CENTRE, number(lon0)), (ORIGIN, number(lat0))],
-            [false_easting, false_northing],
-        ),
-        PolarStereographic { lon0, lat_ts, k0, false_easting, false_northing } => (
-            "polar_stereographic",
-            vec![
-                ("straight_vertical_longitude_from_pole", number(lon0)),
-                (ORIGIN, number(90f64.copysign(lat_ts))),
-                true_scale(lat_ts.abs() == 90.0, k0, lat_ts),
-            ],
-            [false_easting, false_northing],
-        ),
-        Mercator { lon0, lat_ts, k0, false_easting, false_northing } => (
-            "mercator",
-            vec![(CENTRE, number(lon0)), true_scale(lat_ts == 0.0, k0, lat_ts)],
-            [false_easting, false_northing],
-        ),
-        _ => return Attrs::new(),
-    };
-    // CF counts these in the units of the axes.
-    let origin = ["false_easting", "false_northing"]
-        .into_iter()
-        .zip(origin.map(|it| number(it / system.linear_unit_to_meter())));
-    let all = [(KIND, kind.into())].into_iter().chain(parameters).chain(origin);
-    all.map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ mod field;
 mod labelled;
 mod lookup;
 mod periods;
+mod projections;
 pub mod select;
 mod summary;
 pub mod units;

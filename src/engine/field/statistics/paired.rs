@@ -5,7 +5,7 @@ use crate::array::{DType, Values};
 use crate::base::{Result, bail};
 use crate::field::model::units::Known;
 use crate::field::model::{Field, Labelled, Name};
-use crate::field::verbs::compute::on_one_grid;
+use crate::field::verbs::joint::on_one_grid;
 use crate::field::verbs::units::product;
 use crate::kernel::Reduction;
 use crate::plan::Plan;

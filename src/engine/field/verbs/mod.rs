@@ -4,6 +4,7 @@ mod along;
 pub mod combine;
 pub mod compute;
 pub mod interpolate;
+pub(super) mod joint;
 mod months;
 mod reduced;
 mod reshape;

@@ -70,8 +70,8 @@ impl Field {
         }
         let before = self.variable.known();
         let mut known = Known { scaling: None, ..before.clone() };
-        let time = dims.iter().find(|dim| self.runs_through_time(dim));
-        let rate = known.unit().filter(|unit| reduction == Sum && unit.is_rate()).zip(time);
+        let rate = known.unit().filter(|unit| reduction == Sum && unit.is_rate());
+        let rate = rate.and_then(|rate| Some((rate, dims.iter().find(|dim| self.runs_through_time(dim))?)));
         let attrs = Arc::make_mut(&mut result.variable.attrs);
         attrs.shift_remove("actual_range");
         if !matches!(reduction, Min | Max) {
@@ -104,7 +104,7 @@ impl Field {
     /// Also the months of a climatology, and the lead times of a forecast.
     fn runs_through_time(&self, dim: &str) -> bool {
         let counts_time = || self.labels(dim)?.known().unit()?.to(&Unit::parse("s")?);
-        let is_named = self.role_of(dim) == Some(Role::Time) || dim.parse::<DatePart>().is_ok();
+        let is_named = self.role_of(dim) == Some(Role::Time) || DatePart::NAMES.iter().any(|(name, _)| *name == dim);
         is_named || self.times_along(dim).is_some() || counts_time().is_some()
     }
 

@@ -1,0 +1,88 @@
+//! The systems that the crate `proj-core` knows, as CF and GDAL write them.
+
+use proj_core::{CrsDef, ProjectedCrsDef, ProjectionMethod};
+
+use super::attrs::{Attr, Attrs};
+
+pub const KIND: &str = "grid_mapping_name";
+
+/// Only for methods whose text GDAL reads rightly. It takes some others, as the crate writes them, for another place.
+pub fn well_known_text(system: &CrsDef) -> Option<String> {
+    use ProjectionMethod::*;
+    let text = proj_wkt::to_wkt(system).ok()?;
+    match system.as_projected().map(ProjectedCrsDef::method) {
+        // GDAL takes the latitude of true scale from the origin's parameter.
+        Some(PolarStereographic { lat_ts, .. }) if lat_ts.abs() != 90.0 => {
+            let origin = format!(r#"PARAMETER["latitude_of_origin",{}],"#, 90f64.copysign(lat_ts));
+            Some(text.replace(&origin, "").replace("standard_parallel", "latitude_of_origin"))
+        }
+        None
+        | Some(
+            WebMercator
+            | TransverseMercator { .. }
+            | LambertConformalConic { .. }
+            | AlbersEqualArea { .. }
+            | LambertAzimuthalEqualArea { .. }
+            | PolarStereographic { .. }
+            | ObliqueStereographic { .. }
+            | Mercator { k0: 1.0, .. },
+        ) => Some(text),
+        _ => None,
+    }
+}
+
+/// CF's name and parameters for a projection. Those that CF has no name for get none.
+pub fn projection(system: &ProjectedCrsDef) -> Attrs {
+    use ProjectionMethod::*;
+    const MERIDIAN: &str = "longitude_of_central_meridian";
+    const CENTRE: &str = "longitude_of_projection_origin";
+    const ORIGIN: &str = "latitude_of_projection_origin";
+    let number = Attr::Float;
+    let conic = |lon0, lat0, parallels: [f64; 2]| {
+        let parallels = Attr::List(parallels.map(number).into());
+        vec![(MERIDIAN, number(lon0)), (ORIGIN, number(lat0)), ("standard_parallel", parallels)]
+    };
+    let true_scale = |is_by_factor: bool, k0, lat_ts| match is_by_factor {
+        true => ("scale_factor_at_projection_origin", number(k0)),
+        false => ("standard_parallel", number(lat_ts)),
+    };
+    let (kind, parameters, origin) = match system.method() {
+        TransverseMercator { lon0, lat0, k0, false_easting, false_northing } => (
+            "transverse_mercator",
+            vec![(MERIDIAN, number(lon0)), (ORIGIN, number(lat0)), ("scale_factor_at_central_meridian", number(k0))],
+            [false_easting, false_northing],
+        ),
+        LambertConformalConic { lon0, lat0, lat1, lat2, k0: 1.0, false_easting, false_northing } => {
+            ("lambert_conformal_conic", conic(lon0, lat0, [lat1, lat2]), [false_easting, false_northing])
+        }
+        AlbersEqualArea { lon0, lat0, lat1, lat2, false_easting, false_northing } => {
+            ("albers_conical_equal_area", conic(lon0, lat0, [lat1, lat2]), [false_easting, false_northing])
+        }
+        LambertAzimuthalEqualArea { lon0, lat0, false_easting, false_northing } => (
+            "lambert_azimuthal_equal_area",
+            vec![(CENTRE, number(lon0)), (ORIGIN, number(lat0))],
+            [false_easting, false_northing],
+        ),
+        PolarStereographic { lon0, lat_ts, k0, false_easting, false_northing } => (
+            "polar_stereographic",
+            vec![
+                ("straight_vertical_longitude_from_pole", number(lon0)),
+                (ORIGIN, number(90f64.copysign(lat_ts))),
+                true_scale(lat_ts.abs() == 90.0, k0, lat_ts),
+            ],
+            [false_easting, false_northing],
+        ),
+        Mercator { lon0, lat_ts, k0, false_easting, false_northing } => (
+            "mercator",
+            vec![(CENTRE, number(lon0)), true_scale(lat_ts == 0.0, k0, lat_ts)],
+            [false_easting, false_northing],
+        ),
+        _ => return Attrs::new(),
+    };
+    // CF counts these in the units of the axes.
+    let origin = ["false_easting", "false_northing"]
+        .into_iter()
+        .zip(origin.map(|it| number(it / system.linear_unit_to_meter())));
+    let all = [(KIND, kind.into())].into_iter().chain(parameters).chain(origin);
+    all.map(|(name, value)| (name.to_owned(), value)).collect()
+}

@@ -1,0 +1,7 @@
+//! Joining fields and datasets. Every join is strict: what does not agree is an error.
+
+mod join;
+mod series;
+
+pub use join::{Part, concat, concat_fields, merge};
+pub use series::{archive, by_variables, check_all_state_meaning, in_time_order, time_name};

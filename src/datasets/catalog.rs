@@ -122,7 +122,7 @@ impl Instance {
         }
         // First, so that values are never older than the version that they go by.
         let last_run = appender::last_run(&Reach::default().store(&path.as_path().into(), Access::Read)?)?;
-        let dataset = io::open(&path.as_path().into(), &OpenOptions::default())?;
+        let dataset = io::open(&path.as_path().into(), &OpenOptions::default())?.quantities()?;
         let periods = dataset
             .coord("time")?
             .values()?

@@ -10,6 +10,7 @@ use crate::array::index::Index;
 use crate::array::time::{Calendar, Time};
 use crate::base::{Result, bail, error, listing};
 use crate::field::axis::Role;
+use crate::field::companions::is_measure;
 use crate::field::compute::binary;
 use crate::field::crs::Crs;
 use crate::field::geo::turned;
@@ -114,7 +115,7 @@ pub fn adopted(mut dataset: Dataset, probed: &Probed, crs: &str) -> Result<Datas
     if crs == GEOGRAPHIC && is_projected {
         check_crs("a projected system", crs)?;
     }
-    dataset.map_fields(|field| {
+    dataset.quantities()?.map_fields(|field| {
         if !field.variable.has_dim("y") || !field.variable.has_dim("x") || !field.dtype().is_numeric() {
             return Ok(None);
         }
@@ -198,7 +199,8 @@ pub fn bounds(dataset: &Dataset) -> Result<[f64; 4]> {
     Ok([west, south, east, north])
 }
 
-/// The dataset in the store's form: time first, y and x last, with its system and `attrs`. Other coordinates go.
+/// The dataset in the store's form: time first, y and x last, with its system and `attrs`. Bounds and
+/// cell areas stay, and other coordinates go.
 pub fn finished(dataset: &Dataset, crs: &str, mut attrs: Attrs) -> Result<Dataset> {
     let texts = |pairs: &[(&str, &str)]| {
         pairs.iter().map(|(name, text)| ((*name).to_owned(), Attr::from(*text))).collect::<Attrs>()
@@ -210,7 +212,13 @@ pub fn finished(dataset: &Dataset, crs: &str, mut attrs: Attrs) -> Result<Datase
         } else {
             texts(&[("standard_name", &format!("projection_{dim}_coordinate"))])
         };
-        Ok::<_, crate::base::Error>((Name::from(dim), dataset.coord(dim)?.cast(DType::F64)?.variable.with_attrs(attrs)))
+        let given = dataset.coord(dim)?;
+        let mut axis = given.cast(DType::F64)?.variable.with_attrs(attrs);
+        if let Some((_, bounds)) = given.variable.bounds.as_deref() {
+            axis = axis.bounded_by(&format!("{dim}_bnds"), bounds)?;
+            Arc::make_mut(&mut axis.attrs).insert("bounds".to_owned(), Attr::Text(format!("{dim}_bnds")));
+        }
+        Ok::<_, crate::base::Error>((Name::from(dim), axis))
     };
     let mut system = texts(&[("epsg_code", crs)]);
     system.extend(if crs == GEOGRAPHIC {
@@ -219,7 +227,7 @@ pub fn finished(dataset: &Dataset, crs: &str, mut attrs: Attrs) -> Result<Datase
         Attrs::new()
     });
     let mut coords = (*dataset.coords).clone();
-    coords.retain(|name, coord| *coord.dims == [name.clone()]);
+    coords.retain(|name, coord| *coord.dims == [name.clone()] || is_measure(coord));
     coords.extend([
         axis("y", "latitude", "degrees_north")?,
         axis("x", "longitude", "degrees_east")?,

@@ -37,14 +37,21 @@ fn as_count(units: &str) -> Option<String> {
 /// and no meaning changes.
 pub fn converted(field: &Field, to: &str, period: Period, starts: &[Time]) -> Result<Option<Field>> {
     let known = field.variable.known();
-    if let Some(doubt) =
-        known.doubt().filter(|_| known.units.iter().any(|from| conversion(from, to).is_ok_and(|it| it != (1.0, 0.0))))
-    {
-        return Err(doubt.within(format_args!("the template's units are `{to}`")));
-    }
-    let Some(given) = field.variable.text_attr("units").filter(|from| *from != to && !from.trim().is_empty()) else {
+    let Some(given) = known.units.as_deref().filter(|from| *from != to && !from.trim().is_empty()) else {
         return Ok(None);
     };
+    let Some(doubt) = known.doubt() else { return from_units(field, given, to, period, starts) };
+    // The template says what they are now, unless those that they had would convert to other numbers.
+    let ones = Variable::along(&"time".into(), Values::vector(vec![1.0; starts.len()]))?;
+    match from_units(&ones.into(), given, to, period, starts) {
+        Ok(Some(other)) if other.values()?.to_f64()?.iter().any(|factor| (factor - 1.0).abs() > 1e-9) => {
+            Err(doubt.within(format_args!("the template's units are `{to}`")))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn from_units(field: &Field, given: &str, to: &str, period: Period, starts: &[Time]) -> Result<Option<Field>> {
     let dtype = if field.dtype().is_float() { field.dtype() } else { DType::F64 };
     let scaled = |from: &str, to: &str| match conversion(from, to)? {
         (1.0, 0.0) => Ok(None),

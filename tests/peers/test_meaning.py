@@ -62,9 +62,14 @@ def test_an_image_hides_what_gdal_hides(kind):
 @pytest.mark.parametrize(
     "crs",
     [
-        *(f"EPSG:{code}" for code in [32736, 3413, 3031, 2263, 3857, 2056, 6933, 28992, 5514]),
+        *(f"EPSG:{code}" for code in [32736, 3413, 3031, 2263, 3857, 2056, 6933, 28992, 5514, 5070, 27572]),
         "+proj=laea +lat_0=5 +lon_0=20 +ellps=WGS84",
         "+proj=sinu +R=6371007.181",
+        "+proj=lcc +lat_0=25 +lat_1=25 +lon_0=-95 +R=6371229",
+        "+proj=lcc +lat_0=40 +lat_1=40 +k_0=0.99 +lon_0=5 +ellps=WGS84",
+        "+proj=merc +lat_ts=20 +lon_0=10 +ellps=WGS84",
+        "+proj=tmerc +lon_0=-80 +x_0=3048 +ellps=GRS80 +units=ft",
+        "+proj=moll +ellps=WGS84",
     ],
 )
 def test_gdal_finds_the_system_of_what_was_made_from_an_image(crs):
@@ -73,6 +78,15 @@ def test_gdal_finds_the_system_of_what_was_made_from_an_image(crs):
     with rasterio.open("a.nc") as file:
         found = rasterio.warp.transform(file.crs, "EPSG:4326", *zip(file.xy(0, 0), strict=True))
     np.testing.assert_allclose(found, rasterio.warp.transform(crs, "EPSG:4326", [5e5 + 105], [1e6 - 15]), atol=1e-7)
+
+
+@pytest.mark.parametrize("other", ["EPSG:32633", "+proj=robin +ellps=WGS84"])
+@pytest.mark.parametrize("work", ["a - b", "a.interp(#{x: b.x, y: b.y})"])
+def test_a_projection_that_rhain_cannot_read_is_no_other(other, work):
+    image("a.tif", CELLS.astype("f4"), crs="+proj=moll +ellps=WGS84")
+    image("b.tif", CELLS.astype("f4"), crs=other)
+    code = f'let a = open("a.tif").band_data; let b = open("b.tif").band_data; {work}'
+    assert "CRS" in rhain("eval", code, code=1).stderr
 
 
 def test_cdo_weighs_what_is_left_of_a_grid_as_rhain_does():

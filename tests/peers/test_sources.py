@@ -210,7 +210,7 @@ def test_era5_land_fetches_each_chunk_once(tmp_path):
 def test_a_new_key_file_of_a_remote_source_does_not_fetch_all_again(tmp_path):
     class Counted(Files):
         def do_GET(self):
-            asked.add(self.path)
+            asked.add(self.path.removesuffix(".aux.xml").removesuffix(".msk"))
             super().do_GET()
 
     asked = set()

@@ -60,6 +60,15 @@ fn arithmetic_gives_the_units_of_its_result() {
         (r#"series([1.0, 0.0, 0.0, 2.0], "2001-01-01", "1D", "mm/day").isel(#{time: [0, 3]}).sum("time")"#, "3.0 mm"),
         (r#"(series([1.0, 2.0], "2001-01-01", "3h", "mm/h") * 3).sum("time")"#, "9.0 mm"),
         (r#"series([1.0, 2.0], "2001-01-01", "1D", "mm/day").groupby("time.month").mean().sum("month")"#, "1.5 "),
+        (r#"let t = of([290.0], "K"); (t + t - t).convert_units("degC")"#, "16.85 degC"),
+        (
+            r#"of([0.4], "K").assign_attrs(#{cell_methods: "time: standard_deviation"}).convert_units("degC")"#,
+            "0.4 degC",
+        ),
+        (
+            r#"series([NAN], "2001-02-01", "MS", "mm/day").fillna(series([28.0], "2001-02-01", "MS", "mm/month"))"#,
+            "1.0 mm/day",
+        ),
         (r#"of([1.0], "mm") * 1.1"#, "1.1 "),
         (r#"of([1.0], "K") + of([2.0], "m")"#, "3.0 "),
         (r#"series([1.0, 2.0], "2001-01-01", "3h", "mm/h").sum("time").convert_units("mm")"#, "9.0 mm"),
@@ -156,7 +165,20 @@ fn a_mean_belongs_to_the_period_of_its_bounds() {
         ] {
             gives(&desk, &[(&format!("{data}.{work}.values()"), expected)]);
         }
+        for shift in [r#"+ "6h""#, r#"- "1s""#] {
+            let shifted = format!("let ds = {data}; ds.assign_coords(#{{time: ds.time {shift}}}).time.month.values()");
+            gives(&desk, &[(&shifted, "[1, 2, 3]")]);
+        }
     }
+
+    let months = r#"let ds = open("a.nc"); ds.isel(#{time: 0..2}).to_netcdf("1.nc");
+        ds.isel(#{time: [2]}).rename(#{bnds: "edges", nv: "two"}).to_netcdf("2.nc");
+        series([4.0], "2001-05-01", "MS", "K").rename("v").to_netcdf("3.nc")"#;
+    desk.eval(&format!("{HELPERS} {months}"));
+    desk.rhain("ingest netcdf -i [12].nc -t s.zarr").ok();
+    gives(&desk, &[(r#"open("s.zarr", #{group: "default"}).time.month.values()"#, "[1, 2, 3]")]);
+    desk.rhain("ingest netcdf -i [123].nc -t t.zarr").fails(&["no bounds"]);
+    refuses(&desk, &[(r#"open("[123].nc")"#, "no bounds")]);
 }
 
 #[test]
@@ -203,9 +225,13 @@ fn cell_sizes_last_through_work_on_a_dataset() {
     for work in ["ds * 1", "ds.assign(#{v: ds.v * 1})", r#"concat([ds, ds], "m")"#, r#"ds.rename(#{a: "b"})"#] {
         gives(&desk, &[(&format!("{measured} ({work}).v.area_mean().max().round(9)"), "1.0")]);
     }
+    gives(&desk, &[(&format!("{measured} (ds.v.isel(#{{lon: 0}}) * 0 + ds.v).area_mean().item().round(9)"), "1.0")]);
+    let caps = "let caps = globe(arange(-85.0, 90, 10).values(), [0.0, 180]).isel(#{lat: [0, 17]});";
+    let share = "round(caps.coarsen(#{lat: 2}).mean().cell_areas().sum() / caps.cell_areas().sum(), 9)";
+    gives(&desk, &[(&format!("{caps} {share}"), "1.0")]);
     let bands = r#"let pairs = field([[-90, 30], [30, 90]], #{dims: ["lat", "nv"]});
         let v = bounded(globe([0.0001, 60], [0.0, 90]) + along("lat", [0.0001, 60]), "lat", pairs).v;"#;
-    for work in ["v.assign_coords(#{lat: v.lat.round(2)})", r#"v.mean("lon")"#] {
+    for work in ["v.assign_coords(#{lat: v.lat.round(2)})", r#"v.mean("lon")"#, "v.isel(#{lon: 1})"] {
         gives(&desk, &[(&format!("{bands} {work}.area_mean().item().round(3)"), "15.0")]);
     }
     let cyclic = "globe([-45.0, 45], [0.0, 120, 240, 360])";

@@ -7,7 +7,7 @@ use crate::array::index::Index;
 use crate::base::{ErrorKind, Result, Within, bail, error, listing, log, unknown};
 use crate::events::config::Collection;
 use crate::field::combine::{self, Part};
-use crate::field::{Dataset, Labelled, Name};
+use crate::field::{Dataset, Labelled, Name, Variable};
 use crate::kernel::Unary;
 
 /// The wanted variables of one granule, with its time axis called `name`. Its times are still as they are stored.
@@ -41,7 +41,8 @@ pub fn shifted(
         return Ok(granule);
     }
     let later = granule.coord(name)?.unary(Unary::Later(collection.time_offset))?;
-    granule.assign_coord(name, later.variable)
+    // The offset says where each step belongs, whatever its bounds.
+    granule.assign_coord(name, Variable { bounds: None, ..later.variable })
 }
 
 /// What `adapt` makes of each granule, as one dataset.

@@ -43,10 +43,39 @@ pub fn stepped(part: &Part, dim: &str) -> Result<Part> {
     Ok(Part { dataset, ..part.clone() })
 }
 
+/// With the bounds of its `labels` along `dim` under the names that `model` has.
+fn with_bounds_like(
+    dataset: &Dataset,
+    dim: &str,
+    labels: Variable,
+    model: Option<&(Name, Variable)>,
+) -> Result<Dataset> {
+    let (Some((own, bounds)), Some((name, model))) = (labels.bounds.as_deref(), model) else {
+        return Ok(dataset.clone());
+    };
+    if own == name && bounds.dims == model.dims {
+        return Ok(dataset.clone());
+    }
+    let bounds = Variable { dims: model.dims.clone(), ..bounds.clone() };
+    let renamed = labels.referring_to(|old| (old == &**own).then(|| name.to_string())).bounded_by(name, &bounds)?;
+    dataset.without(std::slice::from_ref(own))?.assign_coord(dim, renamed)
+}
+
 /// The parts as they are stored. What only describes their grid is left out where it cannot be kept for all steps:
 /// if the `stored` group lacks it, or it lies along `dim` and some part does.
 pub fn spelt_out(parts: &[Part], dim: &str, stored: Option<&Dataset>) -> Result<Vec<Part>> {
-    let datasets = pool::map(parts, |part| part.dataset.with_grid_spelt_out().within(|| &part.name))?;
+    let bounds_in = |dataset: &Dataset| dataset.bounded(dataset.labels(dim)?).ok()?.bounds;
+    let model = stored.into_iter().chain(parts.iter().map(|part| &part.dataset)).find_map(bounds_in);
+    let is_bounded = parts.iter().all(|part| bounds_in(&part.dataset).is_some());
+    let spell = |part: &Part| {
+        let Some(labels) = part.dataset.labels(dim) else { return part.dataset.with_grid_spelt_out() };
+        let labels = part.dataset.bounded(labels)?;
+        if stored.is_none() && !is_bounded {
+            labels.check_needs_no_bounds()?;
+        }
+        with_bounds_like(&part.dataset, dim, labels, model.as_deref())?.with_grid_spelt_out()
+    };
+    let datasets = pool::map(parts, |part| spell(part).within(|| &part.name))?;
     let mut counts = HashMap::<&Name, usize>::new();
     datasets.iter().flat_map(members).for_each(|(name, _)| *counts.entry(name).or_default() += 1);
     let fitted = |(part, dataset): (&Part, &Dataset)| {

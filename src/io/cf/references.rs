@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::dataset::IS_RAW;
-use crate::base::{Result, error};
+use crate::base::{Result, error, log};
 use crate::field::axis::Role;
 use crate::field::companions::REFERENCES;
 use crate::field::crs::is_mapping;
@@ -27,9 +27,20 @@ pub fn check_decoded(dataset: &Dataset) -> Result<()> {
     Ok(())
 }
 
+/// Warns of a system that rhain can tell from others, and cannot put in words that other programs read.
+fn warn_of_lost_system(dataset: &Dataset) {
+    let is_lost = |it: &&Variable| ["crs_wkt", "grid_mapping_name"].iter().all(|name| !it.attrs.contains_key(*name));
+    if dataset.coords.values().filter(is_lost).any(|mapping| mapping.attrs.contains_key("geotiff_keys")) {
+        let warning =
+            error!("rhain does not know this GeoTIFF's projection, so other programs will find none in the output");
+        log::warn(warning.help("give it afterwards, as with gdal_translate -a_srs"));
+    }
+}
+
 /// What a writer stores: all coordinates and variables, and the group's attributes. Attributes name the auxiliary
 /// coordinates, and no longer name variables that are gone.
 pub fn with_coordinates(dataset: &Dataset) -> (Variables, Attrs) {
+    warn_of_lost_system(dataset);
     let auxiliary: Vec<_> = dataset.coords.iter().filter(|(name, coord)| *coord.dims != [(*name).clone()]).collect();
     let belongs = |(name, coord): (&Name, &Variable), variable: &Variable| match coord.dims.is_empty() {
         true if is_mapping(coord) => variable.mapping_name() == Some(name),

@@ -239,7 +239,9 @@ pub fn open(file: &File, sidecars: Option<&Sidecars>) -> Result<RawGroup> {
         &doubles(Tag::ModelTiepointTag)?,
         &doubles(Tag::ModelTransformationTag)?,
     )?;
-    let (mapping, units) = system::mapping(&placed, &directory, &doubles(Tag::from_u16_exhaustive(DOUBLE_KEYS))?);
+    let numbers = doubles(Tag::from_u16_exhaustive(DOUBLE_KEYS))?;
+    let texts = tiff.get_tag_ascii_string(Tag::GeoAsciiParamsTag).unwrap_or_default();
+    let (mapping, units) = system::mapping(&placed, &directory, &numbers, &texts);
     let mut variables = images(file, sidecars)?;
     for (dim, len) in variables[0].dims.clone().into_iter().zip(variables[0].shape.clone()) {
         let ((start, step), name, units) = match (&*dim, placed.is_geographic) {

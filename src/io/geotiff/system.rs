@@ -48,7 +48,17 @@ fn spelt(directory: &[u16], doubles: &[f64]) -> String {
     }
     let method = match (key(directory, TRANSFORMATION), key(directory, PROJECTION)) {
         (Some(1), _) => "tmerc".to_owned(),
+        (Some(7), _) => {
+            let true_scale = numbers.shift_remove("lat_1");
+            numbers.shift_remove("lat_0");
+            numbers.extend(true_scale.map(|latitude| ("lat_ts".to_owned(), latitude)));
+            "merc".to_owned()
+        }
         (Some(8), _) => "lcc".to_owned(),
+        (Some(9), _) => {
+            numbers.extend(numbers.get("lat_0").copied().map(|latitude| ("lat_1".to_owned(), latitude)));
+            "lcc".to_owned()
+        }
         (Some(10), _) => "laea".to_owned(),
         (Some(11), _) => "aea".to_owned(),
         (Some(15), _) => {
@@ -61,10 +71,16 @@ fn spelt(directory: &[u16], doubles: &[f64]) -> String {
         (None, Some(code @ 16101..=16160)) => format!("utm +zone={} +south", code - 16100),
         (method, code) => format!("method_{}_{}", method.unwrap_or(0), code.unwrap_or(0)),
     };
-    let units =
-        key(directory, LINEAR_UNITS).filter(|units| *units != METRE).map(|units| format!(" +units=code_{units}"));
+    let (units, metres) = match key(directory, LINEAR_UNITS) {
+        None | Some(METRE) => (String::new(), 1.0),
+        Some(9002) => (" +units=ft".to_owned(), 0.3048),
+        Some(9003) => (" +units=us-ft".to_owned(), 1200.0 / 3937.0),
+        Some(code) => (format!(" +units=code_{code}"), 1.0),
+    };
+    // PROJ counts these in metres.
+    numbers.iter_mut().filter(|(name, _)| ["x_0", "y_0"].contains(&name.as_str())).for_each(|(_, it)| *it *= metres);
     let parameters: String = numbers.iter().map(|(name, number)| format!(" +{name}={number}")).collect();
-    format!("+proj={method}{parameters}{}", units.unwrap_or_default())
+    format!("+proj={method}{parameters}{units}")
 }
 
 /// MODIS's projection, which the crate does not know.
@@ -93,7 +109,7 @@ fn sinusoidal(definition: &str) -> Option<Attrs> {
 }
 
 /// The attributes of the grid mapping, and the units of a projection's axes.
-pub fn mapping(placed: &Placement, directory: &[u16], doubles: &[f64]) -> (Attrs, Option<String>) {
+pub fn mapping(placed: &Placement, directory: &[u16], doubles: &[f64], texts: &str) -> (Attrs, Option<String>) {
     let unnamed = if placed.is_geographic { "an unnamed geographic system" } else { "an unnamed projection" };
     let code = placed.epsg.map(|code| format!("EPSG:{code}"));
     let mut attrs = Attrs::from([("epsg_code".to_owned(), Attr::Text(code.clone().unwrap_or(unnamed.to_owned())))]);
@@ -102,9 +118,13 @@ pub fn mapping(placed: &Placement, directory: &[u16], doubles: &[f64]) -> (Attrs
         Some(known) => attrs.extend(known.0),
         None if placed.is_geographic => drop(attrs.insert("grid_mapping_name".to_owned(), "latitude_longitude".into())),
         None if placed.epsg.is_some() => {}
-        None => attrs.extend(
-            sinusoidal(&definition).into_iter().flatten().chain([("proj4".to_owned(), definition.as_str().into())]),
-        ),
+        None => {
+            // GDAL keeps here what the keys cannot say.
+            let cited = texts.split('|').find_map(|text| text.strip_prefix("ESRI PE String = "));
+            attrs.extend(cited.map(|text| ("crs_wkt".to_owned(), text.into())));
+            attrs.extend(sinusoidal(&definition).into_iter().flatten());
+            attrs.insert("geotiff_keys".to_owned(), Attr::Text(format!("{definition} {}", cited.unwrap_or_default())));
+        }
     }
     if placed.epsg.is_some() && !attrs.contains_key("crs_wkt") {
         // GDAL takes a bare code from this attribute alone.

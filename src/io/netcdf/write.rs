@@ -52,11 +52,13 @@ fn with_cause(path: &Path, failure: Error) -> Error {
     grow().err().filter(|cause| cause.kind() != std::io::ErrorKind::NotFound).map_or(failure, Error::from)
 }
 
-/// CDO does not know what to do with a grid mapping that is listed as a coordinate.
+/// A grid mapping is a variable, as in CF, unless its own file listed it as a coordinate.
 fn spelt_out(dataset: &Dataset) -> Result<Dataset> {
     let dataset = dataset.with_grid_spelt_out()?;
-    let (mappings, coords): (Variables, Variables) =
-        (*dataset.coords).clone().into_iter().partition(|it| is_mapping(&it.1));
+    let (mappings, coords): (Variables, Variables) = (*dataset.coords)
+        .clone()
+        .into_iter()
+        .partition(|(_, it)| is_mapping(it) && !it.encoding.contains_key("source"));
     Dataset::new((*dataset.variables).clone().into_iter().chain(mappings).collect(), coords, dataset.attrs)
 }
 

@@ -1,5 +1,7 @@
 //! Making fields and datasets.
 
+use std::sync::Arc;
+
 use rhai::{Dynamic, Map};
 
 use crate::Data;
@@ -159,7 +161,8 @@ pub(super) fn with_coords(data: Data, coords: &Map) -> Result<Data> {
         match peek::<Field>(value) {
             // New labels take the place of the old, so the two need not match.
             Some(field) if is_dim && field.dims().len() == 1 => {
-                relabelled(data, name, field.variable.loaded()?.renamed_dims(|_| name.into())?)
+                let new_name = |dim: &Name| if field.variable.has_dim(dim) { name.into() } else { dim.clone() };
+                relabelled(data, name, field.variable.loaded()?.renamed_dims(new_name)?)
             }
             Some(field) => Ok(align::onto(data, &field)?.variable),
             None => match as_labels(name, Values::from_script(value)?)? {
@@ -180,7 +183,15 @@ pub(super) fn with_coords(data: Data, coords: &Map) -> Result<Data> {
             }
             _ => data.clone(),
         };
-        data.assign_coord(name, coord(&data, name, value)?)
+        let coord = coord(&data, name, value)?;
+        let mut assigned = data.assign_coord(name, coord.clone())?;
+        // New bounds take the place of those that a dataset lists.
+        if let (Data::Dataset(dataset), Some((name, bounds))) = (&mut assigned, coord.bounds.as_deref())
+            && dataset.variables.get(name).is_some_and(|held| held.dims == bounds.dims)
+        {
+            Arc::make_mut(&mut dataset.variables)[name] = bounds.clone();
+        }
+        Ok::<_, Error>(assigned)
     };
     coords
         .iter()

@@ -6,6 +6,7 @@ use crate::array::time::Time;
 use crate::base::{Result, bail, error};
 use crate::convert::{FromScript, peek};
 use crate::data::{Data, Grouped, Split};
+use crate::field::geo::with_areas_if_thinned;
 use crate::field::{Field, Labelled, Name, Values, combine};
 use crate::function::{Call, Topic, define, give};
 use crate::kernel::{Binary, Unary};
@@ -194,7 +195,7 @@ fn reduced(call: &Call, options: &Options, reduction: Reduction, least: Option<u
         None => field.reduce(reduction, dims),
         Some(Split::Groups(grouping)) => grouping.reduce(field, reduction),
         Some(Split::Rolling(rolling)) => rolling.reduce(field, reduction),
-        Some(Split::Coarsen(coarsen)) => coarsen.reduce(field, reduction),
+        Some(Split::Coarsen(coarsen)) => coarsen.reduce(&with_areas_if_thinned(field, dims), reduction),
         Some(Split::Weighted(weights)) => field.weighted(weights, reduction, dims),
     };
     let one = |field: &Field, dims: &[Name]| {

@@ -11,6 +11,7 @@ use crate::convert::{FromScript, IntoScript, expected, peek};
 use crate::data::Slice;
 use crate::field::axis::Role;
 use crate::field::combine;
+use crate::field::crs::check_same_system;
 use crate::field::select::{Labels, Method};
 use crate::field::{DType, Field, Labelled, Name, Scalar, Values, Variable, align};
 use crate::function::{Call, Topic, choose, define, give};
@@ -87,6 +88,13 @@ fn by_flags(data: &Data, dim: &str, flags: &Dynamic) -> Result<Data> {
 
 /// Labels that come as a field in other units than those of the axis are converted.
 pub(super) fn labels_along(data: &Data, dim: &str, wanted: &Dynamic) -> Result<Values> {
+    let is_projected = |name: &str, axis: &Variable| matches!(Role::of(name, Some(axis)), Some(Role::X | Role::Y));
+    if let (Some(field), Some(axis)) = (peek::<Field>(wanted), data.labels(dim))
+        && is_projected(dim, axis)
+        && is_projected(field.name().unwrap_or_default(), &field.variable)
+    {
+        check_same_system(&*data.grid_coords()?, &field.coords)?;
+    }
     let is_level = |axis: &&Variable| Role::of(dim, Some(axis)) == Some(Role::Level);
     let values = match (peek::<Field>(wanted), data.labels(dim).filter(is_level)) {
         (Some(field), Some(axis)) => field.in_units_of(&axis.clone().into()).and_then(|it| it.values()),

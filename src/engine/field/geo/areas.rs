@@ -7,11 +7,11 @@ use super::grid::{Grid, Kind};
 use super::point::EARTH_RADIUS;
 use crate::array::{DType, Values};
 use crate::base::{Result, Within, bail};
-use crate::field::model::axis::Role;
+use crate::field::model::axis::{Role, is_in_degrees};
 use crate::field::model::companions::is_measure;
 use crate::field::model::crs::is_mapping;
 use crate::field::model::units::conversion;
-use crate::field::model::{Attrs, Field, Labelled, Name, Variable};
+use crate::field::model::{Attrs, Cut, Field, Labelled, Name, Variable};
 use crate::field::verbs::compute::binary;
 use crate::kernel::{Binary, Reduction};
 
@@ -122,7 +122,9 @@ impl AreaMeans {
                 let lone = Name::from(" longitude");
                 let attrs = Attrs::from([("standard_name".to_owned(), "longitude".into())]);
                 let labels = Variable::along(&lone, Values::vector(vec![0.0]))?.with_attrs(attrs);
-                return self.of(&field.expand_dims(&lone, None)?.assign_coord(&lone, labels)?, None);
+                let mut profile = field.clone();
+                Arc::make_mut(&mut profile.coords).retain(|name, it| Role::of(name, Some(it)) != Some(Role::Longitude));
+                return self.of(&profile.expand_dims(&lone, None)?.assign_coord(&lone, labels)?, None);
             }
             (None, None) => Grid::of(field)?,
         };
@@ -140,4 +142,20 @@ impl AreaMeans {
         }
         Ok(mean)
     }
+}
+
+/// For joining cells along `dims`. A block over a gap has the area of its members, and not that between its edges.
+pub fn with_areas_if_thinned(field: &Field, dims: &[Name]) -> Field {
+    let has_gaps = |cut: &Cut| cut.picks.iter().any(|pick| pick.len() < pick.bounds().len());
+    let is_thinned = |(name, coord): (&Name, &Variable)| {
+        dims.iter().any(|dim| coord.has_dim(dim))
+            && coord.cut.as_deref().is_some_and(has_gaps)
+            && is_in_degrees(name, coord)
+    };
+    let mut measured = field.clone();
+    if field.coords.iter().any(is_thinned) && !field.coords.values().any(is_measure) {
+        let areas = cell_areas(field).ok().map(|areas| ("cell_area".into(), areas.variable));
+        Arc::make_mut(&mut measured.coords).extend(areas);
+    }
+    measured
 }

@@ -14,7 +14,7 @@ mod rotation;
 mod written;
 mod zonal;
 
-pub use areas::{AreaMeans, cell_areas};
+pub use areas::{AreaMeans, cell_areas, with_areas_if_thinned};
 pub use coverage::Zone;
 pub use grid::Grid;
 pub use places::Places;

@@ -4,14 +4,15 @@ use proj_core::CrsDef;
 
 use super::attrs::{Attr, Attrs};
 use super::axis::turned;
-use super::projections::{KIND, projection, well_known_text};
+use super::projections::{KIND, has_other_meridian, projection, well_known_text, with_both_parallels};
 use super::variable::{Name, Variable, Variables};
 use crate::base::{Result, error};
 
 const GEOGRAPHIC: &str = "latitude_longitude";
 pub(super) const ROTATED: &str = "rotated_latitude_longitude";
 /// The attributes that define a system in one text, the fullest first.
-const DEFINITIONS: [&str; 6] = ["crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4text", "epsg_code"];
+const DEFINITIONS: [&str; 7] =
+    ["crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4text", "geotiff_keys", "epsg_code"];
 
 /// CF's parameters, each with the value that is meant where it is left out.
 const PARAMETERS: [(&str, f64); 12] = [
@@ -55,7 +56,10 @@ pub struct Crs(pub Attrs);
 impl Crs {
     /// From a code such as `EPSG:4326`, well-known text or PROJ's parameters. `None` if rhain cannot read it.
     pub fn defined_by(text: &str) -> Option<Self> {
-        let system = proj_wkt::parse_crs(text).ok()?.horizontal_crs()?;
+        let system = proj_wkt::parse_crs(&with_both_parallels(text))
+            .ok()?
+            .horizontal_crs()
+            .filter(|it| !has_other_meridian(it))?;
         let mut attrs = match &system {
             CrsDef::Projected(projected) => projection(projected),
             _ => Attrs::from([(KIND.to_owned(), GEOGRAPHIC.into())]),
@@ -155,11 +159,12 @@ impl Crs {
                     && (!states_size || self.is_rotated() || agree("semi_major_axis", 0.0))
             }
             (None, Some(_)) => false,
-            // Of a system that rhain cannot read, only another text of the same kind speaks against it.
+            // Two systems that rhain cannot read differ if texts of the same kind do.
             (None, None) => {
                 let differs = |name: &&str| self.0.get(*name).zip(other.0.get(*name)).is_some_and(|(a, b)| a != b);
-                !["proj4", "proj4_params", "proj4text"].iter().any(differs)
-                    && self.is_geographic() == other.is_geographic()
+                !["proj4", "proj4_params", "proj4text", "geotiff_keys"].iter().any(differs)
+                    && self.kind() == other.kind()
+                    && self.code() == other.code()
             }
         }
     }

@@ -113,7 +113,13 @@ impl Dataset {
         Self::new(variables, coords, self.attrs.clone())
     }
 
-    /// The same, with only the coordinates that they lie on.
+    /// With what only describes the grid moved from the variables to the coordinates.
+    pub fn quantities(&self) -> Result<Self> {
+        let names: Vec<&Name> = self.fields().filter(|(_, it)| !self.is_auxiliary(it)).map(|(name, _)| name).collect();
+        if names.len() == self.variables.len() { Ok(self.clone()) } else { self.only(&names) }
+    }
+
+    /// As [`Self::only`], with only the coordinates that they lie on.
     pub fn subset<S: AsRef<str>>(&self, names: &[S]) -> Result<Self> {
         let Self { variables, mut coords, attrs } = self.only(names)?;
         let used = |dim: &Name| variables.values().any(|variable| variable.has_dim(dim));

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use super::attrs::Attr;
-use super::variable::Variable;
+use super::variable::{Name, Variable};
+use crate::array::index::Index;
 use crate::array::time::{NOT_A_TIME, SECOND};
 use crate::array::{DType, Values};
-use crate::base::Result;
+use crate::base::{Result, error};
+use crate::kernel::{Op, Unary};
+use crate::plan::Plan;
 
 /// The key, in the encoding of times, that says that values are of instants.
 const INSTANTS: &str = "instants";
@@ -30,6 +33,21 @@ impl Variable {
         Ok(Some(pairs.cells::<i64>().as_chunks::<2>().0.iter().map(|&[a, b]| [a.min(b), a.max(b)]).collect()))
     }
 
+    /// The bounds of these times once they are `micros` later. A stamp that only moves within its period leaves that
+    /// where it is, and any other shift, as to local time, takes it along.
+    pub fn bounds_when_later(&self, micros: i64) -> Result<Option<Arc<(Name, Self)>>> {
+        let (Some((name, bounds)), [dim], false) = (self.bounds.as_deref(), &*self.dims, self.data.cells() == 0) else {
+            return Ok(None);
+        };
+        let first = self.take(dim, &Index::one(0))?;
+        let Some([start, end]) = first.periods()?.map(|periods| periods[0]) else { return Ok(None) };
+        if (start..end).contains(&first.data.load()?.cells::<i64>()[0].saturating_add(micros)) && micros < 0 {
+            return Ok(self.bounds.clone());
+        }
+        let later = Plan::elementwise(Op::Unary(Unary::Later(micros)), &[&bounds.data])?;
+        Ok(Some(Arc::new((name.clone(), bounds.with_data(later)))))
+    }
+
     /// Whether the first, the middle or the last step is stamped at its end. Bounds may have a chunk for each step.
     fn has_end_stamps(&self) -> Result<bool> {
         let some = match (&*self.dims, self.shape()) {
@@ -44,6 +62,15 @@ impl Variable {
             .iter()
             .zip(periods)
             .any(|(stamp, [start, end])| start < end && *stamp == end))
+    }
+
+    /// For times that are about to be joined to some that have no bounds.
+    pub fn check_needs_no_bounds(&self) -> Result<()> {
+        if self.has_end_stamps()? {
+            let error = error!("some steps are stamped at the end of their time bounds, and others have no bounds");
+            return Err(error.help("give all of them times within their periods, with assign_coords()"));
+        }
+        Ok(())
     }
 
     /// Times with each that is stamped at the end of its period moved to the middle. `None` if there is no such one.

@@ -6,6 +6,21 @@ use super::attrs::{Attr, Attrs};
 
 pub const KIND: &str = "grid_mapping_name";
 
+/// EPSG names a system after its prime meridian unless that is Greenwich, which the crate takes for all.
+pub fn has_other_meridian(system: &CrsDef) -> bool {
+    let cities = "Athens Bern Bogota Brussels Ferro Jakarta Lisbon Madrid Oslo Paris Rome Stockholm";
+    cities.split(' ').any(|city| system.name().contains(&format!("({city})")))
+}
+
+/// In PROJ's words, a Lambert cone with one parallel touches the globe there. The crate would cut it at the equator.
+pub fn with_both_parallels(definition: &str) -> String {
+    let word = |start| definition.split_whitespace().find_map(|word| word.strip_prefix(start));
+    match (word("+proj="), word("+lat_1="), word("+lat_2=")) {
+        (Some("lcc"), Some(parallel), None) => format!("{definition} +lat_2={parallel}"),
+        _ => definition.to_owned(),
+    }
+}
+
 /// Only for methods whose text GDAL reads rightly. It takes some others, as the crate writes them, for another place.
 pub fn well_known_text(system: &CrsDef) -> Option<String> {
     use ProjectionMethod::*;
@@ -16,12 +31,16 @@ pub fn well_known_text(system: &CrsDef) -> Option<String> {
             let origin = format!(r#"PARAMETER["latitude_of_origin",{}],"#, 90f64.copysign(lat_ts));
             Some(text.replace(&origin, "").replace("standard_parallel", "latitude_of_origin"))
         }
+        Some(AlbersEqualArea { .. }) => Some(
+            text.replace("Albers_Equal_Area\"],", "Albers_Conic_Equal_Area\"],")
+                .replace("latitude_of_origin", "latitude_of_center")
+                .replace("central_meridian", "longitude_of_center"),
+        ),
         None
         | Some(
             WebMercator
             | TransverseMercator { .. }
             | LambertConformalConic { .. }
-            | AlbersEqualArea { .. }
             | LambertAzimuthalEqualArea { .. }
             | PolarStereographic { .. }
             | ObliqueStereographic { .. }

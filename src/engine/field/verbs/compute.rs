@@ -150,7 +150,8 @@ pub fn binary(op: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Resul
 
 /// numpy's `where`.
 pub fn choose(condition: impl Into<Operand>, yes: impl Into<Operand>, no: impl Into<Operand>) -> Result<Field> {
-    let [yes, no] = [yes.into(), no.into()];
+    let yes = yes.into();
+    let no = no.into().by_months_like(&yes)?;
     let Outcome { conversions: [first, second], known } = either(yes.side(), no.side())?;
     Ok(apply_led(Op::Where, &[condition.into(), yes.converted(first)?, no.converted(second)?], &[0, 1, 2])?
         .knowing(known))
@@ -159,7 +160,10 @@ pub fn choose(condition: impl Into<Operand>, yes: impl Into<Operand>, no: impl I
 #[doc(hidden)]
 impl Field {
     pub fn unary(&self, op: Unary) -> Result<Field> {
-        let result = self.with_data(Plan::elementwise(Op::Unary(op), &[self.data()])?);
+        let mut result = self.with_data(Plan::elementwise(Op::Unary(op), &[self.data()])?);
+        if let Unary::Later(micros) = op {
+            result.variable.bounds = self.variable.bounds_when_later(micros)?;
+        }
         Ok(if op.keeps_units() {
             result
         } else {
@@ -187,6 +191,7 @@ impl Field {
 
     /// `other` in the units of this field, if it is in others that convert.
     fn like_this(&self, other: Operand) -> Result<Operand> {
+        let other = other.by_months_like(&self.into())?;
         let Outcome { conversions, .. } = either(Operand::from(self).side(), other.side())?;
         let converted =
             other.converted(if conversions[0].0 == 1.0 { conversions[1] } else { (1.0 / conversions[0].0, 0.0) })?;

@@ -63,6 +63,12 @@ impl Joint {
         let lie_alike = |ours: &Variable, theirs: &Variable| !ours.dims.is_empty() && ours.dims == theirs.dims;
         for (name, theirs) in field.coords.iter() {
             match self.coords.get(name) {
+                // That of a slice gives way to that of the whole.
+                Some(ours)
+                    if theirs.dims.len() > ours.dims.len() && ours.dims.iter().all(|dim| theirs.has_dim(dim)) =>
+                {
+                    Arc::make_mut(&mut self.coords).insert(name.clone(), theirs.clone());
+                }
                 // A coordinate that was taken from a dataset knows less of its cells than a variable's does.
                 Some(ours) if ours.bounds.is_none() && theirs.bounds.is_some() && lie_alike(ours, theirs) => {
                     let bounded = Variable { bounds: theirs.bounds.clone(), ..ours.clone() };

@@ -1,6 +1,6 @@
 //! Months differ in length, so a unit such as `mm/month` does not convert by one factor.
 
-use crate::array::time::{DAY, DatePart, Time};
+use crate::array::time::{Calendar, DAY, DatePart, Time};
 use crate::array::{DType, Values};
 use crate::base::Result;
 use crate::field::model::axis::{Role, find_coord};
@@ -11,7 +11,20 @@ use crate::plan::Plan;
 impl Field {
     /// For each step, its month over the mean month, to the `power`. `None` unless the steps are months.
     pub(super) fn month_lengths(&self, power: i32) -> Result<Option<Field>> {
-        let Some((_, times)) = find_coord(&self.coords, Role::Time).filter(|_| power != 0) else { return Ok(None) };
+        if power == 0 {
+            return Ok(None);
+        }
+        let (mean_days, _) = conversion("month", "day")?;
+        let on = |coord: &Variable, days: Vec<f64>| {
+            let shares = days.into_iter().map(|days| (days / mean_days).powi(power)).collect();
+            let shares = Plan::from(Values::new(coord.shape(), shares)).cast(self.dtype().float())?;
+            Ok(Some(Variable::new(coord.dims.clone(), shares)?.into()))
+        };
+        let Some((_, times)) = find_coord(&self.coords, Role::Time) else {
+            let Some(months) = self.coords.get("month").filter(|it| it.dtype() == DType::Int) else { return Ok(None) };
+            let days = |&month: &i64| Calendar::NoLeap.last_day(1, month) as f64 + if month == 2 { 0.25 } else { 0.0 };
+            return on(months, months.data.load()?.cells().iter().map(days).collect());
+        };
         let DType::Time(calendar) = times.dtype() else { return Ok(None) };
         let lengths: Vec<i64> = match times.periods()? {
             Some(periods) => periods.iter().map(|[start, end]| end.saturating_sub(*start)).collect(),
@@ -23,11 +36,7 @@ impl Field {
         if lengths.into_iter().min().is_some_and(|shortest| !(27 * DAY..=32 * DAY).contains(&shortest)) {
             return Ok(None);
         }
-        let (mean_days, _) = conversion("month", "day")?;
-        let share =
-            |&micros: &i64| (Time::new(micros, calendar).part(DatePart::DaysInMonth) as f64 / mean_days).powi(power);
-        let shares = times.by_period()?.data.load()?.cells().iter().map(share).collect();
-        let shares = Plan::from(Values::new(times.shape(), shares)).cast(self.dtype().float())?;
-        Ok(Some(Variable::new(times.dims.clone(), shares)?.into()))
+        let days = |&micros: &i64| Time::new(micros, calendar).part(DatePart::DaysInMonth) as f64;
+        on(times, times.by_period()?.data.load()?.cells().iter().map(days).collect())
     }
 }

@@ -169,14 +169,19 @@ fn sum(a: Known, b: Known, sign: f64) -> Result<Outcome> {
         log::warn(error!("a temperature in `{theirs}` is converted to `{ours}` before it is added").help(help));
     }
     let known = &mut outcome.known;
-    known.is_difference |= sign < 0.0 && !a.is_difference && !b.is_difference;
-    let is_shift = a.is_difference != b.is_difference;
-    known.scaling = match (a.scaling, b.scaling) {
-        (Some((ours, 0.0)), Some((theirs, 0.0))) if sign > 0.0 && !is_shift => Some((ours + theirs, 0.0)),
+    let weight = match (a.scaling, b.scaling) {
+        _ if a.is_difference != b.is_difference => {
+            if a.is_difference { &b } else { &a }.scaling.filter(|it| it.1 == 0.0).map(|it| it.0)
+        }
+        (Some((ours, 0.0)), Some((theirs, 0.0))) => Some(ours + sign * theirs),
         _ => None,
     };
+    // In `a + b - c` one temperature is left over, and in `a - b` none.
+    let cancels = sign < 0.0 && a.is_difference == b.is_difference && weight.is_none_or(|weight| weight.abs() < 1e-9);
+    known.is_difference |= cancels;
+    known.scaling = weight.filter(|_| !cancels).map(|weight| (weight, 0.0));
     // Weights that add up to 1 make a mean.
-    known.is_former &= !known.scaling.is_some_and(|scaling| is_near(scaling, UNCHANGED));
+    known.is_former &= a.is_difference != b.is_difference || !known.scaling.is_some_and(|it| is_near(it, UNCHANGED));
     Ok(outcome)
 }
 

@@ -87,7 +87,9 @@ impl<'a> Parser<'a> {
     fn product(&mut self) -> Option<Terms> {
         let mut product = Terms::number(1.0);
         loop {
-            self.take_while(|c| c.is_whitespace() || "*.·×".contains(c));
+            let is_apart = !self.take_while(char::is_whitespace).is_empty() || product == Terms::number(1.0);
+            let is_fraction = is_apart && self.0.strip_prefix('.').is_some_and(|it| it.starts_with(char::is_numeric));
+            self.take_while(|c| !is_fraction && (c.is_whitespace() || "*.·×".contains(c)));
             if self.0.is_empty() || self.0.starts_with(')') {
                 return Some(product);
             }
@@ -103,7 +105,7 @@ impl<'a> Parser<'a> {
             let inner = self.product()?;
             return self.accept(&[')']).then(|| self.raised(&inner))?;
         }
-        if !self.0.starts_with(|c: char| c.is_ascii_digit()) {
+        if !self.0.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
             let name = named(self.take_while(is_letter))?;
             return self.raised(&Terms::name(name));
         }

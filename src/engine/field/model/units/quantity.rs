@@ -64,6 +64,10 @@ impl Variable {
         let stated = self.attrs.get(UNITS);
         let Some(units) = stated.or(self.attrs.get(FORMER_UNITS)).map(Attr::to_string) else { return Known::default() };
         let is_former = stated.is_none();
+        let is_temperature = || Unit::parse(&units).is_some_and(|unit| unit.has_temperature());
+        let mark = self.text_attr(DIFFERENCE.0);
+        let is_difference =
+            mark.map_or_else(|| is_temperature() && self.is_called_a_difference(), |it| it == DIFFERENCE.1);
         // A scaling no longer counts once the user has said what the units are.
         let scaling = match self.encoding.get(SCALING) {
             Some(Attr::List(noted)) => match &noted[..] {
@@ -74,14 +78,16 @@ impl Variable {
             },
             _ => None,
         };
-        Known {
-            units: Some(units),
-            is_former,
-            is_difference: self
-                .text_attr(DIFFERENCE.0)
-                .map_or_else(|| self.is_titled("anomal"), |it| it == DIFFERENCE.1),
-            scaling: scaling.or((!is_former).then_some((1.0, 0.0))),
-        }
+        Known { units: Some(units), is_former, is_difference, scaling: scaling.or((!is_former).then_some((1.0, 0.0))) }
+    }
+
+    /// Files seldom have CF's mark, and say so in words.
+    fn is_called_a_difference(&self) -> bool {
+        let words = ["anomal", "standard_error", "standard error", "standard deviation", "uncertainty"];
+        let is_sum = [" plus ", "+", "corrected"].iter().any(|word| self.is_titled(word));
+        let methods = self.text_attr("cell_methods").unwrap_or_default();
+        words.iter().any(|word| self.is_titled(word)) && !is_sum
+            || [": standard_deviation", ": range"].iter().any(|it| methods.contains(it))
     }
 
     /// Whether its standard name or its long name has `word`, in any letter case.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::array::DType;
 use crate::base::{Error, Result, Within, bail, error, listing};
 use crate::field::model::axis::{is_circular, turned};
 use crate::field::model::crs::{Crs, describes_system, is_mapping};
@@ -91,6 +92,9 @@ fn in_a_row(pieces: &[Variable], axis: usize) -> Result<Variable> {
         let (name, bounds) = all[0];
         let fitted = Plan::concat(&plans, axis).ok().map(|data| Variable { data, ..bounds.clone() });
         joined.bounds = fitted.map(|bounds| Arc::new((name.clone(), bounds)));
+    }
+    if joined.bounds.is_none() && matches!(first.dtype(), DType::Time(_)) {
+        pieces.iter().try_for_each(Variable::check_needs_no_bounds)?;
     }
     if let Some(cuts) = pieces.iter().map(|piece| piece.cut.as_deref()).collect::<Option<Vec<_>>>()
         && let Some(along) = cuts[0].whole.axis_of(&first.dims[axis])

@@ -7,7 +7,7 @@ use crate::array::{DType, Scalar};
 use crate::base::{Result, error, listing};
 use crate::field::model::axis::{Role, find_coord};
 use crate::field::model::select::sorted_order;
-use crate::field::model::{Attr, Dataset, Labelled, Name, Variable, units};
+use crate::field::model::{Attr, Dataset, Labelled, Name, Variable};
 
 /// An archive as one dataset: files with the same variables are joined along time, in time order,
 /// and the results are merged. A time that occurs twice is an error.
@@ -108,11 +108,12 @@ pub fn check_all_state_meaning<'a>(files: impl IntoIterator<Item = (&'a str, &'a
     for (file, dataset) in files {
         let is_bounds = |name: &str| dataset.coords.values().any(|coord| coord.bounds_name() == Some(name));
         for (name, variable) in dataset.variables.iter().filter(|(name, _)| !is_bounds(name)) {
-            let units = variable.known().units.filter(|units| units::is_physical(units) || units == "%");
+            let units = variable.known().units.filter(|units| !units.trim().is_empty());
             let flags = variable.attrs.get("flag_meanings").map(Attr::to_string);
             for (attr, stated) in [("units", units), ("flag_meanings", flags)] {
                 let (first, before) = seen.entry((name, attr)).or_insert((file, stated.clone()));
                 let (with, text, without) = match (&*before, &stated) {
+                    (Some(text), None) | (None, Some(text)) if text == "1" => continue,
                     (Some(text), None) => (*first, text, file),
                     (None, Some(text)) => (file, text, *first),
                     _ => continue,

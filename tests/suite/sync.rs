@@ -174,6 +174,34 @@ fn a_templates_units_convert_the_sources_or_refuse_them() {
 }
 
 #[test]
+fn a_scaled_source_takes_its_templates_units_only_if_they_change_no_number() {
+    let scaled = SOURCE
+        .replace("#{dims", r#"#{attrs: #{units: "kg m-2 s-1"}, dims"#)
+        .replace("[0.5, 1.5]}})", "[0.5, 1.5]}}) * 1.5");
+    ingest(instance("units: mm").write("plugins/src.rhai", &scaled), 1, 1, "").fails(&["kg m-2 s-1", "assign_attrs"]);
+
+    let desk = instance("units: mm/s");
+    ingest(desk.write("plugins/src.rhai", &scaled), 1, 1, "").ok();
+    assert_eq!(desk.eval(r#"let v = open("data/d.zarr").v; `${v.max()} ${v.units}`"#), "1.5 mm/s");
+}
+
+#[test]
+fn a_dataset_keeps_the_cells_of_its_source() {
+    let desk = instance("");
+    desk.eval(
+        r#"let lat = field([1.5, 0.5], #{dims: ["lat"], attrs: #{bounds: "edges"}});
+           let edges = field([[2.0, 1.25], [1.25, 0.0]], #{dims: ["lat", "side"]});
+           let v = field([[1.0, 1.0], [3.0, 3.0]], #{dims: ["lat", "lon"], coords: #{lat: lat, lon: [0.5, 1.5]}});
+           dataset(#{v: v, edges: edges}).to_netcdf("day.nc")"#,
+    );
+    let source = format!("{} open(\"day.nc\").v }}", SOURCE.split("print(").next().unwrap());
+    ingest(desk.write("plugins/src.rhai", source), 1, 2, "").ok();
+    for field in [r#"open("day.nc").v"#, r#"open("data/d.zarr").v.isel(#{time: 1})"#] {
+        assert_eq!(desk.eval(&format!("{field}.area_mean().values().round(2)")), "2.25");
+    }
+}
+
+#[test]
 fn a_source_that_has_fallen_far_behind_is_reported() {
     let lagged = "availability: {latest_available_function: lagged_latest_available, lag_days: 2}";
     for (newest, is_overdue) in [("now() - \"6D\"", false), ("now() - \"30D\"", true)] {

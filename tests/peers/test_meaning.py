@@ -59,6 +59,14 @@ def test_an_image_hides_what_gdal_hides(kind):
     np.testing.assert_array_equal(np.array(found, float), expected)
 
 
+@pytest.mark.parametrize(("units", "expected"), [(("mm", "mm"), "mm"), (("mm", "K"), "none"), (("mm", ""), "none")])
+def test_an_image_has_the_units_that_its_bands_share(units, expected):
+    image("a.tif", np.concatenate([CELLS, CELLS]).astype("f4"))
+    with rasterio.open("a.tif", "r+") as file:
+        file.units = units
+    assert evaluate('[open("a.tif").band_data.attrs.get("units") ?? "none"]') == [expected]
+
+
 @pytest.mark.parametrize(
     "crs",
     [

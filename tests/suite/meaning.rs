@@ -70,6 +70,17 @@ fn arithmetic_gives_the_units_of_its_result() {
             "1.0 mm/day",
         ),
         (r#"of([1.0], "mm") * 1.1"#, "1.1 "),
+        (r#"of([0.01], "kg/kg") * 1000"#, "10.0 g kg-1"),
+        (r#"of([1.0], "mm") / of([100.0], "mm") * 1000"#, "10.0 1e-3"),
+        (r#"(of([0.01], "1") * 1000).convert_units("g/kg")"#, "10.0 g/kg"),
+        (r#"series([1.0, 1.0, 1.0], "2001-07-01", "MS", "mm/day").sum("time")"#, "3.0 "),
+        (r#"series([1.0, 1.0], "2000-01-01", "YS", "mm/day").sum("time")"#, "2.0 "),
+        (
+            r#"let rain = |count, start, step| series(arange(0, count).values().map(|it| 1.0), start, step, "mm/h");
+            concat([rain.call(8, "2001-01-01", "3h"), rain.call(24, "2001-01-02", "1h")], "time").sum("time")"#,
+            "32.0 ",
+        ),
+        (r#"let t = of([280.0, 282.0], "K"); concat([t - t.mean("x"), t], "x").max("x")"#, "282.0 "),
         (r#"of([1.0], "K") + of([2.0], "m")"#, "3.0 "),
         (r#"series([1.0, 2.0], "2001-01-01", "3h", "mm/h").sum("time").convert_units("mm")"#, "9.0 mm"),
         (r#"series([1e-5, 1e-5], "2001-01-01", "1D", "kg m-2 s-1").sum("time") * 86400"#, "1.728 kg m-2"),
@@ -136,6 +147,18 @@ fn a_store_without_units_compares_later_steps_with_the_first_that_has_some() {
 }
 
 #[test]
+fn a_store_of_anomalies_takes_no_temperatures() {
+    let desk = Desk::new();
+    let append = |day: u32, work: &str| {
+        let step = format!(r#"{HELPERS} let t = series([280.0], "2020-01-0{day}", "1D", "K"); ({work}).rename("v")"#);
+        desk.run(&["eval", &format!(r#"{step}.to_zarr("s.zarr", #{{append_dim: "time"}})"#)])
+    };
+    append(1, "t - t").ok();
+    append(2, "t").fails(&["difference of temperatures", "units_metadata"]);
+    append(2, "t - t").ok();
+}
+
+#[test]
 fn a_store_from_before_bounds_were_kept_takes_fields_that_have_them() {
     let desk = Desk::new();
     desk.eval(r#"sample().t2m.isel(#{time: 0..4}).to_zarr("s.zarr")"#);
@@ -182,6 +205,37 @@ fn a_mean_belongs_to_the_period_of_its_bounds() {
 }
 
 #[test]
+fn means_are_matched_by_their_periods() {
+    let fields = r#"let edges = date_range("2001-01-01", 4, "MS").values();
+        let pairs = field([[edges[0], edges[1]], [edges[1], edges[2]], [edges[2], edges[3]]], #{dims: ["time", "nv"]});
+        let ends = bounded(series([1.0, 2.0, 3.0], "2001-02-01", "MS", "K"), "time", pairs);
+        let starts = bounded(series([1.0, 2.0, 3.0], "2001-01-01", "MS", "K"), "time", pairs);"#;
+    let desk = Desk::new();
+    for (work, expected) in [
+        ("(ends.v - starts.v).values()", "[0.0, 0.0, 0.0]"),
+        ("(starts - ends).v.values()", "[0.0, 0.0, 0.0]"),
+        (r#"dataset(#{a: ends.v, b: starts.v}).b.sel(#{time: "2001-02"}).values()"#, "[2.0]"),
+        (r#"ends.v.idxmax("time").attrs.contains("bounds")"#, "false"),
+    ] {
+        gives(&desk, &[(&format!("{fields} {work}"), expected)]);
+    }
+    let by_stamps = format!("{fields} ends.v.isel(#{{time: 0..2}}) - starts.v.isel(#{{time: 1..3}})");
+    refuses(&desk, &[(&by_stamps, "different periods")]);
+}
+
+#[test]
+fn the_cells_that_were_picked_for_stations_match_those_stations_alone() {
+    let fields = r#"let at = |values| field(values, #{dims: ["n"]});
+        let seen = at.call([1.0, 2.0]).assign_coords(#{lat: at.call([28.0, 55.0]), lon: at.call([10.0, 95.0])});
+        let cells = globe([30.0, 60.0], [0.0, 90.0]).sel(#{lat: seen.lat, lon: seen.lon}, "nearest");"#;
+    let desk = Desk::new();
+    gives(&desk, &[(&format!("{fields} (seen - cells).values()"), "[1.0, 2.0]")]);
+    for work in ["seen.isel(#{n: [1, 0]}) - cells", "seen - cells.isel(#{n: [1, 0]})"] {
+        refuses(&desk, &[(&format!("{fields} {work}"), "`lat`")]);
+    }
+}
+
+#[test]
 fn polygons_lie_on_a_sphere() {
     let ones = "let g = globe(arange(-89.5, 90).values(), arange(-179.5, 180).values()) + 1;";
     let cells = |shape: &str| format!(r#"{ones} g.zonal({shape}, "count").round(6).item()"#);
@@ -225,6 +279,7 @@ fn cell_sizes_last_through_work_on_a_dataset() {
     for work in ["ds * 1", "ds.assign(#{v: ds.v * 1})", r#"concat([ds, ds], "m")"#, r#"ds.rename(#{a: "b"})"#] {
         gives(&desk, &[(&format!("{measured} ({work}).v.area_mean().max().round(9)"), "1.0")]);
     }
+    gives(&desk, &[(&format!(r#"{measured} ds.area_mean().v.attrs.contains("cell_measures")"#), "false")]);
     gives(&desk, &[(&format!("{measured} (ds.v.isel(#{{lon: 0}}) * 0 + ds.v).area_mean().item().round(9)"), "1.0")]);
     let caps = "let caps = globe(arange(-85.0, 90, 10).values(), [0.0, 180]).isel(#{lat: [0, 17]});";
     let share = "round(caps.coarsen(#{lat: 2}).mean().cell_areas().sum() / caps.cell_areas().sum(), 9)";

@@ -235,6 +235,13 @@ impl<'a> Schema<'a> {
             let error = error!("it has no units, against `{units}`");
             return Err(error.help("say what they are with assign_attrs(), in the script that reads it"));
         }
+        // The reverse only warns, since the anomalies of an older store have no mark.
+        if ours.known().is_change_of_temperature() && !theirs.known().is_difference && ours.has_dim(self.dim) {
+            let error = error!("it is a temperature, against a difference of temperatures");
+            return Err(
+                error.help("if it is one too, give it the attribute units_metadata: \"temperature: difference\"")
+            );
+        }
         warn_of_drift(&format!("`{name}`"), &ours.attrs, &theirs.attrs);
         if !ours.has_dim(self.dim) && !is_grid && !self.dataset.agrees(name, ours, theirs)? {
             let error = error!("it has no `{}` dimension, so it is written once, and its values differ", self.dim);

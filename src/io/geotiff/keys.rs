@@ -40,13 +40,24 @@ pub fn placement(directory: &[u16], scale: &[f64], tiepoints: &[f64], transforma
     Ok(Placement { axes: corners.map(|(start, step)| (start + to_centre * step, step)), is_geographic, epsg })
 }
 
-/// The number that GDAL's metadata gives the bands under `role`, such as "scale".
-pub fn band_number(metadata: &str, role: &str, bands: usize) -> Result<Option<f64>> {
+/// What GDAL's metadata gives each band under `role`, such as "scale".
+fn band_texts<'a>(metadata: &'a str, role: &str) -> Vec<&'a str> {
     let items = metadata
         .split("<Item ")
         .filter_map(|item| item.split_once('>'))
         .filter(|(head, _)| head.contains(&format!("role=\"{role}\"")));
-    let numbers: Vec<Option<f64>> = items.map(|(_, text)| text.split('<').next()?.trim().parse().ok()).collect();
+    items.map(|(_, text)| text.split('<').next().unwrap_or_default().trim()).collect()
+}
+
+/// The units, if all `bands` have the same.
+pub fn band_units(metadata: &str, bands: usize) -> Option<&str> {
+    let all = band_texts(metadata, "unittype");
+    let first = *all.first()?;
+    (!first.is_empty() && all == vec![first; bands]).then_some(first)
+}
+
+pub fn band_number(metadata: &str, role: &str, bands: usize) -> Result<Option<f64>> {
+    let numbers: Vec<Option<f64>> = band_texts(metadata, role).into_iter().map(|text| text.parse().ok()).collect();
     match numbers.first() {
         None => Ok(None),
         Some(Some(first)) if !first.is_finite() => bail!("its {role} is {first}"),

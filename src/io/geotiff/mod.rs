@@ -196,6 +196,7 @@ fn pixels(name: &str, file: &File, image: usize, given: BandNumbers) -> Result<R
         .filter_map(|(name, number)| Some((name, Attr::Float(number?))))
         .chain(rounded.map(|all| ("missing_value", all)))
         .chain(alpha)
+        .chain(keys::band_units(&metadata, bands).map(|units| ("units", units.into())))
         .chain([("coordinates", "spatial_ref".into()), ("grid_mapping", "spatial_ref".into())]);
     let fill = super::raw::with_stored!(stored, T => bytemuck::bytes_of(&(nodata.unwrap_or(0.0) as T)).to_vec());
     let tiles =

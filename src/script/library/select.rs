@@ -160,8 +160,13 @@ pub(super) fn with_points(
         Ok((format!("point {nth}"), points.iter().try_fold(data.clone(), pick)?.into_dataset()?))
     };
     let joined = combine::concat(&(0..count).map(point).collect::<Result<Vec<_>>>()?, along)?;
-    let joined =
+    let mut joined =
         leader.labels(along).map_or(Ok(joined.clone()), |labels| joined.assign_coord(along, labels.clone()))?;
+    for (dim, _, places) in points.iter().filter(|(_, _, places)| places.dtype().is_float()) {
+        if let Some(cells) = joined.coords.get(dim.as_str()).filter(|cells| cells.has_dim(along)) {
+            joined = joined.assign_coord(dim, cells.clone().picked_for(&places.variable))?;
+        }
+    }
     // The points take the place of the first dimension that they were picked along.
     let picked = |dim: &Name| points.iter().any(|(other, ..)| other.as_str() == &**dim);
     let before: Vec<Name> = data.sizes().into_keys().take_while(|dim| !picked(dim)).collect();

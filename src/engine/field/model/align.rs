@@ -49,14 +49,34 @@ pub fn cut<T: Labelled>(base: &impl Labelled, other: &T, dims: &[Name]) -> Resul
             other = other.take(dim, &index)?;
             other = base.labels(dim).map_or(Ok(other.clone()), |ours| other.assign_coord(dim, ours.clone()))?;
         } else if let Some((wanted, labels)) = labels {
-            let index = matching(dim, wanted, labels).within(differ)?;
-            if !index.is_all(sizes[dim]) {
-                other = other.take(dim, &index)?;
+            other = match wanted.dtype() {
+                DType::Time(_) => on_steps(&other, dim, &base.bounded(wanted)?, &other.bounded(labels)?),
+                _ => matching(dim, wanted, labels).and_then(|index| picked(&other, dim, &index)),
             }
+            .within(differ)?;
         }
     }
     auxiliary::check(base, &other, &dims)?;
     Ok(other)
+}
+
+fn picked<T: Labelled>(data: &T, dim: &str, index: &Index) -> Result<T> {
+    if index.is_all(data.size_of(dim)?) { Ok(data.clone()) } else { data.take(dim, index) }
+}
+
+/// `data`, whose steps have the `times`, on the `wanted` steps: by their stamps, or else by the periods of their bounds.
+fn on_steps<T: Labelled>(data: &T, dim: &str, wanted: &Variable, times: &Variable) -> Result<T> {
+    let has_bounds = wanted.bounds.is_some() && times.bounds.is_some();
+    let refusal = match matching(dim, wanted, times) {
+        Ok(index) if has_bounds && wanted.misses_periods_of(&times.take(dim, &index)?)? => {
+            error!("steps with the same stamp stand for different periods, by their time bounds")
+                .help("select the same periods of both by day, month or year, as with slice(\"2001-01\", \"2001-06\")")
+        }
+        Ok(index) => return picked(data, dim, &index),
+        Err(refusal) => refusal,
+    };
+    let index = wanted.periods_among(times)?.ok_or(refusal)?;
+    picked(data, dim, &index)?.assign_coord(dim, times.take(dim, &index)?.relabelled(wanted.data.clone()))
 }
 
 fn same_system(base: &impl Labelled, other: &impl Labelled, dims: &[Name]) -> Result<()> {

@@ -1,5 +1,8 @@
 //! Whether two grids agree in what the labels of their axes do not show, such as the names and places of stations.
 
+use std::sync::Arc;
+
+use super::attrs::Attr;
 use super::axis::{Role, find_places, turned};
 use super::labelled::Labelled;
 use super::lookup::{sorted_order, tolerance};
@@ -10,6 +13,31 @@ use crate::base::{Error, Result, error};
 
 /// In degrees: how far a numbered station may lie from the cell that was picked for it.
 const NEAREST_CELL: f64 = 2.0;
+
+/// The key, in the encoding of the places of cells, of their own digest and that of the places that they were picked for.
+const PICKED_FOR: &str = "picked_for";
+
+fn digest_of(places: &Variable) -> Attr {
+    Attr::Text(format!("{:?}", places.data.digest()))
+}
+
+impl Variable {
+    /// These latitudes or longitudes, as those of the cells that were picked for the `places`.
+    pub fn picked_for(mut self, places: &Self) -> Self {
+        let mark = Attr::List(vec![digest_of(&self), places.stands_for()]);
+        Arc::make_mut(&mut self.encoding).insert(PICKED_FOR.to_owned(), mark);
+        self
+    }
+
+    /// A later selection changes the digest, and so ends the mark.
+    fn stands_for(&self) -> Attr {
+        let own = digest_of(self);
+        match self.encoding.get(PICKED_FOR) {
+            Some(Attr::List(mark)) if mark.first() == Some(&own) => mark[mark.len() - 1].clone(),
+            _ => own,
+        }
+    }
+}
 
 /// Whether the labels of `dim` say no more than its positions do.
 fn only_counts(grid: &impl Labelled, dim: &str) -> bool {
@@ -107,7 +135,7 @@ fn same_places(base: &impl Labelled, other: &impl Labelled, dims: &[Name]) -> Re
         ours.dims.len() == theirs.dims.len() && ours.dims.iter().all(|dim| theirs.has_dim(dim) && dims.contains(dim))
     };
     let is_compared = |nth: &usize| {
-        is_auxiliary(ours[*nth]) && lie_alike(*nth) && ours[*nth].1.data.digest() != theirs[*nth].1.data.digest()
+        is_auxiliary(ours[*nth]) && lie_alike(*nth) && ours[*nth].1.stands_for() != theirs[*nth].1.stands_for()
     };
     let compared: Vec<usize> = (0..2).filter(is_compared).collect();
     let Some(on) = compared.first().map(|&nth| ours[nth].1) else { return Ok(()) };

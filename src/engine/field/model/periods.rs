@@ -1,5 +1,6 @@
 //! The period that each step of time stands for.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::attrs::Attr;
@@ -48,12 +49,41 @@ impl Variable {
         Ok(Some(Arc::new((name.clone(), bounds.with_data(later)))))
     }
 
-    /// Whether the first, the middle or the last step is stamped at its end. Bounds may have a chunk for each step.
-    fn has_end_stamps(&self) -> Result<bool> {
-        let some = match (&*self.dims, self.shape()) {
-            ([dim], &[len]) if len > 3 => self.take(dim, &[0, len / 2, len - 1].into_iter().collect())?,
-            _ => self.clone(),
+    /// The first, the middle and the last step, which stand for all since bounds may have a chunk for each step.
+    fn some_steps(&self) -> Result<Self> {
+        match (&*self.dims, self.shape()) {
+            ([dim], &[len]) if len > 3 => self.take(dim, &[0, len / 2, len - 1].into_iter().collect()),
+            _ => Ok(self.clone()),
+        }
+    }
+
+    /// Whether steps in the same position here and in `other` stand for periods that have no time in common.
+    pub fn misses_periods_of(&self, other: &Self) -> Result<bool> {
+        let Some((ours, theirs)) = self.bounds.as_deref().zip(other.bounds.as_deref()) else { return Ok(false) };
+        if self.dtype() != other.dtype() || ours.1.data.digest() == theirs.1.data.digest() {
+            return Ok(false);
+        }
+        let Some((ours, theirs)) = self.some_steps()?.periods()?.zip(other.some_steps()?.periods()?) else {
+            return Ok(false);
         };
+        let has_length = |[start, end]: [i64; 2]| start != NOT_A_TIME && start < end;
+        let are_apart =
+            |(a, b): ([i64; 2], [i64; 2])| has_length(a) && has_length(b) && a[0].max(b[0]) >= a[1].min(b[1]);
+        Ok(ours.into_iter().zip(theirs).any(are_apart))
+    }
+
+    /// For each step, the position in `other` of the only one with the same period. `None` unless all have one.
+    pub fn periods_among(&self, other: &Self) -> Result<Option<Index>> {
+        let Some((ours, theirs)) = self.periods()?.zip(other.periods()?) else { return Ok(None) };
+        let positions: HashMap<[i64; 2], usize> = theirs.iter().copied().zip(0..).collect();
+        if self.dtype() != other.dtype() || positions.len() < theirs.len() {
+            return Ok(None);
+        }
+        Ok(ours.iter().map(|period| positions.get(period).copied()).collect())
+    }
+
+    fn has_end_stamps(&self) -> Result<bool> {
+        let some = self.some_steps()?;
         let Some(periods) = some.periods()? else { return Ok(false) };
         Ok(some
             .data

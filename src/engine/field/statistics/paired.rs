@@ -1,8 +1,11 @@
 //! Statistics in which each cell comes with a second number: a weight, its place, or another variable.
 
+use std::sync::Arc;
+
 use crate::array::time::DAY;
 use crate::array::{DType, Values};
 use crate::base::{Result, bail};
+use crate::field::model::companions::REFERENCES;
 use crate::field::model::units::Known;
 use crate::field::model::{Field, Labelled, Name};
 use crate::field::verbs::joint::on_one_grid;
@@ -29,7 +32,10 @@ impl Field {
         let reduction = if extreme == Reduction::Min { Reduction::PlaceOfMin } else { Reduction::PlaceOfMax };
         let first = self.reduce_with(&positions, reduction, std::slice::from_ref(dim))?;
         let table = Plan::concat(&[labels.data().clone(), Plan::missing(labels.dtype(), &[1])?], 0)?.load()?;
-        Ok(labels.lend_meaning(first.with_data(first.data().look_up(table)?)))
+        let mut found = labels.lend_meaning(first.with_data(first.data().look_up(table)?));
+        Arc::make_mut(&mut found.variable.attrs)
+            .retain(|name, _| !REFERENCES.contains(&name.as_str()) && name != "axis");
+        Ok(found)
     }
 
     /// A statistic over `dims` with `weights`. A missing value takes its weight with it.

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::units::{power, scaled};
-use crate::array::time::{DAY, DatePart, NOT_A_TIME, SECOND, usual_step};
+use crate::array::DType;
+use crate::array::time::{Calendar, DAY, DatePart, NOT_A_TIME, SECOND, usual_step};
 use crate::base::Result;
-use crate::field::model::axis::Role;
+use crate::field::model::axis::{Role, is_horizontal};
 use crate::field::model::units::{Known, Unit};
-use crate::field::model::{Field, Labelled, Name};
+use crate::field::model::{Field, Labelled, Name, Variable};
 use crate::kernel::Reduction;
 
 const METHODS: &str = "cell_methods";
@@ -27,33 +28,51 @@ fn method(reduction: Reduction) -> Option<&'static str> {
     })
 }
 
+/// From each stamp to the next before any were left out, except across holes. None if they do not show the step.
+fn distances(times: &Variable) -> Result<Vec<i64>> {
+    let whole = times.cut.as_deref().map_or(times, |cut| &cut.whole);
+    let mut stamps = whole.data.load()?.cells::<i64>().to_vec();
+    stamps.retain(|stamp| *stamp != NOT_A_TIME);
+    stamps.sort_unstable();
+    let Some(usual) = usual_step(stamps.iter().copied()) else { return Ok(Vec::new()) };
+    let is_hole = |gap: i64| gap >= usual.saturating_add(usual / 2);
+    let mut gaps: Vec<i64> = stamps.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
+    // Three like holes in a row are a longer step.
+    let changes_step = gaps.chunk_by(|a, b| a == b).any(|alike| alike.len() >= 3 && is_hole(alike[0]));
+    gaps.retain(|gap| !is_hole(*gap));
+    let is_mostly_holes = 2 * gaps.len() < stamps.len();
+    Ok(if changes_step || is_mostly_holes { Vec::new() } else { gaps })
+}
+
+/// Whether the last step is as long as the `distance` between the others. A few months or years may be alike by chance.
+fn holds_for_last(distance: i64, times: DType) -> bool {
+    match times {
+        DType::Time(Calendar::Day360) => true,
+        DType::Time(Calendar::NoLeap) if distance % (365 * DAY) == 0 => true,
+        _ => distance < 28 * DAY,
+    }
+}
+
 impl Field {
-    /// How long each step along `dim` is, if all are alike: by its bounds, or else by the usual distance to the next
-    /// before any were left out.
+    /// How long each step along `dim` is, if all are alike: by its bounds, or else by its stamps.
     fn step_length(&self, dim: &str) -> Result<Option<Unit>> {
         let Some(times) = self.times_along(dim) else { return Ok(Unit::parse("d").filter(|_| dim == "dayofyear")) };
         let periods = times.periods()?.unwrap_or_default();
         let mut lengths: Vec<i64> = periods.iter().map(|[start, end]| end.saturating_sub(*start)).collect();
         lengths.retain(|length| *length > 0);
-        if lengths.is_empty() {
-            let whole = times.cut.as_deref().map_or(times, |cut| &cut.whole);
-            let mut stamps = whole.data.load()?.cells::<i64>().to_vec();
-            stamps.retain(|stamp| *stamp != NOT_A_TIME);
-            stamps.sort_unstable();
-            let Some(usual) = usual_step(stamps.iter().copied()) else { return Ok(None) };
-            // A record may have holes, but one that is mostly holes does not show its step.
-            let gaps = stamps.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
-            lengths = gaps.filter(|gap| *gap < usual.saturating_add(usual / 2)).collect();
-            if 2 * lengths.len() < stamps.len() {
-                return Ok(None);
-            }
+        let is_bounded = !lengths.is_empty();
+        if !is_bounded {
+            lengths = distances(times)?;
         }
+        let Some(&first) = lengths.first() else { return Ok(None) };
         let all_within = |least: i64, most: i64| lengths.iter().all(|length| (least..=most).contains(length));
         let is_per = |units: &str| self.variable.text_attr("units").is_some_and(|own| own.contains(units));
-        Ok(match lengths[0] {
+        Ok(match first {
             _ if is_per("mon") && all_within(28 * DAY, 31 * DAY) => Unit::parse("month"),
             _ if (is_per("yr") || is_per("year")) && all_within(360 * DAY, 366 * DAY) => Unit::parse("year"),
-            first if all_within(first, first) => Unit::of_seconds(first as f64 / SECOND as f64),
+            _ if all_within(first, first) && (is_bounded || holds_for_last(first, times.dtype())) => {
+                Unit::of_seconds(first as f64 / SECOND as f64)
+            }
             _ => None,
         })
     }
@@ -76,6 +95,10 @@ impl Field {
         attrs.shift_remove("actual_range");
         if !matches!(reduction, Min | Max) {
             attrs.retain(|name, _| !name.starts_with("flag_"));
+        }
+        let has_places = |dim: &Name| self.coords.iter().any(|(name, it)| it.has_dim(dim) && is_horizontal(name, it));
+        if dims.iter().any(|dim| &**dim == "area" || has_places(dim)) {
+            attrs.shift_remove("cell_measures");
         }
         if is_variance || rate.is_some() {
             attrs.retain(|name, _| name != "standard_name" && name != "long_name");

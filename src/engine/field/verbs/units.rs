@@ -60,7 +60,9 @@ fn converted_to(known: &Known, scaling: Scaling) -> Option<String> {
         unit.to(to).is_some_and(is_exact)
     };
     let bare = unit.without_factor();
-    families.flatten().chain([&bare]).find(fits).map(Unit::to_string)
+    let units = families.flatten().chain([&bare]).find(fits)?.to_string();
+    let is_of_masses = known.units.as_ref()?.contains('g');
+    Some(if units == "g kg-1" && !is_of_masses { "1e-3".to_owned() } else { units })
 }
 
 /// After values are multiplied by `scale`, and `offset` is added.

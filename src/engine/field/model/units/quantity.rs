@@ -46,6 +46,11 @@ impl Known {
         Unit::parse(self.units.as_ref()?)
     }
 
+    /// Whether the values would convert with an offset if they were not a difference.
+    pub fn is_change_of_temperature(&self) -> bool {
+        self.is_difference && self.unit().is_some_and(|unit| unit.is_temperature())
+    }
+
     /// The refusal of work that needs the units, if they are only remembered.
     pub fn doubt(&self) -> Option<Error> {
         let units = self.units.as_ref().filter(|_| self.is_former)?;

@@ -7,6 +7,7 @@ use crate::base::{Error, Result, Within, bail, error, listing};
 use crate::field::model::axis::{is_circular, turned};
 use crate::field::model::crs::{Crs, describes_system, is_mapping};
 use crate::field::model::select::tolerance;
+use crate::field::model::units::Known;
 use crate::field::model::{Cut, Dataset, Field, Gathering, Labelled, Name, Variable, Variables, align};
 use crate::plan::Plan;
 
@@ -107,10 +108,15 @@ fn in_a_row(pieces: &[Variable], axis: usize) -> Result<Variable> {
             joined.cut = Some(Arc::new(cut));
         }
     }
-    let unsure = |piece: &Variable| !Arc::ptr_eq(&piece.attrs, &first.attrs) && !piece.attrs.contains_key("units");
+    let is_change = first.known().is_change_of_temperature();
+    let unsure = |piece: &Variable| {
+        !Arc::ptr_eq(&piece.attrs, &first.attrs)
+            && (!piece.attrs.contains_key("units") || piece.known().is_change_of_temperature() != is_change)
+    };
     if joined.dtype().is_numeric() && (pieces.iter().any(unsure) || !first.attrs.contains_key("units")) {
         let known = pieces.iter().map(Variable::known).find(|known| known.units.is_some());
-        joined = known.map_or(joined.clone(), |known| joined.knowing(known.into_former()));
+        let is_difference = pieces.iter().map(Variable::known).all(|it| it.is_difference || it.units.is_none());
+        joined = known.map_or(joined.clone(), |known| joined.knowing(Known { is_difference, ..known.into_former() }));
     }
     Ok(joined)
 }

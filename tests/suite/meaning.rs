@@ -147,15 +147,19 @@ fn a_store_without_units_compares_later_steps_with_the_first_that_has_some() {
 }
 
 #[test]
-fn a_store_of_anomalies_takes_no_temperatures() {
-    let desk = Desk::new();
-    let append = |day: u32, work: &str| {
+fn anomalies_and_temperatures_do_not_mix_in_a_store_unnoticed() {
+    let append = |desk: &Desk, day: u32, work: &str| {
         let step = format!(r#"{HELPERS} let t = series([280.0], "2020-01-0{day}", "1D", "K"); ({work}).rename("v")"#);
         desk.run(&["eval", &format!(r#"{step}.to_zarr("s.zarr", #{{append_dim: "time"}})"#)])
     };
-    append(1, "t - t").ok();
-    append(2, "t").fails(&["difference of temperatures", "units_metadata"]);
-    append(2, "t - t").ok();
+    let anomalies = Desk::new();
+    append(&anomalies, 1, "t - t").ok();
+    append(&anomalies, 2, "t").fails(&["difference of temperatures", "units_metadata"]);
+    append(&anomalies, 2, "t - t").ok();
+
+    let unmarked = Desk::new();
+    append(&unmarked, 1, "t").ok();
+    append(&unmarked, 2, "t - t").exits(0, &["not marked as one"]);
 }
 
 #[test]

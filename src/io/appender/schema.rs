@@ -235,12 +235,8 @@ impl<'a> Schema<'a> {
             let error = error!("it has no units, against `{units}`");
             return Err(error.help("say what they are with assign_attrs(), in the script that reads it"));
         }
-        // The reverse only warns, since the anomalies of an older store have no mark.
-        if ours.known().is_change_of_temperature() && !theirs.known().is_difference && ours.has_dim(self.dim) {
-            let error = error!("it is a temperature, against a difference of temperatures");
-            return Err(
-                error.help("if it is one too, give it the attribute units_metadata: \"temperature: difference\"")
-            );
+        if ours.has_dim(self.dim) {
+            check_like_temperatures(name, ours, theirs)?;
         }
         warn_of_drift(&format!("`{name}`"), &ours.attrs, &theirs.attrs);
         if !ours.has_dim(self.dim) && !is_grid && !self.dataset.agrees(name, ours, theirs)? {
@@ -267,6 +263,20 @@ const DERIVED: [&str; 10] = [
     "axis",
     "Conventions",
 ];
+
+/// Differences that follow temperatures only warn, since the anomalies of an older store have no mark.
+fn check_like_temperatures(name: &str, first: &Variable, later: &Variable) -> Result<()> {
+    let [first, later] = [first, later].map(Variable::known);
+    if first.is_change_of_temperature() && !later.is_difference {
+        let error = error!("it is a temperature, against a difference of temperatures");
+        return Err(error.help("if it is one too, give it the attribute units_metadata: \"temperature: difference\""));
+    }
+    if later.is_change_of_temperature() && !first.is_difference && first.units.is_some() {
+        let warning = error!("`{name}` is a difference of temperatures, and follows values that are not marked as one");
+        log::warn(warning.help("if those are differences too, write the store anew, so that it converts rightly"));
+    }
+    Ok(())
+}
 
 fn warn_of_drift(owner: &str, first: &crate::field::Attrs, later: &crate::field::Attrs) {
     let differs = |(name, value): &(&String, &crate::field::Attr)| match first.get(*name) {

@@ -11,8 +11,7 @@ use crate::{Reach, Uri};
 
 /// The names of the columns, and their cells. They are the dimensions, the other coordinates, and the variables.
 pub fn columns(dataset: &Dataset) -> Result<(Vec<String>, Vec<Output>)> {
-    let wanted: Vec<_> =
-        dataset.fields().filter(|(_, field)| !dataset.is_auxiliary(field)).map(|(name, _)| name).collect();
+    let wanted: Vec<_> = dataset.quantity_names();
     let dataset = if wanted.is_empty() { dataset.clone() } else { dataset.subset(&wanted)? };
     let sizes = dataset.sizes();
     let shape: Vec<usize> = sizes.values().copied().collect();

@@ -8,7 +8,7 @@ use super::point::EARTH_RADIUS;
 use crate::array::{DType, Values};
 use crate::base::{Result, Within, bail};
 use crate::field::model::axis::{Role, is_in_degrees};
-use crate::field::model::companions::is_measure;
+use crate::field::model::companions::{CELL_AREA, is_measure};
 use crate::field::model::crs::is_mapping;
 use crate::field::model::units::conversion;
 use crate::field::model::{Attrs, Cut, Field, Labelled, Name, Variable};
@@ -88,7 +88,7 @@ impl Grid {
             Some(given) => on_grid(filled(given, self.between_edges(lone)?.data.load()?.to_f64()?))?,
             None => self.between_edges(lone)?,
         };
-        let attrs = Attrs::from([("units".to_owned(), "m2".into()), ("standard_name".to_owned(), "cell_area".into())]);
+        let attrs = Attrs::from([("units".to_owned(), "m2".into()), ("standard_name".to_owned(), CELL_AREA.into())]);
         let mut coords = (*self.coords).clone();
         coords.retain(|_, coord| !coord.dims.is_empty() && !is_measure(coord) || is_mapping(coord));
         Ok(Field::new(Some("cell_areas".into()), variable.with_attrs(attrs), &Arc::new(coords)))
@@ -154,7 +154,7 @@ pub fn with_areas_if_thinned(field: &Field, dims: &[Name]) -> Field {
     };
     let mut measured = field.clone();
     if field.coords.iter().any(is_thinned) && !field.coords.values().any(is_measure) {
-        let areas = cell_areas(field).ok().map(|areas| ("cell_area".into(), areas.variable));
+        let areas = cell_areas(field).ok().map(|areas| (CELL_AREA.into(), areas.variable));
         Arc::make_mut(&mut measured.coords).extend(areas);
     }
     measured

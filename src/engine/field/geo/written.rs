@@ -6,13 +6,10 @@ use super::grid::{Grid, Kind};
 use crate::array::Values;
 use crate::base::Result;
 use crate::field::model::axis::{is_circular, is_horizontal, is_in_degrees, turns_toward};
-use crate::field::model::companions::{is_measure, name_rotated_axes};
+use crate::field::model::companions::{CELL_AREA, is_measure, name_rotated_axes};
 use crate::field::model::crs::find_mapping;
 use crate::field::model::edges::edges;
 use crate::field::model::{Dataset, Field, Labelled, Name, Variable, Variables};
-
-/// What a measure is called that no file gave.
-const AREAS: &str = "cell_area";
 
 fn set(variable: &mut Variable, key: &str, text: &str) {
     if variable.text_attr(key) != Some(text) {
@@ -119,10 +116,10 @@ impl Dataset {
                 continue;
             }
             let mut measure = field.coords.iter().find(|(_, coord)| is_measure(coord)).map(|(name, _)| name.clone());
-            if measure.is_none() && self.member(AREAS).is_none() && !is_measure(&field.variable) {
+            if measure.is_none() && self.member(CELL_AREA).is_none() && !is_measure(&field.variable) {
                 areas = areas.map_or_else(|| areas_before_cut(&field), |known| Ok(Some(known)))?;
                 let applies = |areas: &Variable| areas.dims.iter().all(|dim| field.variable.has_dim(dim));
-                measure = areas.as_ref().is_some_and(applies).then(|| AREAS.into());
+                measure = areas.as_ref().is_some_and(applies).then(|| CELL_AREA.into());
             }
             let variable = &mut variables[name];
             find_mapping(&field.coords).into_iter().for_each(|(mapping, _)| set(variable, "grid_mapping", mapping));
@@ -130,7 +127,7 @@ impl Dataset {
                 set(variable, "cell_measures", &format!("area: {measure}"));
             }
         }
-        variables.extend(areas.map(|areas| (AREAS.into(), areas)));
+        variables.extend(areas.map(|areas| (CELL_AREA.into(), areas)));
         let is_named = |name: &Name| variables.values().any(|variable| variable.measure_name() == Some(name));
         let measures: Vec<Name> =
             coords.keys().filter(|name| is_measure(&coords[*name]) && is_named(name)).cloned().collect();

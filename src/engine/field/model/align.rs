@@ -51,7 +51,7 @@ pub fn cut<T: Labelled>(base: &impl Labelled, other: &T, dims: &[Name]) -> Resul
         } else if let Some((wanted, labels)) = labels {
             other = match wanted.dtype() {
                 DType::Time(_) => on_steps(&other, dim, &base.bounded(wanted)?, &other.bounded(labels)?),
-                _ => matching(dim, wanted, labels).and_then(|index| picked(&other, dim, &index)),
+                _ => matching(dim, wanted, labels).and_then(|index| picked(&other, dim, labels, &index)),
             }
             .within(differ)?;
         }
@@ -60,8 +60,8 @@ pub fn cut<T: Labelled>(base: &impl Labelled, other: &T, dims: &[Name]) -> Resul
     Ok(other)
 }
 
-fn picked<T: Labelled>(data: &T, dim: &str, index: &Index) -> Result<T> {
-    if index.is_all(data.size_of(dim)?) { Ok(data.clone()) } else { data.take(dim, index) }
+fn picked<T: Labelled>(data: &T, dim: &str, labels: &Variable, index: &Index) -> Result<T> {
+    if index.is_all(labels.shape()[0]) { Ok(data.clone()) } else { data.take(dim, index) }
 }
 
 /// `data`, whose steps have the `times`, on the `wanted` steps: by their stamps, or else by the periods of their bounds.
@@ -72,11 +72,11 @@ fn on_steps<T: Labelled>(data: &T, dim: &str, wanted: &Variable, times: &Variabl
             error!("steps with the same stamp stand for different periods, by their time bounds")
                 .help("select the same periods of both by day, month or year, as with slice(\"2001-01\", \"2001-06\")")
         }
-        Ok(index) => return picked(data, dim, &index),
+        Ok(index) => return picked(data, dim, times, &index),
         Err(refusal) => refusal,
     };
     let index = wanted.periods_among(times)?.ok_or(refusal)?;
-    picked(data, dim, &index)?.assign_coord(dim, times.take(dim, &index)?.relabelled(wanted.data.clone()))
+    picked(data, dim, times, &index)?.assign_coord(dim, times.take(dim, &index)?.relabelled(wanted.data.clone()))
 }
 
 fn same_system(base: &impl Labelled, other: &impl Labelled, dims: &[Name]) -> Result<()> {

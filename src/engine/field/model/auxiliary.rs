@@ -29,6 +29,10 @@ impl Variable {
         self
     }
 
+    fn is_known_to_match(&self, other: &Self) -> bool {
+        self.data.digest() == other.data.digest() || self.stands_for() == other.stands_for()
+    }
+
     /// A later selection changes the digest, and so ends the mark.
     fn stands_for(&self) -> Attr {
         let own = digest_of(self);
@@ -134,9 +138,8 @@ fn same_places(base: &impl Labelled, other: &impl Labelled, dims: &[Name]) -> Re
         let [ours, theirs] = [ours[nth].1, theirs[nth].1];
         ours.dims.len() == theirs.dims.len() && ours.dims.iter().all(|dim| theirs.has_dim(dim) && dims.contains(dim))
     };
-    let is_compared = |nth: &usize| {
-        is_auxiliary(ours[*nth]) && lie_alike(*nth) && ours[*nth].1.stands_for() != theirs[*nth].1.stands_for()
-    };
+    let is_compared =
+        |nth: &usize| is_auxiliary(ours[*nth]) && lie_alike(*nth) && !ours[*nth].1.is_known_to_match(theirs[*nth].1);
     let compared: Vec<usize> = (0..2).filter(is_compared).collect();
     let Some(on) = compared.first().map(|&nth| ours[nth].1) else { return Ok(()) };
     let is_labelled = |dim: &Name| base.labels(dim).is_some() && other.labels(dim).is_some();

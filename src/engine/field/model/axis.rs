@@ -110,6 +110,11 @@ pub fn is_horizontal(name: &str, coord: &Variable) -> bool {
     matches!(Role::of(name, Some(coord)), Some(Role::Latitude | Role::Longitude | Role::Y | Role::X))
 }
 
+/// Whether positions along `dim` are places on the map.
+pub fn has_places(coords: &Variables, dim: &str) -> bool {
+    coords.iter().any(|(name, coord)| coord.has_dim(dim) && is_horizontal(name, coord))
+}
+
 /// Whether it is an axis about a rotated pole, in degrees.
 pub fn is_rotated(name: &str, coord: &Variable) -> bool {
     let says = |attr, word| coord.text_attr(attr).is_some_and(|text| text.to_lowercase().contains(word));

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::attrs::Attr;
-use super::axis::{Role, find_dim, is_horizontal};
+use super::axis::{Role, find_dim, has_places};
 use super::crs::{Crs, ROTATED, describes_system, is_mapping};
 use super::variable::{Name, Sizes, Variable, Variables};
 use crate::array::index::Index;
@@ -15,7 +15,8 @@ use crate::base::Result;
 /// Attributes whose words are names of variables, except those that end in a colon.
 pub const REFERENCES: [&str; 6] =
     ["bounds", "climatology", "grid_mapping", "cell_measures", "ancillary_variables", "formula_terms"];
-const CELL_AREA: &str = "cell_area";
+/// The standard name of a measure, and the name of one that no file gave.
+pub const CELL_AREA: &str = "cell_area";
 /// The key, in a variable's encoding, of the scalar coordinates of its dataset that are those of other variables.
 const FOREIGN: &str = "foreign_coordinates";
 
@@ -182,9 +183,7 @@ impl<'a> Companions<'a> {
             measure.data.id() != variable.data.id() && variable.measure_name().is_none_or(|own| own == &***name)
         };
         for (name, measure) in self.measures.iter().filter(is_meant) {
-            let has_places =
-                |dim: &&Name| self.coords.iter().any(|(name, it)| it.has_dim(dim) && is_horizontal(name, it));
-            let space: Vec<Name> = measure.dims.iter().filter(has_places).cloned().collect();
+            let space: Vec<Name> = measure.dims.iter().filter(|dim| has_places(&self.coords, dim)).cloned().collect();
             if let Some(mut lent) = measure.only_on(&space)?.filter(|_| space.iter().all(|dim| variable.has_dim(dim))) {
                 Arc::make_mut(&mut lent.attrs).insert("standard_name".to_owned(), CELL_AREA.into());
                 return Ok(Some(((*name).clone(), lent)).filter(|_| !space.is_empty()));

@@ -113,9 +113,14 @@ impl Dataset {
         Self::new(variables, coords, self.attrs.clone())
     }
 
+    /// The variables that do more than describe the grid.
+    pub fn quantity_names(&self) -> Vec<&Name> {
+        self.fields().filter(|(_, it)| !self.is_auxiliary(it)).map(|(name, _)| name).collect()
+    }
+
     /// With what only describes the grid moved from the variables to the coordinates.
     pub fn quantities(&self) -> Result<Self> {
-        let names: Vec<&Name> = self.fields().filter(|(_, it)| !self.is_auxiliary(it)).map(|(name, _)| name).collect();
+        let names = self.quantity_names();
         if names.len() == self.variables.len() { Ok(self.clone()) } else { self.only(&names) }
     }
 

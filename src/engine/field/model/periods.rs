@@ -34,6 +34,10 @@ impl Variable {
         Ok(Some(pairs.cells::<i64>().as_chunks::<2>().0.iter().map(|&[a, b]| [a.min(b), a.max(b)]).collect()))
     }
 
+    pub fn period_lengths(&self) -> Result<Option<Vec<i64>>> {
+        Ok(self.periods()?.map(|periods| periods.iter().map(|[start, end]| end.saturating_sub(*start)).collect()))
+    }
+
     /// The bounds of these times once they are `micros` later. A stamp that only moves within its period leaves that
     /// where it is, and any other shift, as to local time, takes it along.
     pub fn bounds_when_later(&self, micros: i64) -> Result<Option<Arc<(Name, Self)>>> {

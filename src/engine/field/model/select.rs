@@ -153,8 +153,7 @@ fn by_period(labels: &Variable, wanted: &Labels, method: Method) -> Result<Optio
     if let Labels::Slice(from, to) = wanted {
         return time_slice(timeline, calendar, [from, to]).map(Pick::Many).map(Some);
     }
-    let steps = labels.periods()?.unwrap_or_default();
-    let step = steps.iter().map(|[start, end]| end.saturating_sub(*start)).filter(|it| *it > 0).min().unwrap_or(0);
+    let step = labels.period_lengths()?.into_iter().flatten().filter(|it| *it > 0).min().unwrap_or(0);
     let is_finer = |period: &Range<i64>| 10 * (period.end - period.start) < 9 * step;
     let is_one_step = |period: &Range<i64>| !is_finer(period) && period.end - period.start < 2 * step;
     let find = |period: &Range<i64>| match timeline.within(period.clone()) {

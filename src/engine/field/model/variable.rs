@@ -132,6 +132,11 @@ impl Variable {
         Self { cut: Some(Arc::new(cut)), ..self.clone() }.take(dim, index)
     }
 
+    /// This coordinate before any positions were left out.
+    pub fn uncut(&self) -> &Self {
+        self.cut.as_deref().map_or(self, |cut| &cut.whole)
+    }
+
     /// The variable on `dims`, with length 1 on those that it lacks. Those left out must have length 1.
     pub fn arranged(&self, dims: impl Into<Arc<[Name]>>) -> Result<Self> {
         let dims = dims.into();

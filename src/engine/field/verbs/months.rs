@@ -26,10 +26,10 @@ impl Field {
             return on(months, months.data.load()?.cells().iter().map(days).collect());
         };
         let DType::Time(calendar) = times.dtype() else { return Ok(None) };
-        let lengths: Vec<i64> = match times.periods()? {
-            Some(periods) => periods.iter().map(|[start, end]| end.saturating_sub(*start)).collect(),
+        let lengths: Vec<i64> = match times.period_lengths()? {
+            Some(lengths) => lengths,
             None => {
-                let all = times.cut.as_deref().map_or(times, |cut| &cut.whole).data.load()?;
+                let all = times.uncut().data.load()?;
                 all.cells::<i64>().windows(2).map(|pair| pair[1].saturating_sub(pair[0]).saturating_abs()).collect()
             }
         };

@@ -6,7 +6,7 @@ use super::units::{power, scaled};
 use crate::array::DType;
 use crate::array::time::{Calendar, DAY, DatePart, NOT_A_TIME, SECOND, usual_step};
 use crate::base::Result;
-use crate::field::model::axis::{Role, is_horizontal};
+use crate::field::model::axis::{Role, has_places};
 use crate::field::model::units::{Known, Unit};
 use crate::field::model::{Field, Labelled, Name, Variable};
 use crate::kernel::Reduction;
@@ -30,8 +30,7 @@ fn method(reduction: Reduction) -> Option<&'static str> {
 
 /// From each stamp to the next before any were left out, except across holes. None if they do not show the step.
 fn distances(times: &Variable) -> Result<Vec<i64>> {
-    let whole = times.cut.as_deref().map_or(times, |cut| &cut.whole);
-    let mut stamps = whole.data.load()?.cells::<i64>().to_vec();
+    let mut stamps = times.uncut().data.load()?.cells::<i64>().to_vec();
     stamps.retain(|stamp| *stamp != NOT_A_TIME);
     stamps.sort_unstable();
     let Some(usual) = usual_step(stamps.iter().copied()) else { return Ok(Vec::new()) };
@@ -57,8 +56,7 @@ impl Field {
     /// How long each step along `dim` is, if all are alike: by its bounds, or else by its stamps.
     fn step_length(&self, dim: &str) -> Result<Option<Unit>> {
         let Some(times) = self.times_along(dim) else { return Ok(Unit::parse("d").filter(|_| dim == "dayofyear")) };
-        let periods = times.periods()?.unwrap_or_default();
-        let mut lengths: Vec<i64> = periods.iter().map(|[start, end]| end.saturating_sub(*start)).collect();
+        let mut lengths = times.period_lengths()?.unwrap_or_default();
         lengths.retain(|length| *length > 0);
         let is_bounded = !lengths.is_empty();
         if !is_bounded {
@@ -96,8 +94,7 @@ impl Field {
         if !matches!(reduction, Min | Max) {
             attrs.retain(|name, _| !name.starts_with("flag_"));
         }
-        let has_places = |dim: &Name| self.coords.iter().any(|(name, it)| it.has_dim(dim) && is_horizontal(name, it));
-        if dims.iter().any(|dim| &**dim == "area" || has_places(dim)) {
+        if dims.iter().any(|dim| &**dim == "area" || has_places(&self.coords, dim)) {
             attrs.shift_remove("cell_measures");
         }
         if is_variance || rate.is_some() {

@@ -61,6 +61,7 @@ fn converted_to(known: &Known, scaling: Scaling) -> Option<String> {
     };
     let bare = unit.without_factor();
     let units = families.flatten().chain([&bare]).find(fits)?.to_string();
+    // The two are one unit, but a ratio of areas or of rain is not in grams.
     let is_of_masses = known.units.as_ref()?.contains('g');
     Some(if units == "g kg-1" && !is_of_masses { "1e-3".to_owned() } else { units })
 }

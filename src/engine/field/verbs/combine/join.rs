@@ -108,17 +108,26 @@ fn in_a_row(pieces: &[Variable], axis: usize) -> Result<Variable> {
             joined.cut = Some(Arc::new(cut));
         }
     }
-    let is_change = first.known().is_change_of_temperature();
-    let unsure = |piece: &Variable| {
-        !Arc::ptr_eq(&piece.attrs, &first.attrs)
-            && (!piece.attrs.contains_key("units") || piece.known().is_change_of_temperature() != is_change)
-    };
-    if joined.dtype().is_numeric() && (pieces.iter().any(unsure) || !first.attrs.contains_key("units")) {
-        let known = pieces.iter().map(Variable::known).find(|known| known.units.is_some());
-        let is_difference = pieces.iter().map(Variable::known).all(|it| it.is_difference || it.units.is_none());
-        joined = known.map_or(joined.clone(), |known| joined.knowing(Known { is_difference, ..known.into_former() }));
+    let doubtful = joined.dtype().is_numeric().then(|| doubtful_units(pieces)).flatten();
+    Ok(match doubtful {
+        Some(known) => joined.knowing(known),
+        None => joined,
+    })
+}
+
+/// What is remembered of the units of `pieces`, if only some state them, or only some are differences of temperature.
+fn doubtful_units(pieces: &[Variable]) -> Option<Known> {
+    let first = &pieces[0];
+    let others = pieces.iter().filter(|piece| !Arc::ptr_eq(&piece.attrs, &first.attrs));
+    let all: Vec<Known> = [first].into_iter().chain(others).map(Variable::known).collect();
+    let is_change = all[0].is_change_of_temperature();
+    let is_sure = |it: &Known| it.units.is_some() && !it.is_former && it.is_change_of_temperature() == is_change;
+    if all.iter().all(is_sure) {
+        return None;
     }
-    Ok(joined)
+    let is_difference = all.iter().all(|it| it.is_difference || it.units.is_none());
+    let known = all.into_iter().find(|known| known.units.is_some())?;
+    Some(Known { is_difference, ..known.into_former() })
 }
 
 /// A scalar coordinate that differs between the parts comes to lie along `dim`, as in xarray.

@@ -41,8 +41,7 @@ fn with_like_companions(parts: Vec<Part>) -> Result<Vec<Part>> {
     let mut quantities = Vec::new();
     let mut listed = HashMap::<BTreeSet<Name>, HashSet<BTreeSet<&Name>>>::new();
     for (_, part) in &parts {
-        let own: Vec<Name> =
-            part.fields().filter(|(_, it)| !part.is_auxiliary(it)).map(|(name, _)| name.clone()).collect();
+        let own: Vec<Name> = part.quantity_names().into_iter().cloned().collect();
         listed.entry(own.iter().cloned().collect()).or_default().insert(part.variables.keys().collect());
         quantities.push(own);
     }

@@ -1,6 +1,7 @@
 //! For Rust programs: pipelines, and the script engine, to which they can add functions of their own.
 
 use std::any::type_name;
+use std::ops::DerefMut;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -74,7 +75,7 @@ impl Runtime {
     }
 
     /// The Rhai engine, to register functions on. They may take and return fields and datasets.
-    pub fn engine(&mut self) -> &mut Engine {
+    pub fn engine(&mut self) -> impl DerefMut<Target = Engine> {
         self.0.engine_mut()
     }
 

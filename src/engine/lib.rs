@@ -7,6 +7,7 @@ pub mod base;
 pub mod exec;
 pub mod field;
 pub mod kernel;
+pub mod lanes;
 pub mod plan;
 
 #[cfg(test)]

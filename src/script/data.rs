@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::base::Result;
+use crate::base::{Result, bail};
 use crate::exec::{Blocks, Explanation, Output, explain};
 use crate::field::group::Grouping;
 use crate::field::windows::{Coarsen, Rolling};
@@ -146,6 +146,22 @@ pub enum Split {
     Rolling(Rolling),
     Coarsen(Coarsen),
     Weighted(Field),
+}
+
+impl Split {
+    /// The dimensions that a reduction takes, where the user has `named` some.
+    pub fn dims(by: Option<&Self>, named: Option<Vec<Name>>, data: &Data) -> Result<Vec<Name>> {
+        let dims = match by {
+            None | Some(Self::Weighted(_)) => return Ok(named.unwrap_or_else(|| data.sizes().into_keys().collect())),
+            Some(Self::Groups(grouping)) => vec![grouping.dim.clone()],
+            Some(Self::Rolling(rolling)) => vec![rolling.dim.clone()],
+            Some(Self::Coarsen(coarsen)) => coarsen.widths.iter().map(|(dim, _)| dim.clone()).collect(),
+        };
+        if named.is_some_and(|named| named != dims) {
+            bail!("groups are reduced along `{}`: reduce other dimensions in a step of their own", dims.join("`, `"));
+        }
+        Ok(dims)
+    }
 }
 
 /// What `slice(from, to, step)` makes.

@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
+use parking_lot::RecursiveRwLock;
 use rhai::packages::{self, Package};
-use rhai::{Dynamic, Engine, EvalContext, Module, OptimizationLevel};
+use rhai::{Dynamic, Engine, GlobalRuntimeState, Module, OptimizationLevel};
 
 use super::data::{Grouped, Slice};
 use super::function::Topic;
@@ -17,8 +18,8 @@ use crate::base::budget::{self, Limits};
 use crate::base::grants::Grants;
 use crate::base::{Error, Result};
 use crate::field::{Dataset, Field};
+use crate::lanes::faults::DEEPEST_CALLS;
 
-pub const DEEPEST_CALLS: usize = 100;
 pub const DEEPEST_EXPRESSION: usize = 128;
 /// Rhai's parser compares each new variable with all the earlier ones.
 pub const MOST_VARIABLES: usize = 20_000;
@@ -50,7 +51,8 @@ impl Default for Setup {
 
 /// An engine, and the modules that it can find.
 pub struct Scripts {
-    pub(super) engine: Engine,
+    /// A lazy field may hold it too, to call a function that could not be compiled.
+    pub(super) engine: Arc<RecursiveRwLock<Engine>>,
     pub(super) loader: Arc<Loader>,
     pub(super) hook_limits: Limits,
 }
@@ -97,9 +99,14 @@ impl Scripts {
         engine.on_debug(|text, _, _| Host::current().printer.print(text));
         engine.on_progress(|_| supervise().err().map(Dynamic::from));
         #[allow(deprecated, reason = "Rhai marks this callback as volatile, and its version is pinned")]
-        engine.on_var(|name, index, context| Ok(if index == 0 { outer_name(name, &context) } else { None }));
+        engine.on_var(|name, index, context| {
+            let is_outer = index == 0 && !context.scope().contains(name);
+            Ok(if is_outer { outer_constant(name, context.global_runtime_state()) } else { None })
+        });
         #[allow(deprecated, reason = "as above")]
         engine.on_def_var(|running, _, context| Ok(running || context.scope().len() < MOST_VARIABLES));
+        let engine = Arc::new(RecursiveRwLock::new(engine));
+        loader.serve(&engine);
         Ok(Self { engine, loader, hook_limits: setup.hook_limits })
     }
 
@@ -126,11 +133,8 @@ fn supervise() -> Result<()> {
 }
 
 /// Functions see the file's constants and the host's names without a prefix.
-fn outer_name(name: &str, context: &EvalContext) -> Option<Dynamic> {
-    if context.scope().contains(name) {
-        return None;
-    }
-    let constants = context.global_runtime_state().constants.as_ref();
+pub(super) fn outer_constant(name: &str, global: &GlobalRuntimeState) -> Option<Dynamic> {
+    let constants = global.constants.as_ref();
     let of_file = constants.and_then(|constants| rhai::locked_read(constants)?.get(name).cloned());
     let built_in = || CONSTANTS.iter().find(|(known, _)| *known == name).map(|(_, value)| (*value).into());
     of_file.or_else(|| Host::current().globals.get(name).cloned()).or_else(built_in)

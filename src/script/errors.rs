@@ -3,10 +3,11 @@
 use rhai::{Dynamic, EvalAltResult, LexError, ParseErrorType, Position};
 
 use super::convert::peek;
-use super::engine::{DEEPEST_CALLS, DEEPEST_EXPRESSION, MOST_VARIABLES};
+use super::engine::{DEEPEST_EXPRESSION, MOST_VARIABLES};
 use super::modules::Loader;
 use super::show;
 use crate::base::{Error, ErrorKind, error};
+use crate::lanes::faults;
 
 pub type Outcome<T = Dynamic> = Result<T, Box<EvalAltResult>>;
 
@@ -31,22 +32,19 @@ pub fn explain(mut failure: EvalAltResult, source: Option<&str>, loader: &Loader
             peek(&thrown).unwrap_or_else(|| show::text(&thrown).map_or_else(|cause| cause, Error::new))
         }
         ErrorParsing(mistake, _) => syntax(&mistake),
-        ErrorStackOverflow(_) => error!("functions call each other more than {DEEPEST_CALLS} levels deep")
-            .help("check that the recursion ends, or use a loop"),
+        ErrorStackOverflow(_) => faults::too_deep(),
+        ErrorArrayBounds(len, index, _) => faults::out_of_bounds(index, len),
         // Rhai names types only as text. `rhais_own_errors_get_our_advice` pins the names here and below.
         ErrorMismatchDataType(wanted, found, _) if wanted == "bool" && found.ends_with("Field") => {
             error!("a condition must be true or false, not a field")
                 .help("for cell by cell, use `&`, `|` and where(); for one answer, any() or all()")
         }
-        ErrorPropertyNotFound(key, _) => error!("the map has no key `{key}`").help(format_args!(
-            "if it is optional, test for it with `\"{key}\" in map`, or use map.get(\"{key}\") ?? default"
-        )),
+        ErrorPropertyNotFound(key, _) => faults::no_key(&key),
         ErrorFunctionNotFound(signature, _) => {
             error!("there is no function {}", signature.replace("&str | ImmutableString | String", "string"))
         }
-        ErrorMismatchDataType(wanted, found, _) if wanted == "i64" && found == "f64" => {
-            error!("expected a whole number, found a float")
-                .help("`/` always gives a float: use floor_divide() or to_int()")
+        ErrorMismatchDataType(wanted, found, _) if !wanted.is_empty() && !found.is_empty() => {
+            faults::mismatch(&wanted, &found)
         }
         ErrorDataRace(..) => error!("a closure uses the variable whose method is calling it")
             .help("take the list first, as in `let names = ds.variables; names.map(|name| ds[name])`"),

@@ -210,6 +210,11 @@ impl Call<'_> {
         Ok(uri)
     }
 
+    /// Rhai's state at the call, and the scripts that it knows.
+    pub(super) fn surroundings(&self) -> Result<(&NativeCallContext<'_>, Arc<Loader>)> {
+        Ok((self.context, Loader::of(self.context).ok_or_else(|| error!("{}() needs rhain's engine", self.name))?))
+    }
+
     /// Calls a function that the script passed in.
     pub fn back(&self, function: &FnPtr, args: Vec<Dynamic>) -> Result<Dynamic> {
         function.call_within_context(self.context, args).map_err(|failure| match Loader::of(self.context) {

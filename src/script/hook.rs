@@ -39,17 +39,18 @@ impl Scripts {
     /// The module with a dotted name such as `sources.chirps`, or at a path that ends in `.rhai`.
     pub fn plugin(self: &Arc<Self>, name: &str) -> Result<Plugin> {
         let path = if name.ends_with(".rhai") { name.to_owned() } else { name.replace('.', "/") };
-        self.loaded(self.loader.import(&self.engine, "", &path)?)
+        self.loaded(self.loader.import(&self.engine.read(), "", &path)?)
     }
 
     /// A function with this `body`, which stands for what the user wrote as `name`.
     pub(super) fn generated(self: &Arc<Self>, name: &str, body: &str, parameters: &[&str]) -> Result<Hook> {
-        let script = Loader::generated(&self.engine, &format!("fn run({}) {{ {body} }}", parameters.join(", ")))?;
+        let script =
+            Loader::generated(&self.engine.read(), &format!("fn run({}) {{ {body} }}", parameters.join(", ")))?;
         Ok(Hook { name: format!("`{name}`"), definition: None, ..self.loaded(script)?.require("run", parameters)? })
     }
 
     fn loaded(self: &Arc<Self>, script: Arc<Script>) -> Result<Plugin> {
-        let load = || pool::guarded(|| self.loader.load(&self.engine, &script));
+        let load = || pool::guarded(|| self.loader.load(&self.engine.read(), &script));
         let module = Host::nothing().serve(|| budget::spend(self.hook_limits, load)).within(|| script.source.name())?;
         Ok(Plugin { scripts: self.clone(), script, module })
     }
@@ -174,6 +175,7 @@ impl Hook {
             if args.len() < self.arity {
                 bail!("it takes {} parameters, and is given {}", self.arity, args.len());
             }
+            let engine = &*engine.read();
             let mut global = engine.new_global_runtime_state();
             let mut caches = Caches::new();
             let mut scope = Scope::new();

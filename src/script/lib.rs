@@ -1,6 +1,7 @@
 //! The Rhai engine: thin bindings, the sandbox, name lookup, and numpy expressions.
 
 mod check;
+mod compile;
 pub mod convert;
 mod data;
 mod engine;
@@ -29,7 +30,7 @@ pub use hook::{Hook, Plugin};
 pub use host::{Host, Printer};
 pub use library::objects;
 pub use modules::{Bundle, LARGEST_SCRIPT};
-use rhain_engine::{array, base, exec, field, kernel, plan};
+use rhain_engine::{array, base, exec, field, kernel, lanes, plan};
 use rhain_io as io;
 pub use session::Session;
 pub use spread::Spread;

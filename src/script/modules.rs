@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RecursiveRwLock, RwLock};
 use rhai::{AST, Engine, Module, ModuleResolver, NativeCallContext, ParseError, ParseErrorType, Position, Scope};
 use serde::{Deserialize, Serialize};
 
@@ -40,8 +40,12 @@ impl Bundle {
 pub struct Script {
     pub source: Arc<Source>,
     pub ast: AST,
+    /// What it imports, by alias.
+    pub modules: Modules,
     module: Mutex<Option<Arc<Module>>>,
 }
+
+pub type Modules = HashMap<String, Arc<Script>>;
 
 pub struct Loader {
     roots: Vec<PathBuf>,
@@ -52,6 +56,9 @@ pub struct Loader {
     sources: RwLock<HashMap<String, Arc<Source>>>,
     /// By importer and path.
     imports: Mutex<BTreeMap<(String, String), Arc<Script>>>,
+    /// The modules that earlier runs of a session have imported, by alias.
+    kept: Mutex<HashMap<String, Arc<Module>>>,
+    engine: OnceLock<Weak<RecursiveRwLock<Engine>>>,
 }
 
 impl Loader {
@@ -65,6 +72,8 @@ impl Loader {
             topics: setup.topics,
             sources: RwLock::default(),
             imports: Mutex::default(),
+            kept: Mutex::default(),
+            engine: OnceLock::new(),
         })
     }
 
@@ -72,8 +81,29 @@ impl Loader {
         peek(context.tag()?)
     }
 
+    /// Tells it the engine that holds it.
+    pub fn serve(&self, engine: &Arc<RecursiveRwLock<Engine>>) {
+        self.engine.get_or_init(|| Arc::downgrade(engine));
+    }
+
+    pub fn engine(&self) -> Result<Arc<RecursiveRwLock<Engine>>> {
+        self.engine.get().and_then(Weak::upgrade).ok_or_else(|| error!("internal error: the engine is gone"))
+    }
+
+    pub fn source(&self, name: &str) -> Option<Arc<Source>> {
+        self.sources.read().get(name).cloned()
+    }
+
     pub fn span(&self, source: Option<&str>, position: Position) -> Option<Span> {
         Some(self.sources.read().get(source?)?.at(position.line()?, position.position().unwrap_or(1)))
+    }
+
+    pub fn keep(&self, alias: &str, module: Arc<Module>) {
+        self.kept.lock().insert(alias.to_owned(), module);
+    }
+
+    pub fn kept(&self, alias: &str) -> Option<Arc<Module>> {
+        self.kept.lock().get(alias).cloned()
     }
 
     /// Has later imports read their files again.
@@ -101,18 +131,25 @@ impl Loader {
 
     /// Parses and checks `source` and all that it imports. Nothing runs.
     pub fn compile(&self, engine: &Engine, source: &Arc<Source>, known: &Known) -> Result<AST> {
-        self.compile_below(engine, source, known, &[])
+        Ok(self.compile_below(engine, source, known, &[])?.0)
     }
 
-    fn compile_below(&self, engine: &Engine, source: &Arc<Source>, known: &Known, importers: &[&str]) -> Result<AST> {
+    fn compile_below(
+        &self,
+        engine: &Engine,
+        source: &Arc<Source>,
+        known: &Known,
+        importers: &[&str],
+    ) -> Result<(AST, Modules)> {
         self.sources.write().insert(source.name().to_owned(), source.clone());
         let at = |position| self.span(Some(source.name()), position);
         let mut ast = parse(engine, &source.code()).map_err(|mistake| errors::syntax(&mistake.0).at(at(mistake.1)))?;
         let chain = [importers, &[source.name()]].concat();
-        check::check(engine, self.topics, &ast, source, known, &|path| self.import_below(engine, path, &chain))?;
+        let modules =
+            check::check(engine, self.topics, &ast, source, known, &|path| self.import_below(engine, path, &chain))?;
 
         ast.set_source(source.name());
-        Ok(ast)
+        Ok((ast, modules))
     }
 
     /// The module that `importer` means by `path`. A config has the empty name.
@@ -144,7 +181,7 @@ impl Loader {
 
     /// Every top-level constant of a module is exported.
     fn module_of(&self, engine: &Engine, source: Arc<Source>, chain: &[&str]) -> Result<Arc<Script>> {
-        let mut ast = self.compile_below(
+        let (mut ast, modules) = self.compile_below(
             engine,
             &source,
             &Known { globals: vec!["args".to_owned()], ..Known::default() },
@@ -152,13 +189,13 @@ impl Loader {
         )?;
         let exports: String = check::constants(&ast).map(|name| format!("export {name};")).collect();
         ast.combine(engine.compile(exports).map_err(Error::new)?).set_source(source.name());
-        Ok(Arc::new(Script { source, ast, module: Mutex::default() }))
+        Ok(Arc::new(Script { source, ast, modules, module: Mutex::default() }))
     }
 
     /// A module from code that rhain wrote. Its lines are kept out of messages, since no user has seen them.
     pub fn generated(engine: &Engine, code: &str) -> Result<Arc<Script>> {
         let ast = engine.compile(code).map_err(|mistake| errors::syntax(&mistake.0))?;
-        Ok(Arc::new(Script { source: Source::new("", code), ast, module: Mutex::default() }))
+        Ok(Arc::new(Script { source: Source::new("", code), ast, modules: Modules::new(), module: Mutex::default() }))
     }
 
     fn find(&self, importer: &str, path: &str) -> Result<Arc<Source>> {

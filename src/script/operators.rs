@@ -14,28 +14,8 @@ use crate::array::time::Time;
 use crate::base::{Result, bail, error, listing};
 use crate::field::compute::{self, Operand};
 use crate::field::{Dataset, Field, Scalar};
-use crate::kernel::{Binary, Unary, floored_floats, floored_integers};
-
-const ARITHMETIC: [(&str, Binary); 9] = [
-    ("+", Binary::Add),
-    ("-", Binary::Subtract),
-    ("*", Binary::Multiply),
-    ("/", Binary::Divide),
-    ("%", Binary::Modulo),
-    ("**", Binary::Power),
-    ("&", Binary::And),
-    ("|", Binary::Or),
-    ("^", Binary::Xor),
-];
-
-const COMPARISONS: [(&str, Binary); 6] = [
-    ("==", Binary::Equal),
-    ("!=", Binary::NotEqual),
-    ("<", Binary::Less),
-    ("<=", Binary::LessOrEqual),
-    (">", Binary::Greater),
-    (">=", Binary::GreaterOrEqual),
-];
+use crate::kernel::{Binary, Unary};
+use crate::lanes::faults::chained_comparison;
 
 pub fn register(module: &mut Module) {
     let any = TypeId::of::<Dynamic>();
@@ -44,12 +24,12 @@ pub fn register(module: &mut Module) {
     let flag = TypeId::of::<bool>();
     let ours = [TypeId::of::<Field>(), TypeId::of::<Dataset>(), TypeId::of::<Grouped>(), TypeId::of::<Time>()];
     let numbers = [[int, int], [int, float], [float, int], [float, float]];
-    for (symbol, op) in ARITHMETIC {
+    for (symbol, op) in Binary::SYMBOLS.into_iter().filter(|(_, op)| !op.compares()) {
         for types in ours.iter().flat_map(|&own| [[own, any], [any, own]]) {
             bind(module, symbol, &types, move |context, args| natively(context, || binary(op, args[0], args[1])));
         }
         let differs_from_rhai = matches!(op, Binary::Divide | Binary::Modulo | Binary::Power);
-        let counts_flags = !matches!(op, Binary::And | Binary::Or | Binary::Xor);
+        let counts_flags = !op.is_logical();
         let with_flags = [[flag, int], [int, flag], [flag, float], [float, flag], [flag, flag]];
         for types in numbers.iter().filter(|_| differs_from_rhai).chain(with_flags.iter().filter(|_| counts_flags)) {
             bind(module, symbol, types, move |_, args| on_numbers(op, args[0], args[1]).map_err(raise));
@@ -61,7 +41,7 @@ pub fn register(module: &mut Module) {
             FuncRegistration::new(format!("{symbol}=")).set_into_module_raw(module, types, assign);
         }
     }
-    for (symbol, op) in COMPARISONS {
+    for (symbol, op) in Binary::SYMBOLS.into_iter().filter(|(_, op)| op.compares()) {
         for types in numbers.iter().chain(&[[any, any]]) {
             bind(module, symbol, types, move |context, args| match order(args[0], args[1]) {
                 Some(order) => Ok(holds(op, order).into()),
@@ -78,30 +58,13 @@ pub fn register(module: &mut Module) {
     bind(module, "!", &[flag], |_, args| Ok((args[0].as_bool() == Ok(false)).into()));
 }
 
-/// Python's arithmetic, except that a division by zero follows IEEE.
 fn on_numbers(op: Binary, a: &Dynamic, b: &Dynamic) -> Result<Dynamic> {
     let whole = |value: &Dynamic| value.as_int().or_else(|_| value.as_bool().map(i64::from)).ok();
-    let exact = whole(a).zip(whole(b)).and_then(|(a, b)| match op {
-        Binary::Add => a.checked_add(b),
-        Binary::Subtract => a.checked_sub(b),
-        Binary::Multiply => a.checked_mul(b),
-        Binary::Modulo => floored_integers(a, b).map(|(_, rest)| rest),
-        Binary::Power => a.checked_pow(b.try_into().ok()?),
-        _ => None,
-    });
-    if let Some(exact) = exact {
-        return Ok(exact.into());
+    if let Some((a, b)) = whole(a).zip(whole(b)) {
+        return op.operate(a, b).map(Scalar::into_script);
     }
-    let a = f64::from_script(a)?;
-    let b = f64::from_script(b)?;
-    Ok(Dynamic::from_float(match op {
-        Binary::Add => a + b,
-        Binary::Subtract => a - b,
-        Binary::Multiply => a * b,
-        Binary::Modulo => floored_floats(a, b).1,
-        Binary::Power => a.powf(b),
-        _ => a / b,
-    }))
+    let float = |value: &Dynamic| value.as_float().unwrap_or_else(|_| whole(value).map_or(f64::NAN, |n| n as f64));
+    Ok(op.of_floats(float(a), float(b)).into())
 }
 
 /// How two plain values of one kind compare. NaN has no order.
@@ -138,9 +101,7 @@ fn compare(op: Binary, a: &Dynamic, b: &Dynamic) -> Result<Dynamic> {
         _ if equality && (a.is_unit() || b.is_unit()) => a.is_unit() && b.is_unit(),
         _ if is_data(a) || is_data(b) => return binary(op, a, b),
         (Some(Scalar::Time(_) | Scalar::Text(_)), Some(Scalar::Time(_) | Scalar::Text(_))) => return binary(op, a, b),
-        (Some(Scalar::Bool(_)), Some(_)) if !equality => {
-            return Err(error!("comparisons do not chain").help("write (a < x) & (x < b)"));
-        }
+        (Some(Scalar::Bool(_)), Some(_)) if !equality => return Err(chained_comparison()),
         (Some(a), Some(b)) if equality => a.as_f64().is_some() && a.as_f64() == b.as_f64(),
         _ if equality && a.type_id() == b.type_id() => super::show::code(a)? == super::show::code(b)?,
         _ if equality => false,

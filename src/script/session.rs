@@ -1,5 +1,6 @@
 //! Scripts that a user runs: one after another, with variables, functions and imports that last.
 
+use std::ops::DerefMut;
 use std::sync::Arc;
 
 use rhai::{AST, Dynamic, Engine, EvalAltResult, Expr, LexError, ParseErrorType, Scope, Stmt};
@@ -16,7 +17,6 @@ pub struct Session {
     host: Arc<Host>,
     limits: Limits,
     scope: Scope<'static>,
-    functions: AST,
     known: Known,
     transcript: String,
 }
@@ -30,14 +30,13 @@ impl Session {
             host: Arc::new(host),
             limits,
             scope: Scope::new(),
-            functions: AST::empty(),
             known,
             transcript: String::new(),
         })
     }
 
-    pub fn engine_mut(&mut self) -> &mut Engine {
-        &mut self.scripts.engine
+    pub fn engine_mut(&mut self) -> impl DerefMut<Target = Engine> {
+        self.scripts.engine.write()
     }
 
     pub fn set(&mut self, name: &str, value: Dynamic) {
@@ -51,18 +50,22 @@ impl Session {
 
     /// The variables, functions and modules that earlier runs have left, the last with their functions.
     pub fn names(&self) -> Vec<String> {
-        let Known { variables, globals, functions, modules } = &self.known;
+        let Known { variables, globals, earlier, modules } = &self.known;
         let imported = modules.iter().flat_map(|(alias, script)| {
             script.ast.iter_functions().map(move |function| format!("{alias}::{}", function.name))
         });
-        let own = variables.iter().chain(globals).chain(functions.iter().map(|(name, _)| name)).cloned();
+        let own = variables
+            .iter()
+            .chain(globals)
+            .cloned()
+            .chain(earlier.iter_functions().map(|function| function.name.to_owned()));
         own.chain(imported).filter(|name| !name.contains('$')).collect()
     }
 
     /// Whether `text` ends in the middle of something, so that another line could complete it.
     pub fn is_unfinished(&self, text: &str) -> bool {
         let padded = format!("{text}\n\n");
-        self.scripts.engine.compile(&padded).is_err_and(|mistake| match &*mistake.0 {
+        self.scripts.engine.read().compile(&padded).is_err_and(|mistake| match &*mistake.0 {
             ParseErrorType::UnexpectedEOF => true,
             ParseErrorType::BadInput(LexError::UnterminatedString) => text.matches('`').count() % 2 == 1,
             _ => mistake.1.line().is_none_or(|line| line > text.lines().count().max(1)),
@@ -71,12 +74,12 @@ impl Session {
 
     /// Checks `source` and all that it imports, and runs nothing.
     pub fn check(&self, source: &Arc<Source>) -> Result<()> {
-        self.scripts.loader.compile(&self.scripts.engine, source, &self.known).map(drop)
+        self.scripts.loader.compile(&self.scripts.engine.read(), source, &self.known).map(drop)
     }
 
     /// `code` with a semicolon, if another statement could not follow it without one.
     pub fn terminated(&self, code: &str) -> String {
-        let ends = |text: &String| self.scripts.engine.compile(format!("{text}\nlet next = 0;")).is_ok();
+        let ends = |text: &String| self.scripts.engine.read().compile(format!("{text}\nlet next = 0;")).is_ok();
         [code.to_owned(), format!("{code};")].into_iter().find(ends).unwrap_or_else(|| format!("{code}\n;"))
     }
 
@@ -90,14 +93,15 @@ impl Session {
     /// Runs `source`. `read` takes its value under the same budget, since a value may be lazy.
     pub fn run<T>(&mut self, source: &Arc<Source>, read: impl FnOnce(Dynamic) -> Result<T>) -> Result<T> {
         self.scripts.loader.forget();
-        let mut ast = self.scripts.loader.compile(&self.scripts.engine, source, &self.known)?;
-        self.functions.combine(ast.clone_functions_only());
-        ast.combine(self.functions.clone()).set_source(source.name());
+        let mut ast = self.scripts.loader.compile(&self.scripts.engine.read(), source, &self.known)?;
+        self.known.earlier.combine(ast.clone_functions_only());
+        ast.combine(self.known.earlier.clone()).set_source(source.name());
         let host = self.host.clone();
         let limits = self.limits;
         let run = || {
             let Scripts { engine, loader, .. } = &self.scripts;
-            match engine.eval_ast_with_scope::<Dynamic>(&mut self.scope, &ast).map_err(|failure| *failure) {
+            let outcome = engine.read().eval_ast_with_scope::<Dynamic>(&mut self.scope, &ast);
+            match outcome.map_err(|failure| *failure) {
                 Ok(value) | Err(EvalAltResult::Exit(value, _)) => {
                     self.keep_imports(&ast).and_then(|()| read(value.flatten()))
                 }
@@ -114,10 +118,11 @@ impl Session {
         for statement in ast.statements() {
             let Stmt::Import(parts, _) = statement else { continue };
             let (Expr::StringConstant(path, _), alias) = (&parts.0, parts.1.name.as_str()) else { continue };
-            let Scripts { engine, loader, .. } = &mut self.scripts;
-            let script = loader.import(engine, ast.source().unwrap_or_default(), path)?;
-            let module = loader.load(engine, &script)?;
-            engine.register_static_module(alias, module);
+            let Scripts { engine, loader, .. } = &self.scripts;
+            let script = loader.import(&engine.read(), ast.source().unwrap_or_default(), path)?;
+            let module = loader.load(&engine.read(), &script)?;
+            loader.keep(alias, module.clone());
+            engine.write().register_static_module(alias, module);
             self.known.modules.insert(alias.to_owned(), script);
         }
         Ok(())
@@ -131,7 +136,5 @@ impl Session {
         }
         self.known.variables = self.scope.iter_raw().map(|(name, ..)| name.to_owned()).collect();
         self.known.globals = self.host.globals.keys().map(|name| name.to_string()).collect();
-        self.known.functions =
-            self.functions.iter_functions().map(|function| (function.name.to_owned(), function.params.len())).collect();
     }
 }

@@ -112,6 +112,12 @@ pub(super) fn held() -> usize {
     ACCOUNT.with_borrow(|account| account.as_ref().map_or(0, Account::held))
 }
 
+/// The bytes that this thread may still take.
+pub fn room() -> usize {
+    let left = |account: &Account| account.budget.limits.memory.saturating_sub(account.held());
+    ACCOUNT.with_borrow(|account| account.as_ref().map_or_else(memory_limit, left))
+}
+
 /// Fails if this thread is over its memory budget, or would be with `bytes` more.
 /// Call it before an allocation whose size the user controls.
 pub fn reserve(bytes: usize) -> Result<()> {

@@ -15,6 +15,11 @@ pub fn digest<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
     hexadecimal(texts.into_iter().fold(Sha256::new(), Sha256::chain_update))
 }
 
+/// The same, of plain data.
+pub fn digest_of(data: &impl serde::Serialize) -> String {
+    hexadecimal(Sha256::new_with_prefix(postcard::to_stdvec(data).expect("it is plain data")))
+}
+
 /// The same, of all that is left of `input`.
 pub fn digest_rest(mut input: impl Read) -> Result<String> {
     let mut hasher = Sha256::new();

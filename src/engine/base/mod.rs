@@ -20,7 +20,7 @@ pub mod yaml;
 
 pub use diagnostic::{Error, ErrorKind, Result, Within};
 
-pub use digest::{digest, digest_rest};
+pub use digest::{digest, digest_of, digest_rest};
 pub use source::{Source, Span};
 pub use suggest::{closest, listing, unknown};
 

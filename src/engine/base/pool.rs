@@ -156,7 +156,7 @@ pub fn ordered_sized<T: Send>(
     mut take: impl FnMut(usize, T) -> Result<()>,
 ) -> Result<()> {
     let work = |index| budget::checkpoint().and_then(|()| work(index));
-    if count < 2 || STAYS_HERE.get() || rayon::current_thread_index().is_some() && is_own_worker()? {
+    if count < 2 || stays_here()? {
         return (0..count).try_for_each(|index| take(index, work(index)?));
     }
     let context = Context::current();
@@ -183,8 +183,10 @@ pub fn ordered_sized<T: Send>(
     })
 }
 
-fn is_own_worker() -> Result<bool> {
-    Context::with(|context| Ok(context.workers()?.current_thread_index().is_some()))
+/// Whether a loop that starts now is done by this thread alone.
+pub fn stays_here() -> Result<bool> {
+    let is_own_worker = |context: &Context| context.workers().map(|own| own.current_thread_index().is_some());
+    Ok(STAYS_HERE.get() || rayon::current_thread_index().is_some() && Context::with(is_own_worker)?)
 }
 
 /// Like [`ordered`], for work that mostly waits on a network: up to `width` threads of its own each take the next

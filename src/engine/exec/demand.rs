@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 use crate::array::index::{Index, places_in, shape_of, size_of_window};
 use crate::array::{BLOCK_CELLS, Values};
 use crate::base::{Result, budget, error};
-use crate::plan::steps::{Need, Quantile, Step};
+use crate::plan::steps::{Apply, Need, Quantile, Step};
 use crate::plan::{Digest, Plan};
 
 /// A reduction whose members are more than this, and lie in several chunks, streams them past.
@@ -189,6 +189,7 @@ impl<'a> Demands<'a> {
             match (plan.step(), plan.shelf(), plan.as_source()) {
                 (_, Some(shelf), _) => shelf.get(window),
                 (Some(Step::Quantile(quantile)), ..) => self.with_other_shares(nth, quantile, &given[0]),
+                (Some(Step::Apply(apply)), ..) => self.with_other_parts(nth, apply, &given),
                 (Some(step), ..) => step.compute(window, given),
                 (_, _, Some(source)) => source.read(window),
                 _ => Err(error!("internal error: values in memory are computed")),
@@ -227,6 +228,23 @@ impl<'a> Demands<'a> {
             self.provide(other, values);
         }
         self.all[nth].values.take().ok_or_else(|| error!("internal error: a quantile was left out"))
+    }
+
+    /// A function that gives several fields is called once for all of them.
+    fn with_other_parts(&mut self, nth: usize, apply: &Apply, given: &[Values]) -> Result<Values> {
+        let window = self.all[nth].window.clone();
+        let inputs = self.all[nth].plan.inputs();
+        let parts = apply.all_parts(&window, given)?;
+        for (_, theirs) in self.all.iter_mut().enumerate().filter(|(other, theirs)| *other != nth && theirs.takers > 0)
+        {
+            if let Some(Step::Apply(other)) = theirs.plan.step()
+                && apply.shares_calls(&window, other, &theirs.window)
+                && inputs.iter().map(Plan::digest).eq(theirs.plan.inputs().iter().map(Plan::digest))
+            {
+                theirs.values = Some(other.pick(&theirs.window, &parts));
+            }
+        }
+        Ok(apply.pick(&window, &parts))
     }
 }
 

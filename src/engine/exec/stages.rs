@@ -120,7 +120,7 @@ impl Planner<'_> {
                 let job = Job::reducing(&plan, reduce, window, Destination::Shelf(shelf.clone()));
                 (held(&plan, &shelf, BLOCK_CELLS), self.add(job, level) + 1)
             }
-            Some(Step::Along(_) | Step::Shift(_) | Step::Blend(_)) => {
+            Some(Step::Along(_) | Step::Shift(_) | Step::Blend(_) | Step::Apply(_)) => {
                 self.within_memory(original, (plan, level), window)
             }
             Some(Step::Quantile(_)) => {
@@ -136,18 +136,17 @@ impl Planner<'_> {
         }
     }
 
-    /// A step that needs long stretches of its one input gets that rechunked, if they would not fit otherwise.
+    /// A step that needs long stretches of its inputs gets them rechunked, if they would not fit otherwise.
     fn within_memory(&mut self, original: &Plan, (plan, level): Staged, window: &[Index]) -> Staged {
         let least_held = |layout: Layout| layout.held_for(&layout.least_block());
-        let input = &plan.inputs()[0];
         let needed = least_held(plan.layout().select(window));
-        let key = original.inputs()[0].digest();
-        let Some(read) = self.windows.get(&key).copied().filter(|_| needed > most_cells() as f64) else {
-            return (plan, level);
+        let Some(step) = plan.step().filter(|_| needed > most_cells() as f64) else { return (plan, level) };
+        let free: Vec<Layout> = plan.inputs().iter().map(|input| Layout::free(input.shape(), input.dtype())).collect();
+        let if_rechunked = least_held(step.layout(&free.iter().collect::<Vec<_>>()).select(window));
+        let chunk_of = |(input, key): (&Plan, &Plan)| {
+            Some(cells(&input.layout().select(self.windows.get(&key.digest())?).piece()))
         };
-        let Some(step) = plan.step() else { return (plan, level) };
-        let if_rechunked = least_held(step.layout(&[&Layout::free(input.shape(), input.dtype())]).select(window));
-        let chunk = cells(&input.layout().select(read).piece()) as f64;
+        let chunk = plan.inputs().iter().zip(original.inputs()).filter_map(chunk_of).max().unwrap_or(usize::MAX) as f64;
         if needed <= 2.0 * if_rechunked.max(chunk) {
             return (plan, level);
         }

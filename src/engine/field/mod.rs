@@ -13,7 +13,7 @@ mod verbs;
 
 pub use model::{Attr, Attrs, Dataset, Field, Labelled, Name, Sizes, Variable, Variables};
 pub use model::{align, axis, companions, crs, select, units};
-pub use statistics::{group, resample, windows};
+pub use statistics::{apply, group, resample, windows};
 pub use verbs::{combine, compute};
 
 pub use crate::array::{BLOCK_CELLS, DType, Grain, Scalar, Tiling, Values};

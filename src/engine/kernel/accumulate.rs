@@ -9,6 +9,9 @@ use super::float::Float;
 use super::fold::Fold;
 use crate::base::{Result, budget};
 
+/// Fewer cells than this go into a state one after another.
+pub const LEAST_INTERLEAVED: usize = 256;
+
 /// Cells in C order, and beside them their second numbers, if the fold is paired.
 #[derive(Clone, Copy)]
 pub struct Operands<'a, T> {
@@ -59,10 +62,10 @@ fn add_four<F: Fold, T: Float>(states: &mut [F::State], [a, b, c, d]: [&[T]; 4])
 }
 
 /// Adds all cells to one state. Many go in interleaved lanes, so that no addition waits for the last.
-fn add_run<F: Fold, T: Float>(state: &mut F::State, cells: Operands<T>) {
+pub(super) fn add_run<F: Fold, T: Float>(state: &mut F::State, cells: Operands<T>) {
     const LANES: usize = 64;
     let len = cells.values.len();
-    if len < 4 * LANES || F::IS_ORDERED {
+    if len < LEAST_INTERLEAVED || F::IS_ORDERED {
         for (nth, value) in cells.values.iter().enumerate() {
             *state = F::add(*state, value.widen(), if F::IS_PAIRED { cells.seconds[nth] } else { 1.0 });
         }

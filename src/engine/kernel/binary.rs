@@ -45,13 +45,31 @@ pub enum Binary {
 }
 
 impl Binary {
+    /// Those that are operators in a script.
+    #[rustfmt::skip]
+    pub const SYMBOLS: [(&str, Self); 15] = [
+        ("+", Self::Add), ("-", Self::Subtract), ("*", Self::Multiply), ("/", Self::Divide), ("%", Self::Modulo),
+        ("**", Self::Power), ("&", Self::And), ("|", Self::Or), ("^", Self::Xor), ("==", Self::Equal),
+        ("!=", Self::NotEqual), ("<", Self::Less), ("<=", Self::LessOrEqual), (">", Self::Greater),
+        (">=", Self::GreaterOrEqual),
+    ];
+
+    pub fn symbol(self) -> &'static str {
+        Self::SYMBOLS.iter().find(|(_, op)| *op == self).map_or("", |(symbol, _)| symbol)
+    }
+
+    pub fn is_logical(self) -> bool {
+        matches!(self, Self::And | Self::Or | Self::Xor)
+    }
+
+    #[inline]
     pub fn compares(self) -> bool {
         use Binary::*;
         matches!(self, Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual)
     }
 
     /// The type that both operands are cast to, and the type of the result.
-    pub(super) fn signature(self, a: DType, b: DType) -> Result<(DType, DType)> {
+    pub fn signature(self, a: DType, b: DType) -> Result<(DType, DType)> {
         use Binary::*;
         let both = a.common(b)?;
         let float = if both == DType::F32 { DType::F32 } else { DType::F64 };
@@ -137,46 +155,89 @@ impl Binary {
         };
         let results = match self {
             Self::Add => pairwise(a, b, |a, b| checked(a.checked_add(b))),
-            Self::Subtract => pairwise(a, b, |a, b| checked(a.checked_sub(b))),
             Self::Multiply => pairwise(a, b, |a, b| checked(a.checked_mul(b))),
-            Self::FloorDivide => pairwise(a, b, |a, b| checked(floored_integers(a, b).map(|pair| pair.0))),
-            Self::Modulo => pairwise(a, b, |a, b| checked(floored_integers(a, b).map(|pair| pair.1))),
-            Self::Fmod => pairwise(a, b, |a, b| checked(a.checked_rem(b))),
-            Self::Maximum | Self::Fmax => pairwise(a, b, i64::max),
-            Self::Minimum | Self::Fmin => pairwise(a, b, i64::min),
-            Self::Or => pairwise(a, b, |a, b| a | b),
-            Self::Xor => pairwise(a, b, |a, b| a ^ b),
-            _ => pairwise(a, b, |a, b| a & b),
+            _ => pairwise(a, b, |a, b| checked(self.of_integers(a, b))),
         };
         if overflowed { Err(overflow()) } else { Ok(results) }
     }
 
+    /// The whole number that comes of two. There is none after an overflow or a division by zero.
+    #[inline]
+    pub fn of_integers(self, a: i64, b: i64) -> Option<i64> {
+        match self {
+            Self::Add => a.checked_add(b),
+            Self::Subtract => a.checked_sub(b),
+            Self::Multiply => a.checked_mul(b),
+            Self::FloorDivide => floored_integers(a, b).map(|pair| pair.0),
+            Self::Modulo => floored_integers(a, b).map(|pair| pair.1),
+            Self::Fmod => a.checked_rem(b),
+            Self::Power => a.checked_pow(b.try_into().ok()?),
+            Self::Maximum | Self::Fmax => Some(a.max(b)),
+            Self::Minimum | Self::Fmin => Some(a.min(b)),
+            Self::And => Some(a & b),
+            Self::Or => Some(a | b),
+            Self::Xor => Some(a ^ b),
+            _ => None,
+        }
+    }
+
     fn on_floats<T: Float>(self, a: &[T], b: &[T]) -> Vec<T> {
         let power = if let (Self::Power, [power]) = (self, b) { power.widen() } else { f64::NAN };
-        // These are rare or slow anyway, so they share one loop.
-        let function: fn(f64, f64) -> f64 = match self {
-            Self::Add => return pairwise(a, b, |a, b| a + b),
-            Self::Subtract => return pairwise(a, b, |a, b| a - b),
-            Self::Multiply => return pairwise(a, b, |a, b| a * b),
-            Self::Divide => return pairwise(a, b, |a, b| a / b),
-            Self::Maximum => return pairwise(a, b, |a, b| if a > b || a.is_missing() { a } else { b }),
-            Self::Minimum => return pairwise(a, b, |a, b| if a < b || a.is_missing() { a } else { b }),
-            Self::Fmax => return pairwise(a, b, |a, b| if a > b || b.is_missing() { a } else { b }),
-            Self::Fmin => return pairwise(a, b, |a, b| if a < b || b.is_missing() { a } else { b }),
-            Self::Power if power == 2.0 => return a.iter().map(|&a| a * a).collect(),
-            Self::Power if power == 0.5 => return a.iter().map(|a| T::narrow(a.widen().sqrt())).collect(),
-            Self::Hypot if size_of::<T>() == 4 => {
-                return pairwise(a, b, |a, b| T::narrow(narrow_hypot(a.widen(), b.widen())));
-            }
-            Self::Hypot => f64::hypot,
-            Self::Power => f64::powf,
-            Self::Atan2 => f64::atan2,
-            Self::Copysign => f64::copysign,
-            Self::FloorDivide => |a, b| floored_floats(a, b).0,
-            Self::Modulo => |a, b| floored_floats(a, b).1,
-            _ => |a, b| a % b,
-        };
-        pairwise(a, b, |a, b| T::narrow(function(a.widen(), b.widen())))
+        match self {
+            Self::Add => pairwise(a, b, |a, b| a + b),
+            Self::Subtract => pairwise(a, b, |a, b| a - b),
+            Self::Multiply => pairwise(a, b, |a, b| a * b),
+            Self::Divide => pairwise(a, b, |a, b| a / b),
+            Self::Maximum => pairwise(a, b, |a, b| Self::Maximum.pick(a, b)),
+            Self::Minimum => pairwise(a, b, |a, b| Self::Minimum.pick(a, b)),
+            Self::Fmax => pairwise(a, b, |a, b| Self::Fmax.pick(a, b)),
+            Self::Fmin => pairwise(a, b, |a, b| Self::Fmin.pick(a, b)),
+            Self::Power if power == 2.0 => a.iter().map(|&a| a * a).collect(),
+            Self::Power if power == 0.5 => a.iter().map(|a| T::narrow(a.widen().sqrt())).collect(),
+            Self::Hypot if size_of::<T>() == 4 => pairwise(a, b, |a, b| T::narrow(narrow_hypot(a.widen(), b.widen()))),
+            // These are rare or slow anyway, so they share one loop.
+            _ => pairwise(a, b, |a, b| T::narrow(self.of_floats(a.widen(), b.widen()))),
+        }
+    }
+
+    /// For the four kinds of maximum and minimum.
+    #[inline(always)]
+    fn pick<T: Float>(self, a: T, b: T) -> T {
+        let wins = if matches!(self, Self::Maximum | Self::Fmax) { a > b } else { a < b };
+        let settles_it = if matches!(self, Self::Maximum | Self::Minimum) { a } else { b };
+        if wins || settles_it.is_missing() { a } else { b }
+    }
+
+    /// For an operation that gives a float.
+    #[inline(always)]
+    pub fn of_floats(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::Add => a + b,
+            Self::Subtract => a - b,
+            Self::Multiply => a * b,
+            Self::Divide => a / b,
+            Self::Maximum | Self::Minimum | Self::Fmax | Self::Fmin => self.pick(a, b),
+            Self::Hypot => a.hypot(b),
+            Self::Power => a.powf(b),
+            Self::Atan2 => a.atan2(b),
+            Self::Copysign => a.copysign(b),
+            Self::FloorDivide => floored_floats(a, b).0,
+            Self::Modulo => floored_floats(a, b).1,
+            _ => a % b,
+        }
+    }
+
+    /// For a comparison. NaN has no order.
+    #[inline(always)]
+    pub fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
+        match self {
+            Self::Equal => a == b,
+            Self::Less => a < b,
+            Self::LessOrEqual => a <= b,
+            Self::Greater => a > b,
+            Self::GreaterOrEqual => a >= b,
+            _ => a != b,
+        }
     }
 }
 
@@ -197,14 +258,14 @@ fn narrow_hypot(a: f64, b: f64) -> f64 {
 }
 
 /// Python's `divmod`.
-pub fn floored_integers(a: i64, b: i64) -> Option<(i64, i64)> {
+fn floored_integers(a: i64, b: i64) -> Option<(i64, i64)> {
     let quotient = a.checked_div(b)?;
     let rest = a.checked_rem(b)?;
     Some(if rest != 0 && (rest < 0) != (b < 0) { (quotient - 1, rest + b) } else { (quotient, rest) })
 }
 
 /// numpy's `divmod`.
-pub fn floored_floats(a: f64, b: f64) -> (f64, f64) {
+fn floored_floats(a: f64, b: f64) -> (f64, f64) {
     let rest = a % b;
     let quotient = if b == 0.0 { a / b } else { ((a - rest) / b).round() };
     match rest {

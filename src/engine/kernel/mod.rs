@@ -6,13 +6,14 @@ pub mod blend;
 mod float;
 pub mod fold;
 mod math;
+pub mod number;
 mod op;
 pub mod quantile;
 mod reduction;
 pub mod sweep;
 mod unary;
 
-pub use binary::{Binary, floored_floats, floored_integers};
+pub use binary::Binary;
 pub use float::Float;
 pub use op::Op;
 pub use reduction::Reduction;

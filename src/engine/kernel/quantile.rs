@@ -22,11 +22,13 @@ const DIGIT_BITS: u32 = 16;
 pub const RADIX_PASSES: usize = (u64::BITS / DIGIT_BITS) as usize;
 
 /// Bits that sort as the numbers do.
-fn key_of(number: f64) -> u64 {
+#[inline]
+pub(super) fn key_of(number: f64) -> u64 {
     if number.is_sign_negative() { !number.to_bits() } else { number.to_bits() | SIGN }
 }
 
-fn number_of(key: u64) -> f64 {
+#[inline]
+pub fn number_of(key: u64) -> f64 {
     f64::from_bits(if key & SIGN == 0 { !key } else { key ^ SIGN })
 }
 

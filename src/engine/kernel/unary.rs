@@ -64,7 +64,7 @@ pub enum Unary {
 }
 
 /// Up to here float64 holds every integer.
-const EXACT: f64 = (1u64 << 53) as f64;
+pub(super) const EXACT: f64 = (1u64 << 53) as f64;
 
 pub(super) fn overflow() -> crate::base::Error {
     error!("an integer is too large to be worked on exactly").help("convert first, with astype(\"float64\")")
@@ -86,7 +86,7 @@ impl Unary {
     }
 
     /// The type that the operand is cast to, and the type of the result.
-    pub(super) fn signature(self, operand: DType) -> Result<(DType, DType)> {
+    pub fn signature(self, operand: DType) -> Result<(DType, DType)> {
         use Unary::*;
         let float = if operand == DType::F32 { DType::F32 } else { DType::F64 };
         Ok(match (self, operand) {
@@ -128,18 +128,25 @@ impl Unary {
     }
 
     fn on_integers(self, values: &Values) -> Result<Values> {
-        let checked = |f: fn(i64) -> Option<i64>| try_each(values, |n: i64| f(n).ok_or_else(overflow));
         match self {
-            Self::Negate => checked(i64::checked_neg),
-            Self::Abs => checked(i64::checked_abs),
-            Self::Square => checked(|n| n.checked_mul(n)),
-            Self::Sign => Ok(each(values, i64::signum)),
-            Self::Invert => Ok(each(values, |n: i64| !n)),
             Self::ToExactFloat if values.cells::<i64>().iter().any(|n| n.unsigned_abs() > EXACT as u64) => {
                 Err(overflow())
             }
             Self::ToFloat | Self::ToExactFloat => cast(values, DType::F64),
-            _ => Ok(values.clone()),
+            _ => try_each(values, |n: i64| self.of_integer(n).ok_or_else(overflow)),
+        }
+    }
+
+    /// For a function that keeps integers whole. There is none after an overflow.
+    #[inline]
+    pub fn of_integer(self, n: i64) -> Option<i64> {
+        match self {
+            Self::Negate => n.checked_neg(),
+            Self::Abs => n.checked_abs(),
+            Self::Square => n.checked_mul(n),
+            Self::Sign => Some(n.signum()),
+            Self::Invert => Some(!n),
+            _ => Some(n),
         }
     }
 
@@ -160,17 +167,30 @@ impl Unary {
 
     fn on_floats<T: Float>(self, values: &Values) -> Values {
         use Unary::*;
-        // These are rare or slow anyway, so they share one loop.
+        match self {
+            Negate => each(values, |x: T| -x),
+            Square => each(values, |x: T| x * x),
+            Abs => each(values, |x: T| T::narrow(x.widen().abs())),
+            Sqrt => each(values, |x: T| T::narrow(x.widen().sqrt())),
+            IsNull => each(values, |x: T| x.is_missing()),
+            NotNull => each(values, |x: T| !x.is_missing()),
+            IsFinite => each(values, |x: T| x.widen().is_finite()),
+            IsInf => each(values, |x: T| x.widen().is_infinite()),
+            Round(decimals) => each(values, |x: T| round(x, decimals)),
+            // These are rare or slow anyway, so they share one loop.
+            _ => each(values, |x: T| T::narrow(self.of_float(x.widen()))),
+        }
+    }
+
+    /// For a function that gives a float.
+    pub fn of_float(self, x: f64) -> f64 {
+        use Unary::*;
         let function: fn(f64) -> f64 = match self {
-            Negate => return each(values, |x: T| -x),
-            Square => return each(values, |x: T| x * x),
-            Abs => return each(values, |x: T| T::narrow(x.widen().abs())),
-            Sqrt => return each(values, |x: T| T::narrow(x.widen().sqrt())),
-            IsNull => return each(values, |x: T| x.is_missing()),
-            NotNull => return each(values, |x: T| !x.is_missing()),
-            IsFinite => return each(values, |x: T| x.widen().is_finite()),
-            IsInf => return each(values, |x: T| x.widen().is_infinite()),
-            Round(decimals) => return each(values, |x: T| round(x, decimals)),
+            Round(decimals) => return round(x, decimals),
+            Negate => |x| -x,
+            Square => |x| x * x,
+            Abs => f64::abs,
+            Sqrt => f64::sqrt,
             Sign => |x| if x == 0.0 { 0.0 } else { x.signum() },
             Floor => f64::floor,
             Ceil => f64::ceil,
@@ -197,9 +217,10 @@ impl Unary {
             Atanh => f64::atanh,
             Degrees => f64::to_degrees,
             Radians => f64::to_radians,
-            Invert | Not | Part(_) | Later(_) | Cast(_) | ToFloat | ToExactFloat | FromFloat(_) => |x| x,
+            Invert | Not | IsNull | NotNull | IsFinite | IsInf => |x| x,
+            Part(_) | Later(_) | Cast(_) | ToFloat | ToExactFloat | FromFloat(_) => |x| x,
         };
-        each(values, |x: T| T::narrow(function(x.widen())))
+        function(x)
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::lazy::Plan;
 use super::steps::{
-    Along, Arrange, Blend, Concat, Groups, IsIn, Keep, LookUp, Map, Named, Quantile, Reduce, Select, Shift, Step,
-    Weights,
+    Along, Apply, Arrange, Blend, Blockwise, Call, Concat, Groups, IsIn, Keep, LookUp, Map, Named, Quantile, Reduce,
+    Select, Shift, Step, Weights,
 };
 use crate::array::index::{Index, cells, narrow, size_of_window, whole};
 use crate::array::{BLOCK_CELLS, DType, Values};
@@ -13,6 +13,7 @@ use crate::base::{Result, bail, budget, error};
 use crate::kernel::blend::Blending;
 use crate::kernel::sweep::Sweep;
 use crate::kernel::{Op, Reduction, Unary};
+use crate::lanes::Part;
 
 /// Work up to this size on values in memory is done at once, which keeps plans short.
 const EAGER_CELLS: usize = 1 << 22;
@@ -24,6 +25,10 @@ impl Plan {
         if let Some(values) = at_once(&step, &inputs)? {
             return Ok(values.into());
         }
+        Self::deferred(step, inputs)
+    }
+
+    fn deferred(step: Step, inputs: Vec<Plan>) -> Result<Plan> {
         if inputs.iter().any(|input| input.depth() >= DEEPEST) {
             let help = "call load() on a field that a loop keeps building on";
             return Err(error!("a field is more than {DEEPEST} lazy steps deep").help(help));
@@ -104,6 +109,19 @@ impl Plan {
         Self::derive(Step::Concat(concat), filled)
     }
 
+    /// With this many missing values before and after it along `axis`.
+    pub fn padded(&self, axis: usize, [before, after]: [usize; 2]) -> Result<Plan> {
+        if before == 0 && after == 0 {
+            return Ok(self.clone());
+        }
+        let missing = |len: usize| {
+            let mut shape = self.shape().to_vec();
+            shape[axis] = len;
+            Plan::missing(self.dtype(), &shape)
+        };
+        Plan::concat(&[missing(before)?, self.clone(), missing(after)?], axis)
+    }
+
     /// The values moved `by` positions along `axis`. What comes in is missing, or zero in a type that cannot be.
     pub fn shift(&self, axis: usize, by: i64) -> Result<Plan> {
         if by == 0 {
@@ -161,13 +179,30 @@ impl Plan {
         self.cast(self.dtype().float())?.then(Step::Blend(Blend { axes, blending, dtype: self.dtype().float() }))
     }
 
+    /// Each of the `parts` that `call` gives on `inputs`, with whether its arrays follow those of the inputs.
+    pub fn apply(call: Call, parts: Vec<(Part, bool)>, inputs: Vec<Plan>) -> Result<Vec<Plan>> {
+        let steps = Apply::all(call, parts);
+        let layouts: Vec<_> = inputs.iter().map(Plan::layout).collect();
+        let outs: Vec<Vec<Index>> = steps.iter().map(|step| whole(&step.layout(&layouts).shape)).collect();
+        let is_small = |out: &Vec<Index>| (1..=EAGER_CELLS).contains(&size_of_window(out));
+        if let Some(loaded) = inputs.iter().map(Plan::loaded).collect::<Option<Vec<_>>>()
+            && loaded.iter().all(|values| values.len() <= EAGER_CELLS)
+            && outs.iter().all(is_small)
+        {
+            let given: Vec<Values> =
+                steps[0].needs(&outs[0]).iter().map(|it| loaded[it.input].take(&it.window)).collect();
+            return Ok(steps[0].all_parts(&outs[0], &given)?.into_iter().map(Plan::from).collect());
+        }
+        let shape = joint_shape(&inputs);
+        let inputs = with_repeated_ones_kept(inputs, &shape);
+        Apply::related(steps).into_iter().map(|step| Self::deferred(Step::Apply(step), inputs.clone())).collect()
+    }
+
     /// One cell for each combination of `groups`. Grouped axes stay, with one position per group.
     pub fn reduce(&self, reduction: Reduction, groups: Groups) -> Result<Plan> {
         let dtype = self.reduced_dtype(reduction, &groups)?;
+        reduction.check()?;
         match reduction {
-            Reduction::Quantile(share) if !(0.0..=1.0).contains(&share) => {
-                bail!("a quantile lies between 0 and 1, not at {share}")
-            }
             Reduction::Quantile(share) => {
                 self.as_floats(reduction, dtype)?.then(Step::Quantile(Quantile { share, groups, dtype }))
             }

@@ -39,6 +39,10 @@ impl Graph {
         if let Some(place) = places.get(&plan.digest()) {
             return Ok(*place);
         }
+        if matches!(plan.step(), Some(Step::Apply(apply)) if !apply.is_compiled()) {
+            let error = error!("a function that is not compiled runs only in this process");
+            return Err(plan.blame(error.help("its warning tells what keeps it from being compiled")));
+        }
         let entry = if let Some(step) = plan.step() {
             let inputs = plan.inputs().iter().map(|input| self.add(input, places)).collect::<Result<_>>()?;
             Entry::Step { step: step.clone(), inputs }

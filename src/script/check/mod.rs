@@ -1,6 +1,7 @@
 //! Mistakes that show before a script runs: unknown names, wrong numbers of arguments, misspelt options,
 //! and expressions that Rhai reads differently from numpy.
 
+mod kernels;
 mod options;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -10,7 +11,7 @@ use rhai::{AST, ASTFlags, ASTNode, Engine, Expr, FnAccess, FnCallExpr, Immutable
 
 use super::engine::CONSTANTS;
 use super::function::Topic;
-use super::modules::Script;
+use super::modules::{Modules, Script};
 use super::reference;
 use crate::base::{Error, Result, Source, Span, budget, closest, error, listing, log, unknown};
 
@@ -27,8 +28,9 @@ pub struct Known {
     pub variables: Vec<String>,
     /// Seen in functions too.
     pub globals: Vec<String>,
-    pub functions: Vec<(String, usize)>,
-    pub modules: HashMap<String, Arc<Script>>,
+    /// The functions of earlier runs.
+    pub earlier: AST,
+    pub modules: Modules,
 }
 
 /// The names of the top-level constants.
@@ -52,12 +54,13 @@ struct Checker<'a> {
     known: &'a Known,
     native: HashMap<String, BTreeSet<usize>>,
     scripted: HashMap<String, BTreeSet<usize>>,
-    modules: HashMap<String, Arc<Script>>,
+    modules: Modules,
     /// Every variable that is declared anywhere.
     locals: HashSet<String>,
     constants: BTreeSet<&'a str>,
 }
 
+/// Gives what it imports.
 pub fn check(
     engine: &Engine,
     topics: &[&'static Topic],
@@ -65,11 +68,11 @@ pub fn check(
     source: &Arc<Source>,
     known: &Known,
     import: &dyn Fn(&str) -> Result<Arc<Script>>,
-) -> Result<()> {
+) -> Result<Modules> {
     let native =
         engine.collect_fn_metadata(None, |info| Some((info.metadata.name.to_string(), info.metadata.num_params)), true);
-    let own = ast.iter_functions().map(|function| (function.name.to_owned(), function.params.len()));
-    let scripted = arities(own.chain(known.functions.iter().cloned()).collect());
+    let functions = ast.iter_functions().chain(known.earlier.iter_functions());
+    let scripted = arities(functions.map(|function| (function.name.to_owned(), function.params.len())).collect());
     let mut checker = Checker {
         engine,
         topics,
@@ -105,7 +108,9 @@ pub fn check(
         inspect(AST::new([], alone), Some(&function.params[..]))
     });
     warn_of_floor_division(source);
-    Error::all(mistakes)
+    Error::all(mistakes)?;
+    checker.kernels()?;
+    Ok(checker.modules)
 }
 
 /// The numbers of arguments that each name takes.

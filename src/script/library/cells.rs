@@ -184,7 +184,7 @@ fn first(operands: &[Operand]) -> Field {
     operands[0].clone().into_field()
 }
 
-fn dtype(name: &str) -> Result<DType> {
+pub fn dtype(name: &str) -> Result<DType> {
     let integers = [
         "int", "int64", "int32", "int16", "int8", "uint64", "uint32", "uint16", "uint8", "i8", "i4", "i2", "i1", "i64",
     ];

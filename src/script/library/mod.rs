@@ -1,6 +1,7 @@
 //! The functions that every script has, by topic. Each is a thin binding over `field` or `io`.
 
 mod along;
+mod apply;
 mod arrange;
 mod cells;
 mod csv;
@@ -9,6 +10,7 @@ mod geo;
 mod group;
 mod look;
 mod make;
+mod numbers;
 pub mod objects;
 mod reduce;
 mod select;
@@ -24,7 +26,7 @@ pub use cells::{BINARY, UNARY};
 
 use super::function::Topic;
 
-pub const TOPICS: [&Topic; 14] = [
+pub const TOPICS: [&Topic; 15] = [
     &files::TOPIC,
     &make::TOPIC,
     &look::TOPIC,
@@ -33,6 +35,7 @@ pub const TOPICS: [&Topic; 14] = [
     &reduce::TOPIC,
     &group::TOPIC,
     &along::TOPIC,
+    &apply::TOPIC,
     &arrange::TOPIC,
     &geo::TOPIC,
     &objects::TOPIC,
@@ -52,21 +55,21 @@ pub fn works_on_maps(name: &str) -> bool {
 
 /// Whether it makes a value from others along some dimensions, or from a position on them.
 pub fn works_along(name: &str) -> bool {
-    has(&[&reduce::TOPIC, &group::TOPIC, &along::TOPIC, &objects::TOPIC], name)
+    has(&[&reduce::TOPIC, &group::TOPIC, &along::TOPIC, &apply::TOPIC, &objects::TOPIC], name)
         || ["isel", "dropna", "values"].contains(&name)
 }
 
 pub fn register(module: &mut Module) {
-    let float = TypeId::of::<f64>();
     let text = TypeId::of::<ImmutableString>();
     let map = TypeId::of::<Map>();
     // Rhai has these too, with other meanings.
-    let replaced = [("log", float), ("round", float), ("sign", float), ("parse_json", text), ("to_json", map)];
+    let replaced = [("parse_json", text), ("to_json", map)];
     for function in TOPICS.iter().flat_map(|topic| topic.functions) {
         function.register(module);
         for (name, operand) in replaced.iter().filter(|(name, _)| function.names().any(|own| own == *name)) {
             function.bind(module, name, name, &[*operand]);
         }
     }
+    numbers::register(module);
     look::register_syntax(module);
 }

@@ -3,7 +3,7 @@
 use rhai::Dynamic;
 
 use crate::array::time::Time;
-use crate::base::{Result, bail, error};
+use crate::base::{Result, error};
 use crate::convert::{FromScript, peek};
 use crate::data::{Data, Grouped, Split};
 use crate::field::geo::with_areas_if_thinned;
@@ -131,7 +131,7 @@ fn label_of_extreme(call: &Call) -> Result<Dynamic> {
 
 fn extreme(call: &Call, reduction: Reduction, pairwise: Binary) -> Result<Dynamic> {
     match call.args {
-        [a, b] if b.is_int() || b.is_float() || b.is::<Field>() => binary(pairwise, a, b),
+        [a, b] if b.is_int() || b.is_float() || b.is_bool() || b.is::<Field>() => binary(pairwise, a, b),
         [a, b] if a.is::<Time>() => {
             let is_earlier = bool::from_script(&binary(Binary::Less, a, b)?)?;
             let wants_earlier = reduction == Reduction::Min;
@@ -168,6 +168,13 @@ fn quantile(call: &Call) -> Result<Dynamic> {
 }
 
 fn reduce(call: &Call, options: &Options, reduction: Reduction, least: Option<usize>) -> Result<Dynamic> {
+    let is_plain_array = call.args[0].is_array() && least.is_none() && options.value("skipna")?;
+    if is_plain_array && options.get::<Dynamic>("dim")?.is_none() {
+        let values = call.get::<Values>(0)?;
+        if values.dtype().is_numeric() {
+            return give(reduction.of_numbers(&mut values.to_f64()?, values.dtype())?);
+        }
+    }
     match reduced(call, options, reduction, least)? {
         (Data::Field(field), true) => give(field.item()?),
         (data, _) => give(data),
@@ -182,15 +189,7 @@ fn reduced(call: &Call, options: &Options, reduction: Reduction, least: Option<u
         None => (call.get(0)?, None),
     };
     let skips: bool = options.value("skipna")?;
-    let split: Vec<Name> = match by.as_deref() {
-        None | Some(Split::Weighted(_)) => dims.clone().unwrap_or_else(|| data.sizes().into_keys().collect()),
-        Some(Split::Groups(grouping)) => vec![grouping.dim.clone()],
-        Some(Split::Rolling(rolling)) => vec![rolling.dim.clone()],
-        Some(Split::Coarsen(coarsen)) => coarsen.widths.iter().map(|(dim, _)| dim.clone()).collect(),
-    };
-    if dims.as_ref().is_some_and(|dims| *dims != split) {
-        bail!("groups are reduced along `{}`: reduce other dimensions in a step of their own", split.join("`, `"));
-    }
+    let split = Split::dims(by.as_deref(), dims.clone(), &data)?;
     let run = |field: &Field, dims: &[Name], reduction| match by.as_deref() {
         None => field.reduce(reduction, dims),
         Some(Split::Groups(grouping)) => grouping.reduce(field, reduction),

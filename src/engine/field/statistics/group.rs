@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use super::apply::{Applied, Function, Inputs};
 use crate::array::index::Index;
 use crate::base::{Result, Within, bail, error, listing};
 use crate::field::model::select::{Method, positions, sorted_order};
 use crate::field::model::{Dataset, Field, Labelled, Name, Variable, Variables, align};
 use crate::kernel::Reduction;
 use crate::plan::Groups;
+use crate::plan::steps::Role;
 
 #[derive(Clone, Debug)]
 pub struct Grouping {
@@ -65,13 +67,28 @@ impl Grouping {
         if let Some(least) = &self.least {
             groups = groups.needing(axis, least.clone());
         }
-        let rename = |dim: &Name| if *dim == self.dim { self.name().clone() } else { dim.clone() };
-        let variable =
-            field.reduced_variable(reduction, groups, std::slice::from_ref(&self.dim))?.renamed_dims(rename)?;
+        let reduced = field.reduced_variable(reduction, groups, std::slice::from_ref(&self.dim))?;
+        Ok(Field::new(field.name.clone(), reduced.renamed_dims(|dim| self.renamed(dim))?, &self.coords_of(field)))
+    }
+
+    /// The same, with a user's function of each group's members.
+    pub fn apply(&self, field: &Field, function: Function) -> Result<Applied> {
+        let role = Role::Groups { members: self.members.clone(), least: self.least.clone() };
+        let dims: Vec<Name> = field.dims().iter().map(|dim| self.renamed(dim)).collect();
+        let roles = vec![(field.axis_of(&self.dim)?, role)];
+        function.on(Inputs::grouped(field, field.data().clone(), &dims, roles, self.coords_of(field))?)
+    }
+
+    fn renamed(&self, dim: &Name) -> Name {
+        if *dim == self.dim { self.name() } else { dim }.clone()
+    }
+
+    /// Those of a result.
+    fn coords_of(&self, field: &Field) -> Arc<Variables> {
         let mut coords: Variables = (*field.coords).clone();
         coords.retain(|_, coord| !coord.has_dim(&self.dim));
         coords.insert(self.name().clone(), self.labels.clone());
-        Ok(Field::new(field.name.clone(), variable, &Arc::new(coords)))
+        Arc::new(coords)
     }
 
     /// The same for each variable. Those without the dimension stay, and those that `reduction`

@@ -1,5 +1,6 @@
 //! Work that makes one cell of many: over dimensions, groups, bins of time, and windows.
 
+pub mod apply;
 pub mod group;
 mod paired;
 mod reduce;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::apply::{Applied, Function, Inputs};
 use crate::array::index::Index;
 use crate::array::{DType, Values};
 use crate::base::{Result, bail, error};
@@ -13,6 +14,7 @@ use crate::field::verbs::compute::{binary, choose};
 use crate::kernel::sweep::{Moving, Sweep};
 use crate::kernel::{Binary, Reduction, Unary};
 use crate::plan::Groups;
+use crate::plan::steps::Role;
 
 #[derive(Clone, Debug)]
 pub struct Rolling {
@@ -25,23 +27,32 @@ pub struct Rolling {
 }
 
 impl Rolling {
-    pub fn reduce(&self, field: &Field, reduction: Reduction) -> Result<Field> {
+    /// How far a window reaches behind its label, and ahead of it.
+    fn reach(&self) -> Result<[usize; 2]> {
         if !(1..=self.width).contains(&self.min_periods) {
             bail!("a window needs a width of 1 or more, and min_periods from 1 to that width");
         }
-        match reduction {
-            Reduction::Quantile(share) if !(0.0..=1.0).contains(&share) => {
-                bail!("a quantile lies between 0 and 1, not at {share}")
-            }
-            Reduction::First | Reduction::Last => {
-                return Err(error!("a rolling window has no first or last").help("use shift()"));
-            }
-            _ => {}
-        }
         let ahead = if self.center { (self.width - 1) / 2 } else { 0 };
-        let rolling = Moving { reduction, behind: self.width - 1 - ahead, ahead, least: self.min_periods };
+        Ok([self.width - 1 - ahead, ahead])
+    }
+
+    pub fn reduce(&self, field: &Field, reduction: Reduction) -> Result<Field> {
+        let [behind, ahead] = self.reach()?;
+        reduction.check()?;
+        if matches!(reduction, Reduction::First | Reduction::Last) {
+            return Err(error!("a rolling window has no first or last").help("use shift()"));
+        }
+        let rolling = Moving { reduction, behind, ahead, least: self.min_periods };
         let rolled = field.data().sweep(field.axis_of(&self.dim)?, Sweep::Rolling(rolling), field.dtype().float())?;
         field.after(reduction, std::slice::from_ref(&self.dim), field.with_data(rolled))
+    }
+
+    /// A user's function of each window. As in xarray, one that reaches past an end is filled with missing values.
+    pub fn apply(&self, field: &Field, function: Function) -> Result<Applied> {
+        let axis = field.axis_of(&self.dim)?;
+        let padded = field.data().padded(axis, self.reach()?)?;
+        let roles = vec![(axis, Role::Moving { width: self.width, least: self.min_periods })];
+        function.on(Inputs::grouped(field, padded, field.dims(), roles, field.coords.clone())?)
     }
 }
 
@@ -84,10 +95,33 @@ impl Coarsen {
         Ok(variable.with_data(variable.data.reduce(reduction, self.groups(variable)?)?))
     }
 
-    /// Coordinates become the mean of each block, and its cell holds those of its members.
+    fn dims_of(&self, field: &Field) -> Vec<Name> {
+        self.widths.iter().map(|(dim, _)| dim.clone()).filter(|dim| field.variable.has_dim(dim)).collect()
+    }
+
     pub fn reduce(&self, field: &Field, reduction: Reduction) -> Result<Field> {
-        let dims: Vec<Name> =
-            self.widths.iter().map(|(dim, _)| dim.clone()).filter(|dim| field.variable.has_dim(dim)).collect();
+        let coords = self.coords_of(field)?;
+        let variable = field.reduced_variable(reduction, self.groups(&field.variable)?, &self.dims_of(field))?;
+        Ok(Field::new(field.name.clone(), variable, &coords))
+    }
+
+    /// A user's function of each block. As in xarray, a short block is filled with missing values.
+    pub fn apply(&self, field: &Field, function: Function) -> Result<Applied> {
+        let groups = self.groups(&field.variable)?;
+        let mut data = field.data().clone();
+        let mut roles = Vec::new();
+        for (axis, width) in self.widths.iter().filter_map(|(dim, width)| Some((field.variable.axis_of(dim)?, width))) {
+            let count = groups.along_axis(axis).len();
+            data = data.padded(axis, [0, (count * width).saturating_sub(field.shape()[axis])])?;
+            let members = (0..count).map(|nth| Index::Span(nth * width..(nth + 1) * width)).collect();
+            roles.push((axis, Role::Groups { members, least: None }));
+        }
+        function.on(Inputs::grouped(field, data, field.dims(), roles, self.coords_of(field)?)?)
+    }
+
+    /// Coordinates become the mean of each block, and its cell holds those of its members.
+    fn coords_of(&self, field: &Field) -> Result<Arc<Variables>> {
+        let dims = self.dims_of(field);
         let mut coords = Variables::new();
         for (name, coord) in field.coords.iter() {
             let coarse = match coord.dims.len() {
@@ -100,8 +134,7 @@ impl Coarsen {
             };
             coords.insert(name.clone(), coarse);
         }
-        let variable = field.reduced_variable(reduction, self.groups(&field.variable)?, &dims)?;
-        Ok(Field::new(field.name.clone(), variable, &Arc::new(coords)))
+        Ok(Arc::new(coords))
     }
 
     fn axis(&self, name: &str, coord: &Variable) -> Result<Variable> {

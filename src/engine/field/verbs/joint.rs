@@ -22,20 +22,26 @@ pub(super) fn joint_grid(fields: &[&Field]) -> Result<OnOneGrid> {
             fields.iter().map(|field| field.data().clone()).collect(),
         ));
     }
-    let mut grid = Joint { sizes: first.sizes(), coords: first.coords.clone() };
-    let mut aligned = vec![first.variable.clone()];
+    let (sizes, coords, variables) = aligned(fields)?;
+    let dims: Arc<[Name]> = sizes.into_keys().collect();
+    let plans = variables.iter().map(|variable| Ok(variable.arranged(dims.clone())?.data)).collect::<Result<_>>()?;
+    Ok((dims, coords, plans))
+}
+
+/// The grid that one or more `fields` add up to, and each with its positions in that grid's order.
+pub(in crate::field) fn aligned(fields: &[&Field]) -> Result<(Sizes, Arc<Variables>, Vec<Variable>)> {
+    let mut grid = Joint { sizes: fields[0].sizes(), coords: fields[0].coords.clone() };
+    let mut variables = vec![fields[0].variable.clone()];
     for field in &fields[1..] {
         let field = align::onto(&grid, *field)?;
         grid.add(&field)?;
-        aligned.push(field.variable);
+        variables.push(field.variable);
     }
-    let dims: Arc<[Name]> = grid.sizes.into_keys().collect();
-    let plans = aligned.iter().map(|variable| Ok(variable.arranged(dims.clone())?.data)).collect::<Result<_>>()?;
-    Ok((dims, grid.coords, plans))
+    Ok((grid.sizes, grid.coords, variables))
 }
 
 /// The name that all of `fields` have, if there is one.
-pub(super) fn shared_name(fields: &[&Field]) -> Option<Name> {
+pub(in crate::field) fn shared_name(fields: &[&Field]) -> Option<Name> {
     fields.first()?.name.clone().filter(|name| fields.iter().all(|field| field.name() == Some(name)))
 }
 

@@ -1,6 +1,7 @@
 //! Every kind of step, one to a file. Each is plain data that implements [`Blockwise`].
 
 mod along;
+mod apply;
 mod arrange;
 mod blend;
 mod blockwise;
@@ -17,6 +18,7 @@ mod step;
 mod table;
 
 pub use along::Along;
+pub use apply::{Apply, Axis, Call, Input, Role};
 pub use arrange::Arrange;
 pub use blend::{Blend, Weights};
 pub use blockwise::{Blockwise, Need};

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use serde::{Deserialize, Serialize};
 
 use super::along::Along;
+use super::apply::Apply;
 use super::arrange::Arrange;
 use super::blend::Blend;
 use super::blockwise::Blockwise;
@@ -36,4 +37,4 @@ macro_rules! steps {
     };
 }
 
-steps!(Select, Arrange, Concat, Shift, Map, LookUp, IsIn, Along, Blend, Reduce, Quantile, Keep, Named);
+steps!(Select, Arrange, Concat, Shift, Map, LookUp, IsIn, Along, Blend, Reduce, Quantile, Apply, Keep, Named);

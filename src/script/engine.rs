@@ -8,6 +8,7 @@ use parking_lot::RecursiveRwLock;
 use rhai::packages::{self, Package};
 use rhai::{Dynamic, Engine, GlobalRuntimeState, Module, OptimizationLevel};
 
+use super::compile::shortcut;
 use super::data::{Grouped, Slice};
 use super::function::Topic;
 use super::host::Host;
@@ -16,7 +17,7 @@ use super::{guards, library, operators};
 use crate::array::time::Time;
 use crate::base::budget::{self, Limits};
 use crate::base::grants::Grants;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, memory};
 use crate::field::{Dataset, Field};
 use crate::lanes::faults::DEEPEST_CALLS;
 
@@ -24,7 +25,9 @@ pub const DEEPEST_EXPRESSION: usize = 128;
 /// Rhai's parser compares each new variable with all the earlier ones.
 pub const MOST_VARIABLES: usize = 20_000;
 /// Reading the clock at every operation would double the cost of a loop.
-const OPERATIONS_PER_CHECKPOINT: u64 = 32;
+const OPERATIONS_PER_CHECKPOINT: u32 = 32;
+/// Memory is checked sooner if it has grown by more than this.
+const UNCHECKED_BYTES: isize = 1 << 16;
 
 pub const CONSTANTS: [(&str, f64); 3] = [("PI", std::f64::consts::PI), ("NAN", f64::NAN), ("INF", f64::INFINITY)];
 
@@ -105,6 +108,7 @@ impl Scripts {
         });
         #[allow(deprecated, reason = "as above")]
         engine.on_def_var(|running, _, context| Ok(running || context.scope().len() < MOST_VARIABLES));
+        shortcut::register(&mut engine);
         let engine = Arc::new(RecursiveRwLock::new(engine));
         loader.serve(&engine);
         Ok(Self { engine, loader, hook_limits: setup.hook_limits })
@@ -117,19 +121,22 @@ impl Scripts {
 }
 
 /// Runs at each operation. After a stop it checks every time, so that no `try` can carry on.
+#[inline]
 fn supervise() -> Result<()> {
     thread_local! {
-        static STOPPING: Cell<bool> = const { Cell::new(false) };
         /// Rhai's own count starts again in each callback.
-        static TICKS: Cell<u64> = const { Cell::new(0) };
+        static UNTIL_CHECK: Cell<u32> = const { Cell::new(0) };
+        static HELD_AT_CHECK: Cell<isize> = const { Cell::new(0) };
     }
-    budget::reserve(0)?;
-    if TICKS.replace(TICKS.get() + 1).is_multiple_of(OPERATIONS_PER_CHECKPOINT) || STOPPING.get() {
-        let outcome = budget::checkpoint();
-        STOPPING.set(outcome.is_err());
-        return outcome;
+    let has_grown = memory::held().wrapping_sub(HELD_AT_CHECK.get()) > UNCHECKED_BYTES;
+    if let Some(left) = UNTIL_CHECK.get().checked_sub(1).filter(|_| !has_grown) {
+        UNTIL_CHECK.set(left);
+        return Ok(());
     }
-    Ok(())
+    let outcome = budget::reserve(0).and_then(|()| budget::checkpoint());
+    UNTIL_CHECK.set(if outcome.is_ok() { OPERATIONS_PER_CHECKPOINT } else { 0 });
+    HELD_AT_CHECK.set(memory::held());
+    outcome
 }
 
 /// Functions see the file's constants and the host's names without a prefix.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rhai::{AST, Dynamic, Engine, EvalAltResult, Expr, LexError, ParseErrorType, Scope, Stmt};
 
 use super::check::Known;
+use super::compile::shortcut;
 use super::engine::{Scripts, Setup};
 use super::errors;
 use super::host::Host;
@@ -96,6 +97,7 @@ impl Session {
         let mut ast = self.scripts.loader.compile(&self.scripts.engine.read(), source, &self.known)?;
         self.known.earlier.combine(ast.clone_functions_only());
         ast.combine(self.known.earlier.clone()).set_source(source.name());
+        let ast = shortcut::added_to(ast);
         let host = self.host.clone();
         let limits = self.limits;
         let run = || {

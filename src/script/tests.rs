@@ -7,11 +7,12 @@ use tempfile::TempDir;
 use crate::base::budget::Limits;
 use crate::base::context::Context;
 use crate::base::grants::Grants;
+use crate::convert::FromScript;
 use crate::exec::Journal;
-use crate::field::Field;
+use crate::field::{Field, Labelled};
 use crate::io::{self, Reach};
 use crate::plan::Graph;
-use crate::{Host, Session, Setup};
+use crate::{Data, Host, Session, Setup};
 
 const STEPS: usize = 384;
 
@@ -43,6 +44,10 @@ impl Archive {
         let mut session = Session::new(setup, host, Limits::run(None)).unwrap();
         let value = session.run_next("test", code, |value| Ok(value.cast::<T>()));
         (value.unwrap_or_else(|error| panic!("{code}: {error}")), decoded.load(Ordering::Relaxed))
+    }
+
+    fn data(&self, code: &str) -> Data {
+        Data::from_script(&self.run(code).0).unwrap()
     }
 
     /// How many times `code` decodes each of the `chunks` of `t` in `store`.
@@ -98,6 +103,77 @@ fn an_operation_decodes_each_chunk_once() {
     for code in others.into_iter().chain(writes.iter().chain([&zonal]).map(String::as_str)) {
         for (store, chunks) in [("maps.zarr", STEPS), ("series.zarr", 16)] {
             assert_eq!(archive.passes(store, chunks, code), 1.0, "{store}: {code}");
+        }
+    }
+}
+
+const BUCKET: &str = "let level = 0; let all = []; for v in x { level = max(level + v - 281, 0); all.push(level); }";
+
+/// Each is a function of the series `x`, of the cell's `first` value and of the `day`, and whether it can be streamed.
+fn series_functions() -> Vec<(String, bool)> {
+    let streamed = [
+        format!("{BUCKET} all"),
+        format!("{BUCKET} #{{all: all, level: level}}"),
+        format!("if x[0] > 285 {{ return; }} {BUCKET} return all;"),
+        "let a = []; let b = []; let s = [0.0, first]; for i in 0..x.len { s[i % 2] += x[i]; a.push(s[0]); b.push(day[i].month); } #{a: a, b: b}".into(),
+        "let n = 0; for (v, i) in x { if v < 275 { continue; } if v > 288.9 { break; } if i > first { return -i; } n += 1; } n".into(),
+    ];
+    let others = [
+        format!("{BUCKET} all.reverse(); all"),
+        format!("{BUCKET} all.max()"),
+        "let all = []; for i in 0..x.len() { all.push(x[i] - x[i - 1]); } all".into(),
+        "let all = []; for i in 0..x.len() { i = 0; all.push(x[i]); } all".into(),
+        "let n = 0; for i in 1..x.len() { n += x[i]; } n".into(),
+        "let wet = []; for v in x { if v > 280 { wet.push(v); } } wet.median()".into(),
+    ];
+    streamed.map(|code| (code, true)).into_iter().chain(others.map(|code| (code, false))).collect()
+}
+
+fn applied(function: &str) -> String {
+    format!(r#"apply(|x, first, day| {{ {function} }}, [t, t.isel(#{{time: 0}}).load(), t.time], "time")"#)
+}
+
+#[test]
+fn a_function_of_series_decodes_each_chunk_once_for_all_that_it_gives() {
+    let archive = Archive::new();
+    let grouped = [r#"t.resample("MS")"#, r#"t.groupby("time.month")"#, "t.coarsen(#{time: 3, lat: 2})"];
+    let grouped = grouped.map(|groups| format!("{groups}.reduce(|x| #{{low: x.min(), high: x.max()}})"));
+    let of_cells = "apply(|x| #{twice: 2 * x, is_warm: x > 280}, t)".to_owned();
+    for code in series_functions().iter().map(|(function, _)| applied(function)).chain(grouped).chain([of_cells]) {
+        for ending in [r#".max("lon").load()"#, r#".to_netcdf("o.nc")"#] {
+            let passes = archive.passes("maps.zarr", STEPS, &format!("{code}{ending}"));
+            assert!((1.0..1.01).contains(&passes), "{code}{ending}: {passes}");
+        }
+    }
+    let corner = r#"apply(|x| x.median(), t, "time").isel(#{lat: 0..16, lon: 3}).load()"#;
+    assert_eq!(archive.passes("series.zarr", 16, corner), 1.0 / 16.0);
+}
+
+#[test]
+fn a_streamed_function_gives_the_bits_of_one_that_has_whole_series() {
+    let archive = Archive::new();
+    let uses = ["r", "r.isel(#{lat: [40, 3, 3], lon: 5..60})", r#"r - r.max("lon")"#];
+    let along_time = [
+        "r.isel(#{time: 300..310})",
+        "r.rolling(#{time: 90}).max()",
+        r#"r.sortby("time", false)"#,
+        r#"r - r.max("time")"#,
+    ];
+    for (function, is_streamed) in series_functions() {
+        let start = |store: &str| format!(r#"let t = open("{store}").t; let r = {};"#, applied(&function));
+        let small = Context::new(Some(3), Some(32 << 20));
+        let explained =
+            small.enter(|| archive.data(&format!("{} r", start("maps.zarr"))).explained().unwrap().to_string());
+        assert_eq!(explained.contains("(streamed)"), is_streamed, "{function}\n{explained}");
+        for code in uses.iter().chain(along_time.iter().filter(|_| function.ends_with(" all"))).filter(|_| is_streamed)
+        {
+            let values = |store: &str| {
+                let data = archive.data(&format!("{} ({code}).load()", start(store)));
+                Vec::from_iter(data.data_plans().iter().map(|plan| plan.load().unwrap()))
+            };
+            let streamed = small.enter(|| values("maps.zarr"));
+            let are_same = streamed.iter().zip(values("series.zarr")).all(|(ours, theirs)| ours.same_as(&theirs));
+            assert!(are_same, "{function}: {code}");
         }
     }
 }

@@ -12,7 +12,7 @@ use super::grain::Tiling;
 use super::index::{Index, places_in, shape_of, size_of_window};
 use super::scalar::DType;
 use super::values::{Values, for_each_run};
-use crate::base::context::Context;
+use crate::base::context::{Context, room_for};
 use crate::base::lease::{Lease, Purpose};
 use crate::base::scratch::Scratch;
 use crate::base::{Result, bail, error};
@@ -22,6 +22,9 @@ const CHEAP_GAP: usize = 64;
 /// Runs are joined into reads of up to this many cells.
 const LONGEST_JOINED: usize = 1 << 16;
 
+/// Of a result that cannot all stay in memory, only this much does. More would save little.
+const FIRST_BYTES: usize = 16 << 20;
+
 pub struct Shelf {
     /// The part of the array that it is for, ascending on each axis.
     window: Vec<Index>,
@@ -30,6 +33,8 @@ pub struct Shelf {
     dtype: DType,
     tiles: Mutex<HashMap<usize, Arc<Tile>>>,
     scratch: Scratch,
+    /// Whether tiles are forgotten soon after they come.
+    is_passing: bool,
 }
 
 enum Tile {
@@ -39,7 +44,18 @@ enum Tile {
 
 impl Shelf {
     pub fn new(window: Vec<Index>, tiling: Tiling, dtype: DType) -> Self {
-        Self { window, tiling, dtype, tiles: Mutex::default(), scratch: Scratch::default() }
+        Self { window, tiling, dtype, tiles: Mutex::default(), scratch: Scratch::default(), is_passing: false }
+    }
+
+    pub fn passing(self, is_passing: bool) -> Self {
+        Self { is_passing, ..self }
+    }
+
+    /// Lets go of the tiles under `window`.
+    pub fn forget(&self, window: &[Index]) {
+        let under = self.tiling.overlaps(&places_in(&self.window, window));
+        let mut tiles = self.tiles.lock();
+        under.for_each(|overlap| drop(tiles.remove(&overlap.block)));
     }
 
     pub fn tiling(&self) -> &Tiling {
@@ -66,7 +82,9 @@ impl Shelf {
 
     fn stow(&self, values: Values) -> Result<Tile> {
         let mut lease = Context::with(|context| context.lease(Purpose::Kept));
-        let fits = lease.try_resize(values.bytes());
+        let may_all_fit = size_of_window(&self.window).saturating_mul(self.dtype.size()) <= room_for(Purpose::Kept);
+        let is_among_first = self.tiles.lock().len() * values.bytes() < FIRST_BYTES;
+        let fits = (may_all_fit || is_among_first || self.is_passing) && lease.try_resize(values.bytes());
         let bytes: &[u8] = match values.dtype() {
             DType::Bool if !fits => bytemuck::cast_slice(values.cells::<bool>()),
             DType::Int | DType::Time(_) if !fits => bytemuck::cast_slice(values.cells::<i64>()),
@@ -114,6 +132,12 @@ impl Shelf {
     fn read_cells<T: Pod>(&self, offset: u64, shape: &[usize], window: &[Index]) -> Result<Vec<T>> {
         let mut runs = Vec::new();
         for_each_run(shape, window, |run| runs.push(run));
+        if let [only] = &runs[..] {
+            let mut taken = vec![T::zeroed(); only.len()];
+            self.scratch
+                .read_at(offset + (only.start * size_of::<T>()) as u64, bytemuck::cast_slice_mut(&mut taken))?;
+            return Ok(taken);
+        }
         let is_near = |a: &Range<usize>, b: &Range<usize>| {
             let follows = (a.end..=a.end + a.len().max(CHEAP_GAP)).contains(&b.start);
             follows && a.start / LONGEST_JOINED == b.start / LONGEST_JOINED

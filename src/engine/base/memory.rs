@@ -25,7 +25,8 @@ thread_local! {
 }
 
 /// Bytes that this thread has allocated, less those that it has freed.
-pub(super) fn held() -> isize {
+#[inline]
+pub fn held() -> isize {
     HELD.get()
 }
 
@@ -36,6 +37,14 @@ fn count(bytes: isize) {
     if bytes > 0 && held > PEAK.get() {
         PEAK.set(held);
     }
+}
+
+/// Does `work`, and keeps what it allocates or frees off this thread's count: for bounded memory that threads share.
+pub fn uncounted<T>(work: impl FnOnce() -> T) -> T {
+    let before = held();
+    let result = work();
+    HELD.set(before);
+    result
 }
 
 /// Memory that passes from one thread to another, such as a worker's result.

@@ -3,13 +3,13 @@
 //! Equal steps are one step here, and windows of one step that overlap are joined, so nothing is computed twice.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashSet};
 
 use crate::array::index::{Index, places_in, shape_of, size_of_window};
 use crate::array::{BLOCK_CELLS, Values};
 use crate::base::{Result, budget, error};
 use crate::plan::steps::{Apply, Need, Quantile, Step};
-use crate::plan::{Digest, Plan};
+use crate::plan::{Digest, Plan, StoredChunk};
 
 /// A reduction whose members are more than this, and lie in several chunks, streams them past.
 const MOST_HELD_MEMBERS: usize = 4 * BLOCK_CELLS;
@@ -149,6 +149,18 @@ impl<'a> Demands<'a> {
                 self.ask(&plan.inputs()[need.input], need.window);
             }
         }
+    }
+
+    /// The stored chunks that its sources decode.
+    pub fn chunks(&self) -> Result<HashSet<StoredChunk>> {
+        budget::checkpoint()?;
+        let mut chunks = HashSet::new();
+        for demand in &self.all {
+            if let Some(source) = demand.plan.as_source() {
+                chunks.extend(source.chunks(&demand.window)?);
+            }
+        }
+        Ok(chunks)
     }
 
     /// The most cells in any one window.

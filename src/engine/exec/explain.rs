@@ -14,7 +14,7 @@ use crate::array::index::{Index, cells, size_of_window};
 use crate::base::context::{Context, room_for};
 use crate::base::lease::Purpose;
 use crate::base::memory::Bytes;
-use crate::base::{Result, budget};
+use crate::base::{Result, bail};
 use crate::kernel::quantile::RADIX_PASSES;
 use crate::plan::steps::Step;
 use crate::plan::{Plan, StoredChunk};
@@ -42,24 +42,13 @@ pub struct PassCost {
 }
 
 pub fn explain(outputs: Vec<Output>) -> Result<Explanation> {
-    Explanation::of(&stages(jobs_of(outputs)))
+    Explanation::of(&stages(jobs_of(outputs), |_| bail!("internal error: an explanation reads cells")))
 }
 
 /// Adds the stored chunks that computing `window` decodes.
 pub fn gather_chunks(plan: &Plan, window: &[Index], chunks: &mut HashSet<StoredChunk>) -> Result<()> {
-    chunks.extend(chunks_under(&Demands::trace([(plan, window.to_vec())], Extent::Sources))?);
+    chunks.extend(Demands::trace([(plan, window.to_vec())], Extent::Sources).chunks()?);
     Ok(())
-}
-
-fn chunks_under(demands: &Demands) -> Result<HashSet<StoredChunk>> {
-    budget::checkpoint()?;
-    let mut chunks = HashSet::new();
-    for demand in &demands.all {
-        if let Some(source) = demand.plan.as_source() {
-            chunks.extend(source.chunks(&demand.window)?);
-        }
-    }
-    Ok(chunks)
 }
 
 fn describe(job: &Job) -> String {
@@ -94,7 +83,7 @@ impl PassCost {
         for round in (0..pass.units()).flat_map(|unit| pass.rounds_of(unit)) {
             let wanted = round.iter().flat_map(|(job, block)| jobs[*job].windows_under(block));
             cost.blocks += 1;
-            for chunk in chunks_under(&Demands::trace(wanted, Extent::Pass))? {
+            for chunk in Demands::trace(wanted, Extent::Pass).chunks()? {
                 cost.chunks += 1;
                 cost.stored_bytes = cost.stored_bytes.zip(chunk.stored_bytes).map(|(sum, own)| sum + own);
                 cost.decoded_bytes += chunk.decoded_bytes;

@@ -17,6 +17,7 @@ mod run;
 mod sharing;
 mod sizing;
 mod stages;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod totals;

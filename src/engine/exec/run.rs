@@ -17,6 +17,10 @@ use crate::plan::steps::{Quantile, Step};
 const MOST_DIRECT_CELLS: usize = 4 * BLOCK_CELLS;
 pub(super) const INNER_RUNS: InnerRuns = InnerRuns { fetch: |wanted| fetch_all(wanted, false), provide_deferred };
 
+fn staged(jobs: Vec<Job>) -> Vec<Vec<Job>> {
+    stages(jobs, INNER_RUNS.fetch)
+}
+
 /// Computes `outputs`, reading what they have in common once.
 ///
 /// `work` gets the cells of each block on a worker, one array for each of the output's plans. `take` gets what it
@@ -37,7 +41,7 @@ pub fn run_waiting<T: Send>(
     work: impl Fn(usize, &[Index], Vec<Values>) -> Result<T> + Sync,
     mut take: impl FnMut(usize, &[Index], T) -> Result<()>,
 ) -> Result<()> {
-    let stages = stages(jobs_of(outputs));
+    let stages = staged(jobs_of(outputs));
     Journal::note_run(&stages)?;
     run_stages(stages, width, &work, &mut take)
 }
@@ -97,7 +101,7 @@ fn fetch_all(wanted: Windows, is_noted: bool) -> Result<Vec<Values>> {
     }
     let output =
         |(plan, window): &(&Plan, Vec<Index>)| Output { window: window.clone(), ..Output::of(plan, Blocks::Any) };
-    let stages = stages(jobs_of(wanted.iter().map(output).collect()));
+    let stages = staged(jobs_of(wanted.iter().map(output).collect()));
     if is_noted {
         Journal::note_run(&stages)?;
     }
@@ -169,7 +173,7 @@ fn provide_deferred(demands: &mut Demands) -> Result<()> {
     }
     if !jobs.is_empty() {
         let (places, wanted): (Vec<usize>, Vec<_>) = reductions.into_iter().unzip();
-        places.into_iter().zip(gather(stages(jobs), &wanted)?).for_each(|(nth, values)| demands.provide(nth, values));
+        places.into_iter().zip(gather(staged(jobs), &wanted)?).for_each(|(nth, values)| demands.provide(nth, values));
     }
     Ok(())
 }
@@ -188,7 +192,7 @@ fn large_quantiles(input: &Plan, quantile: &Quantile, shares: &[f64], window: &[
                 count(digits);
                 Ok(())
             };
-            run_stages(stages(jobs_of(vec![output.clone()])), None, &|_, _, given| sieve(&given[0]), &mut take)
+            run_stages(staged(jobs_of(vec![output.clone()])), None, &|_, _, given| sieve(&given[0]), &mut take)
         })?;
         return results.into_iter().map(|result| quantile.typed(&shape, vec![result])).collect();
     };

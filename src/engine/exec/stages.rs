@@ -10,19 +10,24 @@ use super::company::{Company, companies};
 use super::demand::{Demand, Demands, Extent, still_to_keep};
 use super::job::{Blocks, Destination, Job, Output, most_cells};
 use super::sharing::families;
+use super::stream::{Fetch, Stream};
 use crate::array::index::{Index, cells, operand_window, shape_of, size_of_window, whole};
-use crate::array::{BLOCK_CELLS, Shelf, Tiling, Values};
+use crate::array::{BLOCK_CELLS, Grain, Shelf, Tiling, Values};
 use crate::base::context::room_for;
 use crate::base::lease::Purpose;
 use crate::base::{Result, pool};
+use crate::lanes::MOST_LANES;
 use crate::plan::steps::{Reduce, Step};
 use crate::plan::{CellSource, Digest, Layout, Plan};
 
 /// A reduction up to this size gets a stage even if nothing else reads its input: its parts then run in parallel.
 const SMALL_RESULT_BYTES: usize = 64 << 20;
 
+/// A tile of this size is worth a system call, and stays in the processor's cache while it is copied.
+const TILE_CELLS: usize = 1 << 14;
+
 /// `jobs` and all that must be done for them, with each stage before those that need it.
-pub fn stages(jobs: Vec<Job>) -> Vec<Vec<Job>> {
+pub fn stages(jobs: Vec<Job>, fetch: Fetch) -> Vec<Vec<Job>> {
     let mut wanted: Vec<(Plan, Vec<Index>)> = Vec::new();
     for job in &jobs {
         wanted.extend(job.windows_under(&whole(job.shape())).map(|(plan, window)| (plan.clone(), window)));
@@ -34,6 +39,8 @@ pub fn stages(jobs: Vec<Job>) -> Vec<Vec<Job>> {
         has_several: jobs.iter().filter(|job| job.output.plans.iter().any(|plan| plan.loaded().is_none())).count() > 1,
         replaced: HashMap::new(),
         turned: HashMap::new(),
+        streams: Vec::new(),
+        fetch,
         jobs: Vec::new(),
     };
     for demand in demands.all.iter().rev() {
@@ -82,6 +89,8 @@ struct Planner<'a> {
     replaced: HashMap<Digest, Staged>,
     /// Inputs that have been rechunked.
     turned: HashMap<Digest, Staged>,
+    streams: Vec<Arc<Stream>>,
+    fetch: Fetch,
     jobs: Vec<(Job, usize)>,
 }
 
@@ -150,7 +159,16 @@ impl Planner<'_> {
         if needed <= 2.0 * if_rechunked.max(chunk) {
             return (plan, level);
         }
-        self.with_turned_inputs(original, (plan, level))
+        self.streamed(&plan, level, window).unwrap_or_else(|| self.with_turned_inputs(original, (plan, level)))
+    }
+
+    /// A function that walks once along its series needs no rechunking.
+    fn streamed(&mut self, plan: &Plan, level: usize, window: &[Index]) -> Option<Staged> {
+        let Some(Step::Apply(apply)) = plan.step() else { return None };
+        let known = self.streams.iter().find(|stream| stream.serves(apply, plan.inputs(), window)).cloned();
+        let stream = known.or_else(|| Stream::new(plan, apply, window, self.fetch))?;
+        self.streams.push(stream.clone());
+        Some((stream.source(plan, apply, window), level))
     }
 
     /// `plan`, which stands for `original`, on rechunked inputs.
@@ -159,8 +177,10 @@ impl Planner<'_> {
         let mut latest = level;
         for (input, key) in inputs.iter_mut().zip(original.inputs().iter().map(Plan::digest)) {
             let Some(read) = self.windows.get(&key).copied().filter(|_| input.shelf().is_none()) else { continue };
-            let (source, ready) =
-                self.turned.get(&key).cloned().unwrap_or_else(|| self.rechunk((input.clone(), level), read));
+            let (source, ready) = self.turned.get(&key).cloned().unwrap_or_else(|| match plan.step() {
+                Some(Step::Apply(apply)) => self.turn((input.clone(), level), read, &apply.least_read()),
+                _ => self.rechunk((input.clone(), level), read),
+            });
             self.turned.insert(key, (source.clone(), ready));
             *input = source;
             latest = latest.max(ready);
@@ -174,13 +194,30 @@ impl Planner<'_> {
         self.shelve(staged, window, for_each_worker.min(most_cells() / 2).max(BLOCK_CELLS))
     }
 
+    /// The same, for a function that takes `least` positions of each axis at once. Each tile is then read whole, by a block
+    /// that fills one batch.
+    fn turn(&mut self, (plan, level): Staged, window: &[Index], least: &[usize]) -> Staged {
+        let layout = plan.layout().select(window);
+        let least: Vec<usize> =
+            least.iter().zip(&layout.shape).map(|(&least, &len)| least.clamp(1, len.max(1))).collect();
+        let block_cells = cells(&least).saturating_mul(MOST_LANES).min(most_cells() / 4);
+        let read = Tiling::grown(&layout.shape, least.iter().map(|&len| Grain::Every(len)).collect(), block_cells);
+        let written = blocks_of(&layout, read.count().saturating_mul(TILE_CELLS).min(most_cells() / 2));
+        let finer = |axis: usize| if least[axis] > 1 { &written } else { &read }.grains()[axis].clone();
+        let tiles = Tiling::new(&layout.shape, (0..least.len()).map(finer).collect());
+        if cells(&layout.shape) / tiles.count().max(1) < TILE_CELLS / 4 {
+            return self.rechunk((plan, level), window);
+        }
+        self.shelve_in((plan, level), window, tiles, block_cells)
+    }
+
     /// Has a stage compute `window`, which ascends on each axis, in blocks that suit the plan.
     fn shelve(&mut self, (plan, level): Staged, window: &[Index], block_cells: usize) -> Staged {
-        let layout = plan.layout().select(window);
-        let axes = layout.grain.iter().zip(&layout.shape).zip(layout.least_block());
-        let grains = axes.map(|((grain, &len), least)| grain.coarsened(len, least)).collect();
-        let tiles =
-            Tiling::grown(&layout.shape, grains, (block_cells.max(layout.block_cells) as f64 / layout.cost()) as usize);
+        let tiles = blocks_of(&plan.layout().select(window), block_cells);
+        self.shelve_in((plan, level), window, tiles, block_cells)
+    }
+
+    fn shelve_in(&mut self, (plan, level): Staged, window: &[Index], tiles: Tiling, block_cells: usize) -> Staged {
         let shelf = Arc::new(Shelf::new(window.to_vec(), tiles.clone(), plan.dtype()));
         let source = held(&plan, &shelf, block_cells);
         let output = Output { name: None, plans: vec![plan], window: window.to_vec(), blocks: Blocks::Each(tiles) };
@@ -206,6 +243,13 @@ impl Planner<'_> {
         self.jobs.push((job, level));
         level
     }
+}
+
+/// Blocks that suit `layout`, for which about `block_cells` are computed.
+fn blocks_of(layout: &Layout, block_cells: usize) -> Tiling {
+    let axes = layout.grain.iter().zip(&layout.shape).zip(layout.least_block());
+    let grains = axes.map(|((grain, &len), least)| grain.coarsened(len, least)).collect();
+    Tiling::grown(&layout.shape, grains, (block_cells.max(layout.block_cells) as f64 / layout.cost()) as usize)
 }
 
 /// Without a stage, each block of the result streams its own members past, and nothing is stored.

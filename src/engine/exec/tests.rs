@@ -157,7 +157,7 @@ fn run_backwards(outputs: Vec<Output>, mut take: impl FnMut(usize, &[Index], Val
         }
         block => block,
     };
-    for jobs in stages(jobs.collect()) {
+    for jobs in stages(jobs.collect(), super::run::INNER_RUNS.fetch) {
         let stage = Stage::new(&jobs, &work, INNER_RUNS);
         let mut receiver = Receiver::new(&stage, &mut take);
         for unit in (0..stage.units()).rev() {

@@ -126,7 +126,44 @@ fn counted(value: &Value, on: &Mask) -> Value {
     Value::Ints(column)
 }
 
+/// The other operand of a column of floats.
+#[inline(always)]
+fn beside_floats(value: &Value) -> Option<Operand<'_, f64>> {
+    if let Value::Int(number) = value { Some(Operand::Same(*number as f64)) } else { value.floats() }
+}
+
+/// Does the commonest operations on a value that nothing else holds, and tells whether it could. That is the first
+/// operand, or with `SECOND` the second.
+#[inline(always)]
+pub fn in_place<const SECOND: bool>(op: Pair, own: &mut Value, other: &Value) -> bool {
+    let (Pair::Operator(op) | Pair::Limit(op), Value::Floats(own), Some(other)) = (op, own, beside_floats(other))
+    else {
+        return false;
+    };
+    specialised!(op, Binary::{Add, Subtract, Multiply, Divide, Maximum, Minimum},
+        OP => own.update(other, |own, other| if SECOND { OP.of_floats(other, own) } else { OP.of_floats(own, other) }),
+        _ => false)
+}
+
+/// Columns of floats are the usual operands. So are counters and indexes, which are the same in all lanes.
+#[inline(always)]
 pub fn pair(op: Pair, a: &Value, b: &Value, on: &Mask) -> Result<Value> {
+    let (Pair::Operator(binary) | Pair::Limit(binary)) = op else { return any_pair(op, a, b, on) };
+    match (a, b) {
+        (Value::Int(a), Value::Int(b)) if binary.compares() => Ok(Value::Flag(binary.holds(a, b))),
+        (Value::Int(a), Value::Int(b)) => binary
+            .of_integers(*a, *b)
+            .map_or_else(|| plain::pair(op, &Value::Int(*a), &Value::Int(*b)), |n| Ok(Value::Int(n))),
+        _ => match beside_floats(a).zip(beside_floats(b)).filter(|_| !binary.is_logical()) {
+            Some((Operand::Same(a), Operand::Same(b))) if binary.compares() => Ok(Value::Flag(binary.holds(a, b))),
+            Some((Operand::Same(a), Operand::Same(b))) => Ok(Value::Float(plain::of_floats(binary, a, b))),
+            Some((a, b)) => Ok(with_floats(binary, a, b, on)),
+            None => any_pair(op, a, b, on),
+        },
+    }
+}
+
+fn any_pair(op: Pair, a: &Value, b: &Value, on: &Mask) -> Result<Value> {
     let a = a.within(on);
     let b = b.within(on);
     if a.is_plain() && b.is_plain() {
@@ -136,8 +173,8 @@ pub fn pair(op: Pair, a: &Value, b: &Value, on: &Mask) -> Result<Value> {
         return Ok(result);
     }
     match (a, b) {
-        (Value::Mixed(_), _) => a.by_kind(on, |part, own| pair(op, part, b, own)),
-        (_, Value::Mixed(_)) => b.by_kind(on, |part, own| pair(op, a, part, own)),
+        (Value::Mixed(_), _) => a.by_kind(on, |part, own| any_pair(op, part, b, own)),
+        (_, Value::Mixed(_)) => b.by_kind(on, |part, own| any_pair(op, a, part, own)),
         (Value::Array(_), Value::Array(_)) if op == Pair::Operator(Binary::Add) => arrays::joined(a, b, on),
         _ => Value::by_lane(on, |lane| plain::pair(op, &a.lane(lane), &b.lane(lane))),
     }

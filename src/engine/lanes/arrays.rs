@@ -70,15 +70,15 @@ fn rearrange(
 ) -> Result<Value> {
     if reach.is_all {
         tick(len)?;
-        array.items.truncate(len);
-        let result = work(&mut array.items)?;
-        array.len = Value::Int(array.items.len() as i64);
+        array.items_mut().truncate(len);
+        let result = work(array.items_mut())?;
+        array.len = Value::Int(array.items().len() as i64);
         return Ok(result);
     }
     make_room::<Value>(len)?;
-    let mut items = array.items[..len].to_vec();
+    let mut items = array.items()[..len].to_vec();
     let result = work(&mut items)?;
-    array.put(reach.on, &Array { len: Value::Int(items.len() as i64), items })?;
+    array.put(reach.on, &Array::new(items))?;
     Ok(result)
 }
 
@@ -115,26 +115,28 @@ fn grow(items: &mut Vec<Value>, item: &Value) -> Result<()> {
 #[inline]
 pub fn push(array: &mut Array, reach: Reach, item: &Value) -> Result<()> {
     if let Some(len) = array.same_len(reach.on) {
-        match array.items.get_mut(len) {
+        match array.items_mut().get_mut(len) {
             Some(place) => reach.set(place, item.clone())?,
-            None => grow(&mut array.items, item)?,
+            None => grow(array.items_mut(), item)?,
         }
         return reach.set(&mut array.len, Value::Int(len as i64 + 1));
     }
-    let Value::Ints(lens) = &mut array.len else { return Ok(()) };
-    let lens = lens.lanes_mut::<i64>();
+    let Value::Ints(mut column) = std::mem::take(&mut array.len) else { return Ok(()) };
+    let lens = column.lanes_mut::<i64>();
+    let items = array.items_mut();
     for lane in reach.on.lanes() {
-        match array.items.get_mut(lens[lane] as usize) {
+        match items.get_mut(lens[lane] as usize) {
             Some(place) => place.put_lane(reach.on, lane, item)?,
-            None => grow(&mut array.items, item)?,
+            None => grow(items, item)?,
         }
         lens[lane] += 1;
     }
+    array.len = Value::Ints(column);
     Ok(())
 }
 
 fn pop(array: &mut Array, reach: Reach) -> Result<Value> {
-    let last = |len: usize| len.checked_sub(1).map_or(&Value::Unit, |at| &array.items[at]);
+    let last = |len: usize| len.checked_sub(1).map_or(&Value::Unit, |at| &array.items()[at]);
     let (item, shorter) = match array.same_len(reach.on) {
         Some(len) => (last(len).clone(), Value::Int(len.saturating_sub(1) as i64)),
         None => {
@@ -178,13 +180,18 @@ pub fn extend(target: &mut Value, reach: Reach, more: &Value) -> Result<()> {
     })
 }
 
+/// The positions that Rhai's `extract` takes of an array of `len` items.
+pub fn extracted(len: usize, start: i64, count: i64) -> std::ops::Range<usize> {
+    let start = nearest_position(start, len);
+    start..len.min(start.saturating_add(usize::try_from(count).unwrap_or(0)))
+}
+
 pub fn extract(source: &Value, start: &Value, count: &Value, on: &Mask) -> Result<Value> {
     source.by_kind(on, |source, on| {
         let array = source.array("extract")?;
         let mut result = Merged::default();
         each_alike(on, [&array.len, start, count], |on, [len, start, count]| {
-            let rest = &array.items[nearest_position(start, len as usize)..len as usize];
-            let items = &rest[..rest.len().min(usize::try_from(count).unwrap_or(0))];
+            let items = &array.items()[extracted(len as usize, start, count)];
             make_room::<Value>(items.len())?;
             result.add(on, items.to_vec().into())
         })?;

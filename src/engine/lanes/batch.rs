@@ -4,6 +4,7 @@
 //! the first cell that has one, run alone.
 
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -17,14 +18,15 @@ use super::meter::{make_room, tick};
 use super::program::{Constant, Program};
 use super::results::{Outline, Part, Results, check_keys, is_missing, outlines};
 use super::types::Type;
-use super::value::Value;
+use super::value::{Array, Value};
 use crate::array::index::{Index, cells};
 use crate::array::time::NOT_A_TIME;
 use crate::array::{DType, Scalar, Values};
 use crate::base::budget::{self, Limits};
 use crate::base::context::room_for;
 use crate::base::lease::Purpose;
-use crate::base::{Error, Result, error, pool};
+use crate::base::{Error, Result, bail, error, pool};
+use crate::kernel::Float;
 
 /// The most that a batch of several lanes may hold.
 const MOST_BATCH_BYTES: usize = 64 << 20;
@@ -52,17 +54,24 @@ impl Kernel {
     /// The captured values that are laid out anew for each block.
     pub fn captured(&self) -> usize {
         let Self::Compiled(program) = self else { return 0 };
-        program.constants.iter().map(Constant::count).sum()
+        program.captured()
     }
 }
 
 impl Program {
     /// What it gives for arguments of these types and shapes. An error tells what cannot be compiled.
     pub fn outlines(&self, arguments: &[(DType, Vec<Option<usize>>)]) -> Result<Vec<Outline>> {
-        outlines(&infer::result_of(
-            self,
-            arguments.iter().map(|(dtype, shape)| Type::of_cells(*dtype, shape)).collect(),
-        )?)
+        outlines(&infer::result_of(self, Type::of_arguments(arguments))?)
+    }
+
+    /// The value of a program that takes no arguments, and the turns that its loops took.
+    pub fn value(&self) -> Result<(Constant, usize)> {
+        if infer::result_of(self, Vec::new())?.all().iter().any(|(part, _)| part.other.is_some()) {
+            bail!("a value that is not made of numbers");
+        }
+        let mut machine = Machine::new(self);
+        let value = machine.run(Vec::new(), &Mask::first(1))?;
+        Ok((value.to_constant()?, machine.turns))
     }
 }
 
@@ -78,8 +87,24 @@ impl Argument {
         self.values.shape()[1]
     }
 
+    /// Its value in `lanes`, which are those of `on`.
+    pub(super) fn in_batch(&self, lanes: &Range<usize>, on: &Mask) -> Result<Value> {
+        if self.lanes() == 1 { self.value(&(0..1), &Mask::first(1)) } else { self.value(lanes, on) }
+    }
+
     fn value(&self, lanes: &Range<usize>, on: &Mask) -> Result<Value> {
-        self.nested(&self.shape, &mut 0, lanes, on)
+        match (&self.shape[..], self.values.dtype()) {
+            (&[len], DType::F32) if lanes.len() > 1 => Ok(self.series::<f32>(len, lanes.clone(), on.width)),
+            (&[len], DType::F64) if lanes.len() > 1 => Ok(self.series::<f64>(len, lanes.clone(), on.width)),
+            _ => self.nested(&self.shape, &mut 0, lanes, on),
+        }
+    }
+
+    fn series<T: Float>(&self, len: usize, lanes: Range<usize>, width: usize) -> Value {
+        let values = self.values.clone();
+        let stride = self.lanes();
+        let load = move |item: usize| floats::<T>(&values.cells()[item * stride..][lanes.clone()], width);
+        Value::Array(Rc::new(Array::of_input(len, Rc::new(load), 4 * len)))
     }
 
     fn nested(&self, shape: &[usize], next: &mut usize, lanes: &Range<usize>, on: &Mask) -> Result<Value> {
@@ -102,8 +127,8 @@ impl Argument {
         let copied = || Column::map(on.width, &values.cells::<i64>()[cells.clone()], |n| n);
         Ok(match values.dtype() {
             _ if cells.len() == 1 => values.get(cells.start).into(),
-            DType::F32 => Value::Floats(Column::map(on.width, &values.cells::<f32>()[cells], f64::from)),
-            DType::F64 => Value::Floats(Column::map(on.width, &values.cells::<f64>()[cells], |x| x)),
+            DType::F32 => floats::<f32>(&values.cells()[cells], on.width),
+            DType::F64 => floats::<f64>(&values.cells()[cells], on.width),
             DType::Int => Value::Ints(copied()),
             DType::Bool => Value::flags(on.filter(|lane| values.cells()[cells.start + lane]), on),
             DType::Time(calendar) if !values.cells()[cells.clone()].contains(&NOT_A_TIME) => {
@@ -141,6 +166,10 @@ impl Argument {
         }
         counts
     }
+}
+
+fn floats<T: Float>(cells: &[T], width: usize) -> Value {
+    Value::Floats(Column::map(width, cells, T::widen))
 }
 
 /// A kernel, with the inputs of some cells.

@@ -22,6 +22,11 @@ pub fn release() {
     SPARE.take();
 }
 
+/// Frees all but the few that the next piece of work will use.
+pub fn trim() {
+    SPARE.with_borrow_mut(|spare| spare.truncate(64));
+}
+
 /// About the bytes that they hold.
 pub fn spare_bytes() -> usize {
     SPARE.with_borrow(|spare| spare.last().map_or(0, |column| spare.len() * size_of_val(&column[..])))
@@ -104,6 +109,12 @@ impl Column {
         Self::new(width, |results| zip(results, a, b, f))
     }
 
+    /// Replaces each float by `f` of it and of `other`, unless the column is shared.
+    #[inline]
+    pub fn update(&mut self, other: Operand<f64>, f: impl Fn(f64, f64) -> f64) -> bool {
+        Rc::get_mut(&mut self.0).map(|own| update(bytemuck::cast_slice_mut(own), other, f)).is_some()
+    }
+
     /// Takes the lanes `on` from `new`.
     pub fn put(&mut self, on: &Mask, new: Operand<u64>) {
         let lanes = self.lanes_mut();
@@ -145,6 +156,22 @@ fn zip<T: Copy, R, F: Fn(T, T) -> R>(results: &mut [R], a: Operand<T>, b: Operan
             }
         }
         (Operand::Same(a), Operand::Same(b)) => results.fill_with(|| f(a, b)),
+    }
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw+fma", "x86_64+avx2+fma"))]
+fn update<F: Fn(f64, f64) -> f64>(lanes: &mut [f64], other: Operand<f64>, f: F) {
+    match other {
+        Operand::Each(other) => {
+            for (own, other) in lanes.iter_mut().zip(other) {
+                *own = f(*own, *other);
+            }
+        }
+        Operand::Same(other) => {
+            for own in lanes {
+                *own = f(*own, other);
+            }
+        }
     }
 }
 

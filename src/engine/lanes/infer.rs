@@ -17,33 +17,7 @@ const MOST_PASSES: usize = 200;
 
 /// The type of the result. An error tells what cannot be compiled.
 pub fn result_of(program: &Program, arguments: Vec<Type>) -> Result<Type> {
-    if let Some(what) = arguments.iter().flat_map(Type::all).find_map(|(part, _)| part.other.clone()) {
-        return Err(Error::new(what));
-    }
-    let mut inference = Inference {
-        program,
-        constants: program.constants.iter().map(Type::of_constant).collect(),
-        variables: program.functions.iter().map(|function| vec![Type::default(); function.variables]).collect(),
-        results: vec![Type::default(); program.functions.len()],
-        function: 0,
-        broken: Type::default(),
-        returned: Type::default(),
-        has_changed: false,
-    };
-    inference.variables[0].iter_mut().zip(arguments).for_each(|(variable, argument)| *variable = argument);
-    for _ in 0..MOST_PASSES {
-        for (nth, function) in program.functions.iter().enumerate() {
-            budget::checkpoint()?;
-            inference.function = nth;
-            let result = inference.body(&function.body)?.or(&inference.results[nth]);
-            inference.has_changed |= nth > 0 && result != inference.results[nth];
-            inference.results[nth] = bounded(result)?;
-        }
-        if !std::mem::take(&mut inference.has_changed) {
-            return Ok(inference.results.swap_remove(0));
-        }
-    }
-    Err(error!("so long a chain of functions"))
+    Ok(Inference::new(program, arguments)?.results.swap_remove(0))
 }
 
 fn bounded(found: Type) -> Result<Type> {
@@ -55,11 +29,11 @@ fn bounded(found: Type) -> Result<Type> {
     Err(error!("a value that may nest more than {DEEPEST} deep, or hold more than {MOST_PARTS} keys"))
 }
 
-struct Inference<'a> {
+pub struct Inference<'a> {
     program: &'a Program,
     constants: Vec<Type>,
     /// By function.
-    variables: Vec<Vec<Type>>,
+    pub variables: Vec<Vec<Type>>,
     results: Vec<Type>,
     function: usize,
     /// What the innermost loop is left with, and the innermost body.
@@ -68,7 +42,48 @@ struct Inference<'a> {
     has_changed: bool,
 }
 
-impl Inference<'_> {
+impl<'a> Inference<'a> {
+    pub fn new(program: &'a Program, arguments: Vec<Type>) -> Result<Self> {
+        if let Some(what) = arguments.iter().flat_map(Type::all).find_map(|(part, _)| part.other.clone()) {
+            return Err(Error::new(what));
+        }
+        let mut inference = Self {
+            program,
+            constants: program.constants.iter().map(Type::of_constant).collect(),
+            variables: program.functions.iter().map(|function| vec![Type::default(); function.variables]).collect(),
+            results: vec![Type::default(); program.functions.len()],
+            function: 0,
+            broken: Type::default(),
+            returned: Type::default(),
+            has_changed: false,
+        };
+        inference.variables[0].iter_mut().zip(arguments).for_each(|(variable, argument)| *variable = argument);
+        for _ in 0..MOST_PASSES {
+            if !inference.pass()? {
+                return Ok(inference);
+            }
+        }
+        Err(error!("so long a chain of functions"))
+    }
+
+    /// Goes through every function once, and tells whether that widened a type.
+    fn pass(&mut self) -> Result<bool> {
+        for (nth, function) in self.program.functions.iter().enumerate() {
+            budget::checkpoint()?;
+            self.function = nth;
+            let result = self.body(&function.body)?.or(&self.results[nth]);
+            self.has_changed |= result != self.results[nth];
+            self.results[nth] = bounded(result)?;
+        }
+        Ok(std::mem::take(&mut self.has_changed))
+    }
+
+    /// The type of a node of `function`.
+    pub fn within(&mut self, function: usize, node: &Node) -> Result<Type> {
+        self.function = function;
+        self.of(node)
+    }
+
     fn obstacle(&self, what: &str, site: &Site) -> Error {
         Error::new(what).at(self.program.span(*site))
     }
@@ -294,7 +309,9 @@ impl Inference<'_> {
             }
         }
         // No sample shows a power that is too large for a whole number.
-        found.float |= op == Pair::Operator(Binary::Power) && a.int == Some(None) && found.int.is_some();
+        found.float |= matches!(op, Pair::Operator(Binary::Power) | Pair::Exact(Binary::Power))
+            && a.int == Some(None)
+            && found.int.is_some();
         if is_sum && a.array.is_some() && b.array.is_some() {
             found.widen(&Type::array(a.item().or(&b.item()), None));
         }

@@ -17,11 +17,16 @@ mod meter;
 mod path;
 mod plain;
 pub mod program;
+mod recurrence;
 mod results;
 mod series;
+mod stretch;
 mod types;
 mod value;
 
+pub use arrays::extracted;
 pub use batch::{Argument, Interpret, Kernel, Work};
 pub use mask::MOST_LANES;
+pub use recurrence::Recurrence;
 pub use results::{Outline, Part, wrong_length};
+pub use stretch::{Share, Stretch};

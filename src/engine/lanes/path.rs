@@ -82,7 +82,10 @@ pub fn read(mut value: &Value, mut path: Path, on: &Mask) -> Result<Value> {
         value = match (value.within(on), key) {
             (mixed @ Value::Mixed(_), _) => return mixed.by_kind(on, |part, own| read(part, path, own)),
             (Value::Array(array), Key::Index(_)) => match same_position(array, &path.indexes[0], on) {
-                Some(position) => &array.items[position],
+                Some(position) if let Some(item) = array.load(position) => {
+                    return if path.keys.len() == 1 { Ok(item) } else { read(&item, path.rest(), on) };
+                }
+                Some(position) => &array.items()[position],
                 None => return gather(array, path, on),
             },
             (Value::Map(entries), Key::Name { name, .. }) => {
@@ -106,7 +109,7 @@ pub fn read(mut value: &Value, mut path: Path, on: &Mask) -> Result<Value> {
 fn gather(array: &Array, path: Path, on: &Mask) -> Result<Value> {
     let index = &path.indexes[0];
     if let (Some(indexes), [_]) = (index.within(on).ints(), path.keys) {
-        let item = |lane: usize| Some(array.items[position(indexes.at(lane), array.len_at(lane))?].holding(lane));
+        let item = |lane: usize| Some(array.items()[position(indexes.at(lane), array.len_at(lane))?].holding(lane));
         let found = match item(on.leader()).map(Value::kind) {
             Some(Kind::Float) => {
                 Column::unless_lacking(on, |lane| Some(item(lane)?.floats()?.at(lane))).map(Value::Floats)
@@ -119,7 +122,7 @@ fn gather(array: &Array, path: Path, on: &Mask) -> Result<Value> {
         }
     }
     Value::by_lane(on, |lane| {
-        let item = &array.items[position_in_lane(array, index, lane)?];
+        let item = &array.items()[position_in_lane(array, index, lane)?];
         Ok(read(item, path.rest(), &on.only(lane))?.lane(lane))
     })
 }
@@ -151,11 +154,16 @@ pub fn change(value: &mut Value, path: Path, reach: Reach, act: &mut Change) -> 
             let array = Array::to_change(array)?;
             let index = &path.indexes[0];
             if let Some(position) = same_position(array, index, reach.on) {
-                return change(&mut array.items[position], path.rest(), reach, act);
+                return change(&mut array.items_mut()[position], path.rest(), reach, act);
             }
             reach.on.lanes().try_for_each(|lane| {
                 let position = position_in_lane(array, index, lane)?;
-                change(&mut array.items[position], path.rest(), Reach { on: &reach.on.only(lane), is_all: false }, act)
+                change(
+                    &mut array.items_mut()[position],
+                    path.rest(),
+                    Reach { on: &reach.on.only(lane), is_all: false },
+                    act,
+                )
             })
         }
         _ => Err(refusal(value, key)),
@@ -169,7 +177,7 @@ pub fn write(value: &mut Value, path: Path, reach: Reach, new: &Value) -> Result
         let array = Array::to_change(array)?;
         return reach.on.lanes().try_for_each(|lane| {
             let position = position_in_lane(array, index, lane)?;
-            array.items[position].put_lane(reach.on, lane, new)
+            array.items_mut()[position].put_lane(reach.on, lane, new)
         });
     }
     change(value, path, reach, &mut |place, reach| reach.set(place, new.clone()))

@@ -33,6 +33,7 @@ pub fn single(op: Single, value: &Value) -> Result<Value> {
             (Unary::Log, operand) if let Some(x) = operand.as_f64() => alone(exponential::log, x),
             (_, operand) => op.of(&operand)?.into(),
         },
+        (Single::Exact(op), _) => op.of(&number(value)?)?.into(),
         (Single::OfFloat(op), Value::Float(_)) => single(Single::Function(op), value)?,
         (Single::OfFloat(_), _) => return Err(mismatch("a float", value.kind().name())),
         (Single::Negate, Value::Float(x)) => Value::Float(-x),
@@ -61,7 +62,8 @@ pub fn single(op: Single, value: &Value) -> Result<Value> {
 pub fn pair(op: Pair, a: &Value, b: &Value) -> Result<Value> {
     Ok(match (op, a, b) {
         (Pair::Operator(op), ..) if op.compares() => Value::Flag(compare(op, a, b)?),
-        (Pair::Operator(op), ..) => operate(op, a, b)?,
+        (Pair::Operator(op), ..) => operate(op, a, b, of_floats)?,
+        (Pair::Exact(op), ..) => operate(op, a, b, Binary::of_floats)?,
         (Pair::Limit(_), _, Value::Unit) => number(a)?.into(),
         (Pair::Limit(op), Value::Time(..), Value::Time(..)) => {
             if compare(Binary::Less, a, b)? == (op == Binary::Minimum) { a } else { b }.clone()
@@ -96,7 +98,12 @@ pub fn power(x: f64, exponent: f64) -> f64 {
     }
 }
 
-fn operate(op: Binary, a: &Value, b: &Value) -> Result<Value> {
+#[inline(always)]
+pub fn of_floats(op: Binary, a: f64, b: f64) -> f64 {
+    if op == Binary::Power { power(a, b) } else { op.of_floats(a, b) }
+}
+
+fn operate(op: Binary, a: &Value, b: &Value, of_floats: fn(Binary, f64, f64) -> f64) -> Result<Value> {
     let is_logical = op.is_logical();
     let whole = |value: &Value| match *value {
         Value::Int(number) => Some(number),
@@ -106,9 +113,7 @@ fn operate(op: Binary, a: &Value, b: &Value) -> Result<Value> {
     let float = |value: &Value| value.scalar()?.as_f64().filter(|_| !is_logical);
     Ok(match (a, b) {
         _ if let Some((a, b)) = whole(a).zip(whole(b)) => op.operate(a, b)?.into(),
-        _ if let Some((a, b)) = float(a).zip(float(b)) => {
-            Value::Float(if op == Binary::Power { power(a, b) } else { op.of_floats(a, b) })
-        }
+        _ if let Some((a, b)) = float(a).zip(float(b)) => Value::Float(of_floats(op, a, b)),
         (Value::Flag(_), Value::Flag(_)) | (Value::Time(..), Value::Time(..)) => {
             op.of(&number(a)?, &number(b)?)?.into()
         }

@@ -20,6 +20,11 @@ pub struct Program {
 }
 
 impl Program {
+    /// The plain values in its constants.
+    pub fn captured(&self) -> usize {
+        self.constants.iter().map(Constant::count).sum()
+    }
+
     pub fn span(&self, site: Site) -> Option<Span> {
         Some(self.sources.get(site.source as usize)?.at(site.line as usize, site.column as usize))
     }
@@ -90,7 +95,7 @@ impl Constant {
     }
 
     /// The plain values in it.
-    pub fn count(&self) -> usize {
+    fn count(&self) -> usize {
         match self {
             Self::Array(items) => items.iter().map(Self::count).sum(),
             Self::Map(entries) => entries.iter().map(|(_, item)| item.count()).sum(),
@@ -103,6 +108,8 @@ impl Constant {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Single {
     Function(Unary),
+    /// The same by the C library, to the interpreter's last bit.
+    Exact(Unary),
     /// One of Rhai's own functions, which take no whole numbers.
     OfFloat(Unary),
     Negate,
@@ -122,6 +129,8 @@ pub enum Single {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Pair {
     Operator(Binary),
+    /// The same by the C library, to the interpreter's last bit.
+    Exact(Binary),
     Function(Binary),
     /// A maximum or minimum, in which `()` as the second is no limit.
     Limit(Binary),
@@ -183,6 +192,13 @@ pub enum Key {
 pub struct Place {
     pub variable: usize,
     pub keys: Vec<Key>,
+}
+
+impl Place {
+    #[inline]
+    pub fn indexes(&self) -> impl Iterator<Item = &Node> {
+        self.keys.iter().filter_map(|key| if let Key::Index(index) = key { Some(index) } else { None })
+    }
 }
 
 /// Each has a value, as in Rhai, which for most statements is `()`.

@@ -23,6 +23,12 @@ pub struct Part<Len = usize> {
     pub lens: Vec<Len>,
 }
 
+impl Part {
+    pub fn is_scalar(&self) -> bool {
+        self.lens.is_empty()
+    }
+}
+
 /// The same, where a length may not be known yet.
 pub type Outline = Part<Option<usize>>;
 
@@ -100,11 +106,16 @@ impl<'a> Results<'a> {
         Ok(())
     }
 
+    /// The same, where `value` is its own, and no map.
+    pub fn add_own(&mut self, value: &Value, on: &Mask, start: usize) -> Result<()> {
+        if on.is_empty() { Ok(()) } else { self.write(value, on, &self.part.lens, start) }
+    }
+
     fn write(&mut self, value: &Value, on: &Mask, lens: &[usize], offset: usize) -> Result<()> {
         let Some((&len, inner)) = lens.split_first() else { return self.write_cells(value.within(on), on, offset) };
         for (own, value) in value.parts(on) {
             let items = match value {
-                Value::Array(array) if array.same_len(&own) == Some(len) => &array.items[..len],
+                Value::Array(array) if array.same_len(&own) == Some(len) => &array.items()[..len],
                 Value::Array(array) => return Err(wrong_length(array.len_at(own.leader()), len)),
                 _ if is_missing(value, &own) => &[],
                 _ => return Err(unlike("an array", value)),

@@ -120,7 +120,7 @@ impl Flattened<'_> {
             if self.shape.get(depth) != Some(&len) {
                 bail!("{RAGGED}");
             }
-            return array.items[..len].iter().try_for_each(|item| self.add(item, depth + 1));
+            return array.items()[..len].iter().try_for_each(|item| self.add(item, depth + 1));
         }
         let (number, dtype) = match value.lane(self.lane) {
             _ if depth != self.shape.len() => bail!("{RAGGED}"),
@@ -147,10 +147,10 @@ fn of_anything(reduction: Reduction, value: &Value, lane: usize, numbers: &mut V
 pub fn sort(array: &mut Array, reach: Reach, descending: bool) -> Result<()> {
     let on = reach.on;
     let longest = array.used(on).len();
-    if on.count() == 1 || !is_of_floats(&array.items[..longest], on) {
+    if on.count() == 1 || !is_of_floats(&array.items()[..longest], on) {
         return on.lanes().try_for_each(|lane| sort_lane(array, reach, lane, descending));
     }
-    for item in &mut array.items[..longest] {
+    for item in &mut array.items_mut()[..longest] {
         tick(1)?;
         if let (true, Some(floats)) = (reach.is_all, item.within(on).floats()) {
             *item = Value::Floats(Column::of(on.width, floats));
@@ -162,7 +162,7 @@ pub fn sort(array: &mut Array, reach: Reach, descending: bool) -> Result<()> {
         for lane in own.lanes() {
             sort_floats(&mut all[lane - first], descending);
         }
-        for (nth, item) in array.items[..longest].iter_mut().enumerate() {
+        for (nth, item) in array.items_mut()[..longest].iter_mut().enumerate() {
             let sorted = own.lanes().filter_map(|lane| Some((lane, *all[lane - first].get(nth)?)));
             if let Value::Floats(column) = item {
                 let lanes = column.lanes_mut();
@@ -189,7 +189,7 @@ fn sort_lane(array: &mut Array, reach: Reach, lane: usize, descending: bool) -> 
         return Ok(());
     }
     make_room::<Scalar>(2 * len)?;
-    let items = &mut array.items[..len];
+    let items = &mut array.items_mut()[..len];
     let mut own: Vec<Value> = items.iter().map(|item| item.lane(lane)).collect();
     let is_number = |item: &Value| matches!(item, Value::Int(_) | Value::Float(_));
     let is_alike = own.iter().all(|item| item.kind() == own[0].kind());

@@ -53,6 +53,10 @@ impl Type {
         shape.iter().rfold(cell, |item, &len| Self::array(item, len))
     }
 
+    pub fn of_arguments(arguments: &[(DType, Vec<Option<usize>>)]) -> Vec<Self> {
+        arguments.iter().map(|(dtype, shape)| Self::of_cells(*dtype, shape)).collect()
+    }
+
     pub fn of_constant(constant: &Constant) -> Self {
         match constant {
             Constant::Array(items) => Self::array(Self::any_of(items.iter().map(Self::of_constant)), Some(items.len())),
@@ -70,7 +74,7 @@ impl Type {
         match value {
             Value::Int(number) => Self::int(Some(*number)),
             Value::Array(array) => {
-                let items = &array.items[..array.len_at(0)];
+                let items = &array.items()[..array.len_at(0)];
                 Self::array(Self::any_of(items.iter().map(Self::of_value)), Some(items.len()))
             }
             Value::Map(entries) => Self::map(entries.iter().map(|(key, item)| (key.clone(), Self::of_value(item)))),

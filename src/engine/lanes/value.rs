@@ -1,5 +1,6 @@
 //! The values of a running function, in all lanes at once.
 
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use super::column::{Column, Operand, passing};
@@ -34,11 +35,17 @@ pub enum Value {
     Mixed(Rc<Vec<(Mask, Value)>>),
 }
 
+/// Makes an item of an input from its position.
+pub type Loader = Rc<dyn Fn(usize) -> Value>;
+
 #[derive(Clone)]
 pub struct Array {
     /// A lane holds anything in those past its length.
-    pub items: Vec<Value>,
+    items: OnceCell<Vec<Value>>,
     pub len: Value,
+    /// A series is mostly read once from start to end. So an input is copied only when it is used in another way, or
+    /// when the reads that are counted here run out.
+    input: Option<(Loader, usize, Cell<usize>)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,7 +78,7 @@ impl Kind {
 
 impl From<Vec<Value>> for Value {
     fn from(items: Vec<Value>) -> Self {
-        Self::Array(Rc::new(Array { len: Self::Int(items.len() as i64), items }))
+        Self::Array(Rc::new(Array::new(items)))
     }
 }
 
@@ -313,6 +320,23 @@ impl Value {
         Ok(())
     }
 
+    /// Of a value that is the same in every lane.
+    pub fn to_constant(&self) -> Result<Constant> {
+        Ok(match self {
+            Self::Array(array) => {
+                make_room::<Constant>(array.len_at(0))?;
+                Constant::Array(array.items()[..array.len_at(0)].iter().map(Self::to_constant).collect::<Result<_>>()?)
+            }
+            Self::Map(entries) => {
+                make_room::<Constant>(entries.len())?;
+                Constant::Map(
+                    entries.iter().map(|(key, item)| Ok((key.clone(), item.to_constant()?))).collect::<Result<_>>()?,
+                )
+            }
+            _ => self.scalar().map_or(Constant::Unit, Constant::from),
+        })
+    }
+
     /// The array that it is, for the function `name`.
     pub fn array(&self, name: &str) -> Result<&Array> {
         let Self::Array(array) = self else {
@@ -346,11 +370,39 @@ pub fn entry<'a>(entries: &'a mut Vec<(Name, Value)>, key: &Name) -> &'a mut Val
 }
 
 impl Array {
+    pub fn new(items: Vec<Value>) -> Self {
+        Self { len: Value::Int(items.len() as i64), items: items.into(), input: None }
+    }
+
+    /// After this many `reads`, all of it is copied.
+    pub fn of_input(len: usize, load: Loader, reads: usize) -> Self {
+        Self { len: Value::Int(len as i64), items: OnceCell::new(), input: Some((load, len, Cell::new(reads))) }
+    }
+
+    #[inline]
+    pub fn items(&self) -> &[Value] {
+        self.items.get_or_init(|| self.input.iter().flat_map(|(load, len, _)| (0..*len).map(&**load)).collect())
+    }
+
+    #[inline]
+    pub fn items_mut(&mut self) -> &mut Vec<Value> {
+        self.items();
+        self.items.get_mut().expect("they were just made")
+    }
+
+    /// An item of an input that has not been copied.
+    #[inline]
+    pub fn load(&self, position: usize) -> Option<Value> {
+        let (load, _, reads) = self.input.as_ref().filter(|_| self.items.get().is_none())?;
+        reads.set(reads.get().checked_sub(1)?);
+        Some(load(position))
+    }
+
     /// One that is shared is copied first.
     #[inline]
     pub fn to_change(array: &mut Rc<Self>) -> Result<&mut Self> {
         if Rc::strong_count(array) > 1 {
-            make_room::<Value>(array.items.len())?;
+            make_room::<Value>(array.items.get().map_or(0, Vec::len))?;
         }
         Ok(Rc::make_mut(array))
     }
@@ -374,21 +426,21 @@ impl Array {
     /// The items that any of the lanes `on` has.
     pub fn used(&self, on: &Mask) -> &[Value] {
         let longest = || on.lanes().map(|lane| self.len_at(lane)).max().unwrap_or(0);
-        &self.items[..self.same_len(on).unwrap_or_else(longest)]
+        &self.items()[..self.same_len(on).unwrap_or_else(longest)]
     }
 
     pub fn put(&mut self, on: &Mask, new: &Self) -> Result<()> {
         let items = new.used(on);
-        let shared = items.len().min(self.items.len());
-        self.items.iter_mut().zip(items).try_for_each(|(own, item)| own.put(on, item))?;
+        let shared = items.len().min(self.items().len());
+        self.items_mut().iter_mut().zip(items).try_for_each(|(own, item)| own.put(on, item))?;
         make_room::<Value>(items.len() - shared)?;
-        self.items.extend_from_slice(&items[shared..]);
+        self.items_mut().extend_from_slice(&items[shared..]);
         self.len.put(on, &new.len)
     }
 }
 
 /// A value that is put together from some lanes at a time.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Merged(Option<Value>);
 
 impl Merged {

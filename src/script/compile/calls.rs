@@ -76,8 +76,10 @@ impl Lowering {
     /// Lowers the body of `definition`, whose parameters stand for `bindings`.
     fn body(&mut self, definition: &Definition, bindings: Vec<Binding>) -> Result<Node> {
         let names = definition.function.params.iter().cloned().zip(bindings).collect();
-        let outer =
-            std::mem::replace(&mut self.scope, Scope { home: definition.home.clone(), names, is_in_loop: false });
+        let outer = std::mem::replace(
+            &mut self.scope,
+            Scope { home: definition.home.clone(), names, is_in_loop: false, is_in_function: true },
+        );
         let body = self.block(&statements_of(&definition.function));
         self.scope = outer;
         body

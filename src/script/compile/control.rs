@@ -4,7 +4,6 @@ use std::ops::{Range, RangeInclusive};
 
 use rhai::{ASTFlags, Expr, FlowControl, Ident, Position, RangeCase, Stmt, SwitchCasesCollection};
 
-use super::library::operator;
 use super::lower::{Binding, Lowering, after, branch, pair, single};
 use crate::base::Result;
 use crate::kernel::Binary;
@@ -32,7 +31,7 @@ impl Lowering {
                     this.declaration(&parts.0, &parts.1, flags.contains(ASTFlags::CONSTANT))?
                 }
                 Stmt::Assignment(parts) => {
-                    let op = parts.0.get_op_assignment_info().and_then(|(.., symbol)| operator(symbol));
+                    let op = parts.0.get_op_assignment_info().and_then(|(.., symbol)| this.operator(symbol));
                     this.assignment(&parts.1.lhs, op, &parts.1.rhs)?
                 }
                 Stmt::If(flow, _) => {
@@ -70,6 +69,7 @@ impl Lowering {
                     }
                     Node::Throw(pieces, site)
                 }
+                Stmt::Return(..) if !this.scope.is_in_function => return Err(this.obstacle("this `return`", position)),
                 Stmt::Return(value, ..) => Node::Return(this.optional(value)?.into()),
                 Stmt::TryCatch(..) => return Err(this.obstacle("`try`", position)),
                 Stmt::Import(..) => return Err(this.obstacle("an `import` inside a function", position)),

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rhai::{
-    AST, Dynamic, FnCallExpr, GlobalRuntimeState, Module, Namespace, NativeCallContext, RhaiFunc, ScriptFuncDef,
-};
+use rhai::{AST, Dynamic, FnCallExpr, GlobalRuntimeState, Module, Namespace, RhaiFunc, ScriptFuncDef};
 
 use crate::base::Source;
 use crate::engine::outer_constant;
@@ -39,8 +37,8 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn new(loader: Arc<Loader>, context: &NativeCallContext) -> Self {
-        Self { loader, global: context.global_runtime_state().clone() }
+    pub fn new(loader: Arc<Loader>, global: &GlobalRuntimeState) -> Self {
+        Self { loader, global: global.clone() }
     }
 
     fn module(&self, namespace: &Namespace) -> Option<Arc<Module>> {

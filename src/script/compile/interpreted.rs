@@ -51,7 +51,7 @@ fn detached(function: &FnPtr, depth: usize) -> Result<FnPtr> {
     Ok(copy)
 }
 
-fn dynamic(constant: &Constant) -> Dynamic {
+pub fn dynamic(constant: &Constant) -> Dynamic {
     match constant {
         Constant::Unit | Constant::Other(_) => Dynamic::UNIT,
         Constant::Flag(flag) => (*flag).into(),

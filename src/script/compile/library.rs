@@ -13,10 +13,9 @@ use crate::lanes::program::{Constant, Edit, Node, Pair, Place, Single, Site};
 use crate::library::{BINARY, UNARY};
 
 #[rustfmt::skip]
-const OF_FLOATS: [(&str, Unary); 9] = [
+const OF_FLOATS: [(&str, Unary); 8] = [
     ("is_nan", Unary::IsNull), ("is_finite", Unary::IsFinite), ("is_infinite", Unary::IsInf), ("ceiling", Unary::Ceil),
     ("int", Unary::Trunc), ("floor", Unary::Floor), ("to_radians", Unary::Radians), ("to_degrees", Unary::Degrees),
-    ("ln", Unary::Log),
 ];
 
 #[rustfmt::skip]
@@ -29,11 +28,6 @@ const REDUCTIONS: [(&str, Reduction); 13] = [
 
 fn find<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
     table.iter().find(|(known, _)| *known == name).map(|(_, meaning)| *meaning)
-}
-
-pub fn operator(symbol: &str) -> Option<Pair> {
-    let shifts = [("<<", Pair::ShiftLeft), (">>", Pair::ShiftRight)];
-    find(&Binary::SYMBOLS, symbol).map(Pair::Operator).or_else(|| find(&shifts, symbol))
 }
 
 /// What `.name` means on anything but a map.
@@ -62,6 +56,12 @@ fn operate(op: Binary, a: Node, b: Node, site: Site) -> Node {
 }
 
 impl Lowering {
+    pub fn operator(&self, symbol: &str) -> Option<Pair> {
+        let shifts = [("<<", Pair::ShiftLeft), (">>", Pair::ShiftRight)];
+        let own = |op| if self.is_exact && op == Binary::Power { Pair::Exact(op) } else { Pair::Operator(op) };
+        find(&Binary::SYMBOLS, symbol).map(own).or_else(|| find(&shifts, symbol))
+    }
+
     /// `name(first, ...)`, which for these is `first.name(...)`.
     pub fn native(&mut self, call: &FnCallExpr, position: Position) -> Result<Node> {
         let site = self.site(position);
@@ -213,7 +213,12 @@ impl Lowering {
                 steps.push(Node::Edit(Place { variable, keys: Vec::new() }, sort, Vec::new(), site));
                 Node::Variable(variable)
             }
-            _ => single(single_named(name)?, value, site),
+            _ => match single_named(name)? {
+                Single::Function(op @ (Unary::Exp | Unary::Log)) if self.is_exact => {
+                    single(Single::Exact(op), value, site)
+                }
+                op => single(op, value, site),
+            },
         };
         Some(after(steps, last))
     }
@@ -225,7 +230,7 @@ impl Lowering {
             "max" | "clip" => pair(Pair::Limit(Binary::Maximum), a, b, site),
             "extract" => Node::Extract([a, b, self.int(i64::MAX)].into(), site),
             "log" => {
-                let [x, base] = [a, b].map(|x| single(Single::OfFloat(Unary::Log), x, site));
+                let [x, base] = [a, b].map(|x| single(Single::Exact(Unary::Log), x, site));
                 operate(Binary::Divide, x, base, site)
             }
             "fillna" => {
@@ -247,7 +252,7 @@ impl Lowering {
                     let [a, b] = [a, b].map(|x| single(Single::Function(Unary::Cast(DType::Bool)), x, site));
                     pair(Pair::Function(op), a, b, site)
                 }
-                op => pair(op.map(Pair::Function).or(operator(name))?, a, b, site),
+                op => pair(op.map(Pair::Function).or(self.operator(name))?, a, b, site),
             },
         };
         Some(after(steps, last))

@@ -76,6 +76,7 @@ pub struct Scope {
     /// The innermost come last.
     pub names: Vec<(ImmutableString, Binding)>,
     pub is_in_loop: bool,
+    pub is_in_function: bool,
 }
 
 pub struct Lowering {
@@ -91,6 +92,8 @@ pub struct Lowering {
     outer: HashMap<String, Binding>,
     pub nodes: usize,
     depth: usize,
+    /// Whether `exp`, `log` and powers must have the interpreter's last bit.
+    pub is_exact: bool,
     /// The first `print`.
     pub printing: Option<Error>,
     /// What is wrong in the interpreter too.
@@ -101,13 +104,14 @@ impl Lowering {
     pub fn new(home: Rc<dyn Home>) -> Self {
         Self {
             program: Program::default(),
-            scope: Scope { home, names: Vec::new(), is_in_loop: false },
+            scope: Scope { home, names: Vec::new(), is_in_loop: false, is_in_function: false },
             variables: 0,
             written: Vec::new(),
             lowered: HashMap::new(),
             outer: HashMap::new(),
             nodes: 0,
             depth: 0,
+            is_exact: false,
             printing: None,
             mistake: None,
         }

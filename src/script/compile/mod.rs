@@ -9,6 +9,9 @@ mod home;
 mod interpreted;
 mod library;
 mod lower;
+pub mod shortcut;
+#[cfg(test)]
+mod tests;
 
 use std::rc::Rc;
 use std::sync::Arc;

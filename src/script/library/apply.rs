@@ -51,7 +51,8 @@ fn applying(call: &Call, nth: usize, arity: usize, work: impl FnOnce(Function) -
     let function = call.get::<FnPtr>(nth)?;
     let options = call.options()?;
     let (context, loader) = call.surroundings()?;
-    let compiled = compile::compile(Rc::new(Running::new(loader.clone(), context)), &function, arity)?;
+    let compiled =
+        compile::compile(Rc::new(Running::new(loader.clone(), context.global_runtime_state())), &function, arity)?;
     let dtype = options.get::<String>("dtype")?.map(|name| dtype(&name)).transpose()?;
     if dtype == Some(DType::Text) {
         bail!("a function gives numbers or times, not text");

@@ -132,6 +132,7 @@ fn label_of_extreme(call: &Call) -> Result<Dynamic> {
 fn extreme(call: &Call, reduction: Reduction, pairwise: Binary) -> Result<Dynamic> {
     match call.args {
         [a, b] if b.is_int() || b.is_float() || b.is_bool() || b.is::<Field>() => binary(pairwise, a, b),
+        [a, b] if a.is_int() && b.is_unit() => Ok(a.clone()),
         [a, b] if a.is::<Time>() => {
             let is_earlier = bool::from_script(&binary(Binary::Less, a, b)?)?;
             let wants_earlier = reduction == Reduction::Min;

@@ -1,6 +1,7 @@
 //! A user's function, for each cell, series, map, group or window.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::blockwise::{Blockwise, Need};
 use super::groups::Groups;
 use crate::array::index::{Index, cells, operand_window, shape_of, size_of_window, unravel, whole};
-use crate::array::{BLOCK_CELLS, Grain, Values};
-use crate::base::{Error, Result, digest_of};
-use crate::lanes::{Argument, Kernel, MOST_LANES, Outline, Part, Work};
+use crate::array::{BLOCK_CELLS, DType, Grain, Values};
+use crate::base::{Error, Result, bail, digest_of};
+use crate::lanes::{Argument, Kernel, MOST_LANES, Outline, Part, Recurrence, Share, Stretch, Work};
 use crate::plan::layout::Layout;
 
 /// Groups of one size are laid side by side, up to about this many cells at a time.
@@ -255,12 +256,67 @@ impl Apply {
         matches!(self.call.kernel, Kernel::Compiled(_))
     }
 
+    /// The most positions that one call takes of each axis.
+    pub fn least_read(&self) -> Vec<usize> {
+        self.call.axes.iter().map(Axis::longest).collect()
+    }
+
     /// Whether `other` is a part of the same result, and its window `theirs` takes the same calls as `ours` does.
     pub fn shares_calls(&self, ours: &[Index], other: &Self, theirs: &[Index]) -> bool {
         !self.family.is_empty() && self.family == other.family && self.calls(ours) == other.calls(theirs)
     }
 
-    fn calls(&self, out: &[Index]) -> Vec<Index> {
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// Which of them it is.
+    pub fn part(&self) -> usize {
+        self.part
+    }
+
+    /// How it walks along the first axis, if it does so once and takes no other. The inputs have these `dtypes`.
+    pub fn recurrence(&self, dtypes: &[DType]) -> Option<Recurrence> {
+        let (Kernel::Compiled(program), [steps, others @ ..]) = (&self.call.kernel, &self.call.axes[..]) else {
+            return None;
+        };
+        let argument =
+            |(input, dtype): (&Input, &DType)| (*dtype, input.arrays.iter().map(|_| Some(steps.len)).collect());
+        let arguments: Vec<_> = self.call.inputs.iter().zip(dtypes).map(argument).collect();
+        let is_along_steps = steps.is_whole() && others.iter().all(|axis| matches!(axis.role, Role::Each));
+        Recurrence::of(program, &arguments, steps.len, &self.parts).filter(|_| is_along_steps)
+    }
+
+    /// For such a function: what it takes of `given`, which are this many `steps` of `calls`.
+    pub fn arguments(&self, calls: &[Index], steps: usize, given: &[Values]) -> Vec<Argument> {
+        let mut set: Vec<Alike> =
+            self.call.axes.iter().zip(calls).flat_map(|(axis, calls)| axis.alike(calls, 0)).collect();
+        set[0] = Alike { calls: Index::one(0), len: steps, least: 0, members: Index::all(steps) };
+        let set: Vec<&Alike> = set.iter().collect();
+        self.call.inputs.iter().zip(given).map(|(input, values)| argument(input, values, &set)).collect()
+    }
+
+    /// Takes `share` through those `arguments`.
+    pub fn advance(
+        &self,
+        share: &mut Share,
+        recurrence: &Recurrence,
+        calls: &[Index],
+        steps: Range<usize>,
+        arguments: &[Argument],
+    ) -> Result<Vec<Option<Values>>> {
+        let Kernel::Compiled(program) = &self.call.kernel else {
+            bail!("internal error: a recurrence is not compiled")
+        };
+        let positions =
+            |lane| unravel(lane, &shape_of(calls)).into_iter().zip(calls).map(|(nth, calls)| calls.get(nth));
+        let blame = |lane: usize, error: Error| self.call.at_cell(error, positions(lane));
+        let len = self.call.axes[0].len;
+        share.advance(&Stretch { program, recurrence, parts: &self.parts, arguments, steps, len, blame: &blame })
+    }
+
+    /// The calls that give `out`.
+    pub fn calls(&self, out: &[Index]) -> Vec<Index> {
         let on_axis = |(axis, index): (&Axis, &Index)| if axis.is_whole() { Index::one(0) } else { index.clone() };
         self.call.axes.iter().zip(out).map(on_axis).collect()
     }

@@ -1,7 +1,11 @@
 //! Runs a program for a batch of lanes.
 
+mod pausing;
+
 use std::fmt::Write;
 use std::rc::Rc;
+
+pub use pausing::Paused;
 
 use super::faults::{DEEPEST_CALLS, too_deep};
 use super::mask::Mask;
@@ -11,7 +15,7 @@ use super::program::{Edit, Key, Name, Node, Pair, Place, Program, Single, Site};
 use super::value::{Merged, Value};
 use super::{arithmetic, arrays, series};
 use crate::base::{Error, Result};
-use crate::kernel::Binary;
+use crate::kernel::{Binary, Reduction};
 
 /// Why a node has no value.
 enum Halt {
@@ -29,6 +33,7 @@ impl From<Error> for Halt {
 type Flow<T = Value> = Result<T, Halt>;
 
 /// The lanes that have left a loop or a function, and their values.
+#[derive(Clone)]
 struct Exit {
     lanes: Mask,
     value: Merged,
@@ -47,6 +52,7 @@ impl Exit {
     }
 }
 
+#[derive(Clone)]
 struct Variable {
     value: Value,
     /// The lanes that declared it. A change in all of them has no others to keep.
@@ -66,6 +72,8 @@ pub struct Machine<'a> {
     stack: Vec<Value>,
     looping: Exit,
     returning: Exit,
+    /// Those of all loops so far.
+    pub turns: usize,
 }
 
 impl<'a> Machine<'a> {
@@ -81,6 +89,7 @@ impl<'a> Machine<'a> {
             stack: Vec::new(),
             looping: Exit::new(&active),
             returning: Exit::new(&active),
+            turns: 0,
         }
     }
 
@@ -109,39 +118,36 @@ impl<'a> Machine<'a> {
         Halt::Failed(error.at(self.program.span(*site)))
     }
 
+    /// The value of a variable or a constant.
+    #[inline(always)]
+    fn at_hand(&self, node: &Node) -> &Value {
+        match node {
+            Node::Variable(variable) => &self.variables[self.base + variable].value,
+            Node::Constant(nth) => &self.constants[*nth],
+            _ => &Value::Unit,
+        }
+    }
+
     /// Like `eval`, with no call for the simplest nodes.
     #[inline(always)]
     fn operand(&mut self, node: &Node) -> Flow {
         match node {
-            Node::Variable(variable) => Ok(self.variables[self.base + variable].value.clone()),
-            Node::Constant(nth) => Ok(self.constants[*nth].clone()),
+            Node::Unit | Node::Variable(_) | Node::Constant(_) => Ok(self.at_hand(node).clone()),
             _ => self.eval(node),
         }
     }
 
     fn eval(&mut self, node: &Node) -> Flow {
         match node {
-            Node::Unit => Ok(Value::Unit),
-            Node::Variable(variable) => Ok(self.variables[self.base + variable].value.clone()),
-            Node::Constant(nth) => Ok(self.constants[*nth].clone()),
+            Node::Unit | Node::Variable(_) | Node::Constant(_) => Ok(self.at_hand(node).clone()),
             Node::Array(items) => self.array(items),
             Node::Map(entries) => self.map(entries),
             Node::Read(place, site) => self.read(place, site),
             Node::Single(op, operand, site) => self.single(*op, operand, site),
             Node::Pair(op, operands, site) => self.pair(*op, operands, site),
-            Node::Reduce(reduction, operands, site) => {
-                let [array, setting] = self.all(operands)?;
-                self.at(site, series::reduce(*reduction, &array, &setting, &self.active))
-            }
-            Node::Extract(operands, site) => {
-                let [array, start, count] = self.all(operands)?;
-                self.at(site, arrays::extract(&array, &start, &count, &self.active))
-            }
-            Node::Let(variable, value) => {
-                let value = self.operand(value)?;
-                self.declare(*variable, value);
-                Ok(Value::Unit)
-            }
+            Node::Reduce(reduction, operands, site) => self.reduce(*reduction, operands, site),
+            Node::Extract(operands, site) => self.extract(operands, site),
+            Node::Let(variable, value) => self.start(*variable, value),
             Node::Assign(place, op, value, site) => self.assign(place, *op, value, site),
             Node::Edit(place, edit, arguments, site) => self.edit(place, *edit, arguments, site),
             Node::Block(nodes) => self.block(nodes),
@@ -149,29 +155,45 @@ impl<'a> Machine<'a> {
             Node::Either(parts) => self.either(parts),
             Node::Loop(body, site) => self.repeat(body, site, |_| Ok(())),
             Node::For(variable, parts, site) => self.count(*variable, parts, site),
-            Node::Break(value) => {
-                let value = self.operand(value)?;
-                self.looping.add(&self.active, value)?;
-                self.leave()
-            }
+            Node::Break(value) => self.leave(value, |machine| &mut machine.looping),
             Node::Continue => {
                 self.looping.waiting = self.looping.waiting | self.active;
-                self.leave()
+                self.active = self.active.none();
+                Err(Halt::Left)
             }
             Node::Call(function, arguments, site) => self.call(*function, arguments, site),
             Node::Body(body) => self.body(body),
-            Node::Return(value) => {
-                let value = self.operand(value)?;
-                self.returning.add(&self.active, value)?;
-                self.leave()
-            }
+            Node::Return(value) => self.leave(value, |machine| &mut machine.returning),
             Node::Throw(pieces, site) => self.throw(pieces, site),
         }
     }
 
-    fn leave(&mut self) -> Flow {
-        self.active = self.active.none();
+    #[inline(never)]
+    fn leave(&mut self, value: &Node, exit: fn(&mut Self) -> &mut Exit) -> Flow {
+        let value = self.operand(value)?;
+        let lanes = self.active;
+        exit(self).add(&lanes, value)?;
+        self.active = lanes.none();
         Err(Halt::Left)
+    }
+
+    #[inline(never)]
+    fn reduce(&mut self, reduction: Reduction, operands: &[Node; 2], site: &Site) -> Flow {
+        let [array, setting] = self.all(operands)?;
+        self.at(site, series::reduce(reduction, &array, &setting, &self.active))
+    }
+
+    #[inline(never)]
+    fn extract(&mut self, operands: &[Node; 3], site: &Site) -> Flow {
+        let [array, start, count] = self.all(operands)?;
+        self.at(site, arrays::extract(&array, &start, &count, &self.active))
+    }
+
+    #[inline(never)]
+    fn start(&mut self, variable: usize, value: &Node) -> Flow {
+        let value = self.operand(value)?;
+        self.declare(variable, value);
+        Ok(Value::Unit)
     }
 
     #[inline]
@@ -232,14 +254,41 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     fn pair(&mut self, op: Pair, [a, b]: &[Node; 2], site: &Site) -> Flow {
-        let a = self.operand(a)?;
-        let b = self.operand(b)?;
-        self.at(site, combine(op, &a, &b, &self.active))
+        let is_at_hand = |node: &Node| matches!(node, Node::Variable(_) | Node::Constant(_));
+        let outcome = match (is_at_hand(a), is_at_hand(b)) {
+            (true, true) => arithmetic::pair(op, self.at_hand(a), self.at_hand(b), &self.active),
+            (true, false) => {
+                let mut b = self.eval(b)?;
+                if arithmetic::in_place::<true>(op, &mut b, self.at_hand(a)) {
+                    return Ok(b);
+                }
+                arithmetic::pair(op, self.at_hand(a), &b, &self.active)
+            }
+            (false, is_at_hand) => {
+                let mut a = self.eval(a)?;
+                let computed;
+                let b = if is_at_hand {
+                    self.at_hand(b)
+                } else {
+                    computed = self.eval(b)?;
+                    &computed
+                };
+                if arithmetic::in_place::<false>(op, &mut a, b) {
+                    return Ok(a);
+                }
+                arithmetic::pair(op, &a, b, &self.active)
+            }
+        };
+        self.at(site, outcome)
     }
 
     #[inline(never)]
     fn read(&mut self, place: &Place, site: &Site) -> Flow {
-        let start = self.stacked(indexes(place))?;
+        if let [Key::Index(index @ Node::Variable(_))] = &place.keys[..] {
+            let path = Path { keys: &place.keys, indexes: std::slice::from_ref(self.at_hand(index)) };
+            return self.at(site, path::read(&self.variables[self.base + place.variable].value, path, &self.active));
+        }
+        let start = self.stacked(place.indexes())?;
         let path = Path { keys: &place.keys, indexes: &self.stack[start..] };
         let found = path::read(&self.variables[self.base + place.variable].value, path, &self.active);
         self.stack.truncate(start);
@@ -249,7 +298,7 @@ impl<'a> Machine<'a> {
     #[inline(never)]
     fn assign(&mut self, place: &Place, op: Option<Pair>, value: &Node, site: &Site) -> Flow {
         let value = self.operand(value)?;
-        let start = self.stacked(indexes(place))?;
+        let start = self.stacked(place.indexes())?;
         let Variable { value: target, owners } = &mut self.variables[self.base + place.variable];
         let reach = Reach { on: &self.active, is_all: *owners == self.active };
         let outcome = assign(target, Path { keys: &place.keys, indexes: &self.stack[start..] }, reach, op, value);
@@ -259,7 +308,7 @@ impl<'a> Machine<'a> {
 
     #[inline(never)]
     fn edit(&mut self, place: &Place, edit: Edit, arguments: &[Node], site: &Site) -> Flow {
-        let start = self.stacked(indexes(place).chain(arguments))?;
+        let start = self.stacked(place.indexes().chain(arguments))?;
         let (indexes, arguments) = self.stack[start..].split_at(self.stack.len() - start - arguments.len());
         let Variable { value: target, owners } = &mut self.variables[self.base + place.variable];
         let reach = Reach { on: &self.active, is_all: *owners == self.active };
@@ -324,21 +373,29 @@ impl<'a> Machine<'a> {
         if exit.lanes.is_empty() { Err(Halt::Left) } else { Ok(exit.value.finish()) }
     }
 
+    #[inline]
+    fn turn(&mut self, body: &Node, site: &Site) -> Flow<()> {
+        self.turns += 1;
+        self.at(site, tick(1))?;
+        if let Err(Halt::Failed(error)) = self.eval(body) {
+            return Err(if error.span().is_some() { Halt::Failed(error) } else { self.blame(site, error) });
+        }
+        self.active = self.active | self.looping.waiting;
+        self.looping.waiting = self.active.none();
+        Ok(())
+    }
+
     /// Does `body` until all lanes have left. `before` each turn may take some out.
     #[inline(never)]
     fn repeat(&mut self, body: &Node, site: &Site, mut before: impl FnMut(&mut Self) -> Result<()>) -> Flow {
         let outer = std::mem::replace(&mut self.looping, Exit::new(&self.active));
         loop {
-            let ready = tick(1).and_then(|()| before(self));
+            let ready = before(self);
             self.at(site, ready)?;
             if self.active.is_empty() {
                 break;
             }
-            if let Err(Halt::Failed(error)) = self.eval(body) {
-                return Err(if error.span().is_some() { Halt::Failed(error) } else { self.blame(site, error) });
-            }
-            self.active = self.active | self.looping.waiting;
-            self.looping.waiting = self.active.none();
+            self.turn(body, site)?;
         }
         let exit = std::mem::replace(&mut self.looping, outer);
         self.resume(exit)
@@ -361,7 +418,7 @@ impl<'a> Machine<'a> {
             if machine.active.is_empty() {
                 return Ok(());
             }
-            let goes_on = combine(Pair::Operator(Binary::Less), &next, &end, &machine.active)?;
+            let goes_on = arithmetic::pair(Pair::Operator(Binary::Less), &next, &end, &machine.active)?;
             let going = goes_on.truth(&machine.active).unwrap_or(machine.active);
             if going != machine.active {
                 machine.looping.add(&(machine.active - going), Value::Unit)?;
@@ -369,7 +426,7 @@ impl<'a> Machine<'a> {
             }
             if !going.is_empty() {
                 machine.declare(variable, next.clone());
-                next = combine(Pair::Operator(Binary::Add), &next, &Value::Int(1), &going)?;
+                next = arithmetic::pair(Pair::Operator(Binary::Add), &next, &Value::Int(1), &going)?;
             }
             Ok(())
         })
@@ -398,13 +455,20 @@ impl<'a> Machine<'a> {
         })
     }
 
-    /// Runs a function, whose arguments are on the stack from `start` on.
-    fn enter(&mut self, function: usize, start: usize) -> Flow {
-        let function = &self.program.functions[function];
-        let outer = std::mem::replace(&mut self.base, self.variables.len());
+    /// Gives `function` its variables, with the arguments that are on the stack from `start` on.
+    #[inline]
+    fn open(&mut self, function: usize, start: usize) {
+        self.base = self.variables.len();
         let owners = self.active;
+        let count = self.base + self.program.functions[function].variables;
         self.variables.extend(self.stack.drain(start..).map(|value| Variable { value, owners }));
-        self.variables.resize_with(self.base + function.variables, || Variable { value: Value::Unit, owners });
+        self.variables.resize_with(count, || Variable { value: Value::Unit, owners });
+    }
+
+    fn enter(&mut self, function: usize, start: usize) -> Flow {
+        let outer = self.base;
+        self.open(function, start);
+        let function = &self.program.functions[function];
         self.depth += 1;
         let outcome = self.body(&function.body);
         self.depth -= 1;
@@ -427,41 +491,19 @@ impl<'a> Machine<'a> {
 }
 
 #[inline]
-fn indexes(place: &Place) -> impl Iterator<Item = &Node> {
-    place.keys.iter().filter_map(|key| if let Key::Index(index) = key { Some(index) } else { None })
-}
-
-/// Counters and indexes are the same in all lanes, and are most of the work where lanes are few.
-#[inline(always)]
-fn combine(op: Pair, a: &Value, b: &Value, on: &Mask) -> Result<Value> {
-    match (op, a, b) {
-        (Pair::Operator(op), Value::Int(a), Value::Int(b)) if op.compares() => Ok(Value::Flag(op.holds(a, b))),
-        (Pair::Operator(op), Value::Float(a), Value::Float(b)) if op.compares() => Ok(Value::Flag(op.holds(a, b))),
-        (Pair::Operator(op) | Pair::Limit(op), Value::Int(a), Value::Int(b))
-            if let Some(n) = op.of_integers(*a, *b) =>
-        {
-            Ok(Value::Int(n))
-        }
-        (
-            Pair::Operator(op @ (Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Divide)) | Pair::Limit(op),
-            Value::Float(a),
-            Value::Float(b),
-        ) => Ok(Value::Float(op.of_floats(*a, *b))),
-        _ => arithmetic::pair(op, a, b, on),
-    }
-}
-
-#[inline]
 fn assign(target: &mut Value, path: Path, reach: Reach, op: Option<Pair>, value: Value) -> Result<()> {
     let new = match op {
         None => value,
+        Some(op) if path.keys.is_empty() && reach.is_all && arithmetic::in_place::<false>(op, target, &value) => {
+            return Ok(());
+        }
         Some(op) => {
             let old = path::read(target, path, reach.on)?;
             if arrays::is_extended(&old, op, reach.on) {
                 drop(old);
                 return path::change(target, path, reach, &mut |array, reach| arrays::extend(array, reach, &value));
             }
-            combine(op, &old, &value, reach.on)?
+            arithmetic::pair(op, &old, &value, reach.on)?
         }
     };
     if path.keys.is_empty() { reach.set(target, new) } else { path::write(target, path, reach, &new) }

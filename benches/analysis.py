@@ -5,6 +5,7 @@ Usage: analysis.py [WORKLOAD...] [--rhain PATH] [--runs N]     (docs/performance
 
 import argparse
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -17,6 +18,7 @@ import xarray as xr
 DATA = compare.DATA.parent / "analysis"
 # The peer, and how many times faster than it rhain should be.
 TARGETS = {"extremes": ("extremes_xclim", 8), "regrid": ("regrid_cdo", 4), "zonal": ("zonal_sparse", 8)}
+TARGETS |= {"bucket": ("bucket_numba", 5), "wetbulb": ("wetbulb_numba", 4), "sen": ("sen_numba", 3)}
 MOST_MB = 300
 
 
@@ -63,6 +65,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     analysis_data.prepare(DATA)
+    # This fills numba's cache, so that no timed run compiles.
+    subprocess.run([sys.executable, "-c", "import analysis_kernels; analysis_kernels.warm()"], cwd=compare.HERE, check=True)
     for workload in args.workloads:
         report(workload, args.rhain.resolve(), args.runs)
 

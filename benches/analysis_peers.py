@@ -15,6 +15,40 @@ def record(data: str, name: str) -> Any:
     return xr.open_mfdataset(f"{data}/{name}_*.nc", chunks={"time": 366})[name]
 
 
+def bucket_numba(data: str, out: str) -> None:
+    """A year at a time, carrying the state by hand: much faster than apply_ufunc, which must rechunk."""
+    import analysis_kernels
+    import numpy as np
+    import xarray as xr
+
+    water = np.full((96, 192), 75.0)
+    years = []
+    for path in sorted(Path(data).glob("pr_*.nc")):
+        rain, heat = (xr.open_dataarray(str(path).replace("/pr_", f"/{name}_")) for name in ("pr", "tasmax"))
+        for year in map(str, np.unique(rain.time.dt.year)):
+            days = rain.sel(time=year)
+            soil = days.copy(data=analysis_kernels.bucket(days.values, heat.sel(time=year).values, water))
+            years.append(soil.min("time", skipna=False))
+    xr.concat(years, "time").rename("soil").to_netcdf(out)
+
+
+def wetbulb_numba(data: str, out: str) -> None:
+    import analysis_kernels
+    import xarray as xr
+
+    inputs = [record(data, name) for name in ("tasmax", "tasmin")]
+    wet = xr.apply_ufunc(analysis_kernels.wetbulb, *inputs, dask="parallelized", output_dtypes=["f8"])
+    wet.resample(time="YS").max().rename("wetbulb").to_netcdf(out)
+
+
+def sen_numba(data: str, out: str) -> None:
+    import analysis_kernels
+    import xarray as xr
+
+    months = record(data, "tasmax").sel(time=slice("1991", "2000")).astype("f8").resample(time="MS").mean().load()
+    xr.apply_ufunc(analysis_kernels.sen, months, input_core_dims=[["time"]]).rename("slope").to_netcdf(out)
+
+
 def extremes_xclim(data: str, out: str) -> None:
     import xarray as xr
     from xclim import indices

@@ -194,6 +194,9 @@ fn a_halo_costs_a_small_share_and_an_anomaly_one_more_pass() {
         (r#"dataset(#{a: t - t.mean("time"), b: t * 2, c: t.std("time")}).to_netcdf("o.nc")"#, 2.0),
         ("t.quantile([0.1, 0.5, 0.9])", 4.0),
         (r#"t.isel(#{time: 0..96}).mean("time").load()"#, 0.25),
+        (r#"t.where(t.time < "2001-02").max()"#, 0.1),
+        (r#"(t * (t.time < "2001-02") * 2).sum()"#, 0.1),
+        ("t.rolling(#{time: 5}).reduce(|x| x[0]).max()", 1.15),
     ] {
         let passes = archive.passes("maps.zarr", STEPS, code);
         assert!(passes > 0.0 && passes <= most, "{code}: {passes}");
@@ -239,12 +242,13 @@ fn an_explanation_counts_what_the_run_decodes() {
 #[test]
 fn a_plan_on_files_comes_back_from_json_unless_they_have_changed() {
     let archive = Archive::new();
-    let (field, _) = archive.run::<Field>(r#"(open("a.nc").t * open("series.zarr").t).resample("MS").std()"#);
+    let both = r#"apply(|a, b| if a > 280 { a * b } else { NAN }, [open("a.nc").t, open("series.zarr").t])"#;
+    let (field, _) = archive.run::<Field>(&format!(r#"{both}.resample("MS").std()"#));
     let json = serde_json::to_string(&Graph::of(std::slice::from_ref(field.data())).unwrap()).unwrap();
     let reach = Reach::new(Grants::everything());
     let receive = || serde_json::from_str::<Graph>(&json).unwrap().plans(|address| io::reopen(address, &reach));
 
-    assert_eq!(receive().unwrap()[0].load().unwrap(), field.values().unwrap());
+    assert!(receive().unwrap()[0].load().unwrap().same_as(&field.values().unwrap()));
     archive.run::<()>(r#"open("maps.zarr").t.isel(#{time: 0..9}).to_netcdf("a.nc")"#);
     assert!(receive().unwrap_err().to_string().ends_with("the file has changed since the work was planned"));
 }

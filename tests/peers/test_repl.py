@@ -61,12 +61,18 @@ def test_help_knows_the_names_of_xarray_and_cdo(terminal):
 def test_ctrl_c_stops_a_computation_and_keeps_the_variables(terminal):
     terminal.enter('let x = arange(3e5); let big = field(x, #{dims: ["a"]}) * field(x, #{dims: ["b"]});')
     assert "300000" in terminal.enter("big")
-    for endless in "big.sum()", "loop {}":
+    for endless in "big.sum()", "loop {}", "apply(|v| loop {}, x).max()":
         terminal.process.send(endless + "\r")
         time.sleep(0.5)
         terminal.process.sendintr()
         assert "interrupted" in terminal.answer()
     assert terminal.enter("x.max()") == "299999.0"
+
+
+def test_a_kernel_sees_earlier_lines(terminal):
+    for line in 'import "thermo" as thermo;', "const K = 2;", "fn scaled(x) { K * x }":
+        terminal.enter(line)
+    assert terminal.enter("apply(|x| scaled(x) + round(thermo::EPSILON), 3).item()") == "7.0"
 
 
 def test_save_load_and_history(terminal):

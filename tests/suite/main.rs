@@ -8,6 +8,7 @@ mod exports;
 mod gaps;
 mod hooks;
 mod ingest;
+mod kernels;
 mod kills;
 mod layout;
 mod limits;

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::lazy::Plan;
 use super::steps::{
     Along, Apply, Arrange, Blend, Blockwise, Call, Concat, Groups, IsIn, Keep, LookUp, Map, Named, Quantile, Reduce,
-    Select, Shift, Step, Weights,
+    Select, Shift, Step, Weights, Within, support,
 };
 use crate::array::index::{Index, cells, narrow, size_of_window, whole};
 use crate::array::{BLOCK_CELLS, DType, Values};
 use crate::base::{Result, bail, budget, error};
 use crate::kernel::blend::Blending;
 use crate::kernel::sweep::Sweep;
-use crate::kernel::{Op, Reduction, Unary};
+use crate::kernel::{Binary, Op, Reduction, Unary};
 use crate::lanes::Part;
 
 /// Work up to this size on values in memory is done at once, which keeps plans short.
@@ -134,8 +134,11 @@ impl Plan {
     pub fn elementwise(op: Op, operands: &[&Plan]) -> Result<Plan> {
         let (wanted, dtype) = op.signature(&operands.iter().map(|operand| operand.dtype()).collect::<Vec<_>>())?;
         let operands = operands.iter().zip(wanted).map(|(operand, dtype)| operand.cast(dtype));
-        let operands: Vec<Plan> = operands.collect::<Result<_>>()?;
+        let mut operands: Vec<Plan> = operands.collect::<Result<_>>()?;
         let shape = joint_shape(&operands);
+        if op == Op::Where && operands[1].shape() == shape {
+            operands[1] = operands[1].under(&operands[0]).unwrap_or_else(|| operands[1].clone());
+        }
         // Hooks make many small steps, so these skip all bookkeeping.
         if let Some(loaded) = operands.iter().map(Plan::loaded).collect::<Option<Vec<_>>>()
             && cells(&shape) <= BLOCK_CELLS
@@ -144,6 +147,34 @@ impl Plan {
         }
         let shapes = operands.iter().map(|operand| operand.shape().to_vec()).collect();
         Self::derive(Step::Map(Map { op, shapes, dtype }), with_repeated_ones_kept(operands, &shape))
+    }
+
+    /// The same cells where `mask` is true or not 0, for much less work. There is none unless the mask is small and in
+    /// memory, and leaves out a good part of some axis.
+    pub fn under(&self, mask: &Plan) -> Option<Plan> {
+        let mask = mask.loaded().filter(|mask| self.loaded().is_none() && (2..=EAGER_CELLS).contains(&mask.len()))?;
+        let mut window = support(mask);
+        for axis in (0..window.len()).filter(|&axis| mask.shape()[axis] == 1) {
+            window[axis] = Index::all(self.shape()[axis]);
+        }
+        let is_worthwhile = size_of_window(&window) <= self.cells() / 8 * 7 && self.depth() < DEEPEST;
+        is_worthwhile.then(|| Plan::lazy(Step::Within(Within { window, dtype: self.dtype() }), vec![self.clone()]))
+    }
+
+    /// For a product of floats with a factor in memory: the same cells where that is not 0. The others are 0 or missing.
+    pub fn nonzero_part(&self) -> Option<Plan> {
+        let mut product = self;
+        loop {
+            let Some(Step::Map(Map { op: Op::Binary(Binary::Multiply), dtype: DType::F32 | DType::F64, .. })) =
+                product.step()
+            else {
+                return None;
+            };
+            if let Some(part) = product.inputs().iter().find_map(|factor| self.under(factor)) {
+                return Some(part);
+            }
+            product = product.inputs().iter().find(|factor| factor.loaded().is_none())?;
+        }
     }
 
     /// The cells as another type. What the type cannot hold is an error when it is computed.

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use crate::array::index::Index;
 use crate::base::Result;
 use crate::field::{Grain, Values};
+use crate::plan::steps::support;
 
 /// Cells are numbered row by row on the mask's own axes.
 #[derive(Default)]
@@ -28,6 +30,14 @@ impl Footprint {
             Values::Bool(_) => above_zero(mask.cells::<bool>().iter().map(|&inside| inside.into())),
             _ => above_zero(mask.to_f64()?.into_iter()),
         })
+    }
+
+    /// The rows and the columns that hold a cell of any of `footprints`.
+    pub fn lines_of<'a>(footprints: impl Iterator<Item = &'a Self>, shape: [usize; 2]) -> [Index; 2] {
+        let mut used = vec![false; shape[0] * shape[1]];
+        footprints.flat_map(|footprint| &footprint.cells).for_each(|&cell| used[cell] = true);
+        let lines = support(&Values::new(&shape, used));
+        [lines[0].clone(), lines[1].clone()]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, f64)> + Clone + '_ {

@@ -9,6 +9,7 @@ mod prepared;
 mod raster;
 mod reducer;
 mod row;
+mod shown;
 mod spatial;
 mod steps;
 mod track;

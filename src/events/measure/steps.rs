@@ -9,6 +9,7 @@ use rhai::Dynamic;
 use super::gaps::Holes;
 use super::prepared::{Prepared, Quantity};
 use super::reducer::Measure;
+use super::shown::Shown;
 use super::spatial::Levels;
 use crate::array::index::{Index, whole};
 use crate::base::{Error, Result, Within, budget, error};
@@ -166,20 +167,50 @@ impl Prepared<'_> {
         Ok(cover.field.get_or_init(|| field))
     }
 
+    /// All that may be read. A script may look anywhere.
     fn windows(&self, quantity: &Quantity, step: usize, covers: &[Option<Rc<Cover>>]) -> Vec<Window> {
-        let active = || quantity.specs.iter().filter_map(|&nth| Some((&self.specs[nth], covers[nth].as_ref()?)));
-        let shape = self.mask.shape();
+        let active = || quantity.specs.iter().filter_map(|&nth| Some((&self.specs[nth], covers[nth].as_deref()?)));
         if active().any(|(spec, _)| spec.shows_field()) {
-            return vec![shape.map(|len| 0..len)];
+            return vec![self.mask.shape().map(|len| 0..len)];
         }
-        let graded = active().filter(|(spec, _)| matches!(spec.spatial, Capability::BuiltIn(Spatial::MaxGradient)));
+        self.windows_under(quantity, step, active())
+    }
+
+    fn windows_under<'c>(
+        &self,
+        quantity: &Quantity,
+        step: usize,
+        active: impl Iterator<Item = (&'c Spec, &'c Cover)> + Clone,
+    ) -> Vec<Window> {
+        let shape = self.mask.shape();
+        let graded =
+            active.clone().filter(|(spec, _)| matches!(spec.spatial, Capability::BuiltIn(Spatial::MaxGradient)));
         let halos: Vec<Vec<usize>> =
             graded.filter_map(|(_, cover)| Some(self.gradient.as_ref()?.halo(&cover.footprint))).collect();
-        let mut distinct: Vec<&Rc<Cover>> = active().map(|(_, cover)| cover).collect();
-        distinct.dedup_by(|a, b| Rc::ptr_eq(a, b));
+        let mut distinct: Vec<&Cover> = active.map(|(_, cover)| cover).collect();
+        distinct.dedup_by(|a, b| std::ptr::eq(*a, *b));
         let grains = quantity.field.data().layout().select(&within(quantity, step, &shape.map(|len| 0..len))).grain;
         let tiles = Tiles::new([&grains[grains.len() - 2], &grains[grains.len() - 1]], shape);
         tiles.windows(distinct.iter().map(|cover| &cover.footprint.cells[..]).chain(halos.iter().map(Vec::as_slice)))
+    }
+
+    /// One step of `quantity` for a script. What lies near `footprints` is read now, and the rest only if it is used.
+    fn shown_field<'c>(
+        &self,
+        quantity: &Quantity,
+        step: usize,
+        footprints: impl Iterator<Item = &'c Footprint>,
+    ) -> Result<Field> {
+        let all = within(quantity, step, &self.mask.shape().map(|len| 0..len));
+        let mut near = all.clone();
+        // A hook's time must not go on a network.
+        if !quantity.field.data().is_remote() {
+            near.splice(all.len() - 2.., Footprint::lines_of(footprints, self.mask.shape()));
+        }
+        let values = self.read(quantity, &near)?;
+        let collection = &self.config.collections[self.specs[quantity.specs[0]].collection].name;
+        let data = Shown::plan(quantity.field.data(), all, near, values, collection);
+        Ok(quantity.field.at(&self.mask.time, step)?.with_data(data))
     }
 
     fn request(&self, steps: &[StepReads]) {
@@ -194,8 +225,8 @@ impl Prepared<'_> {
         wanted.request();
     }
 
-    fn read(&self, quantity: &Quantity, step: usize, window: &Window) -> Result<Values> {
-        self.reading(&self.specs[quantity.specs[0]], || quantity.field.data().fetch(&within(quantity, step, window)))
+    fn read(&self, quantity: &Quantity, window: &[Index]) -> Result<Values> {
+        self.reading(&self.specs[quantity.specs[0]], || quantity.field.data().fetch(window))
     }
 
     /// Does `work` on the collection of `spec`, within its budget.
@@ -226,14 +257,20 @@ impl Prepared<'_> {
         budget::reserve(size * size_of::<f64>())?;
         buffer.resize(size.max(buffer.len()), f64::NAN);
         let mut shown = None;
-        for window in windows {
-            let values = self.read(quantity, step.number, window)?;
-            if active().any(|(_, spec, _)| !spec.shows_field()) {
-                paste(&values, window, self.mask.shape(), buffer)?;
-            }
-            if active().any(|(_, spec, _)| spec.shows_field()) {
-                let values = values.reshaped(&quantity.field.shape()[1..]);
-                shown = Some(quantity.field.at(&self.mask.time, step.number)?.with_data(values.into()));
+        if active().any(|(_, spec, _)| spec.shows_field()) {
+            let footprints = active().map(|(_, _, cover)| &cover.footprint);
+            shown = Some(self.shown_field(quantity, step.number, footprints)?);
+        }
+        if active().any(|(_, spec, _)| !spec.shows_field()) {
+            let unseen = active().filter(|(_, spec, _)| !spec.shows_field()).map(|(_, spec, cover)| (spec, cover));
+            let own = shown.is_some().then(|| self.windows_under(quantity, step.number, unseen));
+            for window in own.as_deref().unwrap_or(windows) {
+                paste(
+                    &self.read(quantity, &within(quantity, step.number, window))?,
+                    window,
+                    self.mask.shape(),
+                    buffer,
+                )?;
             }
         }
         for (nth, spec, cover) in active() {
@@ -306,8 +343,12 @@ impl Prepared<'_> {
         step: usize,
         skipped: &mut Vec<usize>,
     ) -> Result<Measure> {
-        let transformed =
-            |hook| self.call(hook, field, spec, |result| self.mask.fit(&Field::from_script(result)?)?.loaded());
+        let fitted = |result: &Dynamic| {
+            let field = self.mask.fit(&Field::from_script(result)?)?;
+            // A spatial function in a script computes what it uses of it.
+            if spec.spatial.script().is_some() { Ok(field) } else { field.loaded() }
+        };
+        let transformed = |hook| self.call(hook, field, spec, fitted);
         let field = spec.transform.as_ref().and_then(Capability::script).map_or(Ok(field.clone()), transformed)?;
         match &spec.spatial {
             Capability::BuiltIn(spatial) => {

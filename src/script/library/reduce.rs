@@ -169,8 +169,11 @@ fn quantile(call: &Call) -> Result<Dynamic> {
 }
 
 fn reduce(call: &Call, options: &Options, reduction: Reduction, least: Option<usize>) -> Result<Dynamic> {
-    let is_plain_array = call.args[0].is_array() && least.is_none() && options.value("skipna")?;
-    if is_plain_array && options.get::<Dynamic>("dim")?.is_none() {
+    let is_plain = least.is_none() && options.value("skipna")? && options.get::<Dynamic>("dim")?.is_none();
+    if let Some(field) = peek::<Field>(&call.args[0]).filter(|_| is_plain) {
+        return give(field.statistic(reduction)?);
+    }
+    if is_plain && call.args[0].is_array() {
         let values = call.get::<Values>(0)?;
         if values.dtype().is_numeric() {
             return give(reduction.of_numbers(&mut values.to_f64()?, values.dtype())?);
@@ -219,9 +222,6 @@ fn reduced(call: &Call, options: &Options, reduction: Reduction, least: Option<u
     };
     let is_number = dims.is_none() && matches!(by.as_deref(), None | Some(Split::Weighted(_)));
     let result = match &data {
-        Data::Field(field) if is_number && by.is_none() && skips && least.is_none() => {
-            Data::Field(field.reduce_all(reduction)?)
-        }
         Data::Field(field) if is_number => Data::Field(one(field, &split)?),
         Data::Dataset(dataset)
             if by.is_none()

@@ -25,7 +25,7 @@ pub const TOPIC: Topic = Topic {
                 if condition.dtype() != DType::Bool {
                     bail!("an assertion must be true or false, not {}", condition.dtype());
                 }
-                match (condition.reduce_all(Reduction::All)?.item()?, call.optional::<Dynamic>(1)?) {
+                match (condition.statistic(Reduction::All)?, call.optional::<Dynamic>(1)?) {
                     (Scalar::Bool(true), _) => give(()),
                     (_, Some(message)) => bail!("assertion failed: {}", show::text(&message)?),
                     (_, None) => bail!("assertion failed"),
@@ -80,7 +80,7 @@ fn assert_close(call: &Call) -> Result<Dynamic> {
         agree = binary(Binary::Or, agree, binary(Binary::LessOrEqual, apart, allowed)?)?;
     }
     let mut differ = agree.unary(Unary::Not)?;
-    let Scalar::Int(count @ 1..) = differ.reduce_all(Reduction::Sum)?.item()? else { return give(()) };
+    let Scalar::Int(count @ 1..) = differ.statistic(Reduction::Sum)? else { return give(()) };
     // Narrows all three to the first cell that differs, one dimension at a time.
     let mut found = found.broadcast_like(&differ)?;
     let mut expected = expected.broadcast_like(&differ)?;

@@ -1,13 +1,13 @@
 //! Reductions over whole dimensions.
 
-use crate::array::Values;
+use crate::array::{Scalar, Values};
 use crate::base::Result;
 use crate::field::model::units::Known;
 use crate::field::model::{Field, Labelled, Name, Variable};
 use crate::field::verbs::compute::binary;
 use crate::field::verbs::units::product;
 use crate::kernel::{Binary, Reduction};
-use crate::plan::Groups;
+use crate::plan::{Groups, Plan};
 
 #[doc(hidden)]
 impl Field {
@@ -30,10 +30,14 @@ impl Field {
         Ok(self.after(reduction, dims, reduced.into())?.variable)
     }
 
-    /// The reduction over every dimension, without a name, attributes or coordinates.
-    pub fn reduce_all(&self, reduction: Reduction) -> Result<Field> {
-        let groups = Groups::whole(self.shape(), 0..self.dims().len());
-        Ok(Variable::new([], self.data().reduce(reduction, groups)?.arrange(&[])?)?.into())
+    /// The reduction over every dimension, computed now.
+    pub fn statistic(&self, reduction: Reduction) -> Result<Scalar> {
+        let of =
+            |plan: &Plan| Ok(plan.reduce(reduction, Groups::whole(self.shape(), 0..self.dims().len()))?.load()?.get(0));
+        // Terms that are 0 change a sum only if all others are missing.
+        let part = (reduction == Reduction::Sum).then(|| self.data().nonzero_part()).flatten();
+        let sum: Option<Scalar> = part.as_ref().map(of).transpose()?;
+        sum.filter(|sum| !sum.is_missing()).map_or_else(|| of(self.data()), Ok)
     }
 
     /// By the trapezoid rule. One missing value makes the integral missing.

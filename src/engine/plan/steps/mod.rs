@@ -16,6 +16,7 @@ mod select;
 mod shift;
 mod step;
 mod table;
+mod within;
 
 pub use along::Along;
 pub use apply::{Apply, Axis, Call, Input, Role};
@@ -33,3 +34,4 @@ pub use select::Select;
 pub use shift::Shift;
 pub use step::Step;
 pub use table::{IsIn, LookUp};
+pub use within::{Within, support};

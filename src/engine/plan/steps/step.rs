@@ -17,6 +17,7 @@ use super::reduce::Reduce;
 use super::select::Select;
 use super::shift::Shift;
 use super::table::{IsIn, LookUp};
+use super::within::Within;
 
 macro_rules! steps {
     ($($kind:ident),*) => {
@@ -37,4 +38,4 @@ macro_rules! steps {
     };
 }
 
-steps!(Select, Arrange, Concat, Shift, Map, LookUp, IsIn, Along, Blend, Reduce, Quantile, Apply, Keep, Named);
+steps!(Select, Arrange, Concat, Shift, Within, Map, LookUp, IsIn, Along, Blend, Reduce, Quantile, Apply, Keep, Named);

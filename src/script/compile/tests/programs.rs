@@ -55,8 +55,8 @@ const FLAGS: &[&str] = &[
 
 #[rustfmt::skip]
 const ARRAYS: &[&str] = &[
-    "[N, N, N]", "[I, I, I, I]", "(A + A)", "A.map(|v| v * a)", "A.map(|v, nth| v + nth)", "(A.filter(|v| v > 0) + [1, 2, 0.5])",
-    "(A.extract(I, I) + xs)", "(xs + A.extract(I..I))", "G[K]", "R.items", "A.order()", "(if F { A } else { A })",
+    "[N, N, N]", "[I, I, I, I]", "(A + A).extract(0, 9)", "A.map(|v| v * a)", "A.map(|v, nth| v + nth)", "(A.filter(|v| v > 0) + [1, 2, 0.5])",
+    "(A.extract(I, I % 5) + [a, n, 2])", "([1, a, a] + A.extract(I % 5..I % 7))", "G[K]", "R.items", "A.order()", "(if F { A } else { A })",
 ];
 
 #[rustfmt::skip]
@@ -64,7 +64,7 @@ const STATEMENTS: &[&str] = &[
     "$N = N;", "$N += N;", "$N -= I;", "$N *= N;", "$N /= I;", "$I = I;", "$I += I;", "$I %= 4;", "$F = F;", "$A = A;",
     "$A[K] = N;", "$A[K] += N;", "$A.push(N);", "$A.push(N);", "$N = $A.pop() ?? 0;", "$A.pad(I % 9, N);", "$A.sort();",
     "$A.sort_desc();", "$A.reverse();", "$A.insert(I, N);", "$N = $A.remove(I) ?? N;", "$A.truncate(I + 6);",
-    "$A.append(A);", "$A += N;", "$A += [N, N];", "$G[K][K] = N;", "$G[K][K] *= I;", "$G[K] = A;", "$G[K].reverse();",
+    "$A.append(A.extract(0, 4));", "$A += N;", "$A += [N, N];", "$G[K][K] = N;", "$G[K][K] *= I;", "$G[K] = A;", "$G[K].reverse();",
     "$R.total += N;", "$R.count += F;", "$R.items.push(N);", "$R.items[K] = N;", "$R = R;", "if F B", "if F B",
     "if F B else B", "if F B else if F B else B", "switch I { 0 => B, 1 => B }", "if F && F { return N; }",
 ];

@@ -66,7 +66,9 @@ def main() -> None:
     args = parser.parse_args()
     analysis_data.prepare(DATA)
     # This fills numba's cache, so that no timed run compiles.
-    subprocess.run([sys.executable, "-c", "import analysis_kernels; analysis_kernels.warm()"], cwd=compare.HERE, check=True)
+    subprocess.run(
+        [sys.executable, "-c", "import analysis_kernels; analysis_kernels.warm()"], cwd=compare.HERE, check=True
+    )
     for workload in args.workloads:
         report(workload, args.rhain.resolve(), args.runs)
 

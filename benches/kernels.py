@@ -65,7 +65,9 @@ def report(name: str, ours: list[float], peer: str, theirs: tuple[float, float],
     assert math.isclose(ours[1], theirs[1], rel_tol=1e-6), f"{name}: {ours[1]} against {theirs[1]}"
     ratio = ours[0] / theirs[0]
     verdict = "met" if ratio <= most else "missed"
-    print(f"{name}: rhain {ours[0]:.3f} s; {peer} {theirs[0]:.3f} s; {ratio:.2f} of its time. Target: {most}, {verdict}")
+    print(
+        f"{name}: rhain {ours[0]:.3f} s; {peer} {theirs[0]:.3f} s; {ratio:.2f} of its time. Target: {most}, {verdict}"
+    )
 
 
 def main() -> None:

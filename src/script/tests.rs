@@ -86,6 +86,8 @@ fn an_operation_decodes_each_chunk_once() {
         r#"t.weighted(t.cell_areas()).std(["lat", "lon"]).load()"#,
         r#"t.cumsum("time").to_netcdf("o.nc")"#,
         r#"t.cumsum("time").sum()"#,
+        r#"t.astype("float64").cumsum("time").mean(["lat", "lon"]).max()"#,
+        r#"apply(|x| x.order(), t, "time").mean(["lat", "lon"]).max()"#,
         r#"(t > 280).resample("MS").run_lengths().max().load()"#,
         "(t > 280).run_lengths().mean()",
         "t.coarsen(#{time: 3, lat: 2}).mean().load()",

@@ -81,6 +81,12 @@ def test_the_commands_and_snippets_of_a_page_work(page, files):
                 output_of("sh", "-c", f"{line.split(' #')[0]} --help" if NOT_RUN.search(line) else line)
 
 
+def test_the_first_script_prints_what_the_readme_says():
+    (_, _, script), (_, _, printed) = blocks(ROOT / "README.md")[:2]
+    Path("first.rhai").write_text(script)
+    assert output_of("rhain", "run", "first.rhai") == printed
+
+
 def test_the_configs_of_the_event_pages_have_no_mistakes():
     (whole,) = [text for language, _, text in blocks(ROOT / "docs/finding-events.md") if language == "yaml"]
     parts = "".join(text for language, _, text in blocks(ROOT / "docs/events.md") if language == "yaml")

@@ -46,7 +46,7 @@ fn each_hook_takes_its_arguments_and_gives_its_kinds() {
             "-548.0",
         ),
         ("transform: hooks.f", "fn f(field) { apply(|t| if t > 300 { t - 300 } else { 0 }, field) }", "9.0"),
-        ("spatial_func: hooks.f", r#"fn f(field) { apply(|map| map[2][3], field, ["lat", "lon"]) }"#, "279.0"),
+        ("spatial_func: hooks.f", r#"fn f(field) { apply(|map| map[2][3], field, ["lat", "lon"]) }"#, "278.0"),
         ("temporal_reducer: hooks.f", r#"fn f(steps) { steps.value.reduce(|all| all[-1] - all[0]) }"#, "6.0"),
         ("trigger: hooks.f", "fn f(event) { event.time.values()[1] }", "304.0"),
         ("trigger: hooks.f", r#"fn f() { [time("2020-01-01T06"), "2020-01-02T12"] }"#, "308.0"),

@@ -11,7 +11,7 @@ const WITHOUT_CIRCLES: &[&str] = &["src/engine", "src/events"];
 /// Each part of such a folder uses only those before it, as docs/architecture.md lists them.
 const LAYERS: &[(&str, &[&str])] = &[
     ("src", &["events", "ingest", "datasets", "topics", "fleet", "server", "embed", "cli"]),
-    ("src/engine", &["base", "array", "kernel", "plan", "exec", "field"]),
+    ("src/engine", &["base", "array", "kernel", "lanes", "plan", "exec", "field"]),
     ("src/engine/field", &["model", "verbs", "statistics", "geo", "objects"]),
     ("src/events", &["config", "input", "find", "measure", "output", "run", "pipeline", "functions"]),
 ];

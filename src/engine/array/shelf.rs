@@ -81,7 +81,8 @@ impl Shelf {
     }
 
     fn stow(&self, values: Values) -> Result<Tile> {
-        let mut lease = Context::with(|context| context.lease(Purpose::Kept));
+        let mut lease =
+            Context::with(|context| context.lease(if self.is_passing { Purpose::Fetched } else { Purpose::Kept }));
         let may_all_fit = size_of_window(&self.window).saturating_mul(self.dtype.size()) <= room_for(Purpose::Kept);
         let is_among_first = self.tiles.lock().len() * values.bytes() < FIRST_BYTES;
         let fits = (may_all_fit || is_among_first || self.is_passing) && lease.try_resize(values.bytes());

@@ -12,7 +12,7 @@ pub enum Purpose {
     Kept,
     /// Decoded chunks.
     Chunks,
-    /// Remote bytes that were fetched before they are read.
+    /// What was fetched from a network, or computed by a stream, before it is read.
     Fetched,
 }
 

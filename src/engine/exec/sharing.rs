@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use crate::plan::Plan;
+use crate::plan::{CellSource, Plan};
 
 /// For each set of plans, the first of the sets that it has a lazy step in common with, directly or through others.
 /// What is kept is cheap to read twice, and so is not in common. The search does not go below steps where it `stops`.
@@ -19,7 +19,7 @@ pub fn families(sets: &[&[Plan]], stops: impl Fn(&Plan) -> bool) -> Vec<usize> {
             if plan.loaded().is_some() || plan.shelf().is_some() {
                 continue;
             }
-            match owners.entry(plan.digest()) {
+            match owners.entry(plan.as_source().and_then(CellSource::family).ok_or_else(|| plan.digest())) {
                 Entry::Occupied(owner) => {
                     let [ours, theirs] = [nth, *owner.get()].map(|member| root(&mut parents, member));
                     parents[ours.max(theirs)] = ours.min(theirs);

@@ -17,7 +17,7 @@ use crate::base::context::room_for;
 use crate::base::lease::Purpose;
 use crate::base::{Result, pool};
 use crate::lanes::MOST_LANES;
-use crate::plan::steps::{Reduce, Step};
+use crate::plan::steps::{Apply, Reduce, Step};
 use crate::plan::{CellSource, Digest, Layout, Plan};
 
 /// A reduction up to this size gets a stage even if nothing else reads its input: its parts then run in parallel.
@@ -129,9 +129,15 @@ impl Planner<'_> {
                 let job = Job::reducing(&plan, reduce, window, Destination::Shelf(shelf.clone()));
                 (held(&plan, &shelf, BLOCK_CELLS), self.add(job, level) + 1)
             }
-            Some(Step::Along(_) | Step::Shift(_) | Step::Blend(_) | Step::Apply(_)) => {
+            Some(Step::Along(_) | Step::Shift(_) | Step::Blend(_)) => {
                 self.within_memory(original, (plan, level), window)
             }
+            // Its groups lay within chunks, which an earlier rechunking may have turned.
+            Some(Step::Reduce(reduce)) if reduce.is_local => self.within_memory(original, (plan, level), window),
+            Some(Step::Apply(apply)) => match self.streamed(&plan, apply, window) {
+                Some(source) => (source, level),
+                None => self.within_memory(original, (plan, level), window),
+            },
             Some(Step::Quantile(_)) => {
                 let staged = self.within_memory(original, (plan, level), window);
                 // Quantiles that are joined along a new axis would otherwise each read the input.
@@ -159,16 +165,15 @@ impl Planner<'_> {
         if needed <= 2.0 * if_rechunked.max(chunk) {
             return (plan, level);
         }
-        self.streamed(&plan, level, window).unwrap_or_else(|| self.with_turned_inputs(original, (plan, level)))
+        self.with_turned_inputs(original, (plan, level))
     }
 
     /// A function that walks once along its series needs no rechunking.
-    fn streamed(&mut self, plan: &Plan, level: usize, window: &[Index]) -> Option<Staged> {
-        let Some(Step::Apply(apply)) = plan.step() else { return None };
+    fn streamed(&mut self, plan: &Plan, apply: &Apply, window: &[Index]) -> Option<Plan> {
         let known = self.streams.iter().find(|stream| stream.serves(apply, plan.inputs(), window)).cloned();
         let stream = known.or_else(|| Stream::new(plan, apply, window, self.fetch))?;
         self.streams.push(stream.clone());
-        Some((stream.source(plan, apply, window), level))
+        Some(stream.source(plan, apply, window))
     }
 
     /// `plan`, which stands for `original`, on rechunked inputs.

@@ -27,7 +27,9 @@ use crate::plan::{CellSource, Layout, Plan, StoredChunk};
 /// About the cells of one input in a piece.
 const PIECE_CELLS: usize = 4 * BLOCK_CELLS;
 /// Pieces that have been read stay this long, for a reader that looks a few steps back.
-const TRAILING_PIECES: usize = 4;
+const TRAILING_PIECES: usize = 2;
+/// Fewer pieces than this save nothing.
+const LEAST_PIECES: usize = 4;
 
 pub type Fetch = fn(Vec<(&Plan, Vec<Index>)>) -> Result<Vec<Values>>;
 
@@ -81,7 +83,7 @@ impl Stream {
     /// There is none if the function is no recurrence, or if its pieces or its variables would not fit.
     pub fn new(plan: &Plan, apply: &Apply, window: &[Index], fetch: Fetch) -> Option<Arc<Self>> {
         let inputs: Vec<&Layout> = plan.inputs().iter().map(Plan::layout).collect();
-        let recurrence = apply.recurrence(&inputs.iter().map(|input| input.dtype).collect::<Vec<_>>())?;
+        let recurrence = apply.recurrence()?;
         let joint = Layout::joint(&inputs, DType::F64);
         let calls = apply.calls(window);
         let lanes = size_of_window(&calls);
@@ -89,9 +91,13 @@ impl Stream {
         // Each thread has a piece of the inputs in hand, and two more wait.
         let series = inputs.iter().filter(|input| input.shape[0] > 1).count().max(1);
         let room = most_cells() / ((pool::threads() + 2) * series);
-        let pieces = joint.grain[0].coarsened(len, (PIECE_CELLS.min(room) / lanes).max(8 * joint.halo[0]));
+        // Results wait in a few pieces too.
+        let results = room_for(Purpose::Fetched)
+            / (size_of::<f64>() * apply.parts().len() * 4 * (pool::threads() + TRAILING_PIECES));
+        let pieces = joint.grain[0].coarsened(len, (PIECE_CELLS.min(room).min(results) / lanes).max(8 * joint.halo[0]));
         let state_bytes = recurrence.state * lanes * size_of::<f64>();
-        if pieces.longest(len) * lanes > 2 * room || state_bytes > room_for(Purpose::Work) / 4 {
+        let is_cut_well = pieces.count(len) >= LEAST_PIECES && pieces.longest(len) * lanes <= 2 * room;
+        if !is_cut_well || state_bytes > room_for(Purpose::Work) / 4 {
             return None;
         }
         let share = lanes.div_ceil(2 * pool::threads()).next_multiple_of(MOST_LANES);
@@ -325,6 +331,10 @@ impl CellSource for Streamed {
 
     fn label(&self) -> String {
         self.label.clone()
+    }
+
+    fn family(&self) -> Option<usize> {
+        Some(Arc::as_ptr(&self.stream).addr())
     }
 
     fn chunks(&self, window: &[Index]) -> Result<Vec<StoredChunk>> {

@@ -4,10 +4,10 @@ use super::column::{Operand, passing};
 use super::faults::mismatch;
 use super::mask::Mask;
 use super::meter::{make_room, tick};
-use super::path::{Reach, each_part, position};
 use super::program::{Edit, Pair};
+use super::reach::{Reach, each_part};
 use super::series;
-use super::value::{Array, Merged, Value};
+use super::value::{Array, Merged, Value, position};
 use crate::base::Result;
 use crate::kernel::Binary;
 

@@ -4,29 +4,27 @@
 //! the first cell that has one, run alone.
 
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use super::column::{self, Column};
+use super::argument::Argument;
+use super::column;
 use super::infer;
 use super::machine::Machine;
 use super::mask::{GROUP, MOST_LANES, Mask};
-use super::meter::{make_room, tick};
+use super::meter::tick;
 use super::program::{Constant, Program};
 use super::results::{Outline, Part, Results, check_keys, is_missing, outlines};
-use super::types::Type;
-use super::value::{Array, Value};
+use super::types::{Signature, Type};
+use super::value::Value;
+use crate::array::Values;
 use crate::array::index::{Index, cells};
-use crate::array::time::NOT_A_TIME;
-use crate::array::{DType, Scalar, Values};
 use crate::base::budget::{self, Limits};
 use crate::base::context::room_for;
 use crate::base::lease::Purpose;
-use crate::base::{Error, Result, bail, error, pool};
-use crate::kernel::Float;
+use crate::base::{Error, Result, Span, bail, error, log, pool};
 
 /// The most that a batch of several lanes may hold.
 const MOST_BATCH_BYTES: usize = 64 << 20;
@@ -60,8 +58,13 @@ impl Kernel {
 
 impl Program {
     /// What it gives for arguments of these types and shapes. An error tells what cannot be compiled.
-    pub fn outlines(&self, arguments: &[(DType, Vec<Option<usize>>)]) -> Result<Vec<Outline>> {
-        outlines(&infer::result_of(self, Type::of_arguments(arguments))?)
+    pub fn outlines(&self, arguments: &[Signature]) -> Result<Vec<Outline>> {
+        let result = infer::result_of(self, Type::of_arguments(arguments))?;
+        if result == Type::unit() {
+            let warning = error!("the function gives (), so every cell is missing").at(Span::running());
+            log::warn(warning.help("end it with its result"));
+        }
+        outlines(&result)
     }
 
     /// The value of a program that takes no arguments, and the turns that its loops took.
@@ -73,103 +76,6 @@ impl Program {
         let value = machine.run(Vec::new(), &Mask::first(1))?;
         Ok((value.to_constant()?, machine.turns))
     }
-}
-
-/// One input: item by item, and in each item lane by lane. With one lane, it is the same for all.
-pub struct Argument {
-    pub values: Values,
-    /// That of the nested arrays that it arrives as.
-    pub shape: Vec<usize>,
-}
-
-impl Argument {
-    fn lanes(&self) -> usize {
-        self.values.shape()[1]
-    }
-
-    /// Its value in `lanes`, which are those of `on`.
-    pub(super) fn in_batch(&self, lanes: &Range<usize>, on: &Mask) -> Result<Value> {
-        if self.lanes() == 1 { self.value(&(0..1), &Mask::first(1)) } else { self.value(lanes, on) }
-    }
-
-    fn value(&self, lanes: &Range<usize>, on: &Mask) -> Result<Value> {
-        match (&self.shape[..], self.values.dtype()) {
-            (&[len], DType::F32) if lanes.len() > 1 => Ok(self.series::<f32>(len, lanes.clone(), on.width)),
-            (&[len], DType::F64) if lanes.len() > 1 => Ok(self.series::<f64>(len, lanes.clone(), on.width)),
-            _ => self.nested(&self.shape, &mut 0, lanes, on),
-        }
-    }
-
-    fn series<T: Float>(&self, len: usize, lanes: Range<usize>, width: usize) -> Value {
-        let values = self.values.clone();
-        let stride = self.lanes();
-        let load = move |item: usize| floats::<T>(&values.cells()[item * stride..][lanes.clone()], width);
-        Value::Array(Rc::new(Array::of_input(len, Rc::new(load), 4 * len)))
-    }
-
-    fn nested(&self, shape: &[usize], next: &mut usize, lanes: &Range<usize>, on: &Mask) -> Result<Value> {
-        let Some((&len, inner)) = shape.split_first() else {
-            let start = *next * self.lanes() + lanes.start;
-            *next += 1;
-            tick(1)?;
-            return self.item(start..start + lanes.len(), on);
-        };
-        make_room::<Value>(len)?;
-        let mut items = Vec::with_capacity(len);
-        for _ in 0..len {
-            items.push(self.nested(inner, next, lanes, on)?);
-        }
-        Ok(items.into())
-    }
-
-    fn item(&self, cells: Range<usize>, on: &Mask) -> Result<Value> {
-        let values = &self.values;
-        let copied = || Column::map(on.width, &values.cells::<i64>()[cells.clone()], |n| n);
-        Ok(match values.dtype() {
-            _ if cells.len() == 1 => values.get(cells.start).into(),
-            DType::F32 => floats::<f32>(&values.cells()[cells], on.width),
-            DType::F64 => floats::<f64>(&values.cells()[cells], on.width),
-            DType::Int => Value::Ints(copied()),
-            DType::Bool => Value::flags(on.filter(|lane| values.cells()[cells.start + lane]), on),
-            DType::Time(calendar) if !values.cells()[cells.clone()].contains(&NOT_A_TIME) => {
-                Value::Times(copied(), calendar)
-            }
-            _ => Value::by_lane(on, |lane| Ok(values.get(cells.start + lane).into()))?,
-        })
-    }
-
-    fn constant(&self, lane: usize) -> Result<Constant> {
-        fn nest(shape: &[usize], cells: &mut impl Iterator<Item = Scalar>) -> Constant {
-            match shape.split_first() {
-                Some((&len, inner)) => Constant::Array((0..len).map(|_| nest(inner, cells)).collect()),
-                None => cells.next().map_or(Constant::Unit, Constant::from),
-            }
-        }
-        make_room::<Constant>(cells(&self.shape))?;
-        let lane = lane.min(self.lanes() - 1);
-        Ok(nest(&self.shape, &mut (0..).map(|item| self.values.get(item * self.lanes() + lane))))
-    }
-
-    /// For each lane, the items that are not missing.
-    fn present(&self) -> Vec<usize> {
-        fn count<T: Copy>(counts: &mut [usize], cells: &[T], is_present: impl Fn(T) -> bool) {
-            for item in cells.chunks(counts.len()) {
-                counts.iter_mut().zip(item).for_each(|(count, cell)| *count += usize::from(is_present(*cell)));
-            }
-        }
-        let mut counts = vec![0; self.lanes()];
-        match self.values.dtype() {
-            DType::F32 => count(&mut counts, self.values.cells(), |x: f32| !x.is_nan()),
-            DType::F64 => count(&mut counts, self.values.cells(), |x: f64| !x.is_nan()),
-            DType::Time(_) => count(&mut counts, self.values.cells(), |micros: i64| micros != NOT_A_TIME),
-            _ => counts.fill(cells(&self.shape)),
-        }
-        counts
-    }
-}
-
-fn floats<T: Float>(cells: &[T], width: usize) -> Value {
-    Value::Floats(Column::map(width, cells, T::widen))
 }
 
 /// A kernel, with the inputs of some cells.

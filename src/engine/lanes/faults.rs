@@ -12,8 +12,9 @@ pub fn too_deep() -> Error {
 /// The types are by Rhai's names.
 pub fn mismatch(wanted: &str, found: &str) -> Error {
     match (wanted, found) {
-        ("i64", "f64") => error!("expected a whole number, found a float")
-            .help("`/` always gives a float: use floor_divide() or to_int()"),
+        ("i64", "f64") => error!("expected a whole number, found a float").help(
+            "`/` always gives a float, and so does a variable that can be missing: use floor_divide() or to_int()",
+        ),
         ("bool", "f64" | "i64") => {
             error!("a condition must be true or false, not a number").help("compare it, as in `x != 0`")
         }

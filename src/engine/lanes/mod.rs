@@ -4,6 +4,7 @@
 //! branch runs under a mask. Kinds are found as the function runs, as in the interpreter, and that costs little because
 //! it is done once for all lanes. `infer.rs` finds beforehand only what the result will be.
 
+mod argument;
 mod arithmetic;
 mod arrays;
 mod batch;
@@ -17,6 +18,7 @@ mod meter;
 mod path;
 mod plain;
 pub mod program;
+mod reach;
 mod recurrence;
 mod results;
 mod series;
@@ -24,9 +26,11 @@ mod stretch;
 mod types;
 mod value;
 
+pub use argument::Argument;
 pub use arrays::extracted;
-pub use batch::{Argument, Interpret, Kernel, Work};
+pub use batch::{Interpret, Kernel, Work};
 pub use mask::MOST_LANES;
 pub use recurrence::Recurrence;
 pub use results::{Outline, Part, wrong_length};
 pub use stretch::{Share, Stretch};
+pub use types::Signature;

@@ -7,7 +7,8 @@ use super::column::{Column, Operand, passing};
 use super::faults::{mismatch, no_key, out_of_bounds};
 use super::mask::Mask;
 use super::program::Key;
-use super::value::{Array, Kind, Value, entry, look_up};
+use super::reach::{Change, Reach, each_part};
+use super::value::{Array, Kind, Value, entry, look_up, position};
 use crate::base::{Error, Result, error};
 
 /// Keys, and the values of those among them that are indexes.
@@ -24,38 +25,12 @@ impl<'a> Path<'a> {
     }
 }
 
-/// The lanes that a change is for.
-#[derive(Clone, Copy)]
-pub struct Reach<'a> {
-    pub on: &'a Mask,
-    /// Whether no other lane will read the value again, so that they need not be kept.
-    pub is_all: bool,
-}
-
-impl Reach<'_> {
-    #[inline]
-    pub fn set(self, place: &mut Value, new: Value) -> Result<()> {
-        if self.is_all {
-            *place = new;
-            return Ok(());
-        }
-        place.put(self.on, &new)
-    }
-}
-
 fn refusal(value: &Value, key: &Key) -> Error {
     match key {
         Key::Index(_) => error!("a value of type {} has no items", value.kind().name())
             .help("an input is an array if it has the `dims` that apply() is given"),
         Key::Name { name, .. } => error!("a value of type {} has no `{name}`", value.kind().name()),
     }
-}
-
-/// A negative index counts from the end.
-#[inline]
-pub fn position(index: i64, len: usize) -> Option<usize> {
-    let position = if index < 0 { index.wrapping_add(len as i64) } else { index } as usize;
-    (position < len).then_some(position)
 }
 
 #[inline]
@@ -125,20 +100,6 @@ fn gather(array: &Array, path: Path, on: &Mask) -> Result<Value> {
         let item = &array.items()[position_in_lane(array, index, lane)?];
         Ok(read(item, path.rest(), &on.only(lane))?.lane(lane))
     })
-}
-
-pub type Change<'a> = dyn FnMut(&mut Value, Reach) -> Result<()> + 'a;
-
-/// Has `act` change each part of `value` that the lanes reach, none of which is mixed.
-pub fn each_part(value: &mut Value, reach: Reach, act: &mut Change) -> Result<()> {
-    let Value::Mixed(parts) = value else { return act(value, reach) };
-    for (own, part) in Rc::make_mut(parts) {
-        let on = *own & *reach.on;
-        if !on.is_empty() {
-            act(part, Reach { on: &on, ..reach })?;
-        }
-    }
-    Ok(())
 }
 
 /// Has `act` change what lies at `path`: once, or for each lane where they mean different places.

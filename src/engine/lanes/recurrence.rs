@@ -8,8 +8,7 @@ use std::collections::HashMap;
 use super::infer::Inference;
 use super::program::{Constant, Edit, Key, Name, Node, Place, Program, Single, Site};
 use super::results::Part;
-use super::types::Type;
-use crate::array::DType;
+use super::types::{Signature, Type};
 
 /// The most numbers in one variable. All cells hold their variables at the same time.
 const MOST_CARRIED: usize = 64;
@@ -167,14 +166,10 @@ fn size_of_type(found: &Type) -> Option<usize> {
 
 impl Recurrence {
     /// Each argument is a number, or a series of `len` steps.
-    pub fn of(
-        program: &Program,
-        arguments: &[(DType, Vec<Option<usize>>)],
-        len: usize,
-        parts: &[Part],
-    ) -> Option<Self> {
+    pub fn of(program: &Program, arguments: &[Signature], len: usize, parts: &[Part]) -> Option<Self> {
         let mut inference = Inference::new(program, Type::of_arguments(arguments)).ok()?;
-        let series = (0..arguments.len()).filter(|&input| !arguments[input].1.is_empty()).map(|input| (input, input));
+        let series =
+            (0..arguments.len()).filter(|&input| !arguments[input].shape.is_empty()).map(|input| (input, input));
         let mut search = Search { program, series: series.collect(), collected: Vec::new() };
         let mut functions = vec![0];
         let mut function = 0;

@@ -4,7 +4,7 @@ use super::column::Column;
 use super::faults::{mismatch, unsortable};
 use super::mask::{GROUP, Mask};
 use super::meter::{make_room, tick};
-use super::path::Reach;
+use super::reach::Reach;
 use super::value::{Array, Kind, Value};
 use crate::array::{DType, Scalar};
 use crate::base::{Result, bail};
@@ -193,7 +193,8 @@ fn sort_lane(array: &mut Array, reach: Reach, lane: usize, descending: bool) -> 
     let mut own: Vec<Value> = items.iter().map(|item| item.lane(lane)).collect();
     let is_number = |item: &Value| matches!(item, Value::Int(_) | Value::Float(_));
     let is_alike = own.iter().all(|item| item.kind() == own[0].kind());
-    if !own.iter().all(is_number) && !(is_alike && own[0].is_plain()) {
+    let has_order = own.iter().all(is_number) || is_alike && own[0].is_plain();
+    if !has_order {
         return Err(unsortable());
     }
     own.sort_by_cached_key(|item| item.scalar().map(|item| sort_key(&item, is_alike, descending)));

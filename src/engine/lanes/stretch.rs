@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::batch::Argument;
+use super::argument::Argument;
 use super::column;
 use super::machine::{Machine, Paused};
 use super::mask::{MOST_LANES, Mask};

@@ -7,6 +7,15 @@ use super::value::Value;
 use crate::array::DType;
 use crate::array::time::Calendar;
 
+/// What is known of an argument.
+pub struct Signature {
+    pub dtype: DType,
+    /// That of its nested arrays, with each length that is always the same.
+    pub shape: Vec<Option<usize>>,
+    /// Whether it may hold NaN, although its type has none.
+    pub is_padded: bool,
+}
+
 /// By default it is nothing: the type of what never ends with a value.
 #[derive(Clone, Default, PartialEq)]
 pub struct Type {
@@ -53,8 +62,12 @@ impl Type {
         shape.iter().rfold(cell, |item, &len| Self::array(item, len))
     }
 
-    pub fn of_arguments(arguments: &[(DType, Vec<Option<usize>>)]) -> Vec<Self> {
-        arguments.iter().map(|(dtype, shape)| Self::of_cells(*dtype, shape)).collect()
+    pub fn of_arguments(arguments: &[Signature]) -> Vec<Self> {
+        let of_argument = |argument: &Signature| {
+            let own = Self::of_cells(argument.dtype, &argument.shape);
+            if argument.is_padded { own.or(&Self::of_cells(DType::F64, &argument.shape)) } else { own }
+        };
+        arguments.iter().map(of_argument).collect()
     }
 
     pub fn of_constant(constant: &Constant) -> Self {

@@ -304,16 +304,17 @@ impl Value {
             (own, _) if let Some((old, new)) = own.truth(&everywhere).zip(new.truth(on)) => {
                 *self = Self::flags((old - *on) | new, &everywhere);
             }
-            (own, _) if let Some((Operand::Same(old), bits)) = own.bits().zip(new.bits()) => {
-                if !matches!(bits, Operand::Same(new) if new == old) {
-                    let mut column = Column::of(on.width, Operand::Same(old));
-                    column.put(on, bits);
-                    *self = match new.kind() {
-                        Kind::Time(calendar) => Self::Times(column, calendar),
-                        Kind::Int => Self::Ints(column),
-                        _ => Self::Floats(column),
-                    };
-                }
+            (own, _)
+                if let Some((Operand::Same(old), bits)) = own.bits().zip(new.bits())
+                    && !matches!(bits, Operand::Same(new) if new == old) =>
+            {
+                let mut column = Column::of(on.width, Operand::Same(old));
+                column.put(on, bits);
+                *self = match new.kind() {
+                    Kind::Time(calendar) => Self::Times(column, calendar),
+                    Kind::Int => Self::Ints(column),
+                    _ => Self::Floats(column),
+                };
             }
             _ => {}
         }
@@ -367,6 +368,13 @@ pub fn entry<'a>(entries: &'a mut Vec<(Name, Value)>, key: &Name) -> &'a mut Val
         entries.len() - 1
     });
     &mut entries[nth].1
+}
+
+/// A negative index counts from the end.
+#[inline]
+pub fn position(index: i64, len: usize) -> Option<usize> {
+    let position = if index < 0 { index.wrapping_add(len as i64) } else { index } as usize;
+    (position < len).then_some(position)
 }
 
 impl Array {

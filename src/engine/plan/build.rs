@@ -119,7 +119,8 @@ impl Plan {
             shape[axis] = len;
             Plan::missing(self.dtype(), &shape)
         };
-        Plan::concat(&[missing(before)?, self.clone(), missing(after)?], axis)
+        let own = if self.dtype() == DType::Int { self.unary(Unary::ToExactFloat)? } else { self.clone() };
+        Plan::concat(&[missing(before)?, own, missing(after)?], axis)
     }
 
     /// The values moved `by` positions along `axis`. What comes in is missing, or zero in a type that cannot be.

@@ -20,6 +20,11 @@ pub trait CellSource: Send + Sync {
         None
     }
 
+    /// Equal for sources that are made together, and so are best read in one pass.
+    fn family(&self) -> Option<usize> {
+        None
+    }
+
     /// Whether its reads wait on a network.
     fn is_remote(&self) -> bool {
         false

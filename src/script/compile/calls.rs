@@ -132,8 +132,10 @@ impl Lowering {
         let mut steps = Vec::new();
         let mut bindings = bound.to_vec();
         for argument in given {
+            let is_no_value = argument.is_no_value();
             bindings.push(match argument {
                 Subject::Closure(closure) => Binding::Closure(closure),
+                Subject::Outer(text) if is_no_value => text,
                 other => {
                     let value = self.node_of(other, at)?;
                     Binding::Variable(self.hold(value, &mut steps))
@@ -156,7 +158,7 @@ impl Lowering {
         given: Vec<Subject>,
         at: Position,
     ) -> Result<Node> {
-        if !bound.is_empty() || given.iter().any(|argument| matches!(argument, Subject::Closure(_))) {
+        if !bound.is_empty() || given.iter().any(Subject::is_no_value) {
             return self.in_place(definition, bound, given, at);
         }
         let arguments = given.into_iter().map(|argument| self.node_of(argument, at)).collect::<Result<_>>()?;

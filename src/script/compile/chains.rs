@@ -20,14 +20,24 @@ pub enum Subject {
     Value(Node),
 }
 
+impl Subject {
+    /// Whether it can only be handed on, and so must be known while compiling: a function, or text.
+    pub fn is_no_value(&self) -> bool {
+        matches!(self, Self::Closure(_))
+            || matches!(self, Self::Outer(Binding::Captured(outer)) if outer.value.is_string())
+    }
+}
+
 enum Link<'a> {
     Index(&'a Expr),
     Name(&'a str),
     Method(&'a FnCallExpr),
 }
 
+type Links<'a> = Vec<(Link<'a>, Position)>;
+
 /// The start of a chain, and its links. Rhai nests them to the right.
-fn links(chain: &Expr) -> Result<(&Expr, Vec<(Link<'_>, Position)>), Position> {
+fn links(chain: &Expr) -> Result<(&Expr, Links<'_>), Position> {
     let (Expr::Dot(parts, ..) | Expr::Index(parts, ..)) = chain else { return Ok((chain, Vec::new())) };
     let mut links = Vec::new();
     let mut outer = chain;
@@ -67,6 +77,7 @@ impl Lowering {
                 Binding::Fixed(variable) => Subject::Place(place(variable), false, position),
                 outer => Subject::Outer(outer),
             },
+            (Expr::StringConstant(text, _), _) => self.outer(text.clone().into()),
             _ => Subject::Value(self.expression(value)?),
         })
     }

@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use rhai::{ASTFlags, Expr, FlowControl, Ident, Position, RangeCase, Stmt, SwitchCasesCollection};
 
-use super::lower::{Binding, Lowering, after, branch, pair, single};
+use super::lower::{Binding, Lowering, after, asks_for_a_field, branch, pair, single};
 use crate::base::Result;
 use crate::kernel::Binary;
 use crate::lanes::program::{Key, Name, Node, Pair, Place, Single, Site};
@@ -34,6 +34,7 @@ impl Lowering {
                     let op = parts.0.get_op_assignment_info().and_then(|(.., symbol)| this.operator(symbol));
                     this.assignment(&parts.1.lhs, op, &parts.1.rhs)?
                 }
+                Stmt::If(flow, _) if asks_for_a_field(&flow.expr) => this.block(flow.branch.statements())?,
                 Stmt::If(flow, _) => {
                     let site = this.site(flow.expr.position());
                     let condition = this.expression(&flow.expr)?;

@@ -8,9 +8,9 @@ use rhai::{Array, Dynamic, Engine, FnPtr, GlobalRuntimeState, Map, NativeCallCon
 use super::lower::constant_of;
 use crate::array::time::Time;
 use crate::base::{Result, error};
-use crate::convert::{FromScript, IntoScript, check_depth, peek};
+use crate::convert::{IntoScript, check_depth, nested, peek};
 use crate::errors;
-use crate::field::{Field, Scalar};
+use crate::field::Field;
 use crate::host::Host;
 use crate::lanes::Interpret;
 use crate::lanes::program::Constant;
@@ -66,6 +66,19 @@ pub fn dynamic(constant: &Constant) -> Dynamic {
     }
 }
 
+/// Some functions of arrays, such as `cumsum`, give a field.
+fn without_fields(value: Dynamic, depth: usize) -> Result<Dynamic> {
+    check_depth(depth)?;
+    let mut value = value.flatten();
+    if let Some(field) = peek::<Field>(&value) {
+        return nested(&field.values()?);
+    }
+    let replace = |item: &mut Dynamic| without_fields(item.take(), depth + 1).map(|plain| *item = plain);
+    value.write_lock::<Array>().iter_mut().flat_map(|items| items.iter_mut()).try_for_each(replace)?;
+    value.write_lock::<Map>().iter_mut().flat_map(|entries| entries.values_mut()).try_for_each(replace)?;
+    Ok(value)
+}
+
 fn check(result: &Constant) -> Result<()> {
     match result {
         Constant::Array(items) => items.iter().try_for_each(check),
@@ -89,7 +102,7 @@ impl Interpret for Interpreted {
         let outcome = self.host.serve(|| function.call_raw(&context, None, arguments));
         self.idle.lock().push(function);
         let result = outcome.map_err(|failure| errors::explain(*failure, global.source(), &self.loader))?;
-        let result = if result.is::<Field>() { Scalar::from_script(&result)?.into() } else { constant_of(&result, 0)? };
+        let result = constant_of(&without_fields(result, 0)?, 0)?;
         check(&result).map(|()| result)
     }
 }

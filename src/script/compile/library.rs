@@ -140,6 +140,7 @@ impl Lowering {
         let takes_function = matches!(name, "map" | "filter" | "some" | "all" | "reduce") && !rest.is_empty();
         let node = match rest.first().and_then(|function| self.closure(function)) {
             Some(closure) if takes_function => self.with_function(name, first, &closure, rest.get(1), at)?,
+            Some(_) => return Err(self.obstacle(format_args!("`{name}` with a function"), at)),
             // A script that is only read does not show which of its variables are functions.
             None if (takes_function || name == "call") && !self.scope.home.knows_values() => Node::Unit,
             _ => self.computed(name, first, rest, at)?,
@@ -206,6 +207,22 @@ impl Lowering {
                     single(Single::OfFloat(Unary::Trunc), Node::Variable(x), site),
                     site,
                 )
+            }
+            "idxmin" | "idxmax" => {
+                let (reduction, op) = match name {
+                    "idxmin" => (Reduction::Min, Binary::LessOrEqual),
+                    _ => (Reduction::Max, Binary::GreaterOrEqual),
+                };
+                let (array, nth, [from, to]) = self.items_of(value, &mut steps, site);
+                let best =
+                    self.hold(Node::Reduce(reduction, [Node::Variable(array), Node::Unit].into(), site), &mut steps);
+                let [missing, none] = [f64::NAN; 2].map(|x| self.constant(Constant::float(x)));
+                let item = Node::Either([item_at(array, nth, site), missing].into());
+                let [item, best] =
+                    [item, Node::Variable(best)].map(|x| single(Single::Function(Unary::Cast(DType::F64)), x, site));
+                let found = Node::Break(single(Single::ToFloat, Node::Variable(nth), site).into());
+                let look = branch(operate(op, item, best, site), found, Node::Unit, site);
+                Node::Either([Node::For(nth, [from, to, look].into(), site), none].into())
             }
             "order" | "order_desc" => {
                 let variable = self.hold(value, &mut steps);

@@ -222,6 +222,7 @@ impl Lowering {
         let position = expression.position();
         self.nested(position, |this| {
             Ok(match expression {
+                _ if asks_for_a_field(expression) => this.flag(false),
                 Expr::Unit(_) => Node::Unit,
                 Expr::BoolConstant(flag, _) => this.flag(*flag),
                 Expr::IntegerConstant(number, _) => this.int(*number),
@@ -275,6 +276,20 @@ impl Lowering {
         }
         let rest = self.nested(operands[1].position(), |this| this.first_present(&operands[1..]))?;
         Ok(Node::Either([first, rest].into()))
+    }
+}
+
+/// Functions that take numbers and fields alike start with `type_of(x) == "Field"`, which here is never so.
+pub fn asks_for_a_field(condition: &Expr) -> bool {
+    match condition {
+        Expr::And(all, _) => asks_for_a_field(&all[0]),
+        Expr::FnCall(call, _)
+            if let ("==", [Expr::FnCall(of, _), Expr::StringConstant(kind, _)]) =
+                (call.name.as_str(), &call.args[..]) =>
+        {
+            of.name == "type_of" && matches!(of.args[..], [Expr::Variable(..)]) && kind == "Field"
+        }
+        _ => false,
     }
 }
 

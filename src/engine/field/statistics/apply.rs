@@ -8,7 +8,7 @@ use crate::base::{Error, ErrorKind, Result, bail, error, unknown};
 use crate::field::model::{Field, Name, Variable, Variables};
 use crate::field::verbs::joint::{aligned, shared_name};
 use crate::lanes::program::Program;
-use crate::lanes::{Kernel, Outline, Part, wrong_length};
+use crate::lanes::{Kernel, Outline, Part, Signature, wrong_length};
 use crate::plan::Plan;
 use crate::plan::steps::{Axis, Call, Input, Role};
 
@@ -34,8 +34,7 @@ pub type Applied = Vec<(Option<Name>, Field)>;
 pub(super) struct Inputs {
     pub name: Option<Name>,
     pub axes: Vec<Axis>,
-    /// Each with the axes along which it arrives as an array.
-    pub plans: Vec<(Plan, Vec<usize>)>,
+    pub plans: Vec<(Plan, Input)>,
     /// Those of the result.
     pub coords: Arc<Variables>,
 }
@@ -56,13 +55,12 @@ impl Inputs {
             arrays.push(axis);
         }
         arrays.sort_unstable();
-        Ok(Self { name: field.name.clone(), axes, plans: vec![(data, arrays)], coords })
+        let input = Input { shape: data.shape().to_vec(), arrays, dtype: field.dtype() };
+        Ok(Self { name: field.name.clone(), axes, plans: vec![(data, input)], coords })
     }
 
     fn call(&self, kernel: Kernel) -> Call {
-        let input =
-            |(plan, arrays): &(Plan, Vec<usize>)| Input { shape: plan.shape().to_vec(), arrays: arrays.clone() };
-        Call { kernel, axes: self.axes.clone(), inputs: self.plans.iter().map(input).collect() }
+        Call { kernel, axes: self.axes.clone(), inputs: self.plans.iter().map(|(_, input)| input.clone()).collect() }
     }
 
     fn wholes(&self) -> impl Iterator<Item = &Axis> {
@@ -74,8 +72,9 @@ impl Inputs {
         let at = self.axes.iter().rposition(|axis| matches!(axis.role, Role::Whole)).map_or(0, |last| last + 1);
         let mut order: Vec<Option<usize>> = (0..self.axes.len()).map(Some).collect();
         order.insert(at, None);
-        for (plan, _) in &mut self.plans {
+        for (plan, input) in &mut self.plans {
             *plan = plan.arrange(&order)?;
+            input.shape.insert(at, 1);
         }
         self.axes.insert(at, Axis { role: Role::Whole, len: 1, name: "".into(), labels: None });
         Ok(())
@@ -124,7 +123,9 @@ impl Function<'_> {
         }
         let with_arrays = |variable: &Variable| {
             let arrays = (0..all.len()).filter(|&axis| dims.contains(&all[axis]) && variable.has_dim(&all[axis]));
-            Ok((variable.arranged(all.clone())?.data, arrays.collect()))
+            let data = variable.arranged(all.clone())?.data;
+            let input = Input { shape: data.shape().to_vec(), arrays: arrays.collect(), dtype: data.dtype() };
+            Ok((data, input))
         };
         let plans = variables.iter().map(with_arrays).collect::<Result<_>>()?;
         let named: Vec<&Field> =
@@ -134,11 +135,12 @@ impl Function<'_> {
 
     /// What runs, and what it gives.
     fn kernel(&self, inputs: &Inputs) -> Result<(Kernel, Vec<Outline>)> {
-        let argument = |(plan, arrays): &(Plan, Vec<usize>)| {
+        let argument = |(plan, input): &(Plan, Input)| {
             let len = |&axis: &usize| {
                 Some(inputs.axes[axis].longest()).filter(|_| !matches!(inputs.axes[axis].role, Role::Groups { .. }))
             };
-            (plan.dtype(), arrays.iter().map(len).collect())
+            let shape = input.arrays.iter().map(len).collect();
+            Signature { dtype: input.dtype, shape, is_padded: input.dtype != plan.dtype() }
         };
         let arguments: Vec<_> = inputs.plans.iter().map(argument).collect();
         let inferred = self.program.clone().and_then(|program| Ok((program.outlines(&arguments)?, program)));
@@ -179,7 +181,7 @@ impl Function<'_> {
         }
         let fits = |outline: &Outline| {
             outline.lens.len() == own.len()
-                && outline.lens.iter().zip(&own).all(|(len, own)| len.is_none_or(|len| len == *own))
+                && outline.lens.iter().zip(&own).all(|(len, own)| len.is_none_or(|len| len == *own || len == 0))
         };
         let arrays = || outlines.iter().filter(|outline| !outline.lens.is_empty());
         if !self.new_dims.is_empty() && arrays().next().is_none() {
@@ -198,7 +200,7 @@ impl Function<'_> {
             match (&lens[..], &own[..]) {
                 _ if follows || outline.lens.is_empty() || outline.lens.len() == self.new_dims.len() => {}
                 ([found], [wanted]) if self.new_dims.is_empty() => return Err(wrong_length(*found, *wanted)),
-                _ if inputs.plans.iter().any(|(_, arrays)| arrays.len() > own.len()) => {
+                _ if inputs.plans.iter().any(|(_, input)| input.arrays.len() > own.len()) => {
                     bail!("the function gives an array, and a group takes one value")
                 }
                 _ => {

@@ -11,7 +11,7 @@ use super::groups::Groups;
 use crate::array::index::{Index, cells, operand_window, shape_of, size_of_window, unravel, whole};
 use crate::array::{BLOCK_CELLS, DType, Grain, Values};
 use crate::base::{Error, Result, bail, digest_of};
-use crate::lanes::{Argument, Kernel, MOST_LANES, Outline, Part, Recurrence, Share, Stretch, Work};
+use crate::lanes::{Argument, Kernel, MOST_LANES, Outline, Part, Recurrence, Share, Signature, Stretch, Work};
 use crate::plan::layout::Layout;
 
 /// Groups of one size are laid side by side, up to about this many cells at a time.
@@ -123,6 +123,8 @@ pub struct Input {
     pub shape: Vec<usize>,
     /// The axes along which it arrives as an array.
     pub arrays: Vec<usize>,
+    /// What its cells arrive as. Its plan is of floats if it has been padded.
+    pub dtype: DType,
 }
 
 /// A function, and how it is given its inputs.
@@ -215,7 +217,7 @@ fn argument(input: &Input, values: &Values, set: &[&Alike]) -> Argument {
         lanes = cells(&calls);
     }
     let shape: Vec<usize> = input.arrays.iter().map(|&axis| items(axis)).collect();
-    Argument { values: turned.reshaped(&[cells(&shape), lanes]), shape }
+    Argument { values: turned.reshaped(&[cells(&shape), lanes]), shape, dtype: input.dtype }
 }
 
 /// One of the parts of a function's result.
@@ -275,14 +277,14 @@ impl Apply {
         self.part
     }
 
-    /// How it walks along the first axis, if it does so once and takes no other. The inputs have these `dtypes`.
-    pub fn recurrence(&self, dtypes: &[DType]) -> Option<Recurrence> {
+    /// How it walks along the first axis, if it does so once and takes no other.
+    pub fn recurrence(&self) -> Option<Recurrence> {
         let (Kernel::Compiled(program), [steps, others @ ..]) = (&self.call.kernel, &self.call.axes[..]) else {
             return None;
         };
-        let argument =
-            |(input, dtype): (&Input, &DType)| (*dtype, input.arrays.iter().map(|_| Some(steps.len)).collect());
-        let arguments: Vec<_> = self.call.inputs.iter().zip(dtypes).map(argument).collect();
+        let shape = |input: &Input| vec![Some(steps.len); input.arrays.len()];
+        let argument = |input: &Input| Signature { dtype: input.dtype, shape: shape(input), is_padded: false };
+        let arguments: Vec<Signature> = self.call.inputs.iter().map(argument).collect();
         let is_along_steps = steps.is_whole() && others.iter().all(|axis| matches!(axis.role, Role::Each));
         Recurrence::of(program, &arguments, steps.len, &self.parts).filter(|_| is_along_steps)
     }

@@ -55,4 +55,5 @@ def sen(series: np.ndarray, out: np.ndarray) -> None:
 
 
 def warm() -> None:
-    bucket(*np.ones((2, 1, 1, 1), np.float32), np.ones((1, 1)))
+    day = np.ones((1, 1, 1), np.float32)
+    bucket(day, day, np.ones((1, 1)))

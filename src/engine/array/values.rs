@@ -7,6 +7,7 @@ use ndarray::{ArcArray, ArrayD, IxDyn, Slice};
 use super::index::{Index, cells, for_each_offset, shape_of, strides};
 use super::time::{Calendar, NOT_A_TIME, Time};
 use super::{DType, Scalar};
+use crate::base::memory::filled;
 use crate::base::{Result, bail, budget};
 
 /// A shared array: clones and slices of leading rows copy nothing.
@@ -109,8 +110,8 @@ impl Values {
         Ok(match dtype {
             DType::Bool => Self::new(shape, vec![false; count]),
             DType::Int => Self::new(shape, vec![0i64; count]),
-            DType::F32 => Self::new(shape, vec![f32::NAN; count]),
-            DType::F64 => Self::new(shape, vec![f64::NAN; count]),
+            DType::F32 => Self::new(shape, filled(f32::NAN, count)),
+            DType::F64 => Self::new(shape, filled(f64::NAN, count)),
             DType::Time(calendar) => Self::times(shape, vec![NOT_A_TIME; count], calendar),
             DType::Text => Self::new(shape, vec![Arc::<str>::from(""); count]),
         })

@@ -133,7 +133,9 @@ impl Planner<'_> {
                 self.within_memory(original, (plan, level), window)
             }
             // Its groups lay within chunks, which an earlier rechunking may have turned.
-            Some(Step::Reduce(reduce)) if reduce.is_local => self.within_memory(original, (plan, level), window),
+            Some(Step::Reduce(reduce)) if reduce.is_local && takes_series(plan.inputs()[0].layout()) => {
+                self.within_memory(original, (plan, level), window)
+            }
             Some(Step::Apply(apply)) => match self.streamed(&plan, apply, window) {
                 Some(source) => (source, level),
                 None => self.within_memory(original, (plan, level), window),
@@ -248,6 +250,11 @@ impl Planner<'_> {
         self.jobs.push((job, level));
         level
     }
+}
+
+/// Whether each cell needs many others at once. The states of a reduction alone weigh less.
+fn takes_series(layout: &Layout) -> bool {
+    layout.weight > 16.0 || layout.halo.iter().any(|&halo| halo > 0)
 }
 
 /// Blocks that suit `layout`, for which about `block_cells` are computed.

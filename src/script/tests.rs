@@ -157,6 +157,7 @@ fn a_streamed_function_gives_the_bits_of_one_that_has_whole_series() {
     let uses = ["r", "r.isel(#{lat: [40, 3, 3], lon: 5..60})", r#"r - r.max("lon")"#];
     let along_time = [
         "r.isel(#{time: 300..310})",
+        "r.isel(#{time: [380, 5, 6, 200]})",
         "r.rolling(#{time: 90}).max()",
         r#"r.sortby("time", false)"#,
         r#"r - r.max("time")"#,

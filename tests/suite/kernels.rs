@@ -80,6 +80,7 @@ fn names_mean_what_they_would_in_a_call() {
     for (code, expected) in [
         ("apply(|v| model::rate(v) + model::K + K, 1)", 15),
         ("apply(tenfold, 2)", 20),
+        ("{ let n = 0; field([1, 2].reduce(|sum| { n += 1; sum + this }, 0) + n) }", 5),
         (r#"{ import "thermo" as thermo; apply(|t| to_int(thermo::potential_temperature(85000, t)), 280) }"#, 293),
         (r#"apply(Fn("abs"), -3)"#, 3),
         ("model::each(|v| v + K, 1)", 11),

@@ -43,8 +43,8 @@ pub struct Stream {
     calls: Vec<Index>,
     /// Of steps and cells: the pieces, and the shares.
     tiling: Tiling,
-    /// For each part of the result, whether anything reads it.
-    wanted: Mutex<Vec<bool>>,
+    /// For each part of the result, the steps that will be read, ascending. No others are kept.
+    wanted: Mutex<Vec<Index>>,
     run: Mutex<Option<Arc<Run>>>,
 }
 
@@ -52,7 +52,7 @@ pub struct Stream {
 struct Run {
     board: Mutex<Board>,
     changed: Condvar,
-    shelves: Vec<Option<Shelf>>,
+    shelves: Vec<Shelf>,
     ahead: ReadAhead,
     /// After a reader has come back for what was dropped.
     keeps_all: bool,
@@ -102,7 +102,7 @@ impl Stream {
         }
         let share = lanes.div_ceil(2 * pool::threads()).next_multiple_of(MOST_LANES);
         let tiling = Tiling::new(&[len, lanes], vec![pieces, Grain::Every(share)]);
-        let wanted = vec![false; apply.parts().len()].into();
+        let wanted = vec![Index::all(0); apply.parts().len()].into();
         Some(Arc::new(Self {
             apply: apply.clone(),
             recurrence,
@@ -123,21 +123,14 @@ impl Stream {
 
     /// What takes the place of `plan`, of which `window` is wanted.
     pub fn source(self: &Arc<Self>, plan: &Plan, apply: &Apply, window: &[Index]) -> Plan {
-        self.wanted.lock()[apply.part()] = true;
+        self.wanted.lock()[apply.part()] = window[0].clone();
         let mut layout = Layout::free(plan.shape(), plan.dtype());
         layout.grain = plan.shape().iter().map(|&len| Grain::Every(len)).collect();
         layout.grain[0] = self.pieces_of(&apply.parts()[apply.part()]);
-        let first_step = window[0].get(0);
         let label = plan.lineage() + " (streamed)";
         Plan::source(
             layout,
-            Arc::new(Streamed {
-                stream: self.clone(),
-                part: apply.part(),
-                first_step,
-                label,
-                is_counted: false.into(),
-            }),
+            Arc::new(Streamed { stream: self.clone(), part: apply.part(), label, is_counted: false.into() }),
         )
     }
 
@@ -147,6 +140,11 @@ impl Stream {
 
     fn steps(&self, piece: usize) -> Range<usize> {
         self.tiling.grains()[0].piece(piece, self.tiling.shape()[0])
+    }
+
+    fn wanted_among(&self, part: usize, steps: &Range<usize>) -> usize {
+        let wanted = &self.wanted.lock()[part];
+        wanted.count_below(steps.end) - wanted.count_below(steps.start)
     }
 
     fn windows(&self, steps: Range<usize>) -> Vec<(&Plan, Vec<Index>)> {
@@ -159,16 +157,16 @@ impl Stream {
         let [pieces, shares] = [0, 1].map(|axis| self.tiling.counts()[axis]);
         let lanes = self.tiling.shape()[1];
         let share = |nth| (0, Some(Share::new(self.tiling.grains()[1].piece(nth, lanes))));
-        let shelf = |(part, wanted): (&Part, &bool)| {
+        let shelf = |part: &Part| {
             let tiling =
                 Tiling::new(&[cells(&part.lens), lanes], vec![self.pieces_of(part), self.tiling.grains()[1].clone()]);
-            wanted.then(|| Shelf::new(whole(tiling.shape()), tiling, part.dtype).passing(!keeps_all))
+            Shelf::new(whole(tiling.shape()), tiling, part.dtype).passing(!keeps_all)
         };
         let read = vec![Default::default(); self.apply.parts().len()];
         Arc::new(Run {
             board: Mutex::new(Board { shares: (0..shares).map(share).collect(), read, ..Board::default() }),
             changed: Condvar::new(),
-            shelves: self.apply.parts().iter().zip(&*self.wanted.lock()).map(shelf).collect(),
+            shelves: self.apply.parts().iter().map(shelf).collect(),
             ahead: ReadAhead::new(pieces, self.steps(0).len() * lanes * self.plan.inputs().len()),
             keeps_all,
         })
@@ -227,7 +225,7 @@ impl Stream {
             }
             wanted.request();
             let given = pool::on_this_thread(|| (self.fetch)(self.windows(self.steps(piece))))?;
-            Ok::<_, Error>(self.apply.arguments(&self.calls, self.steps(piece).len(), &given))
+            Ok::<_, Error>(self.apply.call().arguments(&self.calls, self.steps(piece).len(), &given))
         };
         let arguments = MutexGuard::unlocked(board, fetch)?;
         board.inputs.insert(piece, Some(arguments.into()));
@@ -244,12 +242,11 @@ impl Stream {
             let tile = self.tiling.block(piece * self.tiling.counts()[1] + nth);
             let results =
                 self.apply.advance(&mut share, &self.recurrence, &self.calls, self.steps(piece), &arguments)?;
-            for ((shelf, values), part) in run.shelves.iter().zip(results).zip(self.apply.parts()) {
-                let steps = if part.is_scalar() { Index::one(0) } else { tile[0].clone() };
-                shelf
-                    .iter()
-                    .zip(values)
-                    .try_for_each(|(shelf, values)| shelf.put(&[steps.clone(), tile[1].clone()], values))?;
+            for (part, values) in results.into_iter().enumerate() {
+                let steps = if self.apply.parts()[part].is_scalar() { 0..1 } else { self.steps(piece) };
+                if let Some(values) = values.filter(|_| self.wanted_among(part, &steps) > 0) {
+                    run.shelves[part].put(&[Index::Span(steps), tile[1].clone()], values)?;
+                }
             }
             Ok(())
         };
@@ -273,13 +270,13 @@ impl Stream {
         let limit = if run.keeps_all { 0 } else { pinned.iter().copied().fold(latest, usize::min) };
         while *kept_from < limit {
             let own = self.steps(*kept_from);
-            let wanted = own.end.saturating_sub(own.start.max(streamed.first_step)) * self.tiling.shape()[1];
+            let wanted = self.wanted_among(streamed.part, &own) * self.tiling.shape()[1];
             if counts.get(kept_from).copied().unwrap_or(0) < wanted {
                 break;
             }
             counts.remove(kept_from);
             let tiles = [Index::Span(own), Index::all(self.tiling.shape()[1])];
-            memory::uncounted(|| run.shelves[streamed.part].iter().for_each(|shelf| shelf.forget(&tiles)));
+            memory::uncounted(|| run.shelves[streamed.part].forget(&tiles));
             *kept_from += 1;
         }
     }
@@ -289,8 +286,6 @@ impl Stream {
 struct Streamed {
     stream: Arc<Stream>,
     part: usize,
-    /// No reader wants an earlier one.
-    first_step: usize,
     label: String,
     /// Whether the steps before the first have been counted among the chunks that are read.
     is_counted: AtomicBool,
@@ -320,8 +315,7 @@ impl CellSource for Streamed {
         pool::ordered(pool::threads(), 1, |_| stream.drive(&run, pieces), |_, ()| Ok(()))?;
         let mut picks = places_in(&stream.calls[1..], &window[1..]);
         let lanes = stream.tiling.shape()[1];
-        let shelf = run.shelves[self.part].as_ref().ok_or_else(|| Error::new("internal error: a part was not kept"))?;
-        let all = shelf.get(&[steps.clone(), Index::all(lanes)]);
+        let all = run.shelves[self.part].get(&[steps.clone(), Index::all(lanes)]);
         stream.unpin(&run, self, steps, size_of_window(&picks));
         let mut shape = shape_of(&stream.calls);
         shape[0] = steps.len();

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use rhai::{ASTNode, Dynamic, Expr, FnPtr, Stmt};
+use rhai::{ASTNode, Dynamic, Expr, FnPtr, ScriptFuncDef, Stmt};
 
 use super::Checker;
 use crate::base::Result;
-use crate::compile::{self, Written, written_closure};
+use crate::compile::{self, Written, statements_of, written_closure};
 
 impl Checker<'_> {
     pub(super) fn kernels(&self) -> Result<()> {
@@ -23,7 +24,7 @@ impl Checker<'_> {
                 {
                     given.extend(call.args.first().map(|function| (function.clone(), None)));
                 }
-                // The function of an array's own `reduce` has more parameters.
+                // The function of an array's own `reduce` has more parameters, or uses `this`.
                 ASTNode::Expr(Expr::MethodCall(call, _)) if call.name == "reduce" => {
                     given.extend(call.args.first().map(|function| (function.clone(), Some(1))));
                 }
@@ -45,16 +46,21 @@ impl Checker<'_> {
                 _ => closure(&written),
             };
             let Some(function) = function else { continue };
-            let definitions = home.functions.iter_fn_def().filter(|it| it.name == function.fn_name());
-            let arities: Vec<usize> = definitions.map(|it| it.params.len() - function.curry().len()).collect();
+            let definitions: Vec<_> = home.functions.iter_fn_def().filter(|it| it.name == function.fn_name()).collect();
+            let arities: Vec<usize> = definitions.iter().map(|it| it.params.len() - function.curry().len()).collect();
             let [arity] = arities[..] else { continue };
-            if wanted.is_none_or(|wanted| wanted == arity) {
+            if wanted.is_none_or(|wanted| wanted == arity && !uses_this(definitions[0])) {
                 let compiled = compile::compile(home.clone(), &function, arity)?;
                 compiled.obstacle.or(compiled.program.err()).into_iter().for_each(compile::warn);
             }
         }
         Ok(())
     }
+}
+
+fn uses_this(function: &Arc<ScriptFuncDef>) -> bool {
+    let mut lacks_it = |path: &[ASTNode]| !matches!(path.last(), Some(ASTNode::Expr(Expr::ThisPtr(_))));
+    !statements_of(function).iter().all(|statement| statement.walk(&mut Vec::new(), &mut lacks_it))
 }
 
 /// With `()` for all that it captures.

@@ -16,7 +16,7 @@ use crate::lanes::program::{Function, Node};
 const MOST_COPIED_NODES: usize = 5000;
 
 /// Rhai does not export the type of a body, so it is found by a walk.
-fn statements_of(function: &Arc<ScriptFuncDef>) -> Vec<Stmt> {
+pub fn statements_of(function: &Arc<ScriptFuncDef>) -> Vec<Stmt> {
     let mut alone = Module::new();
     alone.set_script_fn(function.clone());
     let mut statements = Vec::new();

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use rhai::FnPtr;
 
-pub use calls::written_closure;
+pub use calls::{statements_of, written_closure};
 pub use home::{Home, Running, Written};
 pub use interpreted::Interpreted;
 use lower::{Closure, Lowering};

@@ -1,8 +1,9 @@
 //! Marine heatwaves in daily temperatures, after Hobday and others (2016), with their categories of 2018. A heatwave is
-//! at least `min_duration` days, 5, above the percentile `per`, 90, for the time of year; two that are at most `max_gap`
-//! days apart, 2, are one. The percentile and the mean are of a `window` of 11 days in `base`, such as
-//! `slice("1983", "2012")` or else the whole record, and are smoothed over `smoothing` days, 31. Those five are the
-//! `options`. Intensities are in kelvins above the mean; a field without units is in kelvins or degrees Celsius.
+//! at least `min_duration` days, 5, above the percentile `per`, 90, for the time of year; two that are at most
+//! `max_gap` days apart, 2, are one, unless a day between is missing. The percentile and the mean are of a `window` of
+//! 11 days in `base`, such as `slice("1983", "2012")` or else the whole record, and are smoothed over `smoothing` days,
+//! 31. Those five are the `options`. Intensities are in kelvins above the mean. A field without units is in kelvins or
+//! degrees Celsius.
 
 import "percentiles" as percentiles;
 import "quantity" as quantity;
@@ -43,9 +44,10 @@ private fn smoothed(days, width) {
     let half = floor_divide(width, 2);
     let means = [];
     for day in 0..days.len {
+        // A sum of differences keeps a constant exact, so that rounding makes no heatwave under sea ice.
         let sum = 0.0;
-        for near in day - half..=day + half { sum += days[near % days.len]; }
-        means.push(sum / width);
+        for near in day - half..=day + half { sum += days[near % days.len] - days[day]; }
+        means.push(days[day] + sum / width);
     }
     means
 }

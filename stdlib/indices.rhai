@@ -3,6 +3,7 @@
 //! Fields are converted from their `units`; without units they are in degrees Celsius or mm per day, as
 //! thresholds always are. Percentiles come from `base`, such as `slice("1961", "1990")`, or else from the whole record.
 //! `options` are those of `percentiles::days_above`, such as `#{bootstrap: true}`, which the ETCCDI asks for.
+//! Its TX90p and the like are percentages of the days that are counted here.
 
 import "quantity" as quantity;
 import "anomalies" as anomalies;
@@ -84,7 +85,10 @@ private fn total(x, condition, freq) { whole(x.where(condition | x.isnull(), 0),
 /// The rain of the days with at least `threshold`. That is 0 by default, as in xclim, and 1 mm for the ETCCDI.
 /// Also: PRCPTOT
 /// Example: indices::prcptot(sample().rain.resample("1D").sum(), 1, "2D").max() => 12.0
-fn prcptot(pr, threshold, freq) { let x = rain(pr); quantity::labelled(total(x, x >= threshold, freq), "prcptot", "mm") }
+fn prcptot(pr, threshold, freq) {
+    let x = rain(pr);
+    quantity::labelled(total(x, x >= threshold, freq), "prcptot", "mm")
+}
 fn prcptot(pr, threshold) { prcptot(pr, threshold, "YS") }
 fn prcptot(pr) { prcptot(pr, 0) }
 
@@ -246,7 +250,9 @@ fn growing_season_length(tas, threshold, window, mid_date, freq) {
     let length = whole(marks.where(x.notnull()), freq).reduce(|days| season_length(days, window));
     quantity::labelled(length, "growing_season_length", "days")
 }
-fn growing_season_length(tas, threshold, window, mid_date) { growing_season_length(tas, threshold, window, mid_date, "YS") }
+fn growing_season_length(tas, threshold, window, mid_date) {
+    growing_season_length(tas, threshold, window, mid_date, "YS")
+}
 fn growing_season_length(tas, threshold, window) { growing_season_length(tas, threshold, window, "07-01") }
 fn growing_season_length(tas, threshold) { growing_season_length(tas, threshold, 6) }
 fn growing_season_length(tas) { growing_season_length(tas, 5) }

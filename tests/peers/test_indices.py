@@ -218,6 +218,21 @@ def test_the_bootstrap_with_ties_and_years_that_are_cut(start, base, month, freq
     assert_same(ours.days_above, theirs, is_whole(ds.tas, freq))
 
 
+def test_a_bootstrap_with_more_swaps_than_a_mark_has_bits():
+    ds = weather("360_day", "1950-01-01", "2005-01-01", gaps=False)[["tas"]].isel(x=0)
+    ours = computed(ds, 'indices::tx90p(tas, "YS", slice("1951", "2004"), #{bootstrap: true, doy_window: 1})').tx90p
+    years = ds.tas.values.reshape(55, 360)[1:]
+    for year in 0, 30, 53:
+        rest = np.delete(years, year, 0)
+        limits = [np.quantile([*rest, other], 0.9, 0, method="median_unbiased") for other in rest]
+        assert ours[1 + year] == pytest.approx((years[year] > limits).sum(1).mean())
+
+
+def test_a_base_that_the_record_lacks_in_part_is_noted():
+    assert "only a part" in run(weather(), 'indices::tx90p(tas, "YS", slice("1991", "2003"));')
+    assert run(weather(), 'indices::tx90p(tas, "YS", slice((), "2003"));') == ""
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -334,6 +349,12 @@ def test_marine_heatwaves(calendar, options):
     ds.tas[3170:3230] += 20 * np.hanning(60)[:, None]
     days = assert_heatwaves(ds, ("2000", "2006"), **options)
     assert set(days.category.values[days.heatwave == 1]) == {0, 1, 2, 3, 4}
+
+
+def test_water_under_ice_has_no_heatwave():
+    ds = weather(gaps=False)[["tas"]]
+    ds.tas[:] = [271.35, 271.3, 271.26, 271.45]
+    assert computed(ds, "heatwaves::statistics(tas)").days.max() == 0
 
 
 @pytest.mark.skipif("RHAIN_REAL_FILES" not in os.environ, reason="the public files are kept outside the project")

@@ -1,0 +1,111 @@
+"""Times indices of the standard library beside xclim, as whole processes, and checks that the answers agree.
+
+Usage: indices.py [WORKLOAD...] [--rhain PATH] [--runs N]     (docs/performance.md has the method)
+
+A workload is a script NAME.rhai, a function here that does the same in xclim, and a line of WORKLOADS.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import analysis
+import analysis_data
+import compare
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import signal
+
+GRID = analysis.DATA
+STATIONS = compare.DATA.parent / "stations"
+STATION_COUNT = 64
+MOST_MB = 500
+
+
+def prepare_stations(folder: Path) -> None:
+    """65 years of daily maxima, with weather that lasts for days."""
+    path = folder / "tasmax_1950.nc"
+    if path.exists():
+        return
+    days = pd.date_range("1950-01-01", "2014-12-31")
+    noise = np.random.default_rng(4).normal(0, 2, (days.size, STATION_COUNT))
+    season = -12 * np.cos(2 * np.pi * days.dayofyear.values / 365.25)[:, None]
+    values = (288 + season + signal.lfilter([1], [1, -0.7], noise, axis=0)).astype("f4")
+    folder.mkdir(parents=True, exist_ok=True)
+    xr.DataArray(values, {"time": days}, ("time", "station"), "tasmax", {"units": "K"}).to_netcdf(f"{path}.part")
+    Path(f"{path}.part").rename(path)
+
+
+def hot_days(hot: xr.DataArray, base: slice, bootstrap: bool) -> xr.DataArray:
+    from xclim.core.calendar import percentile_doy
+    from xclim.indices import tx90p
+
+    threshold = percentile_doy(hot.sel(time=base), window=5, per=90).sel(percentiles=90)
+    return tx90p(hot, threshold, bootstrap=bootstrap).rename("tx90p").drop_vars("percentiles", errors="ignore")
+
+
+def tx90p_xclim(data: xr.Dataset) -> xr.DataArray:
+    return hot_days(data.tasmax.load().chunk(time=-1, lat=4), slice("1991", "2000"), bootstrap=False)
+
+
+def bootstrap_xclim(data: xr.Dataset) -> xr.DataArray:
+    return hot_days(data.tasmax.load(), slice("1961", "1990"), bootstrap=True)
+
+
+class Workload(NamedTuple):
+    files: Path
+    peer: Callable[[xr.Dataset], xr.DataArray]
+    # How many times faster than the peer rhain should be.
+    multiple: int
+
+
+WORKLOADS = {
+    "tx90p": Workload(GRID / "tasmax_*.nc", tx90p_xclim, 15),
+    "bootstrap": Workload(STATIONS / "tasmax_*.nc", bootstrap_xclim, 20),
+}
+
+
+def run_peer(name: str, out: Path) -> None:
+    files, peer, _ = WORKLOADS[name]
+    peer(xr.open_mfdataset(str(files), chunks={"time": 366})).to_netcdf(out)
+
+
+def report(name: str, rhain: Path, runs: int) -> None:
+    files, _, multiple = WORKLOADS[name]
+    given: list[str | Path] = [compare.HERE / f"{name}.rhai", "--arg", f"files={files}"]
+    with tempfile.TemporaryDirectory() as scratch:
+        ours = Path(scratch, "rhain.nc")
+        theirs = Path(scratch, "peer.nc")
+        seconds, peak, _ = analysis.medians(lambda out: [rhain, "run", *given, "--arg", f"out={out}"], ours, runs)
+        peer_seconds, peer_peak, _ = analysis.medians(
+            lambda out: [sys.executable, __file__, name, "--peer", out], theirs, runs
+        )
+        analysis.assert_same(ours, theirs)
+    is_met = peer_seconds >= multiple * seconds and peak <= MOST_MB
+    print(
+        f"{name}: rhain {seconds:.2f} s, {peak:.0f} MB; xclim {peer_seconds:.2f} s, {peer_peak:.0f} MB; "
+        f"{peer_seconds / seconds:.1f} times. Target: {multiple} times in {MOST_MB} MB, {'met' if is_met else 'missed'}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
+    parser.add_argument("--rhain", type=Path, default=compare.HERE.parent / "target/release/rhain")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--peer", type=Path, metavar="OUT", help="only run xclim, and write its result here")
+    args = parser.parse_args()
+    if args.peer:
+        return run_peer(args.workloads[0], args.peer)
+    analysis_data.prepare(GRID)
+    prepare_stations(STATIONS)
+    for name in args.workloads:
+        report(name, args.rhain.resolve(), args.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -16,10 +16,10 @@ private fn count_below(sorted, x) {
     let width = sorted.len();
     while width > 1 {
         let half = width >> 1;
-        low += select(sorted[low + half - 1] < x, half, 0);
+        if sorted[low + half - 1] < x { low += half; }
         width -= half;
     }
-    low + select(sorted[low] < x, 1, 0)
+    if sorted[low] < x { low + 1 } else { low }
 }
 
 /// Where `x` stands among the `sorted` values, of which it is one, from 0 to 1. Equal values share their mean rank.
@@ -43,7 +43,7 @@ private fn change_at(x, nodes, changes, is_linear) {
     let below = max(passed - 1, 0);
     let above = min(passed, nodes.len() - 1);
     if !is_linear || above == below {
-        return changes[select(x > (nodes[below] + nodes[above]) / 2, above, below)];
+        return if x > (nodes[below] + nodes[above]) / 2 { changes[above] } else { changes[below] };
     }
     changes[below] + (changes[above] - changes[below]) * (x - nodes[below]) / (nodes[above] - nodes[below])
 }
@@ -146,7 +146,7 @@ private fn mapped(ref, hist, sim, options, by_rank) {
     let inputs = [plain(sim, units, trace), groups, nodes, changes, by_rank, is_ratio, is_linear];
     let adjusted = apply(adjust, inputs, [time, "month", "quantile"], #{dim: time});
     let labelled = adjusted.assign_coords(weather::along_time(sim, sim[time])).transpose(sim.dims);
-    quantity::labelled(labelled, sim.name ?? "adjusted", units)
+    quantity::like(labelled, ref).rename(sim.name ?? "adjusted")
 }
 
 /// Gives each value of `sim` the change that takes the same value in `hist` to its quantile in `ref`.

@@ -54,7 +54,7 @@ private fn rain(pr) { weather::daily(weather::mm_per_day(pr)) }
 private fn start(given, units, usual, most) {
     let state = weather::plain(field(given), units).astype("float64").fillna(usual);
     if state.min() < 0 || state.max() > most { throw `a starting value must be from 0 to ${most}`; }
-    state.drop_vars("time", #{errors: "ignore"})
+    state
 }
 
 // The Canadian system has the equations of Van Wagner (1987). Its tables of day length are for Canada, and those for
@@ -142,14 +142,19 @@ private fn fire_weather(isi, bui) {
     if intensity > 1 { exp(2.72 * (0.434 * log(intensity)) ** 0.647) } else { intensity }
 }
 
-private fn canadian(heat, rain, wind, humidity, months, season, lat, ffmc0, dmc0, dc0, overwintering) {
+private fn canadian(heat, rain, wind, humidity, months, season, lat, ffmc0, dmc0, dc0, overwintering, has_past) {
     let ffmc = ffmc0;
     let dmc = dmc0;
     let dc = dc0;
-    let has_begun = false;
+    let has_begun = has_past;
     let is_winter = false;
     let winter_rain = 0.0;
-    let found = #{dc: [], dmc: [], ffmc: [], isi: [], bui: [], fwi: []};
+    let daily_dc = [];
+    let daily_dmc = [];
+    let daily_ffmc = [];
+    let daily_isi = [];
+    let daily_bui = [];
+    let daily_fwi = [];
     for day in 0..heat.len() {
         let is_season = season[day] > 0;
         if season[day] == 0 {
@@ -175,14 +180,14 @@ private fn canadian(heat, rain, wind, humidity, months, season, lat, ffmc0, dmc0
         }
         let isi = initial_spread(ffmc, wind[day]);
         let bui = build_up(dmc, dc);
-        found.dc.push(if counts { dc });
-        found.dmc.push(if counts { dmc });
-        found.ffmc.push(if counts { ffmc });
-        found.isi.push(if counts { isi });
-        found.bui.push(if counts { bui });
-        found.fwi.push(if counts { fire_weather(isi, bui) });
+        daily_dc.push(if counts { dc });
+        daily_dmc.push(if counts { dmc });
+        daily_ffmc.push(if counts { ffmc });
+        daily_isi.push(if counts { isi });
+        daily_bui.push(if counts { bui });
+        daily_fwi.push(if counts { fire_weather(isi, bui) });
     }
-    found
+    #{dc: daily_dc, dmc: daily_dmc, ffmc: daily_ffmc, isi: daily_isi, bui: daily_bui, fwi: daily_fwi}
 }
 
 /// The Canadian Forest Fire Weather Index System, from the weather at noon and the rain of the 24 hours before. It is a
@@ -204,7 +209,8 @@ fn cffwis_indices(tas, pr, sfcWind, hurs, options) {
     let inputs = [
         heat, rain(pr), weather::daily(weather::plain(sfcWind, "km/h")), weather::daily(weather::percent(hurs)),
         heat[time].month, season.astype("float32"), weather::latitude(tas, o.lat),
-        start(o.ffmc0, "1", 85, 101), start(o.dmc0, "1", 6, INF), start(o.dc0, "1", 15, INF), o.overwintering,
+        start(o.ffmc0, "1", 85, 101), start(o.dmc0, "1", 6, INF), start(o.dc0, "1", 15, INF),
+        o.overwintering, "dc0" in options,
     ];
     apply(canadian, inputs, time).map(|index| index.assign_attrs(#{units: "1"}))
 }

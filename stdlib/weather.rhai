@@ -29,15 +29,15 @@ fn is_monthly(x) {
     steps.size > 1 && steps.max() == 1 && steps.median() == 1
 }
 
-/// A daily field with a step for every day, so that a day that was absent is missing. Other steps are refused.
+/// A daily field in order and with a step for every day, so that an absent day is missing. Other steps are refused.
 /// Example: weather::daily(field([1, 2, 4], #{dims: ["time"], coords: #{time: ["2020-01-01", "2020-01-02",
 /// "2020-01-04"]}})).values() => [1.0, 2.0, NaN, 4.0]
 fn daily(x) {
     let steps = steps_in_each(x, "1D");
     if steps.max() > 1 { throw "this needs daily values: reduce finer steps first, as with resample(\"1D\").mean()"; }
     if steps.median() < 1 { throw "this needs daily values, and most days have no step"; }
-    if steps.min() == 1 { return x; }
-    let first = x[x.axis("time")].isel(along_time(x, 0)).item();
+    if steps.min() == 1 { return x.sortby(x.axis("time")); }
+    let first = x[x.axis("time")].min();
     x.resample("1D").mean().assign_coords(along_time(x, date_range(first, steps.size, "1D")))
 }
 

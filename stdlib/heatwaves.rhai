@@ -11,7 +11,8 @@ import "quantity" as quantity;
 const LEAP_DAY = 60;
 
 private fn rule_of(options) {
-    let rule = percentiles::settings(options, #{per: 90, window: 11, smoothing: 31, min_duration: 5, max_gap: 2});
+    let defaults = #{per: 90, window: 11, smoothing: 31, min_duration: 5, max_gap: 2};
+    let rule = percentiles::with_defaults(options, defaults);
     for key in ["smoothing", "min_duration", "max_gap"] {
         if type_of(rule[key]) != "i64" || rule[key] < 0 { throw `${key} must be a number of days, not ${rule[key]}`; }
     }
@@ -20,9 +21,15 @@ private fn rule_of(options) {
     rule
 }
 
-private fn temperature(sst) {
+private fn daily_water(sst) {
     let x = sst.astype("float64");
-    percentiles::daily(if x.units == "K" { x } else { quantity::given_in(x, "degC") })
+    percentiles::daily_steps(if x.units == "K" { x } else { quantity::given_in(x, "degC") })
+}
+
+/// An intensity is a difference, so converting its units must add no offset.
+private fn as_result(x, name, units) {
+    let x = quantity::labelled(x, name, units);
+    if units == "K" { x.assign_attrs(#{units_metadata: "temperature: difference"}) } else { x }
 }
 
 private fn year_length(dates) {
@@ -30,7 +37,7 @@ private fn year_length(dates) {
 }
 
 /// Each step's day of the year. Where there are leap years, all years count as one, so that a date keeps its number.
-private fn days_of(x) {
+private fn day_numbers(x) {
     let dates = x[x.axis("time")];
     let days = dates.dayofyear.astype("int64");
     if year_length(dates) < 366 { return days.rename("day"); }
@@ -64,20 +71,20 @@ private fn seasonal(series, pools, rule) {
 }
 
 /// A dataset of the smoothed `mean` and `threshold` along `day`. Where there are leap years, 1 March is always day 61.
-/// Example: heatwaves::climatology(date_range("2001-01-01", 730).year).mean.sel(#{day: 100}).item() => 2001.5
-fn climatology(sst, base, options) {
+/// Example: heatwaves::seasonal_cycle(date_range("2001-01-01", 730).year).mean.sel(#{day: 100}).item() => 2001.5
+fn seasonal_cycle(sst, base, options) {
     let rule = rule_of(options);
-    let reference = percentiles::base_period(temperature(sst), base);
+    let reference = percentiles::base_period(daily_water(sst), base);
     let time = reference.axis("time");
     let last = year_length(reference[time]);
     if reference.sizes[time] < min(last, 365) { throw "the base period of heatwaves must be a year or more"; }
-    let pools = percentiles::pools_of(days_of(reference).values(), last, rule.window);
+    let pools = percentiles::pools_of(day_numbers(reference).values(), last, rule.window);
     let found = apply(|series| seasonal(series, pools, rule), reference, time, #{dim: "day"});
     let units = reference.units;
     found.assign_coords(#{day: arange(1, last + 1)}).map(|x| x.assign_attrs(#{units: units}))
 }
-fn climatology(sst, base) { climatology(sst, base, #{}) }
-fn climatology(sst) { climatology(sst, ()) }
+fn seasonal_cycle(sst, base) { seasonal_cycle(sst, base, #{}) }
+fn seasonal_cycle(sst) { seasonal_cycle(sst, ()) }
 
 /// 1 on the days of a heatwave, from each day's excess over the threshold. No heatwave reaches across a missing day.
 private fn in_heatwave(excess, rule) {
@@ -105,16 +112,16 @@ private fn in_heatwave(excess, rule) {
 /// Example: heatwaves::detect(date_range("2001-01-01", 730).year, "2001").heatwave.sum() => 365.0
 fn detect(sst, base, options) {
     let rule = rule_of(options);
-    let x = temperature(sst);
-    let normal = climatology(x, base, options);
-    let by_day = x.groupby(days_of(x));
+    let x = daily_water(sst);
+    let normal = seasonal_cycle(x, base, options);
+    let by_day = x.groupby(day_numbers(x));
     let anomaly = by_day - normal.mean;
     let excess = by_day - normal.threshold;
     let heatwave = apply(|days| in_heatwave(days, rule), excess, x.axis("time"));
     let multiple = floor(anomaly / (anomaly - excess)).clip(1, 4);
     dataset(#{
         heatwave: quantity::labelled(heatwave, "heatwave", "1"),
-        intensity: quantity::labelled(anomaly.where(heatwave == 1), "intensity", "K"),
+        intensity: as_result(anomaly.where(heatwave == 1), "intensity", "K"),
         category: quantity::labelled(heatwave * select(excess > 0, multiple, 0), "category", "1"),
     })
 }
@@ -172,7 +179,7 @@ fn statistics(sst, freq, base, options) {
         found[`${name}_days`] = [(days.category == nth + 1).resample(freq).sum(), "days"];
     }
     for name in found.keys() {
-        found[name] = quantity::labelled(found[name][0].where(total.notnull()), name, found[name][1]);
+        found[name] = as_result(found[name][0].where(total.notnull()), name, found[name][1]);
     }
     dataset(found)
 }

@@ -9,8 +9,6 @@ import "quantity" as quantity;
 import "anomalies" as anomalies;
 import "percentiles" as percentiles;
 
-private fn daily(x) { percentiles::daily(x) }
-
 /// Kelvins without units must not pass for degrees Celsius.
 private fn temperature(x) {
     let first = #{};
@@ -21,12 +19,12 @@ private fn temperature(x) {
     x
 }
 
-private fn celsius(x) { daily(quantity::given_in(temperature(x), "degC")) }
+private fn daily_celsius(x) { percentiles::daily_steps(quantity::given_in(temperature(x), "degC")) }
 
-private fn rain(x) {
+private fn daily_rain(x) {
     let amount = x;
     try { amount = quantity::given_in(x, "mm"); } catch { amount = x.convert_units("mm/day"); }
-    daily(amount)
+    percentiles::daily_steps(amount)
 }
 
 private fn whole(x, freq) { x.resample(freq, #{min_coverage: 1}) }
@@ -43,21 +41,21 @@ private fn spell(x, condition, freq, name) {
 /// The longest run of days with less rain than `threshold`, which is 1 mm by default.
 /// Also: eca_cdd CDD
 /// Example: indices::dry_spell(sample().rain.resample("1D").sum(), 10, "2D").max() => 2.0
-fn dry_spell(pr, threshold, freq) { let x = rain(pr); spell(x, x < threshold, freq, "cdd") }
+fn dry_spell(pr, threshold, freq) { let x = daily_rain(pr); spell(x, x < threshold, freq, "cdd") }
 fn dry_spell(pr, threshold) { dry_spell(pr, threshold, "YS") }
 fn dry_spell(pr) { dry_spell(pr, 1) }
 
 /// The longest run of days with at least `threshold` of rain, which is 1 mm by default.
 /// Also: eca_cwd CWD
 /// Example: indices::wet_spell(sample().rain.resample("1D").sum(), 1, "2D").max() => 2.0
-fn wet_spell(pr, threshold, freq) { let x = rain(pr); spell(x, x >= threshold, freq, "cwd") }
+fn wet_spell(pr, threshold, freq) { let x = daily_rain(pr); spell(x, x >= threshold, freq, "cwd") }
 fn wet_spell(pr, threshold) { wet_spell(pr, threshold, "YS") }
 fn wet_spell(pr) { wet_spell(pr, 1) }
 
 /// The days with at least `threshold` of rain, which is 1 mm by default. R10mm has 10, and R20mm has 20.
 /// Also: eca_rr1 eca_r10mm eca_r20mm eca_pd R10mm R20mm Rnnmm
 /// Example: indices::wet_days(sample().rain.resample("1D").sum(), 1, "2D").max() => 2.0
-fn wet_days(pr, threshold, freq) { let x = rain(pr); days(x, x >= threshold, freq, "wet_days") }
+fn wet_days(pr, threshold, freq) { let x = daily_rain(pr); days(x, x >= threshold, freq, "wet_days") }
 fn wet_days(pr, threshold) { wet_days(pr, threshold, "YS") }
 fn wet_days(pr) { wet_days(pr, 1) }
 
@@ -65,7 +63,7 @@ fn wet_days(pr) { wet_days(pr, 1) }
 /// Also: eca_rx5day Rx5day
 /// Example: indices::wettest_days(sample().rain.resample("1D").sum(), 2, "2D").max() => 12.0
 fn wettest_days(pr, window, freq) {
-    let x = rain(pr);
+    let x = daily_rain(pr);
     let width = #{};
     width[x.axis("time")] = window;
     let most = x.rolling(width).sum().resample(freq).max();
@@ -77,7 +75,7 @@ fn wettest_days(pr) { wettest_days(pr, 5) }
 /// The most rain in one day.
 /// Also: eca_rx1day Rx1day
 /// Example: indices::max_1day_precipitation_amount(sample().rain.resample("1D").sum(), "2D").max() => 6.0
-fn max_1day_precipitation_amount(pr, freq) { quantity::labelled(whole(rain(pr), freq).max(), "rx1day", "mm") }
+fn max_1day_precipitation_amount(pr, freq) { quantity::labelled(whole(daily_rain(pr), freq).max(), "rx1day", "mm") }
 fn max_1day_precipitation_amount(pr) { max_1day_precipitation_amount(pr, "YS") }
 
 private fn total(x, condition, freq) { whole(x.where(condition | x.isnull(), 0), freq).sum() }
@@ -86,7 +84,7 @@ private fn total(x, condition, freq) { whole(x.where(condition | x.isnull(), 0),
 /// Also: PRCPTOT
 /// Example: indices::prcptot(sample().rain.resample("1D").sum(), 1, "2D").max() => 12.0
 fn prcptot(pr, threshold, freq) {
-    let x = rain(pr);
+    let x = daily_rain(pr);
     quantity::labelled(total(x, x >= threshold, freq), "prcptot", "mm")
 }
 fn prcptot(pr, threshold) { prcptot(pr, threshold, "YS") }
@@ -115,14 +113,14 @@ private fn rain_over(x, per, freq, base) {
 /// The rain of the days above the 95th percentile of the base period's wet days, which have at least 1 mm.
 /// Also: R95pTOT
 /// Example: indices::r95ptot(date_range("2001-01-01", 365).dayofyear).item() => 6417.0
-fn r95ptot(pr, freq, base) { quantity::labelled(rain_over(rain(pr), 95, freq, base), "r95ptot", "mm") }
+fn r95ptot(pr, freq, base) { quantity::labelled(rain_over(daily_rain(pr), 95, freq, base), "r95ptot", "mm") }
 fn r95ptot(pr, freq) { r95ptot(pr, freq, ()) }
 fn r95ptot(pr) { r95ptot(pr, "YS") }
 
 /// The rain of the days above the 99th percentile of the base period's wet days, which have at least 1 mm.
 /// Also: R99pTOT
 /// Example: indices::r99ptot(date_range("2001-01-01", 365).dayofyear).item() => 1092.0
-fn r99ptot(pr, freq, base) { quantity::labelled(rain_over(rain(pr), 99, freq, base), "r99ptot", "mm") }
+fn r99ptot(pr, freq, base) { quantity::labelled(rain_over(daily_rain(pr), 99, freq, base), "r99ptot", "mm") }
 fn r99ptot(pr, freq) { r99ptot(pr, freq, ()) }
 fn r99ptot(pr) { r99ptot(pr, "YS") }
 
@@ -130,7 +128,7 @@ fn r99ptot(pr) { r99ptot(pr, "YS") }
 /// Also: eca_r95p eca_r99p
 /// Example: indices::days_over_precip_thresh(date_range("2001-01-01", 365).dayofyear).item() => 18.0
 fn days_over_precip_thresh(pr, freq, base, per) {
-    let x = rain(pr);
+    let x = daily_rain(pr);
     let limit = wet_percentile(x, per, base);
     days(x.where(limit.notnull()), x > limit, freq, "days_over_precip_thresh")
 }
@@ -142,7 +140,7 @@ fn days_over_precip_thresh(pr) { days_over_precip_thresh(pr, "YS") }
 /// Also: eca_r95ptot eca_r99ptot
 /// Example: round(indices::fraction_over_precip_thresh(date_range("2001-01-01", 365).dayofyear).item(), 3) => 0.096
 fn fraction_over_precip_thresh(pr, freq, base, per) {
-    let x = rain(pr);
+    let x = daily_rain(pr);
     quantity::labelled(rain_over(x, per, freq, base) / total(x, x > 1, freq), "fraction_over_precip_thresh", "1")
 }
 fn fraction_over_precip_thresh(pr, freq, base) { fraction_over_precip_thresh(pr, freq, base, 95) }
@@ -152,14 +150,17 @@ fn fraction_over_precip_thresh(pr) { fraction_over_precip_thresh(pr, "YS") }
 /// The days whose minimum is below freezing.
 /// Also: eca_fd FD
 /// Example: indices::frost_days(sample().t2m.resample("1D").min(), "2D").max() => 1.0
-fn frost_days(tasmin, freq) { let x = daily(tasmin); days(x, x < in_units_of(x, 0), freq, "frost_days") }
+fn frost_days(tasmin, freq) {
+    let x = percentiles::daily_steps(tasmin);
+    days(x, x < in_units_of(x, 0), freq, "frost_days")
+}
 fn frost_days(tasmin) { frost_days(tasmin, "YS") }
 
 /// The days whose maximum is above `threshold`, which is 25 by default.
 /// Also: eca_su SU
 /// Example: indices::summer_days(sample().t2m.resample("1D").max(), 25, "2D").max() => 2.0
 fn summer_days(tasmax, threshold, freq) {
-    let x = daily(tasmax);
+    let x = percentiles::daily_steps(tasmax);
     days(x, x > in_units_of(x, threshold), freq, "summer_days")
 }
 fn summer_days(tasmax, threshold) { summer_days(tasmax, threshold, "YS") }
@@ -179,38 +180,46 @@ fn tn_days_above(tasmin, threshold) { tn_days_above(tasmin, threshold, "YS") }
 fn tn_days_above(tasmin) { tn_days_above(tasmin, 20) }
 
 /// It goes through degrees Celsius to refuse what is no temperature.
-private fn own_units(x) { celsius(x); x.units ?? "degC" }
+private fn own_units(x) { daily_celsius(x); x.units ?? "degC" }
 
 /// The highest daily maximum, in the field's own units.
 /// Also: TXx
 /// Example: indices::tx_max(sample().t2m.resample("1D").max(), "2D").max() => 309.0
-fn tx_max(tasmax, freq) { quantity::labelled(whole(daily(tasmax), freq).max(), "tx_max", own_units(tasmax)) }
+fn tx_max(tasmax, freq) {
+    quantity::labelled(whole(percentiles::daily_steps(tasmax), freq).max(), "tx_max", own_units(tasmax))
+}
 fn tx_max(tasmax) { tx_max(tasmax, "YS") }
 
 /// The lowest daily maximum, in the field's own units.
 /// Also: TXn
 /// Example: indices::tx_min(sample().t2m.resample("1D").max(), "2D").max() => 305.0
-fn tx_min(tasmax, freq) { quantity::labelled(whole(daily(tasmax), freq).min(), "tx_min", own_units(tasmax)) }
+fn tx_min(tasmax, freq) {
+    quantity::labelled(whole(percentiles::daily_steps(tasmax), freq).min(), "tx_min", own_units(tasmax))
+}
 fn tx_min(tasmax) { tx_min(tasmax, "YS") }
 
 /// The highest daily minimum, in the field's own units.
 /// Also: TNx
 /// Example: indices::tn_max(sample().t2m.resample("1D").min(), "2D").max() => 306.0
-fn tn_max(tasmin, freq) { quantity::labelled(whole(daily(tasmin), freq).max(), "tn_max", own_units(tasmin)) }
+fn tn_max(tasmin, freq) {
+    quantity::labelled(whole(percentiles::daily_steps(tasmin), freq).max(), "tn_max", own_units(tasmin))
+}
 fn tn_max(tasmin) { tn_max(tasmin, "YS") }
 
 /// The lowest daily minimum, in the field's own units.
 /// Also: TNn
 /// Example: indices::tn_min(sample().t2m.resample("1D").min(), "2D").max() => 302.0
-fn tn_min(tasmin, freq) { quantity::labelled(whole(daily(tasmin), freq).min(), "tn_min", own_units(tasmin)) }
+fn tn_min(tasmin, freq) {
+    quantity::labelled(whole(percentiles::daily_steps(tasmin), freq).min(), "tn_min", own_units(tasmin))
+}
 fn tn_min(tasmin) { tn_min(tasmin, "YS") }
 
 /// The mean of each day's maximum less its minimum, in kelvins.
 /// Also: DTR
 /// Example: let by = sample().t2m.resample("1D"); round(indices::daily_temperature_range(by.min(), by.max(), "2D").max(), 6) => 3.0
 fn daily_temperature_range(tasmin, tasmax, freq) {
-    let range = celsius(tasmax.astype("float64")) - celsius(tasmin.astype("float64"));
-    quantity::labelled(whole(range, freq).mean(), "dtr", "K")
+    let range = daily_celsius(tasmax.astype("float64")) - daily_celsius(tasmin.astype("float64"));
+    quantity::labelled(whole(range, freq).mean(), "dtr", "K").assign_attrs(#{units_metadata: "temperature: difference"})
 }
 fn daily_temperature_range(tasmin, tasmax) { daily_temperature_range(tasmin, tasmax, "YS") }
 
@@ -242,7 +251,7 @@ private fn season_length(days, window) {
 /// Example: indices::growing_season_length(15 - abs(date_range("2001-01-01", 365).dayofyear - 200) / 10).item() => 201.0
 fn growing_season_length(tas, threshold, window, mid_date, freq) {
     if type_of(window) != "i64" || window < 1 { throw `the window must be 1 day or more, not ${window}`; }
-    let x = daily(tas);
+    let x = percentiles::daily_steps(tas);
     let dates = x[x.axis("time")];
     let middle = with_argument("mid_date", || time(`2001-${mid_date}`, dates.calendar));
     let is_middle = (dates.month == middle.month) & (dates.day == middle.day);
@@ -270,20 +279,20 @@ private fn degree_days(excess, freq, name) {
 /// The sum of daily means above `base`, which is 4 by default.
 /// Also: gdd
 /// Example: round(indices::growing_degree_days(sample().t2m.resample("1D").mean(), 30, "2D").max(), 2) => 4.7
-fn growing_degree_days(tas, base, freq) { degree_days(celsius(tas) - base, freq, "growing_degree_days") }
+fn growing_degree_days(tas, base, freq) { degree_days(daily_celsius(tas) - base, freq, "growing_degree_days") }
 fn growing_degree_days(tas, base) { growing_degree_days(tas, base, "YS") }
 fn growing_degree_days(tas) { growing_degree_days(tas, 4) }
 
 /// The sum of daily means above `base`, which is 18 by default.
 /// Example: round(indices::cooling_degree_days(sample().t2m.resample("1D").mean(), 30, "2D").max(), 2) => 4.7
-fn cooling_degree_days(tas, base, freq) { degree_days(celsius(tas) - base, freq, "cooling_degree_days") }
+fn cooling_degree_days(tas, base, freq) { degree_days(daily_celsius(tas) - base, freq, "cooling_degree_days") }
 fn cooling_degree_days(tas, base) { cooling_degree_days(tas, base, "YS") }
 fn cooling_degree_days(tas) { cooling_degree_days(tas, 18) }
 
 /// The sum of daily means below `base`, which is 17 by default.
 /// Also: eca_hd hdd
 /// Example: round(indices::heating_degree_days(sample().t2m.resample("1D").mean(), 17, "2D").max(), 2) => 33.3
-fn heating_degree_days(tas, base, freq) { degree_days(base - celsius(tas), freq, "heating_degree_days") }
+fn heating_degree_days(tas, base, freq) { degree_days(base - daily_celsius(tas), freq, "heating_degree_days") }
 fn heating_degree_days(tas, base) { heating_degree_days(tas, base, "YS") }
 fn heating_degree_days(tas) { heating_degree_days(tas, 17) }
 
@@ -291,7 +300,8 @@ fn heating_degree_days(tas) { heating_degree_days(tas, 17) }
 /// record. `tx90p` differs: it takes the quantile in a window around each day of the year.
 /// Example: indices::days_above_quantile(sample().t2m.resample("1D").max(), 0.9, "2D").max() => 1.0
 fn days_above_quantile(data, q, freq, base) {
-    quantity::labelled(whole(anomalies::exceeds(daily(data), q, "month", base), freq).sum(), "days_above", "days")
+    let is_above = anomalies::exceeds(percentiles::daily_steps(data), q, "month", base);
+    quantity::labelled(whole(is_above, freq).sum(), "days_above", "days")
 }
 fn days_above_quantile(data, q, freq) { days_above_quantile(data, q, freq, ()) }
 fn days_above_quantile(data, q) { days_above_quantile(data, q, "YS") }
@@ -328,7 +338,7 @@ fn tn10p(tasmin, freq, base) { tn10p(tasmin, freq, base, #{}) }
 fn tn10p(tasmin, freq) { tn10p(tasmin, freq, ()) }
 fn tn10p(tasmin) { tn10p(tasmin, "YS") }
 
-private fn of_spells(options) { percentiles::settings(options, #{bootstrap: false, window: 6, doy_window: 5}) }
+private fn of_spells(options) { percentiles::with_defaults(options, #{bootstrap: false, window: 6, doy_window: 5}) }
 
 /// The days of `tx90p` that lie in spells of 6 days or more, or of the option `window`.
 /// Also: eca_hwfi WSDI

@@ -3,15 +3,17 @@
 
 import "quantity" as quantity;
 
-/// A field with one step for each day, in which absent days are missing. Any other step is refused, since hours that
-/// are counted as days give a wrong number.
-/// Example: percentiles::daily(sample().t2m.resample("1D").max()).sizes.time => 2
-fn daily(data) {
-    let steps = data[data.axis("time")].notnull().resample("1D").sum().fillna(0);
+/// A field with one step for each day, in order, in which absent days are missing. Any other step is refused, since
+/// hours that are counted as days give a wrong number.
+/// Example: percentiles::daily_steps(sample().t2m.resample("1D").max()).sizes.time => 2
+fn daily_steps(data) {
+    let time = data[data.axis("time")];
+    let steps = time.notnull().resample("1D").sum().fillna(0);
     if steps.max() > 1 || steps.median() < 1 {
         throw "this index needs daily values: reduce finer steps first, as with resample(\"1D\").mean()";
     }
-    if steps.min() < 1 { data.resample("1D").max() } else { data }
+    if steps.min() < 1 { return data.resample("1D").max(); }
+    if time.size > 1 && time.diff().min() < 0 { data.sortby(data.axis("time")) } else { data }
 }
 
 private fn during(data, steps) {
@@ -58,8 +60,8 @@ fn pools_of(days, last, window) {
 }
 
 /// The map `defaults`, with `options` in their place. A key that it lacks is an error.
-/// Example: percentiles::settings(#{b: 5}, #{a: 1, b: 2}) => #{a: 1, b: 5}
-fn settings(options, defaults) {
+/// Example: percentiles::with_defaults(#{b: 5}, #{a: 1, b: 2}) => #{a: 1, b: 5}
+fn with_defaults(options, defaults) {
     let known = defaults.keys().join(", ");
     if type_of(options) != "map" { throw `the options must be a map with any of ${known}, not ${options}`; }
     for key in options.keys() {
@@ -103,7 +105,7 @@ private fn limits_for(x, reference, window, per) {
 /// Also: ydrunpctl ydaypctl
 /// Example: percentiles::percentile_doy(date_range("2001-01-01", 730).day, 5, 50).sel(#{dayofyear: 10}).item() => 10.0
 fn percentile_doy(data, window, per, base) {
-    let x = daily(data);
+    let x = daily_steps(data);
     limits_for(x, base_period(x, base), window, per)
 }
 fn percentile_doy(data, window, per) { percentile_doy(data, window, per, ()) }
@@ -273,7 +275,7 @@ private fn days_in_spells(marks, bits, window) {
     total
 }
 
-private fn whole(x, freq) { x.resample(freq, #{min_coverage: 1}) }
+private fn whole_periods(x, freq) { x.resample(freq, #{min_coverage: 1}) }
 
 /// A mark is a float, so that it can be missing, and a float holds this many bits.
 const MOST_BITS = 52;
@@ -294,24 +296,24 @@ private fn bootstrapped(reference, usual, freq, rule) {
         if is_before.any() { parts.insert(0, during(outside, is_before)); }
         if is_after.any() { parts.push(during(outside, is_after)); }
         let marks = concat(parts.map(|part| quantity::labelled(part, "marks", "1")), time);
-        total += whole(marks, freq).reduce(|marks| days_in_spells(marks, swaps.count, rule.window));
+        total += whole_periods(marks, freq).reduce(|marks| days_in_spells(marks, swaps.count, rule.window));
     }
     total / count
 }
 
 private fn days_beyond(data, per, freq, base, options, sign) {
-    let rule = settings(options, #{bootstrap: false, window: 1, doy_window: 5}) + #{per: per, sign: sign};
+    let rule = with_defaults(options, #{bootstrap: false, window: 1, doy_window: 5}) + #{per: per, sign: sign};
     if type_of(rule.bootstrap) != "bool" { throw `bootstrap must be true or false, not ${rule.bootstrap}`; }
     if type_of(rule.window) != "i64" || rule.window < 1 {
         throw `the window must be 1 day or more, not ${rule.window}`;
     }
-    let x = daily(data);
+    let x = daily_steps(data);
     let reference = base_period(x, base);
     let excess = x.groupby(x.axis("time") + ".dayofyear") - limits_for(x, reference, rule.doy_window, per);
     let marks = apply(|excess| mark_of(sign * excess), excess);
     if rule.bootstrap { return bootstrapped(reference, marks, freq, rule); }
-    if rule.window == 1 { return whole(marks, freq).sum(); }
-    whole(marks, freq).reduce(|marks| days_in_spells(marks, 1, rule.window))
+    if rule.window == 1 { return whole_periods(marks, freq).sum(); }
+    whole_periods(marks, freq).reduce(|marks| days_in_spells(marks, 1, rule.window))
 }
 
 /// The days in each period of `freq` that are above their `percentile_doy`. A period that lacks a day is missing.

@@ -351,6 +351,19 @@ def test_marine_heatwaves(calendar, options):
     assert set(days.category.values[days.heatwave == 1]) == {0, 1, 2, 3, 4}
 
 
+def test_differences_of_temperature_convert_with_no_offset():
+    for call in "indices::daily_temperature_range(tasmin, tasmax)", "heatwaves::statistics(tas).max_intensity":
+        found = computed(weather(), f'let x = {call}; dataset(#{{given: x, converted: x.convert_units("degC")}})')
+        assert_same(found.converted, found.given)
+
+
+def test_modules_together_on_a_record_that_runs_backward():
+    ds = weather()
+    calls = "indices::tx90p(tas), indices::growing_season_length(tas), heatwaves::statistics(tas).duration"
+    expression = f"merge([{calls}])"
+    xr.testing.assert_allclose(computed(ds.isel(time=slice(None, None, -1)), expression), computed(ds, expression))
+
+
 def test_water_under_ice_has_no_heatwave():
     ds = weather(gaps=False)[["tas"]]
     ds.tas[:] = [271.35, 271.3, 271.26, 271.45]

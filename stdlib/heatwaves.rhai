@@ -22,14 +22,22 @@ private fn rule_of(options) {
 }
 
 private fn daily_water(sst) {
-    let x = sst.astype("float64");
-    percentiles::daily_steps(if x.units == "K" { x } else { quantity::given_in(x, "degC") })
+    percentiles::daily_steps(if sst.units == "K" { sst } else { quantity::given_in(sst, "degC") })
 }
 
-/// An intensity is a difference, so converting its units must add no offset.
-private fn as_result(x, name, units) {
-    let x = quantity::labelled(x, name, units);
-    if units == "K" { x.assign_attrs(#{units_metadata: "temperature: difference"}) } else { x }
+private fn as_results(found) {
+    for name in found.variables {
+        let units = switch name {
+            "heatwave" | "count" | "category" | "max_category" => "1",
+            "intensity" | "mean_intensity" | "max_intensity" => "K",
+            "cumulative_intensity" => "K days",
+            _ => "days",
+        };
+        // An intensity is a difference, so converting its units must add no offset.
+        let kind = if units == "K" { "temperature: difference" };
+        found[name] = quantity::labelled(found[name], name, units).assign_attrs(#{units_metadata: kind});
+    }
+    found
 }
 
 private fn year_length(dates) {
@@ -37,12 +45,10 @@ private fn year_length(dates) {
 }
 
 /// Each step's day of the year. Where there are leap years, all years count as one, so that a date keeps its number.
-private fn day_numbers(x) {
-    let dates = x[x.axis("time")];
-    let days = dates.dayofyear.astype("int64");
-    if year_length(dates) < 366 { return days.rename("day"); }
+private fn day_numbers(time) {
+    if year_length(time) < 366 { return time.dayofyear.astype("int64").values(); }
     let days_before = [0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335];
-    apply(|date| days_before[date.month - 1] + date.day, dates).rename("day")
+    apply(|date| days_before[date.month - 1] + date.day, time).values()
 }
 
 /// A running mean round the year. 29 February has too few values of its own, and takes the mean of its neighbours.
@@ -59,7 +65,7 @@ private fn smoothed(days, width) {
     means
 }
 
-private fn seasonal(series, pools, rule) {
+private fn cycles(series, pools, rule) {
     let means = [];
     let limits = [];
     for pool in pools {
@@ -70,39 +76,69 @@ private fn seasonal(series, pools, rule) {
     #{mean: smoothed(means, rule.smoothing), threshold: smoothed(limits, rule.smoothing)}
 }
 
+/// What a kernel needs to know of the dates: the steps in the `pools` of the base period, and the `days` of all steps.
+private fn dates_of(x, base, rule) {
+    let time = x[x.axis("time")];
+    let reference = percentiles::base_period(time, base);
+    let last = year_length(time);
+    if reference.size < min(last, 365) { throw "the base period of heatwaves must be a year or more"; }
+    let start = (time < reference.min()).sum();
+    let pools = percentiles::pools_of(day_numbers(reference), last, rule.window);
+    #{pools: pools.map(|pool| pool.map(|step| start + step)), days: day_numbers(time)}
+}
+
 /// A dataset of the smoothed `mean` and `threshold` along `day`. Where there are leap years, 1 March is always day 61.
 /// Example: heatwaves::seasonal_cycle(date_range("2001-01-01", 730).year).mean.sel(#{day: 100}).item() => 2001.5
 fn seasonal_cycle(sst, base, options) {
     let rule = rule_of(options);
-    let reference = percentiles::base_period(daily_water(sst), base);
-    let time = reference.axis("time");
-    let last = year_length(reference[time]);
-    if reference.sizes[time] < min(last, 365) { throw "the base period of heatwaves must be a year or more"; }
-    let pools = percentiles::pools_of(day_numbers(reference).values(), last, rule.window);
-    let found = apply(|series| seasonal(series, pools, rule), reference, time, #{dim: "day"});
-    let units = reference.units;
-    found.assign_coords(#{day: arange(1, last + 1)}).map(|x| x.assign_attrs(#{units: units}))
+    let x = daily_water(sst);
+    let pools = dates_of(x, base, rule).pools;
+    let found = apply(|series| cycles(series, pools, rule), x, x.axis("time"), #{dim: "day"});
+    let units = x.units;
+    found.assign_coords(#{day: arange(1, pools.len + 1)}).map(|cycle| cycle.assign_attrs(#{units: units}))
 }
 fn seasonal_cycle(sst, base) { seasonal_cycle(sst, base, #{}) }
 fn seasonal_cycle(sst) { seasonal_cycle(sst, ()) }
 
-/// 1 on the days of a heatwave, from each day's excess over the threshold. No heatwave reaches across a missing day.
-private fn in_heatwave(excess, rule) {
+/// 1 on the days of a heatwave and otherwise 0, with missing days kept.
+private fn in_heatwave(series, thresholds, days, rule) {
     let flags = [];
     let run = 0;
-    // The days since the last one of a heatwave.
+    // The days since the last one of a heatwave. None reaches across a missing day.
     let since = INF;
-    for (value, day) in excess {
-        flags.push(if value.isnull() { NAN } else { 0.0 });
-        run = if value > 0 { run + 1 } else { 0 };
-        since = if value.isnull() { INF } else { since + 1 };
+    for (value, step) in series {
+        let excess = value - thresholds[days[step] - 1];
+        flags.push(if excess.isnull() { NAN } else { 0.0 });
+        run = if excess > 0 { run + 1 } else { 0 };
+        since = if excess.isnull() { INF } else { since + 1 };
         if run > 0 && run >= rule.min_duration {
             let fresh = if since - run <= rule.max_gap { since.to_int() } else { run };
-            for back in 0..fresh { flags[day - back] = 1.0; }
+            for back in 0..fresh { flags[step - back] = 1.0; }
             since = 0.0;
         }
     }
     flags
+}
+
+/// The intensity and category of one day, which is in a heatwave if `flag` is 1.
+private fn graded(value, flag, normal, day) {
+    let mean = normal.mean[day - 1];
+    let threshold = normal.threshold[day - 1];
+    let category = if value > threshold { clip(floor((value - mean) / (threshold - mean)), 1.0, 4.0) } else { 0.0 };
+    #{intensity: if flag == 1 { value - mean } else { NAN }, category: flag * category}
+}
+
+private fn by_day(series, dates, rule) {
+    let normal = cycles(series, dates.pools, rule);
+    let flags = in_heatwave(series, normal.threshold, dates.days, rule);
+    let intensities = [];
+    let categories = [];
+    for (flag, step) in flags {
+        let day = graded(series[step], flag, normal, dates.days[step]);
+        intensities.push(day.intensity);
+        categories.push(day.category);
+    }
+    #{heatwave: flags, intensity: intensities, category: categories}
 }
 
 /// A dataset by day. `heatwave` is 1 within one and otherwise 0, and `intensity` is missing outside. `category` is 1 to
@@ -113,75 +149,78 @@ private fn in_heatwave(excess, rule) {
 fn detect(sst, base, options) {
     let rule = rule_of(options);
     let x = daily_water(sst);
-    let normal = seasonal_cycle(x, base, options);
-    let by_day = x.groupby(day_numbers(x));
-    let anomaly = by_day - normal.mean;
-    let excess = by_day - normal.threshold;
-    let heatwave = apply(|days| in_heatwave(days, rule), excess, x.axis("time"));
-    let multiple = floor(anomaly / (anomaly - excess)).clip(1, 4);
-    dataset(#{
-        heatwave: quantity::labelled(heatwave, "heatwave", "1"),
-        intensity: as_result(anomaly.where(heatwave == 1), "intensity", "K"),
-        category: quantity::labelled(heatwave * select(excess > 0, multiple, 0), "category", "1"),
-    })
+    let dates = dates_of(x, base, rule);
+    as_results(apply(|series| by_day(series, dates, rule), x, x.axis("time")))
 }
 fn detect(sst, base) { detect(sst, base, #{}) }
 fn detect(sst) { detect(sst, ()) }
 
-/// On the first day of each heatwave, its length, its peak and the sum of its intensities. Other days are missing.
-private fn on_first_days(intensity) {
-    let lengths = [];
-    lengths.pad(intensity.len, NAN);
-    let peaks = lengths;
-    let sums = lengths;
-    let length = 0.0;
-    let peak = NAN;
-    let sum = 0.0;
-    for day in range(intensity.len - 1, -1, -1) {
-        let value = intensity[day];
-        if value.isnull() { continue; }
-        length += 1;
-        peak = fmax(peak, value);
-        sum += value;
-        if day == 0 || intensity[day - 1].isnull() {
-            lengths[day] = length;
-            peaks[day] = peak;
-            sums[day] = sum;
-            length = 0.0;
-            peak = NAN;
-            sum = 0.0;
+/// It walks back in time, so that a heatwave is whole on its first day, in the period that it belongs to.
+private fn by_period(series, dates, lengths, rule) {
+    let normal = cycles(series, dates.pools, rule);
+    let flags = in_heatwave(series, normal.threshold, dates.days, rule);
+    let step = series.len;
+    let event = #{length: 0.0, peak: NAN, sum: 0.0};
+    let periods = [];
+    while step > 0 {
+        let own = #{
+            days: 0.0, category: 0.0, in_category: [0.0, 0.0, 0.0, 0.0],
+            count: 0.0, lengths: 0.0, means: 0.0, sums: 0.0, longest: NAN, peak: NAN,
+        };
+        for nth in 0..lengths[-1 - periods.len] {
+            step -= 1;
+            own.days += flags[step];
+            if flags[step] != 1 { continue; }
+            let day = graded(series[step], 1.0, normal, dates.days[step]);
+            own.category = max(own.category, day.category);
+            if day.category > 0 { own.in_category[day.category.to_int() - 1] += 1; }
+            event.length += 1;
+            event.peak = fmax(event.peak, day.intensity);
+            event.sum += day.intensity;
+            if step > 0 && flags[step - 1] == 1 { continue; }
+            own.count += 1;
+            own.lengths += event.length;
+            own.means += event.sum / event.length;
+            own.sums += event.sum;
+            own.longest = fmax(own.longest, event.length);
+            own.peak = fmax(own.peak, event.peak);
+            event = #{length: 0.0, peak: NAN, sum: 0.0};
         }
+        periods.push(own);
     }
-    #{length: lengths, peak: peaks, sum: sums}
+    periods.reverse();
+    #{
+        count: periods.map(|own| own.count),
+        duration: periods.map(|own| own.lengths / own.count),
+        max_duration: periods.map(|own| own.longest),
+        mean_intensity: periods.map(|own| own.means / own.count),
+        max_intensity: periods.map(|own| own.peak),
+        cumulative_intensity: periods.map(|own| own.sums / own.count),
+        days: periods.map(|own| own.days),
+        moderate_days: periods.map(|own| own.in_category[0]),
+        strong_days: periods.map(|own| own.in_category[1]),
+        severe_days: periods.map(|own| own.in_category[2]),
+        extreme_days: periods.map(|own| own.in_category[3]),
+        max_category: periods.map(|own| own.category),
+    }
 }
 
 /// A dataset for each period of `freq`, "YS" by default. Of the heatwaves that start in it: their `count`, their mean
 /// `duration`, `mean_intensity` and `cumulative_intensity`, and the greatest `max_duration` and `max_intensity`. Of its
 /// own days: the `days` in heatwaves, `moderate_days`, `strong_days`, `severe_days`, `extreme_days` and `max_category`.
-/// A period that lacks a day is missing, and so are the means and maxima of no heatwaves.
+/// A period that lacks a day is missing. With no heatwave, so are its durations and intensities.
 /// Also: blockAverage
 /// Example: heatwaves::statistics(date_range("2001-01-01", 730).year, "YS", "2001").count.values() => [0.0, 1.0]
 fn statistics(sst, freq, base, options) {
-    let days = detect(sst, base, options);
-    let events = apply(|series| on_first_days(series), days.intensity, sst.axis("time"));
-    let total = days.heatwave.resample(freq, #{min_coverage: 1}).sum();
-    let found = #{
-        days: [total, "days"],
-        count: [events.length.resample(freq).count(), "1"],
-        duration: [events.length.resample(freq).mean(), "days"],
-        max_duration: [events.length.resample(freq).max(), "days"],
-        mean_intensity: [(events.sum / events.length).resample(freq).mean(), "K"],
-        max_intensity: [events.peak.resample(freq).max(), "K"],
-        cumulative_intensity: [events.sum.resample(freq).mean(), "K days"],
-        max_category: [days.category.resample(freq).max(), "1"],
-    };
-    for (name, nth) in ["moderate", "strong", "severe", "extreme"] {
-        found[`${name}_days`] = [(days.category == nth + 1).resample(freq).sum(), "days"];
-    }
-    for name in found.keys() {
-        found[name] = as_result(found[name][0].where(total.notnull()), name, found[name][1]);
-    }
-    dataset(found)
+    let rule = rule_of(options);
+    let x = daily_water(sst);
+    let time = x.axis("time");
+    let dates = dates_of(x, base, rule);
+    let lengths = x[time].day.resample(freq).count().values();
+    let found = apply(|series| by_period(series, dates, lengths, rule), x, time, #{dim: "period"});
+    let found = found.rename(#{period: time});
+    let is_whole = x[time].day.resample(freq, #{min_coverage: 1}).max().notnull() & found.days.notnull();
+    as_results(found.map(|each| select(is_whole, each, NAN)))
 }
 fn statistics(sst, freq, base) { statistics(sst, freq, base, #{}) }
 fn statistics(sst, freq) { statistics(sst, freq, ()) }

@@ -1,4 +1,4 @@
-//! Units for functions that take both numbers and fields.
+//! Units and dimensions, for functions that take both numbers and fields.
 
 /// A field converted to `units`. One that has lost its own to arithmetic is refused. A number, or a field that never
 /// had any, is taken to be in them already.
@@ -16,3 +16,29 @@ fn has_had_units(x) { x.units != () || "former_units" in x.attrs }
 fn labelled(x, name, units) {
     if type_of(x) == "Field" { field(x, #{name: name, attrs: #{units: units}}) } else { x }
 }
+
+/// A field's numbers alone, as float64 with no attributes, for a formula whose result is then given units.
+/// Example: quantity::plain(sample().t2m).units => ()
+fn plain(x) { field(x, #{attrs: #{}}).astype("float64") }
+
+/// A result in the units of the field `x`.
+/// Example: quantity::like(field(3), sample().t2m).units => "K"
+fn like(result, x) {
+    let kept = #{units: x.units, units_metadata: x.attrs.get("units_metadata"), former_units: x.attrs.get("former_units")};
+    field(result, #{attrs: #{}}).assign_attrs(kept)
+}
+
+/// A result that is a change in `x`, so that converting a temperature adds no offset.
+/// Example: quantity::change_of(field(3), sample().t2m).convert_units("degC").item() => 3.0
+fn change_of(result, x) { like(result, like(field(0.0), x) - like(field(0.0), x)) }
+
+/// A result that is a change in `x` for each unit of `other`.
+/// Example: quantity::change_per(field(3), sample().t2m, sample().rain).units => "K mm-1"
+fn change_per(result, x, other) {
+    let change = change_of(field(1.0), x);
+    like(result, if has_had_units(other) { change / change_of(field(1.0), other) } else { change })
+}
+
+/// The dimension that a series runs along: the only one, or else time.
+/// Example: quantity::main_dim(sample().t2m) => "time"
+fn main_dim(x) { if x.ndim == 1 { x.dims[0] } else { x.axis("time") } }

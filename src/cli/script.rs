@@ -102,7 +102,7 @@ impl Flags {
     fn run(&self, mut session: Session, source: &Arc<Source>) -> Result<()> {
         let shown = |value: Dynamic| match self.json {
             true => Json::from_script(&value).map(|json| Some(json.to_string())),
-            false => (!value.is_unit()).then(|| show::text(&value).map(|text| Printer::harmless(&text))).transpose(),
+            false => (!value.is_unit()).then(|| show::result(&value).map(|text| Printer::harmless(&text))).transpose(),
         };
         session.run(source, shown)?.map_or(Ok(()), print)
     }

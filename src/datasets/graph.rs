@@ -77,7 +77,7 @@ impl Format {
         };
         match self {
             Self::Json => files::write_json(path, &Value::from_script(result)?),
-            Self::Netcdf => netcdf::write(&cube()?, &uri, &reach, 0),
+            Self::Netcdf => netcdf::write(&cube()?, &uri, &reach, &netcdf::Settings::default()),
             Self::Table(TableFormat::Csv) if result.is_string() => Ok(std::fs::write(path, result.to_string())?),
             Self::Table(format) => {
                 let cube = cube()?;

@@ -243,6 +243,7 @@ impl Options {
             codecs,
             consolidate: self.get("zarr_consolidate").as_bool(),
             write_empty_chunks: self.is_set("zarr_write_empty_chunks"),
+            ..StoreLayout::default()
         })
     }
 }

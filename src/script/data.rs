@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::base::{Result, bail};
 use crate::exec::{Blocks, Explanation, Output, explain};
+use crate::field::classes::Classes;
 use crate::field::group::Grouping;
 use crate::field::windows::{Coarsen, Rolling};
 use crate::field::{Attrs, Dataset, Field, Labelled, Name, Scalar, Sizes, Variable, Variables};
@@ -63,6 +64,14 @@ impl Data {
                 };
                 dataset.map_fields(changed).map(Self::Dataset)
             }
+        }
+    }
+
+    /// With all that describes the grid among the coordinates, which rearranging takes along.
+    pub fn on_its_grid(self) -> Result<Data> {
+        match self {
+            Self::Dataset(dataset) => dataset.quantities().map(Self::Dataset),
+            field => Ok(field),
         }
     }
 
@@ -143,6 +152,8 @@ pub struct Grouped {
 
 pub enum Split {
     Groups(Grouping),
+    /// By the bins of a key on several dimensions.
+    Classes(Classes),
     Rolling(Rolling),
     Coarsen(Coarsen),
     Weighted(Field),
@@ -154,7 +165,8 @@ impl Split {
         let dims = match by {
             None | Some(Self::Weighted(_)) => return Ok(named.unwrap_or_else(|| data.sizes().into_keys().collect())),
             Some(Self::Groups(grouping)) => vec![grouping.dim.clone()],
-            Some(Self::Rolling(rolling)) => vec![rolling.dim.clone()],
+            Some(Self::Classes(classes)) => classes.dims().to_vec(),
+            Some(Self::Rolling(rolling)) => rolling.dims(),
             Some(Self::Coarsen(coarsen)) => coarsen.widths.iter().map(|(dim, _)| dim.clone()).collect(),
         };
         if named.is_some_and(|named| named != dims) {

@@ -53,6 +53,40 @@ pub fn explain(mut failure: EvalAltResult, source: Option<&str>, loader: &Loader
     error.at(span)
 }
 
+/// The same, where `before` and `after` are the text on each side of the mistake.
+pub fn syntax_at(mistake: &ParseErrorType, before: &str, after: &str) -> Error {
+    match as_map(before, after) {
+        Some(map) => error!("a call takes no `name=value`").help(format_args!("keyword arguments are a map: write {map}")),
+        None => syntax(mistake),
+    }
+}
+
+/// Python's keyword arguments as a map, if the first `=` of some starts `after`.
+fn as_map(before: &str, after: &str) -> Option<String> {
+    let is_of_name = |c: char| c.is_alphanumeric() || c == '_';
+    let head = before.trim_end().trim_end_matches(is_of_name);
+    let is_argument = head.trim_end().ends_with(['(', ',']) && after.starts_with('=') && !after.starts_with("==");
+    let mut map = before[head.len()..].trim_end().to_owned();
+    let [mut depth, mut quotes] = [0, 0];
+    for c in after.chars().take(200).filter(|_| is_argument) {
+        match c {
+            '"' | '\'' => {
+                quotes += 1;
+                map.push('"');
+            }
+            _ if quotes % 2 == 1 => map.push(c),
+            ')' if depth == 0 => return Some(format!("#{{{map}}}")),
+            '=' if depth == 0 => map = format!("{}: ", map.trim_end()),
+            ' ' if map.ends_with(' ') => {}
+            _ => {
+                depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
+                map.push(c);
+            }
+        }
+    }
+    None
+}
+
 pub fn syntax(mistake: &ParseErrorType) -> Error {
     let error = Error::new(mistake);
     match mistake {

@@ -11,6 +11,7 @@ pub mod function;
 mod guards;
 mod hook;
 mod host;
+mod keys;
 mod library;
 mod modules;
 pub mod numpy;

@@ -143,7 +143,12 @@ impl Loader {
     ) -> Result<(AST, Modules)> {
         self.sources.write().insert(source.name().to_owned(), source.clone());
         let at = |position| self.span(Some(source.name()), position);
-        let mut ast = parse(engine, &source.code()).map_err(|mistake| errors::syntax(&mistake.0).at(at(mistake.1)))?;
+        let mut ast = parse(engine, &source.code()).map_err(|mistake| {
+            let span = at(mistake.1);
+            let sides = span.as_ref().and_then(|span| source.text().split_at_checked(span.range().start));
+            let (before, after) = sides.unwrap_or_default();
+            errors::syntax_at(&mistake.0, before, after).at(span)
+        })?;
         let chain = [importers, &[source.name()]].concat();
         let modules =
             check::check(engine, self.topics, &ast, source, known, &|path| self.import_below(engine, path, &chain))?;

@@ -164,9 +164,9 @@ fn spread(grouped: &Grouped, per_group: &Dynamic) -> Result<Dynamic> {
     if scalar_of(per_group).is_some() {
         return Ok(per_group.clone());
     }
-    let name = std::slice::from_ref(grouping.name());
+    let dims = grouping.result_dims();
     match Data::from_script(per_group)? {
         Data::Field(field) => Ok(grouping.spread(&grouped.data, &field)?.into_script()),
-        dataset => Ok(dataset.along(name, |field, _| grouping.spread(&grouped.data, field))?.into_script()),
+        dataset => Ok(dataset.along(&dims, |field, _| grouping.spread(&grouped.data, field))?.into_script()),
     }
 }

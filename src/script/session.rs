@@ -10,8 +10,9 @@ use super::compile::shortcut;
 use super::engine::{Scripts, Setup};
 use super::errors;
 use super::host::Host;
+use super::keys::Lacking;
 use crate::base::budget::{self, Limits};
-use crate::base::{Result, Source, pool};
+use crate::base::{Result, Source, log, pool};
 
 pub struct Session {
     scripts: Scripts,
@@ -107,10 +108,14 @@ impl Session {
                 Ok(value) | Err(EvalAltResult::Exit(value, _)) => {
                     self.keep_imports(&ast).and_then(|()| read(value.flatten()))
                 }
-                Err(failure) => Err(errors::explain(failure, Some(source.name()), loader)),
+                Err(failure) => {
+                    let lacking = Lacking::of(&failure, source);
+                    let error = errors::explain(failure, Some(source.name()), loader);
+                    Err(lacking.into_iter().fold(error, |error, it| it.explain(error, &engine.read(), &self.scope)))
+                }
             }
         };
-        let outcome = host.serve(|| budget::spend(limits, || pool::guarded(run)));
+        let outcome = host.serve(|| budget::spend(limits, || log::showing_progress(|| pool::guarded(run))));
         self.keep_names();
         crate::io::cf::report_hidden();
         outcome

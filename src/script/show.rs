@@ -7,11 +7,20 @@ use rhai::{Array, Dynamic, Map};
 use super::convert::{check_depth, peek, scalar_of};
 use super::data::{Grouped, Slice, Split};
 use crate::base::{Error, Result, listing};
-use crate::field::{Dataset, Field, Scalar};
+use crate::field::{Dataset, Field, Labelled, Scalar, is_small};
 
 /// The value as `print` gives it: like code, except that text has no quotes.
 pub fn text(value: &Dynamic) -> Result<String> {
     if value.is_string() { Ok(value.to_string()) } else { code(value) }
+}
+
+/// The same for a result that a user has asked to see. If it is small, its values are computed and shown.
+pub fn result(value: &Dynamic) -> Result<String> {
+    match (peek::<Field>(value), peek::<Dataset>(value)) {
+        (Some(field), _) if is_small(&field.variable) => Ok(field.loaded()?.to_string()),
+        (_, Some(dataset)) if dataset.variables.values().all(is_small) => Ok(dataset.loaded()?.to_string()),
+        _ => text(value),
+    }
 }
 
 pub fn code(value: &Dynamic) -> Result<String> {
@@ -58,7 +67,10 @@ fn single(value: &Dynamic) -> String {
 fn split(by: &Split) -> String {
     match by {
         Split::Groups(grouping) => format!("{} groups along {}", grouping.members.len(), grouping.dim),
-        Split::Rolling(rolling) => format!("windows of {} along {}", rolling.width, rolling.dim),
+        Split::Classes(classes) => format!("bins on ({})", listing(classes.dims())),
+        Split::Rolling(rolling) => {
+            format!("windows of {}", listing(rolling.widths.iter().map(|(dim, width)| format!("{width} along {dim}"))))
+        }
         Split::Coarsen(coarsen) => format!("blocks along {}", listing(coarsen.widths.iter().map(|(dim, _)| dim))),
         Split::Weighted(weights) => format!("values with weights on ({})", listing(weights.dims())),
     }

@@ -1,9 +1,11 @@
 //! Everything that goes to stderr: warnings, errors and progress bars, kept off each other's lines.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::sync::{LazyLock, OnceLock};
+use std::time::{Duration, Instant};
 
 use annotate_snippets::Level;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
@@ -81,4 +83,50 @@ pub fn progress(total: usize, things: &'static str) -> ProgressBar {
     let bar = BARS.add(bar.with_message(things).with_finish(ProgressFinish::AndClear));
     bar.tick();
     bar
+}
+
+/// Work that is done sooner than this shows no bar.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+thread_local! {
+    static IS_AWAITED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Does `work`, for which a user waits. Long computations that it starts on this thread show their progress.
+pub fn showing_progress<T>(work: impl FnOnce() -> T) -> T {
+    let before = IS_AWAITED.replace(true);
+    let result = work();
+    IS_AWAITED.set(before);
+    result
+}
+
+/// A bar that appears only once the work has taken a while.
+pub struct Patience {
+    started: Option<Instant>,
+    bar: Option<ProgressBar>,
+}
+
+impl Patience {
+    pub fn start() -> Self {
+        Self { started: IS_AWAITED.replace(false).then(Instant::now), bar: None }
+    }
+
+    /// The work is in `stages`, and the one at hand has done some of its `blocks`. Each is a count and a total.
+    pub fn advance(&mut self, [stage, stages]: [usize; 2], [done, blocks]: [usize; 2]) {
+        if self.started.is_some_and(|started| started.elapsed() > PATIENCE) {
+            let bar = self.bar.get_or_insert_with(|| progress(blocks, "blocks"));
+            if (bar.position() as usize) > done {
+                bar.reset();
+            }
+            bar.set_message(format!("blocks of stage {stage} of {stages}"));
+            bar.set_length(blocks as u64);
+            bar.set_position(done as u64);
+        }
+    }
+}
+
+impl Drop for Patience {
+    fn drop(&mut self) {
+        IS_AWAITED.set(self.started.is_some());
+    }
 }

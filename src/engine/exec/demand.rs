@@ -8,6 +8,7 @@ use std::collections::{BinaryHeap, HashSet};
 use crate::array::index::{Index, places_in, shape_of, size_of_window};
 use crate::array::{BLOCK_CELLS, Values};
 use crate::base::{Result, budget, error};
+use crate::kernel::Share;
 use crate::plan::steps::{Apply, Need, Quantile, Step};
 use crate::plan::{Digest, Plan, StoredChunk};
 
@@ -219,7 +220,7 @@ impl<'a> Demands<'a> {
     }
 
     /// The demands that differ from the quantile `nth` at most in their share, and those shares. It is one of them.
-    pub fn quantiles_like(&self, nth: usize) -> (Vec<usize>, Vec<f64>) {
+    pub fn quantiles_like(&self, nth: usize) -> (Vec<usize>, Vec<Share>) {
         let ours = &self.all[nth];
         let share_of = |theirs: &Demand| match (ours.plan.step(), theirs.plan.step()) {
             (Some(Step::Quantile(a)), Some(Step::Quantile(b))) => {

@@ -8,8 +8,8 @@ use super::stages::stages;
 use super::work::{InnerRuns, Stage, Take, Windows, Work};
 use crate::array::index::{Index, narrow, shape_of, size_of_window, whole};
 use crate::array::{BLOCK_CELLS, Values};
-use crate::base::{Result, budget, pool};
-use crate::kernel::quantile::quantiles_in_passes;
+use crate::base::{Result, budget, log, pool};
+use crate::kernel::quantile::{Share, quantiles_in_passes};
 use crate::plan::Plan;
 use crate::plan::steps::{Quantile, Step};
 
@@ -129,11 +129,16 @@ fn gather(stages: Vec<Vec<Job>>, wanted: &[(&Plan, Vec<Index>)]) -> Result<Vec<V
 
 fn run_stages<T: Send>(stages: Vec<Vec<Job>>, width: Option<usize>, work: &Work<T>, take: &mut Take<T>) -> Result<()> {
     // A stage is dropped when it is done, and with it the shelves that no later one reads.
-    for jobs in stages {
+    let count = stages.len();
+    let mut patience = log::Patience::start();
+    for (nth, jobs) in stages.into_iter().enumerate() {
         let stage = Stage::new(&jobs, work, INNER_RUNS);
         let mut receiver = Receiver::new(&stage, take);
         let unit = |nth| stage.unit(nth);
-        let receive = |_, parcels| receiver.take(parcels);
+        let receive = |done: usize, parcels| {
+            patience.advance([nth + 1, count], [done + 1, stage.units()]);
+            receiver.take(parcels)
+        };
         match width.filter(|_| jobs.iter().any(|job| matches!(job.destination, Destination::Caller(_)))) {
             Some(width) => pool::ordered_waiting(stage.units(), width, unit, receive)?,
             None => pool::ordered_sized(stage.units(), 8, Some(stage.unit_bytes()), unit, receive)?,
@@ -179,7 +184,7 @@ fn provide_deferred(demands: &mut Demands) -> Result<()> {
 }
 
 /// A window whose members are too many for memory is halved, down to single cells, which are found in passes.
-fn large_quantiles(input: &Plan, quantile: &Quantile, shares: &[f64], window: &[Index]) -> Result<Vec<Values>> {
+fn large_quantiles(input: &Plan, quantile: &Quantile, shares: &[Share], window: &[Index]) -> Result<Vec<Values>> {
     let (members, _) = quantile.groups.members(window);
     let shape = shape_of(window);
     if size_of_window(&members).saturating_mul(input.dtype().size()) <= quantile_room() {

@@ -129,7 +129,7 @@ impl Planner<'_> {
                 let job = Job::reducing(&plan, reduce, window, Destination::Shelf(shelf.clone()));
                 (held(&plan, &shelf, BLOCK_CELLS), self.add(job, level) + 1)
             }
-            Some(Step::Along(_) | Step::Shift(_) | Step::Blend(_)) => {
+            Some(Step::Along(_) | Step::Shift(_) | Step::Blend(_) | Step::Unstack(_)) => {
                 self.within_memory(original, (plan, level), window)
             }
             // Its groups lay within chunks, which an earlier rechunking may have turned.

@@ -76,8 +76,8 @@ const REDUCTIONS: [Reduction; 8] = [
     Reduction::Mean,
     Reduction::Max,
     Reduction::Std { ddof: 0.0 },
-    Reduction::Quantile(0.3),
-    Reduction::Quantile(0.8),
+    Reduction::quantile(0.3),
+    Reduction::quantile(0.8),
     Reduction::First,
     Reduction::Last,
 ];
@@ -127,6 +127,16 @@ impl Recipe {
             11 => Ok(plan.kept()),
             12 => plan.reduce_with(other, paired, self.groups(plan.shape())),
             13 => plan.reduce_with(other, Reduction::WeightedSum, Self::zones(plan.shape())),
+            14 => {
+                let [rows, columns] = [plan.shape()[1], plan.shape()[2]];
+                plan.stack(1, 2, None)?.rows(1, [columns, rows], rows)
+            }
+            15 => {
+                let first = axis % 2;
+                let count = plan.shape()[first] * plan.shape()[first + 1];
+                let points = (0..2 + b % 12).map(|nth| (nth * nth * (1 + a % 31) + a) % count).collect();
+                plan.stack(first, 2, Some(points))?.rows(first, [1 + b % 12, 2], 1)
+            }
             _ => plan.reduce(REDUCTIONS[a % REDUCTIONS.len()], self.groups(plan.shape())),
         }
     }
@@ -208,7 +218,7 @@ fn files() -> impl Strategy<Value = File> {
 }
 
 fn recipes() -> impl Strategy<Value = Vec<Recipe>> {
-    let recipe = (0..18usize, [0..99usize, 0..99usize], 0..3usize, [0..999usize, 0..999usize]);
+    let recipe = (0..20usize, [0..99usize, 0..99usize], 0..3usize, [0..999usize, 0..999usize]);
     prop::collection::vec(recipe.prop_map(|(kind, inputs, axis, choices)| Recipe { kind, inputs, axis, choices }), 1..8)
 }
 

@@ -11,10 +11,10 @@ mod statistics;
 mod tests;
 mod verbs;
 
-pub use model::{Attr, Attrs, Dataset, Field, Labelled, Name, Sizes, Variable, Variables};
-pub use model::{align, axis, companions, crs, select, units};
-pub use statistics::{apply, group, resample, windows};
-pub use verbs::{combine, compute};
+pub use model::{Attr, Attrs, Dataset, Field, Labelled, Name, Sizes, Variable, Variables, is_small};
+pub use model::{align, axis, companions, crs, matching, select, units};
+pub use statistics::{apply, classes, group, resample, series, windows};
+pub use verbs::{combine, compute, points, relabel, reshape};
 
 pub use crate::array::{BLOCK_CELLS, DType, Grain, Scalar, Tiling, Values};
 pub use crate::plan::Plan;

@@ -69,7 +69,7 @@ fn cases() -> impl Strategy<Value = Case> {
 
 fn reductions() -> impl Strategy<Value = Reduction> {
     use Reduction::*;
-    prop::sample::select(vec![Sum, Mean, Min, Max, Count, Std { ddof: 0.0 }, Quantile(0.5), Quantile(0.85)])
+    prop::sample::select(vec![Sum, Mean, Min, Max, Count, Std { ddof: 0.0 }, Reduction::MEDIAN, Reduction::quantile(0.85)])
 }
 
 fn by_loop(reduction: Reduction, cells: impl Iterator<Item = f64>) -> f64 {
@@ -84,7 +84,7 @@ fn by_loop(reduction: Reduction, cells: impl Iterator<Item = f64>) -> f64 {
         Reduction::Mean => sum / count,
         Reduction::Min => cells[0],
         Reduction::Max => cells[cells.len() - 1],
-        Reduction::Quantile(q) => {
+        Reduction::Quantile(crate::kernel::Share { share: q, .. }) => {
             let place = q * (count - 1.0);
             cells[place.floor() as usize]
                 + place.fract() * (cells[place.ceil() as usize] - cells[place.floor() as usize])
@@ -128,7 +128,7 @@ proptest! {
 
     #[test]
     fn windows_across_chunks(case in cases(), reduction in reductions(), width in 1..6usize) {
-        let rolling = Rolling { dim: "time".into(), width, center: false, min_periods: 1 };
+        let rolling = Rolling { widths: vec![("time".into(), width)], center: false, min_periods: 1 };
         let one = |[t, y, x]: [usize; 3]| by_loop(reduction, ((t + 1).saturating_sub(width)..=t).map(|t| case.cell([t, y, x])));
         prop_assume!(reduction != Reduction::Count);
         assert_equal(rolling.reduce(&case.field(), reduction), positions(case.shape).map(one));

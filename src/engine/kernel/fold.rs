@@ -54,7 +54,7 @@ macro_rules! with_fold {
             WeightedVariance | WeightedStd => using!(fold::Moments<true>),
             PlaceOfMin => using!(fold::Peak<false>),
             PlaceOfMax => using!(fold::Peak<true>),
-            Slope | Correlation => using!(fold::CoMoments),
+            Slope | Correlation | Covariance { .. } => using!(fold::CoMoments),
             Quantile(_) => unreachable!("a quantile needs all of its values"),
         }
     }};
@@ -384,8 +384,13 @@ impl Fold for CoMoments {
         count
     }
 
-    fn finish([.., yy, xx, xy]: [f64; 8], reduction: Reduction) -> f64 {
-        if reduction == Reduction::Slope { xy / xx } else { (xy / (xx * yy).sqrt()).clamp(-1.0, 1.0) }
+    fn finish([count, .., yy, xx, xy]: [f64; 8], reduction: Reduction) -> f64 {
+        match reduction {
+            Reduction::Slope => xy / xx,
+            Reduction::Covariance { ddof } if count > ddof => xy / (count - ddof),
+            Reduction::Covariance { .. } => f64::NAN,
+            _ => (xy / (xx * yy).sqrt()).clamp(-1.0, 1.0),
+        }
     }
 }
 
@@ -411,6 +416,7 @@ mod tests {
             (WeightedMean, 91.0 / 33.0),
             (WeightedVariance, 365.0 / 33.0 - (91.0f64 / 33.0).powi(2)),
             (PlaceOfMax, 2.0),
+            (Covariance { ddof: 1.0 }, -23.0 / 42.0),
             (Slope, -23.0 / 276.0),
             (Correlation, -23.0 / (276.0f64 * 160.0).sqrt()),
         ];

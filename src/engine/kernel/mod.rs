@@ -10,11 +10,16 @@ pub mod number;
 mod op;
 pub mod quantile;
 mod reduction;
+mod routine;
+mod special;
 pub mod sweep;
 mod unary;
 
 pub use binary::Binary;
 pub use float::Float;
 pub use op::Op;
+pub use quantile::{Estimator, Share};
 pub use reduction::Reduction;
+pub use routine::Routine;
+pub use special::Special;
 pub use unary::Unary;

@@ -3,7 +3,7 @@
 use super::accumulate::{Operands, add_run};
 use super::binary::Binary;
 use super::fold::{Fold, result_of, with_fold};
-use super::quantile::{key_of, quantile_of};
+use super::quantile::{Share, key_of, quantile_of};
 use super::reduction::Reduction;
 use super::unary::{EXACT, Unary, overflow};
 use crate::array::{DType, Scalar, Values};
@@ -133,7 +133,7 @@ impl Reduction {
 
     pub fn check(self) -> Result<()> {
         match self {
-            Self::Quantile(share) if !(0.0..=1.0).contains(&share) => {
+            Self::Quantile(Share { share, .. }) if !(0.0..=1.0).contains(&share) => {
                 bail!("a quantile lies between 0 and 1, not at {share}")
             }
             _ => Ok(()),

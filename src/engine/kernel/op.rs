@@ -1,6 +1,7 @@
 //! Element-wise operations, as plain data.
 
 use super::binary::Binary;
+use super::special::Special;
 use super::unary::Unary;
 use crate::array::values::Element;
 use crate::array::{DType, Values};
@@ -13,6 +14,7 @@ pub enum Op {
     Binary(Binary),
     /// A condition, the value where it holds, and the value elsewhere.
     Where,
+    Special(Special),
 }
 
 impl Op {
@@ -21,6 +23,7 @@ impl Op {
         match self {
             Self::Unary(op) => op.signature(operands[0]).map(|(operand, result)| (vec![operand], result)),
             Self::Binary(op) => op.signature(operands[0], operands[1]).map(|(both, result)| (vec![both; 2], result)),
+            Self::Special(_) => Special::signature(operands),
             Self::Where => operands[1].common(operands[2]).map(|both| (vec![DType::Bool, both, both], both)),
         }
     }
@@ -33,6 +36,9 @@ impl Op {
             (Self::Unary(op), _) => op.apply(&full(operands[0])),
             (Self::Binary(op), [a, b]) if b.len() == 1 => op.apply(&full(a), b, shape),
             (Self::Binary(op), _) => op.apply(&full_or_single(operands[0]), &full(operands[1]), shape),
+            (Self::Special(function), _) => {
+function.apply(&operands.iter().copied().map(full_or_single).collect::<Vec<_>>(), shape)
+}
             (Self::Where, _) => {
                 let condition = full(operands[0]);
                 let yes = full_or_single(operands[1]);

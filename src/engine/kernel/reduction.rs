@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::quantile::Share;
 use crate::array::DType;
 
 /// A way to turn many cells into one. All skip missing cells.
@@ -21,8 +22,7 @@ pub enum Reduction {
     Count,
     Any,
     All,
-    /// Interpolated linearly, as numpy does by default.
-    Quantile(f64),
+    Quantile(Share),
     First,
     Last,
     /// The most cells in a row that are not 0. A missing one ends a run.
@@ -44,9 +44,17 @@ pub enum Reduction {
     Slope,
     /// Pearson's.
     Correlation,
+    Covariance { ddof: f64 },
 }
 
 impl Reduction {
+    pub const MEDIAN: Self = Self::quantile(0.5);
+
+    /// Interpolated linearly, as numpy does by default.
+    pub const fn quantile(share: f64) -> Self {
+        Self::Quantile(Share::linear(share))
+    }
+
     /// What messages call it.
     pub fn name(self) -> &'static str {
         match self {
@@ -67,6 +75,7 @@ impl Reduction {
             Self::PlaceOfMin => "idxmin",
             Self::PlaceOfMax => "idxmax",
             Self::Slope => "trend",
+            Self::Covariance { .. } => "covariance",
             Self::Correlation => "correlation",
         }
     }

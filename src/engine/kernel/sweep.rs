@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::accumulate::{Operands, add_each, add_rows};
 use super::float::Float;
 use super::fold::{Fold, Total, result_of, with_fold};
-use super::quantile::quantile_of;
+use super::quantile::{Share, quantile_of};
 use super::reduction::Reduction;
 use crate::array::Values;
 use crate::array::index::cells;
@@ -267,7 +267,7 @@ impl Moving {
         }
     }
 
-    fn quantiles<T: Float>(&self, strip: &mut Strip<T>, share: f64) -> Result<()> {
+    fn quantiles<T: Float>(&self, strip: &mut Strip<T>, share: Share) -> Result<()> {
         let mut present = Vec::new();
         let mut results = vec![0.0; strip.lanes];
         for at in strip.wanted.clone() {

@@ -2,13 +2,14 @@
 
 use super::column::{Column, Operand, passing};
 use super::mask::Mask;
+use super::meter::tick;
 use super::program::{Pair, Single};
 use super::value::{Kind, Value};
 use super::{arrays, exponential, plain};
 use crate::array::DType;
 use crate::array::time::Time;
 use crate::base::Result;
-use crate::kernel::{Binary, Unary};
+use crate::kernel::{Binary, Special, Unary};
 
 /// Evaluates `$body` with `$op` as a constant, so that each of the variants gets a loop of its own.
 macro_rules! specialised {
@@ -92,6 +93,16 @@ fn of_floats(op: Unary, values: &[f64], on: &Mask) -> Option<Value> {
         _ if op.signature(DType::F64).ok()?.1 == DType::F64 => slowly(on, |lane| op.of_float(values[lane])),
         _ => return None,
     }))
+}
+
+pub fn special(function: Special, operands: &[Value; 3], on: &Mask) -> Result<Value> {
+    tick(16 * on.count())?;
+    let floats = operands.each_ref().map(|value| as_floats(value, on));
+    match floats.each_ref().map(|value| value.as_ref()?.floats()) {
+        [Some(Operand::Same(a)), Some(Operand::Same(b)), Some(Operand::Same(c))] => Ok(Value::Float(function.of([a, b, c]))),
+        [Some(a), Some(b), Some(c)] => Ok(Value::Floats(slowly(on, |lane| function.of([a, b, c].map(|x| x.at(lane)))))),
+        _ => Value::by_lane(on, |lane| plain::special(function, &operands.each_ref().map(|value| value.lane(lane)))),
+    }
 }
 
 /// For a function that costs so much that idle lanes are worth skipping.
@@ -185,6 +196,13 @@ fn pair_at_once(op: Pair, a: &Value, b: &Value, on: &Mask) -> Option<Value> {
     let binary = match op {
         Pair::Function(Binary::Power) => return None,
         Pair::Operator(binary) | Pair::Function(binary) | Pair::Limit(binary) => binary,
+        Pair::Widen => {
+            return match (a.kind(), b.kind()) {
+                (Kind::Float | Kind::Int, Kind::Int | Kind::Flag) | (Kind::Flag, Kind::Flag) => Some(a.clone()),
+                (Kind::Float | Kind::Int, Kind::Float) => as_floats(a, on),
+                _ => None,
+            };
+        }
         Pair::Same if a.kind() == Kind::Int && b.kind() == Kind::Int => Binary::Equal,
         _ => return None,
     };

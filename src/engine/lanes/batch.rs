@@ -15,6 +15,7 @@ use super::infer;
 use super::machine::Machine;
 use super::mask::{GROUP, MOST_LANES, Mask};
 use super::meter::tick;
+use super::native;
 use super::program::{Constant, Program};
 use super::results::{Outline, Part, Results, check_keys, is_missing, outlines};
 use super::types::{Signature, Type};
@@ -25,6 +26,7 @@ use crate::base::budget::{self, Limits};
 use crate::base::context::room_for;
 use crate::base::lease::Purpose;
 use crate::base::{Error, Result, Span, bail, error, log, pool};
+use crate::kernel::Routine;
 
 /// The most that a batch of several lanes may hold.
 const MOST_BATCH_BYTES: usize = 64 << 20;
@@ -39,6 +41,8 @@ pub trait Interpret: Send + Sync {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Kernel {
     Compiled(#[serde(with = "super::program::packed")] Arc<Program>),
+    /// One of rhain's own.
+    Native(Routine),
     /// It stays in this process, and its number tells it from any other.
     Interpreted(u64, #[serde(skip)] Option<Arc<dyn Interpret>>),
 }
@@ -136,6 +140,9 @@ impl Work<'_> {
     }
 
     fn results_in(&self, lanes: Range<usize>, parts: &[Part], present: &[usize]) -> Result<Vec<Values>> {
+        if let Kernel::Native(routine) = self.kernel {
+            return native::run(routine, &self.arguments, lanes, parts, self.blame);
+        }
         let mut all: Vec<Results> = parts.iter().map(|part| Results::new(part, lanes.len())).collect::<Result<_>>()?;
         let is_compiled = matches!(self.kernel, Kernel::Compiled(_));
         self.run(lanes.clone(), if is_compiled { MOST_LANES } else { 1 }, present, &mut |result, on, start| {
@@ -160,6 +167,7 @@ impl Work<'_> {
                     machine.run(given.collect::<Result<_>>()?, on)
                 })
             }
+            Kernel::Native(_) => Err(error!("internal error: a routine is run in lanes")),
             Kernel::Interpreted(_, function) => {
                 let function = function.as_ref().ok_or_else(|| error!("the function is in another process"))?;
                 self.in_batches(lanes, 1, present, take, |batch, _| {

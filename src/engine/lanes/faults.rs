@@ -1,6 +1,6 @@
 //! Failures that the interpreter and compiled functions put in the same words.
 
-use crate::base::{Error, error};
+use crate::base::{Error, error, listing};
 
 pub const DEEPEST_CALLS: usize = 100;
 
@@ -26,6 +26,12 @@ pub fn no_key(key: &str) -> Error {
     error!("the map has no key `{key}`").help(format_args!(
         "if it is optional, test for it with `\"{key}\" in map`, or use map.get(\"{key}\") ?? default"
     ))
+}
+
+/// That error, with the `keys` that there are.
+pub fn with_keys(error: Error, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Error {
+    let keys: Vec<_> = keys.into_iter().collect();
+    if keys.is_empty() { error.help("the map is empty") } else { error.help(format_args!("its keys are: {}", listing(&keys))) }
 }
 
 pub fn out_of_bounds(index: i64, len: usize) -> Error {

@@ -141,6 +141,7 @@ impl<'a> Inference<'a> {
                 let [a, b] = self.all(operands)?;
                 self.pair(*op, &a, &b, site)?
             }
+            Node::Special(_, operands, _) => self.all(operands).map(|_| Type::of_cells(DType::F64, &[]))?,
             Node::Reduce(reduction, operands, site) => {
                 let [array, setting] = self.all(operands)?;
                 self.reduce(*reduction, &array, &setting, site)?

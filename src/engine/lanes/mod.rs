@@ -15,6 +15,7 @@ mod infer;
 mod machine;
 mod mask;
 mod meter;
+mod native;
 mod path;
 mod plain;
 pub mod program;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::arithmetic;
 use super::column::{Column, Operand, passing};
-use super::faults::{mismatch, no_key, out_of_bounds};
+use super::faults::{mismatch, no_key, out_of_bounds, with_keys};
 use super::mask::Mask;
 use super::program::Key;
 use super::reach::{Change, Reach, each_part};
@@ -66,7 +66,8 @@ pub fn read(mut value: &Value, mut path: Path, on: &Mask) -> Result<Value> {
             (Value::Map(entries), Key::Name { name, .. }) => {
                 let item = look_up(entries, name);
                 if item.parts(on).any(|(_, part)| part.kind() == Kind::Absent) {
-                    return Err(no_key(name));
+                    let keys = entries.iter().filter(|(key, item)| key != name && item.kind() != Kind::Absent);
+                    return Err(with_keys(no_key(name), keys.map(|(key, _)| key)));
                 }
                 item
             }

@@ -8,7 +8,7 @@ use crate::array::Scalar;
 use crate::array::time::Time;
 use crate::base::{Error, Result, error};
 use crate::kernel::number::to_int;
-use crate::kernel::{Binary, Unary};
+use crate::kernel::{Binary, Special, Unary};
 
 fn no_function(name: &str, operands: &[&Value]) -> Error {
     let kinds: Vec<&str> = operands.iter().map(|operand| operand.kind().name()).collect();
@@ -24,6 +24,11 @@ fn alone(function: fn(&mut [f64], &[f64]), x: f64) -> Value {
     let mut result = [0.0];
     function(&mut result, &[x]);
     Value::Float(result[0])
+}
+
+pub fn special(function: Special, operands: &[Value; 3]) -> Result<Value> {
+    let float = |value: &Value| number(value)?.as_f64().ok_or_else(|| mismatch("a number", value.kind().name()));
+    Ok(Value::Float(function.of([float(&operands[0])?, float(&operands[1])?, float(&operands[2])?])))
 }
 
 pub fn single(op: Single, value: &Value) -> Result<Value> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::array::Scalar;
 use crate::array::time::{Calendar, DatePart};
 use crate::base::{Source, Span};
-use crate::kernel::{Binary, Reduction, Unary};
+use crate::kernel::{Binary, Reduction, Special, Unary};
 
 pub type Name = Arc<str>;
 
@@ -213,6 +213,8 @@ pub enum Node {
     Read(Place, Site),
     Single(Single, Box<Node>, Site),
     Pair(Pair, Box<[Node; 2]>, Site),
+    /// Arguments beyond its own are 0.
+    Special(Special, Box<[Node; 3]>, Site),
     /// Of an array. The second is a quantile's share, or a spread's `ddof`.
     Reduce(Reduction, Box<[Node; 2]>, Site),
     /// Part of an array: the array, the start and the length.

@@ -1,6 +1,8 @@
 //! Work that takes each lane's array as a whole: statistics, and sorting.
 
-use super::column::Column;
+use multiversion::multiversion;
+
+use super::column::{self, Column, Operand};
 use super::faults::{mismatch, unsortable};
 use super::mask::{GROUP, Mask};
 use super::meter::{make_room, tick};
@@ -8,11 +10,14 @@ use super::reach::Reach;
 use super::value::{Array, Kind, Value};
 use crate::array::{DType, Scalar};
 use crate::base::{Result, bail};
-use crate::kernel::Reduction;
+use crate::kernel::{Reduction, Share};
 use crate::kernel::accumulate::{LEAST_INTERLEAVED, add_each};
-use crate::kernel::fold::{Fold, result_of, with_fold};
+use crate::kernel::fold::{Fold, Total, result_of, with_fold};
 use crate::kernel::number::{float_key, sort_key};
 use crate::kernel::quantile::number_of;
+
+/// Beyond this many items from an end, a quantile is found sooner lane by lane.
+const MOST_PICKED: usize = 24;
 
 fn is_of_floats(items: &[Value], on: &Mask) -> bool {
     items.iter().all(|item| item.within(on).kind() == Kind::Float)
@@ -56,7 +61,7 @@ pub fn reduce(reduction: Reduction, value: &Value, setting: &Value, on: &Mask) -
         let number =
             || setting.scalar().and_then(|it| it.as_f64()).ok_or_else(|| mismatch("a number", setting.kind().name()));
         Ok::<_, crate::base::Error>(match reduction {
-            Reduction::Quantile(_) => Reduction::Quantile(number()?),
+            Reduction::Quantile(own) => Reduction::Quantile(Share { share: number()?, ..own }),
             Reduction::Std { .. } => Reduction::Std { ddof: number()? },
             Reduction::Variance { .. } => Reduction::Variance { ddof: number()? },
             _ => reduction,
@@ -72,6 +77,14 @@ pub fn reduce(reduction: Reduction, value: &Value, setting: &Value, on: &Mask) -
     if is_short && is_folded && setting.is_plain() && on.count() > 1 {
         return side_by_side(in_lane(0)?, array.used(on), on);
     }
+    if let Some(len) = array.same_len(on).filter(|_| setting.is_plain() && on.count() >= GROUP) {
+        let items = &array.items()[..len];
+        match in_lane(0)? {
+            Reduction::Count => return Ok(Value::Ints(Column::map(on.width, &counts(items, on)?, |n| n as i64))),
+            Reduction::Quantile(share) if let Some(found) = near_an_end(share, items, on)? => return Ok(found),
+            _ => {}
+        }
+    }
     let mut groups = groups(on);
     Value::by_lane(on, |lane| {
         let first = lane / GROUP * GROUP;
@@ -84,16 +97,71 @@ pub fn reduce(reduction: Reduction, value: &Value, setting: &Value, on: &Mask) -
     })
 }
 
+/// For each lane, the items that are not missing.
+fn counts(items: &[Value], on: &Mask) -> Result<Vec<f64>> {
+    tick(items.len())?;
+    let mut counts = vec![Total::EMPTY; on.width];
+    for floats in items.iter().filter_map(|item| item.within(on).floats()) {
+        with_lanes(floats, on, |values| add_each::<Total, f64>(&mut counts, values, &[]));
+    }
+    Ok(counts.into_iter().map(Total::count).collect())
+}
+
+fn with_lanes(floats: Operand<f64>, on: &Mask, take: impl FnOnce(&[f64])) {
+    match floats {
+        Operand::Each(values) => take(values),
+        same => take(Column::of(on.width, same).lanes()),
+    }
+}
+
+/// A quantile that lies among the few greatest or least items. Those are picked for all lanes together, which is several
+/// times quicker than sorting each lane's.
+fn near_an_end(share: Share, items: &[Value], on: &Mask) -> Result<Option<Value>> {
+    Reduction::Quantile(share).check()?;
+    let is_low = share.share < 0.5;
+    let kept = (share.share.min(1.0 - share.share) * items.len() as f64) as usize + 3;
+    if kept > MOST_PICKED {
+        return Ok(None);
+    }
+    // These keys are greatest at the end that is wanted, and least for a missing item.
+    let flip = if is_low { i64::MAX as u64 } else { 1 << 63 };
+    let mut best = vec![i64::MIN; kept * on.width];
+    let mut keys = vec![0; on.width];
+    for floats in items.iter().filter_map(|item| item.within(on).floats()) {
+        tick(kept)?;
+        let key = |x: f64| if x.is_nan() { i64::MIN } else { (float_key(x, false) ^ flip).cast_signed() };
+        with_lanes(floats, on, |values| column::map(&mut keys, values, key));
+        insert(&mut best, &mut keys);
+    }
+    let counts = counts(items, on)?;
+    let of_lane = |lane: usize| {
+        let count = counts[lane] as usize;
+        let ranked = |rank: usize| {
+            let from_end = if is_low { rank } else { count - 1 - rank };
+            number_of(best[from_end * on.width + lane].cast_unsigned() ^ flip)
+        };
+        if count == 0 { f64::NAN } else { share.among(count, ranked) }
+    };
+    Ok(Some(Value::Floats(Column::new(on.width, |results| on.lanes().for_each(|lane| results[lane] = of_lane(lane))))))
+}
+
+/// `best` has rows of keys that descend in each lane. The least of those and of `keys` is lost.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw+fma", "x86_64+avx2+fma"))]
+fn insert(best: &mut [i64], keys: &mut [i64]) {
+    for row in best.chunks_exact_mut(keys.len()) {
+        for (held, key) in row.iter_mut().zip(keys.iter_mut()) {
+            (*held, *key) = ((*held).max(*key), (*held).min(*key));
+        }
+    }
+}
+
 /// Adds up all lanes together, in the order that each would have alone.
 fn side_by_side(reduction: Reduction, items: &[Value], on: &Mask) -> Result<Value> {
     tick(items.len())?;
     with_fold!(reduction, F => {
         let mut states = vec![F::EMPTY; on.width];
         for floats in items.iter().filter_map(|item| item.within(on).floats()) {
-            match floats {
-                super::column::Operand::Each(values) => add_each::<F, f64>(&mut states, values, &[]),
-                same => add_each::<F, f64>(&mut states, Column::of(on.width, same).lanes(), &[]),
-            }
+            with_lanes(floats, on, |values| add_each::<F, f64>(&mut states, values, &[]));
         }
         Ok(Value::Floats(Column::map(on.width, &states, |state| result_of::<F>(state, reduction, 1.0))))
     })

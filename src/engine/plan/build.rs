@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::lazy::Plan;
 use super::steps::{
     Along, Apply, Arrange, Blend, Blockwise, Call, Concat, Groups, IsIn, Keep, LookUp, Map, Named, Quantile, Reduce,
-    Select, Shift, Step, Weights, Within, support,
+    Select, Shift, Stack, Step, Unstack, Weights, Within, support,
 };
 use crate::array::index::{Index, cells, narrow, size_of_window, whole};
-use crate::array::{BLOCK_CELLS, DType, Values};
+use crate::array::{BLOCK_CELLS, DType, Scalar, Values};
 use crate::base::{Result, bail, budget, error};
 use crate::kernel::blend::Blending;
 use crate::kernel::sweep::Sweep;
@@ -90,6 +90,39 @@ impl Plan {
             return Ok(self.clone());
         }
         self.then(Step::Arrange(Arrange { axes: axes.to_vec(), shape, input_rank }))
+    }
+
+    /// The `count` axes from `axis` on as one: all of their cells, or these `points` among them, counted in C order.
+    pub fn stack(&self, axis: usize, count: usize, points: Option<Arc<[usize]>>) -> Result<Plan> {
+        match points {
+            None if count == 1 => Ok(self.clone()),
+            points => self.then(Step::Stack(Stack { axis, sizes: self.shape()[axis..axis + count].to_vec(), points })),
+        }
+    }
+
+    /// `axis` as two: this many `rows` of this `width`, which start `stride` apart.
+    pub fn rows(&self, axis: usize, [rows, width]: [usize; 2], stride: usize) -> Result<Plan> {
+        self.then(Step::Unstack(Unstack { axis, rows, width, stride }))
+    }
+
+    /// The values at `sources` along `axis`, and `fill` where there is none.
+    pub fn gathered(&self, axis: usize, sources: &[Option<usize>], fill: &Scalar) -> Result<Plan> {
+        let spare = self.shape()[axis];
+        let index = sources.iter().map(|source| source.unwrap_or(spare)).collect();
+        if !sources.contains(&None) {
+            return self.select_along(axis, index);
+        }
+        let mut shape = self.shape().to_vec();
+        shape[axis] = 1;
+        let filler = match fill {
+            _ if fill.is_missing() => Plan::missing(self.dtype(), &shape)?,
+            _ => {
+                let one = Plan::from(Values::from(fill.clone()).reshaped(&vec![1; shape.len()]));
+                let dtype = self.dtype().common(one.dtype())?;
+                one.cast(if self.dtype() == DType::F32 { DType::F32 } else { dtype })?.broadcast(&shape)?
+            }
+        };
+        Plan::concat(&[self.clone(), filler], axis)?.select_along(axis, index)
     }
 
     /// An array of missing values that takes no memory.
@@ -225,8 +258,10 @@ impl Plan {
                 steps[0].needs(&outs[0]).iter().map(|it| loaded[it.input].take(&it.window)).collect();
             return Ok(steps[0].all_parts(&outs[0], &given)?.into_iter().map(Plan::from).collect());
         }
-        let shape = joint_shape(&inputs);
-        let inputs = with_repeated_ones_kept(inputs, &shape);
+        // An input that lacks only axes that are taken whole is still read once.
+        let axes = &steps[0].call().axes;
+        let is_repeated = |input: &Plan| axes.iter().zip(input.shape()).any(|(it, len)| !it.is_whole() && it.len != *len);
+        let inputs: Vec<Plan> = inputs.into_iter().map(|it| if is_repeated(&it) { it.kept() } else { it }).collect();
         Apply::related(steps).into_iter().map(|step| Self::deferred(Step::Apply(step), inputs.clone())).collect()
     }
 

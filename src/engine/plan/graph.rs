@@ -39,7 +39,7 @@ impl Graph {
         if let Some(place) = places.get(&plan.digest()) {
             return Ok(*place);
         }
-        if matches!(plan.step(), Some(Step::Apply(apply)) if !apply.is_compiled()) {
+        if matches!(plan.step(), Some(Step::Apply(apply)) if apply.is_interpreted()) {
             let error = error!("a function that is not compiled runs only in this process");
             return Err(plan.blame(error.help("its warning tells what keeps it from being compiled")));
         }

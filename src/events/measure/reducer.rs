@@ -46,7 +46,7 @@ fn apply(reducer: Reducer, steps: &[(usize, Measure)], q: f64, mask: &Mask) -> R
         Reducer::Min => Reduction::Min.of(values),
         Reducer::Sum => Reduction::Sum.of(values),
         Reducer::MeanOfRatios => Reduction::Mean.of(values),
-        Reducer::Quantile => Reduction::Quantile(q).of(values),
+        Reducer::Quantile => Reduction::quantile(q).of(values),
         // The value at landfall, even if it is missing.
         Reducer::First => steps[0].1.value(),
         Reducer::TimeOfMax => return Ok(time_of(Reduction::PlaceOfMax, steps, mask)),

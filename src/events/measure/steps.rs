@@ -323,7 +323,7 @@ impl Prepared<'_> {
         Ok(match (spatial, &self.gradient) {
             (Spatial::Max, _) => levels.plain(Reduction::Max, footprint),
             (Spatial::Min, _) => levels.plain(Reduction::Min, footprint),
-            (Spatial::Quantile, _) => levels.plain(Reduction::Quantile(spec.q[0]), footprint),
+            (Spatial::Quantile, _) => levels.plain(Reduction::quantile(spec.q[0]), footprint),
             (Spatial::Mean, _) => levels.mean(footprint),
             (Spatial::MaxGradient, Some(gradient)) => Measure::number(gradient.steepest(values, footprint)),
             _ => levels.weighted(

@@ -187,11 +187,12 @@ impl Planner<'_> {
                 growing_axis: self.growing_axis(variable),
                 is_axis: self.is_axis(name, variables) || *variable.dims == [name.clone()],
             };
-            let coding = self.new_coding(name, variables)?;
+            let coding = self.layout.encodings.coding(name, variables, self.new_coding(name, variables)?)?;
+            let layout = self.layout.of_variable(name, variable)?;
             self.target(
                 name,
                 variable,
-                self.layout.metadata(self.snapshot.hierarchy.version, variable, &coding, purpose)?,
+                layout.metadata(self.snapshot.hierarchy.version, variable, &coding, purpose)?,
                 coding,
             )
         };
@@ -213,6 +214,12 @@ impl Planner<'_> {
         let extend = |name: &Name, variable: &Variable| {
             let mut metadata = group.arrays[&**name].clone();
             let coding = coding_of(name)?;
+            let asked = self.layout.encodings.coding(name, variables, coding.clone())?;
+            let scaling = |coding: &Coding| coding.packing.map(|packing| (packing.scale, packing.offset));
+            if (asked.stored, scaling(&asked), asked.time) != (coding.stored, scaling(&coding), coding.time) {
+                let help = "an array keeps the encoding that it was made with: leave this one out, or write a new store";
+                return Err(error!("the encoding differs from that of the stored array").help(help));
+            }
             let stored = self.snapshot.array(&key(self.path, name), &metadata)?;
             let fits = family(name, variables).into_iter().map(holds_all).collect::<Result<Vec<bool>>>()?;
             if let Some(finer) =

@@ -117,6 +117,7 @@ impl Change {
         change.replaces |= placement.changes.first().is_some_and(|(position, _)| *position < stored_steps);
         change.replaces |= change.outcome.steps_removed > 0;
         let (variables, attrs) = cf::with_coordinates(&schema);
+        request.layout.encodings.check_names(&variables)?;
         let planner = Planner {
             snapshot,
             layout: &request.layout,

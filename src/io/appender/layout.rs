@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use crate::base::{Result, bail, unknown};
-use crate::cf::{Coding, as_f64};
+use crate::cf::{Coding, Encodings, as_f64};
 use crate::field::{Attr, Attrs, Sizes, Variable};
 use crate::raw::Stored;
 use crate::zarr::{Metadata, Version, json as zarr_json};
@@ -32,6 +32,7 @@ pub struct StoreLayout {
     /// The default is to do so in a new store, and to keep an old one as it is.
     pub consolidate: Option<bool>,
     pub write_empty_chunks: bool,
+    pub encodings: Encodings,
 }
 
 /// What an array is for, which its chunks follow.
@@ -43,6 +44,13 @@ pub struct Contents {
 }
 
 impl StoreLayout {
+    /// The same, with the chunks that the encoding of `name` asks for.
+    pub fn of_variable(&self, name: &str, variable: &Variable) -> Result<Self> {
+        let named = |lens: Vec<usize>| variable.dims.iter().map(|dim| dim.to_string()).zip(lens).collect();
+        let chunks = self.encodings.chunks(name, variable)?.map_or_else(|| self.chunks.clone(), named);
+        Ok(Self { chunks, ..self.clone() })
+    }
+
     pub fn check(&self, sizes: &Sizes) -> Result<()> {
         for (dim, len) in self.chunks.iter().chain(self.shards.iter().flatten()) {
             if !sizes.contains_key(dim.as_str()) {

@@ -5,6 +5,7 @@ mod dataset;
 mod decode;
 mod encode;
 mod references;
+mod requested;
 mod time_units;
 mod valid_range;
 
@@ -12,5 +13,6 @@ pub use coding::{Coding, as_f64};
 pub use dataset::decode;
 pub use encode::Encoded;
 pub use references::{CONVENTIONS, check_decoded, describe_axes, with_coordinates};
+pub use requested::Encodings;
 pub use time_units::TimeUnits;
 pub use valid_range::report_hidden;

@@ -12,10 +12,10 @@ use super::contiguous::stretch;
 use crate::array::index::{Index, cells, size_of_window, unravel};
 use crate::base::files::Draft;
 use crate::base::{Error, Result, Within, bail, error};
-use crate::cf::{self, Coding, Encoded, as_f64};
+use crate::cf::{self, Coding, Encoded, Encodings, as_f64};
 use crate::exec::{self, Blocks, Output};
 use crate::field::crs::is_mapping;
-use crate::field::{Attr, DType, Dataset, Grain, Name, Tiling, Values, Variable, Variables};
+use crate::field::{Attr, DType, Dataset, Grain, Labelled, Name, Tiling, Values, Variable, Variables};
 use crate::raw::{RawAttr, RawAttrs, Stored, with_stored};
 use crate::{Reach, Uri};
 
@@ -36,14 +36,46 @@ const CHUNK_CELLS: usize = 1 << 18;
 const LEAST_RUN_CELLS: usize = 1 << 15;
 /// The disk is given this many cells at a time, while the next are computed.
 const SAVED_CELLS: usize = 1 << 21;
+/// HDF5's limit.
+const LARGEST_CHUNK_BYTES: usize = u32::MAX as usize;
 
-/// `compression` is a deflate level from 1 to 9, or 0 for none.
-pub fn write(dataset: &Dataset, uri: &Uri, reach: &Reach, compression: i64) -> Result<()> {
-    if !(0..=9).contains(&compression) {
-        bail!("compression is a level from 0 to 9, not {compression}");
+#[derive(Default)]
+pub struct Settings {
+    /// A deflate level from 1 to 9, or 0 for none.
+    pub compression: i64,
+    pub encodings: Encodings,
+    pub unlimited_dims: Vec<Name>,
+}
+
+/// How a variable is cut and compressed.
+struct Chunking {
+    shape: Vec<usize>,
+    level: i32,
+    shuffles: bool,
+}
+
+impl Settings {
+    fn chunking(&self, name: &str, variable: &Variable) -> Result<Option<Chunking>> {
+        let (level, shuffles) = self.encodings.compression(name, self.compression)?;
+        let grows = |dim: &Name| self.unlimited_dims.contains(dim);
+        let is_chunked = level > 0 && cells(variable.shape()) > 1 || variable.dims.iter().any(grows);
+        let usual = || is_chunked.then(|| stretch(variable.shape(), CHUNK_CELLS));
+        let shape = self.encodings.chunks(name, variable)?.or_else(usual);
+        let Some(shape) = shape.filter(|shape| !shape.is_empty() && variable.dtype() != DType::Text) else { return Ok(None) };
+        let fitted = |((dim, len), chunk): ((Name, usize), usize)| if grows(&dim) { chunk } else { chunk.min(len) }.max(1);
+        let shape: Vec<usize> = variable.sizes().zip(shape).map(fitted).collect();
+        if cells(&shape).saturating_mul(size_of::<f64>()) > LARGEST_CHUNK_BYTES {
+            bail!("a chunk of {shape:?} is over the limit of 4 GiB");
+        }
+        Ok(Some(Chunking { shape, level, shuffles }))
     }
+}
+
+pub fn write(dataset: &Dataset, uri: &Uri, reach: &Reach, settings: &Settings) -> Result<()> {
+    settings.encodings.compression("", settings.compression)?;
+    settings.unlimited_dims.iter().try_for_each(|dim| dataset.size_of(dim).map(drop))?;
     cf::check_decoded(dataset)?;
-    reach.write_file(uri, |draft| write_at(dataset, draft, compression as i32))
+    reach.write_file(uri, |draft| write_at(dataset, draft, settings))
 }
 
 /// The library says only that a write has failed. If the disk is full, one more write says so.
@@ -62,7 +94,7 @@ fn spelt_out(dataset: &Dataset) -> Result<Dataset> {
     Dataset::new((*dataset.variables).clone().into_iter().chain(mappings).collect(), coords, dataset.attrs)
 }
 
-fn write_at(dataset: &Dataset, draft: &Draft, compression: i32) -> Result<()> {
+fn write_at(dataset: &Dataset, draft: &Draft, settings: &Settings) -> Result<()> {
     let path = &draft.path;
     // A copy of a file claims no more than that did.
     let is_copy = dataset.variables.values().all(|it| it.encoding.contains_key("source")) && !dataset.attrs.is_empty();
@@ -72,10 +104,12 @@ fn write_at(dataset: &Dataset, draft: &Draft, compression: i32) -> Result<()> {
         cf::describe_axes(&mut variables);
         attrs.entry("Conventions".to_owned()).or_insert(cf::CONVENTIONS.into());
     }
+    settings.encodings.check_names(&variables)?;
     super::library::prepare_library();
     let mut file = netcdf::create(path).map_err(|cause| with_cause(path, Error::new(cause)))?;
-    for (dim, len) in crate::field::Labelled::sizes(dataset) {
-        file.add_dimension(&dim, len).map_err(Error::new).within(|| format!("dimension `{dim}`"))?;
+    for (dim, len) in dataset.sizes() {
+        let added = if settings.unlimited_dims.contains(&dim) { file.add_unlimited_dimension(&dim) } else { file.add_dimension(&dim, len) };
+        added.map_err(Error::new).within(|| format!("dimension `{dim}`"))?;
     }
     for (name, value) in attrs.iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {
         file.add_attribute(name, for_library(&value.clone().into()))
@@ -85,10 +119,9 @@ fn write_at(dataset: &Dataset, draft: &Draft, compression: i32) -> Result<()> {
     let mut codings = Vec::new();
     for (name, variable) in &variables {
         let mut add = || {
-            let mut coding = Coding::for_new_file(name, &variables)?;
+            let mut coding = settings.encodings.coding(name, &variables, Coding::for_new_file(name, &variables)?)?;
             coding.stored = if coding.stored == Stored::Bool { Stored::I8 } else { coding.stored };
-            let chunks = chunks_of(variable, compression);
-            define(&mut file, name, variable, &coding, chunks.as_ref().map(|chunks| (chunks, compression)))?;
+            define(&mut file, name, variable, &coding, settings.chunking(name, variable)?)?;
             Ok::<_, Error>(coding)
         };
         codings.push(add().within(|| format!("variable `{name}`"))?);
@@ -107,30 +140,26 @@ fn write_at(dataset: &Dataset, draft: &Draft, compression: i32) -> Result<()> {
         let stored = put(&mut target, codings[nth].stored, block, encoded).within(|| format!("variable `{name}`"));
         stored.map_err(|failure| with_cause(path, failure))
     };
-    exec::run(outputs_of(&variables, compression), encode, store)?;
+    exec::run(outputs_of(&variables, settings)?, encode, store)?;
     file.close().map_err(|cause| with_cause(path, Error::new(cause)))
 }
 
 /// What writing `dataset` asks of the executor.
-pub fn outputs(dataset: &Dataset, compression: i64) -> Vec<Output> {
-    outputs_of(&cf::with_coordinates(dataset).0, compression as i32)
+pub fn outputs(dataset: &Dataset, settings: &Settings) -> Result<Vec<Output>> {
+    outputs_of(&cf::with_coordinates(dataset).0, settings)
 }
 
-fn outputs_of(variables: &Variables, compression: i32) -> Vec<Output> {
+fn outputs_of(variables: &Variables, settings: &Settings) -> Result<Vec<Output>> {
     let output = |(name, variable): (&Name, &Variable)| {
         let tiling = |block: Vec<usize>| Tiling::new(variable.shape(), block.into_iter().map(Grain::Every).collect());
-        let blocks = match chunks_of(variable, compression) {
-            Some(chunks) => Blocks::Each(tiling(chunks)),
+        let blocks = match settings.chunking(name, variable)? {
+            Some(Chunking { shape, .. }) if cells(&shape) < LEAST_RUN_CELLS => Blocks::MadeOf(tiling(shape)),
+            Some(Chunking { shape, .. }) => Blocks::Each(tiling(shape)),
             None => Blocks::MadeOf(tiling(stretch(variable.shape(), LEAST_RUN_CELLS))),
         };
-        Output::of(&variable.data, blocks).named(format!("variable `{name}`"))
+        Ok(Output::of(&variable.data, blocks).named(format!("variable `{name}`")))
     };
     variables.iter().map(output).collect()
-}
-
-fn chunks_of(variable: &Variable, compression: i32) -> Option<Vec<usize>> {
-    let is_chunked = compression > 0 && variable.dtype() != DType::Text && cells(variable.shape()) > 1;
-    is_chunked.then(|| stretch(variable.shape(), CHUNK_CELLS))
 }
 
 fn define(
@@ -138,7 +167,7 @@ fn define(
     name: &str,
     variable: &Variable,
     coding: &Coding,
-    chunks: Option<(&Vec<usize>, i32)>,
+    chunking: Option<Chunking>,
 ) -> Result<()> {
     if name.contains('/') {
         return Err(error!("a name in NetCDF cannot hold `/`").help("give it another with rename()"));
@@ -157,9 +186,11 @@ fn define(
             target
         }),
     };
-    if let Some((shape, level)) = chunks {
-        target.set_chunking(shape).map_err(Error::new)?;
-        target.set_compression(level, true).map_err(Error::new)?;
+    if let Some(Chunking { shape, level, shuffles }) = chunking {
+        target.set_chunking(&shape).map_err(Error::new)?;
+        if level > 0 {
+            target.set_compression(level, shuffles).map_err(Error::new)?;
+        }
     }
     let attrs: RawAttrs = coding.attrs_with(&variable.attrs);
     let put = |(name, attr): (&String, &RawAttr)| {

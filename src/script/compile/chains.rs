@@ -6,8 +6,8 @@ use rhai::{ASTFlags, Dynamic, Expr, FnCallExpr, Map, Position};
 
 use super::library::property;
 use super::lower::{Binding, Closure, Lowering, after, read_only};
-use crate::base::Result;
-use crate::lanes::faults::no_key;
+use crate::base::{Error, Result};
+use crate::lanes::faults::{no_key, with_keys};
 use crate::lanes::program::{Key, Node, Pair, Place};
 
 /// What a chain has come to, or the first argument of a call.
@@ -136,7 +136,7 @@ impl Lowering {
         let key = match link {
             Link::Method(call) => return self.method(subject, call, steps, position),
             Link::Name(name) if let Some(entry) = self.outer_entry(&subject, name) => {
-                return Ok(self.outer(entry.ok_or_else(|| no_key(name))?));
+                return Ok(self.outer(entry.ok_or_else(|| lacking(&subject, name))?));
             }
             Link::Name(name) => Key::Name { name: (*name).into(), otherwise: property(name) },
             Link::Index(index) => Key::Index(self.expression(index)?),
@@ -199,4 +199,10 @@ impl Lowering {
         }
         Ok(Node::Assign(place, op, value.into(), self.site(position)))
     }
+}
+
+/// For a map from outside.
+fn lacking(subject: &Subject, key: &str) -> Error {
+    let Subject::Outer(Binding::Captured(outer)) = subject else { return no_key(key) };
+    with_keys(no_key(key), outer.value.read_lock::<Map>().iter().flat_map(|map| map.keys()))
 }

@@ -8,7 +8,7 @@ use super::lower::{Closure, Lowering, after, branch, pair, single};
 use crate::array::time::DatePart;
 use crate::base::Result;
 use crate::field::DType;
-use crate::kernel::{Binary, Reduction, Unary};
+use crate::kernel::{Binary, Estimator, Reduction, Share, Special, Unary};
 use crate::lanes::program::{Constant, Edit, Node, Pair, Place, Single, Site};
 use crate::library::{BINARY, UNARY};
 
@@ -23,7 +23,7 @@ const REDUCTIONS: [(&str, Reduction); 13] = [
     ("sum", Reduction::Sum), ("mean", Reduction::Mean), ("min", Reduction::Min), ("max", Reduction::Max),
     ("std", Reduction::Std { ddof: 0.0 }), ("variance", Reduction::Variance { ddof: 0.0 }), ("count", Reduction::Count),
     ("prod", Reduction::Product), ("any", Reduction::Any), ("all", Reduction::All), ("first", Reduction::First),
-    ("last", Reduction::Last), ("median", Reduction::Quantile(0.5)),
+    ("last", Reduction::Last), ("median", Reduction::MEDIAN),
 ];
 
 fn find<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
@@ -163,7 +163,14 @@ impl Lowering {
             {
                 return Ok(reduce(reduction, first, self.expression(ddof)?));
             }
-            ("quantile", [share]) => return Ok(reduce(Reduction::Quantile(0.5), first, self.expression(share)?)),
+            ("quantile", [share]) => return Ok(reduce(Reduction::MEDIAN, first, self.expression(share)?)),
+            ("quantile", [share, Expr::Map(options, _)])
+                if let [(key, Expr::StringConstant(method, _))] = &options.0[..]
+                    && let Some(estimator) = find(&Estimator::NAMES, method).filter(|_| key.name == "method") =>
+            {
+                let reduction = Reduction::Quantile(Share { share: 0.5, estimator });
+                return Ok(reduce(reduction, first, self.expression(share)?));
+            }
             ("round", [Expr::IntegerConstant(decimals, _)]) => {
                 return Ok(single(Single::Function(Unary::Round(*decimals.clamp(&-400, &400) as i32)), first, site));
             }
@@ -171,6 +178,10 @@ impl Lowering {
                 return Ok(self.extract(first, bounds, site));
             }
             _ => {}
+        }
+        if let Some(function) = Special::named(name, 1 + rest.len()) {
+            let mut other = |nth: usize| rest.get(nth).map(|it| self.expression(it)).unwrap_or_else(|| Ok(self.int(0)));
+            return Ok(Node::Special(function, [first, other(0)?, other(1)?].into(), site));
         }
         let known = [1, 2, 3].map(|arity| arity == 1 + rest.len());
         let mut arguments = rest.iter().map(|argument| self.expression(argument));
@@ -208,9 +219,9 @@ impl Lowering {
                     site,
                 )
             }
-            "idxmin" | "idxmax" => {
+            "idxmin" | "idxmax" | "argmin" | "argmax" => {
                 let (reduction, op) = match name {
-                    "idxmin" => (Reduction::Min, Binary::LessOrEqual),
+                    "idxmin" | "argmin" => (Reduction::Min, Binary::LessOrEqual),
                     _ => (Reduction::Max, Binary::GreaterOrEqual),
                 };
                 let (array, nth, [from, to]) = self.items_of(value, &mut steps, site);
@@ -220,7 +231,9 @@ impl Lowering {
                 let item = Node::Either([item_at(array, nth, site), missing].into());
                 let [item, best] =
                     [item, Node::Variable(best)].map(|x| single(Single::Function(Unary::Cast(DType::F64)), x, site));
-                let found = Node::Break(single(Single::ToFloat, Node::Variable(nth), site).into());
+                let place = Node::Variable(nth);
+                let place = if name.starts_with("arg") { place } else { single(Single::ToFloat, place, site) };
+                let found = Node::Break(place.into());
                 let look = branch(operate(op, item, best, site), found, Node::Unit, site);
                 Node::Either([Node::For(nth, [from, to, look].into(), site), none].into())
             }

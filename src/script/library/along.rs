@@ -5,20 +5,27 @@ use std::slice;
 
 use rhai::{Dynamic, Map};
 
-use super::select::{labels_along, with_points};
+use super::by_group::each_group;
+use super::points::take_points;
+use super::select::labels_along;
 use crate::array::time::parse_duration;
-use crate::base::{Result, Within, bail};
+use crate::base::{Result, Within, bail, error, listing};
 use crate::convert::{FromScript, peek};
 use crate::data::{Data, Grouped, Split};
 use crate::field::axis::Role;
 use crate::field::select::Method;
-use crate::field::{Field, Labelled, Name, align};
+use crate::field::{Field, Labelled, Name, Variable};
+use crate::field::matching::as_labels_of;
+use crate::field::series::Bridging;
 use crate::function::{Call, Topic, define, give};
-use crate::options::Literal::Text;
+use crate::options::Literal::{Flag, Text};
 use crate::options::{Keyword, option};
 
 const METHODS: [(&str, Method); 2] = [("linear", Method::Exact), ("nearest", Method::Nearest)];
-const TIME_OPTIONS: &[Keyword] = &[option("datetime_unit", "the same as `unit`").or(Text("s")).also_argument(2)];
+pub(super) const DIM: Keyword = option("dim", "the same as the argument").also_argument(1);
+const METHOD: Keyword = option("method", "how values are found").one_of(&METHODS).or(Text("linear"));
+const LIMIT: Keyword = option("limit", "the most steps in a row to fill");
+const TIME_OPTIONS: &[Keyword] = &[DIM, option("datetime_unit", "the same as `unit`").or(Text("s")).also_argument(2)];
 
 pub const TOPIC: Topic = Topic {
     title: "Along an axis",
@@ -33,13 +40,14 @@ pub const TOPIC: Topic = Topic {
         define(
             "diff(data, dim?, order?)",
             "Each value less the one before, labelled by the later. Here and below, the default dimension is time, or \
-             the only one.",
+             the only one. After `resample` or `groupby`, these work within each group.",
             "field([1, 4, 9]).diff().values() => [3, 5]",
             |call| {
                 let order = call.optional::<usize>(2)?.unwrap_or(1);
                 along(call, |field, dim| (0..order).try_fold(field.clone(), |field, _| field.diff(dim)))
             },
         )
+        .options(1..=1, &[DIM])
         .aka("deltat"),
         define(
             "cumsum(data, dim?)",
@@ -47,6 +55,7 @@ pub const TOPIC: Topic = Topic {
             "field([1.0, NAN, 3.0]).cumsum().values() => [1.0, 1.0, 4.0]",
             |call| along(call, |field, dim| field.cumsum(dim)),
         )
+        .options(1..=1, &[DIM])
         .aka("timcumsum"),
         define(
             "differentiate(data, dim?, unit?)",
@@ -55,7 +64,7 @@ pub const TOPIC: Topic = Topic {
             r#"sample().t2m.differentiate("time", "D").max() => 4.0"#,
             |call| time_unit(call).and_then(|unit| along(call, |field, dim| field.differentiate(dim, unit))),
         )
-        .options(2..=2, TIME_OPTIONS)
+        .options(1..=2, TIME_OPTIONS)
         .aka("gradient derivative"),
         define(
             "integrate(data, dim?, unit?)",
@@ -63,34 +72,58 @@ pub const TOPIC: Topic = Topic {
             r#"sample().rain.integrate("time", "h").max() => 57.0"#,
             |call| time_unit(call).and_then(|unit| along(call, |field, dim| field.integrate(dim, unit))),
         )
-        .options(2..=2, TIME_OPTIONS)
+        .options(1..=2, TIME_OPTIONS)
         .aka("trapz trapezoid vertint"),
         define(
             "interp(data, labels, method?)",
             "Interpolates to new labels, or to places that are given as fields, whose grid the result takes. Outside the \
-             axis it is missing.",
+             axis it is missing. A coordinate may also differ from column to column, as pressure does on model levels.",
             "sample().t2m.interp(#{lat: [15, 45]}).isel(#{time: 0, lon: 0}).values() => [295.0, 280.0]",
             interp,
         )
         .options(
             2..=2,
-            &[option("method", "how values are found").one_of(&METHODS).or(Text("linear")).also_argument(2)],
+            &[METHOD.also_argument(2), option("dim", "the dimension along which such a coordinate is followed, by default the levels")],
         )
-        .aka("intlevel inttime interpolate"),
+        .aka("intlevel ml2pl inttime interpolate"),
         define(
-            "trend(data, dim?)",
-            "The least-squares slope: per year along time, and otherwise per unit of the coordinate.",
-            "field([1, 3, 5]).trend().item() => 2.0",
-            |call| along(call, |field, dim| field.trend(dim)),
+            "ffill | bfill(data, dim?, limit?)",
+            "Fills each gap with the value before it, or after it, for at most `limit` steps.",
+            "field([1, (), ()]).ffill().values() => [1.0, 1.0, 1.0]",
+            |call| {
+                let limit = call.options()?.get("limit")?;
+                along(call, |field, dim| field.fill_along(dim, call.name == "ffill", limit))
+            },
         )
-        .aka("polyfit regres slope linregress"),
+        .options(1..=2, &[DIM, LIMIT.also_argument(2)]),
         define(
-            "correlation | corr(a, b, dims?)",
-            "Pearson's correlation where both have a value: a number without `dims`, and a field with them.",
-            "correlation(field([1, 2, 3]), field([6, 4, 2])) => -1.0",
-            correlation,
+            "interpolate_na(data, dim?, options?)",
+            "Fills gaps from both sides. Those at the ends stay.",
+            "field([1, (), 3]).interpolate_na().values() => [1.0, 2.0, 3.0]",
+            interpolate_na,
         )
-        .aka("timcor"),
+        .options(
+            1..=2,
+            &[
+                DIM,
+                METHOD,
+                LIMIT,
+                option("max_gap", "the widest gap to fill, from the label before it to the one after, such as \"3D\""),
+                option("use_coordinate", "false takes all steps to be equally long").or(Flag(true)),
+            ],
+        )
+        .aka("timfillmiss"),
+        define(
+            "rank(data, dim?, options?)",
+            "The rank from 1. Equal values share the mean of theirs, and missing ones have none.",
+            "field([5, 1, 5]).rank().values() => [2.5, 1.0, 2.5]",
+            |call| {
+                let as_share = call.options()?.value("pct")?;
+                along(call, |field, dim| field.rank(dim, as_share))
+            },
+        )
+        .options(1..=2, &[DIM, option("pct", "whether to divide by the number of values").or(Flag(false))])
+        .aka("rankdata"),
         define(
             "run_lengths(flags, dim?)",
             "At each true cell, the length of the unbroken run that it is in, and elsewhere 0. After `resample` or \
@@ -98,16 +131,39 @@ pub const TOPIC: Topic = Topic {
             "field([true, true, false, true]).run_lengths().max() => 2",
             run_lengths,
         )
+        .options(1..=1, &[DIM])
         .aka("consecsum consects spell rle"),
     ],
 };
 
-/// Does `work` along the second argument, or else along the only dimension, or else along time.
-fn along(call: &Call, work: impl Fn(&Field, &Name) -> Result<Field>) -> Result<Dynamic> {
-    let data = call.get::<Data>(0)?;
+/// The dimension that is `named`, or else the only one, or else time.
+pub(super) fn dim_of(data: &Data, named: Option<Name>) -> Result<Name> {
     let only = || Some(data.sizes()).filter(|sizes| sizes.len() == 1).and_then(|sizes| sizes.into_keys().next());
-    let dim = call.optional::<Name>(1)?.or_else(only).map_or_else(|| data.dim_for(Role::Time), Ok)?;
-    give(data.along(&[dim], |field, dims| work(field, &dims[0]))?)
+    named.or_else(only).map_or_else(|| data.dim_for(Role::Time), Ok)
+}
+
+/// Does `work` along the second argument, and for groups within each.
+pub(super) fn along(call: &Call, work: impl Fn(&Field, &Name) -> Result<Field>) -> Result<Dynamic> {
+    let named = call.options()?.get::<Name>("dim")?;
+    let on = |data: &Data, dim: &Name| data.along(slice::from_ref(dim), |field, _| work(field, dim));
+    let Some(Grouped { data, by }) = peek(&call.args[0]) else {
+        let data = call.get::<Data>(0)?;
+        return give(on(&data, &dim_of(&data, named)?)?);
+    };
+    let Split::Groups(grouping) = &*by else { bail!("{}() follows only resample() or groupby()", call.name) };
+    let dim = named.unwrap_or_else(|| grouping.dim.clone());
+    give(each_group(&data, grouping, |group| on(&group, &dim))?)
+}
+
+fn interpolate_na(call: &Call) -> Result<Dynamic> {
+    let options = call.options()?;
+    let how = Bridging {
+        is_nearest: options.chosen("method", &METHODS)? == Method::Nearest,
+        uses_coordinate: options.value("use_coordinate")?,
+        limit: options.get("limit")?,
+        max_gap: options.get("max_gap")?,
+    };
+    along(call, |field, dim| field.interpolate_na(dim, &how))
 }
 
 fn shift(call: &Call) -> Result<Dynamic> {
@@ -131,18 +187,6 @@ fn run_lengths(call: &Call) -> Result<Dynamic> {
     give(Grouped { data, by })
 }
 
-fn correlation(call: &Call) -> Result<Dynamic> {
-    let a = call.get::<Field>(0)?;
-    let b = call.get::<Field>(1)?;
-    if let Some(dims) = call.optional::<Vec<Name>>(2)? {
-        return give(a.correlation(&b, &dims)?);
-    }
-    let mut sizes = a.sizes();
-    sizes.extend(align::onto(&a, &b)?.sizes());
-    let dims: Vec<Name> = sizes.into_keys().collect();
-    give(a.correlation(&b, &dims)?.item()?)
-}
-
 /// In microseconds.
 fn time_unit(call: &Call) -> Result<f64> {
     let unit: String = call.options()?.value("datetime_unit")?;
@@ -151,21 +195,66 @@ fn time_unit(call: &Call) -> Result<f64> {
 }
 
 fn interp(call: &Call) -> Result<Dynamic> {
-    let method = call.options()?.chosen("method", &METHODS)?;
-    let one = |data: &Data, dim: &str, wanted: &Dynamic| {
-        let wanted = labels_along(data, dim, wanted)?;
-        let labels = wanted.clone().reshaped(&[wanted.len()]);
-        let result = data.along(&[dim.into()], |field, dims| field.interpolate(&dims[0], &labels, method))?;
-        if wanted.shape().is_empty() { result.at(dim, 0) } else { Ok(result) }
-    };
+    let options = call.options()?;
+    let method = options.chosen("method", &METHODS)?;
+    let mut data = call.get::<Data>(0)?;
     let mut labels = call.get::<Map>(1)?;
-    let fields = labels.iter().filter_map(|(dim, value)| Some((Name::from(dim.as_str()), peek::<Field>(value)?)));
-    let mut places: Vec<(Name, Field)> = fields.collect();
+    for (name, wanted) in labels.clone().iter().filter(|(name, _)| is_off_axis(&call.args[0], name)) {
+        data = along_coordinate(&data, name, wanted, options.get("dim")?, method)?;
+        labels.remove(name);
+    }
+    let mut places = take_points(&mut labels);
+    // Beside a map of places, one of its own axes lists places too.
+    if let Some(map) = places.iter().map(|(_, it)| it.dims().to_vec()).find(|dims| dims.len() > 1) {
+        let on_map = |value: &Dynamic| peek::<Field>(value).filter(|it| it.dims().iter().any(|dim| map.contains(dim)));
+        places.extend(labels.iter().filter_map(|(dim, value)| Some((dim.as_str().into(), on_map(value)?))));
+        labels.retain(|_, value| on_map(value).is_none());
+    }
+    for (dim, wanted) in &labels {
+        let wanted = labels_along(&data, dim, wanted)?;
+        let list = wanted.clone().reshaped(&[wanted.len()]);
+        data = data.along(&[dim.as_str().into()], |field, dims| field.interpolate(&dims[0], &list, method))?;
+        data = if wanted.shape().is_empty() { data.at(dim, 0)? } else { data };
+    }
     places.sort_by_key(|(_, field)| Reverse(field.dims().len()));
-    let map = places.first().map(|(_, field)| field.dims().to_vec()).filter(|dims| dims.len() > 1).unwrap_or_default();
-    places.retain(|(_, field)| field.dims().iter().any(|dim| map.contains(dim)));
-    labels.retain(|dim, _| !places.iter().any(|(own, _)| **own == **dim));
-    let data = with_points(call.get(0)?, labels, one)?;
+    for (dim, field) in &mut places {
+        *field = field.with_data(labels_along(&data, dim, &Dynamic::from(field.clone()))?.into());
+    }
+    let Some(((dim, first), others)) = places.split_first() else { return give(data) };
+    let is_own = |own: &Name| own != dim && data.sizes().contains_key(own);
+    if others.is_empty() && first.dims().iter().any(is_own) {
+        let is_nearest = method == Method::Nearest;
+        return give(data.along(slice::from_ref(dim), |field, _| field.interpolate_along(dim, dim, first, is_nearest))?);
+    }
     let dims: Vec<Name> = places.iter().map(|(dim, _)| dim.clone()).collect();
-    give(if places.is_empty() { data } else { data.along(&dims, |field, _| field.interpolate_to(&places, method))? })
+    give(data.along(&dims, |field, own| {
+        let own: Vec<(Name, Field)> = places.iter().filter(|(dim, _)| own.contains(dim)).cloned().collect();
+        field.interpolate_to(&own, method)
+    })?)
+}
+
+/// Whether `name` is a coordinate of `data` that labels no dimension.
+fn is_off_axis(data: &Dynamic, name: &str) -> bool {
+    Data::from_script(data).is_ok_and(|data| data.coords().contains_key(name) && data.labels(name).is_none())
+}
+
+fn along_coordinate(data: &Data, name: &str, wanted: &Dynamic, dim: Option<Name>, method: Method) -> Result<Data> {
+    let places = data.coord(name)?;
+    let is_place = matches!(Role::of(name, Some(&places.variable)), Some(Role::Latitude | Role::Longitude));
+    let dim = match (dim, places.dims()) {
+        (Some(dim), _) => dim,
+        (None, [only]) if !is_place => only.clone(),
+        (None, dims) => places.find_dim(Role::Level).filter(|_| !is_place).ok_or_else(|| {
+            error!("`{name}` lies on ({}), and has no axis of its own to interpolate along", listing(dims))
+                .help("to follow it along one of those, say which, as in #{dim: \"lev\"}")
+        })?,
+    };
+    let wanted = match peek::<Field>(wanted) {
+        Some(field) if field.dims().iter().all(|own| !own.starts_with("dim_")) => field,
+        _ => {
+            let labels = as_labels_of(places.dtype(), &labels_along(data, name, wanted)?)?;
+            Variable::new(vec![Name::from(name); labels.shape().len().min(1)], labels)?.into()
+        }
+    };
+    data.along(slice::from_ref(&dim), |field, _| field.interpolate_along(name, &dim, &wanted, method == Method::Nearest))
 }

@@ -105,6 +105,8 @@ fn reduce(call: &Call) -> Result<Dynamic> {
             Some(Split::Groups(grouping)) => grouping.apply(field, function),
             Some(Split::Rolling(rolling)) => rolling.apply(field, function),
             Some(Split::Coarsen(coarsen)) => coarsen.apply(&with_areas_if_thinned(field, dims), function),
+            Some(Split::Classes(_)) => Err(error!("a function takes only bins of a key that lies along one dimension")
+                .help("lay the data and the key in a row first, with stack()")),
             Some(Split::Weighted(_)) => {
                 Err(error!("weights do not reach a function").help("give them to apply() as an input"))
             }

@@ -4,10 +4,12 @@ use std::slice;
 
 use rhai::{Dynamic, FnPtr, Map};
 
+use super::by_group::each_group;
 use super::make::{as_labels, with_coords, with_fields};
 use crate::Data;
 use crate::base::{Result, bail, unknown};
-use crate::convert::{FromScript, IntoScript};
+use crate::convert::{FromScript, IntoScript, peek};
+use crate::data::{Grouped, Split};
 use crate::field::units::FORMER_UNITS;
 use crate::field::{Attr, Attrs, Dataset, Field, Labelled, Name, Values, Variables, align};
 use crate::function::{Call, Topic, define, give};
@@ -130,20 +132,25 @@ pub const TOPIC: Topic = Topic {
             },
         ),
         define(
-            "map(dataset, function)",
-            "A dataset of what a function makes of each variable.",
-            "sample().map(|x| x * 2).rain.max() => 10.0",
-            |call| {
-                let function = call.get::<FnPtr>(1)?;
-                give(
-                    Data::Dataset(call.get(0)?)
-                        .each(|field| Field::from_script(&call.back(&function, vec![field.clone().into_script()])?))?,
-                )
-            },
+            "map(data, function)",
+            "A dataset of what a function makes of each variable. After `resample` or `groupby`, what it makes of each \
+             group, put together again: along the split dimension if the results keep it, and else along the groups.",
+            r#"sample().rain.resample("1D").map(|day| day - day.mean("time")).max() => 3.5"#,
+            map,
         )
         .aka("apply"),
     ],
 };
+
+fn map(call: &Call) -> Result<Dynamic> {
+    let function = call.get::<FnPtr>(1)?;
+    let run = |data: Data| call.back(&function, vec![data.into_script()]);
+    let Some(Grouped { data, by }) = peek(&call.args[0]) else {
+        return give(Data::Dataset(call.get(0)?).each(|field| Field::from_script(&run(Data::Field(field.clone()))?))?);
+    };
+    let Split::Groups(grouping) = &*by else { bail!("map() follows only resample() or groupby()") };
+    give(each_group(&data, grouping, |group| Data::from_script(&run(group)?))?)
+}
 
 fn assign_attrs(call: &Call) -> Result<Dynamic> {
     let data = call.get::<Data>(0)?;

@@ -10,6 +10,7 @@ use crate::exec::{Blocks, Output};
 use crate::field::{Field, Scalar, Values};
 use crate::function::{Call, Topic, define, give};
 use crate::io::appender::{self, Mode};
+use crate::io::cf::Encodings;
 use crate::io::outputs::Kind;
 use crate::io::table::{self, Table, TableFormat};
 use crate::io::{self, OpenOptions, netcdf, plot};
@@ -53,7 +54,15 @@ pub const TOPIC: Topic = Topic {
             r#"sample().rain.to_netcdf("rain.nc"); open("rain.nc").rain.units => "mm""#,
             to_netcdf,
         )
-        .options(2..=2, &[option("compression", "a deflate level from 1 to 9, or 0 for none").or(Whole(0))])
+        .options(
+            2..=2,
+            &[
+                option("compression", "a deflate level from 1 to 9, or 0 for none").or(Whole(0)),
+                option("encoding", "by variable, a map of `dtype`, `scale_factor`, `add_offset`, `_FillValue`, `chunksizes`, `zlib`, \
+                     `complevel` and `shuffle`, and for times `units` and `calendar`"),
+                option("unlimited_dims", "the dimensions along which other programs may add to the file"),
+            ],
+        )
         .aka("save write copy"),
         define(
             "to_zarr(data, uri, options?)",
@@ -68,6 +77,7 @@ pub const TOPIC: Topic = Topic {
                 option("append_dim", "the dimension to add to"),
                 option("group", "the path of a group in the store"),
                 option("chunks", "a map of chunk lengths, by dimension"),
+                option("encoding", "as in `to_netcdf`, with `chunks` in place of `chunksizes` and compression"),
             ],
         ),
         define(
@@ -140,13 +150,18 @@ fn open(call: &Call) -> Result<Dynamic> {
 }
 
 fn to_netcdf(call: &Call) -> Result<Dynamic> {
-    let level = call.options()?.value("compression")?;
+    let options = call.options()?;
+    let settings = netcdf::Settings {
+        compression: options.value("compression")?,
+        encodings: Encodings::new(options.get("encoding")?.unwrap_or_default(), true)?,
+        unlimited_dims: options.get("unlimited_dims")?.unwrap_or_default(),
+    };
     let dataset = call.get::<Data>(0)?.into_dataset()?;
-    if call.only_explains(1, || Ok(netcdf::outputs(&dataset, level)))? {
+    if call.only_explains(1, || netcdf::outputs(&dataset, &settings))? {
         return give(());
     }
     let uri = call.output(1, Kind::Netcdf)?;
-    give(netcdf::write(&dataset, &uri, &Host::current().reach, level)?)
+    give(netcdf::write(&dataset, &uri, &Host::current().reach, &settings)?)
 }
 
 fn to_zarr(call: &Call) -> Result<Dynamic> {
@@ -161,9 +176,10 @@ fn to_zarr(call: &Call) -> Result<Dynamic> {
     let chunks = options.get::<Map>("chunks")?.unwrap_or_default();
     let chunks =
         chunks.iter().map(|(dim, len)| Ok((dim.to_string(), usize::from_script(len)?))).collect::<Result<_>>()?;
+    let encodings = Encodings::new(options.get("encoding")?.unwrap_or_default(), false)?;
     let request = appender::Request {
         mode,
-        layout: appender::StoreLayout { chunks, ..appender::StoreLayout::default() },
+        layout: appender::StoreLayout { chunks, encodings, ..appender::StoreLayout::default() },
         ..appender::Request::default()
     };
     let group = options.get::<String>("group")?.unwrap_or_default();

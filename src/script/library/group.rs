@@ -7,10 +7,12 @@ use crate::base::{Result, Within, bail};
 use crate::convert::FromScript;
 use crate::data::{Data, Grouped, Split};
 use crate::field::axis::Role;
-use crate::field::group::Grouping;
+use crate::field::classes::{Classes, Edges};
+use crate::field::group::{Grouping, key_named};
+use crate::field::reshape::sizes_along;
 use crate::field::resample::{Resample, Side};
 use crate::field::windows::{Boundary, Coarsen, Rolling};
-use crate::field::{Field, Labelled, Name, align};
+use crate::field::{Field, Labelled, Name, Values, align};
 use crate::function::{Call, Topic, define, give};
 use crate::options::Literal::{Flag, Text, Whole};
 use crate::options::option;
@@ -24,7 +26,8 @@ pub const TOPIC: Topic = Topic {
     functions: &[
         define(
             "resample(data, freq, options?)",
-            "Bins along time, at a pandas frequency such as \"3h\", \"1D\", \"W-MON\", \"MS\" or \"QS-DEC\".",
+            "Bins along time, at a pandas frequency such as \"3h\", \"1D\", \"B\", \"W-MON\", \"SMS\", \"MS\" or \"QS-DEC\". \
+             Labels that lie within their bins have those as bounds.",
             r#"sample().rain.isel(#{lat: 0, lon: 0}).resample("1D").sum().values() => [6.0, 6.0]"#,
             resample,
         )
@@ -40,25 +43,31 @@ pub const TOPIC: Topic = Topic {
         .aka("daymean daysum daymax daymin monmean monsum monmax yearmean yearsum yearmax seasmean hourmean"),
         define(
             "groupby(data, key)",
-            "Groups by a coordinate, a date part such as \"time.month\", or a field of labels. Groups also take \
+            "Groups by a coordinate, a date part such as \"time.month\", or a field of labels. An array of keys gives a dimension for each. Groups also take \
              arithmetic and comparisons with a value for each group, as in `groups - groups.mean()`.",
             r#"let by = sample().t2m.groupby("time.hour"); (by - by.mean()).max() => 2.0"#,
-            |call| {
-                let data = call.get::<Data>(0)?;
-                let grouping = match (call.get::<String>(1), &data) {
-                    (Ok(name), Data::Dataset(dataset)) if dataset.variables.contains_key(name.as_str()) => {
-                        Grouping::by_field(&data, &dataset.field(&name)?)
-                    }
-                    (Ok(name), _) if call.args[1].is_string() => Grouping::by_name(&data, &name),
-                    _ => return by_labels(data, call.get(1)?),
-                };
-                grouped(data, Split::Groups(grouping?))
-            },
+            groupby,
         )
         .aka("ymonmean ydaymean yseasmean ymonsub climatology"),
         define(
+            "groupby_bins(data, key, bins, options?)",
+            "Groups by the bin in which a key lies, along `<key>_bins`. `bins` is their edges or their number. Labels are \
+             the bins' middles.",
+            r#"sample().lat.groupby_bins("lat", [-1, 30, 90]).mean().values() => [15.0, 60.0]"#,
+            groupby_bins,
+        )
+        .options(
+            3..=3,
+            &[
+                option("right", "whether a bin holds its upper edge, and not its lower").or(Flag(true)),
+                option("include_lowest", "whether the first bin holds its lower edge too").or(Flag(false)),
+                option("labels", "a label for each bin"),
+            ],
+        )
+        .aka("cut digitize"),
+        define(
             "rolling(data, window, options?)",
-            "Windows along one dimension, labelled by their end.",
+            "Windows along one dimension or several, labelled by their end.",
             "field([1, 2, 3]).rolling(#{dim_0: 2}).sum().values() => [NaN, 3.0, 5.0]",
             rolling,
         )
@@ -98,17 +107,53 @@ fn grouped(data: Data, by: Split) -> Result<Dynamic> {
     give(Grouped { data, by: by.into() })
 }
 
-/// Labels on several dimensions, such as a map of regions, group the cells of all of them.
-fn by_labels(data: Data, labels: Field) -> Result<Dynamic> {
-    if labels.dims().len() < 2 {
-        let grouping = Grouping::by_field(&data, &labels)?;
-        return grouped(data, Split::Groups(grouping));
+/// A field, or the name of a variable, a coordinate or a part of one.
+fn key_of(data: &Data, key: &Dynamic) -> Result<Field> {
+    match (String::from_script(key), data) {
+        (Ok(name), Data::Dataset(dataset)) if dataset.variables.contains_key(name.as_str()) => dataset.field(&name),
+        (Ok(name), _) => key_named(data, &name),
+        _ => align::onto(data, &Field::from_script(key)?),
     }
-    let labels = align::onto(&data, &labels)?;
-    let cell = Name::from(labels.dims().join("_"));
-    let data = data.along(labels.dims(), |field, _| field.stacked(labels.dims(), &cell))?;
-    let grouping = Grouping::by_field(&data, &labels.stacked(labels.dims(), &cell)?)?;
+}
+
+/// Keys on several dimensions, such as a map of regions, group the cells of all of them.
+fn groupby(call: &Call) -> Result<Dynamic> {
+    let mut data = call.get::<Data>(0)?;
+    let given = call.get::<Vec<Dynamic>>(1)?;
+    let is_key = |key: &Dynamic| key.is::<Field>() || key.is_string() && key_of(&data, key).is_ok();
+    // An array that holds no key is a label for each position.
+    let given = if given.iter().any(is_key) { given } else { vec![call.args[1].clone()] };
+    let mut keys: Vec<Field> = given.iter().map(|key| key_of(&data, key)).collect::<Result<_>>()?;
+    let is_used = |dim: &Name| keys.iter().any(|key| key.variable.has_dim(dim));
+    let dims: Vec<Name> = data.sizes().into_keys().filter(is_used).collect();
+    if dims.len() > 1 {
+        let cell = Name::from(dims.join("_"));
+        let sizes = sizes_along(&data, &dims)?;
+        let in_row = |key: &Field| Ok(Field { name: key.name.clone(), ..key.variable.stacked(&sizes, &cell, None)?.into() });
+        keys = keys.iter().map(in_row).collect::<Result<_>>()?;
+        data = data.along(&dims, |field, _| field.stacked(&dims, &cell))?;
+    }
+    let grouping = Grouping::by_fields(&data, &keys)?;
     grouped(data, Split::Groups(grouping))
+}
+
+/// The argument `nth`: the edges of bins, or their number over `range` or else over the values of `field`.
+pub(super) fn edges(call: &Call, nth: usize, range: Option<[f64; 2]>, field: &Field) -> Result<Edges> {
+    match call.args[nth].is_int() {
+        true => Edges::even(call.get(nth)?, range, field),
+        false => Edges::new(call.get::<Values>(nth)?.to_f64()?),
+    }
+}
+
+fn groupby_bins(call: &Call) -> Result<Dynamic> {
+    let data = call.get::<Data>(0)?;
+    let options = call.options()?;
+    let key = key_of(&data, &call.args[1])?;
+    let is_right_closed = options.value("right")?;
+    let holds_ends = call.args[2].is_int() || is_right_closed && options.value("include_lowest")?;
+    let edges = edges(call, 2, None, &key)?;
+    let classes = Classes::new(&data, &key, &edges, [is_right_closed, holds_ends], options.get("labels")?)?;
+    grouped(data, classes.as_grouping()?.map_or(Split::Classes(classes), Split::Groups))
 }
 
 /// The second argument: a width for each of some dimensions of `data`.
@@ -124,12 +169,13 @@ fn widths(call: &Call, data: &Data) -> Result<Vec<(Name, usize)>> {
 fn rolling(call: &Call) -> Result<Dynamic> {
     let data = call.get::<Data>(0)?;
     let options = call.options()?;
-    let [(dim, width)] = &widths(call, &data)?[..] else {
-        bail!("a window lies along one dimension, as in #{{time: 5}}")
-    };
-    let center = options.value("center")?;
-    let min_periods = options.get("min_periods")?.unwrap_or(*width);
-    grouped(data, Split::Rolling(Rolling { dim: dim.clone(), width: *width, center, min_periods }))
+    let widths = widths(call, &data)?;
+    if widths.is_empty() {
+        bail!("a window lies along some dimensions, as in #{{time: 5}}");
+    }
+    let all = widths.iter().fold(1, |cells: usize, (_, width)| cells.saturating_mul(*width));
+    let min_periods = options.get("min_periods")?.unwrap_or(all);
+    grouped(data, Split::Rolling(Rolling { widths, center: options.value("center")?, min_periods }))
 }
 
 fn coarsen(call: &Call) -> Result<Dynamic> {
@@ -158,6 +204,6 @@ fn resample(call: &Call) -> Result<Dynamic> {
         min_coverage: options.value("min_coverage")?,
         ..usual
     };
-    let grouping = resample.bins(&data)?.grouping;
+    let grouping = resample.bins(&data)?.bounded()?;
     grouped(data, Split::Groups(grouping))
 }

@@ -3,6 +3,7 @@
 mod along;
 mod apply;
 mod arrange;
+mod by_group;
 mod cells;
 mod csv;
 mod files;
@@ -12,8 +13,12 @@ mod look;
 mod make;
 mod numbers;
 pub mod objects;
+mod points;
 mod reduce;
+mod reshape;
 mod select;
+mod special;
+mod statistics;
 mod testing;
 mod text;
 mod times;
@@ -26,17 +31,20 @@ pub use cells::{BINARY, UNARY};
 
 use super::function::Topic;
 
-pub const TOPICS: [&Topic; 15] = [
+pub const TOPICS: [&Topic; 18] = [
     &files::TOPIC,
     &make::TOPIC,
     &look::TOPIC,
     &select::TOPIC,
     &cells::TOPIC,
+    &special::TOPIC,
     &reduce::TOPIC,
     &group::TOPIC,
     &along::TOPIC,
+    &statistics::TOPIC,
     &apply::TOPIC,
     &arrange::TOPIC,
+    &reshape::TOPIC,
     &geo::TOPIC,
     &objects::TOPIC,
     &times::TOPIC,
@@ -55,7 +63,7 @@ pub fn works_on_maps(name: &str) -> bool {
 
 /// Whether it makes a value from others along some dimensions, or from a position on them.
 pub fn works_along(name: &str) -> bool {
-    has(&[&reduce::TOPIC, &group::TOPIC, &along::TOPIC, &apply::TOPIC, &objects::TOPIC], name)
+    has(&[&reduce::TOPIC, &group::TOPIC, &along::TOPIC, &statistics::TOPIC, &reshape::TOPIC, &apply::TOPIC, &objects::TOPIC], name)
         || ["isel", "dropna", "values"].contains(&name)
 }
 

@@ -3,15 +3,15 @@
 use rhai::Dynamic;
 
 use crate::array::time::Time;
-use crate::base::{Result, error};
+use crate::base::{Result, bail, error};
 use crate::convert::{FromScript, peek};
 use crate::data::{Data, Grouped, Split};
 use crate::field::geo::with_areas_if_thinned;
-use crate::field::{Field, Labelled, Name, Values, combine};
+use crate::field::{DType, Field, Labelled, Name, Scalar, Values, combine};
 use crate::function::{Call, Topic, define, give};
-use crate::kernel::{Binary, Unary};
+use crate::kernel::{Binary, Estimator, Share, Unary};
 use crate::operators::binary;
-use crate::options::Literal::{Flag, Whole};
+use crate::options::Literal::{Flag, Text, Whole};
 use crate::options::{Keyword, Options, option};
 use crate::plan::Reduction;
 
@@ -64,16 +64,16 @@ pub const TOPIC: Topic = Topic {
         .options(1..=2, &[DIM, SKIPNA, option("ddof", "0 for a population, and 1 for a sample").or(Whole(0))])
         .aka("var timstd timvar nanstd"),
         define("median(data, dims?)", "The middle value.", "[1, 2, 9].median() => 2.0", |call| {
-            plain(call, Reduction::Quantile(0.5))
+            plain(call, Reduction::MEDIAN)
         })
         .options(1..=1, PLAIN_OPTIONS),
         define(
-            "quantile(data, q, dims?)",
-            "The quantile, from 0 to 1, interpolated linearly. An array of them adds the dimension `quantile`.",
+            "quantile(data, q, dims?, options?)",
+            "The quantile, from 0 to 1. An array of them adds the dimension `quantile`.",
             "[0, 10].quantile(0.9) => 9.0",
             quantile,
         )
-        .options(2..=2, &[DIM.also_argument(2), SKIPNA])
+        .options(2..=3, &[DIM.also_argument(2), SKIPNA, option("method", "numpy's estimator").one_of(&Estimator::NAMES).or(Text("linear"))])
         .aka("percentile timpctl ymonpctl"),
         define("count(data, dims?)", "The cells that are not missing.", "[1, NAN].count() => 1", |call| {
             plain(call, Reduction::Count)
@@ -97,11 +97,21 @@ pub const TOPIC: Topic = Topic {
         .options(1..=1, PLAIN_OPTIONS),
         define(
             "idxmin | idxmax(data, dim?)",
-            "The label at which the least or greatest value first occurs.",
+            "The label at which the least or greatest value first occurs. It also follows `resample` and `groupby`.",
             "sample().rain.isel(#{lat: 0, lon: 0}).idxmax() => 2020-01-02T18:00:00",
             label_of_extreme,
         )
-        .aka("argmin argmax timmaxidx timminidx"),
+        .options(1..=1, &[option("dim", "the same as the argument").also_argument(1)])
+        .aka("timmaxidx timminidx"),
+        define(
+            "argmin | argmax(data, dim?)",
+            "The position of the same. Of floats it is a float, since it is missing where all values are. Without `dim` it \
+             counts all cells, row by row.",
+            "[1, 9, 4].argmax() => 1",
+            label_of_extreme,
+        )
+        .options(1..=1, &[option("dim", "the same as the argument").also_argument(1)])
+        .aka("nanargmin nanargmax"),
     ],
 };
 
@@ -118,14 +128,39 @@ fn spread(call: &Call) -> Result<Dynamic> {
 }
 
 fn label_of_extreme(call: &Call) -> Result<Dynamic> {
-    let data = call.get::<Data>(0)?;
-    let extreme = if call.name == "idxmin" { Reduction::Min } else { Reduction::Max };
-    match (call.optional::<Name>(1)?, &data) {
-        (Some(dim), _) => give(data.along(&[dim], |field, dims| field.label_of(extreme, &dims[0]))?),
-        (None, Data::Field(field)) if field.dims().len() == 1 => {
-            give(field.label_of(extreme, &field.dims()[0])?.item()?)
+    let (data, by) = match peek::<Grouped>(&call.args[0]) {
+        Some(grouped) => (grouped.data, Some(grouped.by)),
+        None => (call.get(0)?, None),
+    };
+    let grouping = match by.as_deref() {
+        None => None,
+        Some(Split::Groups(grouping)) => Some(grouping),
+        Some(_) => bail!("{}() follows only resample() or groupby()", call.name),
+    };
+    let extreme = if call.name.ends_with("min") { Reduction::Min } else { Reduction::Max };
+    let wants_label = call.name.starts_with("idx");
+    let find = |field: &Field, dim: &Name| {
+        if wants_label {
+            return field.label_of(extreme, dim, grouping);
         }
-        _ => Err(error!("{}() needs a dimension here", call.name).help("name one, as in idxmax(\"time\")")),
+        let places = field.position_of(extreme, dim, grouping)?;
+        let may_be_missing = field.dtype() == field.dtype().nullable() || grouping.is_some();
+        if may_be_missing { Ok(places) } else { places.cast(DType::Int) }
+    };
+    let named = call.options()?.get::<Name>("dim")?.map(|dim| vec![dim]);
+    match &data {
+        _ if named.is_some() || grouping.is_some() => {
+            give(data.along(&Split::dims(by.as_deref(), named, &data)?, |field, dims| find(field, &dims[0]))?)
+        }
+        Data::Field(field) if wants_label && field.dims().len() == 1 => give(find(field, &field.dims()[0])?.item()?),
+        Data::Field(field) if !wants_label && !field.dims().is_empty() => {
+            let cell = Name::from(" cell");
+            match find(&field.stacked(field.dims(), &cell)?, &cell)?.item()? {
+                Scalar::Float(place) if !place.is_nan() => give(place as i64),
+                place => give(place),
+            }
+        }
+        _ => Err(error!("{}() needs a dimension here", call.name).help(format_args!("name one, as in {}(\"time\")", call.name))),
     }
 }
 
@@ -144,13 +179,15 @@ fn extreme(call: &Call, reduction: Reduction, pairwise: Binary) -> Result<Dynami
 
 fn quantile(call: &Call) -> Result<Dynamic> {
     let options = call.options()?;
+    let estimator = options.chosen("method", &Estimator::NAMES)?;
+    let at = |share| Reduction::Quantile(Share { share, estimator });
     if !call.args[1].is_array() {
-        return reduce(call, &options, Reduction::Quantile(call.get(1)?), None);
+        return reduce(call, &options, at(call.get(1)?), None);
     }
     let shares = call.get::<Vec<f64>>(1)?;
     // Each stays lazy, so that all come from one reading.
     let one = |&share: &f64| {
-        let result = reduced(call, &options, Reduction::Quantile(share), None)?.0;
+        let result = reduced(call, &options, at(share), None)?.0;
         Ok(("a quantile".to_owned(), result.expand_dims("quantile", Some(Values::vector(vec![share])))?))
     };
     let parts: Vec<(String, Data)> = shares.iter().map(one).collect::<Result<_>>()?;
@@ -197,6 +234,7 @@ fn reduced(call: &Call, options: &Options, reduction: Reduction, least: Option<u
     let run = |field: &Field, dims: &[Name], reduction| match by.as_deref() {
         None => field.reduce(reduction, dims),
         Some(Split::Groups(grouping)) => grouping.reduce(field, reduction),
+        Some(Split::Classes(classes)) => classes.reduce(field, reduction),
         Some(Split::Rolling(rolling)) => rolling.reduce(field, reduction),
         Some(Split::Coarsen(coarsen)) => coarsen.reduce(&with_areas_if_thinned(field, dims), reduction),
         Some(Split::Weighted(weights)) => field.weighted(weights, reduction, dims),

@@ -4,23 +4,33 @@ use std::ops::{Range, RangeInclusive};
 
 use rhai::{Dynamic, Map};
 
+use super::points::{at_labels, at_positions, take_points};
 use crate::Data;
 use crate::array::index::Index;
-use crate::base::{Result, Within, bail, budget};
-use crate::convert::{FromScript, IntoScript, expected, peek};
+use crate::base::{Result, Within, bail};
+use crate::convert::{FromScript, expected, peek};
 use crate::data::Slice;
 use crate::field::axis::Role;
-use crate::field::combine;
+use crate::field::matching::{Choice, Matching};
 use crate::field::crs::check_same_system;
 use crate::field::select::{Labels, Method};
 use crate::field::{DType, Field, Labelled, Name, Scalar, Values, Variable, align};
 use crate::function::{Call, Topic, choose, define, give};
 use crate::kernel::Unary;
 use crate::options::Literal::Text;
-use crate::options::option;
+use crate::options::{Keyword, Options, option};
 use crate::plan::Reduction;
 
-const METHODS: [(&str, Method); 2] = [("exact", Method::Exact), ("nearest", Method::Nearest)];
+const METHODS: [(&str, Choice); 6] = [
+    ("exact", Choice::Exact),
+    ("nearest", Choice::Nearest),
+    ("ffill", Choice::Before),
+    ("pad", Choice::Before),
+    ("bfill", Choice::After),
+    ("backfill", Choice::After),
+];
+pub(super) const METHOD: Keyword = option("method", "how labels must match").one_of(&METHODS).or(Text("exact"));
+pub(super) const TOLERANCE: Keyword = option("tolerance", "how far off a match may lie, such as 0.5 or \"3h\"");
 
 pub const TOPIC: Topic = Topic {
     title: "Select",
@@ -28,21 +38,26 @@ pub const TOPIC: Topic = Topic {
         define(
             "sel(data, labels, method?)",
             "Selects by label: one, an array, a `slice` or a boolean field for each dimension. A partial date is its \
-             whole period. Fields on a new dimension pick points along it.",
+             whole period. Fields of labels pick points: stations on a dimension of their own, or a step for each cell, as `idxmax` gives.",
             r#"sample().t2m.sel(#{time: "2020-01-02", lat: 60, lon: 0}).values() => [274.0, 275.0, 276.0, 277.0]"#,
             sel,
         )
         .options(
             2..=2,
-            &[option("method", "how labels must match").one_of(&METHODS).or(Text("exact")).also_argument(2)],
+            &[METHOD.also_argument(2), TOLERANCE],
         )
         .aka("loc sellonlatbox seldate selyear sellevel subset"),
         define(
             "isel(data, positions)",
-            "Selects by position: one, an array, a range or a `slice` for each dimension. Negative ones count from \
+            "Selects by position: one, an array, a range, a `slice` or a field for each dimension. Negative ones count from \
              the end, and a range leaves out its end.",
             "sample().t2m.isel(#{time: 0..3, lat: -1, lon: 0}).values() => [270.0, 271.0, 272.0]",
-            |call| give(with_points(call.get(0)?, call.get(1)?, by_position)?),
+            |call| {
+                let mut wanted = call.get::<Map>(1)?;
+                let points = take_points(&mut wanted);
+                let data = wanted.iter().try_fold(call.get(0)?, |data, (dim, at)| by_position(&data, dim, at))?;
+                give(at_positions(data, &points)?)
+            },
         )
         .aka("seltimestep selindexbox head tail"),
         define(
@@ -103,8 +118,22 @@ pub(super) fn labels_along(data: &Data, dim: &str, wanted: &Dynamic) -> Result<V
     values.within(|| format!("along `{dim}`"))
 }
 
+pub(super) fn matching(options: &Options) -> Result<Matching> {
+    Ok(Matching { choice: options.chosen("method", &METHODS)?, tolerance: options.get("tolerance")? })
+}
+
+/// For the ways to match that know no periods and no slices.
+fn matched(data: &Data, name: &str, wanted: &Values, matching: &Matching) -> Result<Data> {
+    let (dim, labels) = data.selector(name)?;
+    let found = matching.required(name, &labels, wanted).within(|| format!("along `{name}`"))?;
+    let Some(found) = found.into_iter().collect::<Option<Index>>() else { bail!("a label along `{name}` is missing") };
+    if wanted.shape().is_empty() { data.at(&dim, found.get(0)) } else { data.take(&dim, &found) }
+}
+
 fn sel(call: &Call) -> Result<Dynamic> {
-    let method = call.options()?.chosen("method", &METHODS)?;
+    let matching = matching(&call.options()?)?;
+    let method = if matching.choice == Choice::Nearest { Method::Nearest } else { Method::Exact };
+    let is_plain = matching.tolerance.is_none() && matches!(matching.choice, Choice::Exact | Choice::Nearest);
     let one = |data: &Data, dim: &str, wanted: &Dynamic| {
         if let Some(Slice { from, to, step }) = peek(wanted) {
             let data = data.sel(dim, &Labels::Slice(from, to), method)?;
@@ -116,67 +145,19 @@ fn sel(call: &Call) -> Result<Dynamic> {
                 .help("a stretch of labels is slice(a, b); a range of positions goes to isel()"));
         }
         match labels_along(data, dim, wanted)? {
+            labels if !is_plain && labels.shape().len() < 2 && labels.dtype() != DType::Bool => {
+                matched(data, dim, &labels, &matching)
+            }
             labels if labels.shape().is_empty() => data.sel(dim, &Labels::One(labels.get(0)), method),
             labels if labels.dtype() == DType::Bool => by_flags(data, dim, wanted),
             labels if labels.shape().len() == 1 => data.sel(dim, &Labels::Many(labels), method),
             labels => bail!("labels along `{dim}` must be a list, not of shape {:?}", labels.shape()),
         }
     };
-    give(with_points(call.get(0)?, call.get(1)?, one)?)
-}
-
-/// Selects along each dimension of `wanted` in turn. Fields that lie on a new dimension, such as
-/// stations, pick one point for each of its positions.
-pub(super) fn with_points(
-    data: Data,
-    wanted: Map,
-    select: impl Fn(&Data, &str, &Dynamic) -> Result<Data>,
-) -> Result<Data> {
-    let new_dim = |dim: &str, value: &Dynamic| {
-        let field = peek::<Field>(value).filter(|field| field.dims().len() == 1 && field.dtype() != DType::Bool)?;
-        let own = &field.dims()[0];
-        let is_axis = **own == *dim || own.starts_with("dim_") || field.name() == Some(own);
-        (!is_axis).then_some(field)
-    };
-    let mut data = data;
-    let mut points = Vec::new();
-    for (dim, value) in &wanted {
-        match new_dim(dim, value) {
-            Some(field) => points.push((dim, field.values()?, field)),
-            None => data = select(&data, dim, value)?,
-        }
-    }
-    let Some((_, _, leader)) = points.first() else { return Ok(data) };
-    let along = &leader.dims()[0];
-    let count = leader.shape()[0];
-    if points.iter().any(|(_, _, field)| field.dims() != leader.dims() || field.shape() != [count]) {
-        bail!("fields that pick points must lie on one and the same dimension");
-    }
-    let point = |nth: usize| {
-        let pick = |data: Data, (dim, values, _): &(_, Values, Field)| {
-            select(&data, AsRef::<str>::as_ref(dim), &values.get(nth).into_script())
-        };
-        budget::checkpoint()?;
-        Ok((format!("point {nth}"), points.iter().try_fold(data.clone(), pick)?.into_dataset()?))
-    };
-    let joined = combine::concat(&(0..count).map(point).collect::<Result<Vec<_>>>()?, along)?;
-    let mut joined =
-        leader.labels(along).map_or(Ok(joined.clone()), |labels| joined.assign_coord(along, labels.clone()))?;
-    for (dim, _, places) in points.iter().filter(|(_, _, places)| places.dtype().is_float()) {
-        if let Some(cells) = joined.coords.get(dim.as_str()).filter(|cells| cells.has_dim(along)) {
-            joined = joined.assign_coord(dim, cells.clone().picked_for(&places.variable))?;
-        }
-    }
-    // The points take the place of the first dimension that they were picked along.
-    let picked = |dim: &Name| points.iter().any(|(other, ..)| other.as_str() == &**dim);
-    let before: Vec<Name> = data.sizes().into_keys().take_while(|dim| !picked(dim)).collect();
-    match data {
-        Data::Field(field) => {
-            Data::Field(Field { name: field.name.clone(), ..joined.field(field.name().unwrap_or("data"))? })
-        }
-        Data::Dataset(_) => Data::Dataset(joined),
-    }
-    .transpose(&before)
+    let mut wanted = call.get::<Map>(1)?;
+    let points = take_points(&mut wanted);
+    let data = wanted.iter().try_fold(call.get(0)?, |data, (dim, labels)| one(&data, dim, labels))?;
+    give(at_labels(data, &points, &matching)?)
 }
 
 pub(super) fn by_position(data: &Data, dim: &str, wanted: &Dynamic) -> Result<Data> {

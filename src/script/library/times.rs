@@ -31,6 +31,7 @@ pub const TOPIC: Topic =
             .aka("Timestamp datetime strptime to_datetime"),
             define(
                 ".year | .quarter | .season | .month | .week | .day | .dayofyear | .dayofweek | .days_in_month | \
+                 .days_in_year | \
                  .hour | .minute | .second",
                 "A part of a time, or of each time in a field. Monday is day 0.",
                 r#"[time("2020-12-31").dayofyear, sample().time.hour.max()] => [366, 18]"#,

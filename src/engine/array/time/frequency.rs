@@ -12,6 +12,10 @@ pub enum Frequency {
     Fixed(i64),
     /// `W-MON`: every `count` weeks, on a weekday counted from Monday as 0.
     Weeks { count: i64, weekday: i64 },
+    /// `B`: every `count` days from Monday to Friday.
+    BusinessDays { count: i64 },
+    /// `SMS`: every `count` halves of a month, which start on the 1st and the 15th.
+    HalfMonths { count: i64 },
     /// `MS`, `QE-NOV`, `YS`: every `count` periods of `months`, one of which starts (or ends) with
     /// the month `anchor`.
     Months { count: i64, months: i64, anchor: i64, end: bool },
@@ -31,6 +35,8 @@ impl Frequency {
         let midnight = time.midnight();
         match self {
             Self::Fixed(_) => Ok(midnight),
+            Self::BusinessDays { .. } => midnight.plus(-(time.part(DatePart::DayOfWeek) - 4).max(0) * DAY),
+            Self::HalfMonths { .. } => month_edge(midnight, false)?.plus(if time.date().day < 15 { 0 } else { 14 * DAY }),
             Self::Weeks { weekday, .. } => {
                 midnight.plus(-(time.part(DatePart::DayOfWeek) - weekday).rem_euclid(7) * DAY)
             }
@@ -47,6 +53,16 @@ impl Frequency {
     pub fn after(self, start: Time, steps: i64) -> Result<Time> {
         match self {
             Self::Fixed(micros) => start.plus(micros.saturating_mul(steps)),
+            Self::BusinessDays { count } => {
+                let weekday = start.part(DatePart::DayOfWeek);
+                let since_monday = count.saturating_mul(steps).saturating_add(weekday);
+                let days = since_monday.saturating_add(2 * since_monday.div_euclid(5)).saturating_sub(weekday);
+                start.plus(days.saturating_mul(DAY))
+            }
+            Self::HalfMonths { count } => {
+                let halves = count.saturating_mul(steps).saturating_add(i64::from(start.date().day >= 15));
+                month_edge(start.plus_months(halves.div_euclid(2))?, false)?.plus(halves.rem_euclid(2) * 14 * DAY)
+            }
             Self::Weeks { count, .. } => start.plus((7 * DAY).saturating_mul(count).saturating_mul(steps)),
             Self::Months { count, months, end, .. } => {
                 month_edge(start.plus_months((count * months).saturating_mul(steps))?, end)
@@ -58,6 +74,8 @@ impl Frequency {
     pub fn single(self) -> Self {
         match self {
             Self::Fixed(_) => self,
+            Self::BusinessDays { .. } => Self::BusinessDays { count: 1 },
+            Self::HalfMonths { .. } => Self::HalfMonths { count: 1 },
             Self::Weeks { weekday, .. } => Self::Weeks { count: 1, weekday },
             Self::Months { months, anchor, end, .. } => Self::Months { count: 1, months, anchor, end },
         }
@@ -81,6 +99,8 @@ fn parse_anchored(text: &str) -> Option<Frequency> {
     };
     let (months, end) = match name {
         "W" | "w" => return Some(Frequency::Weeks { count, weekday: among(&WEEKDAYS, 6)? }),
+        "B" if suffix.is_none() => return Some(Frequency::BusinessDays { count }),
+        "SMS" if suffix.is_none() => return Some(Frequency::HalfMonths { count }),
         "MS" | "ME" if suffix.is_none() => (1, name == "ME"),
         "QS" | "QE" => (3, name == "QE"),
         "YS" | "YE" => (12, name == "YE"),
@@ -110,7 +130,7 @@ impl FromStr for Frequency {
                 period @ ("M" | "Q" | "Y") => {
                     format!("write `{count}{period}S` to label by the first day, or `{count}{period}E` by the last")
                 }
-                _ => "frequencies are pandas': 30min, 3h, 1D, W-MON, MS, ME, QS-DEC, YS".to_owned(),
+                _ => "frequencies are pandas': 30min, 3h, 1D, B, W-MON, SMS, MS, ME, QS-DEC, YS".to_owned(),
             };
             error!("`{text}` is not a frequency").help(help)
         })

@@ -116,6 +116,7 @@ impl Time {
             DatePart::DayOfYear => day_of_year(day),
             DatePart::DayOfWeek => weekday,
             DatePart::DaysInMonth => self.calendar.last_day(self.date().year, self.date().month),
+            DatePart::DaysInYear => (1..=12).map(|month| self.calendar.last_day(self.date().year, month)).sum(),
             DatePart::Hour => self.since_midnight() / HOUR,
             DatePart::Minute => self.since_midnight() % HOUR / MINUTE,
             DatePart::Second => self.since_midnight() % MINUTE / SECOND,
@@ -147,6 +148,7 @@ pub enum DatePart {
     DayOfYear,
     DayOfWeek,
     DaysInMonth,
+    DaysInYear,
     Hour,
     Minute,
     Second,
@@ -154,7 +156,7 @@ pub enum DatePart {
 
 impl DatePart {
     pub const SEASONS: [&str; 4] = ["DJF", "MAM", "JJA", "SON"];
-    pub const NAMES: [(&str, DatePart); 14] = [
+    pub const NAMES: [(&str, DatePart); 15] = [
         ("year", Self::Year),
         ("quarter", Self::Quarter),
         ("season", Self::Season),
@@ -166,6 +168,7 @@ impl DatePart {
         ("dayofweek", Self::DayOfWeek),
         ("weekday", Self::DayOfWeek),
         ("days_in_month", Self::DaysInMonth),
+        ("days_in_year", Self::DaysInYear),
         ("hour", Self::Hour),
         ("minute", Self::Minute),
         ("second", Self::Second),

@@ -115,21 +115,25 @@ pub trait Labelled: Clone {
         self.rebuild(coords.collect::<Result<_>>()?, |variable| variable.take(dim, &index)?.without(&gone))
     }
 
+    /// The coordinate `name`, with its bounds, if it can be selected by, and the dimension along which it lies.
+    fn selector(&self, name: &str) -> Result<(Name, Variable)> {
+        match self.coords().get(name) {
+            Some(coord) if coord.dims.len() == 1 => Ok((coord.dims[0].clone(), self.bounded(coord)?)),
+            Some(coord) => {
+                let error = error!("cannot select by `{name}`, which lies on ({})", listing(&*coord.dims));
+                Err(error.help("use where() with a condition on it, or isel()"))
+            }
+            None => {
+                self.size_of(name)?;
+                Err(error!("`{name}` has no coordinate to select by").help("select by position, with isel()"))
+            }
+        }
+    }
+
     /// Selects by label along `dim`.
     fn sel(&self, dim: &str, wanted: &Labels, method: Method) -> Result<Self> {
-        let labels = match (self.labels(dim), self.coords().get(dim)) {
-            (Some(labels), _) => labels,
-            (None, Some(coord)) if coord.dims.len() == 1 => coord,
-            (None, Some(coord)) => {
-                let error = error!("cannot select by `{dim}`, which lies on ({})", listing(&*coord.dims));
-                return Err(error.help("use where() with a condition on it, or isel()"));
-            }
-            (None, None) => {
-                self.size_of(dim)?;
-                return Err(error!("`{dim}` has no coordinate to select by").help("select by position, with isel()"));
-            }
-        };
-        match select::locate(dim, &self.bounded(labels)?, wanted, method).within(|| format!("along `{dim}`"))? {
+        let (_, labels) = self.selector(dim)?;
+        match select::locate(dim, &labels, wanted, method).within(|| format!("along `{dim}`"))? {
             Pick::One(position) => self.at(&labels.dims[0], position),
             Pick::Many(index) => self.take(&labels.dims[0], &index),
             Pick::Wrapped(index, unwrapped) => {

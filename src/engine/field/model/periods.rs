@@ -15,7 +15,22 @@ use crate::plan::Plan;
 /// The key, in the encoding of times, that says that values are of instants.
 const INSTANTS: &str = "instants";
 
+/// The key that says that bounds are those of bins, which a label only names.
+const BINS: &str = "bins";
+
 impl Variable {
+    /// These times, which lie along one dimension, as the labels of bins with these `periods`.
+    pub fn with_periods(&self, periods: &[[i64; 2]]) -> Result<Self> {
+        let DType::Time(calendar) = self.dtype() else { return Ok(self.clone()) };
+        let name = format!("{}_bnds", self.dims[0]);
+        let pairs = Values::times(&[periods.len(), 2], periods.as_flattened().to_vec(), calendar);
+        let mut times = self.clone();
+        Arc::make_mut(&mut times.attrs).insert("bounds".to_owned(), name.as_str().into());
+        Arc::make_mut(&mut times.encoding).insert(BINS.to_owned(), Attr::Bool(true));
+        times.bounds = Some(Arc::new((name.into(), Self::new([self.dims[0].clone(), "bnds".into()], pairs)?)));
+        Ok(times)
+    }
+
     pub fn mark_instants(&mut self) {
         Arc::make_mut(&mut self.encoding).insert(INSTANTS.to_owned(), Attr::Bool(true));
     }
@@ -46,7 +61,7 @@ impl Variable {
         };
         let first = self.take(dim, &Index::one(0))?;
         let Some([start, end]) = first.periods()?.map(|periods| periods[0]) else { return Ok(None) };
-        if (start..end).contains(&first.data.load()?.cells::<i64>()[0].saturating_add(micros)) && micros < 0 {
+        if (start..end).contains(&first.data.load()?.cells::<i64>()[0].saturating_add(micros)) && (micros < 0 || self.encoding.contains_key(BINS)) {
             return Ok(self.bounds.clone());
         }
         let later = Plan::elementwise(Op::Unary(Unary::Later(micros)), &[&bounds.data])?;

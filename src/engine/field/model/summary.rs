@@ -11,7 +11,20 @@ use crate::array::{DType, Scalar, Values};
 use crate::base::memory::Bytes;
 
 /// Values in memory are shown if they are this few.
-const FEW: usize = 12;
+const FEW: usize = 60;
+const MOST_IN_A_ROW: usize = 12;
+
+pub fn is_small(variable: &Variable) -> bool {
+    variable.data.cells() <= FEW
+}
+
+/// In one line if they are few, and else row by row.
+fn listed(values: &Values) -> String {
+    let all: Vec<String> = values.scalars().map(|value| short(&value)).collect();
+    let row = values.shape().last().filter(|_| all.len() > MOST_IN_A_ROW).map_or(usize::MAX, |len| *len);
+    let rows = all.chunks(row).flat_map(|row| row.chunks(MOST_IN_A_ROW));
+    rows.map(|row| row.join(", ")).collect::<Vec<_>>().join(",\n          ")
+}
 
 /// Seven digits, which is what float32 holds and an eye takes in.
 fn short(scalar: &Scalar) -> String {
@@ -84,9 +97,7 @@ impl Display for Field {
         )?;
         write_grid(f, self)?;
         match self.data().loaded() {
-            Some(values) if values.len() <= FEW => {
-                write!(f, "\n  values: {}", values.scalars().map(|value| short(&value)).collect::<Vec<_>>().join(", "))
-            }
+            Some(values) if values.len() <= FEW => write!(f, "\n  values: {}", listed(values)),
             Some(_) => write!(f, "\n  {} in memory", Bytes(bytes(&self.variable))),
             None => write!(f, "\n  lazy, {} if loaded: {}", Bytes(bytes(&self.variable)), self.data().lineage()),
         }
@@ -102,9 +113,12 @@ impl Display for Dataset {
             self.variables.iter().map(|(name, variable)| format!("{name} ({})", variable.dims.join(", "))).collect();
         let width = heads.iter().map(|head| head.chars().count()).max().unwrap_or(0);
         f.write_str("\nVariables")?;
-        heads
-            .iter()
-            .zip(self.variables.values())
-            .try_for_each(|(head, variable)| write!(f, "\n  {head:width$}  {}", meaning(variable)))
+        for (head, variable) in heads.iter().zip(self.variables.values()) {
+            write!(f, "\n  {head:width$}  {}", meaning(variable))?;
+            if let Some(values) = variable.data.loaded().filter(|_| self.variables.values().all(is_small)) {
+                write!(f, "\n          {}", listed(values))?;
+            }
+        }
+        Ok(())
     }
 }

@@ -59,6 +59,58 @@ impl Inputs {
         Ok(Self { name: field.name.clone(), axes, plans: vec![(data, input)], coords })
     }
 
+    /// `fields` on one grid, as arrays along `dims`.
+    pub fn aligned(fields: &[Field], dims: &[Name]) -> Result<Self> {
+        let (sizes, coords, variables) = aligned(&fields.iter().collect::<Vec<_>>())?;
+        let all: Arc<[Name]> = sizes.keys().cloned().collect();
+        let mut axes = axes_of(&all, &sizes.into_values().collect::<Vec<_>>(), &coords)?;
+        for dim in dims {
+            let axis =
+                axes.iter_mut().find(|axis| axis.name == *dim).ok_or_else(|| unknown("dimension", dim, &*all))?;
+            *axis = Axis { role: Role::Whole, labels: None, ..axis.clone() };
+        }
+        let with_arrays = |variable: &Variable| {
+            let arrays = (0..all.len()).filter(|&axis| dims.contains(&all[axis]) && variable.has_dim(&all[axis]));
+            let data = variable.arranged(all.clone())?.data;
+            let input = Input { shape: data.shape().to_vec(), arrays: arrays.collect(), dtype: data.dtype() };
+            Ok((data, input))
+        };
+        let plans = variables.iter().map(with_arrays).collect::<Result<_>>()?;
+        let named: Vec<&Field> =
+            fields.iter().filter(|field| field.name.is_some() || !field.dims().is_empty()).collect();
+        Ok(Self { name: shared_name(&named), axes, plans, coords })
+    }
+
+    /// The `parts` that `kernel` gives. Arrays that do not follow the inputs lie on `new_dims`.
+    pub fn given_to(mut self, kernel: Kernel, parts: Vec<(Part, bool)>, new_dims: &[Name]) -> Result<Applied> {
+        while self.wholes().count() < new_dims.len() {
+            self.add_axis()?;
+        }
+        let plans = Plan::apply(
+            self.call(kernel),
+            parts.clone(),
+            self.plans.iter().map(|(plan, _)| plan.clone()).collect(),
+        )?;
+        let field = |((part, follows), data): ((Part, bool), Plan)| {
+            let mut unused = new_dims.iter().take(part.lens.len());
+            let name_of = |axis: &Axis| match axis.role {
+                Role::Whole if !follows => unused.next().cloned(),
+                _ => Some(axis.name.clone()).filter(|name| !name.is_empty()),
+            };
+            let names: Vec<Option<Name>> = self.axes.iter().map(name_of).collect();
+            let kept: Vec<Option<usize>> = (0..names.len()).filter(|&axis| names[axis].is_some()).map(Some).collect();
+            let variable = Variable::new(names.into_iter().flatten().collect::<Vec<_>>(), data.arrange(&kept)?)?;
+            let mut coords = self.coords.clone();
+            if !follows && !part.lens.is_empty() {
+                let is_stale =
+                    |name: &Name, coord: &Variable| new_dims.iter().any(|dim| dim == name || coord.has_dim(dim));
+                Arc::make_mut(&mut coords).retain(|name, coord| !is_stale(name, coord));
+            }
+            Ok((part.key.clone(), Field::new(part.key.or(self.name.clone()), variable, &coords)))
+        };
+        parts.into_iter().zip(plans).map(field).collect()
+    }
+
     fn call(&self, kernel: Kernel) -> Call {
         Call { kernel, axes: self.axes.clone(), inputs: self.plans.iter().map(|(_, input)| input.clone()).collect() }
     }
@@ -113,24 +165,7 @@ fn axes_of(dims: &[Name], shape: &[usize], coords: &Variables) -> Result<Vec<Axi
 impl Function<'_> {
     /// xarray's `apply_ufunc`: the function for each position off `dims`, with arrays along them.
     pub fn apply(self, fields: &[Field], dims: &[Name]) -> Result<Applied> {
-        let (sizes, coords, variables) = aligned(&fields.iter().collect::<Vec<_>>())?;
-        let all: Arc<[Name]> = sizes.keys().cloned().collect();
-        let mut axes = axes_of(&all, &sizes.into_values().collect::<Vec<_>>(), &coords)?;
-        for dim in dims {
-            let axis =
-                axes.iter_mut().find(|axis| axis.name == *dim).ok_or_else(|| unknown("dimension", dim, &*all))?;
-            *axis = Axis { role: Role::Whole, labels: None, ..axis.clone() };
-        }
-        let with_arrays = |variable: &Variable| {
-            let arrays = (0..all.len()).filter(|&axis| dims.contains(&all[axis]) && variable.has_dim(&all[axis]));
-            let data = variable.arranged(all.clone())?.data;
-            let input = Input { shape: data.shape().to_vec(), arrays: arrays.collect(), dtype: data.dtype() };
-            Ok((data, input))
-        };
-        let plans = variables.iter().map(with_arrays).collect::<Result<_>>()?;
-        let named: Vec<&Field> =
-            fields.iter().filter(|field| field.name.is_some() || !field.dims().is_empty()).collect();
-        self.on(Inputs { name: shared_name(&named), axes, plans, coords })
+        self.on(Inputs::aligned(fields, dims)?)
     }
 
     /// What runs, and what it gives.
@@ -219,34 +254,9 @@ impl Function<'_> {
         outlines.iter().map(part).collect()
     }
 
-    pub(super) fn on(self, mut inputs: Inputs) -> Result<Applied> {
+    pub(super) fn on(self, inputs: Inputs) -> Result<Applied> {
         let (kernel, outlines) = self.kernel(&inputs)?;
         let parts = self.parts(&inputs, &kernel, outlines)?;
-        while inputs.wholes().count() < self.new_dims.len() {
-            inputs.add_axis()?;
-        }
-        let plans = Plan::apply(
-            inputs.call(kernel),
-            parts.clone(),
-            inputs.plans.iter().map(|(plan, _)| plan.clone()).collect(),
-        )?;
-        let field = |((part, follows), data): ((Part, bool), Plan)| {
-            let mut new_dims = self.new_dims.iter().take(part.lens.len());
-            let name_of = |axis: &Axis| match axis.role {
-                Role::Whole if !follows => new_dims.next().cloned(),
-                _ => Some(axis.name.clone()).filter(|name| !name.is_empty()),
-            };
-            let names: Vec<Option<Name>> = inputs.axes.iter().map(name_of).collect();
-            let kept: Vec<Option<usize>> = (0..names.len()).filter(|&axis| names[axis].is_some()).map(Some).collect();
-            let variable = Variable::new(names.into_iter().flatten().collect::<Vec<_>>(), data.arrange(&kept)?)?;
-            let mut coords = inputs.coords.clone();
-            if !follows && !part.lens.is_empty() {
-                let is_stale =
-                    |name: &Name, coord: &Variable| self.new_dims.iter().any(|dim| dim == name || coord.has_dim(dim));
-                Arc::make_mut(&mut coords).retain(|name, coord| !is_stale(name, coord));
-            }
-            Ok((part.key.clone(), Field::new(part.key.or(inputs.name.clone()), variable, &coords)))
-        };
-        parts.into_iter().zip(plans).map(field).collect()
+        inputs.given_to(kernel, parts, &self.new_dims)
     }
 }

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use super::apply::{Applied, Function, Inputs};
-use crate::array::index::Index;
-use crate::base::{Result, Within, bail, error, listing};
+use crate::array::Scalar;
+use crate::array::index::{Index, cells};
+use crate::base::{Result, Within, bail, budget, error, listing};
 use crate::field::model::select::{Method, positions, sorted_order};
-use crate::field::model::{Dataset, Field, Labelled, Name, Variable, Variables, align};
+use crate::field::model::{Dataset, Field, Labelled, Name, Sizes, Variable, Variables, align};
+use crate::field::verbs::relabel::gather;
+use crate::field::verbs::reshape::counting;
 use crate::kernel::Reduction;
 use crate::plan::Groups;
 use crate::plan::steps::Role;
@@ -20,23 +23,53 @@ pub struct Grouping {
     pub members: Arc<[Index]>,
     /// For each group, the values below which its result is missing.
     pub least: Option<Arc<[usize]>>,
+    /// With several keys, the labels of each. The groups are all their combinations, row by row.
+    levels: Vec<Variable>,
+}
+
+/// The values of a coordinate, or of a part of one such as `time.month`.
+pub fn key_named(grid: &impl Labelled, name: &str) -> Result<Field> {
+    match name.split_once('.').filter(|_| !grid.coords().contains_key(name)) {
+        Some((coord, part)) => {
+            let part = part.trim_start_matches("dt.");
+            Ok(grid.coord(coord)?.date_part(part.parse()?)?.named(part))
+        }
+        None => grid.coord(name),
+    }
 }
 
 impl Grouping {
-    /// By a coordinate, or a part of one such as `time.month`.
-    pub fn by_name(grid: &impl Labelled, name: &str) -> Result<Self> {
-        let key = match name.split_once('.').filter(|_| !grid.coords().contains_key(name)) {
-            Some((coord, part)) => {
-                let part = part.trim_start_matches("dt.");
-                grid.coord(coord)?.date_part(part.parse()?)?.named(part)
+    pub fn new(dim: &Name, labels: Variable, members: Arc<[Index]>) -> Self {
+        Self { dim: dim.clone(), labels, members, least: None, levels: Vec::new() }
+    }
+
+    /// By one key or several, which lie along the same dimension.
+    pub fn by_fields(grid: &impl Labelled, keys: &[Field]) -> Result<Self> {
+        let mut each: Vec<Self> = keys.iter().map(|key| Self::by_field(grid, key)).collect::<Result<_>>()?;
+        if each.len() < 2 {
+            return each.pop().ok_or_else(|| error!("groups need a key"));
+        }
+        let mut group_of = vec![Some(0); grid.size_of(&each[0].dim)?];
+        let count = cells(&each.iter().map(|by| by.members.len()).collect::<Vec<_>>());
+        budget::reserve(count.saturating_mul(64))?;
+        for by in &each {
+            let outer = std::mem::replace(&mut group_of, vec![None; grid.size_of(&by.dim)?]);
+            for (nth, at) in by.members.iter().enumerate().flat_map(|(nth, all)| all.iter().map(move |at| (nth, at))) {
+                group_of[at] = outer[at].map(|outer| outer * by.members.len() + nth);
             }
-            None => grid.coord(name)?,
-        };
-        Self::by_field(grid, &key)
+        }
+        let mut members = vec![Vec::new(); count];
+        group_of.iter().enumerate().for_each(|(at, group)| group.iter().for_each(|&nth| members[nth].push(at)));
+        let all = Self::new(&each[0].dim, counting(&" group".into(), count)?, members.into_iter().map(Index::from_iter).collect());
+        let all = Self { levels: each.into_iter().map(|by| by.labels).collect(), ..all };
+        if all.level_sizes().len() < keys.len() {
+            return Err(error!("two keys have one name").help("give each its own, with rename()"));
+        }
+        Ok(all)
     }
 
     /// By the values of a field along one dimension, in ascending order. Missing ones join no group.
-    pub fn by_field(grid: &impl Labelled, key: &Field) -> Result<Self> {
+    fn by_field(grid: &impl Labelled, key: &Field) -> Result<Self> {
         let key = align::onto(grid, key)?;
         let [dim] = key.dims() else {
             bail!("labels must lie along one dimension here, not ({})", listing(key.dims()))
@@ -52,7 +85,7 @@ impl Grouping {
         let labels = values.take(&[members.iter().map(|group| group.get(0)).collect()]);
         let labels =
             Variable::along(&key.name().unwrap_or("group").into(), labels)?.with_attrs(key.variable.attrs.clone());
-        Ok(Self { dim: dim.clone(), labels, members, least: None })
+        Ok(Self::new(dim, labels, members))
     }
 
     /// The dimension of the result.
@@ -60,15 +93,50 @@ impl Grouping {
         &self.labels.dims[0]
     }
 
+    /// The dimensions of the result: one for each key.
+    pub fn result_dims(&self) -> Vec<Name> {
+        if self.levels.is_empty() { vec![self.name().clone()] } else { self.level_sizes().into_keys().collect() }
+    }
+
+    fn level_sizes(&self) -> Sizes {
+        self.levels.iter().flat_map(Variable::sizes).collect()
+    }
+
+    /// `data`, which has a position for each of the groups `filled`, with all groups and their labels.
+    pub fn labelled<T: Labelled>(&self, data: &T, filled: &[usize]) -> Result<T> {
+        let sources: Vec<Option<usize>> = (0..self.members.len()).map(|nth| filled.binary_search(&nth).ok()).collect();
+        let all = gather(data, self.name(), &sources, &Scalar::MISSING)?;
+        self.by_keys(all.assign_coord(self.name(), self.labels.clone())?)
+    }
+
+    /// `data`, which lies along the groups, with a dimension for each key in their place.
+    fn by_keys<T: Labelled>(&self, data: T) -> Result<T> {
+        if self.levels.is_empty() {
+            return Ok(data);
+        }
+        let mut coords = (**data.coords()).clone();
+        coords.retain(|_, coord| !coord.has_dim(self.name()));
+        coords.extend(self.levels.iter().map(|labels| (labels.dims[0].clone(), labels.clone())));
+        data.rebuild(coords, |variable| variable.unstacked(self.name(), &self.level_sizes()))
+    }
+
+    pub(super) fn groups_of(&self, field: &Field) -> Result<Groups> {
+        let axis = field.axis_of(&self.dim)?;
+        let groups = Groups::none(field.dims().len()).along(axis, self.members.clone());
+        Ok(match &self.least {
+            Some(least) => groups.needing(axis, least.clone()),
+            None => groups,
+        })
+    }
+
+    /// The field of `reduced`, which has a value for each group of `field`.
+    pub(super) fn result(&self, field: &Field, reduced: Variable) -> Result<Field> {
+        self.by_keys(Field::new(field.name.clone(), reduced.renamed_dims(|dim| self.renamed(dim))?, &self.coords_of(field)))
+    }
+
     /// One value for each group, where the split dimension was.
     pub fn reduce(&self, field: &Field, reduction: Reduction) -> Result<Field> {
-        let axis = field.axis_of(&self.dim)?;
-        let mut groups = Groups::none(field.dims().len()).along(axis, self.members.clone());
-        if let Some(least) = &self.least {
-            groups = groups.needing(axis, least.clone());
-        }
-        let reduced = field.reduced_variable(reduction, groups, std::slice::from_ref(&self.dim))?;
-        Ok(Field::new(field.name.clone(), reduced.renamed_dims(|dim| self.renamed(dim))?, &self.coords_of(field)))
+        self.result(field, field.reduced_variable(reduction, self.groups_of(field)?, std::slice::from_ref(&self.dim))?)
     }
 
     /// The same, with a user's function of each group's members.
@@ -76,7 +144,8 @@ impl Grouping {
         let role = Role::Groups { members: self.members.clone(), least: self.least.clone() };
         let dims: Vec<Name> = field.dims().iter().map(|dim| self.renamed(dim)).collect();
         let roles = vec![(field.axis_of(&self.dim)?, role)];
-        function.on(Inputs::grouped(field, field.data().clone(), &dims, roles, self.coords_of(field))?)
+        let applied = function.on(Inputs::grouped(field, field.data().clone(), &dims, roles, self.coords_of(field))?)?;
+        applied.into_iter().map(|(key, part)| Ok((key, self.by_keys(part)?))).collect()
     }
 
     fn renamed(&self, dim: &Name) -> Name {
@@ -101,22 +170,31 @@ impl Grouping {
         })
     }
 
+    /// `per_group` with its values in the order of the groups, along one dimension.
+    fn in_order(&self, per_group: &Field) -> Result<Field> {
+        let mut ordered = per_group.with_data(per_group.data().kept());
+        for wanted in if self.levels.is_empty() { std::slice::from_ref(&self.labels) } else { &self.levels } {
+            let name = &wanted.dims[0];
+            let Some(labels) = per_group.labels(name) else {
+                let error = error!("expected values for each `{name}`, found a field on ({})", listing(per_group.dims()));
+                return Err(error.help("use a reduction of the same grouping, such as its mean()"));
+            };
+            let found = positions(name, labels, &wanted.data.load()?, Method::Exact);
+            ordered = ordered.take(name, &found.within(|| format!("along `{name}`"))?)?;
+        }
+        if self.levels.is_empty() { Ok(ordered) } else { ordered.stacked(&self.result_dims(), self.name()) }
+    }
+
     /// `per_group`, which has a value for each group, with that value at each of the group's
     /// positions in `grid`: a climatology laid along time.
     pub fn spread(&self, grid: &impl Labelled, per_group: &Field) -> Result<Field> {
         let name = self.name();
-        let Some(labels) = per_group.labels(name) else {
-            let error = error!("expected values for each `{name}`, found a field on ({})", listing(per_group.dims()));
-            return Err(error.help("use a reduction of the same grouping, such as its mean()"));
-        };
-        let found =
-            positions(name, labels, &self.labels.data.load()?, Method::Exact).within(|| format!("along `{name}`"))?;
+        let per_group = &self.in_order(per_group)?;
         let mut sources = vec![None; grid.size_of(&self.dim)?];
-        for (group, from) in self.members.iter().zip(found.iter()) {
+        for (from, group) in self.members.iter().enumerate() {
             group.iter().for_each(|at| sources[at] = Some(from));
         }
-        let kept = per_group.with_data(per_group.data().kept());
-        let variable = per_group.variable.with_data(kept.gathered(per_group.axis_of(name)?, &sources)?);
+        let variable = per_group.variable.gathered(name, &sources, &Scalar::MISSING)?;
         let variable = variable.renamed_dims(|dim| if dim == name { self.dim.clone() } else { dim.clone() })?;
         let mut coords = (*per_group.coords).clone();
         coords.retain(|_, coord| !coord.has_dim(name));

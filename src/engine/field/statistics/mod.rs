@@ -6,3 +6,7 @@ mod paired;
 mod reduce;
 pub mod resample;
 pub mod windows;
+pub mod classes;
+mod fits;
+pub mod series;
+mod svd;

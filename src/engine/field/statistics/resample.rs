@@ -42,6 +42,21 @@ pub struct Bins {
     pub spans: Vec<Range<i64>>,
 }
 
+impl Bins {
+    /// The groups, with the period of each as the bounds of its label. Labels that lie outside their periods get none,
+    /// since selections and date parts would follow the bounds and no longer the labels.
+    pub fn bounded(mut self) -> Result<Grouping> {
+        let labels = &self.grouping.labels;
+        // A bin that is closed on the right starts a microsecond after its edge.
+        let edge = |micros: i64| micros - i64::from(micros.rem_euclid(1000) == 1);
+        let periods: Vec<[i64; 2]> = self.spans.iter().map(|span| [span.start, span.end].map(edge)).collect();
+        if labels.data.load()?.cells().iter().zip(&periods).all(|(stamp, [start, end])| (start..end).contains(&stamp)) {
+            self.grouping.labels = labels.with_periods(&periods)?;
+        }
+        Ok(self.grouping)
+    }
+}
+
 impl Resample {
     /// With pandas' defaults: weeks and period ends close on the right, the rest on the left.
     pub fn new(frequency: Frequency) -> Self {
@@ -79,7 +94,9 @@ impl Resample {
             0.0 => None,
             share => Some(least_counts(&steps, calendar, &spans, share)?),
         };
-        Ok(Bins { grouping: Grouping { dim, labels, members: members.collect(), least }, spans })
+        let mut grouping = Grouping::new(&dim, labels, members.collect());
+        grouping.least = least;
+        Ok(Bins { grouping, spans })
     }
 
     /// The first microsecond of the bin that starts at `edge`. A day that ends a period belongs to it whole.

@@ -3,23 +3,22 @@
 use std::sync::Arc;
 
 use super::apply::{Applied, Function, Inputs};
-use crate::array::index::Index;
-use crate::array::{DType, Values};
-use crate::base::{Result, bail, error};
+use crate::array::index::{Index, cells};
+use crate::array::{DType, Scalar, Values};
+use crate::base::{Result, bail, budget, error};
 use crate::field::model::axis::{in_a_row, is_circular, is_in_degrees};
 use crate::field::model::companions::is_measure;
 use crate::field::model::edges::edges;
-use crate::field::model::{Field, Name, Variable, Variables};
+use crate::field::model::{Field, Labelled, Name, Variable, Variables};
 use crate::field::verbs::compute::{binary, choose};
 use crate::kernel::sweep::{Moving, Sweep};
 use crate::kernel::{Binary, Reduction, Unary};
-use crate::plan::Groups;
+use crate::plan::{Groups, Plan};
 use crate::plan::steps::Role;
 
 #[derive(Clone, Debug)]
 pub struct Rolling {
-    pub dim: Name,
-    pub width: usize,
+    pub widths: Vec<(Name, usize)>,
     /// Whether a window is labelled by its middle and not by its end.
     pub center: bool,
     /// The values below which a window's result is missing.
@@ -27,31 +26,89 @@ pub struct Rolling {
 }
 
 impl Rolling {
-    /// How far a window reaches behind its label, and ahead of it.
-    fn reach(&self) -> Result<[usize; 2]> {
-        if !(1..=self.width).contains(&self.min_periods) {
-            bail!("a window needs a width of 1 or more, and min_periods from 1 to that width");
+    pub fn dims(&self) -> Vec<Name> {
+        self.widths.iter().map(|(dim, _)| dim.clone()).collect()
+    }
+
+    /// For each dimension that `field` has: its axis, and how far a window reaches behind its label and ahead of it.
+    fn reaches(&self, field: &Field) -> Result<Vec<(usize, [usize; 2])>> {
+        let widths: Vec<usize> = self.widths.iter().map(|(_, width)| *width).collect();
+        if widths.is_empty() || !(1..=cells(&widths)).contains(&self.min_periods) {
+            bail!("a window needs a width of 1 or more, as in #{{time: 5}}, and min_periods from 1 to that width");
         }
-        let ahead = if self.center { (self.width - 1) / 2 } else { 0 };
-        Ok([self.width - 1 - ahead, ahead])
+        let reach = |(dim, width): &(Name, usize)| {
+            let ahead = if self.center { (width - 1) / 2 } else { 0 };
+            Ok((field.axis_of(dim)?, [width - 1 - ahead, ahead]))
+        };
+        self.widths.iter().map(reach).collect()
     }
 
     pub fn reduce(&self, field: &Field, reduction: Reduction) -> Result<Field> {
-        let [behind, ahead] = self.reach()?;
+        let reaches = self.reaches(field)?;
         reduction.check()?;
-        if matches!(reduction, Reduction::First | Reduction::Last) {
-            return Err(error!("a rolling window has no first or last").help("use shift()"));
+        let swept = |data: &Plan, reduction, least| {
+            reaches.iter().try_fold(data.clone(), |data, &(axis, [behind, ahead])| {
+                data.sweep(axis, Sweep::Rolling(Moving { reduction, behind, ahead, least }), data.dtype().float())
+            })
+        };
+        let rolled = match reduction {
+            Reduction::First | Reduction::Last => {
+                return Err(error!("a rolling window has no first or last").help("use shift()"));
+            }
+            _ if reaches.len() == 1 => swept(field.data(), reduction, self.min_periods)?,
+            _ => {
+                let numbers = field.cast(DType::F64)?.without_meaning();
+                let along_each = |of: &Field, reduction| swept(of.data(), reduction, 1).map(|it| numbers.with_data(it));
+                let counts = along_each(&numbers.unary(Unary::NotNull)?, Reduction::Sum)?;
+                let found = match reduction {
+                    Reduction::Count => counts.clone(),
+                    Reduction::Mean => binary(Binary::Divide, along_each(&numbers, Reduction::Sum)?, &counts)?,
+                    Reduction::Sum | Reduction::Min | Reduction::Max => along_each(&numbers, reduction)?,
+                    // The others cannot be taken along one dimension after another.
+                    _ => {
+                        let names: Vec<Name> = self.dims().iter().map(|dim| format!(" {dim}").into()).collect();
+                        self.construct(&numbers, &names, 1, &Scalar::MISSING)?.reduce(reduction, &names)?
+                    }
+                };
+                let has_enough = binary(Binary::GreaterOrEqual, counts, self.min_periods as f64)?;
+                found.keep_where(has_enough, f64::NAN)?.data().cast(field.dtype().float())?
+            }
+        };
+        field.after(reduction, &self.dims(), field.with_data(rolled))
+    }
+
+    /// Every `stride`th window, along the new last dimensions `names`. Beyond an end it holds `fill`.
+    pub fn construct(&self, field: &Field, names: &[Name], stride: usize, fill: &Scalar) -> Result<Field> {
+        let reaches = self.reaches(field)?;
+        if names.len() != reaches.len() || stride == 0 {
+            bail!("windows need a name for each of their {} dimension(s), and a stride of 1 or more", reaches.len());
         }
-        let rolling = Moving { reduction, behind, ahead, least: self.min_periods };
-        let rolled = field.data().sweep(field.axis_of(&self.dim)?, Sweep::Rolling(rolling), field.dtype().float())?;
-        field.after(reduction, std::slice::from_ref(&self.dim), field.with_data(rolled))
+        let mut variable = field.variable.clone();
+        let mut coords = (*field.coords).clone();
+        for (((dim, width), (_, [behind, ahead])), name) in self.widths.iter().zip(reaches).zip(names) {
+            let len = field.size_of(dim)?;
+            budget::reserve(len.saturating_add(*width).saturating_mul(32))?;
+            let sources: Vec<_> = (0..behind + len + ahead).map(|at| at.checked_sub(behind).filter(|at| *at < len)).collect();
+            let axis = variable.axis_of(dim).unwrap_or(0);
+            let rows = variable.data.gathered(axis, &sources, fill)?.rows(axis, [len.div_ceil(stride), *width], stride)?;
+            let mut dims = variable.dims.to_vec();
+            dims.insert(axis + 1, name.clone());
+            variable = Variable::new(dims, rows)?.with_attrs(variable.attrs.clone());
+            for coord in coords.values_mut() {
+                *coord = coord.take_labels(dim, &(0..len).step_by(stride).collect())?;
+            }
+        }
+        Ok(Field::new(field.name.clone(), variable.arranged([field.dims(), names].concat())?, &Arc::new(coords)))
     }
 
     /// A user's function of each window. As in xarray, one that reaches past an end is filled with missing values.
     pub fn apply(&self, field: &Field, function: Function) -> Result<Applied> {
-        let axis = field.axis_of(&self.dim)?;
-        let padded = field.data().padded(axis, self.reach()?)?;
-        let roles = vec![(axis, Role::Moving { width: self.width, least: self.min_periods })];
+        let mut padded = field.data().clone();
+        let mut roles = Vec::new();
+        for (axis, [behind, ahead]) in self.reaches(field)? {
+            padded = padded.padded(axis, [behind, ahead])?;
+            roles.push((axis, Role::Moving { width: behind + 1 + ahead, least: self.min_periods }));
+        }
         function.on(Inputs::grouped(field, padded, field.dims(), roles, field.coords.clone())?)
     }
 }

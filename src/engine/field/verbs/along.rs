@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::units::product;
 use crate::array::index::Index;
 use crate::array::time::SECOND;
-use crate::array::{DType, Values};
+use crate::array::{DType, Scalar, Values};
 use crate::base::{Result, bail};
 use crate::field::model::axis::{in_a_row, is_circular};
 use crate::field::model::select::{Method, positions};
@@ -39,18 +39,6 @@ impl Field {
         }
     }
 
-    /// The values at `sources` along `axis`, missing where there is none.
-    pub fn gathered(&self, axis: usize, sources: &[Option<usize>]) -> Result<Plan> {
-        let mut data = self.data().clone();
-        let spare = self.shape()[axis];
-        if sources.contains(&None) {
-            let mut shape = self.shape().to_vec();
-            shape[axis] = 1;
-            data = Plan::concat(&[data, Plan::missing(self.dtype(), &shape)?], axis)?;
-        }
-        data.select_along(axis, sources.iter().map(|source| source.unwrap_or(spare)).collect())
-    }
-
     /// The values moved `by` positions along `dim`. Coordinates stay.
     pub fn shift(&self, dim: &str, by: i64) -> Result<Field> {
         let dtype = if by == 0 { self.dtype() } else { self.dtype().nullable() };
@@ -69,7 +57,7 @@ impl Field {
         let mut coords = (*self.coords).clone();
         coords.retain(|_, coord| !coord.has_dim(dim));
         coords.insert(dim.into(), all.clone());
-        let variable = self.variable.with_data(self.gathered(self.axis_of(dim)?, &sources)?);
+        let variable = self.variable.gathered(dim, &sources, &Scalar::MISSING)?;
         Ok(Field::new(self.name.clone(), variable, &Arc::new(coords)))
     }
 

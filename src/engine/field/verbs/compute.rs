@@ -10,7 +10,7 @@ use crate::base::{Result, error};
 use crate::field::model::select::sorted_order;
 use crate::field::model::units::{Known, Scaling, Unit, conversion};
 use crate::field::model::{Field, Variable, no_attrs};
-use crate::kernel::{Binary, Op, Unary};
+use crate::kernel::{Binary, Op, Special, Unary};
 use crate::plan::Plan;
 
 /// A field, or a plain value. A plain number takes the precision of the field beside it.
@@ -119,7 +119,7 @@ fn apply_led(op: Op, operands: &[Operand], lead: &[usize]) -> Result<Field> {
     let fields: Vec<&Field> = lead.iter().filter_map(|&nth| operands[nth].field()).collect();
     let (dims, coords, plans) = joint_grid(&fields)?;
     let values = if op == Op::Where { &operands[1..] } else { operands };
-    let beside = values.iter().find_map(Operand::field).map(Field::dtype);
+    let beside = values.iter().find_map(Operand::field).map(Field::dtype).filter(|_| !matches!(op, Op::Special(_)));
     let mut placed: Vec<Option<Plan>> = vec![None; operands.len()];
     for (&nth, plan) in lead.iter().filter(|&&nth| operands[nth].field().is_some()).zip(plans) {
         placed[nth] = Some(plan);
@@ -146,6 +146,10 @@ pub fn binary(op: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Resul
     let b = if op == Binary::Multiply { b } else { b.by_months_like(&a)? };
     let Outcome { conversions: [first, second], known } = of_binary(op, a.side(), b.side())?;
     Ok(apply_led(Op::Binary(op), &[a.converted(first)?, b.converted(second)?], &[0, 1])?.knowing(known))
+}
+
+pub fn special(function: Special, operands: &[Operand]) -> Result<Field> {
+    apply_led(Op::Special(function), operands, &(0..operands.len()).collect::<Vec<_>>())
 }
 
 /// numpy's `where`.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::reshape::unstacked;
+use super::reshape::sizes_along;
 use crate::array::{DType, Values};
 use crate::base::{Result, Within, bail, error};
 use crate::field::model::axis::{is_circular, unwrapped};
@@ -91,6 +91,8 @@ impl Field {
             }
             let is_known = coords.values().any(|coord| coord.data.id() == wanted.data.id());
             if !is_known && !leader.variable.has_dim(dim) {
+                let times = labels.data.load()?.reshaped(wanted.shape());
+                let wanted = if wanted.dtype() == DType::Text { wanted.with_data(times.into()) } else { wanted };
                 coords.insert(dim.clone(), wanted.with_attrs(labels.attrs));
             }
         }
@@ -99,10 +101,17 @@ impl Field {
             bail!("the places lie along `{taken}`, which the data has too");
         }
         let cell = Name::from(" cell");
-        let in_row = self.stacked(&dims, &cell)?;
-        let axis = in_row.axis_of(&cell)?;
-        let blended = in_row.variable.with_data(in_row.data().blend(vec![(axis, terms.into())], Blending::Strict)?);
-        let mut variable = unstacked(&blended, &cell, &leader.variable.sizes().collect::<Vec<_>>())?;
+        let sizes = sizes_along(self, &dims)?;
+        let mut corners = None;
+        // A few places read only the cells around them.
+        if terms.iter().map(Vec::len).sum::<usize>() < sizes.values().product() || leader.dims().len() == 1 {
+            corners = Some(terms.iter().flatten().map(|term| term.0).collect());
+            terms.iter_mut().flatten().zip(0..).for_each(|(term, nth)| term.0 = nth);
+        }
+        let in_row = self.variable.stacked(&sizes, &cell, corners)?;
+        let axis = in_row.axis_of(&cell).unwrap_or(0);
+        let blended = in_row.with_data(in_row.data.blend(vec![(axis, terms.into())], Blending::Strict)?);
+        let mut variable = blended.unstacked(&cell, &leader.sizes())?;
         Arc::make_mut(&mut variable.attrs).retain(|name, _| !describes_grid(name));
         coords.retain(|_, coord| !coord.dims.is_empty() || is_mapping(coord));
         let own = self.coords.iter().filter(|(_, it)| !dims.iter().any(|dim| it.has_dim(dim)) && !is_mapping(it));

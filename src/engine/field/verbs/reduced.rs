@@ -23,7 +23,7 @@ fn method(reduction: Reduction) -> Option<&'static str> {
         Max => "maximum",
         Std { .. } | WeightedStd => "standard_deviation",
         Variance { .. } | WeightedVariance => "variance",
-        Quantile(0.5) => "median",
+        _ if reduction == Reduction::MEDIAN => "median",
         _ => return None,
     })
 }

@@ -16,7 +16,7 @@ use super::reach::Reach;
 use super::value::{Merged, Value};
 use super::{arithmetic, arrays, series};
 use crate::base::{Error, Result};
-use crate::kernel::Reduction;
+use crate::kernel::{Reduction, Special};
 
 /// Why a node has no value.
 enum Halt {
@@ -146,6 +146,7 @@ impl<'a> Machine<'a> {
             Node::Read(place, site) => self.read(place, site),
             Node::Single(op, operand, site) => self.single(*op, operand, site),
             Node::Pair(op, operands, site) => self.pair(*op, operands, site),
+            Node::Special(function, operands, site) => self.special(*function, operands, site),
             Node::Reduce(reduction, operands, site) => self.reduce(*reduction, operands, site),
             Node::Extract(operands, site) => self.extract(operands, site),
             Node::Let(variable, value) => self.start(*variable, value),
@@ -167,6 +168,12 @@ impl<'a> Machine<'a> {
             Node::Return(value) => self.leave(value, |machine| &mut machine.returning),
             Node::Throw(pieces, site) => self.throw(pieces, site),
         }
+    }
+
+    #[inline(never)]
+    fn special(&mut self, function: Special, operands: &[Node; 3], site: &Site) -> Flow {
+        let operands = self.all(operands)?;
+        self.at(site, arithmetic::special(function, &operands, &self.active))
     }
 
     #[inline(never)]

@@ -48,8 +48,8 @@ impl Apply {
         steps.into_iter().map(|step| Self { family: family.clone(), ..step }).collect()
     }
 
-    pub fn is_compiled(&self) -> bool {
-        matches!(self.call.kernel, Kernel::Compiled(_))
+    pub fn is_interpreted(&self) -> bool {
+        matches!(self.call.kernel, Kernel::Interpreted(..))
     }
 
     /// The most positions that one call takes of each axis.
@@ -168,7 +168,11 @@ impl Apply {
 
 impl Blockwise for Apply {
     fn label(&self) -> String {
-        if self.is_compiled() { "apply" } else { "apply (interpreted)" }.to_owned()
+        match &self.call.kernel {
+            Kernel::Compiled(_) => "apply",
+            Kernel::Native(routine) => routine.label(),
+            Kernel::Interpreted(..) => "apply (interpreted)",
+        }.to_owned()
     }
 
     fn layout(&self, inputs: &[&Layout]) -> Layout {

@@ -38,7 +38,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    pub(super) fn is_whole(&self) -> bool {
+    pub fn is_whole(&self) -> bool {
         matches!(self.role, Role::Whole)
     }
 

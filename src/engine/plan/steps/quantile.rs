@@ -8,7 +8,7 @@ use crate::array::index::{Index, cells, for_each_offset, shape_of, strides, unra
 use crate::array::{DType, Values};
 use crate::base::{Result, budget};
 use crate::kernel::quantile::quantile_of;
-use crate::kernel::{Float, Unary};
+use crate::kernel::{Float, Share, Unary};
 use crate::plan::layout::Layout;
 
 /// Series gathered together, so that a strided read uses each cache line that it touches.
@@ -17,7 +17,7 @@ const BATCH: usize = 16;
 /// Its input is of floats.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Quantile {
-    pub share: f64,
+    pub share: Share,
     pub groups: Groups,
     pub dtype: DType,
 }
@@ -30,7 +30,7 @@ fn offsets(window: &[Index], strides: &[usize]) -> Vec<usize> {
 
 impl Quantile {
     /// The cells of `out` for each of `shares` in place of its own. They share the gathering of each series.
-    pub fn at_shares(&self, shares: &[f64], out: &[Index], members: &Values) -> Result<Vec<Values>> {
+    pub fn at_shares(&self, shares: &[Share], out: &[Index], members: &Values) -> Result<Vec<Values>> {
         let results = match members {
             Values::F32(_) => self.pick::<f32>(shares, out, members)?,
             _ => self.pick::<f64>(shares, out, members)?,
@@ -59,7 +59,7 @@ impl Quantile {
         (0..out.len()).map(of_axis).collect()
     }
 
-    fn pick<T: Float>(&self, shares: &[f64], out: &[Index], members: &Values) -> Result<Vec<Vec<f64>>> {
+    fn pick<T: Float>(&self, shares: &[Share], out: &[Index], members: &Values) -> Result<Vec<Vec<f64>>> {
         let shape = shape_of(out);
         let input = members.cells::<T>();
         let input_strides = strides(members.shape());

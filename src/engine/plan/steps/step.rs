@@ -16,6 +16,8 @@ use super::quantile::Quantile;
 use super::reduce::Reduce;
 use super::select::Select;
 use super::shift::Shift;
+use super::stack::Stack;
+use super::unstack::Unstack;
 use super::table::{IsIn, LookUp};
 use super::within::Within;
 
@@ -38,4 +40,4 @@ macro_rules! steps {
     };
 }
 
-steps!(Select, Arrange, Concat, Shift, Within, Map, LookUp, IsIn, Along, Blend, Reduce, Quantile, Apply, Keep, Named);
+steps!(Select, Arrange, Stack, Unstack, Concat, Shift, Within, Map, LookUp, IsIn, Along, Blend, Reduce, Quantile, Apply, Keep, Named);

@@ -15,11 +15,7 @@ private fn monthly(x, coverage) {
 // The sun. Its course is stretched to fit the year of the calendar.
 
 /// How far through its year each time is, in radians.
-private fn year_angle(when) {
-    let ends = date_range(when.min(), when.year.max() - when.year.min() + 1, "YE");
-    let lengths = field(ends.dayofyear.values(), #{dims: ["year"], coords: #{year: ends.year.values()}});
-    2 * PI * (when.dayofyear - 1 + when.hour / 24) / lengths.sel(#{year: when.year}).drop_vars("year")
-}
+private fn year_angle(when) { 2 * PI * (when.dayofyear - 1 + when.hour / 24) / when.days_in_year }
 
 /// Spencer's (1971) series, as is that of the distance below.
 private fn declination(angle) {

@@ -37,7 +37,7 @@ def script(call, dataset, others):
 def computed(dataset, call, **others):
     # A kernel that does not compile warns.
     assert rhain("eval", script(call, dataset, others)).stderr == ""
-    found = xr.load_dataset("out.nc")
+    found = xr.load_dataset("out.nc", decode_coords="all")
     return found if len(found) > 1 else found[next(iter(found))]
 
 
@@ -158,6 +158,14 @@ def test_fire_seasons_against_xclim(overwintering):
     ours = computed(dataset, f"fire::cffwis_indices(tas, pr, sfcWind, hurs, {options})")
     for name, theirs in their_fire(dataset, season_mask=season, overwintering=overwintering).items():
         close(ours[name], theirs)
+
+
+def test_fire_overwinters_from_an_earlier_season():
+    dataset = climate().isel(x=[0, 3])
+    options = "#{season_mask: fire::fire_season(tas), overwintering: true, dc0: 900}"
+    more = {"season_mask": fire.fire_season(dataset.tas), "dc0": xr.full_like(dataset.lat, 900).assign_attrs(units="")}
+    ours = computed(dataset, f"fire::cffwis_indices(tas, pr, sfcWind, hurs, {options}).dc")
+    close(ours, their_fire(dataset, overwintering=True, **more).dc)
 
 
 def test_fire_goes_on_from_an_earlier_run():

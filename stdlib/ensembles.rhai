@@ -31,14 +31,18 @@ private fn has_map(x) {
 }
 
 /// Only the labels of its axes: a height or a member's name would keep it from joining the others.
-private fn bare(x) { x.drop_vars(x.coords.keys().filter(|name| name !in x.dims)) }
+private fn bare(x) {
+    let dims = x.dims;
+    x.drop_vars(x.coords.keys().filter(|name| name !in dims))
+}
 
 private fn on_one_time_axis(members, calendar) {
     let named = members.map(|x| if x.axis("time") == "time" { x } else { x.rename(time_as(x.axis("time"))) });
     let freq = frequency_of(named[0]);
     if named.some(|x| frequency_of(x) != freq) { throw "the members differ in their time steps: resample() them first"; }
     let calendars = named.map(|x| x.time.min().calendar);
-    let common = calendar ?? if calendars.all(|name| name == calendars[0]) { calendars[0] } else { "noleap" };
+    let own = calendars[0];
+    let common = calendar ?? if calendars.all(|name| name == own) { own } else { "noleap" };
     let alignment = if freq == "1D" { "year" } else { "date" };
     let converted = named.map(|x| by_start(x, freq).convert_calendar(common, #{align_on: alignment}));
     let ends = field(converted.map(|x| [x.time.min(), x.time.max()]));
@@ -66,7 +70,8 @@ fn create_ensemble(members, options) {
     if all.is_empty() { throw "an ensemble needs members"; }
     let first = all[0];
     if first.units != () { all = all.map(|x| quantity::given_in(x, first.units)); }
-    if first.dims.some(|dim| first[dim].dtype == "time") { all = on_one_time_axis(all, options.get("calendar")); }
+    let dims = first.dims;
+    if dims.some(|dim| first[dim].dtype == "time") { all = on_one_time_axis(all, options.get("calendar")); }
     if has_map(first) {
         let grid = options.get("grid") ?? first;
         let method = options.get("method") ?? "conservative";

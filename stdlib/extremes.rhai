@@ -97,7 +97,7 @@ private fn fitted(series, by_likelihood) {
 /// A dataset of `c`, `loc` and `scale` for each series. `method` is "ML" for the greatest likelihood, the default, or
 /// "PWM" for L-moments, which is steadier in short records. A series with under 5 values, or no best fit, is missing.
 /// Also: genextreme.fit fit fevd
-/// Example: round(extremes::gev_fit(field([31, 42, 28, 55, 37, 33, 71, 40])).c.item(), 2) => -0.53
+/// Example: round(extremes::gev_fit(field([31, 42, 28, 55, 37, 33, 71, 40])).c.item(), 2) => -0.41
 fn gev_fit(maxima, method, dim) {
     if method !in ["ML", "PWM"] { throw `the method is "ML" or "PWM", not "${method}"`; }
     let by_likelihood = method == "ML";
@@ -110,7 +110,7 @@ fn gev_fit(maxima) { gev_fit(maxima, "ML") }
 /// The value that is passed once in `periods` blocks, on average. An array of periods adds the dimension
 /// `return_period`. `maxima` may also be what `gev_fit` gave.
 /// Also: fa frequency_analysis return_value genextreme.isf
-/// Example: round(extremes::return_level(field([31, 42, 28, 55, 37, 33, 71, 40]), 10).item()) => 65.0
+/// Example: round(extremes::return_level(field([31, 42, 28, 55, 37, 33, 71, 40]), 10).item()) => 61.0
 fn return_level(maxima, periods) {
     let fit = if type_of(maxima) == "Dataset" { maxima } else { gev_fit(maxima) };
     let is_list = type_of(periods) == "array";

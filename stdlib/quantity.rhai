@@ -29,7 +29,7 @@ fn like(result, x) {
 }
 
 /// A result that is a change in `x`, so that converting a temperature adds no offset.
-/// Example: quantity::change_of(field(3), sample().t2m).convert_units("degC").item() => 3.0
+/// Example: quantity::change_of(field(3.0), sample().t2m).convert_units("degC").item() => 3.0
 fn change_of(result, x) { like(result, like(field(0.0), x) - like(field(0.0), x)) }
 
 /// A result that is a change in `x` for each unit of `other`.

@@ -56,7 +56,9 @@ pub fn explain(mut failure: EvalAltResult, source: Option<&str>, loader: &Loader
 /// The same, where `before` and `after` are the text on each side of the mistake.
 pub fn syntax_at(mistake: &ParseErrorType, before: &str, after: &str) -> Error {
     match as_map(before, after) {
-        Some(map) => error!("a call takes no `name=value`").help(format_args!("keyword arguments are a map: write {map}")),
+        Some(map) => {
+            error!("a call takes no `name=value`").help(format_args!("keyword arguments are a map: write {map}"))
+        }
         None => syntax(mistake),
     }
 }

@@ -7,6 +7,7 @@ mod data;
 mod engine;
 mod errors;
 mod essence;
+mod exports;
 pub mod function;
 mod guards;
 mod hook;

@@ -12,6 +12,7 @@ use super::check::{self, Known};
 use super::convert::peek;
 use super::engine::Setup;
 use super::errors::{self, Outcome};
+use super::exports::exported;
 use super::function::Topic;
 use super::stdlib;
 use crate::base::grants::{Access, Grants, real_path};
@@ -43,6 +44,7 @@ pub struct Script {
     /// What it imports, by alias.
     pub modules: Modules,
     module: Mutex<Option<Arc<Module>>>,
+    exports: OnceLock<Result<Arc<Module>>>,
 }
 
 pub type Modules = HashMap<String, Arc<Script>>;
@@ -194,13 +196,13 @@ impl Loader {
         )?;
         let exports: String = check::constants(&ast).map(|name| format!("export {name};")).collect();
         ast.combine(engine.compile(exports).map_err(Error::new)?).set_source(source.name());
-        Ok(Arc::new(Script { source, ast, modules, module: Mutex::default() }))
+        Ok(Arc::new(Script { source, ast, modules, module: Mutex::default(), exports: OnceLock::new() }))
     }
 
     /// A module from code that rhain wrote. Its lines are kept out of messages, since no user has seen them.
     pub fn generated(engine: &Engine, code: &str) -> Result<Arc<Script>> {
         let ast = engine.compile(code).map_err(|mistake| errors::syntax(&mistake.0))?;
-        Ok(Arc::new(Script { source: Source::new("", code), ast, modules: Modules::new(), module: Mutex::default() }))
+        Ok(Arc::new(Script { source: Source::new("", code), ast, modules: Modules::new(), module: Mutex::default(), exports: OnceLock::new() }))
     }
 
     fn find(&self, importer: &str, path: &str) -> Result<Arc<Source>> {
@@ -253,6 +255,12 @@ impl Loader {
         };
         Ok(script.module.lock().get_or_insert(module).clone())
     }
+
+    /// The same, for a script that imports it.
+    pub fn exports(&self, engine: &Engine, script: &Script) -> Result<Arc<Module>> {
+        let own = self.load(engine, script)?;
+        script.exports.get_or_init(|| exported(&own, &script.ast).map(Arc::new)).clone()
+    }
 }
 
 /// Rhai allows `///` only before a function. People also write it before a constant, where it is then a plain comment.
@@ -283,7 +291,7 @@ impl ModuleResolver for Resolver {
     fn resolve(&self, engine: &Engine, importer: Option<&str>, path: &str, position: Position) -> Outcome<Arc<Module>> {
         let script = self.0.import(engine, importer.unwrap_or_default(), path);
         script
-            .and_then(|script| self.0.load(engine, &script))
+            .and_then(|script| self.0.exports(engine, &script))
             .map_err(|error| errors::raise(error.at(self.0.span(importer, position))))
     }
 }

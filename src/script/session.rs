@@ -127,7 +127,7 @@ impl Session {
             let (Expr::StringConstant(path, _), alias) = (&parts.0, parts.1.name.as_str()) else { continue };
             let Scripts { engine, loader, .. } = &self.scripts;
             let script = loader.import(&engine.read(), ast.source().unwrap_or_default(), path)?;
-            let module = loader.load(&engine.read(), &script)?;
+            let module = loader.exports(&engine.read(), &script)?;
             loader.keep(alias, module.clone());
             engine.write().register_static_module(alias, module);
             self.known.modules.insert(alias.to_owned(), script);

@@ -86,6 +86,7 @@ fn an_operation_decodes_each_chunk_once() {
         r#"t.polyfit("time", 2, #{full: true}).load()"#,
         r#"cov(t, t * t, "time").load()"#,
         r#"t.resample("MS").idxmax().load()"#,
+        r#"t.groupby("time.month").reduce(|x| x.std()).sel(#{month: t.time.month}).to_netcdf("o.nc")"#,
         "t.histogram([270, 280, 290]).load()",
         "t.groupby_bins(t * 2, [540, 560, 570, 580]).mean().load()",
         "t.rolling(#{lat: 3, lon: 3}).mean().max()",

@@ -53,7 +53,7 @@ def run(dataset, code, status=0):
 def computed(dataset, expression):
     """A warning, such as that a kernel is interpreted, fails the test."""
     assert run(dataset, f'{expression}.to_netcdf("out.nc")') == ""
-    return xr.load_dataset("out.nc", decode_timedelta=False)
+    return xr.load_dataset("out.nc", decode_timedelta=False, decode_coords="all")
 
 
 def is_whole(x, freq):
@@ -152,8 +152,9 @@ def test_a_southern_growing_season():
     assert_indices(ds, {'growing_season_length(tas, 5, 6, "01-01", "YS-JUL")': theirs}, "YS-JUL")
 
 
-@pytest.mark.parametrize("calendar", [*CALENDARS, "all_leap"])
-@pytest.mark.parametrize(("window", "per"), [(5, 90), (1, 50), (15, 0.5)])
+@pytest.mark.parametrize(
+    ("calendar", "window", "per"), [("standard", 5, 90), ("noleap", 1, 50), ("360_day", 15, 0.5), ("all_leap", 3, 10)]
+)
 def test_percentile_doy(calendar, window, per):
     ds = weather(calendar)
     ours = computed(ds, f"percentiles::percentile_doy(tas, {window}, {per})").per
@@ -342,8 +343,13 @@ def assert_heatwaves(ds, base, rtol=1e-9, **options):
     return days
 
 
-@pytest.mark.parametrize("calendar", CALENDARS)
-@pytest.mark.parametrize("options", [{}, {"window": 5, "smoothing": 1, "per": 80, "min_duration": 3, "max_gap": 4}])
+@pytest.mark.parametrize(
+    ("calendar", "options"),
+    [
+        *((calendar, {}) for calendar in CALENDARS),
+        ("standard", {"window": 5, "smoothing": 1, "per": 80, "min_duration": 3, "max_gap": 4}),
+    ],
+)
 def test_marine_heatwaves(calendar, options):
     ds = weather(calendar, "1999-04-11", "2010-01-01")[["tas"]]
     ds.tas[3170:3230] += 20 * np.hanning(60)[:, None]

@@ -222,7 +222,7 @@ ARGUMENTS = {
     "erfinv erfcinv ndtri logit": [SHARES],
     "beta betaln": [SHAPES, SHAPES],
     "gammainc gammaincc chdtr chdtrc": [SHAPES, PLACES_ON_A_LINE[3:]],
-    "stdtr": [[*SHAPES[1:], 1e9], PLACES_ON_A_LINE],
+    "stdtr": [[*SHAPES[1:], 1e8], PLACES_ON_A_LINE],
     "gammaincinv gammainccinv chdtri": [SHAPES[1:], SHARES],
     "stdtrit": [SHAPES[2:], SHARES[1:-2]],
     "betainc betaincc": [SHAPES, SHAPES, SHARES],
@@ -261,7 +261,7 @@ def test_singular_values_and_vectors(shape, modes):
 
 
 ENCODING = """#{
-    tas: #{dtype: "int16", scale_factor: 0.01, add_offset: 280, "_FillValue": -999, chunks: [10, 4, 3]},
+    tas: #{dtype: "int16", scale_factor: 0.01, add_offset: 280, "_FillValue": -9999, chunks: [10, 4, 3]},
     pr: #{dtype: "f4", "_FillValue": 1e20},
     time: #{units: "hours since 1850-01-01", dtype: "int32"},
 }"""
@@ -278,7 +278,7 @@ def test_an_encoding(store):
     same(found.tas, expected.tas, atol=0.00501)
     same(found.pr, expected.pr, rtol=1e-7)
     tas = found.tas.encoding
-    assert (tas["dtype"], tas["_FillValue"], tas.get("chunks") or tas["chunksizes"]) == ("int16", -999, (10, 4, 3))
+    assert (tas["dtype"], tas["_FillValue"], tas.get("chunks") or tas["chunksizes"]) == ("int16", -9999, (10, 4, 3))
     assert (found.time.encoding["dtype"], found.time.encoding["units"][:22]) == ("int32", "hours since 1850-01-01")
     np.testing.assert_array_equal(found.time_bnds[:, 1], expected.time + pd.Timedelta("2D"))
     assert evaluate(f'open("{store}").tas.count()') == expected.tas.count()

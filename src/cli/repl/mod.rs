@@ -117,7 +117,8 @@ impl Repl {
 
     fn evaluate(&mut self, name: &str, code: &str) -> Result<()> {
         let mut session = self.session.borrow_mut();
-        let shown = session.run_next(name, code, |value| (!value.is_unit()).then(|| show::result(&value)).transpose())?;
+        let shown =
+            session.run_next(name, code, |value| (!value.is_unit()).then(|| show::result(&value)).transpose())?;
         self.kept.push(session.terminated(code));
         shown.map_or(Ok(()), |text| print(Printer::harmless(&text)))
     }

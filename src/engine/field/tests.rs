@@ -69,7 +69,16 @@ fn cases() -> impl Strategy<Value = Case> {
 
 fn reductions() -> impl Strategy<Value = Reduction> {
     use Reduction::*;
-    prop::sample::select(vec![Sum, Mean, Min, Max, Count, Std { ddof: 0.0 }, Reduction::MEDIAN, Reduction::quantile(0.85)])
+    prop::sample::select(vec![
+        Sum,
+        Mean,
+        Min,
+        Max,
+        Count,
+        Std { ddof: 0.0 },
+        Reduction::MEDIAN,
+        Reduction::quantile(0.85),
+    ])
 }
 
 fn by_loop(reduction: Reduction, cells: impl Iterator<Item = f64>) -> f64 {

@@ -37,8 +37,8 @@ impl Op {
             (Self::Binary(op), [a, b]) if b.len() == 1 => op.apply(&full(a), b, shape),
             (Self::Binary(op), _) => op.apply(&full_or_single(operands[0]), &full(operands[1]), shape),
             (Self::Special(function), _) => {
-function.apply(&operands.iter().copied().map(full_or_single).collect::<Vec<_>>(), shape)
-}
+                function.apply(&operands.iter().copied().map(full_or_single).collect::<Vec<_>>(), shape)
+            }
             (Self::Where, _) => {
                 let condition = full(operands[0]);
                 let yes = full_or_single(operands[1]);

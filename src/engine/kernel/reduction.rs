@@ -44,7 +44,9 @@ pub enum Reduction {
     Slope,
     /// Pearson's.
     Correlation,
-    Covariance { ddof: f64 },
+    Covariance {
+        ddof: f64,
+    },
 }
 
 impl Reduction {

@@ -41,6 +41,10 @@ fn single_at_once(op: Single, value: &Value, on: &Mask) -> Option<Value> {
     match (op, value) {
         (Single::IsUnit | Single::IsNumber, _) => plain::single(op, value).ok(),
         (Single::AsFlag, Value::Flags(_)) | (Single::ToFloat, Value::Floats(_)) => Some(value.clone()),
+        (Single::Function(Unary::Cast(DType::Bool)), Value::Flags(_)) => Some(value.clone()),
+        (Single::Function(Unary::Cast(DType::Bool)), Value::Floats(_) | Value::Ints(_)) => {
+            Some(compared(Binary::NotEqual, as_floats(value, on)?.floats()?, Operand::Same(0.0), on))
+        }
         (Single::AsInt | Single::ToInt, Value::Ints(_)) => Some(value.clone()),
         (Single::Not, Value::Flags(holds)) => Some(Value::flags(*on - **holds, on)),
         (Single::Negate, Value::Floats(column)) => of_floats(Unary::Negate, column.lanes(), on),
@@ -99,7 +103,9 @@ pub fn special(function: Special, operands: &[Value; 3], on: &Mask) -> Result<Va
     tick(16 * on.count())?;
     let floats = operands.each_ref().map(|value| as_floats(value, on));
     match floats.each_ref().map(|value| value.as_ref()?.floats()) {
-        [Some(Operand::Same(a)), Some(Operand::Same(b)), Some(Operand::Same(c))] => Ok(Value::Float(function.of([a, b, c]))),
+        [Some(Operand::Same(a)), Some(Operand::Same(b)), Some(Operand::Same(c))] => {
+            Ok(Value::Float(function.of([a, b, c])))
+        }
         [Some(a), Some(b), Some(c)] => Ok(Value::Floats(slowly(on, |lane| function.of([a, b, c].map(|x| x.at(lane)))))),
         _ => Value::by_lane(on, |lane| plain::special(function, &operands.each_ref().map(|value| value.lane(lane)))),
     }

@@ -31,7 +31,11 @@ pub fn no_key(key: &str) -> Error {
 /// That error, with the `keys` that there are.
 pub fn with_keys(error: Error, keys: impl IntoIterator<Item = impl AsRef<str>>) -> Error {
     let keys: Vec<_> = keys.into_iter().collect();
-    if keys.is_empty() { error.help("the map is empty") } else { error.help(format_args!("its keys are: {}", listing(&keys))) }
+    if keys.is_empty() {
+        error.help("the map is empty")
+    } else {
+        error.help(format_args!("its keys are: {}", listing(&keys)))
+    }
 }
 
 pub fn out_of_bounds(index: i64, len: usize) -> Error {

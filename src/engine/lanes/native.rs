@@ -33,7 +33,13 @@ fn gather(argument: &Argument, lanes: Range<usize>, into: &mut Vec<f64>) -> Resu
 }
 
 /// The inputs are of floats. Each of `parts` comes item by item, and in each item lane by lane.
-pub fn run(routine: &Routine, arguments: &[Argument], lanes: Range<usize>, parts: &[Part], blame: &dyn Fn(usize, Error) -> Error) -> Result<Vec<Values>> {
+pub fn run(
+    routine: &Routine,
+    arguments: &[Argument],
+    lanes: Range<usize>,
+    parts: &[Part],
+    blame: &dyn Fn(usize, Error) -> Error,
+) -> Result<Vec<Values>> {
     let mut call = routine.prepared();
     let lens: Vec<usize> = parts.iter().map(|part| cells(&part.lens)).collect();
     make_room::<f64>(lens.iter().sum::<usize>().saturating_mul(lanes.len()))?;

@@ -250,7 +250,9 @@ impl Node {
             Self::Single(_, node, _) | Self::Let(_, node) | Self::Loop(node, _) => vec![node],
             Self::Break(node) | Self::Body(node) | Self::Return(node) => vec![node],
             Self::Pair(_, nodes, _) | Self::Reduce(_, nodes, _) | Self::Either(nodes) => nodes.iter().collect(),
-            Self::Special(_, nodes, _) | Self::Extract(nodes, _) | Self::If(nodes, _) | Self::For(_, nodes, _) => nodes.iter().collect(),
+            Self::Special(_, nodes, _) | Self::Extract(nodes, _) | Self::If(nodes, _) | Self::For(_, nodes, _) => {
+                nodes.iter().collect()
+            }
         }
     }
 

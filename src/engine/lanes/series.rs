@@ -10,11 +10,11 @@ use super::reach::Reach;
 use super::value::{Array, Kind, Value};
 use crate::array::{DType, Scalar};
 use crate::base::{Result, bail};
-use crate::kernel::{Reduction, Share};
 use crate::kernel::accumulate::{LEAST_INTERLEAVED, add_each};
 use crate::kernel::fold::{Fold, Total, result_of, with_fold};
 use crate::kernel::number::{float_key, sort_key};
 use crate::kernel::quantile::number_of;
+use crate::kernel::{Reduction, Share};
 
 /// Beyond this many items from an end, a quantile is found sooner lane by lane.
 const MOST_PICKED: usize = 24;

@@ -96,7 +96,13 @@ impl Plan {
     pub fn stack(&self, axis: usize, count: usize, points: Option<Arc<[usize]>>) -> Result<Plan> {
         match points {
             None if count == 1 => Ok(self.clone()),
-            points => self.then(Step::Stack(Stack { axis, sizes: self.shape()[axis..axis + count].to_vec(), points })),
+            points => {
+                let sizes = self.shape()[axis..axis + count].to_vec();
+                // A table that is laid along a longer axis, as a climatology is, would be computed again for each block.
+                let is_repeated = points.as_ref().is_some_and(|points| points.len() > cells(&sizes));
+                let is_table = is_repeated && self.layout().is_shrunk();
+                if is_table { self.kept() } else { self.clone() }.then(Step::Stack(Stack { axis, sizes, points }))
+            }
         }
     }
 
@@ -260,7 +266,8 @@ impl Plan {
         }
         // An input that lacks only axes that are taken whole is still read once.
         let axes = &steps[0].call().axes;
-        let is_repeated = |input: &Plan| axes.iter().zip(input.shape()).any(|(it, len)| !it.is_whole() && it.len != *len);
+        let is_repeated =
+            |input: &Plan| axes.iter().zip(input.shape()).any(|(it, len)| !it.is_whole() && it.len != *len);
         let inputs: Vec<Plan> = inputs.into_iter().map(|it| if is_repeated(&it) { it.kept() } else { it }).collect();
         Apply::related(steps).into_iter().map(|step| Self::deferred(Step::Apply(step), inputs.clone())).collect()
     }

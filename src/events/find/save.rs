@@ -82,7 +82,8 @@ fn write_inputs(events: &Events, folder: &Uri, reach: &Reach) -> Result<Events> 
     let bar = log::progress(events.len(), "masks");
     let write = |dataset: &Dataset, name: &str| {
         let uri = folder.join(name);
-        netcdf::write(dataset, &uri, reach, &netcdf::Settings { compression: 1, ..Default::default() }).map(|()| Input::Stored(uri.into()))
+        netcdf::write(dataset, &uri, reach, &netcdf::Settings { compression: 1, ..Default::default() })
+            .map(|()| Input::Stored(uri.into()))
     };
     let with_stored_mask = |event: &Event| {
         bar.inc(1);

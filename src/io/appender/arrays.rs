@@ -217,7 +217,8 @@ impl Planner<'_> {
             let asked = self.layout.encodings.coding(name, variables, coding.clone())?;
             let scaling = |coding: &Coding| coding.packing.map(|packing| (packing.scale, packing.offset));
             if (asked.stored, scaling(&asked), asked.time) != (coding.stored, scaling(&coding), coding.time) {
-                let help = "an array keeps the encoding that it was made with: leave this one out, or write a new store";
+                let help =
+                    "an array keeps the encoding that it was made with: leave this one out, or write a new store";
                 return Err(error!("the encoding differs from that of the stored array").help(help));
             }
             let stored = self.snapshot.array(&key(self.path, name), &metadata)?;
@@ -231,7 +232,8 @@ impl Planner<'_> {
                 metadata.0["attributes"][FORMER_UNITS] = units.into();
             }
             let is_double = |part: &Part| variable_in(part, name).is_ok_and(|given| given.dtype() == DType::F64);
-            if coding.stored == Stored::F32 && self.given().iter().any(is_double) {
+            let is_asked_for = self.layout.encodings.setting(name, "dtype").is_some();
+            if coding.stored == Stored::F32 && !is_asked_for && self.given().iter().any(is_double) {
                 log::warn(error!("`{name}` is stored as float32, so float64 values are rounded"));
             }
             Ok(Target { stored: Some(stored), ..self.target(name, variable, metadata, coding)? })

@@ -42,7 +42,7 @@ impl Encodings {
         }
     }
 
-    fn setting(&self, name: &str, key: &str) -> Option<&Attr> {
+    pub fn setting(&self, name: &str, key: &str) -> Option<&Attr> {
         self.0.get(name)?.get(key).filter(|value| **value != Attr::Null)
     }
 
@@ -54,12 +54,17 @@ impl Encodings {
         };
         Ok(Some(match self.setting(name, "chunks").or(self.setting(name, "chunksizes")) {
             None => return Ok(None),
-            Some(Attr::List(all)) if all.len() == variable.dims.len() => all.iter().map(length).collect::<Result<_>>()?,
+            Some(Attr::List(all)) if all.len() == variable.dims.len() => {
+                all.iter().map(length).collect::<Result<_>>()?
+            }
             Some(Attr::Map(some)) => {
                 if let Some(dim) = some.keys().find(|dim| !variable.has_dim(dim)) {
                     return Err(unknown("dimension", dim, &*variable.dims));
                 }
-                variable.sizes().map(|(dim, len)| some.get(&*dim).map_or(Ok(len.max(1)), length)).collect::<Result<_>>()?
+                variable
+                    .sizes()
+                    .map(|(dim, len)| some.get(&*dim).map_or(Ok(len.max(1)), length))
+                    .collect::<Result<_>>()?
             }
             Some(other) => bail!("chunks need a length for each of {} dimensions, not {other}", variable.dims.len()),
         }))
@@ -112,7 +117,8 @@ fn changed(mut coding: Coding, dtype: DType, settings: &Attrs) -> Result<Coding>
             own.shared_with(calendar).map_err(|cause| cause.help("use convert_calendar() first"))?;
             let units = units.or(coding.time.map(|it| it.to_string())).unwrap_or_default();
             let parsed = TimeUnits::parse(&units, Some(&calendar.to_string()))?;
-            coding.time = Some(parsed.ok_or_else(|| error!("`{units}` are no units of time, as \"days since 1850-01-01\" are"))?);
+            coding.time =
+                Some(parsed.ok_or_else(|| error!("`{units}` are no units of time, as \"days since 1850-01-01\" are"))?);
             coding.stored = Stored::F64;
         }
         _ => return Err(error!("only times take `units` and `calendar`").help("use convert_units() or assign_attrs()")),

@@ -61,8 +61,11 @@ impl Settings {
         let is_chunked = level > 0 && cells(variable.shape()) > 1 || variable.dims.iter().any(grows);
         let usual = || is_chunked.then(|| stretch(variable.shape(), CHUNK_CELLS));
         let shape = self.encodings.chunks(name, variable)?.or_else(usual);
-        let Some(shape) = shape.filter(|shape| !shape.is_empty() && variable.dtype() != DType::Text) else { return Ok(None) };
-        let fitted = |((dim, len), chunk): ((Name, usize), usize)| if grows(&dim) { chunk } else { chunk.min(len) }.max(1);
+        let Some(shape) = shape.filter(|shape| !shape.is_empty() && variable.dtype() != DType::Text) else {
+            return Ok(None);
+        };
+        let fitted =
+            |((dim, len), chunk): ((Name, usize), usize)| if grows(&dim) { chunk } else { chunk.min(len) }.max(1);
         let shape: Vec<usize> = variable.sizes().zip(shape).map(fitted).collect();
         if cells(&shape).saturating_mul(size_of::<f64>()) > LARGEST_CHUNK_BYTES {
             bail!("a chunk of {shape:?} is over the limit of 4 GiB");
@@ -108,7 +111,11 @@ fn write_at(dataset: &Dataset, draft: &Draft, settings: &Settings) -> Result<()>
     super::library::prepare_library();
     let mut file = netcdf::create(path).map_err(|cause| with_cause(path, Error::new(cause)))?;
     for (dim, len) in dataset.sizes() {
-        let added = if settings.unlimited_dims.contains(&dim) { file.add_unlimited_dimension(&dim) } else { file.add_dimension(&dim, len) };
+        let added = if settings.unlimited_dims.contains(&dim) {
+            file.add_unlimited_dimension(&dim)
+        } else {
+            file.add_dimension(&dim, len)
+        };
         added.map_err(Error::new).within(|| format!("dimension `{dim}`"))?;
     }
     for (name, value) in attrs.iter().filter(|(name, _)| !RESERVED.contains(&name.as_str())) {

@@ -8,6 +8,7 @@ use rhai::{AST, Dynamic, FnCallExpr, GlobalRuntimeState, Module, Namespace, Rhai
 
 use crate::base::Source;
 use crate::engine::outer_constant;
+use crate::exports::as_written;
 use crate::modules::{Loader, Script};
 
 /// A script function, and where it was written.
@@ -67,7 +68,7 @@ impl Home for Running {
     }
 
     fn imported(&self, call: &FnCallExpr) -> Option<Definition> {
-        let module = self.module(&call.namespace)?;
+        let module = as_written(&*self.module(&call.namespace)?)?;
         let mut alone = self.global.clone();
         alone.truncate_imports(0);
         alone.push_import("", module.clone());
@@ -76,7 +77,7 @@ impl Home for Running {
         let mut global = self.global.clone();
         if let Some(env) = env {
             env.imports.iter().for_each(|(alias, module)| global.push_import(alias.clone(), module.clone()));
-            global.lib.extend(env.lib.iter().cloned());
+            global.lib = env.lib.iter().cloned().collect();
             global.constants.clone_from(&env.constants);
         }
         global.source = global.lib.last().and_then(|own| own.id()).or(module.id()).map(Into::into);

@@ -13,10 +13,10 @@ use crate::base::{Result, Within, bail, error, listing};
 use crate::convert::{FromScript, peek};
 use crate::data::{Data, Grouped, Split};
 use crate::field::axis::Role;
-use crate::field::select::Method;
-use crate::field::{Field, Labelled, Name, Variable};
 use crate::field::matching::as_labels_of;
+use crate::field::select::Method;
 use crate::field::series::Bridging;
+use crate::field::{Field, Labelled, Name, Variable};
 use crate::function::{Call, Topic, define, give};
 use crate::options::Literal::{Flag, Text};
 use crate::options::{Keyword, option};
@@ -224,7 +224,9 @@ fn interp(call: &Call) -> Result<Dynamic> {
     let is_own = |own: &Name| own != dim && data.sizes().contains_key(own);
     if others.is_empty() && first.dims().iter().any(is_own) {
         let is_nearest = method == Method::Nearest;
-        return give(data.along(slice::from_ref(dim), |field, _| field.interpolate_along(dim, dim, first, is_nearest))?);
+        return give(
+            data.along(slice::from_ref(dim), |field, _| field.interpolate_along(dim, dim, first, is_nearest))?,
+        );
     }
     let dims: Vec<Name> = places.iter().map(|(dim, _)| dim.clone()).collect();
     give(data.along(&dims, |field, own| {
@@ -256,5 +258,7 @@ fn along_coordinate(data: &Data, name: &str, wanted: &Dynamic, dim: Option<Name>
             Variable::new(vec![Name::from(name); labels.shape().len().min(1)], labels)?.into()
         }
     };
-    data.along(slice::from_ref(&dim), |field, _| field.interpolate_along(name, &dim, &wanted, method == Method::Nearest))
+    data.along(slice::from_ref(&dim), |field, _| {
+        field.interpolate_along(name, &dim, &wanted, method == Method::Nearest)
+    })
 }

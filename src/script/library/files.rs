@@ -58,8 +58,11 @@ pub const TOPIC: Topic = Topic {
             2..=2,
             &[
                 option("compression", "a deflate level from 1 to 9, or 0 for none").or(Whole(0)),
-                option("encoding", "by variable, a map of `dtype`, `scale_factor`, `add_offset`, `_FillValue`, `chunksizes`, `zlib`, \
-                     `complevel` and `shuffle`, and for times `units` and `calendar`"),
+                option(
+                    "encoding",
+                    "by variable, a map of `dtype`, `scale_factor`, `add_offset`, `_FillValue`, `chunksizes`, `zlib`, \
+                     `complevel` and `shuffle`, and for times `units` and `calendar`",
+                ),
                 option("unlimited_dims", "the dimensions along which other programs may add to the file"),
             ],
         )

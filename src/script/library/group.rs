@@ -9,8 +9,8 @@ use crate::data::{Data, Grouped, Split};
 use crate::field::axis::Role;
 use crate::field::classes::{Classes, Edges};
 use crate::field::group::{Grouping, key_named};
-use crate::field::reshape::sizes_along;
 use crate::field::resample::{Resample, Side};
+use crate::field::reshape::sizes_along;
 use crate::field::windows::{Boundary, Coarsen, Rolling};
 use crate::field::{Field, Labelled, Name, Values, align};
 use crate::function::{Call, Topic, define, give};
@@ -129,7 +129,8 @@ fn groupby(call: &Call) -> Result<Dynamic> {
     if dims.len() > 1 {
         let cell = Name::from(dims.join("_"));
         let sizes = sizes_along(&data, &dims)?;
-        let in_row = |key: &Field| Ok(Field { name: key.name.clone(), ..key.variable.stacked(&sizes, &cell, None)?.into() });
+        let in_row =
+            |key: &Field| Ok(Field { name: key.name.clone(), ..key.variable.stacked(&sizes, &cell, None)?.into() });
         keys = keys.iter().map(in_row).collect::<Result<_>>()?;
         data = data.along(&dims, |field, _| field.stacked(&dims, &cell))?;
     }

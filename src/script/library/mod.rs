@@ -63,8 +63,18 @@ pub fn works_on_maps(name: &str) -> bool {
 
 /// Whether it makes a value from others along some dimensions, or from a position on them.
 pub fn works_along(name: &str) -> bool {
-    has(&[&reduce::TOPIC, &group::TOPIC, &along::TOPIC, &statistics::TOPIC, &reshape::TOPIC, &apply::TOPIC, &objects::TOPIC], name)
-        || ["isel", "dropna", "values"].contains(&name)
+    has(
+        &[
+            &reduce::TOPIC,
+            &group::TOPIC,
+            &along::TOPIC,
+            &statistics::TOPIC,
+            &reshape::TOPIC,
+            &apply::TOPIC,
+            &objects::TOPIC,
+        ],
+        name,
+    ) || ["isel", "dropna", "values"].contains(&name)
 }
 
 pub fn register(module: &mut Module) {

@@ -160,7 +160,8 @@ fn label_of_extreme(call: &Call) -> Result<Dynamic> {
                 place => give(place),
             }
         }
-        _ => Err(error!("{}() needs a dimension here", call.name).help(format_args!("name one, as in {}(\"time\")", call.name))),
+        _ => Err(error!("{}() needs a dimension here", call.name)
+            .help(format_args!("name one, as in {}(\"time\")", call.name))),
     }
 }
 

@@ -170,7 +170,8 @@ fn polyfit(call: &Call) -> Result<Dynamic> {
         Data::Field(field) => give(add(Dataset::default(), "", &field)?),
         Data::Dataset(dataset) => {
             let along = dataset.coord(&dim)?;
-            let is_series = |it: &Field| it.dtype().is_numeric() && along.dims().iter().all(|dim| it.variable.has_dim(dim));
+            let is_series =
+                |it: &Field| it.dtype().is_numeric() && along.dims().iter().all(|dim| it.variable.has_dim(dim));
             let mut series = dataset.whole_fields()?.into_iter().filter(|(_, field)| is_series(field));
             give(series.try_fold(Dataset::default(), |all, (name, field)| add(all, &format!("{name}_"), &field))?)
         }

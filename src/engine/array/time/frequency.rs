@@ -36,7 +36,9 @@ impl Frequency {
         match self {
             Self::Fixed(_) => Ok(midnight),
             Self::BusinessDays { .. } => midnight.plus(-(time.part(DatePart::DayOfWeek) - 4).max(0) * DAY),
-            Self::HalfMonths { .. } => month_edge(midnight, false)?.plus(if time.date().day < 15 { 0 } else { 14 * DAY }),
+            Self::HalfMonths { .. } => {
+                month_edge(midnight, false)?.plus(if time.date().day < 15 { 0 } else { 14 * DAY })
+            }
             Self::Weeks { weekday, .. } => {
                 midnight.plus(-(time.part(DatePart::DayOfWeek) - weekday).rem_euclid(7) * DAY)
             }

@@ -61,7 +61,9 @@ impl Variable {
         };
         let first = self.take(dim, &Index::one(0))?;
         let Some([start, end]) = first.periods()?.map(|periods| periods[0]) else { return Ok(None) };
-        if (start..end).contains(&first.data.load()?.cells::<i64>()[0].saturating_add(micros)) && (micros < 0 || self.encoding.contains_key(BINS)) {
+        if (start..end).contains(&first.data.load()?.cells::<i64>()[0].saturating_add(micros))
+            && (micros < 0 || self.encoding.contains_key(BINS))
+        {
             return Ok(self.bounds.clone());
         }
         let later = Plan::elementwise(Op::Unary(Unary::Later(micros)), &[&bounds.data])?;

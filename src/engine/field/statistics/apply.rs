@@ -86,11 +86,8 @@ impl Inputs {
         while self.wholes().count() < new_dims.len() {
             self.add_axis()?;
         }
-        let plans = Plan::apply(
-            self.call(kernel),
-            parts.clone(),
-            self.plans.iter().map(|(plan, _)| plan.clone()).collect(),
-        )?;
+        let plans =
+            Plan::apply(self.call(kernel), parts.clone(), self.plans.iter().map(|(plan, _)| plan.clone()).collect())?;
         let field = |((part, follows), data): ((Part, bool), Plan)| {
             let mut unused = new_dims.iter().take(part.lens.len());
             let name_of = |axis: &Axis| match axis.role {

@@ -120,7 +120,13 @@ pub struct Classes {
 }
 
 impl Classes {
-    pub fn new(grid: &impl Labelled, key: &Field, edges: &Edges, closed: [bool; 2], names: Option<Values>) -> Result<Self> {
+    pub fn new(
+        grid: &impl Labelled,
+        key: &Field,
+        edges: &Edges,
+        closed: [bool; 2],
+        names: Option<Values>,
+    ) -> Result<Self> {
         let key = align::onto(grid, key)?;
         if !key.dtype().is_numeric() || key.dims().is_empty() {
             bail!("bins need a key of numbers along some dimensions");

@@ -29,7 +29,13 @@ impl Field {
     }
 
     /// `name` is a dimension, or a coordinate along one.
-    fn fitted<const N: usize>(&self, name: &str, degree: usize, routine: Routine, gives: [(Gives, DType); N]) -> Result<[Field; N]> {
+    fn fitted<const N: usize>(
+        &self,
+        name: &str,
+        degree: usize,
+        routine: Routine,
+        gives: [(Gives, DType); N],
+    ) -> Result<[Field; N]> {
         if degree > HIGHEST_DEGREE {
             bail!("a polynomial's degree is at most {HIGHEST_DEGREE}, not {degree}");
         }
@@ -43,14 +49,16 @@ impl Field {
 
     /// The coefficients from the highest, and the sum of the squared residuals.
     pub fn polyfit(&self, dim: &str, degree: usize) -> Result<[Field; 2]> {
-        let gives = [Gives::along(DEGREE, degree.saturating_add(1)), Gives::Array(Sizes::new())].map(|it| (it, DType::F64));
+        let gives =
+            [Gives::along(DEGREE, degree.saturating_add(1)), Gives::Array(Sizes::new())].map(|it| (it, DType::F64));
         let [coefficients, squares] = self.fitted(dim, degree, Routine::Polyfit { degree }, gives)?;
         let degrees = Variable::along(&DEGREE.into(), Values::vector((0..=degree as i64).rev().collect()))?;
         let mut coefficients = coefficients.assign_coord(DEGREE, degrees)?.transpose(&[DEGREE.into()])?;
         if let Some(units) = self.variable.text_attr("units") {
             let attrs = Arc::make_mut(&mut coefficients.variable.attrs);
             attrs.insert(FITTED_UNITS.to_owned(), units.into());
-            attrs.extend(self.variable.attrs.get_key_value("units_metadata").map(|(key, it)| (key.clone(), it.clone())));
+            attrs
+                .extend(self.variable.attrs.get_key_value("units_metadata").map(|(key, it)| (key.clone(), it.clone())));
         }
         Ok([coefficients, squares.knowing(power(self.variable.known(), 2.0).into_difference())])
     }
@@ -59,7 +67,8 @@ impl Field {
     pub fn polyval(&self, places: &Field) -> Result<Field> {
         let degrees = self.labels(DEGREE).map(|labels| labels.data.load()).transpose()?;
         let degrees = degrees.filter(|it| it.dtype() == DType::Int).ok_or_else(|| {
-            error!("coefficients need the dimension `{DEGREE}`, labelled by whole numbers").help("polyfit() gives those")
+            error!("coefficients need the dimension `{DEGREE}`, labelled by whole numbers")
+                .help("polyfit() gives those")
         })?;
         let degrees: &[i64] = degrees.cells();
         if degrees.iter().any(|degree| !(0..=HIGHEST_DEGREE as i64).contains(degree)) {

@@ -60,7 +60,11 @@ impl Grouping {
         }
         let mut members = vec![Vec::new(); count];
         group_of.iter().enumerate().for_each(|(at, group)| group.iter().for_each(|&nth| members[nth].push(at)));
-        let all = Self::new(&each[0].dim, counting(&" group".into(), count)?, members.into_iter().map(Index::from_iter).collect());
+        let all = Self::new(
+            &each[0].dim,
+            counting(&" group".into(), count)?,
+            members.into_iter().map(Index::from_iter).collect(),
+        );
         let all = Self { levels: each.into_iter().map(|by| by.labels).collect(), ..all };
         if all.level_sizes().len() < keys.len() {
             return Err(error!("two keys have one name").help("give each its own, with rename()"));
@@ -131,7 +135,11 @@ impl Grouping {
 
     /// The field of `reduced`, which has a value for each group of `field`.
     pub(super) fn result(&self, field: &Field, reduced: Variable) -> Result<Field> {
-        self.by_keys(Field::new(field.name.clone(), reduced.renamed_dims(|dim| self.renamed(dim))?, &self.coords_of(field)))
+        self.by_keys(Field::new(
+            field.name.clone(),
+            reduced.renamed_dims(|dim| self.renamed(dim))?,
+            &self.coords_of(field),
+        ))
     }
 
     /// One value for each group, where the split dimension was.
@@ -144,7 +152,8 @@ impl Grouping {
         let role = Role::Groups { members: self.members.clone(), least: self.least.clone() };
         let dims: Vec<Name> = field.dims().iter().map(|dim| self.renamed(dim)).collect();
         let roles = vec![(field.axis_of(&self.dim)?, role)];
-        let applied = function.on(Inputs::grouped(field, field.data().clone(), &dims, roles, self.coords_of(field))?)?;
+        let applied =
+            function.on(Inputs::grouped(field, field.data().clone(), &dims, roles, self.coords_of(field))?)?;
         applied.into_iter().map(|(key, part)| Ok((key, self.by_keys(part)?))).collect()
     }
 
@@ -176,7 +185,8 @@ impl Grouping {
         for wanted in if self.levels.is_empty() { std::slice::from_ref(&self.labels) } else { &self.levels } {
             let name = &wanted.dims[0];
             let Some(labels) = per_group.labels(name) else {
-                let error = error!("expected values for each `{name}`, found a field on ({})", listing(per_group.dims()));
+                let error =
+                    error!("expected values for each `{name}`, found a field on ({})", listing(per_group.dims()));
                 return Err(error.help("use a reduction of the same grouping, such as its mean()"));
             };
             let found = positions(name, labels, &wanted.data.load()?, Method::Exact);

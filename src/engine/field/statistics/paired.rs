@@ -44,7 +44,11 @@ impl Field {
         let places = self.place_of(extreme, dim, grouping)?;
         let Some(grouping) = grouping else { return Ok(places) };
         let mut within = vec![f64::NAN; self.size_of(dim)? + 1];
-        grouping.members.iter().flat_map(|group| group.iter().zip(0..)).for_each(|(at, nth)| within[at] = f64::from(nth));
+        grouping
+            .members
+            .iter()
+            .flat_map(|group| group.iter().zip(0..))
+            .for_each(|(at, nth)| within[at] = f64::from(nth));
         Ok(places.with_data(places.data().look_up(Values::vector(within))?))
     }
 

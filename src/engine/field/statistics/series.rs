@@ -96,7 +96,14 @@ impl Field {
 
     /// `routine` along `dim`, with one result for each cell of `wanted`, which is its last input. Dimensions that only
     /// that has take the place of `dim`.
-    fn at_each(&self, dim: &Name, routine: Routine, places: Option<&Field>, wanted: &Field, dtype: DType) -> Result<Field> {
+    fn at_each(
+        &self,
+        dim: &Name,
+        routine: Routine,
+        places: Option<&Field>,
+        wanted: &Field,
+        dtype: DType,
+    ) -> Result<Field> {
         let new = own_sizes(wanted, self, dim);
         let along = Name::from(" along");
         let mut inputs: Vec<Field> = Vec::new();
@@ -107,10 +114,13 @@ impl Field {
         }
         inputs.push(wanted.clone());
         let dims: Vec<Name> = [along].into_iter().chain(new.keys().cloned()).collect();
-        let [found] = by_series(routine, &inputs.iter().collect::<Vec<_>>(), &dims, [(Gives::Array(new.clone()), dtype)])?;
+        let [found] =
+            by_series(routine, &inputs.iter().collect::<Vec<_>>(), &dims, [(Gives::Array(new.clone()), dtype)])?;
         let mut coords = (*found.coords).clone();
         let lies_on_new = |coord: &Variable| coord.dims.iter().any(|own| new.contains_key(own));
-        coords.extend(wanted.coords.iter().filter(|(_, it)| lies_on_new(it)).map(|(name, it)| (name.clone(), it.clone())));
+        coords.extend(
+            wanted.coords.iter().filter(|(_, it)| lies_on_new(it)).map(|(name, it)| (name.clone(), it.clone())),
+        );
         let order = self.dims().iter().flat_map(|own| if own == dim { new.keys().collect() } else { vec![own] });
         self.lend_meaning(found.with_coords(coords)?).transpose(&order.cloned().collect::<Vec<_>>())
     }
@@ -120,7 +130,8 @@ impl Field {
         let dtype = if positions.dtype().is_float() { self.dtype().nullable() } else { self.dtype() };
         let taken = self.at_each(dim, Routine::Take, None, positions, dtype)?;
         let Some(labels) = self.labels(dim).filter(|_| !taken.variable.has_dim(dim)) else { return Ok(taken) };
-        let from_start = binary(Binary::Modulo, positions.cast(DType::F64)?.without_meaning(), labels.shape()[0] as f64)?;
+        let from_start =
+            binary(Binary::Modulo, positions.cast(DType::F64)?.without_meaning(), labels.shape()[0] as f64)?;
         let picked = Field::from(labels.clone()).labels_at(&crate::field::align::onto(&taken, &from_start)?)?;
         let mut picked = picked.variable.with_attrs(labels.attrs.clone());
         Arc::make_mut(&mut picked.attrs).retain(|name, _| !REFERENCES.contains(&name.as_str()) && name != "axis");

@@ -60,7 +60,8 @@ fn over_bands(
 }
 
 fn beside(left: MatRef<f64>, right: MatRef<f64>) -> Mat<f64> {
-    let cell = |row, column| if column < left.ncols() { left[(row, column)] } else { right[(row, column - left.ncols())] };
+    let cell =
+        |row, column| if column < left.ncols() { left[(row, column)] } else { right[(row, column - left.ncols())] };
     Mat::from_fn(left.nrows(), left.ncols() + right.ncols(), cell)
 }
 
@@ -73,7 +74,8 @@ fn decomposed(matrix: MatRef<f64>) -> Result<Modes> {
 fn all_modes(matrix: &Plan) -> Result<Modes> {
     let width = matrix.shape()[1];
     let triangle = |rows: MatRef<f64>| rows.qr().thin_R().to_owned();
-    let join = |earlier: Mat<f64>, later: Mat<f64>| triangle(beside(earlier.transpose(), later.transpose()).transpose());
+    let join =
+        |earlier: Mat<f64>, later: Mat<f64>| triangle(beside(earlier.transpose(), later.transpose()).transpose());
     let height = (4 * width).min(WIDEST_FOR_ALL_MODES).max(BLOCK_CELLS / width);
     decomposed(over_bands(matrix, height, triangle, join)?.as_ref())
 }
@@ -89,7 +91,8 @@ fn leading_modes(matrix: &Plan, count: usize) -> Result<Modes> {
     let [mut basis, mut images] = [Mat::zeros(width, 0), Mat::zeros(width, 0)];
     for _ in 0..MOST_PASSES {
         let new = beside(basis.as_ref(), next.as_ref()).qr().compute_thin_Q().subcols(basis.ncols(), set).to_owned();
-        let image = over_bands(matrix, height, |rows| rows.transpose() * (rows * new.as_ref()), |sum, part| sum + part)?;
+        let image =
+            over_bands(matrix, height, |rows| rows.transpose() * (rows * new.as_ref()), |sum, part| sum + part)?;
         [basis, images] = [beside(basis.as_ref(), new.as_ref()), beside(images.as_ref(), image.as_ref())];
         let (squares, turn) = decomposed((basis.transpose() * images.as_ref()).as_ref())?;
         let best = turn.subcols(0, turn.ncols().min(2 * set));
@@ -110,7 +113,8 @@ impl Field {
     /// numpy's `u`, `s` and `vh`, along the dimension `mode`: all, or only the first `count`.
     pub fn svd(&self, count: Option<usize>) -> Result<[Field; 3]> {
         let (&[rows, columns], true) = (self.shape(), self.dtype().is_numeric()) else {
-            let error = error!("svd() needs numbers on two dimensions, not {} on ({})", self.dtype(), listing(self.dims()));
+            let error =
+                error!("svd() needs numbers on two dimensions, not {} on ({})", self.dtype(), listing(self.dims()));
             return Err(error.help("lay several in a row with stack()"));
         };
         let rank = rows.min(columns);
@@ -130,10 +134,13 @@ impl Field {
         let (values, vectors) = if searches { leading_modes(&matrix, count)? } else { all_modes(&matrix)? };
         let len = vectors.nrows();
         // Either sign is right, so the greatest entry is made positive.
-        let sign = |mode| vectors.col(mode).iter().fold(0.0f64, |most, &x| if x.abs() > most.abs() { x } else { most }).signum();
+        let sign = |mode| {
+            vectors.col(mode).iter().fold(0.0f64, |most, &x| if x.abs() > most.abs() { x } else { most }).signum()
+        };
         let signs: Vec<f64> = (0..count).map(sign).collect();
         let scaled = |by: &dyn Fn(usize) -> f64| {
-            let cells = (0..len * count).map(|at| vectors[(at / count, at % count)] * signs[at % count] * by(at % count));
+            let cells =
+                (0..len * count).map(|at| vectors[(at / count, at % count)] * signs[at % count] * by(at % count));
             Values::new(&[len, count], cells.collect())
         };
         let noise = values[0] * if searches { TOLERANCE.sqrt() } else { len as f64 * f64::EPSILON };

@@ -13,8 +13,8 @@ use crate::field::model::{Field, Labelled, Name, Variable, Variables};
 use crate::field::verbs::compute::{binary, choose};
 use crate::kernel::sweep::{Moving, Sweep};
 use crate::kernel::{Binary, Reduction, Unary};
-use crate::plan::{Groups, Plan};
 use crate::plan::steps::Role;
+use crate::plan::{Groups, Plan};
 
 #[derive(Clone, Debug)]
 pub struct Rolling {
@@ -88,9 +88,11 @@ impl Rolling {
         for (((dim, width), (_, [behind, ahead])), name) in self.widths.iter().zip(reaches).zip(names) {
             let len = field.size_of(dim)?;
             budget::reserve(len.saturating_add(*width).saturating_mul(32))?;
-            let sources: Vec<_> = (0..behind + len + ahead).map(|at| at.checked_sub(behind).filter(|at| *at < len)).collect();
+            let sources: Vec<_> =
+                (0..behind + len + ahead).map(|at| at.checked_sub(behind).filter(|at| *at < len)).collect();
             let axis = variable.axis_of(dim).unwrap_or(0);
-            let rows = variable.data.gathered(axis, &sources, fill)?.rows(axis, [len.div_ceil(stride), *width], stride)?;
+            let rows =
+                variable.data.gathered(axis, &sources, fill)?.rows(axis, [len.div_ceil(stride), *width], stride)?;
             let mut dims = variable.dims.to_vec();
             dims.insert(axis + 1, name.clone());
             variable = Variable::new(dims, rows)?.with_attrs(variable.attrs.clone());

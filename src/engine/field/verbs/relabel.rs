@@ -21,7 +21,12 @@ impl Variable {
 }
 
 /// The same for all of `data`. Where coordinates have no value they are missing.
-pub(in crate::field) fn gather<T: Labelled>(data: &T, dim: &str, sources: &[Option<usize>], fill: &Scalar) -> Result<T> {
+pub(in crate::field) fn gather<T: Labelled>(
+    data: &T,
+    dim: &str,
+    sources: &[Option<usize>],
+    fill: &Scalar,
+) -> Result<T> {
     if let Some(index) = sources.iter().copied().collect::<Option<Index>>() {
         return data.take(dim, &index);
     }
@@ -34,7 +39,11 @@ pub fn roll<T: Labelled>(data: &T, dim: &str, by: i64, with_coords: bool) -> Res
     let len = data.size_of(dim)?;
     let first = len - by.rem_euclid(len.max(1) as i64) as usize;
     let index: Index = (first..len).chain(0..first).collect();
-    if with_coords { data.take(dim, &index) } else { data.rebuild((**data.coords()).clone(), |it| it.take(dim, &index)) }
+    if with_coords {
+        data.take(dim, &index)
+    } else {
+        data.rebuild((**data.coords()).clone(), |it| it.take(dim, &index))
+    }
 }
 
 /// numpy's modes.
@@ -77,7 +86,8 @@ pub fn reindex<T: Labelled>(data: &T, dim: &Name, wanted: &Values, matching: &Ma
     let sources = matching.positions(dim, labels, &wanted)?;
     let moved = gather(data, dim, &sources, fill)?;
     let keeps_cells = matching.choice == Choice::Exact && !sources.contains(&None);
-    let mut new = if keeps_cells { moved.coords()[dim].relabelled(wanted.into()) } else { labels.with_data(wanted.into()) };
+    let mut new =
+        if keeps_cells { moved.coords()[dim].relabelled(wanted.into()) } else { labels.with_data(wanted.into()) };
     Arc::make_mut(&mut new.attrs).retain(|name, _| keeps_cells || name != "bounds");
     moved.assign_coord(dim, new)
 }
@@ -119,11 +129,13 @@ pub fn convert_calendar<T: Labelled>(
         _ if own != Calendar::Day360 && calendar != Calendar::Day360 => Alignment::Date,
         Some(alignment) => alignment,
         None => {
-            let help = "add #{align_on: \"year\"} for days, to spread the difference over the year, or \"date\" for months";
+            let help =
+                "add #{align_on: \"year\"} for days, to spread the difference over the year, or \"date\" for months";
             return Err(error!("a year of 360 days can be laid on another in two ways").help(help));
         }
     };
-    let convert = |by: Alignment, micros: i64| (micros != NOT_A_TIME).then(|| by.convert(Time::new(micros, own), calendar))?;
+    let convert =
+        |by: Alignment, micros: i64| (micros != NOT_A_TIME).then(|| by.convert(Time::new(micros, own), calendar))?;
     let [stamps, within] = [times.data.load()?, times.by_period()?.data.load()?];
     let periods = times.periods()?;
     // A stamp, and then its bounds. A short step moves whole, since its end may be a date that the calendar lacks.
@@ -131,7 +143,11 @@ pub fn convert_calendar<T: Labelled>(
         let [stamp, within] = [&stamps, &within].map(|all| all.cells::<i64>()[at]);
         let [start, end] = periods.as_ref().map_or([stamp; 2], |periods| periods[at]);
         if end.saturating_sub(start) > DAY {
-            return Some([convert(alignment, stamp)?, convert(Alignment::Date, start)?, convert(Alignment::Date, end)?]);
+            return Some([
+                convert(alignment, stamp)?,
+                convert(Alignment::Date, start)?,
+                convert(Alignment::Date, end)?,
+            ]);
         }
         let moved = convert(alignment, within)? - within;
         Some([stamp, start, end].map(|time| time.saturating_add(moved)))

@@ -45,10 +45,14 @@ impl Variable {
             points => {
                 let axes = || sizes.iter().zip(strides(&lens)).filter(|((dim, _), _)| self.has_dim(dim));
                 let axes: Vec<((&Name, &usize), usize)> = axes().collect();
-                let own = |at: usize| axes.iter().fold(0, |outer, ((_, len), stride)| outer * *len + at / stride % *len);
+                let own =
+                    |at: usize| axes.iter().fold(0, |outer, ((_, len), stride)| outer * *len + at / stride % *len);
                 let all = points.map_or(Index::all(cells(&lens)), Index::List);
                 budget::reserve(all.len().saturating_mul(size_of::<usize>()))?;
-                (axes.iter().map(|((dim, len), _)| ((*dim).clone(), **len)).collect(), Some(all.iter().map(own).collect()))
+                (
+                    axes.iter().map(|((dim, len), _)| ((*dim).clone(), **len)).collect(),
+                    Some(all.iter().map(own).collect()),
+                )
             }
         };
         let others: Vec<Name> = self.dims.iter().filter(|dim| !sizes.contains_key(*dim)).cloned().collect();

@@ -70,9 +70,9 @@ impl Routine {
             }
             Self::Rank { as_share } => sure(move |given, out| rank(given[0], out[0], as_share)),
             Self::Take => Box::new(|given, out| take(given[0], given[1], out[0])),
-            Self::Interpolate { is_nearest } => {
-                sure(move |given, out| gaps::interpolate([given[1], given[0]], given[2], out[0], is_nearest, &mut pairs))
-            }
+            Self::Interpolate { is_nearest } => sure(move |given, out| {
+                gaps::interpolate([given[1], given[0]], given[2], out[0], is_nearest, &mut pairs)
+            }),
             Self::Polyfit { degree } => sure(move |given, out| {
                 if fit.to(given[1], given[0], degree) {
                     out[0].iter_mut().rev().zip(&fit.coefficients).for_each(|(result, own)| *result = *own);

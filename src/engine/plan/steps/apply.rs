@@ -172,7 +172,8 @@ impl Blockwise for Apply {
             Kernel::Compiled(_) => "apply",
             Kernel::Native(routine) => routine.label(),
             Kernel::Interpreted(..) => "apply (interpreted)",
-        }.to_owned()
+        }
+        .to_owned()
     }
 
     fn layout(&self, inputs: &[&Layout]) -> Layout {

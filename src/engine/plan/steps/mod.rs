@@ -38,6 +38,6 @@ pub use select::Select;
 pub use shift::Shift;
 pub use stack::Stack;
 pub use step::Step;
-pub use unstack::Unstack;
 pub use table::{IsIn, LookUp};
+pub use unstack::Unstack;
 pub use within::{Within, support};

@@ -17,8 +17,8 @@ use super::reduce::Reduce;
 use super::select::Select;
 use super::shift::Shift;
 use super::stack::Stack;
-use super::unstack::Unstack;
 use super::table::{IsIn, LookUp};
+use super::unstack::Unstack;
 use super::within::Within;
 
 macro_rules! steps {
@@ -40,4 +40,7 @@ macro_rules! steps {
     };
 }
 
-steps!(Select, Arrange, Stack, Unstack, Concat, Shift, Within, Map, LookUp, IsIn, Along, Blend, Reduce, Quantile, Apply, Keep, Named);
+steps!(
+    Select, Arrange, Stack, Unstack, Concat, Shift, Within, Map, LookUp, IsIn, Along, Blend, Reduce, Quantile, Apply,
+    Keep, Named
+);

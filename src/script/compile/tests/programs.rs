@@ -34,7 +34,8 @@ const NUMBERS: &[&str] = &[
     "floor_divide(N, 2)", "copysign(N, N)", "to_float(N)", "round(exp(clip(N, -3, 3)), 5)", "round(log(N), 5)",
     "round((clip(N, 0, 9)) ** 1.5, 5)", "I", "I", "A[K]", "A[K]", "xs[K]", "G[K][K]", "R.total", "TABLE[K]",
     "SETTINGS.rate", "A.sum()", "A.mean()", "A.min()", "max(A)", "A.median()", "A.std()", "A.variance(#{ddof: 1})",
-    "A.idxmax()", "A.idxmin()", "A.quantile(0.3)", "A.first()", "A.last()", "A.prod()", "G.sum()", "(if F { N } else { N })",
+    "A.idxmax()", "A.argmin()", "ndtr(N)", "stdtr(I, N)", "A.quantile(0.9, #{method: \"hazen\"})",
+    "A.idxmin()", "A.quantile(0.3)", "A.first()", "A.last()", "A.prod()", "G.sum()", "(if F { N } else { N })",
     "(if F { N } else { 0 })", "((if F { N }) ?? N)", "A.reduce(|so_far, v| so_far + v, 0)", "H(N, I)",
     "(switch I { 0 => N, 1 | 2 if F => N, 3..6 => I, _ => N })", "(switch N { 1 => 1, 0.5 => 2, -2..=2 => 3, _ => N })",
 ];

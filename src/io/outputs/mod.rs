@@ -122,7 +122,8 @@ impl Sandbox {
         let is_given = place.check_granted(&self.given, Access::Read).is_ok();
         let is_named = self.given.names(Access::Read, &place.to_string())
             && place.check_granted(&self.given.globs(), Access::Read).is_err();
-        let is_text = matches!(kind, Kind::Text | Kind::Csv | Kind::Download) && PLAIN_TEXT.contains(&&*place.suffix());
+        let is_text = matches!(kind, Kind::Text | Kind::Csv | Kind::Download | Kind::Picture)
+            && PLAIN_TEXT.contains(&&*place.suffix());
         let is_data = kind.owns(&place.suffix()) || is_named && is_text;
         if is_data && (is_named || !is_given) || !is_program(place) && self.ledger.has(place) {
             return Ok(());

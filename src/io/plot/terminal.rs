@@ -1,98 +1,134 @@
-//! A figure as text.
+//! A figure as text, one panel below the other.
 
-use plotters::prelude::RGBColor;
-
-use super::{Axis, Figure, colour};
+use super::colours::Colour;
+use super::geometry::clipped;
+use super::scene::STRIPES;
+use super::series::Series;
+use super::surface::Surface;
+use super::{Content, Figure, words};
 
 const COLUMNS: usize = 64;
 const ROWS: usize = 16;
 const SHADES: [char; 9] = ['.', ':', '-', '=', '+', '*', '#', '%', '@'];
+/// These tell lines apart where there are no colours.
+const MARKS: &[u8] = b"*o+x#@%=&$abcdefghij";
 
-/// One character that shows two pixels, one above the other.
-fn pixel_pair(upper: Option<f64>, lower: Option<f64>, coloured: bool) -> String {
-    if !coloured {
-        return upper
-            .or(lower)
-            .map_or(' ', |share| SHADES[(share * (SHADES.len() - 1) as f64).round() as usize])
-            .into();
+fn code([red, green, blue]: Colour) -> String {
+    format!("2;{red};{green};{blue}")
+}
+
+fn painted(character: char, colour: Colour) -> String {
+    format!("\x1b[38;{}m{character}\x1b[0m", code(colour))
+}
+
+/// One character that shows two pixels, one above the other. A shade outside the palette is no value.
+fn pixel_pair(shades: [u8; 2], palette: &[Colour], coloured: bool) -> String {
+    let shades = shades.map(|shade| Some(usize::from(shade)).filter(|shade| *shade < palette.len()));
+    match shades[0].or(shades[1]) {
+        None => " ".to_owned(),
+        Some(shade) if !coloured => {
+            SHADES[(shade as f64 / (palette.len() - 1) as f64 * (SHADES.len() - 1) as f64).round() as usize].into()
+        }
+        Some(_) => {
+            let [upper, lower] = shades.map(|shade| code(shade.map_or(STRIPES[0], |shade| palette[shade])));
+            format!("\x1b[38;{upper};48;{lower}m▀\x1b[0m")
+        }
     }
-    let code = |RGBColor(red, green, blue)| format!("2;{red};{green};{blue}");
-    format!("\x1b[38;{};48;{}m▀\x1b[0m", code(colour(upper)), code(colour(lower)))
+}
+
+fn mark(series: &Series, line: usize, dots: char, coloured: bool) -> String {
+    match series.colours.len() {
+        1 => dots.into(),
+        _ if coloured => painted(dots, series.colours[line]),
+        _ => char::from(MARKS[line % MARKS.len()]).into(),
+    }
 }
 
 impl Figure {
     pub fn to_text(&self, coloured: bool) -> String {
-        let (rows, top, bottom, side) = match &self.y {
-            Some(y) => (self.map(y, coloured), y.label(y.places[y.places.len() - 1]), y.label(y.places[0]), &y.title),
-            None => (self.series(), self.value_label(self.high), self.value_label(self.low), &self.quantity),
+        let [[left, right], [low, high]] = match &self.content {
+            Content::Cells(Surface { x, y, mesh: None, .. }) => {
+                [x, y].map(|dim| [0, dim.len() - 1].map(|nth| dim.place(nth)))
+            }
+            Content::Cells(_) => [&self.x, &self.y].map(|axis| [axis.low, axis.high]),
+            Content::Lines(series) if series.upright => [[self.x.low, self.x.high], series.ends],
+            Content::Lines(series) => [series.ends, [self.y.low, self.y.high]],
         };
-        let margin = top.len().max(bottom.len());
-        let mut text = format!("{}\n{side}\n", self.title);
-        for (nth, row) in rows.iter().enumerate() {
-            let label = if nth == 0 {
-                &top
-            } else if nth == ROWS - 1 {
-                &bottom
-            } else {
-                ""
+        let [top, bottom] = if self.y.downward { [low, high] } else { [high, low] }.map(|place| self.y.label(place));
+        let margin = top.chars().count().max(bottom.chars().count());
+        let mut lines = vec![self.title.clone(), self.y.title.clone()];
+        for (panel, caption) in self.panels.iter().enumerate() {
+            if !caption.is_empty() {
+                lines.push(format!("{:margin$}  {}", "", caption.join(", ")));
+            }
+            let rows = match &self.content {
+                Content::Cells(surface) => self.cells(surface, panel, coloured),
+                Content::Lines(series) => self.lines(series, panel, coloured),
             };
-            text += &format!("{label:>margin$} │{row}\n");
+            for (nth, row) in rows.iter().enumerate() {
+                let label = [(0, &top), (ROWS - 1, &bottom)].into_iter().find(|(at, _)| *at == nth);
+                lines.push(format!("{:>margin$} │{row}", label.map_or("", |(_, label)| label)));
+            }
+            lines.push(format!("{:margin$} └{}", "", "─".repeat(COLUMNS)));
         }
-        let first = self.x.label(self.x.places[0]);
-        let last = self.x.label(self.x.places[self.x.places.len() - 1]);
-        let between = COLUMNS.saturating_sub(first.len() + last.len());
-        text += &format!(
-            "{:margin$} └{}\n{:margin$}  {first}{:^between$}{last}",
-            "",
-            "─".repeat(COLUMNS),
-            "",
-            self.x.title
-        );
-        if self.y.is_some() {
-            let bar: String = (0..18)
-                .map(|nth| Some(f64::from(nth) / 17.0))
-                .map(|share| pixel_pair(share, share, coloured))
-                .collect();
-            text += &format!(
-                "\n{:margin$}  {} {bar} {}  {}",
-                "",
-                self.value_label(self.low),
-                self.value_label(self.high),
-                self.quantity
-            );
-        }
-        text
+        let [first, last] = [left, right].map(|place| self.x.label(place));
+        let between = COLUMNS.saturating_sub(first.chars().count() + last.chars().count());
+        lines.push(format!("{:margin$}  {first}{:^between$}{last}", "", self.x.title));
+        lines.extend(self.key(coloured).map(|key| format!("{:margin$}  {key}", "")));
+        lines.retain(|line| !line.is_empty());
+        lines.join("\n")
     }
 
-    fn map(&self, y: &Axis, coloured: bool) -> Vec<String> {
-        let row = |pair: &[Vec<Option<f64>>]| {
-            pair[0].iter().zip(&pair[1]).map(|(upper, lower)| pixel_pair(*upper, *lower, coloured)).collect()
+    fn key(&self, coloured: bool) -> Option<String> {
+        match &self.content {
+            Content::Cells(Surface { scale, .. }) => {
+                let shades = (0..18).map(|nth| scale.shade_along(f64::from(nth) / 17.0));
+                let bar = String::from_iter(shades.map(|shade| pixel_pair([shade; 2], &scale.palette, coloured)));
+                let [low, high] =
+                    [scale.low, scale.high].map(|end| words::number(end, (scale.high - scale.low) / 100.0));
+                Some(format!("{low} {bar} {high}  {}", self.quantity))
+            }
+            Content::Lines(series) => {
+                let names = series.legend.as_ref()?.names.iter().enumerate();
+                Some(
+                    Vec::from_iter(names.map(|(nth, name)| format!("{} {name}", mark(series, nth, '━', coloured))))
+                        .join("  "),
+                )
+            }
+        }
+    }
+
+    fn cells(&self, surface: &Surface, panel: usize, coloured: bool) -> Vec<String> {
+        let pixels = surface.pixels(panel, &surface.coverage(&self.x, &self.y, [COLUMNS, 2 * ROWS]));
+        let row = |pair: &[u8]| {
+            (0..COLUMNS)
+                .map(|nth| pixel_pair([pair[nth], pair[COLUMNS + nth]], &surface.scale.palette, coloured))
+                .collect()
         };
-        self.pixels(y, COLUMNS, 2 * ROWS).chunks(2).map(row).collect()
+        pixels.chunks(2 * COLUMNS).map(row).collect()
     }
 
-    /// A line of Braille dots: two across and four down in each character.
-    fn series(&self) -> Vec<String> {
+    /// In Braille dots: two across and four down in each character.
+    fn lines(&self, series: &Series, panel: usize, coloured: bool) -> Vec<String> {
         const DOTS: [[u32; 2]; 4] = [[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]];
-        let mut characters = [[0; COLUMNS]; ROWS];
-        let extent = self.x.extent();
-        let point = |(place, cell): (&f64, &f64)| {
-            let across = (place - extent.start) / (extent.end - extent.start) * (2 * COLUMNS - 1) as f64;
-            Some((across, (1.0 - self.share(*cell)?) * (4 * ROWS - 1) as f64))
-        };
-        let mut before = None;
-        for here in self.x.places.iter().zip(&self.cells).map(point) {
-            if let Some((to, from)) = here.zip(before.or(here)) {
-                let steps = (to.0 - from.0).abs().max((to.1 - from.1).abs()).ceil().max(1.0);
-                for along in (0..=steps as usize).map(|step| step as f64 / steps) {
-                    let x = (from.0 + (to.0 - from.0) * along).round() as usize;
-                    let y = (from.1 + (to.1 - from.1) * along).round() as usize;
-                    characters[y / 4][x / 2] |= DOTS[y % 4][x % 2];
+        let mut characters = [[(0, 0); COLUMNS]; ROWS];
+        for (nth, line) in series.panels[panel].iter().enumerate() {
+            for path in series.stretches(line, &self.x, &self.y).iter().flat_map(|stretch| clipped(stretch)) {
+                let dots = path.iter().map(|[x, y]| [x * (2 * COLUMNS - 1) as f64, y * (4 * ROWS - 1) as f64]);
+                for (from, to) in dots.clone().take(1).chain(dots.clone()).zip(dots) {
+                    let steps = (to[0] - from[0]).abs().max((to[1] - from[1]).abs()).ceil().max(1.0);
+                    for along in (0..=steps as usize).map(|step| step as f64 / steps) {
+                        let [x, y] = [0, 1].map(|side| (from[side] + (to[side] - from[side]) * along).round() as usize);
+                        let (dots, line) = &mut characters[y / 4][x / 2];
+                        (*dots, *line) = (*dots | DOTS[y % 4][x % 2], nth);
+                    }
                 }
             }
-            before = here;
         }
-        let character = |dots: &u32| char::from_u32(0x2800 + dots).filter(|_| *dots != 0).unwrap_or(' ');
+        let character = |&(dots, line): &(u32, usize)| match char::from_u32(0x2800 + dots).filter(|_| dots != 0) {
+            Some(dots) => mark(series, line, dots, coloured),
+            None => " ".to_owned(),
+        };
         characters.iter().map(|row| row.iter().map(character).collect()).collect()
     }
 }

@@ -4,15 +4,14 @@ use indexmap::IndexSet;
 use rhai::{Dynamic, Map};
 
 use crate::base::grants::Access;
-use crate::base::{Result, Span, bail, error};
+use crate::base::{Result, Span, bail};
 use crate::convert::FromScript;
-use crate::exec::{Blocks, Output};
-use crate::field::{Field, Scalar, Values};
+use crate::field::{Scalar, Values};
 use crate::function::{Call, Topic, define, give};
 use crate::io::appender::{self, Mode};
 use crate::io::outputs::Kind;
 use crate::io::table::{self, Table, TableFormat};
-use crate::io::{self, OpenOptions, netcdf, plot};
+use crate::io::{self, OpenOptions, netcdf};
 use crate::options::Literal::{Flag, Whole};
 use crate::options::option;
 use crate::plan::Decoding;
@@ -84,21 +83,7 @@ pub const TOPIC: Topic = Topic {
             r#"[#{a: 1, b: "x,y"}].csv_text(["b", "a"]) => "b,a\n\"x,y\",1\n""#,
             csv_text,
         ),
-        define(
-            "plot(field, uri?, options?)",
-            "Draws a series or a map: in the terminal, or as a PNG file with axes, units and a colour bar.",
-            r#"sample().t2m.mean("time").plot("map.png"); exists("map.png") => true"#,
-            draw,
-        )
-        .options(
-            1..=2,
-            &[
-                option("title", "the text above the picture"),
-                option("vmin", "the low end of the scale"),
-                option("vmax", "the high end of the scale"),
-            ],
-        )
-        .aka("imshow pcolormesh shaded graph"),
+        super::plot::PLOT,
         define(
             "glob(pattern)",
             "The paths or URIs that match, sorted. None at all is an error.",
@@ -222,24 +207,4 @@ fn table_of(rows: &[Map], names: Option<Vec<String>>) -> Result<Table> {
     let names = names.unwrap_or_else(|| keys().into_iter().collect());
     let columns = names.into_iter().map(column).collect::<Result<_>>()?;
     Ok(Table { columns })
-}
-
-fn draw(call: &Call) -> Result<Dynamic> {
-    let host = Host::current();
-    let options = call.options()?;
-    let style = plot::Style { title: options.get("title")?, low: options.get("vmin")?, high: options.get("vmax")? };
-    let field = call.get::<Field>(0)?;
-    let is_file = call.unless_options::<String>(1)?.is_some();
-    if is_file && call.only_explains(1, || Ok(vec![Output::of(field.data(), Blocks::Any)]))? {
-        return give(());
-    }
-    let figure = plot::Figure::of(&field, style)?;
-    if !is_file {
-        host.printer.print_trusted(&figure.to_text(host.printer.is_terminal()));
-        return give(());
-    }
-    match call.uri(1)? {
-        uri if uri.suffix() == "png" => give(figure.write_png(&call.output(1, Kind::Picture)?, &host.reach)?),
-        uri => Err(error!("cannot draw {uri}").help("a picture's name ends in .png")),
-    }
 }

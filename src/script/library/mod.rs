@@ -12,6 +12,7 @@ mod look;
 mod make;
 mod numbers;
 pub mod objects;
+mod plot;
 mod reduce;
 mod select;
 mod testing;

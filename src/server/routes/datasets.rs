@@ -13,7 +13,7 @@ use super::{Answer, At};
 use crate::base::{ErrorKind, Result, error, log};
 use crate::datasets::Instance;
 use crate::field::Labelled;
-use crate::io::plot::{Figure, Style};
+use crate::io::plot::{Figure, Format, Style};
 use crate::server::Shared;
 use crate::server::failure::Failure;
 use crate::server::records::{self, Ingestion};
@@ -133,10 +133,11 @@ fn draw(instance: &Instance, id: &str, period: Option<&str>) -> Result<Vec<u8>> 
     let others: Vec<_> = field.dims().iter().filter(|dim| !["y", "x"].contains(&&***dim)).cloned().collect();
     let field = others.iter().try_fold(field, |field, dim| field.at(dim, 0))?;
     let entry = instance.template_entries().find(|entry| entry["id"] == id);
-    let [low, high] = [0, 1].map(|end| entry.and_then(|entry| entry["display"]["range"][end].as_f64()));
+    let [vmin, vmax] = [0, 1].map(|end| entry.and_then(|entry| entry["display"]["range"][end].as_f64()));
     let title = format!("{}, {}", stored.text("title").unwrap_or(id), stored.period().id(stored.periods[nth]));
     let mut png = Vec::new();
-    Figure::of(&field, Style { title: Some(title), low, high })?.draw_png(&mut png).map(|()| png)
+    let style = Style { title: Some(title), vmin, vmax, ..Style::default() };
+    Figure::of(&[field], &style)?.draw(&mut png, Format::Png).map(|()| png)
 }
 
 pub async fn map(

@@ -92,8 +92,8 @@ def test_plots_show_north_at_the_top(terminal):
     drawn = terminal.enter('ds.t2m.mean("time").plot()')
     assert "▀" in drawn and "t2m [K]" in drawn and drawn.index("60 │") < drawn.index(" 0 │")
     terminal.enter('ds.t2m.mean("time").sortby("lat", false).plot("map.png")')
-    green = np.asarray(Image.open("map.png"))[:, 400, 1].astype(int)
-    assert green[450] - green[80] > 150
+    green = np.asarray(Image.open("map.png"))[:, 400:800, 1].mean(axis=1)
+    assert green[len(green) * 4 // 5] - green[len(green) // 5] > 150
 
 
 def test_a_pipeline_shows_a_bar_on_a_terminal():

@@ -101,7 +101,7 @@ pub struct Figure {
 
 enum Content {
     Lines(Series),
-    Cells(Surface),
+    Cells(Box<Surface>),
 }
 
 impl Figure {
@@ -121,7 +121,7 @@ impl Figure {
             }
             Drawn::Cells { x, y } => {
                 let (surface, axes) = Surface::read(&fields[0], &parts.facets, [x, y], style)?;
-                (Content::Cells(surface), axes)
+                (Content::Cells(surface.into()), axes)
             }
         };
         if style.coastlines == Some(true) && !axis::are_a_map(&x, &y) {

@@ -47,8 +47,8 @@ fn mark(series: &Series, line: usize, dots: char, coloured: bool) -> String {
 impl Figure {
     pub fn to_text(&self, coloured: bool) -> String {
         let [[left, right], [low, high]] = match &self.content {
-            Content::Cells(Surface { x, y, mesh: None, .. }) => {
-                [x, y].map(|dim| [0, dim.len() - 1].map(|nth| dim.place(nth)))
+            Content::Cells(surface) if surface.mesh.is_none() => {
+                [&surface.x, &surface.y].map(|dim| [0, dim.len() - 1].map(|nth| dim.place(nth)))
             }
             Content::Cells(_) => [&self.x, &self.y].map(|axis| [axis.low, axis.high]),
             Content::Lines(series) if series.upright => [[self.x.low, self.x.high], series.ends],
@@ -81,7 +81,8 @@ impl Figure {
 
     fn key(&self, coloured: bool) -> Option<String> {
         match &self.content {
-            Content::Cells(Surface { scale, .. }) => {
+            Content::Cells(surface) => {
+                let scale = &surface.scale;
                 let shades = (0..18).map(|nth| scale.shade_along(f64::from(nth) / 17.0));
                 let bar = String::from_iter(shades.map(|shade| pixel_pair([shade; 2], &scale.palette, coloured)));
                 let [low, high] =

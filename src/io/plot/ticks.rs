@@ -28,7 +28,7 @@ pub fn round_step(least: f64) -> f64 {
 pub fn multiples([low, high]: [f64; 2], step: f64) -> impl Iterator<Item = f64> {
     let first = (low / step - 1e-6).ceil();
     let count = ((high / step + 1e-6).floor() - first + 1.0) as usize;
-    (0..count.min(MOST_TICKS)).map(move |nth| (first + nth as f64) * step)
+    (0..count.min(MOST_TICKS)).map(move |nth| (first + nth as f64) * step).filter(|place| place.is_finite())
 }
 
 pub fn numbers(range: [f64; 2], most: usize, least_step: f64) -> Vec<Tick> {

@@ -13,6 +13,7 @@ mod look;
 mod make;
 mod numbers;
 pub mod objects;
+mod plot;
 mod points;
 mod reduce;
 mod reshape;

@@ -1,14 +1,16 @@
-"""Times indices of the standard library beside xclim, as whole processes, and checks that the answers agree.
+"""Times the library beside xclim and xarray, as whole processes, and checks that the answers agree.
 
 Usage: indices.py [WORKLOAD...] [--rhain PATH] [--runs N]     (docs/performance.md has the method)
 
-A workload is a script NAME.rhai, a function here that does the same in xclim, and a line of WORKLOADS.
+A workload is a script NAME.rhai, a function here that does the same in the peer, and a line of WORKLOADS.
 """
 
 import argparse
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,6 +58,31 @@ def bootstrap_xclim(data: xr.Dataset) -> xr.DataArray:
     return hot_days(data.tasmax.load(), slice("1961", "1990"), bootstrap=True)
 
 
+def spi_of(months: xr.DataArray) -> xr.DataArray:
+    from xclim.indices import standardized_precipitation_index
+
+    # A gamma distribution from 0, as rhain fits it. xclim's default also fits the lower bound, which is far slower.
+    return standardized_precipitation_index(months, window=3, fitkwargs={"floc": 0}).reset_coords(drop=True)
+
+
+def spi_xclim(data: xr.Dataset) -> xr.DataArray:
+    """The fits hold Python's lock, so each half of the map gets a process."""
+    import xclim  # noqa: F401 (once, before the fork)
+
+    months = data.pr.resample(time="MS").mean(keep_attrs=True).load().astype("f8")
+    middle = months.sizes["lat"] // 2
+    with ProcessPoolExecutor(2, get_context("fork")) as pool:
+        halves = list(pool.map(spi_of, [months.isel(lat=slice(middle)), months.isel(lat=slice(middle, None))]))
+    return xr.concat(halves, "lat").drop_attrs().rename("spi")
+
+
+def stations_xarray(data: xr.Dataset) -> xr.DataArray:
+    """Picking from chunks in memory is far quicker than having dask pick."""
+    count = xr.DataArray(np.arange(5000), dims="station")
+    places = {"lat": count * 61.803 % 170 - 85, "lon": count * 137.508 % 358}
+    return data.tasmax.load().sel(places, method="nearest")
+
+
 class Workload(NamedTuple):
     files: Path
     peer: Callable[[xr.Dataset], xr.DataArray]
@@ -66,6 +93,8 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "tx90p": Workload(GRID / "tasmax_*.nc", tx90p_xclim, 15),
     "bootstrap": Workload(STATIONS / "tasmax_*.nc", bootstrap_xclim, 20),
+    "spi": Workload(GRID / "pr_*.nc", spi_xclim, 20),
+    "stations": Workload(GRID / "tasmax_*.nc", stations_xarray, 1),
 }
 
 
@@ -87,7 +116,7 @@ def report(name: str, rhain: Path, runs: int) -> None:
         analysis.assert_same(ours, theirs)
     is_met = peer_seconds >= multiple * seconds and peak <= MOST_MB
     print(
-        f"{name}: rhain {seconds:.2f} s, {peak:.0f} MB; xclim {peer_seconds:.2f} s, {peer_peak:.0f} MB; "
+        f"{name}: rhain {seconds:.2f} s, {peak:.0f} MB; peer {peer_seconds:.2f} s, {peer_peak:.0f} MB; "
         f"{peer_seconds / seconds:.1f} times. Target: {multiple} times in {MOST_MB} MB, {'met' if is_met else 'missed'}"
     )
 
@@ -97,7 +126,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
     parser.add_argument("--rhain", type=Path, default=compare.HERE.parent / "target/release/rhain")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--peer", type=Path, metavar="OUT", help="only run xclim, and write its result here")
+    parser.add_argument("--peer", type=Path, metavar="OUT", help="only run the peer, and write its result here")
     args = parser.parse_args()
     if args.peer:
         return run_peer(args.workloads[0], args.peer)

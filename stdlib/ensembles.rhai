@@ -1,6 +1,7 @@
 //! Several models as one field, along the dimension `realization`, whatever their calendars, grids and units.
 
 import "quantity" as quantity;
+import "weather" as weather;
 
 const DAY = 86400;
 
@@ -62,20 +63,17 @@ private fn time_as(name) {
 /// Also: ensemble multimodel
 /// Example: ensembles::create_ensemble([sample().t2m.mean("time"), sample().t2m.max("time")]).shape => [2, 3, 4]
 fn create_ensemble(members, options) {
-    for key in options.keys().filter(|key| key !in ["grid", "method", "calendar"]) {
-        throw `there is no option "${key}": the choices are grid, method and calendar`;
-    }
+    let o = weather::settings(options, #{grid: (), method: "conservative", calendar: ()});
     let is_named = type_of(members) == "map";
     let all = if is_named { members.values() } else { members };
     if all.is_empty() { throw "an ensemble needs members"; }
     let first = all[0];
     if first.units != () { all = all.map(|x| quantity::given_in(x, first.units)); }
     let dims = first.dims;
-    if dims.some(|dim| first[dim].dtype == "time") { all = on_one_time_axis(all, options.get("calendar")); }
+    if dims.some(|dim| first[dim].dtype == "time") { all = on_one_time_axis(all, o.calendar); }
     if has_map(first) {
-        let grid = options.get("grid") ?? first;
-        let method = options.get("method") ?? "conservative";
-        all = all.map(|x| if type_of(grid) != "map" && is_on(x, grid) { x } else { x.regrid(grid, method) });
+        let grid = o.grid ?? first;
+        all = all.map(|x| if type_of(grid) != "map" && is_on(x, grid) { x } else { x.regrid(grid, o.method) });
     }
     let labels = if is_named { members.keys() } else { arange(0, all.len()).values() };
     concat(all.map(|x| bare(x)), "realization").assign_coords(#{realization: labels})

@@ -7,12 +7,13 @@
 
 import "percentiles" as percentiles;
 import "quantity" as quantity;
+import "weather" as weather;
 
 const LEAP_DAY = 60;
 
 private fn rule_of(options) {
     let defaults = #{per: 90, window: 11, smoothing: 31, min_duration: 5, max_gap: 2};
-    let rule = percentiles::with_defaults(options, defaults);
+    let rule = weather::settings(options, defaults);
     for key in ["smoothing", "min_duration", "max_gap"] {
         if type_of(rule[key]) != "i64" || rule[key] < 0 { throw `${key} must be a number of days, not ${rule[key]}`; }
     }
@@ -22,7 +23,7 @@ private fn rule_of(options) {
 }
 
 private fn daily_water(sst) {
-    percentiles::daily_steps(if sst.units == "K" { sst } else { quantity::given_in(sst, "degC") })
+    weather::daily(if sst.units == "K" { sst } else { quantity::given_in(sst, "degC") })
 }
 
 private fn as_results(found) {

@@ -8,23 +8,14 @@
 import "quantity" as quantity;
 import "anomalies" as anomalies;
 import "percentiles" as percentiles;
+import "weather" as weather;
 
-/// Kelvins without units must not pass for degrees Celsius.
-private fn temperature(x) {
-    let first = #{};
-    first[x.axis("time")] = 0..10;
-    if !quantity::has_had_units(x) && x.isel(first).max() > 150 {
-        throw "this temperature has no units, and is too high for degrees Celsius: add assign_attrs(#{units: \"K\"})";
-    }
-    x
-}
-
-private fn daily_celsius(x) { percentiles::daily_steps(quantity::given_in(temperature(x), "degC")) }
+private fn daily_celsius(x) { weather::daily(quantity::given_in(weather::temperature(x), "degC")) }
 
 private fn daily_rain(x) {
     let amount = x;
     try { amount = quantity::given_in(x, "mm"); } catch { amount = x.convert_units("mm/day"); }
-    percentiles::daily_steps(amount)
+    weather::daily(amount)
 }
 
 private fn whole(x, freq) { x.resample(freq, #{min_coverage: 1}) }
@@ -64,9 +55,7 @@ fn wet_days(pr) { wet_days(pr, 1) }
 /// Example: indices::wettest_days(sample().rain.resample("1D").sum(), 2, "2D").max() => 12.0
 fn wettest_days(pr, window, freq) {
     let x = daily_rain(pr);
-    let width = #{};
-    width[x.axis("time")] = window;
-    let most = x.rolling(width).sum().resample(freq).max();
+    let most = x.rolling(weather::along_time(x, window)).sum().resample(freq).max();
     quantity::labelled(most.where(whole(x, freq).max().notnull()), `rx${window}day`, "mm")
 }
 fn wettest_days(pr, window) { wettest_days(pr, window, "YS") }
@@ -151,7 +140,7 @@ fn fraction_over_precip_thresh(pr) { fraction_over_precip_thresh(pr, "YS") }
 /// Also: eca_fd FD
 /// Example: indices::frost_days(sample().t2m.resample("1D").min(), "2D").max() => 1.0
 fn frost_days(tasmin, freq) {
-    let x = percentiles::daily_steps(tasmin);
+    let x = weather::daily(tasmin);
     days(x, x < in_units_of(x, 0), freq, "frost_days")
 }
 fn frost_days(tasmin) { frost_days(tasmin, "YS") }
@@ -160,7 +149,7 @@ fn frost_days(tasmin) { frost_days(tasmin, "YS") }
 /// Also: eca_su SU
 /// Example: indices::summer_days(sample().t2m.resample("1D").max(), 25, "2D").max() => 2.0
 fn summer_days(tasmax, threshold, freq) {
-    let x = percentiles::daily_steps(tasmax);
+    let x = weather::daily(tasmax);
     days(x, x > in_units_of(x, threshold), freq, "summer_days")
 }
 fn summer_days(tasmax, threshold) { summer_days(tasmax, threshold, "YS") }
@@ -186,7 +175,7 @@ private fn own_units(x) { daily_celsius(x); x.units ?? "degC" }
 /// Also: TXx
 /// Example: indices::tx_max(sample().t2m.resample("1D").max(), "2D").max() => 309.0
 fn tx_max(tasmax, freq) {
-    quantity::labelled(whole(percentiles::daily_steps(tasmax), freq).max(), "tx_max", own_units(tasmax))
+    quantity::labelled(whole(weather::daily(tasmax), freq).max(), "tx_max", own_units(tasmax))
 }
 fn tx_max(tasmax) { tx_max(tasmax, "YS") }
 
@@ -194,7 +183,7 @@ fn tx_max(tasmax) { tx_max(tasmax, "YS") }
 /// Also: TXn
 /// Example: indices::tx_min(sample().t2m.resample("1D").max(), "2D").max() => 305.0
 fn tx_min(tasmax, freq) {
-    quantity::labelled(whole(percentiles::daily_steps(tasmax), freq).min(), "tx_min", own_units(tasmax))
+    quantity::labelled(whole(weather::daily(tasmax), freq).min(), "tx_min", own_units(tasmax))
 }
 fn tx_min(tasmax) { tx_min(tasmax, "YS") }
 
@@ -202,7 +191,7 @@ fn tx_min(tasmax) { tx_min(tasmax, "YS") }
 /// Also: TNx
 /// Example: indices::tn_max(sample().t2m.resample("1D").min(), "2D").max() => 306.0
 fn tn_max(tasmin, freq) {
-    quantity::labelled(whole(percentiles::daily_steps(tasmin), freq).max(), "tn_max", own_units(tasmin))
+    quantity::labelled(whole(weather::daily(tasmin), freq).max(), "tn_max", own_units(tasmin))
 }
 fn tn_max(tasmin) { tn_max(tasmin, "YS") }
 
@@ -210,7 +199,7 @@ fn tn_max(tasmin) { tn_max(tasmin, "YS") }
 /// Also: TNn
 /// Example: indices::tn_min(sample().t2m.resample("1D").min(), "2D").max() => 302.0
 fn tn_min(tasmin, freq) {
-    quantity::labelled(whole(percentiles::daily_steps(tasmin), freq).min(), "tn_min", own_units(tasmin))
+    quantity::labelled(whole(weather::daily(tasmin), freq).min(), "tn_min", own_units(tasmin))
 }
 fn tn_min(tasmin) { tn_min(tasmin, "YS") }
 
@@ -251,7 +240,7 @@ private fn season_length(days, window) {
 /// Example: indices::growing_season_length(15 - abs(date_range("2001-01-01", 365).dayofyear - 200) / 10).item() => 201.0
 fn growing_season_length(tas, threshold, window, mid_date, freq) {
     if type_of(window) != "i64" || window < 1 { throw `the window must be 1 day or more, not ${window}`; }
-    let x = percentiles::daily_steps(tas);
+    let x = weather::daily(tas);
     let dates = x[x.axis("time")];
     let middle = with_argument("mid_date", || time(`2001-${mid_date}`, dates.calendar));
     let is_middle = (dates.month == middle.month) & (dates.day == middle.day);
@@ -268,7 +257,7 @@ fn growing_season_length(tas) { growing_season_length(tas, 5) }
 
 /// The threshold is converted, not the field, so that rounding cannot move a value across it.
 private fn in_units_of(x, degrees) {
-    let units = quantity::given_in(temperature(x), x.units ?? "degC").units;
+    let units = quantity::given_in(weather::temperature(x), x.units ?? "degC").units;
     if units == () { degrees } else { convert_units(degrees, units, "degC") }
 }
 
@@ -300,7 +289,7 @@ fn heating_degree_days(tas) { heating_degree_days(tas, 17) }
 /// record. `tx90p` differs: it takes the quantile in a window around each day of the year.
 /// Example: indices::days_above_quantile(sample().t2m.resample("1D").max(), 0.9, "2D").max() => 1.0
 fn days_above_quantile(data, q, freq, base) {
-    let is_above = anomalies::exceeds(percentiles::daily_steps(data), q, "month", base);
+    let is_above = anomalies::exceeds(weather::daily(data), q, "month", base);
     quantity::labelled(whole(is_above, freq).sum(), "days_above", "days")
 }
 fn days_above_quantile(data, q, freq) { days_above_quantile(data, q, freq, ()) }
@@ -338,7 +327,7 @@ fn tn10p(tasmin, freq, base) { tn10p(tasmin, freq, base, #{}) }
 fn tn10p(tasmin, freq) { tn10p(tasmin, freq, ()) }
 fn tn10p(tasmin) { tn10p(tasmin, "YS") }
 
-private fn of_spells(options) { percentiles::with_defaults(options, #{bootstrap: false, window: 6, doy_window: 5}) }
+private fn of_spells(options) { weather::settings(options, #{bootstrap: false, window: 6, doy_window: 5}) }
 
 /// The days of `tx90p` that lie in spells of 6 days or more, or of the option `window`.
 /// Also: eca_hwfi WSDI

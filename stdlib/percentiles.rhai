@@ -2,25 +2,9 @@
 //! part of the record that defines normal, such as `slice("1991", "2020")`; the default is all of it.
 
 import "quantity" as quantity;
+import "weather" as weather;
 
-/// A field with one step for each day, in order, in which absent days are missing. Any other step is refused, since
-/// hours that are counted as days give a wrong number.
-/// Example: percentiles::daily_steps(sample().t2m.resample("1D").max()).sizes.time => 2
-fn daily_steps(data) {
-    let time = data[data.axis("time")];
-    let steps = time.notnull().resample("1D").sum().fillna(0);
-    if steps.max() > 1 || steps.median() < 1 {
-        throw "this index needs daily values: reduce finer steps first, as with resample(\"1D\").mean()";
-    }
-    if steps.min() < 1 { return data.resample("1D").max(); }
-    if time.size > 1 && time.diff().min() < 0 { data.sortby(data.axis("time")) } else { data }
-}
-
-private fn during(data, steps) {
-    let labels = #{};
-    labels[data.axis("time")] = steps;
-    data.sel(labels)
-}
+private fn during(data, steps) { data.sel(weather::along_time(data, steps)) }
 
 /// The steps of `data` in `base`, which must be one unbroken stretch. A note tells if the record lacks a year of it.
 /// Example: percentiles::base_period(sample().t2m, "2020-01-02").sizes.time => 4
@@ -59,17 +43,6 @@ fn pools_of(days, last, window) {
     pools
 }
 
-/// The map `defaults`, with `options` in their place. A key that it lacks is an error.
-/// Example: percentiles::with_defaults(#{b: 5}, #{a: 1, b: 2}) => #{a: 1, b: 5}
-fn with_defaults(options, defaults) {
-    let known = defaults.keys().join(", ");
-    if type_of(options) != "map" { throw `the options must be a map with any of ${known}, not ${options}`; }
-    for key in options.keys() {
-        if key !in defaults { throw `there is no option "${key}": the options are ${known}`; }
-    }
-    defaults + options
-}
-
 /// The median-unbiased percentile of an array, without its missing values. It compiles in a kernel.
 /// Example: percentiles::percentile([1, 2, NAN, 4, 8], 50) => 3.0
 fn percentile(values, per) {
@@ -105,7 +78,7 @@ private fn limits_for(x, reference, window, per) {
 /// Also: ydrunpctl ydaypctl
 /// Example: percentiles::percentile_doy(date_range("2001-01-01", 730).day, 5, 50).sel(#{dayofyear: 10}).item() => 10.0
 fn percentile_doy(data, window, per, base) {
-    let x = daily_steps(data);
+    let x = weather::daily(data);
     limits_for(x, base_period(x, base), window, per)
 }
 fn percentile_doy(data, window, per) { percentile_doy(data, window, per, ()) }
@@ -302,12 +275,12 @@ private fn bootstrapped(reference, usual, freq, rule) {
 }
 
 private fn days_beyond(data, per, freq, base, options, sign) {
-    let rule = with_defaults(options, #{bootstrap: false, window: 1, doy_window: 5}) + #{per: per, sign: sign};
+    let rule = weather::settings(options, #{bootstrap: false, window: 1, doy_window: 5}) + #{per: per, sign: sign};
     if type_of(rule.bootstrap) != "bool" { throw `bootstrap must be true or false, not ${rule.bootstrap}`; }
     if type_of(rule.window) != "i64" || rule.window < 1 {
         throw `the window must be 1 day or more, not ${rule.window}`;
     }
-    let x = daily_steps(data);
+    let x = weather::daily(data);
     let reference = base_period(x, base);
     let excess = x.groupby(x.axis("time") + ".dayofyear") - limits_for(x, reference, rule.doy_window, per);
     let marks = apply(|excess| mark_of(sign * excess), excess);

@@ -1,4 +1,4 @@
-//! What the modules `fire`, `drought` and `bias` ask of their inputs. It is of use for a model of your own, too.
+//! What the indices and models of the library ask of their inputs. It is of use for a model of your own, too.
 
 import "quantity" as quantity;
 
@@ -38,7 +38,7 @@ fn daily(x) {
     if steps.median() < 1 { throw "this needs daily values, and most days have no step"; }
     if steps.min() == 1 { return x.sortby(x.axis("time")); }
     let first = x[x.axis("time")].min();
-    x.resample("1D").mean().assign_coords(along_time(x, date_range(first, steps.size, "1D")))
+    x.resample("1D").max().assign_coords(along_time(x, date_range(first, steps.size, "1D")))
 }
 
 /// The plain numbers of a field in `units`, for formulas that have units of their own built in.
@@ -49,14 +49,18 @@ fn plain(x, units) {
 
 private fn early_peak(x) { x.isel(along_time(x, slice(0, 31))).max() }
 
-/// Plain degrees Celsius. Kelvins that do not say so are refused.
-/// Example: round(weather::celsius(sample().t2m).max(), 2) => 35.85
-fn celsius(x) {
+/// A temperature as it is. Kelvins without units are refused, since they would pass for degrees Celsius.
+/// Example: weather::temperature(sample().t2m).units => "K"
+fn temperature(x) {
     if !quantity::has_had_units(x) && early_peak(x) > 150 {
         throw "this temperature has no units, and is too high for degrees Celsius: add assign_attrs(#{units: \"K\"})";
     }
-    plain(x, "degC")
+    x
 }
+
+/// Plain degrees Celsius.
+/// Example: round(weather::celsius(sample().t2m).max(), 2) => 35.85
+fn celsius(x) { plain(temperature(x), "degC") }
 
 /// Plain relative humidity in per cent, and at most 100, which models often exceed. Numbers that belie their units are
 /// refused.

@@ -257,7 +257,7 @@ def test_a_cell_with_no_base_has_no_index(call):
         ('indices::tx90p(tas, "YS", slice("1961", "1990"))', "base period"),
         ('indices::tx90p(tas, "YS", tas.time.year != 2001)', "unbroken"),
         ('indices::tx90p(tas, "YS", "2001", #{bootstrap: true})', "two years"),
-        ('indices::tx90p(tas, "YS", (), #{boostrap: true})', 'no option "boostrap"'),
+        ('indices::tx90p(tas, "YS", (), #{boostrap: true})', "no option boostrap"),
         ('indices::tx90p(tas.resample("MS").mean())', "daily values"),
         ('indices::cold_spell_duration_index(tas, "YS", (), #{window: 0})', "1 day or more"),
         ("percentiles::percentile_doy(tas, 4, 90)", "odd number"),

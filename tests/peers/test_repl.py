@@ -101,3 +101,13 @@ def test_a_pipeline_shows_a_bar_on_a_terminal():
     words = ["run", str(case / "pipeline.yaml"), "--events", str(case / "events.json"), "-o", "out.csv"]
     assert " events, " in pexpect.spawn(RHAIN, words, env=BARE | {"TERM": "xterm"}, encoding="utf-8").read()
     assert " events, " not in rhain(*words).stderr
+
+
+def test_a_long_computation_shows_a_bar_and_a_short_one_none():
+    def shown(size):
+        code = f'let x = arange({size}); (field(x, #{{dims: ["a"]}}) * field(x, #{{dims: ["b"]}})).sum()'
+        return pexpect.spawn(RHAIN, ["eval", code], env=BARE | {"TERM": "xterm"}, encoding="utf-8")
+
+    assert "blocks" not in shown(10).read()
+    with shown(3e5) as long:
+        long.expect("blocks of stage")

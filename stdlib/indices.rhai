@@ -212,7 +212,7 @@ fn daily_temperature_range(tasmin, tasmax, freq) {
 }
 fn daily_temperature_range(tasmin, tasmax) { daily_temperature_range(tasmin, tasmax, "YS") }
 
-/// A function of a period gets one array, so each day is a sum of these marks.
+// A function of a period gets one array, so each day is a sum of these marks.
 const WARM = 1;
 const MIDDLE = 2;
 

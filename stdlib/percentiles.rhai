@@ -250,7 +250,7 @@ private fn days_in_spells(marks, bits, window) {
 
 private fn whole_periods(x, freq) { x.resample(freq, #{min_coverage: 1}) }
 
-/// A mark is a float, so that it can be missing, and a float holds this many bits.
+// A mark is a float, so that it can be missing, and a float holds this many bits.
 const MOST_BITS = 52;
 
 /// `usual` marks the days beyond the percentile of the base as it is. Outside the base it holds for every swap.

@@ -50,7 +50,8 @@ pub fn exported(own: &Arc<Module>, ast: &AST) -> Result<Module> {
     let exporter = Arc::new(Exporter { own: own.clone(), names: names.collect() });
     for function in ast.iter_fn_def().filter(|function| function.access == FnAccess::Public) {
         if function.params.len() > MOST_PARAMETERS && !function.name.contains('$') {
-            let error = error!("`{}` has more than {MOST_PARAMETERS} parameters, and cannot be exported", function.name);
+            let error =
+                error!("`{}` has more than {MOST_PARAMETERS} parameters, and cannot be exported", function.name);
             return Err(error.help("pass some in a map, or make it private"));
         }
         let (exporter, name) = (exporter.clone(), function.name.clone());
@@ -80,13 +81,15 @@ fn uses(function: &Arc<ScriptFuncDef>) -> Vec<Use> {
     let mut found = Vec::new();
     AST::new([], alone).walk(&mut |path| {
         found.extend(match path.last() {
-            Some(ASTNode::Expr(Expr::FnCall(call, _) | Expr::MethodCall(call, _)) | ASTNode::Stmt(Stmt::FnCall(call, _))) => {
-                match (call.name.as_str(), &call.args[..]) {
-                    ("Fn", [Expr::StringConstant(name, _)]) => Some((name.clone(), None)),
-                    _ => call.namespace.is_empty().then(|| (call.name.clone(), Some(call.args.len()))),
-                }
+            Some(
+                ASTNode::Expr(Expr::FnCall(call, _) | Expr::MethodCall(call, _)) | ASTNode::Stmt(Stmt::FnCall(call, _)),
+            ) => match (call.name.as_str(), &call.args[..]) {
+                ("Fn", [Expr::StringConstant(name, _)]) => Some((name.clone(), None)),
+                _ => call.namespace.is_empty().then(|| (call.name.clone(), Some(call.args.len()))),
+            },
+            Some(ASTNode::Expr(Expr::DynamicConstant(value, _))) => {
+                peek::<FnPtr>(value).map(|it| (it.fn_name().into(), None))
             }
-            Some(ASTNode::Expr(Expr::DynamicConstant(value, _))) => peek::<FnPtr>(value).map(|it| (it.fn_name().into(), None)),
             _ => None,
         });
         true
@@ -121,7 +124,8 @@ impl Exporter {
         let outcome = outcome.map_err(raise).and_then(|libraries| {
             global.lib = libraries.into_iter().chain([self.own.clone()]).collect();
             let (mut caches, mut scope) = (Caches::new(), Scope::new());
-            EvalContext::new(context.engine(), &mut global, &mut caches, &mut scope, None).call_fn_raw(name, false, false, args)
+            EvalContext::new(context.engine(), &mut global, &mut caches, &mut scope, None)
+                .call_fn_raw(name, false, false, args)
         });
         outcome.map_err(|mut failure| {
             failure.set_position(context.call_position());
@@ -130,7 +134,8 @@ impl Exporter {
     }
 
     fn knows(&self, function: &ScriptFuncDef) -> bool {
-        !function.name.contains('$') && [signature(function), (function.name.clone(), None)].iter().any(|it| self.names.contains(it))
+        !function.name.contains('$')
+            && [signature(function), (function.name.clone(), None)].iter().any(|it| self.names.contains(it))
     }
 
     /// What must stay in view of the callers' `libraries`, so that the functions that they have `passed` still run.
@@ -143,10 +148,14 @@ impl Exporter {
         let mut needed = vec![Module::new(); others.len()];
         while let Some((name, arity)) = passed.pop() {
             for (needed, all) in needed.iter_mut().zip(&functions) {
-                for function in all.iter().filter(|it| it.name == name && arity.is_none_or(|arity| arity == it.params.len())) {
+                for function in
+                    all.iter().filter(|it| it.name == name && arity.is_none_or(|arity| arity == it.params.len()))
+                {
                     if self.knows(function) {
                         let module = self.own.id().unwrap_or_default();
-                        let error = error!("a function that is passed to {module} uses `{name}`, which means another function there");
+                        let error = error!(
+                            "a function that is passed to {module} uses `{name}`, which means another function there"
+                        );
                         return Err(error.help(format_args!("give your `{name}` another name")));
                     }
                     if needed.get_script_fn(&name, function.params.len()).is_none() {

@@ -202,7 +202,13 @@ impl Loader {
     /// A module from code that rhain wrote. Its lines are kept out of messages, since no user has seen them.
     pub fn generated(engine: &Engine, code: &str) -> Result<Arc<Script>> {
         let ast = engine.compile(code).map_err(|mistake| errors::syntax(&mistake.0))?;
-        Ok(Arc::new(Script { source: Source::new("", code), ast, modules: Modules::new(), module: Mutex::default(), exports: OnceLock::new() }))
+        Ok(Arc::new(Script {
+            source: Source::new("", code),
+            ast,
+            modules: Modules::new(),
+            module: Mutex::default(),
+            exports: OnceLock::new(),
+        }))
     }
 
     fn find(&self, importer: &str, path: &str) -> Result<Arc<Source>> {

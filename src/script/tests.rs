@@ -89,7 +89,6 @@ fn an_operation_decodes_each_chunk_once() {
         r#"t.groupby("time.month").reduce(|x| x.std()).sel(#{month: t.time.month}).to_netcdf("o.nc")"#,
         "t.histogram([270, 280, 290]).load()",
         "t.groupby_bins(t * 2, [540, 560, 570, 580]).mean().load()",
-        "t.rolling(#{lat: 3, lon: 3}).mean().max()",
         r#"t.rolling(#{time: 5}).construct("window").dot(field([1, 2, 3, 2, 1], #{dims: ["window"]})).max()"#,
         r#"t.stack(#{cell: ["lat", "lon"]}).mean("time").unstack().load()"#,
         r#"t.stack(#{cell: ["lat", "lon"]}).rfft("time").real.max()"#,
@@ -199,6 +198,7 @@ fn a_halo_costs_a_small_share_and_an_anomaly_one_more_pass() {
     let archive = Archive::new();
     for (code, most) in [
         ("t.rolling(#{time: 5}).mean().max()", 1.15),
+        ("t.rolling(#{lat: 3, lon: 3}).mean().max()", 1.0),
         ("t.diff().max()", 1.15),
         ("t.differentiate().max()", 1.15),
         (

@@ -31,20 +31,26 @@ fn the_language_works_as_people_write_it() {
 
 #[test]
 fn a_module_calls_its_own_functions_whatever_other_scripts_call_theirs() {
+    let opening = r#"import "a" as a; import "b" as b; import "c" as c;
+        fn own(x) { 7 } fn sqrt(x) { 100 } fn max() { 100 }"#;
     let desk = Desk::new();
-    for (name, value) in [("a", 1), ("b", 2)] {
-        let own = format!("private fn own(x) {{ {value} }} fn f(x) {{ own(x) }} fn root(x) {{ sqrt(x) + [x].max() }}");
-        desk.write(&format!("{name}.rhai"), own + " fn twice(g, x) { g.call(own(x)) + g.call(x) }");
-    }
     desk.write("c.rhai", r#"import "a" as a; private fn own(x) { 3 } fn f(x) { a::twice(|y| y + 1, x) + own(x) }"#);
-    let opening = r#"import "a" as a; import "b" as b; import "c" as c; fn own(x) { 7 } fn sqrt(x) { 100 } fn max() { 100 }"#;
-    for (code, expected) in [
-        ("[a::f(0), b::f(0), own(0), a::f(0), b::f(0), own(0), a::f(0)]", "[1, 2, 7, 1, 2, 7, 1]"),
-        ("[sqrt(4), a::root(4), sqrt(4), a::root(4), sqrt(4)]", "[100, 6.0, 100, 6.0, 100]"),
-        ("apply(|x| a::root(x) + b::f(x) + c::a::f(x) + sqrt(x), field([4, 9])).values()", "[109.0, 115.0]"),
-        ("fn ten(x) { 10 * x } [a::twice(|y| ten(y), 5), b::twice(Fn(\"ten\"), 5), c::f(5)]", "[60, 70, 11]"),
-    ] {
-        assert_eq!(desk.eval(&format!("{opening} {code}")), expected, "{code}");
+    // Text keeps a function from being compiled.
+    for zero in ["0", "`${x}`.len * 0"] {
+        for (name, value) in [("a", 1), ("b", 2)] {
+            let own = format!("private fn own(x) {{ {value} + {zero} }} fn f(x) {{ own(x) }}");
+            let root = format!("fn root(x) {{ sqrt(x) + [x].max() + {zero} }}");
+            let twice = "fn twice(g, x) { g.call(own(x)) + g.call(x) }";
+            desk.write(&format!("{name}.rhai"), format!("{own} {root} {twice}"));
+        }
+        for (code, expected) in [
+            ("[a::f(0), b::f(0), own(0), a::f(0), b::f(0), own(0), a::f(0)]", "[1, 2, 7, 1, 2, 7, 1]"),
+            ("[sqrt(4), a::root(4), sqrt(4), a::root(4), sqrt(4)]", "[100, 6.0, 100, 6.0, 100]"),
+            ("apply(|x| a::root(x) + b::f(x) + c::a::f(x) + sqrt(x), field([4, 9])).values()", "[109.0, 115.0]"),
+            ("fn ten(x) { 10 * x } [a::twice(|y| ten(y), 5), b::twice(Fn(\"ten\"), 5), c::f(5)]", "[60, 70, 11]"),
+        ] {
+            assert_eq!(desk.eval(&format!("{opening} {code}")), expected, "{zero}: {code}");
+        }
     }
     desk.run(&["eval", &format!("{opening} a::twice(|y| own(y), 5)")]).fails(&["give your `own` another name"]);
 }

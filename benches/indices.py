@@ -2,7 +2,8 @@
 
 Usage: indices.py [WORKLOAD...] [--rhain PATH] [--runs N]     (docs/performance.md has the method)
 
-A workload is a script NAME.rhai, a function here that does the same in the peer, and a line of WORKLOADS.
+A workload NAME or NAME-VARIANT is a script NAME.rhai, a function here that does the same in the peer, and a line
+of WORKLOADS.
 """
 
 import argparse
@@ -24,7 +25,8 @@ from scipy import signal
 
 GRID = analysis.DATA
 STATIONS = compare.DATA.parent / "stations"
-STATION_COUNT = 64
+MONTHS = compare.DATA.parent / "months"
+STATION_COUNT = 176
 MOST_MB = 500
 
 
@@ -36,9 +38,20 @@ def prepare_stations(folder: Path) -> None:
     days = pd.date_range("1950-01-01", "2014-12-31")
     noise = np.random.default_rng(4).normal(0, 2, (days.size, STATION_COUNT))
     season = -12 * np.cos(2 * np.pi * days.dayofyear.values / 365.25)[:, None]
-    values = (288 + season + signal.lfilter([1], [1, -0.7], noise, axis=0)).astype("f4")
+    values = 288 + season + signal.lfilter([1], [1, -0.7], noise, axis=0)
     folder.mkdir(parents=True, exist_ok=True)
     xr.DataArray(values, {"time": days}, ("time", "station"), "tasmax", {"units": "K"}).to_netcdf(f"{path}.part")
+    Path(f"{path}.part").rename(path)
+
+
+def prepare_months(folder: Path) -> None:
+    """The grid's rain as monthly means, which is what SPI is mostly computed from."""
+    path = folder / "pr_1991.nc"
+    if path.exists():
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    days = xr.open_mfdataset(str(GRID / "pr_*.nc")).pr
+    days.resample(time="MS").mean(keep_attrs=True).to_netcdf(f"{path}.part", encoding={"pr": {"zlib": True}})
     Path(f"{path}.part").rename(path)
 
 
@@ -93,7 +106,8 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "tx90p": Workload(GRID / "tasmax_*.nc", tx90p_xclim, 15),
     "bootstrap": Workload(STATIONS / "tasmax_*.nc", bootstrap_xclim, 20),
-    "spi": Workload(GRID / "pr_*.nc", spi_xclim, 20),
+    "spi": Workload(MONTHS / "pr_*.nc", spi_xclim, 20),
+    "spi-from-days": Workload(GRID / "pr_*.nc", spi_xclim, 20),
     "stations": Workload(GRID / "tasmax_*.nc", stations_xarray, 1),
 }
 
@@ -105,7 +119,7 @@ def run_peer(name: str, out: Path) -> None:
 
 def report(name: str, rhain: Path, runs: int) -> None:
     files, _, multiple = WORKLOADS[name]
-    given: list[str | Path] = [compare.HERE / f"{name}.rhai", "--arg", f"files={files}"]
+    given: list[str | Path] = [compare.HERE / f"{name.split('-')[0]}.rhai", "--arg", f"files={files}"]
     with tempfile.TemporaryDirectory() as scratch:
         ours = Path(scratch, "rhain.nc")
         theirs = Path(scratch, "peer.nc")
@@ -132,6 +146,7 @@ def main() -> None:
         return run_peer(args.workloads[0], args.peer)
     analysis_data.prepare(GRID)
     prepare_stations(STATIONS)
+    prepare_months(MONTHS)
     for name in args.workloads:
         report(name, args.rhain.resolve(), args.runs)
 

@@ -4,23 +4,21 @@ import "quantity" as quantity;
 import "weather" as weather;
 
 const DAY = 86400;
+const MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
 
-/// The frequency that labels each step by its start.
+/// The frequency that labels each step by its start. Seasons and water years must be labelled so already.
 private fn frequency_of(x) {
     let step = if x.sizes.time > 1 { quantity::plain(x.time.diff()).median() / DAY } else { NAN };
+    let start = x.time.min();
+    let is_by_start = ((x.time.day == 1) & (x.time.hour == 0)).all();
     if step == 1 { return "1D"; }
     if step >= 28 && step <= 31 { return "MS"; }
-    if step >= 360 && step <= 366 { return "YS"; }
-    throw "each member needs several daily, monthly or yearly steps: resample() it first";
+    if step >= 89 && step <= 92 && is_by_start { return `QS-${MONTHS[(start.month - 1) % 3]}`; }
+    if step >= 360 && step <= 366 { return if is_by_start && start.month > 1 { `YS-${MONTHS[start.month - 1]}` } else { "YS" }; }
+    throw "each member needs several days, months or years, or seasons that are labelled by their first day";
 }
 
-/// The years of a season or a water year must not pass for calendar years.
-private fn by_start(x, freq) {
-    if freq == "YS" && ((x.time.day == 1) & (x.time.month > 1)).any() {
-        throw "yearly steps must stand for calendar years: give the members labels on 1 January, with assign_coords()";
-    }
-    x.resample(freq).first()
-}
+private fn by_start(x, freq) { if freq.contains("-") { x } else { x.resample(freq).first() } }
 
 private fn is_on(x, grid) {
     ["lat", "lon"].all(|role| x[x.axis(role)].values() == grid[grid.axis(role)].values())
@@ -40,10 +38,15 @@ private fn bare(x) {
 private fn on_one_time_axis(members, calendar) {
     let named = members.map(|x| if x.axis("time") == "time" { x } else { x.rename(time_as(x.axis("time"))) });
     let freq = frequency_of(named[0]);
-    if named.some(|x| frequency_of(x) != freq) { throw "the members differ in their time steps: resample() them first"; }
+    for other in named.map(|x| frequency_of(x)) {
+        if other != freq { throw `the members differ in their time steps, ${freq} and ${other}: resample() them first`; }
+    }
     let calendars = named.map(|x| x.time.min().calendar);
     let own = calendars[0];
     let common = calendar ?? if calendars.all(|name| name == own) { own } else { "noleap" };
+    if freq == "1D" && common != "360_day" && "360_day" in calendars {
+        note("members of 360 days lack 5 days of each year, so their yearly indices are missing: compute those first");
+    }
     let alignment = if freq == "1D" { "year" } else { "date" };
     let converted = named.map(|x| by_start(x, freq).convert_calendar(common, #{align_on: alignment}));
     let ends = field(converted.map(|x| [x.time.min(), x.time.max()]));
@@ -58,7 +61,7 @@ private fn time_as(name) {
 }
 
 /// Joins `members`, an array of fields or a map of them by name. They take the units of the first, and all the times
-/// that any has, labelled by the start of each day, month or year. The options are `grid`, by default that of the first;
+/// that any has, labelled by the start of each day, month, season or year. The options are `grid`, by default that of the first;
 /// the regridding `method`, "conservative"; and the `calendar`, which is "noleap" where they differ.
 /// Also: ensemble multimodel
 /// Example: ensembles::create_ensemble([sample().t2m.mean("time"), sample().t2m.max("time")]).shape => [2, 3, 4]

@@ -239,7 +239,8 @@ private fn season(heat, warm, cold, days) {
 fn fire_season(tas, options) {
     let o = weather::settings(options, #{temp_start_thresh: 12, temp_end_thresh: 5, temp_condition_days: 3});
     if o.temp_condition_days < 1 { throw "temp_condition_days must be 1 or more"; }
-    let inputs = [weather::daily(weather::celsius(tas)), o.temp_start_thresh, o.temp_end_thresh, o.temp_condition_days];
+    let limits = [o.temp_start_thresh, o.temp_end_thresh].map(|limit| weather::celsius(field(quantity::parsed(limit))));
+    let inputs = [weather::daily(weather::celsius(tas))] + limits + [o.temp_condition_days];
     apply(season, inputs, tas.axis("time")).rename("fire_season")
 }
 fn fire_season(tas) { fire_season(tas, #{}) }

@@ -95,8 +95,7 @@ fn seasonal_cycle(sst, base, options) {
     let x = daily_water(sst);
     let pools = dates_of(x, base, rule).pools;
     let found = apply(|series| cycles(series, pools, rule), x, x.axis("time"), #{dim: "day"});
-    let units = x.units;
-    found.assign_coords(#{day: arange(1, pools.len + 1)}).map(|cycle| cycle.assign_attrs(#{units: units}))
+    found.assign_coords(#{day: arange(1, pools.len + 1)}).map(|cycle| quantity::like(cycle, x))
 }
 fn seasonal_cycle(sst, base) { seasonal_cycle(sst, base, #{}) }
 fn seasonal_cycle(sst) { seasonal_cycle(sst, ()) }

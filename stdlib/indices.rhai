@@ -1,7 +1,7 @@
 //! Climate indices of daily fields, as xclim defines them, with all 27 of the ETCCDI. Each gives one value for each
 //! period of `freq`, which is "YS" by default. A period that lacks a day is missing, and a spell ends with its period.
-//! Fields are converted from their `units`; without units they are in degrees Celsius or mm per day, as
-//! thresholds always are. Percentiles come from `base`, such as `slice("1961", "1990")`, or else from the whole record.
+//! Fields are converted from their `units`; without units they are in degrees Celsius or mm per day. So are
+//! thresholds, which may be numbers, fields, or text such as "25 degC". Percentiles are median-unbiased, and come from `base`, such as `slice("1961", "1990")`, or else from the whole record.
 //! `options` are those of `percentiles::days_above`, such as `#{bootstrap: true}`, which the ETCCDI asks for.
 //! Its TX90p and the like are percentages of the days that are counted here.
 
@@ -12,11 +12,14 @@ import "weather" as weather;
 
 private fn daily_celsius(x) { weather::daily(quantity::given_in(weather::temperature(x), "degC")) }
 
-private fn daily_rain(x) {
-    let amount = x;
-    try { amount = quantity::given_in(x, "mm"); } catch { amount = x.convert_units("mm/day"); }
-    weather::daily(amount)
+/// One day's rain, from an amount or a rate.
+private fn mm(rain) {
+    let x = quantity::parsed(rain);
+    try { return quantity::given_in(x, "mm"); } catch {}
+    x.convert_units("mm/day")
 }
+
+private fn daily_rain(x) { weather::daily(mm(x)) }
 
 private fn whole(x, freq) { x.resample(freq, #{min_coverage: 1}) }
 
@@ -32,21 +35,21 @@ private fn spell(x, condition, freq, name) {
 /// The longest run of days with less rain than `threshold`, which is 1 mm by default.
 /// Also: eca_cdd CDD
 /// Example: indices::dry_spell(sample().rain.resample("1D").sum(), 10, "2D").max() => 2.0
-fn dry_spell(pr, threshold, freq) { let x = daily_rain(pr); spell(x, x < threshold, freq, "cdd") }
+fn dry_spell(pr, threshold, freq) { let x = daily_rain(pr); spell(x, x < mm(threshold), freq, "cdd") }
 fn dry_spell(pr, threshold) { dry_spell(pr, threshold, "YS") }
 fn dry_spell(pr) { dry_spell(pr, 1) }
 
 /// The longest run of days with at least `threshold` of rain, which is 1 mm by default.
 /// Also: eca_cwd CWD
 /// Example: indices::wet_spell(sample().rain.resample("1D").sum(), 1, "2D").max() => 2.0
-fn wet_spell(pr, threshold, freq) { let x = daily_rain(pr); spell(x, x >= threshold, freq, "cwd") }
+fn wet_spell(pr, threshold, freq) { let x = daily_rain(pr); spell(x, x >= mm(threshold), freq, "cwd") }
 fn wet_spell(pr, threshold) { wet_spell(pr, threshold, "YS") }
 fn wet_spell(pr) { wet_spell(pr, 1) }
 
 /// The days with at least `threshold` of rain, which is 1 mm by default. R10mm has 10, and R20mm has 20.
 /// Also: eca_rr1 eca_r10mm eca_r20mm eca_pd R10mm R20mm Rnnmm
 /// Example: indices::wet_days(sample().rain.resample("1D").sum(), 1, "2D").max() => 2.0
-fn wet_days(pr, threshold, freq) { let x = daily_rain(pr); days(x, x >= threshold, freq, "wet_days") }
+fn wet_days(pr, threshold, freq) { let x = daily_rain(pr); days(x, x >= mm(threshold), freq, "wet_days") }
 fn wet_days(pr, threshold) { wet_days(pr, threshold, "YS") }
 fn wet_days(pr) { wet_days(pr, 1) }
 
@@ -74,7 +77,7 @@ private fn total(x, condition, freq) { whole(x.where(condition | x.isnull(), 0),
 /// Example: indices::prcptot(sample().rain.resample("1D").sum(), 1, "2D").max() => 12.0
 fn prcptot(pr, threshold, freq) {
     let x = daily_rain(pr);
-    quantity::labelled(total(x, x >= threshold, freq), "prcptot", "mm")
+    quantity::labelled(total(x, x >= mm(threshold), freq), "prcptot", "mm")
 }
 fn prcptot(pr, threshold) { prcptot(pr, threshold, "YS") }
 fn prcptot(pr) { prcptot(pr, 0) }
@@ -169,38 +172,35 @@ fn tn_days_above(tasmin, threshold) { tn_days_above(tasmin, threshold, "YS") }
 fn tn_days_above(tasmin) { tn_days_above(tasmin, 20) }
 
 /// It goes through degrees Celsius to refuse what is no temperature.
-private fn own_units(x) { daily_celsius(x); x.units ?? "degC" }
+private fn with_units(x) {
+    quantity::given_in(weather::temperature(x), "degC");
+    x.assign_attrs(#{units: x.units ?? "degC"})
+}
+
+private fn extreme(found, x, name) { quantity::like(found, with_units(x)).rename(name) }
 
 /// The highest daily maximum, in the field's own units.
 /// Also: TXx
 /// Example: indices::tx_max(sample().t2m.resample("1D").max(), "2D").max() => 309.0
-fn tx_max(tasmax, freq) {
-    quantity::labelled(whole(weather::daily(tasmax), freq).max(), "tx_max", own_units(tasmax))
-}
+fn tx_max(tasmax, freq) { extreme(whole(weather::daily(tasmax), freq).max(), tasmax, "tx_max") }
 fn tx_max(tasmax) { tx_max(tasmax, "YS") }
 
 /// The lowest daily maximum, in the field's own units.
 /// Also: TXn
 /// Example: indices::tx_min(sample().t2m.resample("1D").max(), "2D").max() => 305.0
-fn tx_min(tasmax, freq) {
-    quantity::labelled(whole(weather::daily(tasmax), freq).min(), "tx_min", own_units(tasmax))
-}
+fn tx_min(tasmax, freq) { extreme(whole(weather::daily(tasmax), freq).min(), tasmax, "tx_min") }
 fn tx_min(tasmax) { tx_min(tasmax, "YS") }
 
 /// The highest daily minimum, in the field's own units.
 /// Also: TNx
 /// Example: indices::tn_max(sample().t2m.resample("1D").min(), "2D").max() => 306.0
-fn tn_max(tasmin, freq) {
-    quantity::labelled(whole(weather::daily(tasmin), freq).max(), "tn_max", own_units(tasmin))
-}
+fn tn_max(tasmin, freq) { extreme(whole(weather::daily(tasmin), freq).max(), tasmin, "tn_max") }
 fn tn_max(tasmin) { tn_max(tasmin, "YS") }
 
 /// The lowest daily minimum, in the field's own units.
 /// Also: TNn
 /// Example: indices::tn_min(sample().t2m.resample("1D").min(), "2D").max() => 302.0
-fn tn_min(tasmin, freq) {
-    quantity::labelled(whole(weather::daily(tasmin), freq).min(), "tn_min", own_units(tasmin))
-}
+fn tn_min(tasmin, freq) { extreme(whole(weather::daily(tasmin), freq).min(), tasmin, "tn_min") }
 fn tn_min(tasmin) { tn_min(tasmin, "YS") }
 
 /// The mean of each day's maximum less its minimum, in kelvins.
@@ -256,9 +256,18 @@ fn growing_season_length(tas, threshold) { growing_season_length(tas, threshold,
 fn growing_season_length(tas) { growing_season_length(tas, 5) }
 
 /// The threshold is converted, not the field, so that rounding cannot move a value across it.
-private fn in_units_of(x, degrees) {
-    let units = quantity::given_in(weather::temperature(x), x.units ?? "degC").units;
-    if units == () { degrees } else { convert_units(degrees, units, "degC") }
+private fn in_units_of(x, threshold) {
+    let own = with_units(x);
+    let given = field(quantity::parsed(threshold));
+    let units = with_units(given).units;
+    // The threshold of an anomaly is a difference too, and converts with no offset.
+    let converted = quantity::like(given, own).convert_units(own.units, units);
+    if converted.ndim == 0 { converted.item() } else { converted }
+}
+
+private fn excess(tas, base) {
+    let x = daily_celsius(tas);
+    x - in_units_of(x, base)
 }
 
 private fn degree_days(excess, freq, name) {
@@ -268,20 +277,20 @@ private fn degree_days(excess, freq, name) {
 /// The sum of daily means above `base`, which is 4 by default.
 /// Also: gdd
 /// Example: round(indices::growing_degree_days(sample().t2m.resample("1D").mean(), 30, "2D").max(), 2) => 4.7
-fn growing_degree_days(tas, base, freq) { degree_days(daily_celsius(tas) - base, freq, "growing_degree_days") }
+fn growing_degree_days(tas, base, freq) { degree_days(excess(tas, base), freq, "growing_degree_days") }
 fn growing_degree_days(tas, base) { growing_degree_days(tas, base, "YS") }
 fn growing_degree_days(tas) { growing_degree_days(tas, 4) }
 
 /// The sum of daily means above `base`, which is 18 by default.
 /// Example: round(indices::cooling_degree_days(sample().t2m.resample("1D").mean(), 30, "2D").max(), 2) => 4.7
-fn cooling_degree_days(tas, base, freq) { degree_days(daily_celsius(tas) - base, freq, "cooling_degree_days") }
+fn cooling_degree_days(tas, base, freq) { degree_days(excess(tas, base), freq, "cooling_degree_days") }
 fn cooling_degree_days(tas, base) { cooling_degree_days(tas, base, "YS") }
 fn cooling_degree_days(tas) { cooling_degree_days(tas, 18) }
 
 /// The sum of daily means below `base`, which is 17 by default.
 /// Also: eca_hd hdd
 /// Example: round(indices::heating_degree_days(sample().t2m.resample("1D").mean(), 17, "2D").max(), 2) => 33.3
-fn heating_degree_days(tas, base, freq) { degree_days(base - daily_celsius(tas), freq, "heating_degree_days") }
+fn heating_degree_days(tas, base, freq) { degree_days(-excess(tas, base), freq, "heating_degree_days") }
 fn heating_degree_days(tas, base) { heating_degree_days(tas, base, "YS") }
 fn heating_degree_days(tas) { heating_degree_days(tas, 17) }
 

@@ -54,9 +54,7 @@ fn percentile(values, per) {
 /// is the share that a day then takes from the day before.
 private fn lag(day) { (day - 1) / 365 }
 
-private fn limits_by_day(series, pools, per, has_leap_day) {
-    let limits = pools.map(|pool| percentile(pool.map(|step| series[step]), per));
-    if !has_leap_day { return limits; }
+private fn over_366_days(limits) {
     let stretched = [limits[0]];
     for day in 2..=365 { stretched.push(limits[day - 1] + (limits[day - 2] - limits[day - 1]) * lag(day)); }
     stretched + [limits[364]]
@@ -67,13 +65,17 @@ private fn days_of(x) { x[x.axis("time")].dayofyear.astype("int64").values() }
 private fn limits_for(x, reference, window, per) {
     let last = days_of(x).max();
     let pools = pools_of(days_of(reference), min(last, 365), window);
-    let limits = |series| limits_by_day(series, pools, per, last == 366);
-    let found = apply(limits, reference, x.axis("time"), #{dim: "dayofyear"});
+    let limits = |series| pools.map(|pool| percentile(pool.map(|step| series[step]), per));
+    let dtype = if x.dtype == "float32" { "float32" } else { "float64" };
+    let found = apply(limits, reference, x.axis("time"), #{dim: "day", dtype: dtype});
+    let found = if last < 366 { found.rename(#{day: "dayofyear"}) } else {
+        apply(over_366_days, found, "day", #{dim: "dayofyear", dtype: dtype})
+    };
     field(found.assign_coords(#{dayofyear: arange(1, last + 1)}), #{name: "per", attrs: x.attrs})
 }
 
 /// The percentile `per`, 10 by default, of the values in a `window` of days, 5 by default, around each day of the year.
-/// It is along `dayofyear`, and skips missing values.
+/// It is along `dayofyear`, skips missing values, and is float32 if the field is.
 /// If the record has a day 366, the first 365 percentiles are stretched over 366 days.
 /// Also: ydrunpctl ydaypctl
 /// Example: percentiles::percentile_doy(date_range("2001-01-01", 730).day, 5, 50).sel(#{dayofyear: 10}).item() => 10.0

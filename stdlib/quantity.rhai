@@ -7,6 +7,17 @@ fn given_in(x, units) {
     if type_of(x) == "Field" && has_had_units(x) && x.units != units { x.convert_units(units) } else { x }
 }
 
+/// Text such as "25 degC", as a field with those units. Anything else stays as it is.
+/// Example: quantity::parsed("1.5 mm/day").units => "mm/day"
+fn parsed(x) {
+    if type_of(x) != "string" { return x; }
+    let words = x.split();
+    let number = NAN;
+    try { number = parse_float(words[0]); } catch {}
+    if isnan(number) || words.len < 2 { throw `expected a number and its units, as in "25 degC", and found "${x}"`; }
+    field(number, #{attrs: #{units: words.extract(1).join(" ")}})
+}
+
 /// Whether a field has units, or had some before arithmetic.
 /// Example: quantity::has_had_units(sample().rain * 1.1) => true
 fn has_had_units(x) { x.units != () || "former_units" in x.attrs }
@@ -24,7 +35,9 @@ fn plain(x) { field(x, #{attrs: #{}}).astype("float64") }
 /// A result in the units of the field `x`.
 /// Example: quantity::like(field(3), sample().t2m).units => "K"
 fn like(result, x) {
-    let kept = #{units: x.units, units_metadata: x.attrs.get("units_metadata"), former_units: x.attrs.get("former_units")};
+    // Converting marks a difference that only its name shows to be one.
+    let attrs = if x.units == () { x.attrs } else { x.convert_units(x.units).attrs };
+    let kept = #{units: x.units, units_metadata: attrs.get("units_metadata"), former_units: attrs.get("former_units")};
     field(result, #{attrs: #{}}).assign_attrs(kept)
 }
 
@@ -36,7 +49,8 @@ fn change_of(result, x) { like(result, like(field(0.0), x) - like(field(0.0), x)
 /// Example: quantity::change_per(field(3), sample().t2m, sample().rain).units => "K mm-1"
 fn change_per(result, x, other) {
     let change = change_of(field(1.0), x);
-    like(result, if has_had_units(other) { change / change_of(field(1.0), other) } else { change })
+    // A quotient would turn days per year into a plain number, with a factor that `result` lacks.
+    like(result, if has_had_units(other) { change * change_of(field(1.0), other) ** -1 } else { change })
 }
 
 /// The dimension that a series runs along: the only one, or else time.

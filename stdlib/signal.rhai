@@ -58,7 +58,7 @@ private fn convolved(x, dim, weights) {
 }
 
 /// A Lanczos filter of `width` weights, which keeps what is slower than `period`. It is missing within half that width
-/// of an end or a gap.
+/// of an end or a missing value.
 /// Also: lanczos filwgts_lanczos smooth
 /// Example: round(signal::lowpass(field([5, 5, 5]), 10, 3), 9).values() => [NaN, 5.0, NaN]
 fn lowpass(x, period, width, dim) { quantity::like(convolved(x, dim, lanczos_weights(period, width)), x) }

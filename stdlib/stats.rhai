@@ -120,12 +120,13 @@ fn mann_kendall(x, dim) {
 }
 fn mann_kendall(x) { mann_kendall(x, quantity::main_dim(x)) }
 
-/// The leading `modes` of the departures from the mean over time, with cells weighted by their area. It gives `eofs`,
+/// The leading `modes` of the departures from the mean over time, with cells weighted by `areas`: by default their
+/// own, and 1 for equal weights, as for stations. It gives `eofs`,
 /// which are weighted maps of length 1; their series `pcs`; each one's `variance_fraction`; and `patterns`, the departures
 /// that go with one standard deviation of a series. A cell must have a value at all times or at none.
 /// Also: eofs pca eoftime eofspatial
 /// Example: round(stats::eof(sample().t2m, 1).variance_fraction.item(), 6) => 1.0
-fn eof(x, modes) {
+fn eof(x, modes, areas) {
     let time = x.axis("time");
     let space = x.dims.filter(|dim| dim != time);
     let steps = x.sizes[time];
@@ -135,8 +136,8 @@ fn eof(x, modes) {
     if (!is_used & (moments.count > 0)).any() {
         throw "some cells have a value at only some times: fill them first, as with interpolate_na(), or mask them with where()";
     }
-    let areas = quantity::plain(x.cell_areas());
-    let weights = sqrt(areas / areas.where(is_used).mean());
+    let sizes = quantity::plain(areas).where(is_used);
+    let weights = sqrt(sizes / sizes.mean());
     let matrix = ((values - moments.mean) * weights).where(is_used, 0).stack(#{cell: space});
     let found = svd(matrix, modes).load();
     let maps = found.vh.unstack().where(is_used);
@@ -146,4 +147,9 @@ fn eof(x, modes) {
         variance_fraction: found.s ** 2 / (steps * (moments.variance * weights ** 2).sum()),
         patterns: quantity::change_of(maps / weights * found.s / sqrt(steps - 1), x),
     })
+}
+fn eof(x, modes) {
+    let areas = ();
+    try { areas = x.cell_areas(); } catch { throw "these cells have no known areas: for equal weights, use eof(x, modes, 1)"; }
+    eof(x, modes, areas)
 }

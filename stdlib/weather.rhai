@@ -2,6 +2,8 @@
 
 import "quantity" as quantity;
 
+const DAY = 86400;
+
 /// The `defaults`, with `options` in their place. An option that has no default is an error.
 /// Example: weather::settings(#{depth: 2}, #{depth: 1, rate: 5}) => #{depth: 2, rate: 5}
 fn settings(options, defaults) {
@@ -35,10 +37,11 @@ fn is_monthly(x) {
 fn daily(x) {
     let steps = steps_in_each(x, "1D");
     if steps.max() > 1 { throw "this needs daily values: reduce finer steps first, as with resample(\"1D\").mean()"; }
-    if steps.median() < 1 { throw "this needs daily values, and most days have no step"; }
-    if steps.min() == 1 { return x.sortby(x.axis("time")); }
-    let first = x[x.axis("time")].min();
-    x.resample("1D").max().assign_coords(along_time(x, date_range(first, steps.size, "1D")))
+    let ordered = x.sortby(x.axis("time"));
+    if steps.min() == 1 { return ordered; }
+    let times = ordered[x.axis("time")];
+    if times.diff().median() > 1.5 * DAY { throw "this needs daily values, and most steps are further apart"; }
+    x.resample("1D").max().assign_coords(along_time(x, date_range(times.min(), steps.size, "1D")))
 }
 
 /// The plain numbers of a field in `units`, for formulas that have units of their own built in.
@@ -47,7 +50,11 @@ fn plain(x, units) {
     if type_of(x) == "Field" { field(quantity::given_in(x, units), #{attrs: #{}}) } else { x }
 }
 
-private fn early_peak(x) { x.isel(along_time(x, slice(0, 31))).max() }
+private fn early_peak(x) {
+    let early = x;
+    try { early = x.isel(along_time(x, slice(0, 31))); } catch {}
+    early.max()
+}
 
 /// A temperature as it is. Kelvins without units are refused, since they would pass for degrees Celsius.
 /// Example: weather::temperature(sample().t2m).units => "K"

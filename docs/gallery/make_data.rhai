@@ -43,7 +43,7 @@ fn weather(steps, lat, lon, size, seed, keep) {
 fn globe(step, calendar, warming, seed) {
     let lat = axis_of(arange(-90 + step / 2, 90, step), "lat", "degrees_north");
     let lon = axis_of(arange(step / 2, 360, step), "lon", "degrees_east");
-    let months = counted(date_range("1961-01-01", 720, "MS", calendar));
+    let months = counted(date_range("1961-01-01", 720, "MS", #{calendar: calendar}));
     let summer = -cos(2 * PI * months / 12);
     let nino = sin(2 * PI * months / 45 + seed) + 0.7 * lasting(months, seed, 0.85);
     let pacific = exp(-((lat / 10) ** 2) - ((lon - 235) / 45) ** 2) - 0.4 * exp(-((lat / 22) ** 2) - ((lon - 150) / 22) ** 2);

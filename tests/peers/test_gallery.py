@@ -1,4 +1,7 @@
-"""Each script of the gallery draws the picture that the page shows. With RHAIN_REDRAW=1 the pictures are replaced."""
+"""Each script of the gallery draws the picture that the page shows at half size.
+
+With RHAIN_REDRAW=1 the pictures are replaced.
+"""
 
 import os
 import re
@@ -22,17 +25,14 @@ def folder(tmp_path_factory):
     return made
 
 
-def pixels(path):
-    return np.asarray(Image.open(path).convert("RGB")).astype(int)
-
-
 @pytest.mark.parametrize(("script", "name"), JOBS, ids=[name for _, name in JOBS])
 def test_a_script_draws_its_picture(folder, script, name):
     (folder / "job.rhai").write_text(script)
     assert rhain("run", "job.rhai", cwd=folder).stderr == ""
+    halved = Image.open(folder / name).convert("RGB").reduce(2)
     if "RHAIN_REDRAW" in os.environ:
-        shutil.copy(folder / name, DOCS / "gallery")
-    drawn, shown = pixels(folder / name), pixels(DOCS / "gallery" / name)
+        halved.save(DOCS / "gallery" / name, optimize=True)
+    drawn, shown = (np.asarray(picture, int) for picture in (halved, Image.open(DOCS / "gallery" / name)))
     assert drawn.shape == shown.shape
     # Another processor may round a few pixels the other way.
     assert (abs(drawn - shown).max(axis=2) > 16).mean() < 0.001

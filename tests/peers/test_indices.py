@@ -146,6 +146,14 @@ def test_spells_end_with_their_period_and_a_base_may_lack_a_leap_day(freq):
     assert_indices(ds, percentile_indices(ds, ("2001", "2003"), freq), freq)
 
 
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+def test_percentiles_of_float32_are_float32(calendar):
+    ds = weather(calendar, gaps=False).astype("f4", keep_attrs=True)
+    ours = computed(ds, "percentiles::percentile_doy(tas, 5, 90)").per
+    assert ours.dtype == "f4"
+    np.testing.assert_allclose(ours, percentile_doy(ds.tas, window=5, per=90).sel(percentiles=90), rtol=2e-7)
+
+
 def test_a_southern_growing_season():
     ds = weather().roll(time=182)
     theirs = indices.growing_season_length(ds.tas, mid_date="01-01", freq="YS-JUL")
@@ -361,6 +369,40 @@ def test_differences_of_temperature_convert_with_no_offset():
     for call in "indices::daily_temperature_range(tasmin, tasmax)", "heatwaves::statistics(tas).max_intensity":
         found = computed(weather(), f'let x = {call}; dataset(#{{given: x, converted: x.convert_units("degC")}})')
         assert_same(found.converted, found.given)
+
+
+def test_a_threshold_is_converted_from_its_own_units():
+    ds = weather(gaps=False)
+    ds["daily_rain"] = (ds.pr * 86400).assign_attrs(units="mm")
+    high = ds.tas.quantile(0.9, "time")
+    expected = {
+        'summer_days(tas, tas.quantile(0.9, "time"))': ds.tas > high,
+        'summer_days(tas.convert_units("degC"), "68 degF")': ds.tas > 293.15,
+        'wet_days(daily_rain, "2e-5 kg m-2 s-1")': ds.pr >= 2e-5,
+        'wet_days(pr, "1 cm")': ds.daily_rain >= 10,
+        'heating_degree_days(tas, tas.quantile(0.9, "time"))': (high - ds.tas).clip(0),
+    }
+    assert_indices(ds, {call: days.resample(time="YS").sum() for call, days in expected.items()})
+    assert "too high for degrees Celsius" in run(ds, "indices::summer_days(tas, 298.15)", status=1)
+    assert "a number and its units" in run(ds, 'indices::summer_days(tas, "warm")', status=1)
+
+
+def test_the_indices_of_an_anomaly_have_no_offset():
+    ds = weather(gaps=False)
+    anomaly = ds.tas - ds.tas.mean("time")
+    expected = {
+        'tx_max(tas - tas.mean("time")).convert_units("degC")': anomaly.resample(time="YS").max(),
+        'summer_days(tas - tas.mean("time"), 5)': (anomaly > 5).resample(time="YS").sum(),
+        'frost_days(tas - tas.mean("time"))': (anomaly < 0).resample(time="YS").sum(),
+    }
+    assert_indices(ds, expected)
+
+
+def test_a_record_of_summers_alone_is_daily():
+    ds = weather(gaps=False)
+    summers = ds.sel(time=ds.time.dt.season == "JJA")
+    expected = summers.tas.resample(time="MS").max()
+    assert_same(computed(summers, 'indices::tx_max(tas, "MS")').tx_max, expected)
 
 
 def test_modules_together_on_a_record_that_runs_backward():

@@ -207,9 +207,14 @@ def test_panels_share_a_scale_and_follow_the_calendar():
     months = draw(field(np.arange(1, 13)[:, None, None], month=np.arange(1, 13), **place), 'col: "month", col_wrap: 6')
     assert [text for text in months.texts if text in MONTHS] == MONTHS
     assert len({image.get("y") for image in months.images[:12]}) == 2 and len(months.images) == 13
+    winter = draw(field([[[0]], [[1]], [[3]]], month=[12, 1, 2], **place), 'col: "month"')
+    assert [text for text in winter.texts if text in MONTHS] == ["December", "January", "February"]
+    assert [np.asarray(winter.image(nth))[0, 0] for nth in range(3)] == [0, 84, 252]
     seasons = draw(field([[[0]], [[2]], [[1]], [[3]]], season=["DJF", "JJA", "MAM", "SON"], **place), 'col: "season"')
     assert [text for text in seasons.texts if text.isalpha() and text.isupper()] == ["DJF", "MAM", "JJA", "SON"]
     assert [np.asarray(seasons.image(nth))[0, 0] for nth in range(4)] == [0, 84, 168, 252]
+    narrow = field(np.arange(2)[:, None, None], a_long_name_for_a_period=[10, 50], lat=[-80, 80], lon=[0, 1])
+    assert {"10", "50"} <= set(draw(narrow, 'col: "a_long_name_for_a_period"').texts)
     both = draw(field(np.arange(6).reshape(2, 3, 1, 1), a=["p", "q"], b=[1, 2, 3], **place), 'row: "a", col: "b"')
     assert [text for text in both.texts if text[0] in "bpq"][4:8] == ["b = 3", "p", "b = 1", "q"]
     assert np.asarray(both.image(5))[0, 0] == 252

@@ -12,10 +12,11 @@ from scipy import signal, stats
 MODULES = "".join(f'import "{name}" as {name};' for name in ("stats", "signal", "extremes", "ensembles"))
 
 
-def computed(code):
+def computed(code, note=""):
     *statements, last = code.split(";")
     opening = f'{MODULES} let ds = open("in.nc"); let x = ds.tas; let y = ds.pr; {";".join(statements)};'
-    assert rhain("eval", f'{opening} {last}.to_netcdf("out.nc")').stderr == ""
+    said = rhain("eval", f'{opening} {last}.to_netcdf("out.nc")').stderr
+    assert note in said if note else said == ""
     return xr.load_dataset("out.nc")
 
 
@@ -52,7 +53,7 @@ def halves(cell):
     return present(cell.tas[:25]), present(cell.tas[25:])
 
 
-HALVES = "x.isel(#{time: 0..25}), x.isel(#{time: 25..60}).convert_units(\"degC\")"
+HALVES = 'x.isel(#{time: 0..25}), x.isel(#{time: 25..60}).convert_units("degC")'
 TESTS = {
     "linregress(x, y)": lambda cell: stats.linregress(*pairs(cell)),
     "linregress(x.time, x)": lambda cell: stats.linregress(cell.tas.dropna("time").time.dt.year, present(cell.tas)),
@@ -78,7 +79,9 @@ def check_mann_kendall(series, years, found):
     # scipy's variance has the same correction for ties, and its z none for continuity.
     z = stats.norm.isf(stats.kendalltau(years, series, method="asymptotic").pvalue / 2)
     np.testing.assert_allclose(found.s, score)
-    np.testing.assert_allclose(found.z * score, z * abs(score - np.sign(score)) * np.sign(score) ** 2, rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(
+        found.z * score, z * abs(score - np.sign(score)) * np.sign(score) ** 2, rtol=1e-6, atol=1e-9
+    )
     np.testing.assert_allclose(found.slope, stats.theilslopes(series, years).slope, rtol=1e-3, atol=1e-12)
 
 
@@ -126,6 +129,33 @@ def test_eofs_are_weighted_by_area():
     assert found.patterns.units == "K"
 
 
+def test_eofs_of_stations_have_equal_weights():
+    x = record(gaps=0).tas.isel(lon=1)
+    found = computed('stats::eof(x.isel(#{lon: 1}).drop_vars(["lat", "lon"]).rename(#{lat: "station"}), 2, 1)')
+    s = np.linalg.svd(x - x.mean("time"), compute_uv=False)
+    np.testing.assert_allclose(found.variance_fraction, (s**2 / (s**2).sum())[:2])
+
+
+def test_a_slope_keeps_a_ratio_of_like_units():
+    record(gaps=0)
+    days = 'let days = x.assign_attrs(#{units: "days"});'
+    trend = computed(f'{days} days.trend().rename("slope")').slope
+    found = computed(f'{days} stats::linregress(days.time, days).slope.convert_units("days/year")').slope
+    np.testing.assert_allclose(found, trend)
+    assert computed(f"{days} stats::mann_kendall(days)").slope.units == trend.units
+    ratio = computed('stats::linregress(y.convert_units("cm"), y).slope.convert_units("1")').slope
+    np.testing.assert_allclose(ratio.isel(lon=1), 1)
+
+
+@pytest.mark.parametrize("freq", ["QS-DEC", "YS-JUL"])
+def test_an_ensemble_of_seasons_or_water_years(freq):
+    expected = record(freq="MS", gaps=0).tas.resample(time=freq).mean()
+    means = f'let means = x.resample("{freq}").mean(); let other = means.convert_calendar("360_day", #{{align_on: "date"}});'
+    found = computed(f'{means} ensembles::create_ensemble([means, other]).rename("tas")').tas
+    np.testing.assert_array_equal(found.time, expected.time)
+    np.testing.assert_allclose(found.isel(realization=1), expected)
+
+
 @pytest.mark.parametrize(
     ("call", "oracle"),
     [
@@ -162,7 +192,11 @@ def test_lanczos_filters():
 
 @pytest.mark.parametrize("freq", ["D", "MS"])
 def test_an_ensemble_across_calendars_grids_and_units(freq):
-    plans = [("standard", (10.0, 35.0, 60.0), "1952"), ("360_day", np.arange(0.0, 75, 5), "1952"), ("noleap", (10.0, 35.0, 60.0), "1953")]
+    plans = [
+        ("standard", (10.0, 35.0, 60.0), "1952"),
+        ("360_day", np.arange(0.0, 75, 5), "1952"),
+        ("noleap", (10.0, 35.0, 60.0), "1953"),
+    ]
     members = []
     for nth, (calendar, lats, start) in enumerate(plans):
         x = record(500, freq, calendar, 0, lats, start).tas
@@ -173,8 +207,9 @@ def test_an_ensemble_across_calendars_grids_and_units(freq):
         stored.assign_coords(time=stamps).to_netcdf(f"m{nth}.nc")
         members.append(series.convert_calendar("noleap", align_on="year" if freq == "D" else "date"))
     expected = xr.concat(members, "realization", join="outer")
-    joining = 'let all = ensembles::create_ensemble([0, 1, 2].map(|nth| open(`m${nth}.nc`).tas))'
-    found = computed(f"{joining}; ensembles::ensemble_mean_std_max_min(all)").isel(lat=1, lon=2)
+    joining = "let all = ensembles::create_ensemble([0, 1, 2].map(|nth| open(`m${nth}.nc`).tas))"
+    note = "lack 5 days" if freq == "D" else ""
+    found = computed(f"{joining}; ensembles::ensemble_mean_std_max_min(all)", note).isel(lat=1, lon=2)
     np.testing.assert_array_equal(found.time, expected.time)
     for name, statistic in {"mean": expected.mean, "stdev": expected.std, "count": expected.count}.items():
         np.testing.assert_allclose(found[name], statistic("realization"), atol=1e-9)

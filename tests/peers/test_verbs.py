@@ -97,7 +97,9 @@ VERBS = {
         lambda it: it.max("time") - it.min("time")
     ),
     'pr.resample("QS").map(|it| it.max())': lambda x, pr: pr.resample(time="QS").map(lambda it: it.max()),
-    'ds.resample("YS").map(|it| it.isel(#{time: 0..3})).pr': lambda x, pr: pr.where(pr.time.dt.dayofyear < 4, drop=True),
+    'ds.resample("YS").map(|it| it.isel(#{time: 0..3})).pr': lambda x, pr: pr.where(
+        pr.time.dt.dayofyear < 4, drop=True
+    ),
     'x.groupby(["time.year", "time.month"]).mean()': lambda x, pr: x.groupby(["time.year", "time.month"]).mean(),
     'let by = x.groupby(["time.year", "time.month"]); by - by.mean()': lambda x, pr: months(x).map(
         lambda it: it - it.mean("time")
@@ -113,9 +115,9 @@ VERBS = {
     ).mean(),
     'x.groupby_bins(pr.mean("time"), 3).max()': lambda x, pr: x.groupby_bins(pr.mean("time"), 3).max(),
     **{
-        f"x.rolling(#{{time: 4, lon: 3}}, #{{center: true, min_periods: 7}}).{name}()": lambda x, pr, name=name: getattr(
-            x.rolling(time=4, lon=3, center=True, min_periods=7), name
-        )()
+        f"x.rolling(#{{time: 4, lon: 3}}, #{{center: true, min_periods: 7}}).{name}()": lambda x, pr, name=name: (
+            getattr(x.rolling(time=4, lon=3, center=True, min_periods=7), name)()
+        )
         for name in ("mean", "sum", "max", "std", "median")
     },
     "pr.rolling(#{lat: 2, lon: 3}).reduce(|window| window[0][2])": lambda x, pr: pr.shift(lat=1).where(pr.lon > 10),
@@ -142,9 +144,9 @@ VERBS = {
     "x.isel(#{lat: x.time.day % 4, lon: x.time.month % 6})": lambda x, pr: x.isel(
         lat=x.time.dt.day % 4, lon=x.time.dt.month % 6
     ),
-    'x.polyfit("lon", 2).polyfit_coefficients.where(x.count("lon") > 2)': lambda x, pr: (
-        x.polyfit("lon", 2).polyfit_coefficients.where(x.count("lon") > 2)
-    ),
+    'x.polyfit("lon", 2).polyfit_coefficients.where(x.count("lon") > 2)': lambda x, pr: x.polyfit(
+        "lon", 2
+    ).polyfit_coefficients.where(x.count("lon") > 2),
     'polyval(x.time, x.polyfit("time", 1).polyfit_coefficients)': lambda x, pr: xr.polyval(
         x.time, x.polyfit("time", 1).polyfit_coefficients
     ),
@@ -233,11 +235,15 @@ ARGUMENTS = {
 }
 
 
-@pytest.mark.parametrize(("name", "arguments"), [(n, given) for names, given in ARGUMENTS.items() for n in names.split()])
+@pytest.mark.parametrize(
+    ("name", "arguments"), [(n, given) for names, given in ARGUMENTS.items() for n in names.split()]
+)
 def test_a_special_function_on_fields_and_in_kernels(name, arguments):
     grids = np.meshgrid(*arguments)
     names = ", ".join("abc"[: len(grids)])
-    xr.Dataset({key: ("n", grid.ravel().astype(float)) for key, grid in zip("abc", grids, strict=False)}).to_netcdf("a.nc")
+    xr.Dataset({key: ("n", grid.ravel().astype(float)) for key, grid in zip("abc", grids, strict=False)}).to_netcdf(
+        "a.nc"
+    )
     opening = "".join(f'let {key} = open("a.nc").{key};' for key in "abc"[: len(grids)])
     both = f"#{{own: {name}({names}), kernel: apply(|{names}| {name}({names}), [{names}])}}"
     assert rhain("eval", f'{opening} dataset({both}).to_netcdf("out.nc")').stderr == ""

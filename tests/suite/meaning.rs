@@ -87,6 +87,18 @@ fn arithmetic_gives_the_units_of_its_result() {
         (r#"series([1.0, 2.0], "2001-01-01", "1D", "mm/day").resample("MS").sum()"#, "3.0 mm"),
         (r#"series([1.0, 2.0, 3.0], "2001-01-01", "MS", "mm/day").sum("time")"#, "6.0 "),
         (r#"series([31.0, 28.0], "2001-01-01", "MS", "mm/month").convert_units("mm/day").min("time")"#, "1.0 mm/day"),
+        (r#"series([1.0, 2.0], "2001-01-01", "1D", "mm/day").isel(#{time: [0, 0, 1]}).sum("time")"#, "4.0 "),
+        (
+            r#"let rain = series([1.0, 1.0, 1.0, 1.0], "2001-01-01", "1D", "mm/day");
+            rain.rolling(#{time: 2}).construct("w", #{stride: 2}).mean("w").sum("time")"#,
+            "2.0 ",
+        ),
+        (
+            r#"let times = date_range("2001-01-01", 2, "MS", #{calendar: "360_day"});
+            let rain = series([1.0, 1.0], "2001-01-01", "MS", "mm/day").assign_coords(#{time: times});
+            rain.groupby("time.month").mean().convert_units("mm/month").min("month")"#,
+            "30.0 mm/month",
+        ),
         (r#"series([1.0, 3.0], "2001-01-01", "1h", "mm/h").integrate("time")"#, "7200.0 0.0002777777777777778 mm"),
         (r#"sqrt(of([288.0, 292.0], "K").variance("x")).convert_units("degC")"#, "2.0 degC"),
     ];

@@ -20,7 +20,7 @@ pub struct Dimension {
     pub order: Index,
     pub role: Option<Role>,
     pub units: Option<String>,
-    /// Ascending. Without labels a position is its own place.
+    /// Ascending, except for panels. Without labels a position is its own place.
     places: Option<Vec<f64>>,
     kind: Kind,
     downward: bool,
@@ -98,6 +98,14 @@ impl Dimension {
         Ok(Self { order: order.into_iter().collect(), places, kind, ..self })
     }
 
+    /// For panels, which keep the order that was asked for, such as December before January.
+    pub fn unsorted(self) -> Self {
+        let Some(sorted) = &self.places else { return self };
+        let mut places = sorted.clone();
+        sorted.iter().enumerate().for_each(|(nth, place)| places[self.order.get(nth)] = *place);
+        Self { order: Index::all(places.len()), places: Some(places), ..self }
+    }
+
     pub fn len(&self) -> usize {
         self.order.len()
     }
@@ -161,7 +169,7 @@ impl Dimension {
             Kind::Month => words::month(place as i64).unwrap_or_default().to_owned(),
             Kind::Time(calendar) => {
                 let needs_clock = (0..self.len()).any(|nth| self.place(nth).fract() != 0.0)
-                    && (1..self.len()).any(|nth| self.place(nth) - self.place(nth - 1) < 1.0);
+                    && (1..self.len()).any(|nth| (self.place(nth) - self.place(nth - 1)).abs() < 1.0);
                 dates::stamp(place, *calendar, needs_clock)
             }
             Kind::Latitude => words::latitude(place, FINE_DEGREES),

@@ -109,7 +109,8 @@ impl Figure {
     pub fn of(fields: &[Field], style: &Style) -> Result<Self> {
         let fields = parts::squeezed(fields, style)?;
         let parts = Parts::of(&fields, style)?;
-        let facets = parts.facets.iter().map(|dim| Dimension::of(&fields[0], dim)).collect::<Result<Vec<_>>>()?;
+        let facet = |dim| Dimension::of(&fields[0], dim).map(Dimension::unsorted);
+        let facets = parts.facets.iter().map(facet).collect::<Result<Vec<_>>>()?;
         let in_order = |field: &Field| facets.iter().try_fold(field.clone(), |it, dim| it.take(&dim.name, &dim.order));
         let fields = fields.iter().map(in_order).collect::<Result<Vec<_>>>()?;
         let quantity = words::quantity(&fields, style.title.is_some());

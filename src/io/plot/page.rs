@@ -257,6 +257,9 @@ impl Page<'_> {
         let size = (LABEL_SIZE * room / widest).clamp(10.0, LABEL_SIZE);
         for (above, line) in figure.panels[nth].iter().rev().enumerate() {
             let at = [area.left + area.width / 2.0, area.top - (above as f64 + 0.6) * CAPTION_HEIGHT];
+            // The value tells panels apart, so the name goes first.
+            let value = line.split_once(" = ").filter(|_| widest * size > (room + 0.5) * LABEL_SIZE);
+            let line = value.map_or(line.as_str(), |(_, value)| value);
             scene.write(&font::shortened(line, size, room + 0.5), at, size, Anchor::Middle);
         }
     }

@@ -1,6 +1,6 @@
 //! The period that each step of time stands for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::attrs::Attr;
@@ -18,6 +18,9 @@ const INSTANTS: &str = "instants";
 /// The key that says that bounds are those of bins, which a label only names.
 const BINS: &str = "bins";
 
+/// The key that says that labels are of windows, which a value may stand for in whole or in part.
+const WINDOWS: &str = "windows";
+
 impl Variable {
     /// These times, which lie along one dimension, as the labels of bins with these `periods`.
     pub fn with_periods(&self, periods: &[[i64; 2]]) -> Result<Self> {
@@ -33,6 +36,20 @@ impl Variable {
 
     pub fn mark_instants(&mut self) {
         Arc::make_mut(&mut self.encoding).insert(INSTANTS.to_owned(), Attr::Bool(true));
+    }
+
+    pub fn mark_windows(&mut self) {
+        Arc::make_mut(&mut self.encoding).insert(WINDOWS.to_owned(), Attr::Bool(true));
+    }
+
+    /// Whether these times have lost the length of their steps, since some are repeated or they label windows.
+    pub fn hides_step_lengths(&self) -> Result<bool> {
+        let stamps = self.data.load()?;
+        let mut seen = HashSet::new();
+        let is_repeated = |stamp: &i64| *stamp != NOT_A_TIME && !seen.insert(*stamp);
+        let has_repeats =
+            || !stamps.cells::<i64>().is_sorted_by(|a, b| a < b) && stamps.cells().iter().any(is_repeated);
+        Ok(self.encoding.contains_key(WINDOWS) || has_repeats())
     }
 
     /// Of times with bounds, the start and the end of each step.

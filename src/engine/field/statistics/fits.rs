@@ -105,7 +105,7 @@ impl Field {
         let slack = if self.times_along(dim).is_some() && step > 27.0 { 0.1 } else { 1e-3 };
         if !places.windows(2).all(|pair| ((pair[1] - pair[0]) / step - 1.0).abs() <= slack) {
             let help = "make them even first, as with resample() and interpolate_na()";
-            return Err(error!("a spectrum needs even steps along `{dim}`").help(help));
+            return Err(error!("spectra and filters need even steps along `{dim}`").help(help));
         }
         let name = Name::from("frequency");
         let count = places.len() / 2 + 1;

@@ -87,8 +87,11 @@ impl Grouping {
             .map(|same| same.iter().copied().collect())
             .collect();
         let labels = values.take(&[members.iter().map(|group| group.get(0)).collect()]);
-        let labels =
+        let mut labels =
             Variable::along(&key.name().unwrap_or("group").into(), labels)?.with_attrs(key.variable.attrs.clone());
+        if let (Some("month"), Some(times)) = (key.name(), grid.times_along(dim)) {
+            labels.note_calendar_of_months(times.dtype());
+        }
         Ok(Self::new(dim, labels, members))
     }
 

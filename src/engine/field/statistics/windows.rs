@@ -98,6 +98,9 @@ impl Rolling {
             variable = Variable::new(dims, rows)?.with_attrs(variable.attrs.clone());
             for coord in coords.values_mut() {
                 *coord = coord.take_labels(dim, &(0..len).step_by(stride).collect())?;
+                if stride > 1 && coord.has_dim(dim) && matches!(coord.dtype(), DType::Time(_)) {
+                    coord.mark_windows();
+                }
             }
         }
         Ok(Field::new(field.name.clone(), variable.arranged([field.dims(), names].concat())?, &Arc::new(coords)))

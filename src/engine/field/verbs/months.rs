@@ -1,5 +1,7 @@
 //! Months differ in length, so a unit such as `mm/month` does not convert by one factor.
 
+use std::sync::Arc;
+
 use crate::array::time::{Calendar, DAY, DatePart, Time};
 use crate::array::{DType, Values};
 use crate::base::Result;
@@ -7,6 +9,17 @@ use crate::field::model::axis::{Role, find_coord};
 use crate::field::model::units::conversion;
 use crate::field::model::{Field, Variable};
 use crate::plan::Plan;
+
+const CALENDAR: &str = "calendar";
+
+impl Variable {
+    /// For the months of a climatology of such `times`, where their lengths are not the usual ones.
+    pub(in crate::field) fn note_calendar_of_months(&mut self, times: DType) {
+        if let DType::Time(calendar @ (Calendar::NoLeap | Calendar::AllLeap | Calendar::Day360)) = times {
+            Arc::make_mut(&mut self.attrs).insert(CALENDAR.to_owned(), calendar.to_string().as_str().into());
+        }
+    }
+}
 
 impl Field {
     /// For each step, its month over the mean month, to the `power`. `None` unless the steps are months.
@@ -22,7 +35,9 @@ impl Field {
         };
         let Some((_, times)) = find_coord(&self.coords, Role::Time) else {
             let Some(months) = self.coords.get("month").filter(|it| it.dtype() == DType::Int) else { return Ok(None) };
-            let days = |&month: &i64| Calendar::NoLeap.last_day(1, month) as f64 + if month == 2 { 0.25 } else { 0.0 };
+            let calendar = months.text_attr(CALENDAR).map_or(Ok(Calendar::Standard), str::parse)?;
+            let days =
+                |&month: &i64| (2001..=2004).map(|year| calendar.last_day(year, month) as f64).sum::<f64>() / 4.0;
             return on(months, months.data.load()?.cells().iter().map(days).collect());
         };
         let DType::Time(calendar) = times.dtype() else { return Ok(None) };

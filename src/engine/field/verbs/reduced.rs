@@ -56,6 +56,9 @@ impl Field {
     /// How long each step along `dim` is, if all are alike: by its bounds, or else by its stamps.
     fn step_length(&self, dim: &str) -> Result<Option<Unit>> {
         let Some(times) = self.times_along(dim) else { return Ok(Unit::parse("d").filter(|_| dim == "dayofyear")) };
+        if times.hides_step_lengths()? {
+            return Ok(None);
+        }
         let mut lengths = times.period_lengths()?.unwrap_or_default();
         lengths.retain(|length| *length > 0);
         let is_bounded = !lengths.is_empty();

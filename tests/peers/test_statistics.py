@@ -150,7 +150,8 @@ def test_a_slope_keeps_a_ratio_of_like_units():
 @pytest.mark.parametrize("freq", ["QS-DEC", "YS-JUL"])
 def test_an_ensemble_of_seasons_or_water_years(freq):
     expected = record(freq="MS", gaps=0).tas.resample(time=freq).mean()
-    means = f'let means = x.resample("{freq}").mean(); let other = means.convert_calendar("360_day", #{{align_on: "date"}});'
+    means = f'let means = x.resample("{freq}").mean();'
+    means += 'let other = means.convert_calendar("360_day", #{align_on: "date"});'
     found = computed(f'{means} ensembles::create_ensemble([means, other]).rename("tas")').tas
     np.testing.assert_array_equal(found.time, expected.time)
     np.testing.assert_allclose(found.isel(realization=1), expected)

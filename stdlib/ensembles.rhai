@@ -14,7 +14,8 @@ private fn frequency_of(x) {
     if step == 1 { return "1D"; }
     if step >= 28 && step <= 31 { return "MS"; }
     if step >= 89 && step <= 92 && is_by_start { return `QS-${MONTHS[(start.month - 1) % 3]}`; }
-    if step >= 360 && step <= 366 { return if is_by_start && start.month > 1 { `YS-${MONTHS[start.month - 1]}` } else { "YS" }; }
+    if step >= 360 && step <= 366 && is_by_start && start.month > 1 { return `YS-${MONTHS[start.month - 1]}`; }
+    if step >= 360 && step <= 366 { return "YS"; }
     throw "each member needs several days, months or years, or seasons that are labelled by their first day";
 }
 
@@ -61,8 +62,8 @@ private fn time_as(name) {
 }
 
 /// Joins `members`, an array of fields or a map of them by name. They take the units of the first, and all the times
-/// that any has, labelled by the start of each day, month, season or year. The options are `grid`, by default that of the first;
-/// the regridding `method`, "conservative"; and the `calendar`, which is "noleap" where they differ.
+/// that any has, labelled by the start of each day, month, season or year. The options are `grid`, by default that of
+/// the first; the regridding `method`, "conservative"; and the `calendar`, which is "noleap" where they differ.
 /// Also: ensemble multimodel
 /// Example: ensembles::create_ensemble([sample().t2m.mean("time"), sample().t2m.max("time")]).shape => [2, 3, 4]
 fn create_ensemble(members, options) {

@@ -1,9 +1,10 @@
 //! Climate indices of daily fields, as xclim defines them, with all 27 of the ETCCDI. Each gives one value for each
 //! period of `freq`, which is "YS" by default. A period that lacks a day is missing, and a spell ends with its period.
-//! Fields are converted from their `units`; without units they are in degrees Celsius or mm per day. So are
-//! thresholds, which may be numbers, fields, or text such as "25 degC". Percentiles are median-unbiased, and come from `base`, such as `slice("1961", "1990")`, or else from the whole record.
-//! `options` are those of `percentiles::days_above`, such as `#{bootstrap: true}`, which the ETCCDI asks for.
-//! Its TX90p and the like are percentages of the days that are counted here.
+//! Fields are converted from their `units`; without units they are in degrees Celsius or mm per day. So are thresholds,
+//! which may be numbers, fields, or text such as "25 degC". Percentiles are median-unbiased, and come from `base`, such
+//! as `slice("1961", "1990")`, or else from the whole record. `options` are those of `percentiles::days_above`, such as
+//! `#{bootstrap: true}`, which the ETCCDI asks for. Its TX90p and the like are percentages of the days that are counted
+//! here.
 
 import "quantity" as quantity;
 import "anomalies" as anomalies;

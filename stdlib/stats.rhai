@@ -120,10 +120,10 @@ fn mann_kendall(x, dim) {
 }
 fn mann_kendall(x) { mann_kendall(x, quantity::main_dim(x)) }
 
-/// The leading `modes` of the departures from the mean over time, with cells weighted by `areas`: by default their
-/// own, and 1 for equal weights, as for stations. It gives `eofs`,
-/// which are weighted maps of length 1; their series `pcs`; each one's `variance_fraction`; and `patterns`, the departures
-/// that go with one standard deviation of a series. A cell must have a value at all times or at none.
+/// The leading `modes` of the departures from the mean over time, with cells weighted by `areas`: by default their own,
+/// and 1 for equal weights, as for stations. It gives `eofs`, which are weighted maps of length 1; their series `pcs`;
+/// each one's `variance_fraction`; and `patterns`, the departures that go with one standard deviation of a series. A
+/// cell must have a value at all times or at none.
 /// Also: eofs pca eoftime eofspatial
 /// Example: round(stats::eof(sample().t2m, 1).variance_fraction.item(), 6) => 1.0
 fn eof(x, modes, areas) {

@@ -3,27 +3,33 @@
 
 import "quantity" as quantity;
 
-private fn on(dim, value) {
-    let map = #{};
-    map[dim] = value;
-    map
-}
-
 /// It reads no values, and refuses steps that are not even.
 private fn frequencies(x, dim) { rfft(x, dim).frequency }
 
-/// The one-sided density, averaged over half-overlapping segments that are each as long as `window`.
+/// Half-overlapping segments, each less its mean and times the `window`.
+private fn tapered(series, window) {
+    let width = window.len;
+    let segments = [];
+    for start in range(0, series.len - width + 1, width - floor_divide(width, 2)) {
+        let segment = series.extract(start, width);
+        let mean = segment.mean();
+        segments.push(segment.map(|value, lag| (value - mean) * window[lag]));
+    }
+    segments
+}
+
+/// The one-sided density, averaged over segments that are each as long as `window`.
 private fn density(x, dim, window) {
     let width = window.size;
     if width > x.sizes[dim] { throw `a segment of ${width} steps is longer than the ${x.sizes[dim]} along ${dim}`; }
     let all = frequencies(x, dim);
     let rate = all.values()[1] * x.sizes[dim];
-    let starts = slice(width - 1, (), width - floor_divide(width, 2));
-    let segments = quantity::plain(x).rolling(on(dim, width)).construct("lag").isel(on(dim, starts));
-    let waves = rfft((segments - segments.mean("lag")) * window, "lag");
+    let weights = window.values();
+    let segments = apply(|series| tapered(series, weights), quantity::plain(x), dim, #{dim: ["segment", "lag"]});
+    let waves = rfft(segments, "lag");
     let cycles = waves.frequency;
     let sides = select((cycles == 0) | (cycles == 0.5), 1, 2);
-    let power = (waves.real ** 2 + waves.imag ** 2).mean(dim) * sides / (rate * (window ** 2).sum());
+    let power = (waves.real ** 2 + waves.imag ** 2).mean("segment") * sides / (rate * (window ** 2).sum());
     let labelled = power.assign_coords(#{frequency: quantity::like(cycles * rate, all)});
     quantity::change_per(labelled, quantity::change_of(x, x) ** 2, all).rename("density")
 }
@@ -52,9 +58,21 @@ private fn lanczos_weights(period, width) {
     weights / weights.sum()
 }
 
+private fn weighted_sums(series, weights) {
+    let reach = floor_divide(weights.len, 2);
+    let sums = series.map(|value| NAN);
+    for step in reach..series.len - reach {
+        let sum = 0.0;
+        for (weight, lag) in weights { sum += weight * series[step - reach + lag]; }
+        sums[step] = sum;
+    }
+    sums
+}
+
 private fn convolved(x, dim, weights) {
     frequencies(x, dim);
-    quantity::plain(x).rolling(on(dim, weights.size), #{center: true}).construct("lag").dot(weights, "lag")
+    let numbers = weights.values();
+    apply(|series| weighted_sums(series, numbers), quantity::plain(x), dim)
 }
 
 /// A Lanczos filter of `width` weights, which keeps what is slower than `period`. It is missing within half that width

@@ -193,6 +193,14 @@ fn a_streamed_function_gives_the_bits_of_one_that_has_whole_series() {
     }
 }
 
+/// Too high a weight makes blocks of a few cells, each of which reads a scratch file thousands of times.
+#[test]
+fn a_function_that_reshapes_a_series_holds_no_more_than_it_gives() {
+    let code = r#"apply(|x| [x, x], open("maps.zarr").t, "time", #{dim: ["copy", "step"]})"#;
+    let (copies, _) = Archive::new().run::<crate::field::Field>(code);
+    assert_eq!(copies.data().layout().weight, 1.0);
+}
+
 #[test]
 fn a_halo_costs_a_small_share_and_an_anomaly_one_more_pass() {
     let archive = Archive::new();

@@ -13,6 +13,8 @@ use crate::base::pool;
 const OVERLAPS_PER_ROUND: usize = 8;
 /// The steps that a reduction adds to its states in one go.
 const STEPS_AT_ONCE: usize = 4;
+/// Each run of cells along the last axis may be one read of a scratch file.
+const SHORTEST_RUN: usize = 128;
 const MOST_DECODED: usize = 1 << 21;
 
 /// What the jobs ask of one axis of the pass.
@@ -86,6 +88,9 @@ pub fn round_lengths(jobs: &[Anchored], axes: &[Axis]) -> Vec<usize> {
     let most = most_cells() as f64;
     let fits = |lengths: &[usize]| most_held(jobs, lengths) <= most;
     let mut lengths: Vec<usize> = axes.iter().map(Axis::least).collect();
+    if let Some(last) = axes.last() {
+        lengthen(&mut lengths, axes.len() - 1, last.span().len().min(SHORTEST_RUN), fits);
+    }
     for (nth, axis) in axes.iter().enumerate() {
         // A halo brings in whole pieces.
         let overlap = axis.halo.next_multiple_of(axis.in_rounds.longest());

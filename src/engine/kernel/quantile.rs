@@ -6,6 +6,8 @@ use super::float::Float;
 use crate::array::Values;
 use crate::base::Result;
 
+const MOST_SELECTED: usize = 4;
+
 /// numpy's ways to place a quantile among sorted values. The first nine are Hyndman and Fan's, in their order.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Estimator {
@@ -84,6 +86,18 @@ pub fn quantile_of<T: Float>(series: &mut [T], share: Share) -> f64 {
     let low = low.widen();
     let high = above.iter().copied().min_by(T::order).map_or(low, T::widen);
     between(low, high, place.fract())
+}
+
+/// The same for each of `shares`. Past a few, one sort is quicker than selecting each.
+pub fn quantiles_of<T: Float>(series: &mut [T], shares: &[Share]) -> impl Iterator<Item = f64> {
+    let is_sorted = shares.len() > MOST_SELECTED;
+    if is_sorted {
+        series.sort_unstable_by(T::order);
+    }
+    shares.iter().map(move |share| match is_sorted {
+        true => share.among(series.len(), |rank| series[rank].widen()),
+        false => quantile_of(series, *share),
+    })
 }
 
 fn between(low: f64, high: f64, share: f64) -> f64 {

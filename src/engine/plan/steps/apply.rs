@@ -182,13 +182,14 @@ impl Blockwise for Apply {
         let shape = self.shape(part, axes.iter().map(Axis::count));
         let mut layout = Layout::joint(inputs, part.dtype);
         let mut call_cells = layout.weight;
+        let mut shrinking = 1.0;
         for (nth, axis) in axes.iter().enumerate() {
             call_cells *= axis.longest().max(1) as f64;
             match &axis.role {
                 Role::Each => {}
                 Role::Whole if self.follows_input => layout = layout.with_halo(nth, axis.len),
                 Role::Whole => {
-                    layout.weight *= (axis.len as f64 / shape[nth].max(1) as f64).max(1.0);
+                    shrinking *= axis.len as f64 / shape[nth].max(1) as f64;
                     layout.grain[nth] = Grain::Every(shape[nth].max(1));
                     layout.halo[nth] = if shape[nth] > 1 { shape[nth] } else { 0 };
                 }
@@ -201,6 +202,7 @@ impl Blockwise for Apply {
                 }
             }
         }
+        layout.weight *= f64::max(shrinking, 1.0);
         // A block should fill a batch, and be worth laying out what the function has captured.
         let worthwhile = (call_cells as usize).saturating_mul(MOST_LANES).max(8 * self.call.kernel.captured());
         Layout { shape, block_cells: layout.block_cells.max(worthwhile), ..layout }

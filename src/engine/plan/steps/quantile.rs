@@ -7,7 +7,7 @@ use super::groups::Groups;
 use crate::array::index::{Index, cells, for_each_offset, shape_of, strides, unravel};
 use crate::array::{DType, Values};
 use crate::base::{Result, budget};
-use crate::kernel::quantile::quantile_of;
+use crate::kernel::quantile::quantiles_of;
 use crate::kernel::{Float, Share, Unary};
 use crate::plan::layout::Layout;
 
@@ -84,9 +84,8 @@ impl Quantile {
                 });
                 for (present, place) in batch.iter_mut().zip(places) {
                     if present.len() >= least_at(first + place) {
-                        for (results, share) in results.iter_mut().zip(shares) {
-                            results[first + place] = quantile_of(present, *share);
-                        }
+                        let found = quantiles_of(present, shares);
+                        results.iter_mut().zip(found).for_each(|(results, found)| results[first + place] = found);
                     }
                 }
             }

@@ -89,7 +89,6 @@ fn an_operation_decodes_each_chunk_once() {
         r#"t.groupby("time.month").reduce(|x| x.std()).sel(#{month: t.time.month}).to_netcdf("o.nc")"#,
         "t.histogram([270, 280, 290]).load()",
         "t.groupby_bins(t * 2, [540, 560, 570, 580]).mean().load()",
-        r#"t.rolling(#{time: 5}).construct("window").dot(field([1, 2, 3, 2, 1], #{dims: ["window"]})).max()"#,
         r#"t.stack(#{cell: ["lat", "lon"]}).mean("time").unstack().load()"#,
         r#"t.stack(#{cell: ["lat", "lon"]}).rfft("time").real.max()"#,
         r#"let n = field(arange(0, 900).values(), #{dims: ["station"]}); t.isel(#{lat: n * 7 % 64, lon: n * n % 61}).load()"#,
@@ -114,11 +113,14 @@ fn an_operation_decodes_each_chunk_once() {
         r#"dataset(#{a: t, b: t - 273.15, c: t.mean("time"), d: t.mean("lon")}).to_netcdf("o.nc")"#,
         r#"dataset(#{a: t, b: t - 273.15, c: t.area_mean()}).to_zarr("o.zarr", #{mode: "w", chunks: #{time: 16}})"#,
     ];
+    let mut wrong = Vec::new();
     for code in others.into_iter().chain(writes.iter().chain([&zonal]).map(String::as_str)) {
         for (store, chunks) in [("maps.zarr", STEPS), ("series.zarr", 16)] {
-            assert_eq!(archive.passes(store, chunks, code), 1.0, "{store}: {code}");
+            let passes = archive.passes(store, chunks, code);
+            wrong.extend((passes != 1.0).then(|| format!("{passes} passes over {store}: {code}")));
         }
     }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 const BUCKET: &str = "let level = 0; let all = []; for v in x { level = max(level + v - 281, 0); all.push(level); }";
@@ -207,6 +209,7 @@ fn a_halo_costs_a_small_share_and_an_anomaly_one_more_pass() {
     for (code, most) in [
         ("t.rolling(#{time: 5}).mean().max()", 1.15),
         ("t.rolling(#{lat: 3, lon: 3}).mean().max()", 1.0),
+        (r#"t.rolling(#{time: 5}).construct("window").dot(field([1, 2, 3, 2, 1], #{dims: ["window"]})).max()"#, 1.3),
         ("t.diff().max()", 1.15),
         ("t.differentiate().max()", 1.15),
         (

@@ -87,19 +87,20 @@ fn lengthen(lengths: &mut [usize], axis: usize, wanted: usize, fits: impl Fn(&[u
 pub fn round_lengths(jobs: &[Anchored], axes: &[Axis]) -> Vec<usize> {
     let most = most_cells() as f64;
     let fits = |lengths: &[usize]| most_held(jobs, lengths) <= most;
+    let target = jobs.iter().map(|job| 1.5 * job.job.layout.block_cells as f64).fold(0.0, f64::max).min(most);
+    // Where a few cells are picked from each chunk, a round's chunks should stay in the cache for all that want them.
+    let most_decoded = (room_for(Purpose::Chunks) / 16 / pool::threads()).min(MOST_DECODED) as f64;
+    let decodes_little = |lengths: &[usize]| jobs.iter().all(|job| job.decoded(lengths) <= most_decoded.max(target));
     let mut lengths: Vec<usize> = axes.iter().map(Axis::least).collect();
     if let Some(last) = axes.last() {
-        lengthen(&mut lengths, axes.len() - 1, last.span().len().min(SHORTEST_RUN), fits);
+        let wanted = last.span().len().min(SHORTEST_RUN);
+        lengthen(&mut lengths, axes.len() - 1, wanted, |lengths| fits(lengths) && decodes_little(lengths));
     }
     for (nth, axis) in axes.iter().enumerate() {
         // A halo brings in whole pieces.
         let overlap = axis.halo.next_multiple_of(axis.in_rounds.longest());
         lengthen(&mut lengths, nth, axis.span().len().min(OVERLAPS_PER_ROUND * overlap), fits);
     }
-    let target = jobs.iter().map(|job| 1.5 * job.job.layout.block_cells as f64).fold(0.0, f64::max).min(most);
-    // Where a few cells are picked from each chunk, a round's chunks should stay in the cache for all that want them.
-    let most_decoded = (room_for(Purpose::Chunks) / 16 / pool::threads()).min(MOST_DECODED) as f64;
-    let decodes_little = |lengths: &[usize]| jobs.iter().all(|job| job.decoded(lengths) <= most_decoded.max(target));
     let is_modest = |lengths: &[usize]| most_held(jobs, lengths) <= target && decodes_little(lengths);
     // States are cheapest to add to if they are few, and each takes several steps in a row.
     for (nth, axis) in axes.iter().enumerate().filter(|(_, axis)| axis.is_reduced) {

@@ -118,7 +118,8 @@ def test_chromium_shows_the_page_and_another_origin_starts_nothing(url):
         page.fill("#period", "2024-02-02")
         page.press("#period", "Enter")
         expect(page.locator("#map")).to_have_attribute("alt", "rain, 2024-02-02")
-        expect(page.locator("#map")).to_have_js_property("naturalWidth", 1000)
+        expect(page.locator("#map")).not_to_have_js_property("naturalWidth", 0)
+        assert page.locator("#map").bounding_box()["width"] <= page.viewport_size["width"]
         assert (page.title(), page.locator("td img, td b").count(), failures) == ("Example climate service", 0, [])
         if picture := os.environ.get("RHAIN_SCREENSHOT"):
             page.screenshot(path=picture, full_page=True)

@@ -151,7 +151,7 @@ def test_percentiles_of_float32_are_float32(calendar):
     ds = weather(calendar, gaps=False).astype("f4", keep_attrs=True)
     ours = computed(ds, "percentiles::percentile_doy(tas, 5, 90)").per
     assert ours.dtype == "f4"
-    np.testing.assert_allclose(ours, percentile_doy(ds.tas, window=5, per=90).sel(percentiles=90), rtol=2e-7)
+    np.testing.assert_allclose(ours.T, percentile_doy(ds.tas, window=5, per=90).sel(percentiles=90), rtol=2e-7)
 
 
 def test_a_southern_growing_season():

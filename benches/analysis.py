@@ -40,21 +40,32 @@ def medians(command: compare.Command, out: Path, runs: int) -> list[float]:
     return [statistics.median(each) for each in zip(*samples, strict=True)]
 
 
+def race(name: str, own: compare.Command, peer: compare.Command, runs: int, multiple: int, most_mb: int) -> None:
+    """Times both, checks that they agree, and says whether rhain is `multiple` times faster within `most_mb`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        ours = Path(scratch, "rhain.nc")
+        theirs = Path(scratch, "peer.nc")
+        seconds, peak, _ = medians(own, ours, runs)
+        peer_seconds, peer_peak, _ = medians(peer, theirs, runs)
+        assert_same(ours, theirs)
+    is_met = peer_seconds >= multiple * seconds and peak <= most_mb
+    print(
+        f"{name}: rhain {seconds:.2f} s, {peak:.0f} MB; peer {peer_seconds:.2f} s, {peer_peak:.0f} MB; "
+        f"{peer_seconds / seconds:.1f} times. Target: {multiple} times in {most_mb} MB, {'met' if is_met else 'missed'}"
+    )
+
+
 def report(workload: str, rhain: Path, runs: int) -> None:
     peer, multiple = TARGETS[workload]
     script = compare.HERE / f"{workload}.rhai"
     given = ["--arg", f"files={DATA}/*.nc", "--arg", f"districts={DATA}/districts.geojson"]
-    with tempfile.TemporaryDirectory() as scratch:
-        ours = Path(scratch, "rhain.nc")
-        theirs = Path(scratch, "peer.nc")
-        seconds, peak, _ = medians(lambda out: [rhain, "run", script, *given, "--arg", f"out={out}"], ours, runs)
-        peers = compare.HERE / "analysis_peers.py"
-        peer_seconds, peer_peak, _ = medians(lambda out: [sys.executable, peers, peer, DATA, out], theirs, runs)
-        assert_same(ours, theirs)
-    is_met = peer_seconds >= multiple * seconds and peak <= MOST_MB
-    print(
-        f"{workload}: rhain {seconds:.2f} s, {peak:.0f} MB; {peer} {peer_seconds:.2f} s, {peer_peak:.0f} MB; "
-        f"{peer_seconds / seconds:.1f} times. Target: {multiple} times in {MOST_MB} MB, {'met' if is_met else 'missed'}"
+    race(
+        f"{workload} beside {peer}",
+        lambda out: [rhain, "run", script, *given, "--arg", f"out={out}"],
+        lambda out: [sys.executable, compare.HERE / "analysis_peers.py", peer, DATA, out],
+        runs,
+        multiple,
+        MOST_MB,
     )
 
 

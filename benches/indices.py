@@ -8,7 +8,6 @@ of WORKLOADS.
 
 import argparse
 import sys
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -120,18 +119,13 @@ def run_peer(name: str, out: Path) -> None:
 def report(name: str, rhain: Path, runs: int) -> None:
     files, _, multiple = WORKLOADS[name]
     given: list[str | Path] = [compare.HERE / f"{name.split('-')[0]}.rhai", "--arg", f"files={files}"]
-    with tempfile.TemporaryDirectory() as scratch:
-        ours = Path(scratch, "rhain.nc")
-        theirs = Path(scratch, "peer.nc")
-        seconds, peak, _ = analysis.medians(lambda out: [rhain, "run", *given, "--arg", f"out={out}"], ours, runs)
-        peer_seconds, peer_peak, _ = analysis.medians(
-            lambda out: [sys.executable, __file__, name, "--peer", out], theirs, runs
-        )
-        analysis.assert_same(ours, theirs)
-    is_met = peer_seconds >= multiple * seconds and peak <= MOST_MB
-    print(
-        f"{name}: rhain {seconds:.2f} s, {peak:.0f} MB; peer {peer_seconds:.2f} s, {peer_peak:.0f} MB; "
-        f"{peer_seconds / seconds:.1f} times. Target: {multiple} times in {MOST_MB} MB, {'met' if is_met else 'missed'}"
+    analysis.race(
+        name,
+        lambda out: [rhain, "run", *given, "--arg", f"out={out}"],
+        lambda out: [sys.executable, __file__, name, "--peer", out],
+        runs,
+        multiple,
+        MOST_MB,
     )
 
 

@@ -35,23 +35,30 @@ lint: $(TOOLS) $(TARGET)/venv/ready
 	cargo clippy $(QUICK) --all-targets -- -D warnings
 	"$(TARGET)/venv/bin/ruff" check .
 	"$(TARGET)/venv/bin/ruff" format --check .
-	"$(TARGET)/venv/bin/mypy" benches
+	"$(TARGET)/venv/bin/mypy" benches python
 
 # Against xarray, MetPy and other peers, and against real servers. docs/developing.md says what these need.
-test-peers: build $(TARGET)/venv/ready
+test-peers: build wheel
 	RHAIN="$(RHAIN)" PATH="$(TARGET)/venv/bin:$$PATH" pytest tests/peers $(PYTEST_FLAGS)
 
 test-install: wheel
 	tests/install.sh $(WAYS)
 
-wheel: $(TOOLS) $(TARGET)/venv/ready
-	"$(TARGET)/venv/bin/maturin" build --release --out dist
+# For any Linux with glibc 2.28 or later. `pip wheel .` makes one for this machine alone, and needs no micromamba.
+wheel: $(TOOLS) $(TARGET)/venv/ready $(TARGET)/glibc/ready
+	rm -f dist/*.whl
+	RHAIN_GLIBC_2_28="$$(echo "$(TARGET)"/glibc/*/sysroot)" "$(TARGET)/venv/bin/hatchling" build --target wheel
+	"$(TARGET)/venv/bin/pip" install --quiet --no-deps --force-reinstall dist/*.whl
 
 install: $(TOOLS)
 	cargo install --locked --path . --target-dir "$(TARGET)"
 
 $(TARGET)/cmake/cmake/data/bin/cmake:
 	$(PYTHON) -m pip install --quiet --target "$(TARGET)/cmake" 'cmake>=3.26'
+
+$(TARGET)/glibc/ready:
+	micromamba create --yes --quiet --prefix "$(TARGET)/glibc" --channel conda-forge sysroot_linux-64=2.28
+	touch "$@"
 
 $(TARGET)/venv/ready: tests/peers/requirements.txt
 	$(PYTHON) -m venv --clear "$(TARGET)/venv"

@@ -113,6 +113,8 @@ pub use base::grants::Grants;
 pub use base::memory::MeteredAllocator;
 pub use base::{Error, ErrorKind, Result};
 pub use cli::command_line;
+#[doc(hidden)]
+pub use cli::hosted;
 pub use embed::Runtime;
 pub use events::{Event, Pipeline, Report};
 pub use field::{Dataset, Field, Scalar};

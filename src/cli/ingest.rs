@@ -10,7 +10,7 @@ use super::{Global, counted, print, script};
 use crate::base::yaml::LARGEST_CONFIG;
 use crate::base::{Error, ErrorKind, Result, Within, bail, closest, error, files, log, unknown};
 use crate::ingest::options::Options;
-use crate::ingest::{Filters, Format, Job};
+use crate::ingest::{Filters, Format, Ingestor, Job};
 use crate::io::storage::Credentials;
 use crate::io::{Reach, Uri};
 
@@ -26,9 +26,9 @@ enum WriteMode {
 pub struct Flags {
     /// `netcdf`, a plugin's dotted name, or its .rhai file
     plugin: String,
-    /// A folder, file or glob, local or s3://
+    /// A folder, file or glob, local or s3://. Repeat it for several
     #[arg(short, long, value_name = "URI")]
-    input_data: Option<String>,
+    input_data: Vec<String>,
     /// The store, local or s3://
     #[arg(short, long, value_name = "URI", required_unless_present = "show_options")]
     target: Option<String>,
@@ -88,7 +88,7 @@ impl Flags {
         Ok(config["plugins"][plugin].as_object().cloned().unwrap_or_default())
     }
 
-    fn job(&self, ingestor: crate::ingest::Ingestor, global: &Global) -> Result<Job> {
+    fn job(&self, ingestor: Ingestor, global: &Global) -> Result<Job> {
         let mut configured = self.configured(&ingestor.name)?;
         let globs = configured.shift_remove("input_filters");
         let product = configured.shift_remove("default_product_name");
@@ -108,8 +108,11 @@ impl Flags {
         if self.storage_type.as_deref().is_some_and(|kind| (kind == "local") != target.as_path().is_some()) {
             bail!("--storage-type does not agree with the target {target}");
         }
-        if self.input_data.is_none() && !ingestor.hook_names().contains(&"discover_source_files") {
+        if self.input_data.is_empty() && !ingestor.hook_names().contains(&"discover_source_files") {
             return Err(error!("the plugin needs input").help("add --input-data FOLDER"));
+        }
+        if self.input_data.len() > 1 && ingestor.hook_names().contains(&"discover_source_files") {
+            bail!("the plugin finds its own items, and so takes one input");
         }
         if self.output_format != Format::Parquet && ["parquet", "pq", "csv"].contains(&target.suffix().as_str()) {
             return Err(error!("{target} would be a Zarr store").help("for tables, add --output-format parquet"));
@@ -119,7 +122,7 @@ impl Flags {
         }
         Ok(Job {
             ingestor,
-            input: self.input_data.as_deref().map(Uri::parse).transpose()?,
+            inputs: self.input_data.iter().map(|input| Uri::parse(input)).collect::<Result<_>>()?,
             target,
             product: self.product_name.clone().or(product.and_then(|name| name.as_str().map(str::to_owned))),
             format: self.output_format,
@@ -134,17 +137,25 @@ impl Flags {
             },
         })
     }
+
+    pub fn ingestor(&self, global: &Global) -> Result<Ingestor> {
+        self.folders.load(&self.plugin, global)
+    }
+
+    /// Ingests, and tells what was done.
+    pub fn summary(&self, ingestor: Ingestor, global: &Global) -> Result<Value> {
+        let of_usage =
+            |error: Error| if error.kind() == ErrorKind::Absent { error } else { error.of_kind(ErrorKind::Usage) };
+        self.job(ingestor, global).map_err(of_usage)?.run()
+    }
 }
 
 pub fn run(flags: &Flags, global: &Global) -> Result<()> {
-    let ingestor = flags.folders.load(&flags.plugin, global)?;
+    let ingestor = flags.ingestor(global)?;
     if flags.show_options {
         return plugins::show_options(&ingestor);
     }
-    let of_usage =
-        |error: Error| if error.kind() == ErrorKind::Absent { error } else { error.of_kind(ErrorKind::Usage) };
-    let job = flags.job(ingestor, global).map_err(of_usage)?;
-    print(format_args!("{:#}", job.run()?))
+    print(format_args!("{:#}", flags.summary(ingestor, global)?))
 }
 
 pub fn verify(store: &str, accepts: bool) -> Result<()> {

@@ -3,6 +3,7 @@
 mod check;
 mod datasets;
 mod explain;
+pub mod hosted;
 mod info;
 mod ingest;
 mod listing;
@@ -26,7 +27,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::options::Global;
 use crate::base::context::Context;
-use crate::base::{Error, ErrorKind, Result, error, log, pool};
+use crate::base::{Error, ErrorKind, Result, error, log, pool, unix};
 use crate::script::function::Topic;
 
 /// What scripts have beyond the core library.
@@ -238,6 +239,7 @@ fn counted(count: usize, noun: &str) -> String {
 
 /// Runs the `rhain` program on the arguments of this process.
 pub fn command_line() -> ExitCode {
+    unix::survive_failed_writes();
     let parsed = match std::env::args_os().len() == 1 && worker::is_on_lambda() {
         true => Arguments::try_parse_from(["rhain", "worker"]),
         false => Arguments::try_parse(),

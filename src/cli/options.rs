@@ -52,12 +52,14 @@ pub fn duration(text: &str) -> Result<Duration> {
 }
 
 impl Global {
+    pub fn context(&self) -> Context {
+        Context::new(self.threads.map(usize::from), self.memory.map(|bytes| bytes.0))
+    }
+
     /// Call this before any thread starts.
     pub fn apply(&self) {
-        let threads = self.threads.map(usize::from);
-        Context::new(threads, self.memory.map(|bytes| bytes.0)).install();
-        memory::return_freed_memory_soon(memory_limit() / threads.unwrap_or_else(cores));
-        crate::base::files::survive_size_limit();
+        self.context().install();
+        memory::return_freed_memory_soon(memory_limit() / self.threads.map_or_else(cores, usize::from));
     }
 
     /// What the user granted with flags.

@@ -14,7 +14,7 @@ use crate::exec::{Explanation, Journal};
 use crate::field::{Dataset, Field};
 use crate::io::Reach;
 use crate::io::outputs::{Ledger, Outputs, Sandbox};
-use crate::script::convert::{FromScript, IntoScript};
+use crate::script::convert::{FromScript, map_of};
 use crate::script::{Data, Host, LARGEST_SCRIPT, Printer, Session, Setup, show};
 
 /// What a script finds in its map `args`.
@@ -75,28 +75,18 @@ impl Flags {
         self.json || self.given.is_used()
     }
 
-    /// A session for code in `folder` that may reach `grants`.
-    pub fn session(&self, folder: &Path, grants: Grants, global: &Global) -> Result<Session> {
-        self.session_in(None, folder, grants, global)
+    fn surroundings(&self) -> Result<Surroundings> {
+        let args = distinct(&self.given.arg, &self.given.arg_json)?;
+        Ok(Surroundings {
+            args: map_of(&args),
+            typed: self.given.arg.iter().map(|(_, text)| text.clone()).collect(),
+            printer: if self.json { Printer::Stderr } else { Printer::Stdout },
+        })
     }
 
-    fn session_in(&self, sandbox: Option<Sandbox>, folder: &Path, grants: Grants, global: &Global) -> Result<Session> {
-        let host = Host {
-            reach: Reach::new(grants.clone()),
-            folder: folder.into(),
-            typed: self.given.arg.iter().map(|(_, text)| text.clone()).collect(),
-            globals: Map::from([(
-                "args".into(),
-                (&Json::from(distinct(&self.given.arg, &self.given.arg_json)?)).into_script(),
-            )]),
-            printer: if self.json { Printer::Stderr } else { Printer::Stdout },
-            clock: true,
-            cache_dir: None,
-            cache: Some(Arc::default()),
-            outputs: None,
-        };
-        let host = host.with_outputs(Outputs::new(global.grants()?, sandbox));
-        Session::new(Setup { roots: vec![folder.to_owned()], grants, ..global.setup()? }, host, global.limits())
+    /// A session for code in `folder` that may reach `grants`.
+    pub fn session(&self, folder: &Path, grants: Grants, global: &Global) -> Result<Session> {
+        self.surroundings()?.session(None, folder, grants, global)
     }
 
     fn run(&self, mut session: Session, source: &Arc<Source>) -> Result<()> {
@@ -110,7 +100,7 @@ impl Flags {
 
 pub fn run_file(path: &Path, flags: &Flags, global: &Global) -> Result<()> {
     let source = Source::read(path, LARGEST_SCRIPT)?;
-    flags.run(sandboxed(path, flags, global)?, &source)
+    flags.run(flags.surroundings()?.sandboxed(path, global)?, &source)
 }
 
 /// Runs a script without writing. Gives how that ended, and what each of its results would cost.
@@ -125,26 +115,51 @@ pub fn explain_file(path: &Path, given: &Given, global: &Global) -> (Result<()>,
     };
     Journal::keep(|| {
         let source = Source::read(path, LARGEST_SCRIPT)?;
-        sandboxed(path, &flags, global)?.run(&source, note_value)
+        flags.surroundings()?.sandboxed(path, global)?.run(&source, note_value)
     })
 }
 
-/// The session for the script at `path`.
-fn sandboxed(path: &Path, flags: &Flags, global: &Global) -> Result<Session> {
-    let folder = files::folder_of(path);
-    let here = Path::new(".");
-    let mut grants = global
-        .grants()?
-        .allow_visible(Access::Read, folder)?
-        .allow_visible(Access::Read, here)?
-        .allow_visible(Access::Write, here)?;
-    let mut given = Grants::default();
-    for (_, text) in &flags.given.arg {
-        grants = grants.allow_typed(Access::Read, text).allow_typed(Access::Write, text);
-        given = given.allow_typed(Access::Read, text);
+/// What a script is given.
+pub struct Surroundings {
+    pub args: Map,
+    /// The texts among them, which may name places.
+    pub typed: Vec<String>,
+    pub printer: Printer,
+}
+
+impl Surroundings {
+    fn session(self, sandbox: Option<Sandbox>, folder: &Path, grants: Grants, global: &Global) -> Result<Session> {
+        let host = Host {
+            reach: Reach::new(grants.clone()),
+            folder: folder.into(),
+            typed: self.typed,
+            globals: Map::from([("args".into(), self.args.into())]),
+            printer: self.printer,
+            clock: true,
+            cache_dir: None,
+            cache: Some(Arc::default()),
+            outputs: None,
+        };
+        let host = host.with_outputs(Outputs::new(global.grants()?, sandbox));
+        Session::new(Setup { roots: vec![folder.to_owned()], grants, ..global.setup()? }, host, global.limits())
     }
-    let sandbox = Sandbox { given, ledger: Ledger::of(path) };
-    flags.session_in(Some(sandbox), folder, grants, global)
+
+    /// The session for the script at `path`.
+    pub fn sandboxed(self, path: &Path, global: &Global) -> Result<Session> {
+        let folder = files::folder_of(path);
+        let here = Path::new(".");
+        let mut grants = global
+            .grants()?
+            .allow_visible(Access::Read, folder)?
+            .allow_visible(Access::Read, here)?
+            .allow_visible(Access::Write, here)?;
+        let mut given = Grants::default();
+        for text in &self.typed {
+            grants = grants.allow_typed(Access::Read, text).allow_typed(Access::Write, text);
+            given = given.allow_typed(Access::Read, text);
+        }
+        self.session(Some(Sandbox { given, ledger: Ledger::of(path) }), folder, grants, global)
+    }
 }
 
 pub fn eval(code: &str, flags: &Flags, global: &Global) -> Result<()> {

@@ -16,7 +16,7 @@ mod run;
 mod tests;
 
 pub use config::Compat;
-pub use find::SAVED_MANIFEST;
+pub use find::{Origin, SAVED_MANIFEST};
 pub use functions::TOPIC;
 pub use input::{Auditor, Cell, Event, Events, Stamps, manifest};
 pub use measure::{Detail, Row};

@@ -57,7 +57,7 @@ impl Pipeline {
     }
 
     /// A caller's own events, each with its granules and statics.
-    pub(super) fn given(&self, events: impl Iterator<Item = Result<Event>>) -> Result<Events> {
+    pub(crate) fn given(&self, events: impl Iterator<Item = Result<Event>>) -> Result<Events> {
         let events = Events::of(events)?.with_distinct_keys()?;
         complete(events, &Sources::new(&self.config))
     }

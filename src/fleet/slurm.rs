@@ -1,7 +1,6 @@
 //! Units as the tasks of Slurm job arrays. Workers run this same binary, from a file system that they share.
 
 use std::collections::{HashMap, HashSet};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -35,7 +34,7 @@ pub struct Slurm<'a> {
 /// What a Slurm command printed. It has a process group of its own, so that Ctrl-C cannot lose the id of a job.
 fn run(command: &mut Command) -> Result<String> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let output = command.stdin(Stdio::null()).process_group(0).output().map_err(|cause| {
+    let output = crate::base::unix::in_own_group(command).stdin(Stdio::null()).output().map_err(|cause| {
         error!("cannot run {program}: {cause}").help("run this where Slurm's commands are on the PATH")
     })?;
     if !output.status.success() {

@@ -172,7 +172,7 @@ fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
         "timesteps_processed": steps,
         "output_path": store,
         "duration_s": start.elapsed().as_secs_f64(),
-        "max_memory_mb": peak_megabytes(),
+        "max_memory_mb": crate::base::unix::peak_megabytes(),
     });
     if store.is_none() {
         collections.sort();
@@ -185,9 +185,4 @@ fn process_event(payload: &Value, reach: &Reach) -> Result<Value> {
         });
     }
     Ok(body)
-}
-
-fn peak_megabytes() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }

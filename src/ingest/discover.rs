@@ -54,10 +54,10 @@ impl Filters {
     }
 }
 
-/// The files at or below `input`, by base name. A store that is being written, `target`, is never among them.
-pub fn files(input: &Uri, filters: &Filters, target: &Uri, reach: &Reach) -> Result<Vec<Uri>> {
+/// The files at or below `inputs`, by base name. A store that is being written, `target`, is never among them.
+pub fn files(inputs: &[Uri], filters: &Filters, target: &Uri, reach: &Reach) -> Result<Vec<Uri>> {
     let mut found = Vec::new();
-    for place in io::expand(input, reach)? {
+    for place in inputs.iter().map(|input| io::expand(input, reach)).collect::<Result<Vec<_>>>()?.concat() {
         let is_store = place.suffix() == "zarr";
         let is_file = is_store || matches!(place, Uri::Http(_)) || reach.stat(&place)?.is_some();
         if is_file {
@@ -80,5 +80,6 @@ pub fn files(input: &Uri, filters: &Filters, target: &Uri, reach: &Reach) -> Res
         found.extend(keys.iter().filter_map(admitted));
     }
     found.sort_by_cached_key(|file| (file.name().to_owned(), file.to_string()));
+    found.dedup();
     Ok(found)
 }

@@ -33,7 +33,7 @@ pub enum Format {
 pub struct Job {
     pub ingestor: Ingestor,
     /// A plugin that finds its own items needs none.
-    pub input: Option<Uri>,
+    pub inputs: Vec<Uri>,
     pub target: Uri,
     pub product: Option<String>,
     pub format: Format,
@@ -64,13 +64,9 @@ impl Job {
         let dim = self.ingestor.dim(self.options.get("time_dim").as_str())?;
         let (scratch, _workspace) = self.scratch()?;
         let mut provenance = Provenance::of(&self.ingestor.name);
-        (self.target, self.input) = (self.target.absolute()?, self.input.as_ref().map(Uri::absolute).transpose()?);
-        let found = self
-            .input
-            .as_ref()
-            .map(|input| discover::files(input, &self.filters, &self.target, &self.reach))
-            .transpose()?
-            .unwrap_or_default();
+        self.target = self.target.absolute()?;
+        self.inputs = self.inputs.iter().map(Uri::absolute).collect::<Result<_>>()?;
+        let found = discover::files(&self.inputs, &self.filters, &self.target, &self.reach)?;
         let layout = self.caller(&found, &scratch, &provenance)?.call(
             "get_zarr_config",
             Vec::new(),
@@ -84,8 +80,14 @@ impl Job {
         let caller = self.caller(&found, &scratch, &provenance)?;
         let items = caller.items(&found)?;
         if items.is_empty() && !self.options.is_set("allow_empty_source") {
-            let error =
-                error!("found no input{}", self.input.as_ref().map_or(String::new(), |input| format!(" in {input}")));
+            let error = error!(
+                "found no input{}",
+                String::from_iter(
+                    self.inputs
+                        .first()
+                        .map(|_| format!(" in {}", crate::base::listing(self.inputs.iter().map(Uri::to_string))))
+                )
+            );
             return Err(error.help(
                 "add other names than *.nc, *.nc4, *.h5, *.hdf, *.he5 and *.zip with --input-filters, or use --option \
                  allow_empty_source=true",
@@ -124,16 +126,13 @@ impl Job {
 
     fn caller(&self, found: &[Uri], scratch: &Path, provenance: &Provenance) -> Result<Caller<'_>> {
         let temp_root = scratch.display().to_string();
-        let source = self.input.as_ref().map(Uri::unredacted);
-        let grants = source
-            .iter()
-            .try_fold(self.grants.clone().allow_read(&temp_root)?.allow_write(&temp_root)?, |grants, input| {
-                grants.allow_read(input)
-            })?;
+        let source = self.inputs.first().map(Uri::unredacted);
+        let own = self.grants.clone().allow_read(&temp_root)?.allow_write(&temp_root)?;
+        let grants = self.inputs.iter().try_fold(own, |grants, input| grants.allow_read(&input.unredacted()))?;
         let is_one_file = |input: &&Uri| found.iter().any(|file| file.unredacted() == input.unredacted());
         let folder = self
-            .input
-            .as_ref()
+            .inputs
+            .first()
             .map_or(Path::new(".").into(), |input| Some(input).filter(is_one_file).map_or(input.clone(), Uri::parent));
         let context = json!({
             "source": source,
@@ -156,7 +155,7 @@ impl Job {
 
     /// `work` on each of `items`, on as many threads as suit where the input is.
     fn each<I: Sync, T: Send>(&self, items: &[I], work: impl Fn(&I) -> Result<T> + Sync) -> Result<Vec<T>> {
-        if self.input.as_ref().is_none_or(|input| input.as_path().is_some()) {
+        if self.inputs.iter().all(|input| input.as_path().is_some()) {
             pool::map(items, work)
         } else {
             pool::map_waiting(items, work)

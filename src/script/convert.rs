@@ -167,7 +167,7 @@ fn values_of(value: &Dynamic) -> Result<Values> {
     Values::from_scalars(&shape, &cells)
 }
 
-pub(super) fn check_depth(depth: usize) -> Result<usize> {
+pub fn check_depth(depth: usize) -> Result<usize> {
     if depth > DEEPEST {
         bail!("a value nests more than {DEEPEST} levels deep");
     }

@@ -10,8 +10,9 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 use rhai::{Dynamic, Map};
 
+use crate::base::context::{Context, Message};
 use crate::base::grants::Grants;
-use crate::base::{Result, log};
+use crate::base::{Result, budget, error, log};
 use crate::io::outputs::Outputs;
 use crate::io::storage::Readings;
 use crate::io::{Reach, Uri};
@@ -39,26 +40,34 @@ impl Printer {
 
     pub fn is_terminal(self) -> bool {
         use std::io::IsTerminal;
-        self == Self::Stdout && std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+        let is_direct = self == Self::Stdout && Context::with(|context| context.audience().is_none());
+        is_direct && std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()
     }
 
     pub fn print_trusted(self, text: &str) {
-        static PRINTED: AtomicUsize = AtomicUsize::new(0);
+        #[derive(Default)]
+        struct PrintedByHooks(AtomicUsize);
+        let printed_before =
+            || Context::with(Context::of_call::<PrintedByHooks>).0.fetch_add(text.len() + 1, Ordering::Relaxed);
         match self {
-            Self::Stdout => match writeln!(std::io::stdout(), "{text}") {
-                // A reader that has gone, such as `head`, is no reason to stop the work.
-                Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
-                    crate::base::budget::stop(crate::base::error!("cannot write the output: {cause}"))
-                }
-                _ => {}
-            },
+            Self::Stdout => log::tell(|| Message::Printed(text.to_owned()), || write_to_stdout(text)),
             Self::Stderr => log::line(text),
-            Self::Capped => match MOST_HOOK_OUTPUT.checked_sub(PRINTED.fetch_add(text.len() + 1, Ordering::Relaxed)) {
+            Self::Capped => match MOST_HOOK_OUTPUT.checked_sub(printed_before()) {
                 Some(room) if text.len() < room => log::line(text),
                 Some(_) => log::line("warning: hooks have printed 1 MB, and further output is not shown"),
                 None => {}
             },
         }
+    }
+}
+
+fn write_to_stdout(text: &str) {
+    match writeln!(std::io::stdout(), "{text}") {
+        // A reader that has gone, such as `head`, is no reason to stop the work.
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+            budget::stop(error!("cannot write the output: {cause}"))
+        }
+        _ => {}
     }
 }
 
@@ -149,7 +158,7 @@ impl Host {
         let mut held = loop {
             match slot.try_lock_for(std::time::Duration::from_millis(50)) {
                 Some(held) => break held,
-                None => crate::base::budget::checkpoint()?,
+                None => budget::checkpoint()?,
             }
         };
         let readings = self.reach.readings.clone().unwrap_or_default();

@@ -46,6 +46,11 @@ impl Session {
         self.known.variables.push(name.to_owned());
     }
 
+    pub fn unset(&mut self, name: &str) {
+        drop(self.scope.remove::<Dynamic>(name));
+        self.known.variables.retain(|known| known != name);
+    }
+
     pub fn variable(&self, name: &str) -> Option<Dynamic> {
         self.scope.get(name).map(Dynamic::flatten_clone)
     }

@@ -271,9 +271,9 @@ fn a_plan_on_files_comes_back_from_json_unless_they_have_changed() {
     let archive = Archive::new();
     let both = r#"apply(|a, b| if a > 280 { a * b } else { NAN }, [open("a.nc").t, open("series.zarr").t])"#;
     let (field, _) = archive.run::<Field>(&format!(r#"{both}.resample("MS").std()"#));
-    let json = serde_json::to_string(&Graph::of(std::slice::from_ref(field.data())).unwrap()).unwrap();
+    let json = serde_json::to_string(&Graph::of(std::slice::from_ref(field.data())).0).unwrap();
     let reach = Reach::new(Grants::everything());
-    let receive = || serde_json::from_str::<Graph>(&json).unwrap().plans(|address| io::reopen(address, &reach));
+    let receive = || serde_json::from_str::<Graph>(&json).unwrap().plans(&[], |address| io::reopen(address, &reach));
 
     assert!(receive().unwrap()[0].load().unwrap().same_as(&field.values().unwrap()));
     archive.run::<()>(r#"open("maps.zarr").t.isel(#{time: 0..9}).to_netcdf("a.nc")"#);

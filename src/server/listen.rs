@@ -10,9 +10,9 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::Semaphore;
 
+use crate::base::unix::StopSignals;
 use crate::base::{Result, error, log};
 
 /// Each may also hold a file, and a process usually gets 1,024 of both together.
@@ -27,18 +27,13 @@ const LAST_ANSWERS: Duration = Duration::from_secs(3);
 
 pub struct Listener {
     socket: TcpListener,
-    terminate: Signal,
-    interrupt: Signal,
+    stops: StopSignals,
 }
 
 impl Listener {
     pub async fn bind(address: SocketAddr) -> Result<Self> {
         let refused = |cause| error!("cannot listen on {address}: {cause}").help("choose another --port or --host");
-        Ok(Self {
-            socket: TcpListener::bind(address).await.map_err(refused)?,
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
+        Ok(Self { socket: TcpListener::bind(address).await.map_err(refused)?, stops: StopSignals::listen()? })
     }
 
     /// `closing` runs once no more connections are taken.
@@ -52,8 +47,7 @@ impl Listener {
             let next = async { (room.clone().acquire_owned().await, self.socket.accept().await) };
             match tokio::select! {
                 next = next => next,
-                _ = self.terminate.recv() => break,
-                _ = self.interrupt.recv() => break,
+                () = self.stops.next() => break,
             } {
                 (place, Ok((stream, _))) => {
                     // A head and a streamed body are two writes, and Nagle's rule would hold back the second.

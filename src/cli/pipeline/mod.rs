@@ -1,5 +1,6 @@
 //! `rhain run pipeline.yaml`.
 
+mod catalogue;
 mod outputs;
 
 use std::collections::HashSet;
@@ -8,14 +9,14 @@ use std::path::Path;
 
 use clap::Args;
 
-use self::outputs::Outputs;
-use super::{Global, counted, print};
+pub use self::catalogue::Catalogue;
+use super::{Global, Output, counted, print};
 use crate::base::context::{Context, cores};
 use crate::base::{Error, Result, bail, error, log};
-use crate::events::{Compat, Events, Pipeline, SAVED_MANIFEST};
-use crate::fleet::{self, Backend, Run};
+use crate::events::{Compat, Events, Pipeline};
+use crate::fleet::Backend;
 use crate::io::Uri;
-use crate::io::storage::Credentials;
+use crate::io::table::{self, TableFormat};
 
 /// After this many, a failure is shown on one line.
 const FAILURES_IN_FULL: usize = 10;
@@ -108,63 +109,22 @@ pub fn events(pipeline: &Pipeline, listed: Option<&str>) -> Result<Events> {
 }
 
 pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
-    // An event often waits: for the disk, or for a chunk that its neighbour is decoding. `--threads` has come first.
-    Context::current().prefer_threads(cores() + cores().min(MOST_SPARE_THREADS));
-    let mut pipeline = Pipeline::read(config, global.setup()?)?;
-    pipeline.config.compat = flags.compat.unwrap_or(pipeline.config.compat);
-    pipeline.config.accepts_changes = flags.accept_changes;
-    let outputs = Outputs::of(flags, &pipeline)?;
-    pipeline.config.keeps_detail = outputs.need_detail();
-    let output = outputs.table.as_ref().map(|(uri, _)| uri);
-    let beside_output = || output.map(|uri| Ok(uri.parent().join(&format!("{}.status", uri.name()))));
-    let status = flags.status.as_deref().map(Uri::parse).or_else(beside_output).transpose()?;
-    let manifest = flags.events.as_deref().map(Uri::parse).transpose()?;
-    fleet::check(&pipeline)?;
-
-    outputs.check_names()?;
-    let check_kept = outputs.guard(&pipeline.config.reach);
-    [&config.into()].into_iter().chain(&manifest).try_for_each(&check_kept)?;
-    let objection = outputs.objection(status.as_ref(), &pipeline, &global.grants()?)?;
-    let check_input = |uri: &Uri| check_kept(uri).and(objection.iter().try_for_each(|objection| objection.check(uri)));
-    // zagg's configs name statics that are not there.
-    let is_there = |uri: &&Uri| uri.as_path().is_none_or(|path| path.exists() || uri.is_glob());
-    pipeline.config.input_patterns().iter().filter(is_there).try_for_each(check_input)?;
-    let is_found_and_saved = outputs.saved.is_some() && manifest.is_none() && !flags.dry_run;
-    let origin = if is_found_and_saved { pipeline.origin()? } else { None };
-    let events = events(&pipeline, flags.events.as_deref())?;
-    events.each_uri(check_input)?;
-    outputs.check_replacement(config, &pipeline, &global.grants()?, flags.dry_run)?;
+    prefer_spare_threads();
+    let catalogue = Catalogue::prepare(Pipeline::read(config, global.setup()?)?, config, None, flags, global)?;
     if flags.dry_run {
-        return rehearse(&pipeline, &events, output);
+        return rehearse(&catalogue.pipeline, &catalogue.events, catalogue.outputs.table.as_ref().map(|(uri, _)| uri));
     }
-
-    let writer = pipeline
-        .config
-        .output_credentials()?
-        .map_or(pipeline.config.reach.clone(), |keys| pipeline.config.reach.signed(Credentials::Keys(keys.into())));
-    if let Some(folder) = &outputs.saved {
-        pipeline.save(&events, origin, folder, &writer)?;
-        log::line(format_args!("wrote the events to {}", folder.join(SAVED_MANIFEST)));
-    }
-    let backend = flags.backend.unwrap_or_default();
-    if backend != Backend::Local && global.grants_any() && pipeline.config.provider.is_none() {
-        log::warn(Error::new("the --allow flags do not reach workers, whose scripts get only their event's inputs"));
-    }
-    let status = status.map(|uri| (uri, &writer));
-    let bar = log::progress(events.len(), "events");
     let mut failures = Failures::default();
-    let Flags { resume, keep_failed, .. } = *flags;
-    let report =
-        Run { pipeline: &pipeline, events: &events, backend, status, resume, keep_failed }.execute(&mut |outcome| {
-            bar.inc(1);
-            outcome.as_ref().err().into_iter().for_each(|failure| failures.show(failure));
-        })?;
-    drop(bar);
-    if failures.0 < events.len() || events.is_empty() || keep_failed {
-        let title = format!("Events of {}", Uri::from(config).name());
-        outputs.write(&report, &pipeline, &events, &title, &writer)?;
+    let report = catalogue.make(&mut |failure| failures.show(failure))?;
+    if catalogue.outputs.table.is_none() && catalogue.is_worth_writing(&report) {
+        table::write_to(&mut Output, TableFormat::Csv, &report.schema()?, |append| report.append_rows(append))?;
     }
-    failures.verdict(events.len())
+    failures.verdict(catalogue.events.len())
+}
+
+/// An event often waits: for the disk, or for a chunk that its neighbour is decoding. `--threads` has come first.
+fn prefer_spare_threads() {
+    Context::current().prefer_threads(cores() + cores().min(MOST_SPARE_THREADS));
 }
 
 fn rehearse(pipeline: &Pipeline, events: &Events, output: Option<&Uri>) -> Result<()> {

@@ -1,13 +1,13 @@
 //! What a run of a pipeline writes, and where it may.
 
 use std::collections::HashSet;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::Flags;
 use crate::base::grants::{Access, Grants, host_of};
+use crate::base::unix::FileId;
 use crate::base::{Error, ErrorKind, Result, Within, error, files, log};
-use crate::cli::{Output, counted, usage};
+use crate::cli::{counted, usage};
 use crate::events::{Events, Pipeline, Report, SAVED_MANIFEST};
 use crate::io::outputs::{Ledger, replaces_input};
 use crate::io::storage::credentials::ambient;
@@ -18,9 +18,8 @@ fn denied(cause: Error, flag: impl std::fmt::Display) -> Error {
     cause.help(format_args!("if you trust it, pass {flag}")).of_kind(ErrorKind::Denied)
 }
 
-/// What tells a file from all others, by whatever name.
-fn identity(uri: &Uri) -> Option<(u64, u64)> {
-    uri.as_path()?.metadata().ok().map(|file| (file.dev(), file.ino()))
+fn identity(uri: &Uri) -> Option<FileId> {
+    uri.as_path()?.metadata().ok().as_ref().map(FileId::of)
 }
 
 /// All of it is checked before the work starts.
@@ -161,11 +160,8 @@ impl Outputs {
         let rows = |append: &mut Append| report.append_rows(append);
         let tell =
             |count: usize, noun: &str, uri: &Uri| log::line(format_args!("wrote {} to {uri}", counted(count, noun)));
-        match &self.table {
-            Some((uri, format)) => {
-                table::write(uri, reach, *format, &schema, rows).map(|()| tell(report.rows(), "row", uri))?
-            }
-            None => table::write_to(&mut Output, TableFormat::Csv, &schema, rows)?,
+        if let Some((uri, format)) = &self.table {
+            table::write(uri, reach, *format, &schema, rows).map(|()| tell(report.rows(), "row", uri))?;
         }
         if let Some((uri, format)) = &self.series {
             tell(report.write_series(uri, *format, reach)?, "step", uri);

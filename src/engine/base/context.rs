@@ -20,14 +20,48 @@ const USUAL_MEMORY: usize = 4 << 30;
 /// Threads, memory, caches and cancellation. Work that is done inside [`Context::enter`] uses these and no others.
 /// Any other work uses one that the process shares, with a thread for each core and 4 GB. Clones share everything.
 #[derive(Clone)]
-pub struct Context(Arc<Resources>);
+pub struct Context(Arc<Call>);
+
+/// A command is one call. A program that hosts rhain, as Python does, makes many, which may share their resources.
+struct Call {
+    resources: Arc<Resources>,
+    interrupted: AtomicBool,
+    audience: Option<Audience>,
+    state: ByType,
+}
+
+/// Gets what a call would show on a terminal.
+pub struct Audience {
+    pub hear: Box<dyn Fn(Message) + Send + Sync>,
+    pub sees_pictures: bool,
+}
+
+pub enum Message {
+    /// A line for stdout.
+    Printed(String),
+    /// A line for stderr.
+    Logged(String),
+    Warning(String),
+    Png(Vec<u8>),
+}
+
+/// One value of each type, which is made when it is first asked for.
+#[derive(Default)]
+struct ByType(Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>);
+
+impl ByType {
+    fn get<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut all = self.0.lock();
+        let found = all.entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default()));
+        found.clone().downcast().expect("a value is filed under its own type")
+    }
+}
 
 struct Resources {
     threads: OnceLock<usize>,
     workers: OnceLock<Result<ThreadPool>>,
     memory: Arc<MemoryPool>,
-    interrupted: AtomicBool,
-    caches: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
+    caches: ByType,
 }
 
 /// For threads that have entered none, such as those of a server.
@@ -44,13 +78,17 @@ pub fn cores() -> usize {
 impl Context {
     /// `memory` is in bytes. The defaults are a thread for each core, and 4 GB.
     pub fn new(threads: Option<usize>, memory: Option<usize>) -> Self {
-        Self(Arc::new(Resources {
+        let resources = Resources {
             threads: threads.map_or_else(OnceLock::new, |threads| threads.max(1).into()),
             workers: OnceLock::new(),
             memory: MemoryPool::new(memory.unwrap_or(USUAL_MEMORY)),
-            interrupted: AtomicBool::new(false),
-            caches: Mutex::default(),
-        }))
+            caches: ByType::default(),
+        };
+        Self::with_resources(resources.into(), None)
+    }
+
+    fn with_resources(resources: Arc<Resources>, audience: Option<Audience>) -> Self {
+        Self(Arc::new(Call { resources, interrupted: AtomicBool::new(false), audience, state: ByType::default() }))
     }
 
     /// Does `work` on this thread, with this context's resources.
@@ -92,11 +130,11 @@ impl Context {
 
     /// Sets the number of threads, unless one was given or work has started.
     pub fn prefer_threads(&self, threads: usize) {
-        self.0.threads.get_or_init(|| threads);
+        self.0.resources.threads.get_or_init(|| threads);
     }
 
     pub fn threads(&self) -> usize {
-        *self.0.threads.get_or_init(cores)
+        *self.0.resources.threads.get_or_init(cores)
     }
 
     pub(super) fn workers(&self) -> Result<&ThreadPool> {
@@ -104,27 +142,39 @@ impl Context {
             let builder = ThreadPoolBuilder::new().num_threads(self.threads()).stack_size(STACK_BYTES);
             builder.build().map_err(|cause| error!("cannot start the workers: {cause}"))
         };
-        self.0.workers.get_or_init(start).as_ref().map_err(Error::clone)
+        self.0.resources.workers.get_or_init(start).as_ref().map_err(Error::clone)
     }
 
     pub fn memory(&self) -> &MemoryPool {
-        &self.0.memory
+        &self.0.resources.memory
     }
 
     /// A claim on the memory pool, which starts empty.
     pub fn lease(&self, purpose: Purpose) -> Lease {
-        Lease::new(self.0.memory.clone(), purpose)
+        Lease::new(self.0.resources.memory.clone(), purpose)
     }
 
     pub fn is_interrupted(&self) -> bool {
         self.0.interrupted.load(Ordering::Relaxed)
     }
 
-    /// This context's one `T`, which is made when it is first asked for.
+    /// The one `T` of all calls that share these resources.
     pub fn cache<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
-        let mut caches = self.0.caches.lock();
-        let cache = caches.entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default()));
-        cache.clone().downcast().expect("a cache is filed under its own type")
+        self.0.resources.caches.get()
+    }
+
+    /// A new call on the same threads, memory and caches. It is interrupted on its own.
+    pub fn call(&self, audience: Audience) -> Self {
+        Self::with_resources(self.0.resources.clone(), Some(audience))
+    }
+
+    /// This call's one `T`.
+    pub fn of_call<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        self.0.state.get()
+    }
+
+    pub fn audience(&self) -> Option<&Audience> {
+        self.0.audience.as_ref()
     }
 }
 

@@ -1,15 +1,14 @@
 //! Local files: text read within a limit, and outputs that appear whole or not at all.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::grants::real_path;
 use super::memory::Bytes;
 use super::workspace::Workspace;
-use super::{Error, ErrorKind, Result, Source, Within, error};
+use super::{Error, ErrorKind, Result, Source, Within, error, unix};
 
 /// Reads UTF-8 text of at most `limit` bytes, without a byte-order mark.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
@@ -69,13 +68,6 @@ pub fn text_of(bytes: Vec<u8>) -> Result<String> {
     Ok(text.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(text))
 }
 
-/// Makes a write past `ulimit -f` an error like a full disk. By default it kills the process, which leaves its draft.
-#[allow(unsafe_code, reason = "the standard library cannot ignore a signal")]
-pub fn survive_size_limit() {
-    // SAFETY: no handler is installed, so no code runs when the signal comes.
-    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-}
-
 /// The folder that holds `path`, which is `.` for a bare name.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
@@ -100,21 +92,6 @@ pub fn check_replaceable(path: &Path) -> Result<()> {
     }
 }
 
-/// Gives `successor` the mode and, as far as this user may, the owner and group of the file at `path`, if there is one.
-pub fn inherit_access(successor: &Path, path: &Path) -> std::io::Result<()> {
-    let Ok(old) = path.metadata() else { return Ok(()) };
-    let new = successor.metadata()?;
-    let mut mode = old.mode() & 0o777;
-    if new.uid() != old.uid() {
-        drop(chown(successor, Some(old.uid()), None));
-    }
-    // What was meant for one group is not given to another.
-    if new.gid() != old.gid() && chown(successor, None, Some(old.gid())).is_err() {
-        mode = mode & 0o707 | (mode & 0o007) << 3;
-    }
-    if mode == new.mode() & 0o777 { Ok(()) } else { std::fs::set_permissions(successor, Permissions::from_mode(mode)) }
-}
-
 /// A file that is being written, out of sight.
 pub struct Draft {
     pub file: File,
@@ -130,12 +107,7 @@ impl Draft {
 
     /// Lets the disk start on what has been written, so that the sync at the end waits for little.
     pub fn start_saving(&self) {
-        // SAFETY: the descriptor is open, and no memory is passed. A failure to write is reported by the sync.
-        #[cfg(target_os = "linux")]
-        #[allow(unsafe_code, reason = "the standard library can only sync and wait")]
-        unsafe {
-            libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(&self.file), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
-        }
+        unix::start_saving(&self.file);
     }
 }
 
@@ -149,7 +121,7 @@ pub fn write_whole<T>(path: &Path, write: impl FnOnce(&mut Draft) -> Result<T>) 
         let mut draft = Draft::new(Workspace::inside(folder)?)?;
         let result = write(&mut draft)?;
         File::open(&draft.path)?.sync_data()?;
-        inherit_access(&draft.path, path)?;
+        unix::inherit_access(&draft.path, path)?;
         std::fs::rename(&draft.path, path)?;
         Ok(result)
     };

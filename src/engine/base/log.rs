@@ -12,21 +12,34 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
 
 use super::Error;
+use super::context::{Context, Message};
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
-static WARNED: LazyLock<Mutex<HashSet<String>>> = LazyLock::new(Mutex::default);
+
+#[derive(Default)]
+struct Warned(Mutex<HashSet<String>>);
 
 /// Past this many different warnings, more would only bury the first.
 const MOST_WARNINGS: usize = 200;
 
+fn has_audience() -> bool {
+    Context::with(|context| context.audience().is_some())
+}
+
+/// Gives a message to the call's audience, or does `otherwise` if there is none.
+pub fn tell(message: impl FnOnce() -> Message, otherwise: impl FnOnce()) {
+    Context::current().audience().map_or_else(otherwise, |audience| (audience.hear)(message()));
+}
+
 fn styled() -> bool {
-    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+    !has_audience() && std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
 }
 
 /// Writes a line to stderr.
 pub fn line(text: impl Display) {
     // With stderr closed there is nobody left to tell.
-    BARS.suspend(|| drop(writeln!(std::io::stderr(), "{text}")));
+    let write = || BARS.suspend(|| drop(writeln!(std::io::stderr(), "{text}")));
+    tell(|| Message::Logged(text.to_string()), write);
 }
 
 /// Shows an error.
@@ -37,9 +50,10 @@ pub fn report(error: &Error) {
 /// Shows a warning, once.
 pub fn warn(warning: Error) {
     let text = warning.render_as(Level::WARNING, styled());
-    let mut warned = WARNED.lock();
+    let warned = Context::with(Context::of_call::<Warned>);
+    let mut warned = warned.0.lock();
     if warned.len() < MOST_WARNINGS && warned.insert(text.clone()) {
-        line(text);
+        tell(|| Message::Warning(text.clone()), || line(&text));
         if warned.len() == MOST_WARNINGS {
             line("warning: further warnings are not shown");
         }
@@ -78,6 +92,9 @@ pub fn advance(done: usize, total: usize, message: &str) {
 
 /// A bar that counts `total` `things`. It draws only on a terminal, and clears itself when dropped.
 pub fn progress(total: usize, things: &'static str) -> ProgressBar {
+    if has_audience() {
+        return ProgressBar::hidden();
+    }
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg}, {eta} left");
     let bar = ProgressBar::new(total as u64).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     let bar = BARS.add(bar.with_message(things).with_finish(ProgressFinish::AndClear));

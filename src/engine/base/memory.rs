@@ -8,7 +8,7 @@ use std::str::FromStr;
 use mimalloc::MiMalloc;
 use parking_lot::Mutex;
 
-use super::{Error, Result, error};
+use super::{Error, Result, error, unix};
 
 /// mimalloc keeps freed memory for a second, which would double what a streaming run holds. Even a moment is too long
 /// where each thread may have only a few blocks.
@@ -21,24 +21,18 @@ pub fn return_freed_memory_soon(bytes_per_thread: usize) {
 
 /// `count` copies of `value`. Many are put in huge pages, which takes a quarter of the time. Elsewhere those stay off,
 /// since they would add 20 MB to every run.
-#[allow(unsafe_code, reason = "these system calls have no safe wrapper")]
 pub fn filled<T: Clone>(value: T, count: usize) -> Vec<T> {
-    const HUGE_PAGE: usize = 2 << 20;
     static SWITCH: Mutex<()> = Mutex::new(());
     let mut cells: Vec<T> = Vec::with_capacity(count);
-    let start = cells.as_mut_ptr().cast::<libc::c_void>().map_addr(|start| start.next_multiple_of(HUGE_PAGE));
-    let bytes = (count * size_of::<T>() / HUGE_PAGE).saturating_sub(1) * HUGE_PAGE;
-    let switch = (bytes >= 16 * HUGE_PAGE).then(|| SWITCH.try_lock()).flatten();
-    // SAFETY: the range lies within the vector's allocation, and neither call changes what any memory holds.
-    let advise = |is_disabled: libc::c_int, advice| unsafe {
-        let was_disabled = libc::prctl(libc::PR_GET_THP_DISABLE, 0usize, 0usize, 0usize, 0usize);
-        libc::prctl(libc::PR_SET_THP_DISABLE, is_disabled as usize, 0usize, 0usize, 0usize);
-        libc::madvise(start, bytes, advice);
-        was_disabled
+    let Some(_switch) = (count * size_of::<T>() >= 34 << 20).then(|| SWITCH.try_lock()).flatten() else {
+        cells.resize(count, value);
+        return cells;
     };
-    let was_disabled = switch.as_ref().map(|_| advise(0, libc::MADV_HUGEPAGE));
+    let were_allowed = unix::allow_huge_pages(true);
+    unix::want_huge_pages(&mut cells, true);
     cells.resize(count, value);
-    was_disabled.map(|was_disabled| advise(was_disabled, libc::MADV_NOHUGEPAGE));
+    unix::want_huge_pages(&mut cells, false);
+    unix::allow_huge_pages(were_allowed);
     cells
 }
 

@@ -5,6 +5,7 @@ pub mod context;
 mod diagnostic;
 mod digest;
 pub mod files;
+pub mod forks;
 pub mod grants;
 pub mod json;
 pub mod lease;
@@ -15,6 +16,7 @@ pub mod recipe;
 pub mod scratch;
 mod source;
 mod suggest;
+pub mod unix;
 pub mod workspace;
 pub mod yaml;
 

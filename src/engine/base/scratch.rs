@@ -3,13 +3,13 @@
 use std::fs::File;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::unix::FileExt;
 use super::{Error, Result, bail, error};
 
 /// A tape that is shorter than this never needs a file.

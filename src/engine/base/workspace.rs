@@ -1,8 +1,7 @@
 //! Folders for drafts and scratch files. One goes when its work ends, and after a kill when the next is made beside it.
 
 use std::collections::HashSet;
-use std::fs::{File, Permissions, TryLockError};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -10,18 +9,17 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
+use super::forks::PerProcess;
 use super::scratch::scratch_failure;
-use super::{Result, digest};
+use super::{Result, digest, unix};
 
 const PREFIX: &str = ".rhain-work-";
 /// A shared file system need not show another machine's locks, so its workspaces go only when they are this old.
 const LONGEST_IDLE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The start of the names of this machine's workspaces.
-static OWN_PREFIX: LazyLock<String> = LazyLock::new(|| {
-    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-    format!("{PREFIX}{}-", &digest([host.as_str()])[..8])
-});
+static OWN_PREFIX: LazyLock<String> =
+    LazyLock::new(|| format!("{PREFIX}{}-", &digest([unix::host_name().as_str()])[..8]));
 
 /// A private folder, which is locked for as long as its process lives.
 #[derive(Debug)]
@@ -37,13 +35,13 @@ impl Workspace {
     }
 
     pub fn inside(parent: &Path) -> std::io::Result<Self> {
-        static SWEPT: LazyLock<Mutex<HashSet<PathBuf>>> = LazyLock::new(Mutex::default);
+        static SWEPT: PerProcess<Mutex<HashSet<PathBuf>>> = PerProcess::new();
         let parent = std::path::absolute(parent)?;
-        if SWEPT.lock().insert(parent.clone()) {
+        if SWEPT.get(Mutex::default).lock().insert(parent.clone()) {
             sweep(&parent);
         }
         let mut builder = tempfile::Builder::new();
-        builder.prefix(&*OWN_PREFIX).permissions(Permissions::from_mode(0o700));
+        builder.prefix(&*OWN_PREFIX).permissions(unix::private_folder());
         loop {
             let folder = builder.tempdir_in(&parent)?;
             // Until it is locked, another process may take it for abandoned.

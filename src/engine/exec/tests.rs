@@ -245,8 +245,8 @@ proptest! {
         is_backwards in any::<bool>(),
     ) {
         let plans = build(file.open(), &recipes);
-        let json = serde_json::to_string(&Graph::of(&plans).unwrap()).unwrap();
-        let received = serde_json::from_str::<Graph>(&json).unwrap().plans(|_| Ok(file.open())).unwrap();
+        let json = serde_json::to_string(&Graph::of(&plans).0).unwrap();
+        let received = serde_json::from_str::<Graph>(&json).unwrap().plans(&[], |_| Ok(file.open())).unwrap();
         let expected: Vec<Values> = plans.iter().map(|plan| plan.load().unwrap()).collect();
 
         // Each plan is cut in two, and the two halves of all of them are separate runs.
@@ -292,8 +292,12 @@ fn equal_steps_are_one_step() {
 }
 
 #[test]
-fn a_source_of_this_process_alone_is_not_sent() {
+fn a_source_of_this_process_alone_is_left_to_the_sender() {
     let plan = File { shape: [4, 3, 2], chunks: [1, 3, 2], weight: 1.0 }.open().buffered();
-    let refusal = Graph::of(&[plan]).err().unwrap();
-    assert_eq!(refusal.to_string(), "`file > buffer` exists only in this process");
+    let (graph, locals) = Graph::of(&[plan.shift(0, 1).unwrap()]);
+    assert_eq!(Vec::from_iter(locals.iter().map(Plan::id)), [plan.id()]);
+
+    let shorter = plan.select_along(0, Index::all(3)).unwrap();
+    let refusal = graph.plans(&[shorter], |_| unreachable!()).unwrap_err();
+    assert!(refusal.to_string().ends_with("has changed since the work was planned"));
 }

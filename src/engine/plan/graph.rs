@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::lazy::{Digest, Plan};
 use super::source::Address;
 use super::steps::Step;
-use crate::array::Values;
+use crate::array::{DType, Values};
 use crate::base::{Result, error};
 
 /// Each step once, after its inputs.
@@ -20,57 +20,68 @@ pub struct Graph {
 #[derive(Serialize, Deserialize)]
 enum Entry {
     Values(Values),
-    Source(Address),
-    Step { step: Step, inputs: Vec<usize> },
+    Source(Address, Vec<usize>, DType),
+    /// By its number among the plans that exist only in the sender's process.
+    Local(usize, Vec<usize>, DType),
+    Step {
+        step: Step,
+        inputs: Vec<usize>,
+    },
 }
 
 impl Graph {
-    pub fn of(outputs: &[Plan]) -> Result<Self> {
+    /// Also gives the plans that it cannot hold, which the sender must get across in another way: sources that have no
+    /// address, and calls of functions that are not compiled.
+    pub fn of(outputs: &[Plan]) -> (Self, Vec<Plan>) {
         let mut graph = Self::default();
         let mut places = HashMap::new();
-        for plan in outputs {
-            let place = graph.add(plan, &mut places)?;
-            graph.outputs.push(place);
-        }
-        Ok(graph)
+        let mut locals = Vec::new();
+        graph.outputs = outputs.iter().map(|plan| graph.add(plan, &mut places, &mut locals)).collect();
+        (graph, locals)
     }
 
-    fn add(&mut self, plan: &Plan, places: &mut HashMap<Digest, usize>) -> Result<usize> {
+    fn add(&mut self, plan: &Plan, places: &mut HashMap<Digest, usize>, locals: &mut Vec<Plan>) -> usize {
         if let Some(place) = places.get(&plan.digest()) {
-            return Ok(*place);
+            return *place;
         }
-        if matches!(plan.step(), Some(Step::Apply(apply)) if apply.is_interpreted()) {
-            let error = error!("a function that is not compiled runs only in this process");
-            return Err(plan.blame(error.help("its warning tells what keeps it from being compiled")));
-        }
-        let entry = if let Some(step) = plan.step() {
-            let inputs = plan.inputs().iter().map(|input| self.add(input, places)).collect::<Result<_>>()?;
+        let step = plan.step().filter(|step| !matches!(step, Step::Apply(apply) if apply.is_interpreted()));
+        let entry = if let Some(step) = step {
+            let inputs = plan.inputs().iter().map(|input| self.add(input, places, locals)).collect();
             Entry::Step { step: step.clone(), inputs }
         } else if let Some(values) = plan.loaded() {
             Entry::Values(values.clone())
+        } else if let Some(address) = plan.as_source().and_then(|source| source.address()) {
+            Entry::Source(address, plan.shape().to_vec(), plan.dtype())
         } else {
-            let address = plan.as_source().and_then(|source| source.address());
-            let refusal = || error!("`{}` exists only in this process", plan.label()).help("write it to a file first");
-            Entry::Source(address.ok_or_else(refusal)?)
+            locals.push(plan.clone());
+            Entry::Local(locals.len() - 1, plan.shape().to_vec(), plan.dtype())
         };
         places.insert(plan.digest(), self.entries.len());
         self.entries.push(entry);
-        Ok(self.entries.len() - 1)
+        self.entries.len() - 1
     }
 
-    /// The outputs again, with each source from `open`.
-    pub fn plans(self, mut open: impl FnMut(&Address) -> Result<Plan>) -> Result<Vec<Plan>> {
+    /// The outputs again, with each source from `open`, and `locals` in the place of the sender's.
+    pub fn plans(self, locals: &[Plan], mut open: impl FnMut(&Address) -> Result<Plan>) -> Result<Vec<Plan>> {
         let mut plans: Vec<Plan> = Vec::with_capacity(self.entries.len());
         for entry in self.entries {
             let plan = match entry {
                 Entry::Values(values) => values.into(),
-                Entry::Source(address) => open(&address)?,
+                Entry::Source(address, shape, dtype) => fitting(open(&address)?, &shape, dtype)?,
+                Entry::Local(nth, shape, dtype) => fitting(pick(locals, &[nth])?.swap_remove(0), &shape, dtype)?,
                 Entry::Step { step, inputs } => Plan::lazy(step, pick(&plans, &inputs)?),
             };
             plans.push(plan);
         }
         pick(&plans, &self.outputs)
     }
+}
+
+fn fitting(plan: Plan, shape: &[usize], dtype: DType) -> Result<Plan> {
+    if plan.shape() == shape && plan.dtype() == dtype {
+        return Ok(plan);
+    }
+    Err(error!("its shape or type has changed since the work was planned").within(plan.label()))
 }
 
 fn pick(plans: &[Plan], places: &[usize]) -> Result<Vec<Plan>> {

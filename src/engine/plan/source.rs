@@ -1,5 +1,6 @@
 //! Where a plan's cells come from. Each format implements [`CellSource`].
 
+use std::any::Any;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,14 +9,14 @@ use crate::array::Values;
 use crate::array::index::Index;
 use crate::base::Result;
 
-pub trait CellSource: Send + Sync {
+pub trait CellSource: Any + Send + Sync {
     /// The cells of `window`, which is within bounds and not empty. Many threads call this at once.
     fn read(&self, window: &[Index]) -> Result<Values>;
 
     /// A word for summaries, such as its URI.
     fn label(&self) -> String;
 
-    /// How another process would open it. A plan can be sent only if all of its sources have this.
+    /// How another process would open it.
     fn address(&self) -> Option<Address> {
         None
     }
@@ -52,6 +53,7 @@ pub enum Decoding {
 /// A variable in a file or store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
+    /// As from any working directory.
     pub uri: Arc<str>,
     pub group: Arc<str>,
     pub variable: Arc<str>,

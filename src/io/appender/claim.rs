@@ -1,7 +1,6 @@
 //! One writer at a time: by a file lock locally, and by a lease on object storage. A dead writer's claim frees itself.
 
 use std::fs::{File, TryLockError};
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -11,6 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::array::time::{SECOND, Time};
+use crate::base::unix::{self, FileExt, FileId};
 use crate::base::{Error, Result, budget, error, files};
 use crate::storage::{Condition, Store, Version};
 use crate::zarr::control::to_json;
@@ -91,7 +91,7 @@ impl Lock {
                 Err(TryLockError::WouldBlock) => return Err(taken("")),
                 Err(TryLockError::Error(cause)) => return Err(error!("cannot lock the store: {cause}")),
                 // A writer removes the file as it leaves, and a lock on a removed file stops nobody.
-                Ok(()) if path.metadata().ok().map(|now| now.ino()) != Some(file.metadata()?.ino()) => {}
+                Ok(()) if path.metadata().ok().as_ref().map(FileId::of) != Some(FileId::of(&file.metadata()?)) => {}
                 Ok(()) => {
                     let name = name_or_new(std::io::read_to_string(&mut file).unwrap_or_default());
                     // A disk that is full fails the write that follows, with a better message.
@@ -128,16 +128,13 @@ struct Holder {
 
 impl Holder {
     fn this_process(name: &str) -> Self {
-        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
-        let namespace = std::fs::read_link("/proc/self/ns/pid");
-        let machine =
-            boot.ok().zip(namespace.ok()).map(|(boot, namespace)| format!("{} {}", boot.trim(), namespace.display()));
+        let machine = unix::process_space();
         Self { name: name.to_owned(), machine, process: std::process::id(), until: Time::now().micros() + LEASE_LASTS }
     }
 
     fn is_gone(&self) -> bool {
-        let is_here = self.machine.is_some() && self.machine == Self::this_process("").machine;
-        Time::now().micros() > self.until || is_here && !Path::new(&format!("/proc/{}", self.process)).exists()
+        let is_here = self.machine.is_some() && self.machine == unix::process_space();
+        Time::now().micros() > self.until || is_here && !unix::is_running(self.process)
     }
 
     /// Gives the lease's new version and its end, unless `condition` is false.

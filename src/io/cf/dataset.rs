@@ -39,6 +39,7 @@ pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> 
         all_attrs.filter_map(|attrs| text(attrs, "coordinates")).flat_map(str::split_whitespace).collect();
     let string_dims = string_dims(&group.variables);
     let file = Arc::<str>::from(uri.to_string());
+    let absolute = Arc::<str>::from(uri.absolute()?.to_string());
     let mut variables = Variables::new();
     let mut coords = Variables::new();
     for raw in &group.variables {
@@ -53,7 +54,7 @@ pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> 
         let decoded = ChunkedArray::new(raw, reach.chunks_decoded.clone()).and_then(|array| {
             let name = raw.name.clone();
             let address = Address {
-                uri: file.clone(),
+                uri: absolute.clone(),
                 group: group.path.clone(),
                 variable: name.clone(),
                 decoding: group.decoding,
@@ -91,7 +92,7 @@ fn keep_levels_apart(variables: &mut Variables, coords: &Variables) {
 }
 
 /// Times have no periods, whatever their bounds, if all variables are of instants.
-fn mark_instants(variables: &Variables, coords: &mut Variables) {
+pub fn mark_instants(variables: &Variables, coords: &mut Variables) {
     let mut methods = variables.values().filter_map(|variable| variable.text_attr("cell_methods")).peekable();
     if methods.peek().is_some() && methods.all(|methods| methods.contains("time: point")) {
         coords.values_mut().filter(|coord| matches!(coord.dtype(), DType::Time(_))).for_each(Variable::mark_instants);

@@ -10,7 +10,7 @@ mod time_units;
 mod valid_range;
 
 pub use coding::{Coding, as_f64};
-pub use dataset::decode;
+pub use dataset::{decode, mark_instants};
 pub use encode::Encoded;
 pub use references::{CONVENTIONS, check_decoded, describe_axes, with_coordinates};
 pub use requested::Encodings;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::base::context::Context;
 use crate::base::{error, log};
 
 /// Cells are told apart, so that none counts twice, up to this many.
@@ -23,11 +24,11 @@ pub struct Hidden {
 
 pub type Tally = Arc<Mutex<Hidden>>;
 
-static TALLIES: Mutex<BTreeMap<(Arc<str>, String), Tally>> = Mutex::new(BTreeMap::new());
+type Tallies = Mutex<BTreeMap<(Arc<str>, String), Tally>>;
 
 /// `range` is as a message shows it.
 pub fn tally(variable: &Arc<str>, range: String) -> Tally {
-    TALLIES.lock().entry((variable.clone(), range)).or_default().clone()
+    Context::with(Context::of_call::<Tallies>).lock().entry((variable.clone(), range)).or_default().clone()
 }
 
 /// Whether it is a number that people write for "missing", such as -999, 1e20 or the end of a type.
@@ -69,7 +70,7 @@ pub const WAY_OUT: &str = "if they are true values, open the file with #{valid_r
 
 /// Warns of what valid ranges have hidden since this was last called.
 pub fn report_hidden() {
-    for ((variable, range), tally) in TALLIES.lock().iter() {
+    for ((variable, range), tally) in Context::with(Context::of_call::<Tallies>).lock().iter() {
         let mut hidden = tally.lock();
         if hidden.cells.is_empty() || hidden.sentinel().is_some() || std::mem::replace(&mut hidden.is_told, true) {
             continue;

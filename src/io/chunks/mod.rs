@@ -16,7 +16,7 @@ use crate::array::index::{Index, cells, narrow, shape_of, size_of_window};
 use crate::array::{BLOCK_CELLS, Grain, Tiling};
 use crate::base::{Result, Within, bail, budget};
 use crate::plan::StoredChunk;
-use cache::ChunkCache;
+pub use cache::{ChunkCache, new_array_id};
 use cover::{Cover, Run};
 
 /// An array whose chunks are decoded on demand, through the shared cache.
@@ -36,7 +36,6 @@ pub struct ChunkedArray {
 impl ChunkedArray {
     /// `decoded` counts the chunks that are read from the source.
     pub fn new(raw: &RawVariable, decoded: Arc<AtomicUsize>) -> Result<Self> {
-        static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
         check_rank(&raw.shape)?;
         if raw.chunk_shape.len() != raw.shape.len() || raw.chunk_shape.contains(&0) {
             bail!("an array of shape {:?} cannot have chunks of shape {:?}", raw.shape, raw.chunk_shape);
@@ -46,7 +45,7 @@ impl ChunkedArray {
             bail!("the shape {:?}, in chunks of {:?}, is too large to be real", raw.shape, raw.chunk_shape);
         }
         Ok(Self {
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            id: new_array_id(),
             shape: raw.shape.clone(),
             chunk_shape: raw.chunk_shape.clone(),
             stored: raw.stored,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use netcdf::types::{FloatType, IntType, NcVariableType};
 
@@ -19,11 +20,15 @@ const CHUNK_CELLS: usize = 1 << 20;
 /// At exit it would also try again to close a file that a full disk has kept it from closing.
 /// And it would hold many chunks of each variable, to compress them all at the end, where nothing can stop it.
 #[allow(unsafe_code, reason = "no crate in use exposes this call")]
-pub fn prepare_library() {
+pub fn prepare_library() -> Result<()> {
     use std::ffi::{c_int, c_void};
     unsafe extern "C" {
         fn H5Eset_auto2(stack: i64, handler: *const c_void, data: *mut c_void) -> c_int;
         fn H5dont_atexit() -> c_int;
+    }
+    if WAS_BUSY_AT_FORK.load(Ordering::Relaxed) {
+        let error = error!("this process was forked while another thread was in the NetCDF library");
+        return Err(error.help("start processes by spawning, or before such work"));
     }
     let _turn = netcdf_sys::libnetcdf_lock.lock();
     // SAFETY: it sets a flag, which counts only before HDF5's first use. The lock is held.
@@ -32,14 +37,22 @@ pub fn prepare_library() {
     unsafe { H5Eset_auto2(0, std::ptr::null(), std::ptr::null_mut()) };
     // SAFETY: it stores three numbers, for files that are opened later. The lock is held.
     unsafe { netcdf_sys::nc_set_chunk_cache(1, 1, 0.75) };
+    Ok(())
+}
+
+static WAS_BUSY_AT_FORK: AtomicBool = AtomicBool::new(false);
+
+/// Call this in a forked child, where no thread is left to release the library's lock.
+pub fn after_fork() {
+    WAS_BUSY_AT_FORK.store(netcdf_sys::libnetcdf_lock.is_locked(), Ordering::Relaxed);
 }
 
 fn with_file<T>(file: &File, work: impl Fn(&netcdf::File) -> Result<T>) -> Result<T> {
     let mut result = None;
     file.with_path(&mut |path| {
+        prepare_library()?;
         // The library is not safe against two threads that have one file open.
         let _turn = netcdf_sys::libnetcdf_lock.lock();
-        prepare_library();
         result = Some(work(&netcdf::open(path).map_err(Error::new)?)?);
         Ok(())
     })?;

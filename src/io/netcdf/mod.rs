@@ -22,6 +22,7 @@ use std::sync::Arc;
 use hdf5_reader::error::Error as Hdf5Error;
 use netcdf_reader::{NcFile, NcFormat, NcGroup, NcType, NcVariable, RangeRequestStorage};
 
+pub use library::after_fork;
 pub use write::{Settings, outputs, write};
 
 use super::raw::{ChunkSource, RawGroup, RawVariable, Stored};

@@ -108,7 +108,7 @@ fn write_at(dataset: &Dataset, draft: &Draft, settings: &Settings) -> Result<()>
         attrs.entry("Conventions".to_owned()).or_insert(cf::CONVENTIONS.into());
     }
     settings.encodings.check_names(&variables)?;
-    super::library::prepare_library();
+    super::library::prepare_library()?;
     let mut file = netcdf::create(path).map_err(|cause| with_cause(path, Error::new(cause)))?;
     for (dim, len) in dataset.sizes() {
         let added = if settings.unlimited_dims.contains(&dim) {

@@ -3,7 +3,6 @@
 mod ledger;
 
 use std::collections::HashSet;
-use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,7 +12,7 @@ pub use ledger::Ledger;
 use super::storage::Readings;
 use super::{Reach, Uri, zarr};
 use crate::base::grants::{Access, Grants};
-use crate::base::{Error, ErrorKind, Result, error};
+use crate::base::{Error, ErrorKind, Result, error, unix};
 
 /// What is being written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +62,7 @@ impl Kind {
 /// Whether a file is a script, a config or the like, by its name or its mode.
 fn is_program(uri: &Uri) -> bool {
     let has_no_suffix = uri.suffix().is_empty();
-    let runs = |file: std::fs::Metadata| has_no_suffix && file.is_file() && file.permissions().mode() & 0o111 != 0;
+    let runs = |file: std::fs::Metadata| has_no_suffix && file.is_file() && unix::is_executable(&file);
     PROGRAMS.contains(&uri.suffix().as_str())
         || PROGRAM_NAMES.contains(&uri.name().to_lowercase().as_str())
         || uri.as_path().and_then(|path| path.metadata().ok()).is_some_and(runs)

@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 
 use super::net;
 use crate::base::context::Context;
+use crate::base::forks::PerProcess;
 use crate::base::lease::{Lease, Purpose};
 use crate::base::{Result, error};
 
@@ -63,10 +64,10 @@ pub fn new_id() -> usize {
 
 /// Starts `request` as soon as there is room among those in flight.
 pub fn start(request: impl Future<Output = Result<Option<Bytes>>> + Send + 'static) -> Fetch {
-    static ROOM: Semaphore = Semaphore::const_new(MOST_IN_FLIGHT);
+    static ROOM: PerProcess<Semaphore> = PerProcess::new();
     let task = net::runtime().map(|runtime| {
         runtime.spawn(async {
-            let _turn = ROOM.acquire().await;
+            let _turn = ROOM.get(|| Semaphore::new(MOST_IN_FLIGHT)).acquire().await;
             Ok((request.await?, Instant::now()))
         })
     });

@@ -1,12 +1,13 @@
 //! Who a request to remote storage is signed as. Nothing here prints a secret.
 
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::array::time::{Calendar, MINUTE, Time};
+use crate::base::context::Context;
 use crate::base::{Result, error};
 
 /// Keys this close to their end are replaced.
@@ -169,9 +170,10 @@ pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-pub fn ambient() -> Result<&'static Ambient> {
-    static AMBIENT: LazyLock<Result<Ambient>> = LazyLock::new(read_ambient);
-    AMBIENT.as_ref().map_err(Clone::clone)
+/// Read once for each call, since a notebook may set its keys after a first try.
+pub fn ambient() -> Result<Arc<Ambient>> {
+    let known = Context::with(Context::of_call::<OnceLock<Result<Arc<Ambient>>>>);
+    known.get_or_init(|| read_ambient().map(Arc::new)).clone()
 }
 
 fn read_ambient() -> Result<Ambient> {

@@ -1,11 +1,12 @@
 //! NASA Earthdata: the user's token, and the temporary S3 keys that it buys.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 use url::Url;
 
 use super::credentials::{Keys, Provider, variable};
 use super::http::{Request, basic_authorization};
+use crate::base::context::Context;
 use crate::base::grants::Grants;
 use crate::base::{Error, Result, Within, error};
 
@@ -56,8 +57,11 @@ fn find_token() -> Result<Option<String>> {
 }
 
 fn bearer() -> Result<Option<String>> {
-    static TOKEN: LazyLock<Result<Option<String>>> = LazyLock::new(|| find_token().within(|| "Earthdata login"));
-    Ok(TOKEN.as_ref().map_err(Error::clone)?.as_ref().map(|token| format!("Bearer {token}")))
+    #[derive(Default)]
+    struct Token(OnceLock<Result<Option<String>>>);
+    let known = Context::with(Context::of_call::<Token>);
+    let token = known.0.get_or_init(|| find_token().within(|| "Earthdata login")).clone()?;
+    Ok(token.map(|token| format!("Bearer {token}")))
 }
 
 /// The header for a request to `url`. The token goes only to Earthdata's own hosts, over HTTPS.

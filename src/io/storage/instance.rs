@@ -1,23 +1,21 @@
 //! The keys of a cloud machine's own role. They are asked for only if the user opts in.
 
-use std::sync::LazyLock;
-
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 
 use super::credentials::{Keys, variable};
 use super::net;
+use crate::base::forks::PerProcess;
 use crate::base::{Error, Result};
 
 pub fn keys() -> Result<Option<Keys>> {
-    static ROLE: LazyLock<Result<AmazonS3>> = LazyLock::new(|| {
-        AmazonS3Builder::from_env().with_bucket_name("any").build().map_err(|cause| net::explain(&cause))
-    });
+    static ROLE: PerProcess<Result<AmazonS3>> = PerProcess::new();
+    let find = || AmazonS3Builder::from_env().with_bucket_name("any").build().map_err(|cause| net::explain(&cause));
     if !variable("RHAIN_INSTANCE_CREDENTIALS")
         .is_some_and(|flag| ["1", "true", "yes"].contains(&flag.to_lowercase().as_str()))
     {
         return Ok(None);
     }
-    let role = ROLE.as_ref().map_err(Error::clone)?.credentials();
+    let role = ROLE.get(find).as_ref().map_err(Error::clone)?.credentials();
     let found = net::wait(async {
         role.get_credential().await.map_err(|cause| net::explain(&cause).within("instance credentials"))
     })?;

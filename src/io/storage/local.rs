@@ -5,17 +5,17 @@ use std::fs::{File, Metadata};
 use std::io::ErrorKind::{AlreadyExists, NotADirectory, NotFound};
 use std::io::{Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::local_file::Fingerprint;
+use super::local_file::version_of;
 use super::{Children, Condition, Stat, Store, Version, check_within};
 use crate::Uri;
 use crate::base::grants::{Access, Grants, real_path};
+use crate::base::unix::{self, FileExt};
 use crate::base::{Result, Within, bail, budget, files};
 
 /// Hidden names that are part of a store, and so are granted along with it.
@@ -92,8 +92,7 @@ impl LocalStore {
 }
 
 fn stat_of(file: &Metadata) -> Stat {
-    let changed = file.ctime() * 1_000_000 + file.ctime_nsec() / 1000;
-    Stat { size: file.len(), version: Fingerprint::of(file).version(), changed }
+    Stat { size: file.len(), version: version_of(file), changed: unix::changed(file) }
 }
 
 pub fn stat(path: &Path) -> Result<Option<Stat>> {
@@ -166,8 +165,8 @@ impl Store for LocalStore {
                 self.prune(path);
                 return Err(cause.into());
             }
-            files::inherit_access(draft.path(), path)?;
-            let version = Fingerprint::of(&draft.as_file().metadata()?).version();
+            unix::inherit_access(draft.path(), path)?;
+            let version = version_of(&draft.as_file().metadata()?);
             let placed = match &condition {
                 Condition::Always => draft.persist(path),
                 Condition::Absent => draft.persist_noclobber(path),
@@ -196,7 +195,7 @@ impl Store for LocalStore {
     fn rename(&self, from: &str, to: &str) -> Result<()> {
         self.writing(from, |source| {
             self.writing(to, |target| {
-                files::inherit_access(source, target)?;
+                unix::inherit_access(source, target)?;
                 in_folder_of(target, |_| std::fs::rename(source, target))
             })?;
             self.prune(source);

@@ -2,37 +2,44 @@
 
 use std::fs::{File, Metadata};
 use std::num::NonZeroUsize;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use lru::LruCache;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{ByteSource, Version, changed, check_within};
+use crate::base::forks::PerProcess;
+use crate::base::unix::{self, FileExt, FileId};
 use crate::base::{Result, bail, error, files};
 
 /// A quarter of the lowest usual limit on descriptors.
 const MOST_OPEN: NonZeroUsize = NonZeroUsize::new(64).unwrap();
 
-static OPEN: LazyLock<Mutex<LruCache<Fingerprint, Arc<File>>>> = LazyLock::new(|| LruCache::new(MOST_OPEN).into());
+fn open_files() -> MutexGuard<'static, LruCache<Fingerprint, Arc<File>>> {
+    static OPEN: PerProcess<Mutex<LruCache<Fingerprint, Arc<File>>>> = PerProcess::new();
+    OPEN.get(|| LruCache::new(MOST_OPEN).into()).lock()
+}
+
+pub fn version_of(file: &Metadata) -> Version {
+    Fingerprint::of(file).version()
+}
 
 /// Tells one file, and one state of it, from any other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Fingerprint {
-    device: u64,
-    inode: u64,
+struct Fingerprint {
+    id: FileId,
     size: u64,
     modified: (i64, i64),
 }
 
 impl Fingerprint {
-    pub fn of(file: &Metadata) -> Self {
-        Self { device: file.dev(), inode: file.ino(), size: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
+    fn of(file: &Metadata) -> Self {
+        Self { id: FileId::of(file), size: file.len(), modified: unix::modified(file) }
     }
 
-    pub fn version(self) -> Version {
-        Version(format!("{:x}-{:x}-{:x}.{:x}", self.inode, self.size, self.modified.0, self.modified.1))
+    fn version(self) -> Version {
+        Version(format!("{:x}-{:x}-{:x}.{:x}", self.id.inode, self.size, self.modified.0, self.modified.1))
     }
 }
 
@@ -52,18 +59,17 @@ impl LocalFile {
     }
 
     fn descriptor(&self) -> Result<Arc<File>> {
-        if let Some(file) = OPEN.lock().get(&self.fingerprint) {
+        if let Some(file) = open_files().get(&self.fingerprint) {
             return Ok(file.clone());
         }
         let file = Arc::new(File::open(&self.path).map_err(|cause| error!("cannot open the file: {cause}"))?);
         self.check_unchanged(&file.metadata()?)?;
-        OPEN.lock().put(self.fingerprint, file.clone());
+        open_files().put(self.fingerprint, file.clone());
         Ok(file)
     }
 
     fn check_unchanged(&self, now: &Metadata) -> Result<()> {
-        // A file that was deleted or replaced has no links left.
-        if Fingerprint::of(now) == self.fingerprint && now.nlink() > 0 { Ok(()) } else { Err(changed()) }
+        if Fingerprint::of(now) == self.fingerprint && !unix::is_unlinked(now) { Ok(()) } else { Err(changed()) }
     }
 }
 
@@ -94,6 +100,6 @@ impl ByteSource for LocalFile {
 impl Drop for LocalFile {
     /// An open descriptor would keep a deleted file's space in use.
     fn drop(&mut self) {
-        OPEN.lock().pop(&self.fingerprint);
+        open_files().pop(&self.fingerprint);
     }
 }

@@ -23,6 +23,7 @@ use bytes::Bytes;
 
 pub use credentials::{Credentials, Keys, Provider};
 pub use local::DRAFT_PREFIX;
+pub use local_file::version_of;
 pub use net::has_asked_servers;
 pub use pattern::expand;
 pub use reach::Reach;

@@ -1,6 +1,6 @@
 //! The network under all remote storage: one runtime, one client, and redirects that keep to the grants.
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -14,6 +14,7 @@ use tokio::runtime::Runtime;
 use url::Url;
 
 use super::refusal::{Cause, Refusal, chain, innermost, is_bare_redirect};
+use crate::base::forks::PerProcess;
 use crate::base::grants::{Access, Grants};
 use crate::base::{Error, Result, budget, error};
 
@@ -24,13 +25,12 @@ const HARMLESS: [HeaderName; 5] =
     [header::RANGE, header::ACCEPT, header::USER_AGENT, header::CONTENT_TYPE, header::CONTENT_LENGTH];
 
 pub fn runtime() -> Result<&'static Runtime> {
-    static RUNTIME: LazyLock<Result<Runtime>> = LazyLock::new(|| {
-        Ok(tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(crate::base::pool::threads().min(4))
-            .enable_all()
-            .build()?)
-    });
-    RUNTIME.as_ref().map_err(Error::clone)
+    static RUNTIME: PerProcess<Result<Runtime>> = PerProcess::new();
+    let start = || {
+        let threads = crate::base::pool::threads().min(4);
+        Ok(tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?)
+    };
+    RUNTIME.get(start).as_ref().map_err(Error::clone)
 }
 
 /// Waits for `work` on this thread, until the user interrupts or the time is up.
@@ -52,15 +52,18 @@ fn patience() -> Duration {
     seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).unwrap_or(Duration::from_secs(30))
 }
 
-static CLIENTS: [OnceLock<Result<reqwest::Client>>; 2] = [OnceLock::new(), OnceLock::new()];
+fn clients() -> &'static [OnceLock<Result<reqwest::Client>>; 2] {
+    static CLIENTS: PerProcess<[OnceLock<Result<reqwest::Client>>; 2]> = PerProcess::new();
+    CLIENTS.get(Default::default)
+}
 
 /// Whether this process has sent any request.
 pub fn has_asked_servers() -> bool {
-    CLIENTS.iter().any(|client| client.get().is_some())
+    clients().iter().any(|client| client.get().is_some())
 }
 
 fn client(is_patient: bool) -> Result<&'static reqwest::Client> {
-    let client = CLIENTS[usize::from(is_patient)].get_or_init(|| {
+    let client = clients()[usize::from(is_patient)].get_or_init(|| {
         // A program that embeds rhain may have chosen its own provider, which then stays.
         #[allow(
             deprecated,

@@ -1,12 +1,11 @@
 //! A remote file, read by byte range, or from one download if that is all that will do.
 
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use lru::LruCache;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::StatusCode;
 
 use super::ahead::{self, Key};
@@ -14,7 +13,9 @@ use super::refusal::Refusal;
 use super::remote::{Object, RemoteStore, failure};
 use super::{ByteSource, Stat, changed, check_within, net};
 use crate::base::files::Draft;
+use crate::base::forks::PerProcess;
 use crate::base::memory;
+use crate::base::unix::FileExt;
 use crate::base::workspace::Workspace;
 use crate::base::{Result, bail};
 
@@ -27,8 +28,10 @@ const REQUEST_BYTES: u64 = 8 << 20;
 type Download = Arc<Mutex<Option<Arc<Draft>>>>;
 
 /// Whole copies by the file's id, with their sizes.
-static DOWNLOADS: LazyLock<Mutex<LruCache<usize, (Download, u64)>>> =
-    LazyLock::new(|| Mutex::new(LruCache::unbounded()));
+fn downloads() -> MutexGuard<'static, LruCache<usize, (Download, u64)>> {
+    static DOWNLOADS: PerProcess<Mutex<LruCache<usize, (Download, u64)>>> = PerProcess::new();
+    DOWNLOADS.get(|| LruCache::unbounded().into()).lock()
+}
 
 /// The disk that downloads may take.
 fn download_room() -> Result<u64> {
@@ -39,7 +42,7 @@ fn download_room() -> Result<u64> {
 fn keep_download(id: usize, size: u64) -> Result<Download> {
     /// Each download holds two descriptors.
     const MOST_DOWNLOADS: usize = 64;
-    let mut downloads = DOWNLOADS.lock();
+    let mut downloads = downloads();
     let room = download_room()?;
     let slot = downloads.get_or_insert(id, || (Download::default(), size)).0.clone();
     while downloads.len() > MOST_DOWNLOADS
@@ -184,6 +187,6 @@ impl ByteSource for RemoteFile {
 
 impl Drop for RemoteFile {
     fn drop(&mut self) {
-        DOWNLOADS.lock().pop(&self.id);
+        downloads().pop(&self.id);
     }
 }

@@ -2,6 +2,7 @@
 
 use rhai::Dynamic;
 
+use crate::base::context::{Context, Message};
 use crate::base::{Result, Within};
 use crate::convert::FromScript;
 use crate::exec::{Blocks, Output};
@@ -11,7 +12,7 @@ use crate::io::outputs::Kind;
 use crate::io::plot::{Center, Figure, Format, Levels, Style};
 use crate::options::Literal::Flag;
 use crate::options::option;
-use crate::{Data, Host};
+use crate::{Data, Host, Printer};
 
 pub const PLOT: Function = define(
     "plot(data, uri?, options?)",
@@ -48,14 +49,25 @@ fn draw(call: &Call) -> Result<Dynamic> {
     let style = style(&call.options()?)?;
     let fields = quantities(call.get(0)?)?;
     if call.unless_options::<String>(1)?.is_none() {
-        host.printer.print_trusted(&Figure::of(&fields, &style)?.to_text(host.printer.is_terminal()));
-        return give(());
+        return give(show(&Figure::of(&fields, &style)?, host.printer)?);
     }
     let format = Format::of(&call.uri(1)?)?;
     if call.only_explains(1, || Ok(fields.iter().map(|field| Output::of(field.data(), Blocks::Any)).collect()))? {
         return give(());
     }
     give(Figure::of(&fields, &style)?.write(&call.output(1, Kind::Picture)?, &host.reach, format)?)
+}
+
+fn show(figure: &Figure, printer: Printer) -> Result<()> {
+    match Context::current().audience().filter(|audience| audience.sees_pictures && printer == Printer::Stdout) {
+        Some(audience) => {
+            let mut png = Vec::new();
+            figure.draw(&mut png, Format::Png)?;
+            (audience.hear)(Message::Png(png));
+        }
+        None => printer.print_trusted(&figure.to_text(printer.is_terminal())),
+    }
+    Ok(())
 }
 
 fn quantities(data: Data) -> Result<Vec<Field>> {

@@ -1,7 +1,6 @@
 //! Starting, hearing and stopping the process that does a job.
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -14,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::record::Progress;
 use super::task::{Done, Message};
 use crate::base::log;
+use crate::base::unix;
 use crate::server::TOKEN_VARIABLE;
 use crate::server::failure::Failure;
 
@@ -45,7 +45,8 @@ impl Launch {
     ) -> Result<Done, Failure> {
         let mut command = Command::new(&self.program);
         // In a group of its own, a Ctrl-C for the server does not count as the job's failure.
-        command.args(&self.arguments).arg(folder).env_remove(TOKEN_VARIABLE).process_group(0).kill_on_drop(true);
+        command.args(&self.arguments).arg(folder).env_remove(TOKEN_VARIABLE).kill_on_drop(true);
+        unix::in_own_group(command.as_std_mut());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let stdin = child.stdin.take();
         let stdout = child.stdout.take();
@@ -74,7 +75,7 @@ impl Launch {
         }
         let ended = child.wait().await?;
         // A service manager signals all of the service's processes, and the server may be the last to hear.
-        if ended.signal() == Some(libc::SIGTERM) {
+        if unix::was_terminated(ended) {
             drop(tokio::time::timeout(GRACE, stop.cancelled()).await);
         }
         match outcome {

@@ -150,8 +150,7 @@ fn tell(message: &Message) {
 
 /// Does the job in `folder`, as a child of the server. The end of stdin asks it to stop.
 pub fn work(folder: &Path, load: impl FnOnce() -> Result<Arc<Instance>>) -> Result<()> {
-    // Where Linux must free memory, it should take this process and not the server.
-    drop(std::fs::write("/proc/self/oom_score_adj", "1000"));
+    crate::base::unix::be_killed_first();
     std::thread::spawn(|| {
         drop(std::io::stdin().read(&mut [0]));
         Context::current().interrupt(true);

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
 
 use axum::body::Body;
 use axum::extract::State;
@@ -53,7 +52,7 @@ pub async fn object(
     let found = file.metadata()?;
     let size = found.len();
     // By this a reader tells that the store has been replaced.
-    let tag = format!("\"{:x}-{size:x}-{:x}.{:x}\"", found.ino(), found.mtime(), found.mtime_nsec());
+    let tag = format!("\"{}\"", crate::io::storage::version_of(&found).0);
     // HTTP lets a server send everything when a header is malformed, names several ranges, or has a condition.
     let asked = text_of(&headers, header::RANGE).and_then(|text| http_range_header::parse_range_header(text).ok());
     let asked = asked.filter(|ranges| ranges.len() == 1 && !headers.contains_key(header::IF_RANGE));

@@ -8,7 +8,7 @@ use crate::base::{Result, bail, budget, error};
 use crate::field::model::{Attr, Cut, Field, Labelled, Name, Sizes, Variable, Variables, align};
 
 /// The key, in the encoding of a coordinate that was a dimension before `stack`, of its place among those.
-const LEVEL: &str = "stacked_level";
+pub const LEVEL: &str = "stacked_level";
 
 #[doc(hidden)]
 impl Field {

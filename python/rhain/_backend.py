@@ -1,0 +1,44 @@
+"""`xarray.open_dataset(uri, engine="rhain")`."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends import BackendEntrypoint
+
+import rhain
+
+
+def _are_numbers(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, int | float) for item in value)
+
+
+def _with_arrays(attrs: dict[Any, Any]) -> dict[Any, Any]:
+    """Lists of numbers are arrays, as xarray's own engines give them."""
+    return {key: np.array(value) if _are_numbers(value) else value for key, value in attrs.items()}
+
+
+class Engine(BackendEntrypoint):
+    description = "Open a file, a store, a glob or a list of them, local or remote, with rhain's readers"
+
+    def open_dataset(
+        self,
+        filename_or_obj: Any,
+        *,
+        drop_variables: str | Iterable[str] | None = None,
+        mask_and_scale: bool = True,
+        group: str | None = None,
+        valid_range: bool = True,
+        credentials: dict[str, str] | str | None = None,
+    ) -> xr.Dataset:
+        """The options are those of a script's `open`."""
+        if not isinstance(filename_or_obj, str | os.PathLike | list | tuple):
+            raise TypeError("rhain opens a path or a URI, or a list of them, and not an open file")
+        options = {"mask_and_scale": mask_and_scale, "group": group, "valid_range": valid_range, "credentials": credentials}
+        given = {key: value for key, value in options.items() if value is not None}
+        dataset: xr.Dataset = rhain.eval("open(uri, options)", uri=filename_or_obj, options=given)
+        for holder in (dataset, *dataset.variables.values()):
+            holder.attrs = _with_arrays(holder.attrs)
+        return dataset.drop_vars(drop_variables or [], errors="ignore")

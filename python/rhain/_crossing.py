@@ -1,0 +1,253 @@
+"""xarray's objects into one call, and out of it. What rhain has no type for is remembered here, and given back."""
+
+import datetime
+import os
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import cftime
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from rhain import _times
+from rhain._inward import MOST_COPIED_CELLS, PLAIN_KINDS, Loan, Reader, copied, kind_of
+from rhain._native import STACKED_LEVEL, Cells, Value
+from rhain._outward import Deferred, Form, Plan, computed
+
+if TYPE_CHECKING:
+    from rhain._runtime import Runtime
+
+# Keys of xarray's `encoding`, for what rhain knows of a variable and xarray has no place for.
+NOTES = "rhain"
+BOUNDS = "rhain_bounds"
+# The key, among those notes, of the type that numpy had.
+NUMPY_TYPE = "numpy_type"
+# xarray and rioxarray may move these from the attributes to the encoding.
+REFERENCES = ("grid_mapping", "bounds", "climatology", "cell_measures")
+DEEPEST_ATTRIBUTE = 32
+
+
+class Parts(NamedTuple):
+    """A variable, as `src/python/crossing.rs` takes and gives it."""
+
+    dims: list[str]
+    cells: Cells
+    attrs: dict[str, Any]
+    notes: dict[str, Any]
+    bounds: tuple[str, Any] | None
+
+
+def _named(name: Hashable) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"the name {name!r} is not text: rename it")
+    return name
+
+
+def _plain(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufUO":
+        value = value.tolist()
+    if isinstance(value, str | float | None) or isinstance(value, int) and abs(value) < 2**63:
+        return value
+    if isinstance(value, list | tuple) and depth < DEEPEST_ATTRIBUTE:
+        return [_plain(item, depth + 1) for item in value]
+    if isinstance(value, dict) and depth < DEEPEST_ATTRIBUTE:
+        return {str(key): _plain(item, depth + 1) for key, item in value.items()}
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+class Crossing:
+    def __init__(self, runtime: "Runtime", values: Iterable[Any] = ()) -> None:
+        self.runtime = runtime
+        # numpy lines arrays up by their last axes, so those of the lower ranks lack the first names.
+        self.bare_rank = max((value.ndim for value in values if isinstance(value, np.ndarray)), default=0)
+        self.entered: dict[int, tuple[Any, Value]] = {}
+        self.given: dict[int, tuple[Cells, xr.Variable]] = {}
+        self.attrs: dict[tuple[str, str], Any] = {}
+        self.time_forms: dict[str, str] = {}
+        self.loans: list[Cells] = []
+
+    def enter(self, value: Any, name: str) -> Any:
+        """What a script gets for a value that is not plain."""
+        if isinstance(value, xr.DataArray | xr.Dataset):
+            if id(value) not in self.entered:
+                self.entered[id(value)] = value, self._labelled(value, name)
+            return self.entered[id(value)][1]
+        if isinstance(value, np.ma.MaskedArray):
+            return self.enter(xr.Variable([f"dim_{axis}" for axis in range(value.ndim)], value).values, name)
+        if isinstance(value, np.ndarray) and value.ndim:
+            first = max(0, self.bare_rank - value.ndim)
+            return self.enter(xr.Variable([f"dim_{first + axis}" for axis in range(value.ndim)], value), name)
+        if isinstance(value, pd.DataFrame):
+            return self.enter(xr.Dataset.from_dataframe(value), name)
+        if isinstance(value, xr.Variable | pd.Series | pd.Index):
+            return self.enter(xr.DataArray(value), name)
+        if isinstance(value, np.datetime64 | datetime.date | cftime.datetime):
+            return self._time(np.array([value]), name)
+        if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufUMO":
+            return value[()] if isinstance(value, np.ndarray) else value.item()
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, range):
+            return list(value)
+        raise TypeError(f"`{name}` holds a {type(value).__name__}, which a script cannot take")
+
+    def _time(self, one: np.ndarray, name: str) -> Value | None:
+        calendar = kind_of(one, name)
+        micros = int(_times.to_micros(one, calendar, name)[0])
+        return None if micros == _times.NOT_A_TIME else Value.time(micros, calendar)
+
+    def _labelled(self, value: xr.DataArray | xr.Dataset, name: str) -> Value:
+        coords = {}
+        for key, coord in value.coords.variables.items():
+            index = value.xindexes.get(key)
+            levels = list(index.index.names) if isinstance(index, xr.indexes.PandasMultiIndex) else None
+            if levels is None or key in levels:
+                coords[_named(key)] = parts = self._parts(coord, f"{name}.{key}", is_coord=True)
+                parts.notes.update({STACKED_LEVEL: levels.index(key)} if levels else {})
+        if isinstance(value, xr.DataArray):
+            own_name = None if value.name is None else _named(value.name)
+            return Value.field(own_name, self._parts(value.variable, name), coords)
+        variables = {_named(key): self._parts(value.variables[key], f"{name}.{key}") for key in value.data_vars}
+        return Value.dataset(variables, coords, self._attrs(value.attrs))
+
+    def _attrs(self, attrs: Mapping[Any, Any]) -> dict[str, Any]:
+        plain = {str(key): _plain(value) for key, value in attrs.items()}
+        self.attrs.update({(str(key), repr(plain[str(key)])): value for key, value in attrs.items()})
+        return plain
+
+    def _parts(self, variable: xr.Variable, name: str, is_coord: bool = False) -> Parts:
+        cells = self._cells(variable, name, is_coord and variable.ndim <= 1)
+        self.given[cells.id] = cells, variable
+        encoding = variable.encoding
+        attrs = {key: encoding[key] for key in REFERENCES if key in encoding} | self._attrs(variable.attrs)
+        notes = encoding.get(NOTES, {}) | {NUMPY_TYPE: variable.dtype.name}
+        if variable.dtype.kind == "m":
+            attrs["units"] = "hours"
+        return Parts([_named(dim) for dim in variable.dims], cells, attrs, notes, self._bounds(variable, name))
+
+    def _bounds(self, coord: xr.Variable, name: str) -> tuple[str, Parts] | None:
+        """Those that an earlier call has left on a coordinate, if they still cover its labels."""
+        if BOUNDS not in coord.encoding or coord.ndim != 1:
+            return None
+        bounds_name, labels, bounds = coord.encoding[BOUNDS]
+        positions = labels.get_indexer(coord.values) if labels.is_unique else np.array([-1])
+        if (positions < 0).any():
+            return None
+        return bounds_name, self._parts(xr.Variable((*coord.dims, bounds.dims[-1]), bounds.values[positions]), name)
+
+    def _cells(self, variable: xr.Variable, name: str, is_labels: bool) -> Cells:
+        held = variable._data
+        if isinstance(held, Deferred) and (plan := held.untouched_plan()) and not is_labels:
+            self.time_forms.setdefault(plan.form.kind, plan.form.dtype)
+            return plan.cells()
+        if hasattr(getattr(held, "_meta", held), "units"):
+            raise TypeError(f"`{name}` is a pint quantity: call .pint.dequantify() on it first")
+        is_lazy = not (variable._in_memory or is_labels or variable.size == 0 or variable.ndim == 0)
+        if is_lazy and variable.dtype.kind != "O":
+            values = np.empty(0, variable.dtype)
+        else:
+            values = np.asarray(variable[(slice(1),) * variable.ndim].values if is_lazy else variable.values)
+        kind = kind_of(values, name)
+        if kind not in PLAIN_KINDS:
+            self.time_forms.setdefault(kind, _times.form_of(values))
+        if is_lazy:
+            return Reader(variable.to_base_variable().copy(deep=False), kind, name).cells()
+        if values.size > MOST_COPIED_CELLS and not is_labels and (loan := Loan.of(values, name)):
+            self.loans.append(loan[0])
+            return loan[1]
+        return copied(values, kind, name)
+
+    def seal(self) -> None:
+        """Call this once something lazy outlives the call."""
+        if self.loans:
+            self.runtime._native.seal(self.loans)
+            self.loans = []
+
+    def time(self, micros: int, calendar: str) -> Any:
+        one = np.array([micros])
+        is_plain = self.time_forms.get(calendar) != _times.CFTIME and _times.holds("us", one, calendar)
+        time = _times.from_micros(one, calendar, "us" if is_plain else _times.CFTIME)[0]
+        return pd.Timestamp(time) if is_plain else time
+
+    def field(self, name: str | None, variable: Any, coords: dict[str, Any]) -> xr.DataArray | np.ndarray:
+        labels = self._coords(coords)
+        values = self._variable(Parts(*variable))
+        has_own_words = name or coords or values.attrs or not all(str(dim).startswith("dim_") for dim in values.dims)
+        if self.bare_rank and not has_own_words:
+            return values.values
+        field = xr.DataArray(values, labels, name=name)
+        field.encoding = values.encoding
+        return field
+
+    def dataset(self, variables: dict[str, Any], coords: dict[str, Any], attrs: dict[str, Any]) -> xr.Dataset:
+        labels = self._coords(coords)
+        data = {name: self._variable(Parts(*parts)) for name, parts in variables.items()}
+        return xr.Dataset(data, labels, self._own_attrs(attrs))
+
+    def column(self, cells: Cells) -> np.ndarray:
+        return self._values(cells, {})
+
+    def _coords(self, coords: dict[str, Any]) -> xr.Coordinates:
+        parts = {name: Parts(*given) for name, given in coords.items()}
+        labels = xr.Coordinates({name: self._variable(it) for name, it in parts.items()})
+        levels = sorted((it.notes[STACKED_LEVEL], name) for name, it in parts.items() if STACKED_LEVEL in it.notes)
+        for dim in {parts[name].dims[0] for _, name in levels if len(parts[name].dims) == 1} - set(coords):
+            names = [name for _, name in levels if parts[name].dims == [dim]]
+            labels = labels.to_dataset().set_xindex(names).coords if len(names) > 1 else labels
+        return labels
+
+    def _own_attrs(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        return {key: self.attrs.get((key, repr(value)), value) for key, value in attrs.items()}
+
+    def _variable(self, parts: Parts) -> xr.Variable:
+        dims, cells, attrs, notes, bounds = parts
+        encoding = {NOTES: notes} if notes else {}
+        if cells.id in self.given and (given := self.given[cells.id][1]).shape == tuple(cells.shape):
+            data = given._data
+            encoding = given.encoding | encoding
+        elif cells.is_loaded:
+            data = self._values(cells, notes)
+        else:
+            self.seal()
+            data = Deferred.of(Plan(self.runtime, cells, tuple(cells.shape), self._lazy_form(cells.kind, notes)))
+            encoding["preferred_chunks"] = {dim: tuple(lens) for dim, lens in zip(dims, cells.chunks, strict=True)}
+        if cells.kind not in PLAIN_KINDS:
+            encoding |= {key: notes[key] for key in ("units", "calendar") if key in notes}
+        attrs = {key: value for key, value in self._own_attrs(attrs).items() if key not in REFERENCES or key not in encoding}
+        if data.dtype.kind == "m":
+            attrs.pop("units", None)
+        variable = xr.Variable(dims, data, attrs, encoding, fastpath=True)
+        if bounds and len(dims) == 1:
+            variable.encoding[BOUNDS] = bounds[0], variable.to_index(), self._variable(Parts(*bounds[1])).load()
+        return variable
+
+    def _lazy_form(self, kind: str, notes: dict[str, Any]) -> Form:
+        if kind in PLAIN_KINDS:
+            return _plain_form(kind, notes)
+        if kind not in _times.GREGORIAN:
+            return Form(kind, _times.CFTIME)
+        # Values that are yet to be computed may be finer than those that were given.
+        usual = self.time_forms.get(kind, "ns")
+        return Form(kind, "us" if usual in ("s", "ms") else usual)
+
+    def _values(self, cells: Cells, notes: dict[str, Any]) -> np.ndarray:
+        kind, values = cells.kind, computed(self.runtime, cells)
+        if kind == "string":
+            return values.astype(str)
+        if kind in PLAIN_KINDS:
+            return _plain_form(kind, notes).of(values)
+        forms = (self.time_forms.get(kind, "ns"), "us", _times.CFTIME)
+        self.time_forms[kind] = next(form for form in forms if _times.holds(form, values, kind))
+        return _times.from_micros(values, kind, self.time_forms[kind])
+
+
+def _plain_form(kind: str, notes: dict[str, Any]) -> Form:
+    """Values that no step has changed get back the type that they had in numpy, or in their file."""
+    earlier = notes.get(NUMPY_TYPE) or notes.get("dtype") or kind
+    narrower = {"int64": ("int", "uint"), "float32": ("float16",), "float64": ("timedelta64",)}
+    if earlier.startswith(narrower.get(kind, ())):
+        return Form(kind, earlier)
+    return Form(kind, "object" if kind == "string" else kind)

@@ -57,7 +57,7 @@ $(TARGET)/cmake/cmake/data/bin/cmake:
 	$(PYTHON) -m pip install --quiet --target "$(TARGET)/cmake" 'cmake>=3.26'
 
 $(TARGET)/glibc/ready:
-	micromamba create --yes --quiet --prefix "$(TARGET)/glibc" --channel conda-forge sysroot_linux-64=2.28
+	micromamba create --yes --quiet --prefix "$(TARGET)/glibc" --channel conda-forge sysroot_linux-64=2.28 libstdcxx
 	touch "$@"
 
 $(TARGET)/venv/ready: tests/peers/requirements.txt

@@ -29,7 +29,9 @@ def link_arguments(scratch: Path, sysroot: str | None) -> list[str]:
     older = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64"] if sysroot else []
     start = subprocess.check_output(["cc", *older, "-print-file-name=Scrt1.o"], text=True).strip()
     source = scratch / "linker.c"
-    source.write_text(f'const char rhain_linker[] __attribute__((section(".interp"))) = {json.dumps(dynamic_linker())};\n')
+    source.write_text(
+        f'const char rhain_linker[] __attribute__((section(".interp"))) = {json.dumps(dynamic_linker())};\n'
+    )
     return [*older, start, str(source), "-Wl,--entry=_start", "-Wl,--undefined=rhain_linker"]
 
 
@@ -38,7 +40,9 @@ def build(root: str, link: list[str]) -> Path:
     command += ["--message-format=json-render-diagnostics", "--", "-Cstrip=symbols"]
     command += [f"-Clink-arg={argument}" for argument in link]
     messages = map(json.loads, subprocess.check_output(command, cwd=root, text=True).splitlines())
-    (library,) = [it for it in messages if it["reason"] == "compiler-artifact" and it["target"]["name"] == "rhain_python"]
+    (library,) = [
+        it for it in messages if it["reason"] == "compiler-artifact" and it["target"]["name"] == "rhain_python"
+    ]
     return Path(library["filenames"][0])
 
 

@@ -11,7 +11,10 @@ cd "$scratch"
 
 wheel() {
   python3 -m venv wheel
-  wheel/bin/pip install --quiet --no-index --find-links "$project/dist" rhain
+  wheel/bin/pip install --quiet "$project"/dist/*.whl
+  [[ $("$CARGO_TARGET_DIR/venv/bin/auditwheel" show "$project"/dist/*.whl | xargs) == *"platform tag: manylinux_2_28_"* ]]
+  old=$(echo "$CARGO_TARGET_DIR"/glibc/*/sysroot/lib64)
+  "$old"/ld-linux-*.so.2 --library-path "$old:$CARGO_TARGET_DIR/glibc/lib" wheel/bin/rhain eval 'sample().to_netcdf("old.nc")'
 }
 
 pip() {
@@ -30,5 +33,6 @@ for way in ${*:-wheel cargo_git pip}; do
   "$rhain" new storms "$way-storms" > /dev/null
   (cd "$way-storms" && "$rhain" run make_data.rhai && "$rhain" run pipeline.yaml --output storms.csv --report report.html)
   [[ $(wc -l < "$way-storms/storms.csv") == 16 ]]
+  [[ $way == cargo_git ]] || "$way/bin/python" -c 'import rhain; assert rhain.eval("sample().rain").sum() == 144'
   echo "$way works"
 done

@@ -36,7 +36,12 @@ class Engine(BackendEntrypoint):
         """The options are those of a script's `open`."""
         if not isinstance(filename_or_obj, str | os.PathLike | list | tuple):
             raise TypeError("rhain opens a path or a URI, or a list of them, and not an open file")
-        options = {"mask_and_scale": mask_and_scale, "group": group, "valid_range": valid_range, "credentials": credentials}
+        options = {
+            "mask_and_scale": mask_and_scale,
+            "group": group,
+            "valid_range": valid_range,
+            "credentials": credentials,
+        }
         given = {key: value for key, value in options.items() if value is not None}
         dataset: xr.Dataset = rhain.eval("open(uri, options)", uri=filename_or_obj, options=given)
         for holder in (dataset, *dataset.variables.values()):

@@ -66,6 +66,7 @@ class Crossing:
         self.attrs: dict[tuple[str, str], Any] = {}
         self.time_forms: dict[str, str] = {}
         self.loans: list[Cells] = []
+        self.persisted: str | None = None
 
     def enter(self, value: Any, name: str) -> Any:
         """What a script gets for a value that is not plain."""
@@ -142,6 +143,7 @@ class Crossing:
         held = variable._data
         if isinstance(held, Deferred) and (plan := held.untouched_plan()) and not is_labels:
             self.time_forms.setdefault(plan.form.kind, plan.form.dtype)
+            self.persisted = self.persisted or plan.persisted
             return plan.cells()
         if hasattr(getattr(held, "_meta", held), "units"):
             raise TypeError(f"`{name}` is a pint quantity: call .pint.dequantify() on it first")
@@ -154,7 +156,9 @@ class Crossing:
         if kind not in PLAIN_KINDS:
             self.time_forms.setdefault(kind, _times.form_of(values))
         if is_lazy:
-            return Reader(variable.to_base_variable().copy(deep=False), kind, name).cells()
+            reader = Reader(variable.to_base_variable().copy(deep=False), kind, name)
+            self.persisted = name if reader.is_on_cluster else self.persisted
+            return reader.cells()
         if values.size > MOST_COPIED_CELLS and not is_labels and (loan := Loan.of(values, name)):
             self.loans.append(loan[0])
             return loan[1]
@@ -212,11 +216,14 @@ class Crossing:
             data = self._values(cells, notes)
         else:
             self.seal()
-            data = Deferred.of(Plan(self.runtime, cells, tuple(cells.shape), self._lazy_form(cells.kind, notes)))
+            form = self._lazy_form(cells.kind, notes)
+            data = Deferred.of(Plan(self.runtime, cells, tuple(cells.shape), form, self.persisted))
             encoding["preferred_chunks"] = {dim: tuple(lens) for dim, lens in zip(dims, cells.chunks, strict=True)}
         if cells.kind not in PLAIN_KINDS:
             encoding |= {key: notes[key] for key in ("units", "calendar") if key in notes}
-        attrs = {key: value for key, value in self._own_attrs(attrs).items() if key not in REFERENCES or key not in encoding}
+        attrs = {
+            key: value for key, value in self._own_attrs(attrs).items() if key not in REFERENCES or key not in encoding
+        }
         if data.dtype.kind == "m":
             attrs.pop("units", None)
         variable = xr.Variable(dims, data, attrs, encoding, fastpath=True)

@@ -1,5 +1,6 @@
 """Arrays on their way to rhain: copied if they are small, and else read where they lie, or window by window."""
 
+import functools
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -95,15 +96,17 @@ class Reader:
     kind: str
     name: str
 
-    def __post_init__(self) -> None:
+    @functools.cached_property
+    def is_on_cluster(self) -> bool:
+        """Whether its chunks are held by Dask's workers, as after `persist`."""
         distributed = sys.modules.get("distributed")
-        is_on_workers = distributed and self.variable.chunks is not None and distributed.futures_of(self.variable)
-        # rhain reads on many threads itself.
-        self.scheduler = {} if is_on_workers else {"scheduler": "synchronous"}
+        return bool(distributed and self.variable.chunks is not None and distributed.futures_of(self.variable.data))
 
     def __call__(self, window: Window) -> Cells:
         key = tuple(slice(*positions) if isinstance(positions, tuple) else positions for positions in window)
-        return copied(self.variable[key].compute(**self.scheduler).values, self.kind, self.name)
+        # rhain reads on many threads itself.
+        scheduler = None if self.is_on_cluster else "synchronous"
+        return copied(self.variable[key].compute(scheduler=scheduler).values, self.kind, self.name)
 
     def cells(self) -> Cells:
         chunks = self.variable.chunks or self._pieces()

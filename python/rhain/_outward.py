@@ -78,7 +78,11 @@ Packed = tuple[bytes, list[Loan | Reader | Computed]]
 class Plan(BackendArray):
     """A lazy field's values. One that has been unpickled opens its files when it is first read."""
 
-    def __init__(self, runtime: "Runtime", plan: Cells | Packed, shape: tuple[int, ...], form: Form) -> None:
+    def __init__(
+        self, runtime: "Runtime", plan: Cells | Packed, shape: tuple[int, ...], form: Form, persisted: str | None = None
+    ) -> None:
+        # The name of an input that Dask's workers hold.
+        self.persisted = persisted
         self.runtime = runtime
         self.plan = plan
         self.shape = shape
@@ -86,6 +90,11 @@ class Plan(BackendArray):
         self.dtype = form.numpy_type()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # A worker that waited for others in the middle of its task could wait for ever.
+        if self.persisted:
+            raise Error(
+                f"`{self.persisted}` is held by Dask's workers, so a result of it cannot be sent to them: load the result, or give rhain the input as it was before persist()"
+            )
         return Plan, (self.runtime, self._packed(), self.shape, self.form)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Plan":
@@ -112,7 +121,10 @@ class Plan(BackendArray):
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
 
     def _read(self, key: tuple[Any, ...]) -> np.ndarray:
-        picks = [range(size)[along] if not isinstance(along, np.ndarray) else along for along, size in zip(key, self.shape, strict=True)]
+        picks = [
+            range(size)[along] if not isinstance(along, np.ndarray) else along
+            for along, size in zip(key, self.shape, strict=True)
+        ]
         values = self.form.of(computed(self.runtime, self.cells(), [_positions(pick) for pick in picks]))
         return values.reshape([len(pick) for pick in picks if not isinstance(pick, int)])
 

@@ -14,7 +14,9 @@ def find() -> Path:
     """The installer has recorded where it put the command. With `--target`, pip then moves it beside the package."""
     site = Path(__file__).parent.parent
     installs = importlib.metadata.distributions(name="rhain", path=[str(site)])
-    recorded = [Path(str(file.locate())) for install in installs for file in install.files or [] if file.name == "rhain"]
+    recorded = [
+        Path(str(file.locate())) for install in installs for file in install.files or [] if file.name == "rhain"
+    ]
     for place in [site / "bin" / "rhain", *recorded]:
         if place.is_file():
             return place

@@ -49,7 +49,9 @@ def _listed(event: Any) -> str | tuple[str, Any, dict[str, Any], dict[str, Any]]
             return _json(event)
         case (key, mask, Mapping() as collections, Mapping() | None as statics):
             return _json(key), mask, dict(collections), dict(statics or {})
-    raise TypeError("an event is a dict of URIs, or a tuple of its key, its mask, a dict of collections and one of statics")
+    raise TypeError(
+        "an event is a dict of URIs, or a tuple of its key, its mask, a dict of collections and one of statics"
+    )
 
 
 @contextmanager
@@ -83,7 +85,9 @@ class Runtime:
         hook_timeout: float | str | None = None,
     ) -> None:
         grants = _flags(allow_read=allow_read, allow_write=allow_write, allow_net=allow_net, allow_env=allow_env)
-        limits = _flags(threads=threads, memory=memory, timeout=timeout, hook_memory=hook_memory, hook_timeout=hook_timeout)
+        limits = _flags(
+            threads=threads, memory=memory, timeout=timeout, hook_memory=hook_memory, hook_timeout=hook_timeout
+        )
         self._settings = (*grants, *limits)
         self._native = _native.Runtime(self._settings, _listener)
 
@@ -138,7 +142,9 @@ class Runtime:
             columns, failures = self._native.aggregate(path, text, listed, flags, crossing)
             table = pd.DataFrame({name: crossing.column(cells) for name, cells in columns})
             if failures and not keep_failed:
-                error = _native.Error(f"{len(failures)} of {len(failures) + len(table)} failed. The first: {failures[0]}")
+                error = _native.Error(
+                    f"{len(failures)} of {len(failures) + len(table)} failed. The first: {failures[0]}"
+                )
                 error.kind, error.table = failures[0].kind, table
                 raise error
         for failure in failures:

@@ -9,6 +9,7 @@ import cftime
 import numpy as np
 import pandas as pd
 import xarray as xr
+from xarray.indexes import PandasIndex, PandasMultiIndex
 
 from rhain import _times
 from rhain._inward import MOST_COPIED_CELLS, PLAIN_KINDS, Loan, Reader, copied, kind_of
@@ -102,9 +103,10 @@ class Crossing:
 
     def _labelled(self, value: xr.DataArray | xr.Dataset, name: str) -> Value:
         coords = {}
+        indexes = value.xindexes
         for key, coord in value.coords.variables.items():
-            index = value.xindexes.get(key)
-            levels = list(index.index.names) if isinstance(index, xr.indexes.PandasMultiIndex) else None
+            index = indexes.get(key)
+            levels = list(index.index.names) if isinstance(index, PandasMultiIndex) else None
             if levels is None or key in levels:
                 coords[_named(key)] = parts = self._parts(coord, f"{name}.{key}", is_coord=True)
                 parts.notes.update({STACKED_LEVEL: levels.index(key)} if levels else {})
@@ -124,7 +126,7 @@ class Crossing:
         self.given[cells.id] = cells, variable
         encoding = variable.encoding
         attrs = {key: encoding[key] for key in REFERENCES if key in encoding} | self._attrs(variable.attrs)
-        notes = encoding.get(NOTES, {}) | {NUMPY_TYPE: variable.dtype.name}
+        notes = encoding.get(NOTES, {}) | {NUMPY_TYPE: variable.dtype.str}
         if variable.dtype.kind == "m":
             attrs["units"] = "hours"
         return Parts([_named(dim) for dim in variable.dims], cells, attrs, notes, self._bounds(variable, name))
@@ -177,38 +179,44 @@ class Crossing:
         return pd.Timestamp(time) if is_plain else time
 
     def field(self, name: str | None, variable: Any, coords: dict[str, Any]) -> xr.DataArray | np.ndarray:
-        labels = self._coords(coords)
+        labels, indexes = self._coords(coords)
         values = self._variable(Parts(*variable))
         has_own_words = name or coords or values.attrs or not all(str(dim).startswith("dim_") for dim in values.dims)
         if self.bare_rank and not has_own_words:
             return values.values
-        field = xr.DataArray(values, labels, name=name)
-        field.encoding = values.encoding
-        return field
+        # rhain has checked that they fit, and xarray's own checks and copies would take a millisecond.
+        return xr.DataArray(values, labels, name=name, indexes=indexes, fastpath=True)
 
     def dataset(self, variables: dict[str, Any], coords: dict[str, Any], attrs: dict[str, Any]) -> xr.Dataset:
-        labels = self._coords(coords)
+        labels = xr.Coordinates(*self._coords(coords))
         data = {name: self._variable(Parts(*parts)) for name, parts in variables.items()}
         return xr.Dataset(data, labels, self._own_attrs(attrs))
 
     def column(self, cells: Cells) -> np.ndarray:
         return self._values(cells, {})
 
-    def _coords(self, coords: dict[str, Any]) -> xr.Coordinates:
-        parts = {name: Parts(*given) for name, given in coords.items()}
-        labels = xr.Coordinates({name: self._variable(it) for name, it in parts.items()})
-        levels = sorted((it.notes[STACKED_LEVEL], name) for name, it in parts.items() if STACKED_LEVEL in it.notes)
-        for dim in {parts[name].dims[0] for _, name in levels if len(parts[name].dims) == 1} - set(coords):
-            names = [name for _, name in levels if parts[name].dims == [dim]]
-            labels = labels.to_dataset().set_xindex(names).coords if len(names) > 1 else labels
-        return labels
+    def _coords(self, coords: dict[str, Any]) -> tuple[dict[Hashable, xr.Variable], dict[Hashable, xr.Index]]:
+        labels: dict[Hashable, xr.Variable] = {name: self._variable(Parts(*parts)) for name, parts in coords.items()}
+        indexes: dict[Hashable, xr.Index] = {}
+        for dim in {variable.dims[0] for variable in labels.values() if variable.ndim == 1}:
+            along = {name: variable for name, variable in labels.items() if variable.dims == (dim,)}
+            places = {name: it.encoding.get(NOTES, {}).get(STACKED_LEVEL) for name, it in along.items()}
+            levels = sorted((name for name in along if places[name] is not None), key=places.__getitem__)
+            if dim not in along and len(levels) < 2:
+                continue
+            keys = {name: along[name] for name in ([dim] if dim in along else levels)}
+            index = (PandasIndex if dim in along else PandasMultiIndex).from_variables(keys, options={})
+            indexed = index.create_variables(keys)
+            labels |= indexed
+            indexes |= dict.fromkeys(indexed, index)
+        return labels, indexes
 
     def _own_attrs(self, attrs: dict[str, Any]) -> dict[str, Any]:
         return {key: self.attrs.get((key, repr(value)), value) for key, value in attrs.items()}
 
     def _variable(self, parts: Parts) -> xr.Variable:
         dims, cells, attrs, notes, bounds = parts
-        encoding = {NOTES: notes} if notes else {}
+        encoding: dict[str, Any] = {NOTES: notes} if notes else {}
         if cells.id in self.given and (given := self.given[cells.id][1]).shape == tuple(cells.shape):
             data = given._data
             encoding = given.encoding | encoding
@@ -253,8 +261,10 @@ class Crossing:
 
 def _plain_form(kind: str, notes: dict[str, Any]) -> Form:
     """Values that no step has changed get back the type that they had in numpy, or in their file."""
-    earlier = notes.get(NUMPY_TYPE) or notes.get("dtype") or kind
-    narrower = {"int64": ("int", "uint"), "float32": ("float16",), "float64": ("timedelta64",)}
-    if earlier.startswith(narrower.get(kind, ())):
-        return Form(kind, earlier)
-    return Form(kind, "object" if kind == "string" else kind)
+    if kind == "string":
+        return Form(kind, "object")
+    earlier = np.dtype(notes.get(NUMPY_TYPE) or notes.get("dtype") or kind).newbyteorder("=")
+    is_held_so = (
+        earlier.kind in "iu" if kind == "int64" else (kind, earlier.char) in (("float32", "e"), ("float64", "m"))
+    )
+    return Form(kind, earlier.str if is_held_so else kind)

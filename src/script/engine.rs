@@ -1,10 +1,11 @@
 //! The engine, with every limit set, and the scripts that it has compiled.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use parking_lot::RecursiveRwLock;
+use parking_lot::{Mutex, RecursiveRwLock};
 use rhai::packages::{self, Package};
 use rhai::{Dynamic, Engine, GlobalRuntimeState, Module, OptimizationLevel};
 
@@ -16,6 +17,7 @@ use super::modules::{Bundle, Loader, Resolver};
 use super::{guards, library, operators};
 use crate::array::time::Time;
 use crate::base::budget::{self, Limits};
+use crate::base::context::Context;
 use crate::base::grants::Grants;
 use crate::base::{Error, Result, memory};
 use crate::field::{Dataset, Field};
@@ -83,13 +85,23 @@ static CORE: LazyLock<Arc<Module>> = LazyLock::new(|| {
     module.into()
 });
 
+/// Each list of topics is registered once: Python makes an engine for each call.
+fn module_of(topics: &'static [&'static Topic]) -> Arc<Module> {
+    type Known = Mutex<HashMap<Vec<&'static str>, Arc<Module>>>;
+    let register = || {
+        let mut module = Module::new();
+        topics.iter().flat_map(|topic| topic.functions).for_each(|function| function.register(&mut module));
+        module.into()
+    };
+    let titles = topics.iter().map(|topic| topic.title).collect();
+    Context::with(Context::cache::<Known>).lock().entry(titles).or_insert_with(register).clone()
+}
+
 impl Scripts {
     pub fn new(setup: Setup) -> Result<Self> {
         let loader = Arc::new(Loader::new(&setup)?);
-        let mut more = Module::new();
-        setup.topics.iter().flat_map(|topic| topic.functions).for_each(|function| function.register(&mut more));
         let mut engine = Engine::new_raw();
-        engine.register_global_module(CORE.clone()).register_global_module(more.into());
+        engine.register_global_module(CORE.clone()).register_global_module(module_of(setup.topics));
         engine.set_module_resolver(Resolver(loader.clone())).set_default_tag(Dynamic::from(loader.clone()));
         // Fast operators would bypass true division, and the optimizer would run code outside any budget.
         engine.set_fast_operators(false).set_optimization_level(OptimizationLevel::None);

@@ -1,4 +1,4 @@
-"""Times the installed module: kernels on DataArrays in memory beside warm numba, the cost of a call, and the command's start.
+"""Times the installed wheel: kernels on DataArrays beside warm numba, the cost of a call, and the command's start.
 
 Usage: in_python.py [--rhain PATH] [--runs N]     (docs/performance.md has the method)
 """

@@ -9,7 +9,7 @@ import math
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +61,7 @@ def peers(runs: int) -> dict[str, tuple[float, float]]:
     }
 
 
-def report(name: str, ours: list[float], peer: str, theirs: tuple[float, float], most: float) -> None:
+def report(name: str, ours: Sequence[float], peer: str, theirs: tuple[float, float], most: float) -> None:
     assert math.isclose(ours[1], theirs[1], rel_tol=1e-6), f"{name}: {ours[1]} against {theirs[1]}"
     ratio = ours[0] / theirs[0]
     verdict = "met" if ratio <= most else "missed"

@@ -22,7 +22,7 @@ WEAK = 2
 def dynamic_linker() -> str:
     with open("/bin/sh", "rb") as program:
         (segment,) = ELFFile(program).iter_segments("PT_INTERP")
-        return str(segment.get_interp_name())
+        return str(segment.data().rstrip(b"\0"), "utf-8")
 
 
 def link_arguments(scratch: Path, sysroot: str | None) -> list[str]:

@@ -44,6 +44,7 @@ class Engine(BackendEntrypoint):
         }
         given = {key: value for key, value in options.items() if value is not None}
         dataset: xr.Dataset = rhain.eval("open(uri, options)", uri=filename_or_obj, options=given)
-        for holder in (dataset, *dataset.variables.values()):
-            holder.attrs = _with_arrays(holder.attrs)
+        dataset.attrs = _with_arrays(dataset.attrs)
+        for variable in dataset.variables.values():
+            variable.attrs = _with_arrays(variable.attrs)
         return dataset.drop_vars(drop_variables or [], errors="ignore")

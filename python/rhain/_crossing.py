@@ -218,7 +218,7 @@ class Crossing:
         dims, cells, attrs, notes, bounds = parts
         encoding: dict[str, Any] = {NOTES: notes} if notes else {}
         if cells.id in self.given and (given := self.given[cells.id][1]).shape == tuple(cells.shape):
-            data = given._data
+            data: Any = given._data
             encoding = given.encoding | encoding
         elif cells.is_loaded:
             data = self._values(cells, notes)

@@ -61,7 +61,7 @@ def copied(values: np.ndarray, kind: str, name: str) -> Cells:
     elif values.dtype.kind == "m":
         values = _times.to_hours(values)
     dtype = np.dtype(kind) if values.dtype.kind == "f" else values.dtype.newbyteorder("=")
-    values = np.require(values, dtype, "CA")
+    values = np.require(values, dtype, ["C", "A"])
     return Cells.copied(bytes_of(values), dtype.name, values.shape, calendar)
 
 
@@ -84,7 +84,7 @@ class Loan:
         return cells, cells.transposed(np.argsort(order).tolist())
 
     def cells(self) -> Cells:
-        values = np.require(self.values, requirements="CA")
+        values = np.require(self.values, requirements=["C", "A"])
         return Cells.borrowed(bytes_of(values), values.dtype.name, values.shape, self, self.name)
 
 

@@ -93,7 +93,8 @@ class Plan(BackendArray):
         # A worker that waited for others in the middle of its task could wait for ever.
         if self.persisted:
             raise Error(
-                f"`{self.persisted}` is held by Dask's workers, so a result of it cannot be sent to them: load the result, or give rhain the input as it was before persist()"
+                f"`{self.persisted}` is held by Dask's workers, so a result of it cannot be sent to them: "
+                "load the result, or give rhain the input as it was before persist()"
             )
         return Plan, (self.runtime, self._packed(), self.shape, self.form)
 
@@ -144,7 +145,7 @@ class Deferred(indexing.MemoryCachedArray):
 
     @staticmethod
     def of(plan: Plan) -> "Deferred":
-        whole = Deferred(indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(plan)))
+        whole = Deferred(indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(plan)))  # type: ignore[arg-type]
         whole.plan = plan
         return whole
 

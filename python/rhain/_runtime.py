@@ -142,9 +142,8 @@ class Runtime:
             columns, failures = self._native.aggregate(path, text, listed, flags, crossing)
             table = pd.DataFrame({name: crossing.column(cells) for name, cells in columns})
             if failures and not keep_failed:
-                error = _native.Error(
-                    f"{len(failures)} of {len(failures) + len(table)} failed. The first: {failures[0]}"
-                )
+                share = f"{len(failures)} of {len(failures) + len(table)}"
+                error = _native.Error(f"{share} failed. The first: {failures[0]}")
                 error.kind, error.table = failures[0].kind, table
                 raise error
         for failure in failures:
@@ -179,7 +178,7 @@ class Runtime:
 
 @functools.cache
 def shared_runtime(settings: tuple[str, ...]) -> Runtime:
-    """This process's one for these flags, so that all the chunks that a Dask worker gets share its threads and caches."""
+    """This process's one for these flags, so that the chunks that a Dask worker gets share threads and caches."""
     runtime = Runtime.__new__(Runtime)
     runtime._settings = settings
     runtime._native = _native.Runtime(settings, _listener)

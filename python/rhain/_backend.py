@@ -32,6 +32,11 @@ class Engine(BackendEntrypoint):
         group: str | None = None,
         valid_range: bool = True,
         credentials: dict[str, str] | str | None = None,
+        filter_by_keys: dict[str, Any] | None = None,
+        time_dims: Iterable[str] | None = None,
+        branch: str | None = None,
+        tag: str | None = None,
+        snapshot: str | None = None,
     ) -> xr.Dataset:
         """The options are those of a script's `open`."""
         if not isinstance(filename_or_obj, str | os.PathLike | list | tuple):
@@ -41,10 +46,16 @@ class Engine(BackendEntrypoint):
             "group": group,
             "valid_range": valid_range,
             "credentials": credentials,
+            "drop_variables": [drop_variables] if isinstance(drop_variables, str) else list(drop_variables or []),
+            "filter_by_keys": filter_by_keys,
+            "time_dims": time_dims and list(time_dims),
+            "branch": branch,
+            "tag": tag,
+            "snapshot": snapshot,
         }
         given = {key: value for key, value in options.items() if value is not None}
         dataset: xr.Dataset = rhain.eval("open(uri, options)", uri=filename_or_obj, options=given)
         dataset.attrs = _with_arrays(dataset.attrs)
         for variable in dataset.variables.values():
             variable.attrs = _with_arrays(variable.attrs)
-        return dataset.drop_vars(drop_variables or [], errors="ignore")
+        return dataset

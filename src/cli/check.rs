@@ -19,7 +19,8 @@ pub fn files_in(paths: &[PathBuf], wanted: impl Fn(&Path) -> bool) -> Result<Vec
         path.metadata().map_err(files::unreadable).within(|| path.display())?;
         let visible = |entry: &walkdir::DirEntry| {
             entry.depth() == 0
-                || !entry.file_name().as_encoded_bytes().starts_with(b".") && !has_suffix(entry.path(), &["zarr"])
+                || !entry.file_name().as_encoded_bytes().starts_with(b".")
+                    && !has_suffix(entry.path(), &["zarr", "icechunk"])
         };
         for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible) {
             let entry = entry.map_err(Error::new)?;

@@ -195,7 +195,7 @@ pub fn process(command: &Process, config: &Config, global: &Global) -> Result<()
                 return output(|stdout| stdout.write_all(text.as_bytes()));
             };
             instance.readings.note(&config.path().into());
-            let is_in_store = |id: &String| uri.real().is_within(&instance.data_dir.join(format!("{id}.zarr")));
+            let is_in_store = |id: &String| instance.store_of(id).is_ok_and(|store| uri.real().is_within(&store));
             if instance.readings.has(&uri) || instance.ids()?.iter().any(is_in_store) {
                 return Err(replaces_input(&uri).of_kind(ErrorKind::Usage));
             }

@@ -4,7 +4,6 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::{counted, print};
-use crate::base::grants::Access;
 use crate::base::{Result, listing};
 use crate::field::{Dataset, Labelled, Variables};
 use crate::io::appender::{self, Run};
@@ -39,8 +38,9 @@ pub fn run(flags: &Flags) -> Result<()> {
     };
     let mut groups = paths.iter().map(open).collect::<Result<Vec<(String, Dataset)>>>()?;
     groups.retain(|(_, group)| paths.len() == 1 || !group.variables.is_empty() || !group.attrs.is_empty());
-    let is_store = first.as_path().map_or(first.suffix() == "zarr", |path| path.is_dir());
-    let runs = if is_store { appender::runs(&options.reach.store(&first, Access::Read)?)? } else { Vec::new() };
+    let is_store = first.as_path().map_or(first.is_named_as_store(), |path| path.is_dir());
+    let store = is_store.then(|| io::hierarchy_at(&first, &options.reach)).transpose()?.flatten();
+    let runs = store.map_or(Ok(Vec::new()), |hierarchy| appender::runs(&hierarchy.store))?;
     if flags.json {
         let groups: Value = groups.iter().map(|(path, group)| (format!("/{path}"), described(group))).collect();
         return print(format_args!("{:#}", json!({"groups": groups, "runs": runs})));

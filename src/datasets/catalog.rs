@@ -8,13 +8,14 @@ use serde_json::{Value, json};
 use super::derived::Derivation;
 use super::filling::Fetching;
 use super::grid;
-use super::instance::Instance;
+use super::instance::{Instance, STORE_FORMATS};
 use super::period::Period;
 use crate::array::time::{Calendar, Time};
 use crate::base::grants::Access;
 use crate::base::{ErrorKind, Result, budget, error, unknown};
 use crate::field::{Attr, Attrs, Dataset, Labelled};
 use crate::io::appender::{self, Run};
+use crate::io::zarr::Hierarchy;
 use crate::io::{self, OpenOptions, Reach};
 
 /// A record lists no more gaps than this.
@@ -115,14 +116,24 @@ impl Instance {
         self.between_writes(id, || self.stored_now(id))
     }
 
-    fn stored_now(&self, id: &str) -> Result<Option<Stored>> {
+    /// The dataset's own store, if that has data.
+    pub(super) fn own_hierarchy(&self, id: &str) -> Result<Option<Hierarchy>> {
         let path = self.store_of(id)?;
-        if !path.join("zarr.json").is_file() {
+        if !path.join("zarr.json").is_file() && !path.join("snapshots").is_dir() {
             return Ok(None);
         }
+        io::hierarchy_at(&path.into(), &Reach::default())
+    }
+
+    fn stored_now(&self, id: &str) -> Result<Option<Stored>> {
+        let own = self.own_hierarchy(id)?;
         // First, so that values are never older than the version that they go by.
-        let last_run = appender::last_run(&Reach::default().store(&path.as_path().into(), Access::Read)?)?;
-        let dataset = io::open(&path.as_path().into(), &OpenOptions::default())?.quantities()?;
+        let last_run = own.as_ref().map(|own| appender::last_run(&own.store)).transpose()?.flatten();
+        let opened = own.map(|own| io::open(own.store.uri(), &OpenOptions::default()));
+        let Some(dataset) = opened.map_or_else(|| self.inherited(id), |opened| opened.map(Some))? else {
+            return Ok(None);
+        };
+        let dataset = dataset.quantities()?;
         let periods = dataset
             .coord("time")?
             .values()?
@@ -148,7 +159,9 @@ impl Instance {
         let folders = Reach::default().store(&self.data_dir.as_path().into(), Access::Read)?.children("")?.folders;
         let stored = folders
             .iter()
-            .filter_map(|name| name.strip_suffix(".zarr"))
+            .filter_map(|name| {
+                name.rsplit_once('.').filter(|(_, suffix)| STORE_FORMATS.contains(suffix)).map(|(id, _)| id)
+            })
             .filter(|id| !self.templates.contains_key(*id) && self.store_of(id).is_ok());
         Ok(self.templates.keys().cloned().chain(stored.map(str::to_owned)).collect())
     }
@@ -192,7 +205,7 @@ impl Instance {
             "periods": stored.as_ref().map_or(0, |stored| stored.periods.len()),
             "gaps": stored.as_ref().map_or(Ok(Vec::new()), Stored::shown_gaps)?,
             "last_updated": stored.as_ref().and_then(|stored| Some(&stored.last_run.as_ref()?.started)),
-            "store": stored.is_some().then(|| self.store_of(id).map(|path| path.display().to_string())).transpose()?,
+            "store": self.store_with_data(id).map(|path| path.display().to_string()),
             "published": stored.is_some() && !self.is_withheld(id),
             "derived_by": made.map(|made| made.process),
             "stale": stored.as_ref().map_or(Ok(false), |stored| self.changed_inputs(stored).map(|changed| !changed.is_empty()))?,

@@ -11,9 +11,9 @@ use super::catalog::Stored;
 use super::instance::Instance;
 use super::materialize::{commit, in_order, set_of};
 use super::source::{Failures, Fetched, Order, Source};
+use super::takeover::TAKEOVER;
 use super::{comparison, grid};
 use crate::array::time::{Calendar, Time};
-use crate::base::grants::Access;
 use crate::base::recipe::{Recipe, WaysOn};
 use crate::base::workspace::Workspace;
 use crate::base::{Error, Result, Within, bail, error, log};
@@ -74,8 +74,8 @@ pub struct Filling<'a> {
 
 impl<'a> Filling<'a> {
     pub fn new(instance: &'a Instance, source: &'a Source<'a>, stored: Option<Stored>) -> Result<Self> {
-        let store = Reach::default().store(&instance.store_of(&source.template.id)?.into(), Access::Read)?;
-        let runs = if stored.is_some() { appender::runs(&store)? } else { Vec::new() };
+        let own = instance.own_hierarchy(&source.template.id)?.filter(|_| stored.is_some());
+        let runs = own.map_or(Ok(Vec::new()), |own| appender::runs(&own.store))?;
         let mut filling = Self {
             instance,
             source,
@@ -101,6 +101,10 @@ impl<'a> Filling<'a> {
                 .files
                 .into_iter()
                 .for_each(|(files, periods)| filling.set_files(instance.anchored(files), &periods));
+        }
+        // The templates came with the data, so their recipes are taken for those that made it.
+        if filling.recorded.is_none() && runs.first().is_some_and(|run| run.plugin == TAKEOVER) {
+            (filling.recorded, filling.is_news) = (Some(filling.recipes.clone()), true);
         }
         filling.provisional.extend(filling.horizon(&[]));
         Ok(filling)

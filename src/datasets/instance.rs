@@ -19,8 +19,20 @@ use crate::script::{Hook, Host, Scripts, Setup};
 
 pub const GEOGRAPHIC: &str = "EPSG:4326";
 
-const KEYS: [&str; 9] =
-    ["id", "name", "data_dir", "plugins_dir", "extent", "crs", "utc_offset_hours", "permissions", "read_only"];
+const KEYS: [&str; 10] = [
+    "id",
+    "name",
+    "data_dir",
+    "plugins_dir",
+    "extent",
+    "crs",
+    "utc_offset_hours",
+    "permissions",
+    "read_only",
+    "store_format",
+];
+/// Each is also the suffix of its stores. The first is the default.
+pub(super) const STORE_FORMATS: [&str; 2] = ["zarr", "icechunk"];
 
 pub struct Instance {
     /// The config's, where its paths and those of its scripts start.
@@ -28,6 +40,8 @@ pub struct Instance {
     pub id: String,
     pub name: String,
     pub data_dir: PathBuf,
+    /// That of new stores.
+    store_format: &'static str,
     /// West, south, east and north.
     pub bbox: Option<[f64; 4]>,
     pub extent_name: Option<String>,
@@ -100,6 +114,11 @@ pub(super) fn crs_named(text: &str) -> String {
         code if code.parse::<u32>().is_ok() => format!("EPSG:{code}"),
         _ => text.trim().to_owned(),
     }
+}
+
+fn store_format(text: &str) -> Result<&'static str> {
+    let found = STORE_FORMATS.into_iter().find(|format| format.eq_ignore_ascii_case(text.trim()));
+    found.ok_or_else(|| unknown("store format", text, STORE_FORMATS))
 }
 
 /// An id names a folder and is part of a URL.
@@ -207,6 +226,7 @@ impl Instance {
                     _ => Err(node.error("expected a local folder")),
                 }
             })?,
+            store_format: root.get("store_format").map_or(Ok(STORE_FORMATS[0]), |node| node.parsed(store_format))?,
             bbox: of_extent("bbox").map(|node| bbox_of(&node)).transpose()?,
             country_code: text(of_extent("country_code"))?,
             crs: root
@@ -251,8 +271,11 @@ impl Instance {
         self.templates.values().map(|template| &template.entry)
     }
 
-    pub(super) fn store_of(&self, id: &str) -> Result<PathBuf> {
-        check_id(id).map(|()| self.data_dir.join(format!("{id}.zarr")))
+    /// A store that exists keeps its format.
+    pub fn store_of(&self, id: &str) -> Result<PathBuf> {
+        let path = |format: &str| self.data_dir.join(format!("{id}.{format}"));
+        check_id(id)?;
+        Ok(STORE_FORMATS.map(path).into_iter().find(|path| path.is_dir()).unwrap_or_else(|| path(self.store_format)))
     }
 
     /// A script function by its dotted name. A plain name, or the path that the Open Climate Service gives it, is

@@ -50,7 +50,8 @@ impl Instance {
     pub(super) fn claim(&self, id: &str) -> Result<Cube> {
         self.check_writable()?;
         std::fs::create_dir_all(&self.data_dir).within(|| self.data_dir.display())?;
-        Cube::open(&self.store_of(id)?.into(), &Reach::default(), false)
+        let cube = Cube::open(&self.store_of(id)?.into(), &Reach::default(), false)?;
+        self.take_over(id, &cube).map(|()| cube)
     }
 
     /// The first and last period of a range that a user asks of a template. No script runs.

@@ -15,9 +15,16 @@ impl Instance {
         self.marker(id).map_or(true, |marker| marker.try_exists().unwrap_or(true))
     }
 
+    /// Its own store, or until the first write the one that it inherits.
+    pub(super) fn store_with_data(&self, id: &str) -> Option<PathBuf> {
+        let has_data =
+            |store: &PathBuf| store.join("zarr.json").is_file() || !matches!(self.own_hierarchy(id), Ok(None));
+        self.store_of(id).ok().filter(has_data).or_else(|| self.inherited_store(id))
+    }
+
     /// The folder of a dataset that has data and is published.
     pub fn published_store(&self, id: &str) -> Result<PathBuf> {
-        let store = self.store_of(id).ok().filter(|store| store.join("zarr.json").is_file() && !self.is_withheld(id));
+        let store = self.store_with_data(id).filter(|_| !self.is_withheld(id));
         store.ok_or_else(|| error!("there is no published dataset `{id}`").of_kind(ErrorKind::Absent))
     }
 

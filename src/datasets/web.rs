@@ -99,6 +99,7 @@ fn request(url: &str, options: &Options) -> Result<Request> {
         Some(_) => return Err(error!("`auth` is [user, password]")),
         None => {}
     }
+    request.logs_in = true;
     request.retries = options.value::<usize>("retries")?.min(MOST_RETRIES);
     // These come last, so that they replace the ones above.
     pairs(options, "headers")?.iter().try_fold(request, |request, (name, value)| request.header(name, value))

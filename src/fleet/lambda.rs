@@ -16,7 +16,7 @@ use super::unit::{self, Secrets, Unit};
 use crate::base::grants::Grants;
 use crate::base::memory::Bytes;
 use crate::base::{Error, Result, Within, budget, error, log};
-use crate::io::storage::credentials::ambient;
+use crate::io::storage::ambient;
 use crate::io::storage::http::Request;
 use crate::io::storage::{Credentials, Keys};
 

@@ -6,7 +6,8 @@ use crate::base::grants::Access;
 use crate::base::{Result, bail, error};
 use crate::io::{self, Reach, Uri};
 
-pub const DATA_SUFFIXES: [&str; 5] = ["nc", "nc4", "h5", "hdf", "he5"];
+pub const DATA_SUFFIXES: [&str; 11] =
+    ["nc", "nc4", "h5", "hdf", "he5", "grib", "grib1", "grib2", "grb", "grb1", "grb2"];
 
 pub fn has_data_suffix(name: &str) -> bool {
     name.rsplit_once('.')
@@ -58,7 +59,7 @@ impl Filters {
 pub fn files(inputs: &[Uri], filters: &Filters, target: &Uri, reach: &Reach) -> Result<Vec<Uri>> {
     let mut found = Vec::new();
     for place in inputs.iter().map(|input| io::expand(input, reach)).collect::<Result<Vec<_>>>()?.concat() {
-        let is_store = place.suffix() == "zarr";
+        let is_store = place.is_named_as_store();
         let is_file = is_store || matches!(place, Uri::Http(_)) || reach.stat(&place)?.is_some();
         if is_file {
             // What the user names is wanted, whatever its suffix.

@@ -107,7 +107,8 @@ impl Caller<'_> {
                 .iter()
                 .map(|text| self.host.locate(text)?.absolute())
                 .collect::<Result<Vec<Uri>>>()?;
-            for file in files.iter().filter(|file| !self.found.contains(&file.unredacted()) && file.suffix() != "zarr")
+            for file in
+                files.iter().filter(|file| !self.found.contains(&file.unredacted()) && !file.is_named_as_store())
             {
                 if self.host.reach.stat(file)?.is_none() {
                     return Err(

@@ -164,7 +164,7 @@ impl Job {
 
     /// Changes when any file of the item does. A store has none, and so is always read.
     fn fingerprint(&self, item: &Item) -> Result<Option<String>> {
-        let of_file = |file: &Uri| if file.suffix() == "zarr" { Ok(None) } else { self.reach.fingerprint(file) };
+        let of_file = |file: &Uri| if file.is_named_as_store() { Ok(None) } else { self.reach.fingerprint(file) };
         Ok(item.files.iter().map(of_file).collect::<Result<Option<Vec<_>>>>()?.map(|each| each.join(" ")))
     }
 }

@@ -186,6 +186,10 @@ impl From<Attr> for RawAttr {
 
 pub type RawAttrs = IndexMap<String, RawAttr>;
 
+pub fn attrs_of<'a>(pairs: impl IntoIterator<Item = (&'a str, Attr)>) -> RawAttrs {
+    pairs.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
+}
+
 /// The cells of one chunk, in C order. A chunk at the array's edge is full size too.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Chunk {
@@ -215,6 +219,11 @@ pub trait ChunkSource: Send + Sync {
     fn stored_bytes(&self, _position: &[usize]) -> Result<Option<u64>> {
         Ok(None)
     }
+
+    /// For each position along `axis`, whether the file has anything for it. Only a format that lists its fields tells.
+    fn occupied(&self, _axis: usize) -> Option<Vec<bool>> {
+        None
+    }
 }
 
 #[derive(Clone)]
@@ -232,13 +241,30 @@ pub struct RawVariable {
     pub source: Arc<dyn ChunkSource>,
 }
 
+impl RawVariable {
+    /// In this machine's byte order. Each of `axes` is a dimension, its length, and that of its chunks.
+    pub fn new(
+        name: &str,
+        axes: &[(&str, usize, usize)],
+        stored: Stored,
+        attrs: RawAttrs,
+        source: Arc<dyn ChunkSource>,
+    ) -> Self {
+        let (dims, (shape, chunk_shape)) =
+            axes.iter().map(|(dim, len, chunk)| (Name::from(*dim), (*len, *chunk))).unzip();
+        let big_endian = cfg!(target_endian = "big");
+        Self { name: name.into(), dims, shape, chunk_shape, stored, big_endian, attrs, default_fill: None, source }
+    }
+}
+
 /// The arrays and attributes of one group.
 #[derive(Clone, Default)]
 pub struct RawGroup {
     pub variables: Vec<RawVariable>,
     pub attrs: RawAttrs,
-    /// Its path in its file, and the state of that file, for the addresses of its variables.
+    /// Its path in its file, the state of that file and how it was opened, for the addresses of its variables.
     pub path: Arc<str>,
     pub fingerprint: Option<Arc<str>>,
+    pub choices: Arc<str>,
     pub decoding: Decoding,
 }

@@ -1,4 +1,4 @@
-//! Where a file or store is: a path, an S3 object or a web address.
+//! Where a file or store is: a path, an object in a bucket or a web address.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -8,12 +8,29 @@ use url::{Position, Url};
 use crate::base::grants::{Access, Grants, has_wildcard, parse_url, real_path};
 use crate::base::{Result, bail, error, files};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Cloud {
+    Amazon,
+    Google,
+    Azure,
+}
+
+/// A cloud's first scheme is the one that is printed.
+const SCHEMES: [(&str, Cloud); 5] = [
+    ("s3", Cloud::Amazon),
+    ("gs", Cloud::Google),
+    ("az", Cloud::Azure),
+    ("gcs", Cloud::Google),
+    ("abfs", Cloud::Azure),
+];
+
 /// A place. It prints without a password or query, since either may be a secret.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Uri {
     Local(PathBuf),
     /// The key is taken as typed, as the AWS tools take it, and has no slash at either end.
-    S3 {
+    Bucket {
+        cloud: Cloud,
         bucket: String,
         key: String,
     },
@@ -28,7 +45,7 @@ fn split_scheme(text: &str) -> Option<(String, &str)> {
 }
 
 impl Uri {
-    /// Reads a path, or a URI that starts with `file://`, `s3://`, `http://` or `https://`.
+    /// Reads a path, or a URI that starts with `file://`, `s3://`, `gs://`, `az://`, `http://` or `https://`.
     pub fn parse(text: &str) -> Result<Self> {
         let Some((scheme, rest)) = split_scheme(text) else {
             if text.is_empty() {
@@ -45,15 +62,17 @@ impl Uri {
                 let help = "an absolute path takes three slashes, as in file:///data/rain.nc";
                 url.to_file_path().map(Self::Local).map_err(|()| error!("{text} is not a local path").help(help))
             }
-            "s3" => {
+            name if let Some(&(_, cloud)) = SCHEMES.iter().find(|(known, _)| *known == name) => {
                 let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
                 if bucket.is_empty() || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) {
-                    return Err(error!("an s3:// URI has no valid bucket name").help("write s3://BUCKET/KEY"));
+                    return Err(error!("a URI that starts with {name}:// has no valid bucket name")
+                        .help(format_args!("write {name}://BUCKET/KEY")));
                 }
-                Ok(Self::S3 { bucket: bucket.to_owned(), key: String::new() }.join(key))
+                Ok(Self::Bucket { cloud, bucket: bucket.to_owned(), key: String::new() }.join(key))
             }
             "http" | "https" => Url::parse(text).map(Self::Http).map_err(invalid),
-            _ => Err(error!("rhain cannot reach {scheme}:// URIs").help("use a path, file://, s3:// or https://")),
+            _ => Err(error!("rhain cannot reach {scheme}:// URIs")
+                .help("use a path, file://, s3://, gs://, az:// or https://")),
         }
     }
 
@@ -71,7 +90,9 @@ impl Uri {
             _ if below.is_empty() => self.clone(),
             Self::Local(path) if path == Path::new(".") => Self::Local(below.into()),
             Self::Local(path) => Self::Local(path.join(below)),
-            Self::S3 { bucket, key } => Self::S3 { bucket: bucket.clone(), key: walk(key, below) },
+            Self::Bucket { cloud, bucket, key } => {
+                Self::Bucket { cloud: *cloud, bucket: bucket.clone(), key: walk(key, below) }
+            }
             Self::Http(url) => {
                 let mut joined = url.clone();
                 joined.set_path(&walk(url.path(), &below.replace('%', "%25")));
@@ -92,7 +113,7 @@ impl Uri {
     pub fn name(&self) -> &str {
         match self {
             Self::Local(path) => path.file_name().and_then(|name| name.to_str()),
-            Self::S3 { key, .. } => key.rsplit('/').next(),
+            Self::Bucket { key, .. } => key.rsplit('/').next(),
             Self::Http(url) => url.path().trim_end_matches('/').rsplit('/').next(),
         }
         .unwrap_or_default()
@@ -101,6 +122,11 @@ impl Uri {
     /// What follows the name's last dot, in lower case. Empty if there is none.
     pub fn suffix(&self) -> String {
         self.name().rsplit_once('.').map(|(_, suffix)| suffix.to_lowercase()).unwrap_or_default()
+    }
+
+    /// Whether its name says that it is a store, and not a file.
+    pub fn is_named_as_store(&self) -> bool {
+        ["zarr", "icechunk"].contains(&self.suffix().as_str())
     }
 
     /// Whether it has a wildcard. A web address never does.
@@ -132,7 +158,7 @@ impl Uri {
             Self::Local(path) => grants.check_path(access, path),
             _ if grants.is_unlimited() => Ok(()),
             Self::Http(url) => grants.check_url(access, url),
-            Self::S3 { .. } => grants.check_url(access, &parse_url(&self.to_string())?),
+            Self::Bucket { .. } => grants.check_url(access, &parse_url(&self.to_string())?),
         }
     }
 
@@ -177,7 +203,7 @@ impl fmt::Display for Uri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local(path) => path.display().fmt(f),
-            Self::S3 { bucket, key } => write!(f, "s3://{bucket}/{key}"),
+            Self::Bucket { cloud, bucket, key } => write!(f, "{}://{bucket}/{key}", SCHEMES[*cloud as usize].0),
             Self::Http(url) => write!(f, "{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath]),
         }
     }

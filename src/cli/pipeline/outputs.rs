@@ -10,7 +10,7 @@ use crate::base::{Error, ErrorKind, Result, Within, error, files, log};
 use crate::cli::{counted, usage};
 use crate::events::{Events, Pipeline, Report, SAVED_MANIFEST};
 use crate::io::outputs::{Ledger, replaces_input};
-use crate::io::storage::credentials::ambient;
+use crate::io::storage::ambient;
 use crate::io::table::{self, Append, TableFormat};
 use crate::io::{self, Reach, Uri};
 
@@ -188,7 +188,7 @@ impl Objection {
     pub fn check(&self, input: &Uri) -> Result<()> {
         match input {
             Uri::Http(_) => Ok(()),
-            Uri::S3 { .. } if self.is_local_only => Ok(()),
+            Uri::Bucket { .. } if self.is_local_only => Ok(()),
             _ => Err(self.error.clone()),
         }
     }

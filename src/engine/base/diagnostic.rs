@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Failed,
     /// A file or object does not exist.
     Absent,
+    /// A server refuses an object. Some say this of one that does not exist.
+    Forbidden,
     /// The command line was wrong.
     Usage,
     /// A script reached for something that it was not granted.

@@ -40,6 +40,7 @@ impl CellSource for Reader {
 
     fn address(&self) -> Option<Address> {
         Some(Address {
+            choices: "".into(),
             uri: "file".into(),
             group: "".into(),
             variable: "x".into(),

@@ -64,6 +64,24 @@ impl Plan {
         }
     }
 
+    /// If it only picks from a source that knows its gaps: whether each position along `axis` has any value, and how
+    /// many of the source's have.
+    pub fn occupied(&self, axis: usize) -> Option<(Vec<bool>, usize)> {
+        let Some(step) = self.step() else {
+            let occupied = self.as_source()?.occupied(axis)?;
+            let count = occupied.iter().filter(|is| **is).count();
+            return Some((occupied, count));
+        };
+        match step {
+            Step::Select(Select { window }) => {
+                let (occupied, count) = self.inputs()[0].occupied(axis)?;
+                Some((window[axis].iter().map(|at| occupied[at]).collect(), count))
+            }
+            Step::Arrange(Arrange { axes, .. }) => self.inputs()[0].occupied(axes[axis]?),
+            _ => None,
+        }
+    }
+
     /// A selection along one axis.
     pub fn select_along(&self, axis: usize, index: Index) -> Result<Plan> {
         let mut window = whole(self.shape());

@@ -34,6 +34,11 @@ pub trait CellSource: Any + Send + Sync {
     /// Has a remote source start to fetch `windows`.
     fn prefetch(&self, _windows: &[Vec<Index>]) {}
 
+    /// For each position along `axis`, whether it has any value. `None` if that is not known without reading.
+    fn occupied(&self, _axis: usize) -> Option<Vec<bool>> {
+        None
+    }
+
     /// The stored chunks that it decodes for `window`.
     fn chunks(&self, _window: &[Index]) -> Result<Vec<StoredChunk>> {
         Ok(Vec::new())
@@ -58,6 +63,8 @@ pub struct Address {
     pub group: Arc<str>,
     pub variable: Arc<str>,
     pub decoding: Decoding,
+    /// What else was asked for when it was opened, in words that only the formats read.
+    pub choices: Arc<str>,
     /// The state of the file. Two sources are one only if both have this, and it is the same.
     pub fingerprint: Option<Arc<str>>,
 }

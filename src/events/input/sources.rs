@@ -35,7 +35,7 @@ pub struct Sources<'a> {
 }
 
 fn open(uri: &Uri, reach: &Reach, group: Option<String>) -> Result<Dataset> {
-    io::open(uri, &OpenOptions { reach: reach.clone(), group, library: false, decoding: Default::default() })
+    io::open(uri, &OpenOptions { reach: reach.clone(), group, ..OpenOptions::default() })
 }
 
 fn opened(input: &Input, open: impl FnOnce(&Uri) -> Result<Dataset>) -> Result<Dataset> {

@@ -35,7 +35,7 @@ impl Stamps {
 
     /// Takes the fingerprint before `open` reads anything. A remote file's comes with the first request.
     pub(super) fn opening<T>(&self, uri: &Uri, reach: &Reach, open: impl FnOnce(&Reach) -> Result<T>) -> Result<T> {
-        if uri.as_path().is_some() || uri.suffix() == "zarr" {
+        if uri.as_path().is_some() || uri.is_named_as_store() {
             return self.of(uri, reach).and_then(|_| open(reach));
         }
         let readings = Arc::<Readings>::default();

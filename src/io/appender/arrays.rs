@@ -54,7 +54,7 @@ impl Target {
     }
 
     /// The stored chunks that lie past its end, or that are encoded again.
-    pub fn obsolete_keys(&self) -> Result<Vec<String>> {
+    pub fn obsolete(&self) -> Result<Vec<Vec<usize>>> {
         let Some(stored) = &self.stored else { return Ok(Vec::new()) };
         let before = stored.metadata.counts()?;
         let after = self.array.metadata.counts()?;
@@ -64,7 +64,11 @@ impl Target {
         if !is_obsolete(&last) {
             return Ok(Vec::new());
         }
-        Ok(positions(&before).filter(|position| is_obsolete(position)).map(|position| stored.key(&position)).collect())
+        Ok(positions(&before).filter(|position| is_obsolete(position)).collect())
+    }
+
+    pub fn obsolete_keys(&self) -> Result<Vec<String>> {
+        Ok(self.obsolete()?.iter().filter_map(|position| Some(self.stored.as_ref()?.key(position))).collect())
     }
 
     /// Its values in `part`, in its own order of dimensions.
@@ -248,6 +252,7 @@ impl Planner<'_> {
         let mut metadata =
             StoreLayout::default().metadata(self.snapshot.hierarchy.version, variable, &coding, purpose)?;
         if metadata.version() == Version::V3
+            && !self.snapshot.hierarchy.store.keeps_versions()
             && old.key(&vec![0; variable.dims.len()]).starts_with(&format!("{}/c/", key(self.path, name)))
         {
             metadata.0["chunk_key_encoding"]["configuration"] = json!({"separator": "."});

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::chunks::{self, Object};
 use super::claim::Claim;
 use super::group::Change;
-use super::history::{self, Run};
+use super::history::Run;
 use super::{Request, documents};
 use crate::base::workspace::Workspace;
 use crate::base::{Result, Within, budget, error, pool};
@@ -89,7 +89,7 @@ impl Transaction<'_> {
         }
         self.add_leftovers(&mut intent)?;
         let head = self.next_head(&objects, &sums)?;
-        intent.records = vec![(history::record_key(head.runs), to_json(record)?), (HEAD.to_owned(), to_json(&head)?)];
+        intent.records = vec![(control::record_key(head.runs), to_json(record)?), (HEAD.to_owned(), to_json(&head)?)];
 
         store.flush()?;
         budget::checkpoint()?;
@@ -146,7 +146,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    fn next_head(&self, objects: &[Object], sums: &[Expected]) -> Result<Head> {
+    pub(super) fn next_head(&self, objects: &[Object], sums: &[Expected]) -> Result<Head> {
         let mut head = Head { format: FORMAT, runs: self.snapshot.head.runs + 1, ..self.snapshot.head.clone() };
         for change in self.changes.iter().filter(|change| !change.is_idle()) {
             if change.replaces || change.metadata.is_some() || !head.epochs.contains_key(&change.path) {

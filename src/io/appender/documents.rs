@@ -45,6 +45,13 @@ pub fn consolidated(version: Version, path: &str, nodes: &IndexMap<String, Metad
     inline(below.map(entry).collect())
 }
 
+/// The document of the root of a version 3 store with a copy of all others, for a reader that cannot list them.
+pub fn consolidated_root(hierarchy: &Hierarchy) -> Result<Option<String>> {
+    let Some(mut root) = hierarchy.node("")? else { return Ok(None) };
+    root.0[CONSOLIDATED] = consolidated(Version::V3, "", &hierarchy.descendants("")?);
+    Ok(Some(print(&root.0)))
+}
+
 /// What the group at `path` has as its consolidated copy.
 pub fn stored_copy(hierarchy: &Hierarchy, path: &str, group: &Metadata) -> Result<Option<Value>> {
     match hierarchy.version {

@@ -30,12 +30,7 @@ pub struct Change {
 
 /// A name that Zarr could mistake for its own, or that leads out of its group, cannot be stored.
 pub fn check_name(name: &str) -> Result<()> {
-    if name.is_empty()
-        || name.starts_with('.')
-        || name.starts_with("__")
-        || name == "zarr.json"
-        || name.contains(['/', '\\', '\0'])
-    {
+    if name.is_empty() || name.starts_with('.') || name == "zarr.json" || name.contains(['/', '\\', '\0']) {
         return Err(error!("`{name}` cannot name a group or an array in a Zarr store").help("rename it"));
     }
     Ok(())

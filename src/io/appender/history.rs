@@ -11,7 +11,7 @@ use crate::array::time::{SECOND, Time};
 use crate::base::recipe::{Recipe, WaysOn};
 use crate::base::{Result, pool};
 use crate::storage::{Fingerprints, Store};
-use crate::zarr::control::{self, CONTROL, Count};
+use crate::zarr::control::{self, Count, record_key};
 
 /// For a group that another recipe made.
 pub const WAYS_ON: WaysOn = WaysOn {
@@ -108,10 +108,6 @@ pub struct Delivery {
     pub own: HashSet<i64>,
     /// Whether the store also has steps from times before that, as it has of a file such as `latest.nc`.
     pub has_rolled: bool,
-}
-
-pub fn record_key(number: usize) -> String {
-    format!("{CONTROL}/runs/{number:06}.json")
 }
 
 /// The runs that wrote a store, oldest first.

@@ -15,12 +15,14 @@ mod steps;
 #[cfg(test)]
 mod tests;
 mod verify;
+mod versioned;
 mod withdraw;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use commit::is_unfinished;
+pub use documents::consolidated_root;
 pub use history::{Delivery, Input, OldSteps, Past, Provenance, Run, WAYS_ON, last_run, runs};
 pub use layout::StoreLayout;
 pub use steps::Outcome;
@@ -34,6 +36,7 @@ use crate::base::grants::Access;
 use crate::base::{Result, Within, bail, digest, error, log};
 use crate::exec::Output;
 use crate::field::Dataset;
+use crate::repository::{self, State};
 use crate::storage::Store;
 use crate::zarr::control::{CONTROL, Count};
 use crate::zarr::{Hierarchy, Snapshot, Version};
@@ -89,7 +92,9 @@ pub struct Content {
 
 /// A store that this process alone may write.
 pub struct Cube {
-    hierarchy: Hierarchy,
+    store: Arc<dyn Store>,
+    /// That of a plain store. An Icechunk repository has none.
+    version: Option<Version>,
     reach: Reach,
     /// A dry run has none.
     claim: Option<Claim>,
@@ -105,10 +110,14 @@ impl Cube {
 
     fn on(store: Arc<dyn Store>, reach: &Reach, dry_run: bool) -> Result<Self> {
         let children = store.children("")?;
-        let is_foreign = children.objects.iter().chain(&children.folders).any(|name| !name.starts_with('.'))
-            && !children.folders.iter().any(|name| name == CONTROL);
+        let names = || children.objects.iter().chain(&children.folders);
+        let is_foreign =
+            names().any(|name| !name.starts_with('.')) && !children.folders.iter().any(|name| name == CONTROL);
+        let is_new_repository =
+            store.uri().suffix() == repository::SUFFIX && !is_foreign && Hierarchy::detect(store.clone())?.is_none();
+        let is_repository = is_new_repository || names().any(|name| name == "snapshots") && repository::is_at(&*store)?;
         if store.uri().as_path().is_some_and(|path| path.is_file())
-            || is_foreign && Hierarchy::detect(store.clone())?.is_none()
+            || is_foreign && !is_repository && Hierarchy::detect(store.clone())?.is_none()
         {
             return Err(error!("there is something here that is not a Zarr store").help("write to a new name"));
         }
@@ -127,30 +136,44 @@ impl Cube {
         if dry_run && recovered {
             bail!("a write here is not finished, so a dry run cannot tell what the store will hold");
         }
-        let hierarchy = Hierarchy::detect(store.clone())?.unwrap_or(Hierarchy { store, version: Version::V3 });
-        Ok(Self { hierarchy, reach: reach.clone(), claim, recovered })
+        let found = Hierarchy::detect(store.clone())?;
+        let version = (!is_repository).then(|| found.map_or(Version::V3, |hierarchy| hierarchy.version));
+        let cube = Self { store, version, reach: reach.clone(), claim, recovered };
+        if is_repository {
+            Count::read(&*cube.state()?.0.store)?;
+        }
+        Ok(cube)
+    }
+
+    /// What it holds now, and in a repository the commit that this is.
+    fn state(&self) -> Result<(Hierarchy, Option<State>)> {
+        match self.version {
+            Some(version) => Ok((Hierarchy { store: self.store.clone(), version }, None)),
+            None => State::at(self.store.clone(), None, &self.reach).map(|state| (state.hierarchy(), Some(state))),
+        }
     }
 
     /// The runs that wrote this store, oldest first.
     pub fn runs(&self) -> Result<Vec<Run>> {
-        runs(&self.hierarchy.store)
+        runs(&self.state()?.0.store)
     }
 
     fn stored(&self, snapshot: &Snapshot, group: &str) -> Result<Dataset> {
         let Some(found) = snapshot.hierarchy.group(group)? else { return Ok(Dataset::default()) };
-        crate::cf::decode(snapshot.raw(group, &found)?, self.hierarchy.store.uri(), &self.reach)
+        crate::cf::decode(snapshot.raw(group, &found)?, self.store.uri(), &self.reach)
     }
 
     /// The steps that a group holds along `dim`, as a run's record has them.
     pub fn steps(&self, group: &str, dim: &str) -> Result<Vec<i64>> {
-        let dataset = self.stored(&self.hierarchy.snapshot()?, group)?;
+        let dataset = self.stored(&self.state()?.0.snapshot()?, group)?;
         let part = Part { name: group.to_owned(), dataset, inputs: Vec::new() };
         Ok(steps::Keys::of(&part, dim)?.map(|labels| labels.keys).unwrap_or_default())
     }
 
     /// Writes all of `contents`, or nothing. Gives what became of each.
     pub fn write(&self, request: &Request, contents: &[Content], provenance: &Provenance) -> Result<Vec<Outcome>> {
-        let snapshot = self.hierarchy.snapshot()?;
+        let (hierarchy, state) = self.state()?;
+        let snapshot = hierarchy.snapshot()?;
         let plan = |mode: Mode| self.plan(&snapshot, &Request { mode, ..request.clone() }, contents, provenance);
         let outcomes = |changes: &[Change]| changes.iter().map(|change| change.outcome.clone()).collect::<Vec<_>>();
         let only_adds = matches!(request.mode, Mode::Create | Mode::Append);
@@ -166,7 +189,7 @@ impl Cube {
             && self.follows_kill_of(command.as_deref())?
             && (request.mode == Mode::Overwrite && provenance.reads_target || only_adds && is_stored()?)
         {
-            log::line(format_args!("{}: the write that was killed is finished", self.hierarchy.store.uri()));
+            log::line(format_args!("{}: the write that was killed is finished", self.store.uri()));
             return Ok(vec![Outcome::default(); contents.len()]);
         }
         let changes = match planned {
@@ -183,8 +206,9 @@ impl Cube {
         };
         let record = Run { command, claim: Some(claim.name().to_owned()), ..provenance.record(contents, &outcomes) };
         let is_news = provenance.is_news || request.mode == Mode::Update && !record.inputs.is_empty();
-        if is_news || !changes.iter().all(Change::is_idle) || verify::is_stale(&self.hierarchy)? {
-            Transaction { snapshot: &snapshot, claim, request, changes: &changes }.run(&record)?;
+        if is_news || !changes.iter().all(Change::is_idle) || verify::is_stale(&hierarchy)? {
+            let transaction = Transaction { snapshot: &snapshot, claim, request, changes: &changes };
+            state.map_or_else(|| transaction.run(&record), |state| transaction.commit_to(&state, &record))?;
         }
         Ok(outcomes)
     }
@@ -194,7 +218,7 @@ impl Cube {
         let mode = if request.mode == Mode::Create { Mode::Overwrite } else { request.mode };
         let request = Request { mode, ..request.clone() };
         let contents = std::slice::from_ref(content);
-        let changes = self.plan(&self.hierarchy.snapshot()?, &request, contents, &Provenance::of("explain"))?;
+        let changes = self.plan(&self.state()?.0.snapshot()?, &request, contents, &Provenance::of("explain"))?;
         chunks::outputs(&chunks::objects(&changes)?)
     }
 
@@ -209,13 +233,13 @@ impl Cube {
             let planned = Change::plan(snapshot, &self.reach, request, content, provenance);
             if content.group.is_empty() { planned } else { planned.within(|| format!("group `{}`", content.group)) }
         };
-        contents.iter().map(plan).collect::<Result<_>>().within(|| self.hierarchy.store.uri())
+        contents.iter().map(plan).collect::<Result<_>>().within(|| self.store.uri())
     }
 
     /// Whether the last run was of `command`, and its writer was not seen to end.
     fn follows_kill_of(&self, command: Option<&str>) -> Result<bool> {
         let (Some(claim), Some(_)) = (&self.claim, command) else { return Ok(false) };
-        let Some(last) = last_run(&self.hierarchy.store)? else { return Ok(false) };
+        let Some(last) = last_run(&self.state()?.0.store)? else { return Ok(false) };
         Ok(last.command.as_deref() == command && (self.recovered || last.claim.as_deref() == Some(claim.name())))
     }
 }

@@ -35,7 +35,7 @@ pub fn verify(uri: &Uri, reach: &Reach) -> Result<Verdict> {
         );
         return Ok(verdict);
     }
-    let Some(hierarchy) = Hierarchy::detect(store)? else { bail!("there is no Zarr store at {uri}") };
+    let Some(hierarchy) = crate::hierarchy_at(uri, reach)? else { bail!("there is no Zarr store at {uri}") };
     let snapshot = hierarchy.snapshot()?;
     let nodes = nodes_of(&hierarchy)?;
     for (path, node) in &nodes {
@@ -52,12 +52,15 @@ pub fn verify(uri: &Uri, reach: &Reach) -> Result<Verdict> {
 /// Takes the chunks as they are for the right ones, after another program has changed some.
 pub fn accept(uri: &Uri, reach: &Reach) -> Result<()> {
     let cube = Cube::open(uri, reach, false)?;
-    let store = &cube.hierarchy.store;
-    let nodes = nodes_of(&cube.hierarchy)?;
+    let (hierarchy, None) = cube.state()? else {
+        return Err(error!("a chunk in an Icechunk repository never changes on purpose").help("write its steps again"));
+    };
+    let store = &hierarchy.store;
+    let nodes = nodes_of(&hierarchy)?;
     if nodes.is_empty() {
         bail!("there is no Zarr store at {uri}");
     }
-    let earlier = cube.hierarchy.snapshot()?.head;
+    let earlier = hierarchy.snapshot()?.head;
     let mut head = Head { format: FORMAT, runs: earlier.runs, ..Head::default() };
     for (path, node) in nodes {
         if !node.is_array() {

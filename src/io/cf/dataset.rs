@@ -58,6 +58,7 @@ pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> 
                 group: group.path.clone(),
                 variable: name.clone(),
                 decoding: group.decoding,
+                choices: group.choices.clone(),
                 fingerprint: group.fingerprint.clone(),
             };
             let coding = coding_of(raw, part, group.decoding)?;

@@ -45,6 +45,10 @@ impl CellSource for Decoder {
         self.array.is_remote()
     }
 
+    fn occupied(&self, axis: usize) -> Option<Vec<bool>> {
+        self.array.occupied(axis)
+    }
+
     fn prefetch(&self, windows: &[Vec<Index>]) {
         self.array.prefetch(&windows.iter().map(|window| self.stored_window(window)).collect::<Vec<_>>());
     }

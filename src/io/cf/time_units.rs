@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::array::time::{Calendar, DAY, HOUR, MINUTE, NOT_A_TIME, SECOND, Time};
+use crate::array::time::{Calendar, DAY, Date, HOUR, MINUTE, NOT_A_TIME, SECOND, Time};
 use crate::base::{Result, bail, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,7 +11,11 @@ enum Tick {
     Micros(i64),
     /// Calendar months, which differ in length.
     Months(i64),
+    /// The digits spell the date, as in CDO's absolute time: to the day, the month or the year.
+    Spelt(usize),
 }
+
+const SPELLINGS: [&str; 3] = ["day as %Y%m%d.%f", "month as %Y%m.%f", "year as %Y.%f"];
 
 /// Each step with its names in the singular. The first name is the one that is written.
 const STEPS: [(Tick, &[&str]); 10] = [
@@ -34,9 +38,16 @@ pub struct TimeUnits {
 }
 
 impl TimeUnits {
-    /// `None` if `units` is not of the form `UNIT since DATE`. The default calendar is the standard one.
+    /// `None` if `units` is neither `UNIT since DATE` nor absolute. The default calendar is the standard one.
     pub fn parse(units: &str, calendar: Option<&str>) -> Result<Option<Self>> {
         let words: Vec<&str> = units.split_whitespace().collect();
+        let calendar = || calendar.filter(|name| !name.trim().is_empty()).map_or(Ok(Calendar::Standard), str::parse);
+        if let Some(nth) = SPELLINGS
+            .iter()
+            .position(|spelling| spelling.trim_end_matches(".%f") == words.join(" ").trim_end_matches(".%f"))
+        {
+            return Ok(Some(Self { step: Tick::Spelt(nth), origin: Time::new(0, calendar()?) }));
+        }
         let [unit, since, origin @ ..] = &words[..] else { return Ok(None) };
         if !since.eq_ignore_ascii_case("since") {
             return Ok(None);
@@ -46,8 +57,7 @@ impl TimeUnits {
         let Some(&(step, _)) = STEPS.iter().find(|(_, names)| names.iter().any(is_named)) else {
             bail!("`{unit}` is not a unit of time");
         };
-        let calendar = calendar.filter(|name| !name.trim().is_empty()).map_or(Ok(Calendar::Standard), str::parse)?;
-        Ok(Some(Self { step, origin: Time::parse(&origin.join(" "), calendar)? }))
+        Ok(Some(Self { step, origin: Time::parse(&origin.join(" "), calendar()?)? }))
     }
 
     /// Steps of `micros`, which is a day, hour, minute, second, millisecond or microsecond, since 1970.
@@ -80,6 +90,12 @@ impl TimeUnits {
             Tick::Nanosecond => self.origin.plus(count.div_euclid(1000) + i64::from(count.rem_euclid(1000) >= 500)),
             Tick::Micros(step) => self.origin.plus(count.checked_mul(step).ok_or_else(too_far)?),
             Tick::Months(step) => self.origin.plus_months(count.saturating_mul(step)),
+            Tick::Spelt(nth) => {
+                let digits = count.abs().saturating_mul([1, 100, 10_000][nth]).saturating_add([0, 1, 101][nth]);
+                let date =
+                    Date { year: digits / 10_000 * count.signum(), month: digits / 100 % 100, day: digits % 100 };
+                return Ok(Time::on(self.calendar().meant_by(date)?, 0, self.calendar())?.micros());
+            }
         };
         time.map(Time::micros).map_err(|_| too_far())
     }
@@ -96,6 +112,12 @@ impl TimeUnits {
         let step = match self.step {
             _ if count.fract() == 0.0 => return self.time_of_whole(count as i64),
             Tick::Nanosecond => 0,
+            Tick::Spelt(_) if count < 0.0 => bail!("{count} {self} is no definite time"),
+            Tick::Spelt(0) => DAY,
+            Tick::Spelt(nth) => {
+                let start = Time::new(self.time_of_whole(count as i64)?, self.calendar());
+                start.plus_months([0, 1, 12][nth])?.micros() - start.micros()
+            }
             Tick::Micros(step) => step,
             Tick::Months(months) => match (self.calendar(), months) {
                 (Calendar::Day360, _) => months * 30 * DAY,
@@ -119,6 +141,7 @@ impl TimeUnits {
         let elapsed = time.checked_sub(self.origin.micros())?;
         match self.step {
             Tick::Nanosecond => elapsed.checked_mul(1000),
+            Tick::Spelt(_) => None,
             Tick::Micros(step) => (elapsed % step == 0).then_some(elapsed / step),
             Tick::Months(step) => {
                 let from = self.origin.date();
@@ -140,6 +163,9 @@ impl TimeUnits {
 
 impl fmt::Display for TimeUnits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Tick::Spelt(nth) = self.step {
+            return f.write_str(SPELLINGS[nth]);
+        }
         let name = STEPS.iter().find(|(step, _)| *step == self.step).map_or("", |(_, names)| names[0]);
         write!(f, "{name}s since {}", self.origin.to_string().replace('T', " "))
     }

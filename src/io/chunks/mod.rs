@@ -1,6 +1,7 @@
 //! Windows of a chunked array, as stored: which chunks they touch, and which cells of each.
 
 mod cache;
+pub mod compression;
 mod copy;
 mod cover;
 
@@ -67,6 +68,10 @@ impl ChunkedArray {
 
     pub fn is_remote(&self) -> bool {
         self.source.is_remote()
+    }
+
+    pub fn occupied(&self, axis: usize) -> Option<Vec<bool>> {
+        self.source.occupied(axis)
     }
 
     /// The cells of `window`, in this machine's byte order. `T` has the size of the stored type.

@@ -4,7 +4,7 @@ use quick_xml::Reader;
 use quick_xml::events::Event;
 
 use super::stream::File;
-use crate::base::{ErrorKind, Result, Within, error};
+use crate::base::{Result, Within, error};
 use crate::field::compute::binary;
 use crate::field::{Dataset, Labelled};
 use crate::kernel::Binary;
@@ -25,23 +25,8 @@ pub struct Sidecars<'a> {
 }
 
 impl Sidecars<'_> {
-    /// The grant for an image holds for these too, unless they are links.
     pub fn open(&self, ending: &str) -> Result<Option<File>> {
-        let uri = self.uri.parent().join(&format!("{}{ending}", self.uri.name()));
-        let Some(path) = uri.as_path() else {
-            // A server may answer anything for a file that it lacks.
-            return self
-                .reach
-                .open_file(&uri)
-                .map(Some)
-                .or_else(|it| if it.kind() == ErrorKind::Stopped { Err(it) } else { Ok(None) });
-        };
-        if !path.is_file() {
-            return Ok(None);
-        }
-        let grants = (*self.reach.grants).clone();
-        let grants = if path.is_symlink() { grants } else { grants.allow_read(&uri.unredacted())? };
-        self.reach.granted(grants).open_file(&uri).map(Some).within(|| &uri)
+        self.reach.open_beside(self.uri, &format!("{}{ending}", self.uri.name()))
     }
 
     /// What the `.aux.xml` gives all of the `bands`.

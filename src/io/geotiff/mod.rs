@@ -14,12 +14,12 @@ use tiff::tags::Tag;
 
 use self::masks::{ALPHA, BandNumbers, DATA, MASK};
 pub use self::masks::{Sidecars, applied as masked};
-use self::stream::{File, Window, decoder, mask_image, unreadable};
-use super::raw::{Chunk, ChunkSource, RawAttrs, RawGroup, RawVariable, Stored};
+use self::stream::{File, Window, decoder, mask_image, read_tile, unreadable};
+use super::raw::{Chunk, ChunkSource, RawGroup, RawVariable, Stored, attrs_of};
 use super::storage::check_within;
 use crate::array::index::cells;
 use crate::base::{Error, Result, bail, error, pool};
-use crate::field::{Attr, Name};
+use crate::field::Attr;
 
 const GDAL_METADATA: u16 = 42112;
 const DOUBLE_KEYS: u16 = 34736;
@@ -34,14 +34,14 @@ pub fn is_tiff(file: &File) -> bool {
 struct Tiles {
     file: File,
     image: usize,
-    /// Whether a pixel is one bit, which is read as a byte.
-    is_of_bits: bool,
+    /// Of a pixel that has fewer than 8, and is read as a byte.
+    few_bits: Option<usize>,
     /// A decoder serves one thread at a time, and making one parses the directory.
     idle: Mutex<Vec<Decoder<Window>>>,
     ranges: Vec<Range<u64>>,
     counts: Vec<usize>,
-    /// The bytes of a whole tile, of one row of it, and of a pixel.
-    sizes: [usize; 3],
+    /// The bytes of a whole tile, and of one row of it.
+    sizes: [usize; 2],
     /// The cell of a tile that a sparse file leaves out.
     fill: Vec<u8>,
 }
@@ -55,29 +55,22 @@ impl Tiles {
 impl ChunkSource for Tiles {
     fn read(&self, position: &[usize]) -> Result<Chunk> {
         let number = self.number(position);
-        let [whole, row, pixel] = self.sizes;
+        let [whole, row] = self.sizes;
         if self.ranges[number].is_empty() {
             return Ok(Chunk::Filled(self.fill.clone()));
         }
         let idle = self.idle.lock().pop();
         let mut decoder = idle.map_or_else(|| decoder(&self.file, self.image), Ok)?;
         decoder.inner().show(self.ranges[number].clone())?;
-        // A tile at an edge comes cropped.
-        let mut cropped = pool::guarded(|| decoder.read_chunk(number as u32).map_err(unreadable))?;
-        let used = decoder.chunk_data_dimensions(number as u32).0 as usize * pixel;
+        let stored_row = self.few_bits.map_or(row, |bits| (row * bits).div_ceil(8));
+        let mut stored = vec![0; whole / row * stored_row];
+        pool::guarded(|| read_tile(&mut decoder, number as u32, &mut stored, stored_row))?;
         self.idle.lock().push(decoder);
-        let mut padded = vec![0; whole];
-        let buffer = cropped.as_buffer(0);
-        let stride = if self.is_of_bits { used.div_ceil(8) } else { used };
-        for (to, from) in padded.chunks_mut(row).zip(buffer.as_bytes().chunks(stride.max(1))) {
-            match self.is_of_bits {
-                true => {
-                    to.iter_mut().zip(0..8 * from.len()).for_each(|(cell, at)| *cell = from[at / 8] >> (7 - at % 8) & 1)
-                }
-                false => to[..from.len()].copy_from_slice(from),
-            }
-        }
-        Ok(Chunk::Plain(padded))
+        let Some(bits) = self.few_bits else { return Ok(Chunk::Plain(stored)) };
+        let cell = |packed: &[u8], at: usize| packed[at * bits / 8] << (at * bits % 8) >> (8 - bits);
+        Ok(Chunk::Plain(
+            stored.chunks(stored_row).flat_map(|packed| (0..row).map(move |at| cell(packed, at))).collect(),
+        ))
     }
 
     fn is_remote(&self) -> bool {
@@ -86,41 +79,6 @@ impl ChunkSource for Tiles {
 
     fn prefetch(&self, positions: &[Vec<usize>]) {
         self.file.prefetch(positions.iter().map(|position| self.ranges[self.number(position)].clone()).collect());
-    }
-}
-
-/// Labels that no file holds.
-struct Computed(Vec<f64>);
-
-impl ChunkSource for Computed {
-    fn read(&self, _: &[usize]) -> Result<Chunk> {
-        Ok(Chunk::Plain(bytemuck::cast_slice(&self.0).to_vec()))
-    }
-}
-
-fn attrs<'a>(pairs: impl IntoIterator<Item = (&'a str, Attr)>) -> RawAttrs {
-    pairs.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect()
-}
-
-fn variable(
-    name: &str,
-    axes: &[(&str, usize, usize)],
-    stored: Stored,
-    attrs: RawAttrs,
-    source: Arc<dyn ChunkSource>,
-) -> RawVariable {
-    let (dims, (shape, chunk_shape)): (Vec<Name>, _) =
-        axes.iter().map(|(dim, len, chunk)| (Name::from(*dim), (*len, *chunk))).unzip();
-    RawVariable {
-        name: name.into(),
-        dims,
-        shape,
-        chunk_shape,
-        stored,
-        big_endian: cfg!(target_endian = "big"),
-        attrs,
-        default_fill: None,
-        source,
     }
 }
 
@@ -139,11 +97,8 @@ fn pixels(name: &str, file: &File, image: usize, given: BandNumbers) -> Result<R
     let planar = first(Tag::PlanarConfiguration, 1)? == 2;
     let format = first(Tag::SampleFormat, 1)?;
     let bits = first(Tag::BitsPerSample, 1)?;
-    if first(Tag::PhotometricInterpretation, 1)? == 0 {
-        bail!("it is a picture in which 0 is white, whose values would be read inverted");
-    }
-    let is_of_bits = name == MASK && bits == 1 && bands == 1;
-    let bits = if is_of_bits { 8 } else { bits };
+    let few_bits = ([1, 2, 4].contains(&bits) && (bands == 1 || planar)).then_some(usize::from(bits));
+    let bits = if few_bits.is_some() { 8 } else { bits };
     let extras = tiff.find_tag_unsigned_vec::<u16>(Tag::ExtraSamples).map_err(unreadable)?.unwrap_or_default();
     let has_alpha = matches!((extras.last(), bands, format), (Some(1 | 2), 2 | 4, 1)) && bits <= 16;
     let kind = ["uint", "int", "float"].get(usize::from(format).wrapping_sub(1)).copied().unwrap_or("complex");
@@ -156,7 +111,7 @@ fn pixels(name: &str, file: &File, image: usize, given: BandNumbers) -> Result<R
         bail!("an image or tile may have from 1 to {LONGEST_SIDE} pixels along a side");
     }
     let pixel = stored.size() * if planar { 1 } else { bands };
-    let sizes = [axes[0].2.saturating_mul(axes[1].2 * pixel), axes[1].2 * pixel, pixel];
+    let sizes = [axes[0].2.saturating_mul(axes[1].2 * pixel), axes[1].2 * pixel];
     if bands > 1 {
         axes.insert(if planar { 0 } else { 2 }, ("band", bands, if planar { 1 } else { bands }));
     }
@@ -200,8 +155,8 @@ fn pixels(name: &str, file: &File, image: usize, given: BandNumbers) -> Result<R
         .chain([("coordinates", "spatial_ref".into()), ("grid_mapping", "spatial_ref".into())]);
     let fill = super::raw::with_stored!(stored, T => bytemuck::bytes_of(&(nodata.unwrap_or(0.0) as T)).to_vec());
     let tiles =
-        Tiles { file: file.clone(), image, is_of_bits, idle: Mutex::new(vec![tiff]), ranges, counts, sizes, fill };
-    Ok(variable(name, &axes, stored, attrs(described), Arc::new(tiles)))
+        Tiles { file: file.clone(), image, few_bits, idle: Mutex::new(vec![tiff]), ranges, counts, sizes, fill };
+    Ok(RawVariable::new(name, &axes, stored, attrs_of(described), Arc::new(tiles)))
 }
 
 /// The image, and its mask if it has one. Each look beside a remote file costs a request, so that is only for an image
@@ -254,21 +209,16 @@ pub fn open(file: &File, sidecars: Option<&Sidecars>) -> Result<RawGroup> {
         };
         let axis = name.map(|_| if &*dim == "x" { "X" } else { "Y" });
         let meaning = [("standard_name", name), ("units", units), ("axis", axis)];
-        let labels = Arc::new(Computed((0..len).map(|nth| start + nth as f64 * step).collect()));
-        variables.push(variable(
-            &dim,
-            &[(&dim, len, len)],
-            Stored::F64,
-            attrs(meaning.into_iter().filter_map(|(key, text)| Some((key, text?.into())))),
-            labels,
-        ));
+        let meaning = attrs_of(meaning.into_iter().filter_map(|(key, text)| Some((key, text?.into()))));
+        let label = move |nth| start + nth as f64 * step;
+        variables.push(RawVariable::computed(&dim, &[(dim.to_string(), len)], Stored::F64, meaning, label));
     }
     let crs = mapping["epsg_code"].clone();
-    let described = attrs(mapping.iter().map(|(name, value)| (name.as_str(), value.clone())));
-    variables.push(variable("spatial_ref", &[], Stored::F64, described, Arc::new(Computed(vec![0.0]))));
+    let described = attrs_of(mapping.iter().map(|(name, value)| (name.as_str(), value.clone())));
+    variables.push(RawVariable::listed("spatial_ref", &[], described, vec![0.0]));
     Ok(RawGroup {
         variables,
-        attrs: attrs([("crs", crs), ("Conventions", super::cf::CONVENTIONS.into())]),
+        attrs: attrs_of([("crs", crs), ("Conventions", super::cf::CONVENTIONS.into())]),
         ..RawGroup::default()
     })
 }

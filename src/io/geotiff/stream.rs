@@ -4,7 +4,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
 
-use tiff::decoder::{Decoder, Limits};
+use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::Tag;
 
 use crate::base::context::memory_limit;
@@ -16,6 +16,8 @@ pub type File = Arc<dyn ByteSource>;
 const METADATA_BLOCK: u64 = 64 << 10;
 /// The value of `NewSubfileType` for a mask at full resolution.
 const IS_MASK: u32 = 4;
+/// The colour types whose numbers are read as those of a grey image are, as in GDAL: 0 is white, a palette, a mask.
+const AS_GREY: [u16; 3] = [0, 3, 4];
 /// Overviews and their masks are far fewer.
 const MOST_IMAGES: usize = 64;
 
@@ -91,15 +93,25 @@ pub fn decoder(file: &File, image: usize) -> Result<Decoder<Window>> {
     limits.intermediate_buffer_size = memory_limit();
     let window = Window { file: file.clone(), start: 0, bytes: Vec::new(), position: 0, mended: None };
     let mut decoder = Decoder::new(window).map_err(unreadable)?.with_limits(limits);
-    if image > 0 {
-        // The decoder has no colour type for a mask, whose bits read as those of a grey image do.
-        decoder.seek_to_image(image).map_err(unreadable)?;
+    decoder.seek_to_image(image).map_err(unreadable)?;
+    let colours = decoder.find_tag_unsigned::<u16>(Tag::PhotometricInterpretation).map_err(unreadable)?;
+    if colours.is_some_and(|colours| AS_GREY.contains(&colours)) {
         decoder.inner().mended =
             decoder.ifd_pointer().map(|at| place_of_colour_type(file, at.0)).transpose()?.flatten();
         decoder.inner().bytes.clear();
         decoder.seek_to_image(image).map_err(unreadable)?;
     }
     Ok(decoder)
+}
+
+/// Rows that overhang the image are read whole, since the decoder loses its place in LZW when it crops them.
+pub fn read_tile(decoder: &mut Decoder<Window>, number: u32, into: &mut [u8], row_bytes: usize) -> Result<()> {
+    let mut rows = DecodingResult::U8(Vec::new());
+    decoder.read_chunk_to_buffer(&mut rows, number, row_bytes).map_err(unreadable)?;
+    let rows = rows.as_buffer(0);
+    let length = rows.as_bytes().len().min(into.len());
+    into[..length].copy_from_slice(&rows.as_bytes()[..length]);
+    Ok(())
 }
 
 /// The number of the image that is the mask of the first.

@@ -9,10 +9,13 @@ use hdf5_reader::messages::filter_pipeline::{
 use libdeflater::{DecompressionError, Decompressor};
 
 use crate::base::{Result, error};
-use crate::chunks::unshuffle;
+use crate::chunks::{compression, unshuffle};
 use crate::raw::Chunk;
 
 /// Numbers from the HDF Group's register of filters.
+const FILTER_BZIP2: u16 = 307;
+const FILTER_LZF: u16 = 32000;
+const FILTER_BLOSC: u16 = 32001;
 const FILTER_LZ4: u16 = 32004;
 const FILTER_ZSTD: u16 = 32015;
 /// Room for checksums that were added before compression.
@@ -23,8 +26,9 @@ thread_local! {
 }
 
 pub fn is_known(filter: &FilterDescription) -> bool {
-    [FILTER_DEFLATE, FILTER_SHUFFLE, FILTER_FLETCHER32, FILTER_SZIP, FILTER_NBIT, FILTER_LZ4, FILTER_ZSTD]
-        .contains(&filter.id)
+    let built_in = [FILTER_DEFLATE, FILTER_SHUFFLE, FILTER_FLETCHER32, FILTER_SZIP, FILTER_NBIT];
+    let plugins = [FILTER_BZIP2, FILTER_LZF, FILTER_BLOSC, FILTER_LZ4, FILTER_ZSTD];
+    built_in.contains(&filter.id) || plugins.contains(&filter.id)
 }
 
 /// The chunk of `chunk_bytes` that `stored` holds. Bit `n` of `skipped` says that filter `n` was not applied.
@@ -55,6 +59,9 @@ pub fn decode(
                 })?);
                 inflated
             }
+            FILTER_BLOSC => compression::blosc(&bytes, room).map_err(|cause| damaged(&cause))?,
+            FILTER_BZIP2 => compression::bzip2(&bytes, room).map_err(|cause| damaged(&cause))?,
+            FILTER_LZF => lzf::decompress(&bytes, room).map_err(|cause| damaged(&cause))?,
             FILTER_ZSTD => zstd::bulk::decompress(&bytes, room).map_err(|cause| damaged(&cause))?,
             _ => {
                 let only = std::slice::from_ref(filter);

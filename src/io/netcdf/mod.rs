@@ -78,10 +78,16 @@ struct Parsed<'a> {
 fn parse<T>(file: &File, work: impl FnOnce(&Parsed) -> Result<T>) -> Result<Result<T>> {
     pool::guarded(|| {
         let storage = metadata_storage(file);
-        let opened = NcFile::from_storage(storage.clone()).map_err(|cause| match cause {
-            netcdf_reader::Error::InvalidMagic => error!("this is not a NetCDF file, a GeoTIFF or a Zarr store"),
-            cause => damaged(cause),
-        })?;
+        let opened = match NcFile::from_storage(storage.clone()) {
+            Ok(opened) => opened,
+            Err(netcdf_reader::Error::InvalidMagic) => {
+                return Err(error!("this is not a NetCDF, GRIB or GeoTIFF file, or a Zarr store"));
+            }
+            Err(cause) => {
+                let root = classic::with_long_header(file)?.ok_or_else(|| damaged(cause))?;
+                return Ok(work(&Parsed { root: &root, hdf5: None }));
+            }
+        };
         let hdf5 = match opened.format() {
             NcFormat::Nc4 | NcFormat::Nc4Classic => Some(hdf5::open(file, storage)?),
             _ => None,

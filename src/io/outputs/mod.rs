@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 pub use ledger::Ledger;
 
 use super::storage::Readings;
-use super::{Reach, Uri, zarr};
+use super::{Reach, Uri, repository, zarr};
 use crate::base::grants::{Access, Grants};
 use crate::base::{Error, ErrorKind, Result, error, unix};
 
@@ -45,7 +45,7 @@ impl Kind {
             Self::Picture => suffix == "png",
             Self::Text => Self::Csv.owns(suffix) || suffix == "geojson",
             Self::Download => {
-                ["tif", "tiff", "h5", "zip", "gz"].contains(&suffix)
+                ["tif", "tiff", "h5", "zip", "gz", "grib", "grib2", "grb", "grb2"].contains(&suffix)
                     || [Self::Netcdf, Self::Parquet, Self::Picture, Self::Text].iter().any(|kind| kind.owns(suffix))
             }
             // The appender refuses whatever is not a store.
@@ -55,7 +55,11 @@ impl Kind {
 
     pub fn exists_at(self, uri: &Uri, reach: &Reach) -> Result<bool> {
         let store = reach.store(uri, Access::Write)?;
-        Ok(if self == Self::Store { zarr::Hierarchy::detect(store)?.is_some() } else { store.stat("")?.is_some() })
+        Ok(if self == Self::Store {
+            repository::is_at(&*store)? || zarr::Hierarchy::detect(store)?.is_some()
+        } else {
+            store.stat("")?.is_some()
+        })
     }
 }
 

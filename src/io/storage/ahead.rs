@@ -30,6 +30,7 @@ pub enum Key {
     Head(usize),
     Range(usize, Range<u64>),
     Object(usize, String),
+    Part(usize, String, Range<u64>),
 }
 
 #[derive(Clone)]
@@ -101,7 +102,7 @@ pub fn take(key: &Key) -> Option<Answer> {
         let cache = &mut *shared.lock();
         let entry = cache.entries.get(key)?.clone();
         // An object may be written again, so this copy serves once.
-        if let Key::Object(..) = key {
+        if let Key::Object(..) | Key::Part(..) = key {
             cache.bytes -= cache.entries.pop(key).map_or(0, |entry| entry.bytes);
             cache.lease.resize(cache.bytes);
         }

@@ -1,18 +1,16 @@
 //! Who a request to remote storage is signed as. Nothing here prints a secret.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::array::time::{Calendar, MINUTE, Time};
-use crate::base::context::Context;
 use crate::base::{Result, error};
 
 /// Keys this close to their end are replaced.
 const MARGIN: i64 = 5 * MINUTE;
-const DEFAULT_REGION: &str = "us-west-2";
 
 /// AWS keys, named as Earthdata and zagg name them.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,6 +37,11 @@ impl fmt::Debug for Keys {
 }
 
 impl Keys {
+    pub(super) fn new(access_key_id: String, secret_access_key: String, session_token: Option<String>) -> Result<Self> {
+        Self { access_key_id, secret_access_key, session_token, expiration: None, region: None, endpoint_url: None }
+            .checked()
+    }
+
     /// A parser's own message would quote the value that it did not expect.
     pub fn from_json(value: &serde_json::Value) -> Result<Self> {
         let keys = Self::deserialize(value).map_err(|_| {
@@ -132,7 +135,9 @@ impl Credentials {
     /// The keys to sign with now, if there are any.
     pub fn keys(&self) -> Result<Option<Keys>> {
         match self {
-            Self::Ambient => ambient()?.keys.clone().map_or_else(super::instance::keys, |keys| Ok(Some(keys))),
+            Self::Ambient => {
+                super::ambient()?.current_keys()?.map_or_else(super::instance::keys, |keys| Ok(Some(keys)))
+            }
             Self::Unsigned => Ok(None),
             Self::Keys(keys) => Ok(Some((**keys).clone())),
             Self::Provided(provider) => provider.keys().map(Some),
@@ -151,64 +156,10 @@ impl Credentials {
     }
 }
 
-/// What the usual AWS variables and the chosen profile say.
-pub struct Ambient {
-    keys: Option<Keys>,
-    pub region: String,
-    profile_endpoint: Option<String>,
-}
-
-impl Ambient {
-    /// The custom endpoint of `service`, such as `S3`, if there is one.
-    pub fn endpoint(&self, service: &str) -> Option<String> {
-        let named = variable(&format!("AWS_ENDPOINT_URL_{service}")).or_else(|| variable("AWS_ENDPOINT_URL"));
-        named.or_else(|| self.profile_endpoint.clone())
-    }
-}
-
 pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// Read once for each call, since a notebook may set its keys after a first try.
-pub fn ambient() -> Result<Arc<Ambient>> {
-    let known = Context::with(Context::of_call::<OnceLock<Result<Arc<Ambient>>>>);
-    known.get_or_init(|| read_ambient().map(Arc::new)).clone()
-}
-
-fn read_ambient() -> Result<Ambient> {
-    let chosen = variable("AWS_PROFILE");
-    let name = chosen.as_deref().unwrap_or("default");
-    let mut sections = Vec::new();
-    for (path_variable, file, section) in [
-        ("AWS_SHARED_CREDENTIALS_FILE", "credentials", name.to_owned()),
-        ("AWS_CONFIG_FILE", "config", if name == "default" { name.to_owned() } else { format!("profile {name}") }),
-    ] {
-        let path =
-            variable(path_variable).map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".aws").join(file)));
-        let Some(path) = path.filter(|path: &std::path::PathBuf| path.is_file()) else { continue };
-        let parsed = ini::Ini::load_from_file_noescape(&path)
-            .map_err(|_| error!("{} is not a valid AWS settings file", path.display()))?;
-        sections.extend(parsed.section(Some(section)).cloned());
-    }
-    if chosen.is_some() && sections.is_empty() {
-        return Err(error!("AWS_PROFILE names `{name}`, which is in neither ~/.aws/credentials nor ~/.aws/config"));
-    }
-    let profile = |key: &str| sections.iter().find_map(|section| section.get(key).map(str::to_owned));
-    let keys = |get: &dyn Fn(&str) -> Option<String>| {
-        Some(Keys {
-            access_key_id: get("aws_access_key_id")?,
-            secret_access_key: get("aws_secret_access_key")?,
-            session_token: get("aws_session_token"),
-            expiration: None,
-            region: None,
-            endpoint_url: None,
-        })
-    };
-    let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION")).or_else(|| profile("region"));
-    Ok(Ambient {
-        keys: keys(&|key| variable(&key.to_uppercase())).or_else(|| keys(&profile)).map(Keys::checked).transpose()?,
-        region: region.unwrap_or_else(|| DEFAULT_REGION.to_owned()),
-        profile_endpoint: profile("endpoint_url"),
-    })
+pub(super) fn is_set(name: &str) -> bool {
+    variable(name).is_some_and(|flag| ["1", "true", "yes"].contains(&flag.to_lowercase().as_str()))
 }

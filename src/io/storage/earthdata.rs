@@ -6,6 +6,8 @@ use url::Url;
 
 use super::credentials::{Keys, Provider, variable};
 use super::http::{Request, basic_authorization};
+use super::logins;
+use super::refusal::between;
 use crate::base::context::Context;
 use crate::base::grants::Grants;
 use crate::base::{Error, Result, Within, error};
@@ -37,10 +39,7 @@ fn login() -> Result<Option<(String, String)>> {
     if let Some(login) = variable("EARTHDATA_USERNAME").zip(variable("EARTHDATA_PASSWORD")) {
         return Ok(Some(login));
     }
-    let path = variable("NETRC").map(Into::into).or_else(|| Some(std::env::home_dir()?.join(".netrc")));
-    let Some(path) = path.filter(|path: &std::path::PathBuf| path.is_file()) else { return Ok(None) };
-    let entries = netrc::Netrc::from_file(&path).map_err(|_| error!("{} is not a valid netrc file", path.display()))?;
-    Ok(entries.hosts.get(LOGIN_HOST).map(|entry| (entry.login.clone(), entry.password.clone())))
+    Ok(logins::netrc()?.remove(LOGIN_HOST))
 }
 
 fn find_token() -> Result<Option<String>> {
@@ -72,6 +71,31 @@ pub fn authorization_for(url: &Url) -> Result<Option<String>> {
         None => url.scheme() == "https" && TRUSTED_DOMAINS.iter().any(|domain| host.ends_with(domain)),
     };
     if trusted { bearer() } else { Ok(None) }
+}
+
+/// Such a page would hand the user's tokens to a script that has the login sent there.
+pub fn is_account_page(url: &Url) -> bool {
+    url.host_str() == Some(LOGIN_HOST) && !url.path().starts_with("/oauth/")
+}
+
+/// Of the link, only the name of the application is kept, since the rest may identify the user's session.
+fn licence_at(link: &Url) -> Error {
+    let application =
+        link.query_pairs().find(|(name, _)| name == "client_id").map(|(_, id)| format!("?client_id={id}"));
+    let link = format!("{}{}", crate::Uri::Http(link.clone()), application.unwrap_or_default());
+    error!("Earthdata has these data under a licence (EULA) that your account has not accepted")
+        .help(format_args!("accept it at {link}"))
+}
+
+/// The error for a `reply` in which Earthdata says so.
+pub fn unaccepted_licence(reply: &str) -> Option<Error> {
+    let link = between(reply.split_once("\"resolution_url\"")?.1, "\"", '"')?;
+    Url::parse(&link.replace("\\/", "/")).ok().as_ref().map(licence_at)
+}
+
+/// A browser is sent to the licence, whose page must not pass for the data.
+pub fn check_redirect(to: &Url) -> Result<()> {
+    if to.path().ends_with("/approve_app") { Err(licence_at(to)) } else { Ok(()) }
 }
 
 /// The provider of this name, if it is built in.

@@ -12,10 +12,15 @@ use reqwest::{Method, StatusCode};
 use url::Url;
 
 use super::credentials::Keys;
-use super::net::{self, Route};
+use super::logins::Logins;
+use super::route::{Route, asked_pause};
+use super::{earthdata, net};
 use crate::Uri;
 use crate::base::grants::{Access, Grants};
 use crate::base::{Result, Within, budget, error};
+
+/// So much of a refusal is kept, to tell why.
+const LONGEST_REFUSAL: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Request {
@@ -27,6 +32,8 @@ pub struct Request {
     pub retries: usize,
     /// Whether the server may work in silence for as long as a Lambda function can.
     pub is_patient: bool,
+    /// Whether the user's own logins go with it, to the hosts that they are for.
+    pub logs_in: bool,
 }
 
 pub struct Response {
@@ -53,8 +60,15 @@ impl Request {
         };
         let method = method.to_uppercase().parse().map_err(|_| error!("`{method}` is not an HTTP method"))?;
         let login = take_login(&mut url);
-        let request =
-            Self { url, method, headers: HeaderMap::new(), body: Vec::new(), retries: net::RETRIES, is_patient: false };
+        let request = Self {
+            url,
+            method,
+            headers: HeaderMap::new(),
+            body: Vec::new(),
+            retries: net::RETRIES,
+            is_patient: false,
+            logs_in: false,
+        };
         login.into_iter().try_fold(request, |request, login| request.header(AUTHORIZATION.as_str(), &login))
     }
 
@@ -112,12 +126,20 @@ impl Request {
         Ok(Response { body, ..response })
     }
 
-    /// Writes the body of the reply to `file`.
+    /// Writes the body of the reply to `file`. The response has only its start.
     pub fn download(&self, grants: &Arc<Grants>, file: &mut std::fs::File) -> Result<Response> {
-        self.exchange(grants, &mut |bytes| match bytes {
-            Some(bytes) => Ok(file.write_all(bytes)?),
-            None => Ok(file.set_len(0).and_then(|()| std::io::Seek::rewind(file))?),
-        })
+        let mut start = Vec::new();
+        let response = self.exchange(grants, &mut |bytes| match bytes {
+            Some(bytes) => {
+                start.extend(bytes.iter().take(LONGEST_REFUSAL - start.len()));
+                Ok(file.write_all(bytes)?)
+            }
+            None => {
+                start.clear();
+                Ok(file.set_len(0).and_then(|()| std::io::Seek::rewind(file))?)
+            }
+        })?;
+        Ok(Response { body: start, ..response })
     }
 
     /// `sink` gets the body piece by piece, and `None` when it must start again.
@@ -127,7 +149,11 @@ impl Request {
         } else {
             grants.check_host(&self.url)?
         }
-        let route = Route { is_patient: self.is_patient, ..Route::new(grants.clone()) };
+        let mut route = Route::new(grants.clone());
+        route.is_patient = self.is_patient;
+        if self.logs_in && !self.headers.contains_key(AUTHORIZATION) {
+            route.logins = Some(Logins::from(&self.url)?);
+        }
         let exchange = async {
             let mut attempt = 0;
             loop {
@@ -142,9 +168,7 @@ impl Request {
                             && (reply.status().is_server_error()
                                 || reply.status() == StatusCode::TOO_MANY_REQUESTS) =>
                     {
-                        let asked =
-                            reply.headers().get("retry-after").and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-                        pause = asked.map_or(pause, |seconds: u64| std::time::Duration::from_secs(seconds.min(60)));
+                        pause = asked_pause(&reply)?.unwrap_or(pause);
                     }
                     Ok(reply) => {
                         let (head, body) = reply.into_parts();
@@ -183,7 +207,10 @@ impl Response {
     /// Fails unless the status says that all went well.
     pub fn successful(self) -> Result<Self> {
         match StatusCode::from_u16(self.status) {
-            Ok(status) if !status.is_success() => Err(error!("the server answered {status}")),
+            Ok(status) if !status.is_success() => {
+                Err(earthdata::unaccepted_licence(&String::from_utf8_lossy(&self.body))
+                    .unwrap_or_else(|| error!("the server answered {status}")))
+            }
             _ => Ok(self),
         }
     }

@@ -2,19 +2,26 @@
 //! Everything here is opened through a [`Reach`], which checks the grants.
 
 mod ahead;
+mod backends;
 pub mod credentials;
 pub mod earthdata;
 pub mod http;
 mod instance;
 mod local;
 mod local_file;
+mod logins;
 mod net;
 mod pattern;
+mod profile;
 mod reach;
 mod readings;
 mod refusal;
+mod regions;
 mod remote;
 mod remote_file;
+mod roles;
+mod route;
+pub mod settings;
 
 use std::ops::Range;
 use std::time::Instant;
@@ -24,17 +31,27 @@ use bytes::Bytes;
 pub use credentials::{Credentials, Keys, Provider};
 pub use local::DRAFT_PREFIX;
 pub use local_file::version_of;
-pub use net::has_asked_servers;
+pub use net::{has_asked_servers, wait};
 pub use pattern::expand;
+pub use profile::ambient;
 pub use reach::Reach;
 pub use readings::{Fingerprints, Readings};
 
 use super::Uri;
-use crate::base::{Error, Result, error};
+use crate::base::{Error, ErrorKind, Result, error};
 
 /// Differs whenever an object's content does. It is empty where a web server tells nothing of that.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Version(pub String);
+
+impl Version {
+    /// Google's conditions go by a generation, which follows the entity tag and this.
+    const GENERATION: char = '\n';
+
+    pub fn tag(&self) -> &str {
+        self.0.split(Self::GENERATION).next().unwrap_or_default()
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stat {
@@ -93,6 +110,11 @@ pub trait Store: Send + Sync {
         false
     }
 
+    /// Whether it is one state of a repository, in which a write changes nothing that readers hold.
+    fn keeps_versions(&self) -> bool {
+        false
+    }
+
     /// Whether `children` and `list` work. A web server has no listing.
     fn can_list(&self) -> bool {
         true
@@ -100,6 +122,9 @@ pub trait Store: Send + Sync {
 
     /// Starts to fetch objects that will soon be read.
     fn prefetch(&self, _keys: Vec<String>) {}
+
+    /// The same, for what `get_ranges` will be asked for as its only range.
+    fn prefetch_range(&self, _key: &str, _range: Range<u64>) {}
 
     fn get(&self, key: &str) -> Result<Option<Bytes>> {
         Ok(self.get_versioned(key)?.map(|(bytes, _)| bytes))
@@ -159,6 +184,11 @@ pub fn check_within(size: u64, offset: u64, length: u64) -> Result<()> {
         )
         .help("copy or download it again")),
     }
+}
+
+/// For an object that need not be there, and whose absence cannot make a value wrong.
+pub fn unless_forbidden<T>(found: Result<Option<T>>) -> Result<Option<T>> {
+    found.or_else(|cause| if cause.kind() == ErrorKind::Forbidden { Ok(None) } else { Err(cause) })
 }
 
 fn changed() -> Error {

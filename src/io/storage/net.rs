@@ -1,28 +1,18 @@
-//! The network under all remote storage: one runtime, one client, and redirects that keep to the grants.
+//! The network under all remote storage: one runtime and one client.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
-use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
-};
-use object_store::{BackoffConfig, ClientOptions, RetryConfig};
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Method, StatusCode};
+use object_store::{BackoffConfig, RetryConfig};
+use reqwest::header::HeaderValue;
 use tokio::runtime::Runtime;
-use url::Url;
 
+use super::earthdata;
 use super::refusal::{Cause, Refusal, chain, innermost, is_bare_redirect};
 use crate::base::forks::PerProcess;
-use crate::base::grants::{Access, Grants};
 use crate::base::{Error, Result, budget, error};
 
-const MOST_REDIRECTS: usize = 10;
 pub const RETRIES: usize = 5;
-/// All that a request keeps when it is redirected to another host. Any other header may be a secret.
-const HARMLESS: [HeaderName; 5] =
-    [header::RANGE, header::ACCEPT, header::USER_AGENT, header::CONTENT_TYPE, header::CONTENT_LENGTH];
 
 pub fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: PerProcess<Result<Runtime>> = PerProcess::new();
@@ -62,7 +52,7 @@ pub fn has_asked_servers() -> bool {
     clients().iter().any(|client| client.get().is_some())
 }
 
-fn client(is_patient: bool) -> Result<&'static reqwest::Client> {
+pub fn client(is_patient: bool) -> Result<&'static reqwest::Client> {
     let client = clients()[usize::from(is_patient)].get_or_init(|| {
         // A program that embeds rhain may have chosen its own provider, which then stays.
         #[allow(
@@ -84,7 +74,7 @@ pub fn backoff(attempt: usize) -> Duration {
 
 pub fn retry_config() -> RetryConfig {
     let backoff = BackoffConfig { init_backoff: backoff(0), max_backoff: backoff(RETRIES), base: 2.0 };
-    RetryConfig { backoff, max_retries: RETRIES, retry_timeout: Duration::from_secs(180) }
+    RetryConfig { backoff, max_retries: RETRIES, retry_timeout: Duration::from_secs(900) }
 }
 
 /// A header value that is kept out of logs.
@@ -95,95 +85,13 @@ pub fn secret(value: &str) -> Result<HeaderValue> {
     Ok(value)
 }
 
-/// Sends requests. It holds the secret parts of an address, so that no message of `object_store` can show them.
-#[derive(Clone)]
-pub struct Route {
-    pub grants: Arc<Grants>,
-    pub query: Option<String>,
-    pub authorization: Option<HeaderValue>,
-    pub is_patient: bool,
-}
-
-impl std::fmt::Debug for Route {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Route")
-    }
-}
-
-fn unsent(cause: Error) -> HttpError {
-    HttpError::new(HttpErrorKind::Unknown, cause)
-}
-
-impl Route {
-    pub fn new(grants: Arc<Grants>) -> Self {
-        Self { grants, query: None, authorization: None, is_patient: false }
-    }
-
-    pub async fn send(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let mut url = Url::parse(&request.uri().to_string()).map_err(|cause| unsent(Error::new(cause)))?;
-        if let Some(query) = &self.query {
-            url.set_query(Some(query));
-        }
-        if let Some(authorization) = &self.authorization {
-            request.headers_mut().entry(header::AUTHORIZATION).or_insert(authorization.clone());
-        }
-        for _ in 0..MOST_REDIRECTS {
-            *request.uri_mut() = url.as_str().parse().map_err(|_| unsent(error!("an address is not valid")))?;
-            let response = client(self.is_patient).map_err(unsent)?.call(request.clone()).await?;
-            let location = response.headers().get(header::LOCATION).and_then(|to| url.join(to.to_str().ok()?).ok());
-            let Some(next) = location.filter(|_| response.status().is_redirection()) else { return Ok(response) };
-            self.redirect(&mut request, response.status(), &url, &next).map_err(unsent)?;
-            url = next;
-        }
-        Err(unsent(error!("the server redirected more than {MOST_REDIRECTS} times")))
-    }
-
-    fn redirect(&self, request: &mut HttpRequest, status: StatusCode, from: &Url, to: &Url) -> Result<()> {
-        if !to.scheme().starts_with("http") {
-            return Err(error!("the server redirected to a {}: address", to.scheme()));
-        }
-        if request.method() == Method::POST
-            && ![StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT].contains(&status)
-        {
-            (*request.method_mut(), *request.body_mut()) = (Method::GET, Vec::new().into());
-            request.headers_mut().remove(header::CONTENT_LENGTH);
-        }
-        let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
-        if only_reads {
-            self.grants.check_url(Access::Read, to)?
-        } else {
-            self.grants.check_host(to)?
-        }
-        if from.origin() != to.origin() {
-            if !only_reads {
-                return Err(error!("the server redirected a request with a body to another host"));
-            }
-            let kept = request.headers().iter().filter(|(name, _)| HARMLESS.contains(name));
-            *request.headers_mut() = kept.map(|(name, value)| (name.clone(), value.clone())).collect::<HeaderMap>();
-        }
-        Ok(())
-    }
-}
-
-impl HttpService for Route {
-    fn call<'route: 'call, 'call>(
-        &'route self,
-        request: HttpRequest,
-    ) -> BoxFuture<'call, Result<HttpResponse, HttpError>> {
-        Box::pin(self.send(request))
-    }
-}
-
-impl HttpConnector for Route {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(self.clone()))
-    }
-}
-
 /// A failure of the network in a few words. A reply's body is left out, since it may echo a key or a token.
 pub fn explain(cause: &Cause) -> Error {
     if let Some(ours) = chain(cause).find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
+    }
+    if let Some(refusal) = earthdata::unaccepted_licence(&innermost(cause)) {
+        return refusal;
     }
     match Refusal::of(cause) {
         Some(Refusal { status, code: Some(code) }) => error!("the server answered {status} ({code})"),

@@ -16,9 +16,9 @@ const SHELL_RULES: MatchOptions =
 pub fn expand(uri: &Uri, reach: &Reach) -> Result<Vec<Uri>> {
     let mut found = match uri {
         Uri::Local(path) if has_wildcard(&path.to_string_lossy()) && !path.exists() => local_matches(path)?,
-        Uri::S3 { bucket, key } if has_wildcard(key) => {
+        Uri::Bucket { cloud, bucket, key } if has_wildcard(key) => {
             reach.check(Access::Read, uri)?;
-            remote_matches(bucket, key, reach)?
+            remote_matches(&Uri::Bucket { cloud: *cloud, bucket: bucket.clone(), key: String::new() }, key, reach)?
         }
         _ => return Ok(vec![uri.clone()]),
     };
@@ -33,9 +33,8 @@ pub fn expand(uri: &Uri, reach: &Reach) -> Result<Vec<Uri>> {
 }
 
 /// Lists one level at a time, so that the chunks inside a store that matches are never listed.
-fn remote_matches(bucket: &str, key: &str, reach: &Reach) -> Result<Vec<Uri>> {
-    let root = Uri::S3 { bucket: bucket.to_owned(), key: String::new() };
-    let store = super::remote::RemoteStore::new(&root, reach, Access::Read)?;
+fn remote_matches(root: &Uri, key: &str, reach: &Reach) -> Result<Vec<Uri>> {
+    let store = super::remote::RemoteStore::new(root, reach, Access::Read)?;
     let mut found = vec![String::new()];
     let compile = |text: &str| Pattern::new(text).map_err(|cause| error!("{key} is not a valid glob: {}", cause.msg));
     let parts: Vec<&str> = key.split('/').collect();

@@ -13,7 +13,7 @@ use crate::Uri;
 use crate::base::files::Draft;
 use crate::base::grants::{Access, Grants};
 use crate::base::workspace::Workspace;
-use crate::base::{Result, Within, budget, files};
+use crate::base::{ErrorKind, Result, Within, budget, files};
 
 /// Grants and credentials. The default is the user's own access: everything.
 #[derive(Clone, Debug)]
@@ -82,6 +82,23 @@ impl Reach {
         let file = RemoteFile::open(RemoteStore::new(uri, self, Access::Read)?)?;
         self.readings.iter().for_each(|readings| readings.keep(uri, file.stat.fingerprint(true)));
         Ok(Arc::new(file))
+    }
+
+    /// The file called `name` that goes with the one at `uri`, if there is one. A local file's grant holds for it too,
+    /// unless it is a link.
+    pub fn open_beside(&self, uri: &Uri, name: &str) -> Result<Option<Arc<dyn ByteSource>>> {
+        let uri = uri.parent().join(name);
+        let Some(path) = uri.as_path() else {
+            // A server may answer anything for a file that it lacks.
+            let found = self.open_file(&uri).map(Some);
+            return found.or_else(|cause| if cause.kind() == ErrorKind::Stopped { Err(cause) } else { Ok(None) });
+        };
+        if !path.is_file() {
+            return Ok(None);
+        }
+        let grants = (*self.grants).clone();
+        let grants = if path.is_symlink() { grants } else { grants.allow_read(&uri.unredacted())? };
+        self.granted(grants).open_file(&uri).map(Some).within(|| &uri)
     }
 
     /// The size and version of the file at `uri`, if there is one.

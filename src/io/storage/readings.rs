@@ -12,7 +12,8 @@ use crate::base::{Result, budget, digest, pool};
 
 /// A store with more objects than this is known by its documents alone, since listing it would take minutes.
 const MOST_SURVEYED: usize = 50_000;
-const DOCUMENTS: [&str; 5] = ["zarr.json", ".zmetadata", ".zarray", ".zattrs", ".rhain/store.json"];
+const DOCUMENTS: [&str; 7] =
+    ["zarr.json", ".zmetadata", ".zarray", ".zattrs", ".rhain/store.json", "repo", "branch.main/ref.json"];
 
 /// By place. `None` is an input of which nothing can be told, and so counts as changed.
 pub type Fingerprints = BTreeMap<String, Option<String>>;
@@ -102,7 +103,7 @@ fn documents_of(store: &dyn Store) -> Result<Vec<(String, Stat)>> {
 
 fn fingerprint_of(store: &dyn Store) -> Result<Option<String>> {
     let is_remote = store.is_remote();
-    let is_store = is_remote && store.uri().suffix() == "zarr";
+    let is_store = is_remote && store.uri().is_named_as_store();
     if !is_store && let Some(file) = store.stat("")? {
         return Ok(file.fingerprint(is_remote));
     }

@@ -21,7 +21,7 @@ pub fn innermost(cause: &Cause) -> String {
     chain(cause).last().map(ToString::to_string).unwrap_or_default()
 }
 
-fn between<'a>(text: &'a str, start: &str, end: char) -> Option<&'a str> {
+pub fn between<'a>(text: &'a str, start: &str, end: char) -> Option<&'a str> {
     text.split_once(start)?.1.split(end).next()
 }
 

@@ -1,4 +1,4 @@
-//! Objects on S3 or a web server, through `object_store`.
+//! Objects in a bucket or on a web server, through `object_store`.
 
 use std::ops::Range;
 use std::path::Path as LocalPath;
@@ -7,24 +7,21 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use object_store::aws::AmazonS3Builder;
-use object_store::http::HttpBuilder;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, WriteMultipart};
+use object_store::{GetOptions, ObjectMeta, ObjectStoreExt, PutMode, UpdateVersion, WriteMultipart};
 use parking_lot::Mutex;
 use reqwest::StatusCode;
 
 use super::ahead::{self, Key};
-use super::credentials::{Keys, ambient};
-use super::net::{self, Route};
+use super::backends::{self, Backend};
+use super::credentials::Keys;
 use super::refusal::Refusal;
-use super::{Children, Condition, Credentials, Reach, Stat, Store, Version, earthdata, http};
-use crate::Uri;
+use super::remote_file::RemoteFile;
+use super::{ByteSource, Children, Condition, Reach, Stat, Store, Version, check_within, net};
 use crate::base::context::memory_limit;
 use crate::base::grants::Access;
 use crate::base::{Error, ErrorKind, Result, Within, bail, budget, error, memory};
-
-type Backend = Arc<dyn ObjectStore>;
+use crate::{Cloud, Uri};
 
 /// The size of a part of a large upload. S3 takes at most 10,000 parts.
 const PART_BYTES: usize = 16 << 20;
@@ -38,6 +35,8 @@ pub struct RemoteStore {
     access: Access,
     /// The backend, and the keys that it signs with.
     backend: Mutex<Option<(Backend, Option<Keys>)>>,
+    /// The last object of which the server would not give a range.
+    download: Mutex<Option<(String, Arc<RemoteFile>)>>,
 }
 
 /// One object, ready to be asked for from any thread.
@@ -45,9 +44,10 @@ pub struct RemoteStore {
 pub struct Object {
     backend: Backend,
     path: Path,
+    has_generations: bool,
 }
 
-pub fn stat_of(meta: &ObjectMeta) -> Stat {
+fn stat_of(meta: &ObjectMeta) -> Stat {
     // Without the header, `object_store` gives the start of 1970.
     let by_time = match meta.last_modified.timestamp() {
         0 => String::new(),
@@ -55,6 +55,20 @@ pub fn stat_of(meta: &ObjectMeta) -> Stat {
     };
     let version = Version(meta.e_tag.clone().unwrap_or(by_time));
     Stat { size: meta.size, version, changed: meta.last_modified.timestamp_micros() }
+}
+
+fn refused(cause: &object_store::Error) -> Error {
+    let error = net::explain(cause);
+    match Refusal::of(cause) {
+        _ if !error.to_string().starts_with("the server answered") => error,
+        refusal => {
+            // Other codes, such as that for a key that has expired, are never given for an absent object.
+            let is_plain =
+                |it: Refusal| it.status == StatusCode::FORBIDDEN && it.code.is_none_or(|code| code == "AccessDenied");
+            let kind = if refusal.is_some_and(is_plain) { ErrorKind::Forbidden } else { ErrorKind::Failed };
+            error.of_kind(kind).help("check the credentials: the cloud's variables or profile, the event's own, .netrc, or for Earthdata EARTHDATA_TOKEN")
+        }
+    }
 }
 
 pub fn failure(cause: object_store::Error) -> Error {
@@ -65,10 +79,7 @@ pub fn failure(cause: object_store::Error) -> Error {
             Some(refusal) if refusal.status != StatusCode::NOT_FOUND => net::explain(&cause),
             _ => error!("there is no such object").of_kind(ErrorKind::Absent),
         },
-        object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => net::explain(
-            &cause,
-        )
-        .help("check the credentials: the AWS variables or profile, the event's own, or for Earthdata EARTHDATA_TOKEN"),
+        object_store::Error::PermissionDenied { .. } | object_store::Error::Unauthenticated { .. } => refused(&cause),
         cause => net::explain(&cause),
     }
 }
@@ -81,21 +92,65 @@ fn unless_absent<T>(outcome: object_store::Result<T>) -> Result<Option<T>> {
 }
 
 impl Object {
+    fn versioned(&self, version: Version, generation: Option<&String>) -> Version {
+        match generation.filter(|_| self.has_generations) {
+            Some(generation) => Version(format!("{}{}{generation}", version.0, Version::GENERATION)),
+            None => version,
+        }
+    }
+
+    /// `size` is what came, where all of it did: a reply may have no length.
+    fn stat_of(&self, meta: &ObjectMeta, size: Option<u64>) -> Stat {
+        let stat = stat_of(&ObjectMeta { size: size.unwrap_or(meta.size), ..meta.clone() });
+        Stat { version: self.versioned(stat.version, meta.version.as_ref()), ..stat }
+    }
+
+    async fn stat(&self) -> object_store::Result<Stat> {
+        let takes_no_head = |cause| Refusal::of(cause).is_some_and(|it| [405, 501].contains(&it.status.as_u16()));
+        match self.backend.head(&self.path).await {
+            Ok(meta) if meta.size > 0 => Ok(self.stat_of(&meta, None)),
+            Err(cause) if !takes_no_head(&cause) => Err(cause),
+            _ => match self.get(Some(0..1)).await {
+                Ok((_, stat)) => Ok(stat),
+                Err(_) => self.get(None).await.map(|(_, stat)| stat),
+            },
+        }
+    }
+
     /// The bytes of `range`, or of all. A body that is cut off is asked for again.
     pub async fn get(&self, range: Option<Range<u64>>) -> object_store::Result<(Bytes, Stat)> {
+        let within_memory = |length: usize| {
+            let source =
+                || format!("it takes {} or more, which is over the memory limit", memory::Bytes(length)).into();
+            if length <= memory_limit() {
+                Ok(())
+            } else {
+                Err(object_store::Error::Generic { store: "remote", source: source() })
+            }
+        };
         let mut attempt = 0;
         loop {
             let reply = self.backend.get_opts(&self.path, GetOptions::new().with_range(range.clone())).await?;
-            let stat = stat_of(&reply.meta);
-            let length = reply.range.end.saturating_sub(reply.range.start) as usize;
-            if length > memory_limit() {
-                let source = format!("it takes {}, which is over the memory limit", memory::Bytes(length)).into();
-                return Err(object_store::Error::Generic { store: "remote", source });
+            let meta = reply.meta.clone();
+            within_memory(reply.range.end.saturating_sub(reply.range.start) as usize)?;
+            let (mut pieces, mut stream, mut length) = (Vec::new(), reply.into_stream(), 0);
+            let cut = loop {
+                match stream.try_next().await {
+                    Ok(Some(piece)) => {
+                        length += piece.len();
+                        within_memory(length).map(|()| pieces.push(piece))?;
+                    }
+                    Ok(None) => {
+                        let bytes = if pieces.len() == 1 { pieces.remove(0) } else { pieces.concat().into() };
+                        return Ok((bytes, self.stat_of(&meta, range.is_none().then_some(length as u64))));
+                    }
+                    Err(cause) => break cause,
+                }
+            };
+            if attempt == net::RETRIES {
+                return Err(cut);
             }
-            match reply.bytes().await {
-                Err(_) if attempt < net::RETRIES => tokio::time::sleep(net::backoff(attempt)).await,
-                outcome => return Ok((outcome?, stat)),
-            }
+            tokio::time::sleep(net::backoff(attempt)).await;
             attempt += 1;
         }
     }
@@ -107,11 +162,11 @@ impl Object {
         loop {
             file.set_len(0).and_then(|()| file.rewind())?;
             let reply = self.backend.get(&self.path).await.map_err(failure)?;
-            let stat = stat_of(&reply.meta);
+            let meta = reply.meta.clone();
             let mut pieces = reply.into_stream();
             loop {
                 match pieces.next().await {
-                    None => return Ok(stat),
+                    None => return Ok(self.stat_of(&meta, Some(file.stream_position()?))),
                     Some(Ok(piece)) => budget::checkpoint().and_then(|()| Ok(file.write_all(&piece)?))?,
                     Some(Err(cause)) if attempt == net::RETRIES => return Err(failure(cause)),
                     Some(Err(_)) => break,
@@ -126,46 +181,39 @@ impl Object {
 impl RemoteStore {
     pub fn new(uri: &Uri, reach: &Reach, access: Access) -> Result<Self> {
         if access == Access::Write && matches!(uri, Uri::Http(_)) {
-            return Err(error!("cannot write to {uri}").help("write to a path or to s3://"));
+            return Err(error!("cannot write to {uri}").help("write to a path or a bucket"));
         }
-        Ok(Self { id: ahead::new_id(), uri: uri.clone(), reach: reach.clone(), access, backend: Mutex::default() })
+        Ok(Self {
+            id: ahead::new_id(),
+            uri: uri.clone(),
+            reach: reach.clone(),
+            access,
+            backend: Mutex::default(),
+            download: Mutex::default(),
+        })
     }
 
-    fn connect(&self, keys: Option<&Keys>) -> Result<Backend> {
-        let mut route = Route::new(self.reach.grants.clone());
-        let bucket = match &self.uri {
-            Uri::S3 { bucket, .. } => bucket,
-            Uri::Http(url) => {
-                let mut plain = url.clone();
-                let authorization = match (http::take_login(&mut plain), &self.reach.credentials) {
-                    (None, Credentials::Unsigned) => None,
-                    (None, _) => earthdata::authorization_for(url)?,
-                    (login, _) => login,
-                };
-                route.authorization = authorization.as_deref().map(net::secret).transpose()?;
-                route.query = url.query().map(str::to_owned);
-                let base = plain[..url::Position::AfterPath].trim_end_matches('/');
-                let builder = HttpBuilder::new().with_url(base).with_retry(net::retry_config());
-                return Ok(Arc::new(builder.with_http_connector(route).build().map_err(failure)?));
+    fn cloud(&self) -> Option<Cloud> {
+        if let Uri::Bucket { cloud, .. } = self.uri { Some(cloud) } else { None }
+    }
+
+    /// From one download of all of the object.
+    fn ranges_of_whole(&self, key: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let mut held = self.download.lock();
+        let file = match held.as_ref().filter(|(own, _)| own == key) {
+            Some((_, file)) => file.clone(),
+            None => {
+                let file = RemoteFile::open(Self::new(&self.uri.join(key), &self.reach, Access::Read)?)?;
+                held.insert((key.to_owned(), file.into())).1.clone()
             }
-            Uri::Local(_) => bail!("this is not a remote place"),
         };
-        let region =
-            keys.and_then(|keys| keys.region.clone()).map_or_else(|| Ok::<_, Error>(ambient()?.region.clone()), Ok)?;
-        let mut builder =
-            AmazonS3Builder::new().with_bucket_name(bucket).with_region(region).with_retry(net::retry_config());
-        if let Some(endpoint) = keys.and_then(|keys| keys.endpoint_url.clone()).or(ambient()?.endpoint("S3")) {
-            if !matches!(Uri::parse(&endpoint), Ok(Uri::Http(_))) {
-                bail!("an S3 endpoint must start with http:// or https://");
-            }
-            builder = builder.with_endpoint(endpoint.trim());
-        }
-        // Credentials are always given: without any, `object_store` would ask the instance metadata address.
-        let none =
-            || object_store::aws::AwsCredential { key_id: String::new(), secret_key: String::new(), token: None };
-        let credentials = object_store::StaticCredentialProvider::new(keys.map_or_else(none, Keys::for_signing));
-        let builder = builder.with_credentials(Arc::new(credentials)).with_skip_signature(keys.is_none());
-        Ok(Arc::new(builder.with_disable_bulk_delete(true).with_http_connector(route).build().map_err(failure)?))
+        let read = |range: &Range<u64>| {
+            let length = range.end.saturating_sub(range.start);
+            check_within(file.size(), range.start, length).and_then(|()| budget::reserve(length as usize))?;
+            let mut bytes = vec![0; length as usize];
+            file.read_at(range.start, &mut bytes).map(|()| bytes.into())
+        };
+        ranges.iter().map(read).collect()
     }
 
     pub fn object(&self, key: &str) -> Result<Object> {
@@ -173,15 +221,20 @@ impl RemoteStore {
             bail!("`{key}` is not a name inside the store");
         }
         let (keys, path) = match self.uri.join(key) {
-            Uri::S3 { key, .. } => (self.reach.credentials.keys()?, key),
+            Uri::Bucket { cloud: Cloud::Amazon, key, .. } => (self.reach.credentials.keys()?, key),
+            Uri::Bucket { key, .. } => (None, key),
             _ => (None, key.to_owned()),
         };
         let mut held = self.backend.lock();
         let backend = match &*held {
             Some((backend, used)) if *used == keys => backend.clone(),
-            _ => held.insert((self.connect(keys.as_ref())?, keys)).0.clone(),
+            _ => held.insert((backends::connect(&self.uri, &self.reach, keys.as_ref())?, keys)).0.clone(),
         };
-        Ok(Object { backend, path: Path::parse(path).map_err(Error::new)? })
+        Ok(Object {
+            backend,
+            path: Path::parse(path).map_err(Error::new)?,
+            has_generations: self.cloud() == Some(Cloud::Google),
+        })
     }
 
     fn reading<T, F: Future<Output = Result<T>>>(&self, key: &str, work: impl FnOnce(Object) -> F) -> Result<T> {
@@ -238,7 +291,7 @@ impl Store for RemoteStore {
     }
 
     fn stat(&self, key: &str) -> Result<Option<Stat>> {
-        self.reading(key, |at| async move { Ok(unless_absent(at.backend.head(&at.path).await)?.as_ref().map(stat_of)) })
+        self.reading(key, |at| async move { unless_absent(at.stat().await) })
     }
 
     fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Stat)>> {
@@ -257,8 +310,20 @@ impl Store for RemoteStore {
     }
 
     fn get_ranges(&self, key: &str, ranges: &[Range<u64>]) -> Result<Option<Vec<Bytes>>> {
+        let fetched = |range: &Range<u64>| ahead::take(&Key::Part(self.id, key.to_owned(), range.clone()));
+        let is_downloaded = self.download.lock().as_ref().is_some_and(|(own, _)| own == key);
+        let asked = match ranges {
+            _ if is_downloaded => None,
+            [only] if let Some((bytes, _)) = fetched(only) => Some(bytes.map(|bytes| vec![bytes])),
+            _ => self.reading(key, |at| async move {
+                match at.backend.get_ranges(&at.path, ranges).await {
+                    Err(object_store::Error::NotSupported { .. }) => Ok(None),
+                    outcome => unless_absent(outcome).map(Some),
+                }
+            })?,
+        };
         let found =
-            self.reading(key, |at| async move { unless_absent(at.backend.get_ranges(&at.path, ranges).await) })?;
+            asked.map_or_else(|| self.ranges_of_whole(key, ranges).map(Some).within(|| self.uri.join(key)), Ok)?;
         if found.iter().flatten().zip(ranges).any(|(bytes, range)| bytes.len() as u64 != range.end - range.start) {
             bail!("{} is cut short", self.uri.join(key));
         }
@@ -269,11 +334,15 @@ impl Store for RemoteStore {
         let mode = match condition {
             Condition::Always => PutMode::Overwrite,
             Condition::Absent => PutMode::Create,
-            Condition::Unchanged(version) => PutMode::Update(UpdateVersion { e_tag: Some(version.0), version: None }),
+            Condition::Unchanged(version) => {
+                // No object has the generation 1.
+                let generation = version.0.split(Version::GENERATION).nth(1).unwrap_or("1").to_owned();
+                PutMode::Update(UpdateVersion { e_tag: Some(version.tag().to_owned()), version: Some(generation) })
+            }
         };
         self.writing(key, |at| async move {
             match at.backend.put_opts(&at.path, bytes.clone().into(), mode.into()).await {
-                Ok(done) => Ok(Some(Version(done.e_tag.unwrap_or_default()))),
+                Ok(done) => Ok(Some(at.versioned(Version(done.e_tag.unwrap_or_default()), done.version.as_ref()))),
                 // If the reply to a first try was lost, the retry trips over that try's own success.
                 Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
                     Ok(unless_absent(at.get(None).await)?
@@ -329,7 +398,19 @@ impl Store for RemoteStore {
     }
 
     fn can_list(&self) -> bool {
-        matches!(self.uri, Uri::S3 { .. })
+        self.cloud().is_some()
+    }
+
+    fn prefetch_range(&self, key: &str, range: Range<u64>) {
+        let part = Key::Part(self.id, key.to_owned(), range.clone());
+        let Some(object) = self.object(key).ok().filter(|_| !ahead::expects(&part) && self.download.lock().is_none())
+        else {
+            return;
+        };
+        let length = (range.end - range.start) as usize;
+        let fetch =
+            ahead::start(async move { Ok(unless_absent(object.get(Some(range)).await)?.map(|(bytes, _)| bytes)) });
+        ahead::keep(part, fetch, None, length.min(memory_limit()));
     }
 
     fn prefetch(&self, keys: Vec<String>) {

@@ -1,7 +1,6 @@
 //! Decoders that take the place of those in `zarrs`, which give whatever a chunk claims to hold, or panic.
 
 use std::borrow::Cow;
-use std::io::Read;
 use std::sync::{Arc, Once};
 
 use libdeflater::{DecompressionError, Decompressor};
@@ -10,7 +9,6 @@ use zarrs::array::codec::api::{
     CodecRuntimePluginV2, CodecRuntimePluginV3, PartialDecoderCapability, PartialEncoderCapability, register_codec_v2,
     register_codec_v3,
 };
-use zarrs::array::codec::bytes_to_bytes::blosc::{blosc_decompress_bytes, blosc_validate};
 use zarrs::array::{
     ArrayBytesRaw, BytesRepresentation, BytesToBytesCodecTraits, Codec, CodecError, CodecMetadataOptions, CodecOptions,
     CodecTraits, RecommendedConcurrency,
@@ -18,9 +16,10 @@ use zarrs::array::{
 use zarrs::metadata::Configuration;
 use zarrs::plugin::{ExtensionName, ZarrVersion};
 
+use super::delta::Delta;
 use crate::base::context::memory_limit;
-use crate::base::memory::Bytes;
 use crate::base::{Error, Result, bail, error};
+use crate::chunks::compression::{self, at_most, too_long};
 
 /// The names under which `zarrs` knows them start with this. No store ever holds one.
 const PREFIX: &str = "rhain.";
@@ -38,9 +37,14 @@ enum Decoder {
     Index,
     /// That of `zarrs` drops the checksum unseen when a part of a shard is read.
     Crc32c,
+    Bzip2,
+    Xz,
+    /// LZMA in its first container.
+    Lzma,
+    Delta(Delta),
 }
 
-const NAMES: [(&str, Decoder); 8] = [
+const NAMES: [(&str, Decoder); 11] = [
     ("blosc", Decoder::Blosc),
     ("gzip", Decoder::Gzip),
     ("lz4", Decoder::Lz4),
@@ -49,12 +53,18 @@ const NAMES: [(&str, Decoder); 8] = [
     ("strings", Decoder::Strings),
     ("index", Decoder::Index),
     ("crc32c", Decoder::Crc32c),
+    ("bz2", Decoder::Bzip2),
+    ("xz", Decoder::Xz),
+    ("lzma", Decoder::Lzma),
 ];
 
 /// Changes an array's document to one that is read with these decoders, and cannot be written.
 pub fn substitute(document: &mut Value) {
     static REGISTERED: Once = Once::new();
-    REGISTERED.call_once(|| NAMES.into_iter().for_each(register));
+    REGISTERED.call_once(|| {
+        NAMES.into_iter().for_each(register);
+        register_delta();
+    });
     if document["zarr_format"] != 2 {
         return substitute_in_lists(document);
     }
@@ -70,10 +80,34 @@ fn register((name, decoder): (&'static str, Decoder)) {
     register_codec_v3(CodecRuntimePluginV3::new(matches, move |_| Ok(Codec::BytesToBytes(Arc::new(decoder)))));
 }
 
+/// Its two types are in its settings.
+fn register_delta() {
+    let matches = |name: &str| name.strip_prefix(PREFIX) == Some("delta");
+    let create = |settings: Value| {
+        let delta = Delta::of(&settings).ok_or_else(|| format!("rhain has no delta filter for {settings}"))?;
+        Ok(Codec::BytesToBytes(Arc::new(Decoder::Delta(delta))))
+    };
+    register_codec_v2(CodecRuntimePluginV2::new(matches, move |codec| create(json!(codec.configuration()))));
+    register_codec_v3(CodecRuntimePluginV3::new(matches, move |codec| create(json!(codec.configuration()))));
+}
+
+/// Version 3 takes the differences of cells before it makes bytes of them. The other order gives the same bytes.
+fn put_delta_after_bytes(codecs: &mut [Value]) {
+    if let [delta, bytes, ..] = codecs
+        && delta["name"] == "numcodecs.delta"
+        && bytes["name"] == "bytes"
+        && bytes["configuration"]["endian"] != "big"
+    {
+        delta["name"] = format!("{PREFIX}delta").into();
+        std::mem::swap(delta, bytes);
+    }
+}
+
 /// A codec such as sharding has lists of its own.
 fn substitute_in_lists(holder: &mut Value) {
     for (_, list) in holder.as_object_mut().into_iter().flatten().filter(|(key, _)| key.ends_with("codecs")) {
         if let Value::Array(codecs) = list {
+            put_delta_after_bytes(codecs);
             *codecs = codecs.drain(..).flat_map(|codec| substitutes(codec, "name")).collect();
         }
     }
@@ -92,6 +126,12 @@ fn substitutes(mut codec: Value, key: &str) -> Vec<Value> {
         // These round when they write, and leave nothing to undo.
         "bitround" => Vec::new(),
         "quantize" if settings["astype"].is_null() || settings["astype"] == settings["dtype"] => Vec::new(),
+        "delta" if key == "id" => {
+            vec![json!({key: format!("{PREFIX}delta"), "dtype": codec["dtype"], "astype": codec["astype"]})]
+        }
+        // Python's numbers for its containers. A raw stream is left to be refused by name.
+        "lzma" if settings["format"] == 3 => vec![codec],
+        "lzma" if settings["format"] != 2 => vec![ours("xz")],
         "crc32c" if settings["location"] == "start" => vec![codec],
         name if NAMES.iter().any(|(known, _)| *known == name) => vec![ours(name)],
         name if name.contains("vlen-") || name.ends_with("vlen_v2") => vec![codec, ours("strings")],
@@ -133,22 +173,24 @@ fn without_checksum(stored: Cow<[u8]>) -> Result<Cow<[u8]>> {
 impl Decoder {
     /// At most `most` bytes, and likely no more than `likely`.
     fn decompress(self, stored: Cow<[u8]>, likely: usize, most: usize) -> Result<Cow<[u8]>> {
-        let too_long = || error!("it unpacks to more than the {} that it may hold", Bytes(most));
-        let within = |length: usize| if length <= most { Ok(length) } else { Err(too_long()) };
+        let within = |length: usize| if length <= most { Ok(length) } else { Err(too_long(most)) };
+        let kilobytes = u32::try_from(memory_limit() >> 11).unwrap_or(u32::MAX);
         match self {
-            Self::Blosc => {
-                let length = blosc_validate(&stored).ok_or_else(|| error!("its Blosc header is damaged"))?;
-                Ok(blosc_decompress_bytes(&stored, within(length)?, 1).map_err(Error::new)?.into())
+            Self::Blosc => compression::blosc(&stored, most).map(Cow::Owned),
+            Self::Bzip2 => compression::bzip2(&stored, most).map(Cow::Owned),
+            Self::Xz => at_most(lzma_rust2::XzReader::new_mem_limit(&*stored, false, kilobytes), most).map(Cow::Owned),
+            Self::Lzma => {
+                at_most(lzma_rust2::LzmaReader::new_mem_limit(&*stored, kilobytes, None)?, most).map(Cow::Owned)
             }
+            Self::Delta(delta) => delta.undo(&stored, most).map(Cow::Owned),
             Self::Lz4 => {
                 let (length, block) = lz4_flex::block::uncompressed_size(&stored).map_err(Error::new)?;
                 Ok(lz4_flex::decompress(block, within(length)?).map_err(Error::new)?.into())
             }
-            Self::Zstd => zstd::bulk::decompress(&stored, likely).map(Cow::Owned).or_else(|_| {
-                let mut bytes = Vec::new();
-                zstd::Decoder::with_buffer(&*stored)?.take(most as u64 + 1).read_to_end(&mut bytes)?;
-                within(bytes.len()).map(|_| bytes.into())
-            }),
+            Self::Zstd => {
+                let streamed = |_| at_most(zstd::Decoder::with_buffer(&*stored)?, most);
+                zstd::bulk::decompress(&stored, likely).or_else(streamed).map(Cow::Owned)
+            }
             Self::Gzip | Self::Zlib => {
                 let inflate =
                     if self == Self::Gzip { Decompressor::gzip_decompress } else { Decompressor::zlib_decompress };
@@ -161,7 +203,7 @@ impl Decoder {
                             return Ok(bytes.into());
                         }
                         Err(DecompressionError::InsufficientSpace) if room < most => room = most.min(4 * room + 1),
-                        Err(DecompressionError::InsufficientSpace) => return Err(too_long()),
+                        Err(DecompressionError::InsufficientSpace) => return Err(too_long(most)),
                         Err(DecompressionError::BadData) => bail!("its compressed bytes are damaged"),
                     }
                 }
@@ -190,6 +232,9 @@ impl BytesToBytesCodecTraits for Decoder {
     fn encoded_representation(&self, decoded: &BytesRepresentation) -> BytesRepresentation {
         match (self, decoded) {
             (Self::Strings | Self::Index, _) => return *decoded,
+            (Self::Delta(delta), BytesRepresentation::FixedSize(size)) => {
+                return BytesRepresentation::FixedSize(delta.stored_size(*size));
+            }
             // A shard's index is found by its length.
             (Self::Crc32c, BytesRepresentation::FixedSize(size)) => {
                 return BytesRepresentation::FixedSize(size.saturating_add(4));
@@ -238,6 +283,7 @@ impl CodecTraits for Decoder {
 
 impl ExtensionName for Decoder {
     fn name(&self, _: ZarrVersion) -> Option<Cow<'static, str>> {
-        Some(format!("{PREFIX}{}", NAMES[*self as usize].0).into())
+        let name = NAMES.iter().find(|(_, known)| known == self).map_or("delta", |(name, _)| name);
+        Some(format!("{PREFIX}{name}").into())
     }
 }

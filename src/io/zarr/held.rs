@@ -12,11 +12,14 @@ use parking_lot::Mutex;
 
 use super::control::{Checksums, Expected, HEAD};
 use super::{Hierarchy, Metadata, Snapshot, json};
-use crate::base::{Error, Result, error, pool};
-use crate::storage::{Stat, Store};
+use crate::base::{Error, ErrorKind, Result, error, pool};
+use crate::storage::{Stat, Store, unless_forbidden};
 
 /// A read gives up when this many appends in a row have overtaken it.
 const MOST_TRIES: usize = 50;
+
+const LEFT_OUT_OR_FORBIDDEN: &str =
+    "if the server says this of chunks that were left out, let it answer 404, or write the store with all its chunks";
 
 pub struct Held {
     live: Hierarchy,
@@ -56,7 +59,7 @@ impl View {
         let confirmed = Mutex::new(Instant::now());
         let mut stamps = None;
         if is_sharded || !surviving.as_ref().is_some_and(Checksums::are_exact) {
-            let first = store.stat(first_key)?;
+            let first = unless_forbidden(store.stat(first_key))?;
             let (bytes, document) = store.get_versioned(&metadata.key(path))?.ok_or_else(replaced)?;
             if !metadata.is_from(&json::parse(&bytes)?) {
                 return Err(replaced());
@@ -99,8 +102,12 @@ impl Held {
     /// The whole chunk or shard at `position`.
     pub fn object(&self, position: &[usize], key: &str) -> Result<Option<Bytes>> {
         self.attempt(key, |view| {
-            let (bytes, came) = view.store.get_timed(key)?;
             let expected = view.checksums.get(position);
+            let (bytes, came) = match view.store.get_timed(key) {
+                Err(cause) if cause.kind() != ErrorKind::Forbidden => return Err(cause),
+                Err(_) if expected.is_absent() => (None, Instant::now()),
+                outcome => outcome.map_err(|cause| cause.help(LEFT_OUT_OR_FORBIDDEN))?,
+            };
             expected.check(bytes.as_deref())?;
             Ok((expected.is_exact() || self.was_current(view, came)?).then_some(bytes))
         })
@@ -140,7 +147,7 @@ impl Held {
             match read(&view) {
                 Ok(Some(found)) => return Ok(found),
                 Ok(None) => self.look_again(&view)?,
-                Err(fault) if fault.kind() == crate::base::ErrorKind::Damaged => {
+                Err(fault) if fault.kind() == ErrorKind::Damaged => {
                     self.look_again(&view)?;
                     let head = self.view.lock().head.clone();
                     if head == view.head && faulted_at.replace(head.clone()) == Some(head) {
@@ -175,7 +182,9 @@ impl Held {
             (&view.store, &document_key, document),
             (&view.store, &self.first_key, first),
         ];
-        let is_same = |(store, key, then): &(&Arc<dyn Store>, &str, &Option<Stat>)| Ok(store.stat(key)? == **then);
+        let is_same = |(store, key, then): &(&Arc<dyn Store>, &str, &Option<Stat>)| {
+            Ok(unless_forbidden(store.stat(key))? == **then)
+        };
         let same = match view.store.is_remote() {
             true => pool::map_waiting(&watched, is_same)?,
             false => watched.iter().map(is_same).collect::<Result<_>>()?,

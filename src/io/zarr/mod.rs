@@ -4,6 +4,7 @@ mod adapter;
 mod array;
 pub mod control;
 mod decoders;
+mod delta;
 mod element;
 mod held;
 pub mod json;
@@ -20,9 +21,9 @@ pub use metadata::{Metadata, Version, key, without};
 pub use snapshot::Snapshot;
 
 use super::raw::{DEEPEST_GROUP, MOST_MEMBERS};
-use super::storage::Store;
+use super::storage::{Store, unless_forbidden};
 use crate::base::memory::Bytes;
-use crate::base::{Result, Within, bail, budget, error, pool};
+use crate::base::{ErrorKind, Result, Within, bail, budget, error, pool};
 
 /// Consolidated metadata holds that of every array.
 const LARGEST_DOCUMENT: usize = 128 << 20;
@@ -52,12 +53,28 @@ impl Hierarchy {
             (".zarray", Version::V2),
             (control::INTENT, Version::V3),
         ];
+        let mut refusal = None;
         for (name, version) in signs {
-            if store.stat(name)?.is_some() {
-                return Ok(Some(Self { store, version }));
+            match store.stat(name) {
+                Ok(Some(_)) => return Ok(Some(Self { store, version })),
+                Err(cause) if cause.kind() == ErrorKind::Forbidden => refusal = refusal.or(Some(cause)),
+                outcome => drop(outcome?),
             }
         }
-        Ok(None)
+        refusal.map_or(Ok(None), Err)
+    }
+
+    /// Where a server forbids what it lacks, the consolidated copy tells whether a document of version 2 is there.
+    fn stored_document(&self, key: &str) -> Result<Option<bytes::Bytes>> {
+        const COPY: &str = ".zmetadata";
+        match self.store.get(key) {
+            found if key == COPY => unless_forbidden(found),
+            Err(cause) if cause.kind() == ErrorKind::Forbidden && self.version == Version::V2 => {
+                let copy = self.document(COPY)?.ok_or_else(|| cause.clone())?;
+                if copy["metadata"].get(key).is_some() { Err(cause) } else { Ok(None) }
+            }
+            found => found,
+        }
     }
 
     pub fn document(&self, key: &str) -> Result<Option<Value>> {
@@ -68,7 +85,7 @@ impl Hierarchy {
             budget::reserve(VALUE_BYTES * bytes.iter().filter(|byte| b",[{".contains(byte)).count())?;
             json::parse(bytes)
         };
-        self.store.get(key)?.map(|bytes| parse(&bytes).within(|| self.store.uri().join(key))).transpose()
+        self.stored_document(key)?.map(|bytes| parse(&bytes).within(|| self.store.uri().join(key))).transpose()
     }
 
     pub fn node(&self, path: &str) -> Result<Option<Metadata>> {
@@ -77,9 +94,12 @@ impl Hierarchy {
 
     /// The nodes directly below `path`, each by its own metadata, since a consolidated copy may be stale.
     pub fn children(&self, path: &str) -> Result<IndexMap<String, Metadata>> {
-        let mut names = match self.store.can_list() {
-            true => self.store.children(path)?.folders,
-            false => self.consolidated_children(path)?,
+        let listed = self.store.can_list().then(|| self.store.children(path)).transpose();
+        let mut names = match listed {
+            Err(cause) if cause.kind() == ErrorKind::Forbidden => {
+                self.consolidated_children(path).map_err(|_| cause)?
+            }
+            listed => listed?.map_or_else(|| self.consolidated_children(path), |listed| Ok(listed.folders))?,
         };
         names.retain(|name| !name.starts_with('.'));
         let read = |name: &String| Ok(self.node(&key(path, name))?.map(|node| (name.clone(), node)));

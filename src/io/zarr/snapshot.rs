@@ -7,7 +7,7 @@ use super::element::Element;
 use super::{Array, Group, Hierarchy, Metadata, key};
 use crate::base::{ErrorKind, Result, Within, error, log, pool, unknown};
 use crate::raw::RawGroup;
-use crate::storage::Stat;
+use crate::storage::{Stat, unless_forbidden};
 
 /// A reader gives up when this many commits in a row have overtaken it.
 const MOST_TRIES: usize = 50;
@@ -24,7 +24,7 @@ pub struct Snapshot {
 impl Hierarchy {
     /// For the store's one writer. A reader needs [`Self::at_one_time`].
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let (bytes, head_stat) = self.store.get_versioned(HEAD)?.unzip();
+        let (bytes, head_stat) = unless_forbidden(self.store.get_versioned(HEAD))?.unzip();
         let store = control::decided(&self.store)?;
         let bytes = if Arc::ptr_eq(&store, &self.store) { bytes } else { store.get(HEAD)? };
         let head = bytes.map(|bytes| Head::parse(&*store, &bytes)).transpose()?.unwrap_or_default();
@@ -36,7 +36,7 @@ impl Hierarchy {
         for _ in 0..MOST_TRIES {
             let snapshot = self.snapshot()?;
             let outcome = read(&snapshot);
-            if self.store.stat(HEAD)? == snapshot.head_stat {
+            if unless_forbidden(self.store.stat(HEAD))? == snapshot.head_stat {
                 return outcome;
             }
         }

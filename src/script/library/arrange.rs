@@ -18,6 +18,7 @@ use crate::options::option;
 
 /// Whether a name that does not exist is an error.
 const IS_STRICT: [(&str, bool); 2] = [("raise", true), ("ignore", false)];
+const KEEPS_LAST: [(&str, bool); 2] = [("first", false), ("last", true)];
 
 pub const TOPIC: Topic = Topic {
     title: "Arrange",
@@ -106,6 +107,16 @@ pub const TOPIC: Topic = Topic {
             "Puts these dimensions first, in this order. Without any, it reverses them.",
             r#"sample().t2m.transpose(["lon", "time"]).dims => ["lon", "time", "lat"]"#,
             transpose,
+        ),
+        define(
+            "drop_duplicates(data, dims, options?)",
+            "Keeps one position for each label of `dims`, as after joining files that overlap.",
+            r#"concat([sample(), sample()], "time").drop_duplicates("time").rain.sum() => 144.0"#,
+            drop_duplicates,
+        )
+        .options(
+            2..=2,
+            &[option("keep", "which of the positions that share a label stays").one_of(&KEEPS_LAST).or(Text("first"))],
         ),
         define(
             "sortby(data, keys, ascending?)",
@@ -242,6 +253,15 @@ fn rename_one(data: Data, old: &str, new: &str) -> Result<Data> {
         }
         _ => data.rename_axis(old, new),
     }
+}
+
+fn drop_duplicates(call: &Call) -> Result<Dynamic> {
+    let keeps_last = call.options()?.chosen("keep", &KEEPS_LAST)?;
+    let mut data = call.get::<Data>(0)?;
+    for dim in call.get::<Vec<Name>>(1)? {
+        data = data.without_repeats(&dim, keeps_last)?;
+    }
+    give(data)
 }
 
 fn sortby(call: &Call) -> Result<Dynamic> {

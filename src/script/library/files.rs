@@ -7,12 +7,13 @@ use crate::base::grants::Access;
 use crate::base::{Result, Span, bail};
 use crate::convert::FromScript;
 use crate::field::{Scalar, Values};
-use crate::function::{Call, Topic, define, give};
+use crate::function::{Call, Options, Topic, define, give};
 use crate::io::appender::{self, Mode};
 use crate::io::cf::Encodings;
 use crate::io::outputs::Kind;
+use crate::io::repository::Revision;
 use crate::io::table::{self, Table, TableFormat};
-use crate::io::{self, OpenOptions, netcdf};
+use crate::io::{self, Choices, OpenOptions, netcdf};
 use crate::options::Literal::{Flag, Whole};
 use crate::options::option;
 use crate::plan::Decoding;
@@ -25,7 +26,7 @@ pub const TOPIC: Topic = Topic {
     functions: &[
         define(
             "open(uris, options?)",
-            "A lazy dataset from NetCDF, Zarr or GeoTIFF. A glob or an array of URIs is joined along time, and files \
+            "A lazy dataset from NetCDF, GRIB, GeoTIFF, Zarr, Icechunk or kerchunk references. A glob or an array of URIs is joined along time, and files \
              that are split by variable are merged.",
             r#"sample().to_netcdf("a.nc"); open("a.nc").t2m.shape => [8, 3, 4]"#,
             open,
@@ -38,6 +39,12 @@ pub const TOPIC: Topic = Topic {
                 option("mask_and_scale", "false gives the stored numbers: none is missing, and none unpacked")
                     .or(Flag(true)),
                 option("credentials", "a map of keys, or \"unsigned\""),
+                option("drop_variables", "names to leave out of each file"),
+                option("filter_by_keys", "for GRIB, a map from ecCodes' keys to the value or values that a field must have"),
+                option("time_dims", "for GRIB, [\"time\", \"step\"] or [\"valid_time\"]"),
+                option("branch", "for Icechunk, the branch to read in place of `main`"),
+                option("tag", "for Icechunk, the tag to read"),
+                option("snapshot", "for Icechunk, the id of the snapshot to read"),
             ],
         )
         .aka("open_dataset open_mfdataset open_zarr load_dataset mergetime read"),
@@ -68,7 +75,8 @@ pub const TOPIC: Topic = Topic {
         .aka("save write copy"),
         define(
             "to_zarr(data, uri, options?)",
-            "Writes a Zarr v3 store. One that exists is refused, unless the options say to replace it or add to it.",
+            "Writes a Zarr v3 store, or commits to an Icechunk repository if one is there or the name ends in `.icechunk`. \
+             One that holds data is refused, unless the options say to replace it or add to it.",
             r#"sample().to_zarr("a.zarr", #{chunks: #{time: 4}}); open("a.zarr").rain.sum() => 144.0"#,
             to_zarr,
         )
@@ -134,7 +142,29 @@ fn open(call: &Call) -> Result<Dynamic> {
         (true, false) => Decoding::WithoutRange,
         (true, true) => Decoding::All,
     };
-    give(io::open_all(&uris, &OpenOptions { group: options.get("group")?, decoding, reach, library: false })?)
+    let (group, dropped) = (options.get("group")?, options.get("drop_variables")?.unwrap_or_default());
+    let choices = choices_in(&options)?;
+    give(io::open_all(&uris, &OpenOptions { group, decoding, dropped, choices, reach, library: false })?)
+}
+
+fn choices_in(options: &Options) -> Result<Choices> {
+    let wanted = |(key, values): (&str, &Dynamic)| {
+        Ok((key.to_owned(), Vec::<Scalar>::from_script(values)?.iter().map(Scalar::to_string).collect()))
+    };
+    let keys = options.get::<Map>("filter_by_keys")?.unwrap_or_default();
+    let filter = keys.iter().map(|(key, values)| wanted((key, values))).collect::<Result<_>>()?;
+    let by_valid_time = match options.get::<Vec<String>>("time_dims")?.map(|dims| dims.join(" ")).as_deref() {
+        None | Some("time step") => false,
+        Some("valid_time") => true,
+        Some(_) => bail!("`time_dims` is [\"time\", \"step\"] or [\"valid_time\"]"),
+    };
+    let revision = match (options.get("branch")?, options.get("tag")?, options.get("snapshot")?) {
+        (branch, None, None) => Option::map(branch, Revision::Branch),
+        (None, Some(tag), None) => Some(Revision::Tag(tag)),
+        (None, None, Some(id)) => Some(Revision::Snapshot(id)),
+        _ => bail!("give only one of `branch`, `tag` and `snapshot`"),
+    };
+    Ok(Choices { filter, by_valid_time, revision })
 }
 
 fn to_netcdf(call: &Call) -> Result<Dynamic> {

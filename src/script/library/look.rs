@@ -136,7 +136,7 @@ pub const TOPIC: Topic = Topic {
 fn of_field<T: IntoScript>(call: &Call, property: impl Fn(&Field) -> T) -> Result<Dynamic> {
     match call.get::<Data>(0)? {
         Data::Field(field) => give(property(&field)),
-        Data::Dataset(dataset) => give(dataset.field(call.name)?),
+        Data::Dataset(dataset) => give(dataset.own_field(call.name)?),
     }
 }
 
@@ -155,7 +155,7 @@ fn member(owner: &Dynamic, key: &Dynamic) -> Result<Dynamic> {
     }
     let name = String::from_script(key)?;
     match data {
-        Data::Dataset(dataset) => give(dataset.field(&name)?),
+        Data::Dataset(dataset) => give(dataset.own_field(&name)?),
         Data::Field(_) if name == "values" => Err(unknown("property", &name, ["values()"])),
         Data::Field(field) if matches!(field.dtype(), DType::Time(_)) && field.coord(&name).is_err() => {
             match name.as_str() {

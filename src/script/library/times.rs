@@ -88,7 +88,7 @@ fn time(call: &Call) -> Result<Dynamic> {
 fn part(call: &Call) -> Result<Dynamic> {
     let of = |field: Field| field.date_part(call.name.parse::<DatePart>()?);
     match call.get::<Data>(0)? {
-        Data::Dataset(dataset) => give(dataset.field(call.name)?),
+        Data::Dataset(dataset) => give(dataset.own_field(call.name)?),
         Data::Field(field) if call.args[0].is::<Time>() => give(of(field)?.item()?),
         Data::Field(field) if matches!(field.dtype(), DType::Time(_)) && field.member(call.name).is_none() => {
             give(of(field)?.named(call.name))

@@ -8,6 +8,7 @@ mod curved;
 mod grid;
 mod places;
 mod point;
+mod projection;
 mod regrid;
 mod rings;
 mod rotation;
@@ -19,8 +20,10 @@ pub use coverage::Zone;
 pub use grid::Grid;
 pub use places::Places;
 pub use point::{EARTH_RADIUS_KM, Point, displacement};
+pub use projection::Projection;
 pub use regrid::{Regridder, Regridding};
 pub use rings::Polygon;
+pub use rotation::Rotation;
 pub use zonal::{Zonal, Zoning};
 
 pub use super::model::axis::{turned, unwrapped};

@@ -9,7 +9,7 @@ use super::crs::{Crs, describes_system, is_mapping};
 use super::field::Field;
 use super::labelled::Labelled;
 use super::variable::{Name, Sizes, Variable, Variables, sizes_of};
-use crate::base::{Result, Within, unknown};
+use crate::base::{Error, Result, Within, error, unknown};
 use crate::plan::Plan;
 
 /// Fields by name, on shared coordinates, as in xarray. Clones are cheap.
@@ -33,9 +33,7 @@ impl Dataset {
     pub fn field(&self, name: &str) -> Result<Field> {
         match self.variables.get_key_value(name) {
             Some((name, variable)) => self.companions()?.field(name, variable),
-            None => {
-                self.coord(name).map_err(|_| unknown("variable", name, self.variables.keys().chain(self.coords.keys())))
-            }
+            None => self.coord(name).map_err(|_| self.lacks(name)),
         }
     }
 
@@ -54,6 +52,32 @@ impl Dataset {
     pub fn new(variables: Variables, coords: Variables, attrs: impl Into<Arc<Attrs>>) -> Result<Self> {
         sizes_of(coords.iter().chain(&variables))?;
         Ok(Self { variables: Arc::new(variables), coords: Arc::new(coords), attrs: attrs.into() })
+    }
+
+    fn lacks(&self, name: &str) -> Error {
+        let start = format!("{name}_");
+        match Vec::from_iter(self.names().filter(|other| other.starts_with(&start))) {
+            kinds if kinds.len() > 1 => {
+                error!("there is no variable `{name}`").help(format_args!("name one of {}", kinds.join(", ")))
+            }
+            _ => unknown("variable", name, self.variables.keys().chain(self.coords.keys())),
+        }
+    }
+
+    /// As [`Self::field`], without the times and levels that a file has only for its other variables.
+    pub fn own_field(&self, name: &str) -> Result<Field> {
+        let mut field = self.field(name)?;
+        for dim in field.dims().to_vec() {
+            let known = field.variable.axis_of(&dim).and_then(|axis| field.data().occupied(axis));
+            let Some((occupied, count)) = known else { continue };
+            let own: Vec<usize> = (0..occupied.len()).filter(|at| occupied[*at]).collect();
+            field = match own[..] {
+                [only] if count == 1 => field.at(&dim, only)?,
+                [_, ..] if own.len() < occupied.len() => field.take(&dim, &own.into_iter().collect())?,
+                _ => field,
+            };
+        }
+        Ok(field)
     }
 
     fn companions(&self) -> Result<Companions<'_>> {

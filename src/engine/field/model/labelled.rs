@@ -191,6 +191,16 @@ pub trait Labelled: Clone {
         self.take(dim, &if ascending { order.into_iter().collect() } else { order.into_iter().rev().collect() })
     }
 
+    /// With one position for each label of `dim`: its first, or its last. Their order stays.
+    fn without_repeats(&self, dim: &str, keeps_last: bool) -> Result<Self> {
+        let labels = self.coord(dim)?.values()?;
+        let order = select::sorted_order(&labels);
+        let alike = order.chunk_by(|a, b| labels.get(*a) == labels.get(*b));
+        let mut kept: Vec<usize> = alike.map(|all| all[if keeps_last { all.len() - 1 } else { 0 }]).collect();
+        kept.sort();
+        self.take(dim, &kept.into_iter().collect())
+    }
+
     /// The same, with every value in memory. They are computed in one run.
     fn loaded(&self) -> Result<Self> {
         let mut plans: Vec<Plan> = self.coords().values().map(|coord| coord.data.clone()).collect();

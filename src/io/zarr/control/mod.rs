@@ -13,7 +13,7 @@ pub use checksums::{Checksums, Expected};
 pub use decided::decided;
 
 use crate::base::{Error, Result, error};
-use crate::storage::Store;
+use crate::storage::{Store, unless_forbidden};
 
 /// Their folder, at the store's root.
 pub const CONTROL: &str = ".rhain";
@@ -61,6 +61,15 @@ pub struct Intent {
     pub obsolete: Vec<String>,
 }
 
+pub fn record_key(number: usize) -> String {
+    format!("{CONTROL}/runs/{number:06}.json")
+}
+
+/// Undoes [`record_key`].
+pub fn run_number(key: &str) -> Option<usize> {
+    key.strip_prefix(CONTROL)?.strip_prefix("/runs/")?.strip_suffix(".json")?.parse().ok()
+}
+
 pub fn check_format(format: u32) -> Result<()> {
     if format <= FORMAT {
         return Ok(());
@@ -77,7 +86,7 @@ fn parse<T: DeserializeOwned>(store: &dyn Store, key: &str, bytes: &[u8]) -> Res
 
 /// A control file, if it is there.
 pub fn read<T: DeserializeOwned>(store: &dyn Store, key: &str) -> Result<Option<T>> {
-    store.get(key)?.map(|bytes| parse(store, key, &bytes)).transpose()
+    unless_forbidden(store.get(key))?.map(|bytes| parse(store, key, &bytes)).transpose()
 }
 
 pub fn to_json(value: &impl Serialize) -> Result<String> {
@@ -116,7 +125,7 @@ impl Intent {
     }
 
     pub fn read(store: &dyn Store) -> Result<Option<Self>> {
-        let Some(bytes) = store.get(INTENT)? else { return Ok(None) };
+        let Some(bytes) = unless_forbidden(store.get(INTENT))? else { return Ok(None) };
         let mut intent: Self = parse(store, INTENT, &bytes)?;
         check_format(intent.format)?;
         if intent.format == 1 {

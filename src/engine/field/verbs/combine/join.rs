@@ -15,7 +15,7 @@ use crate::plan::Plan;
 pub type Part = (String, Dataset);
 
 /// Joins `parts` along `dim`, in the order given. Where `dim` is no dimension yet, each part is one step.
-/// Variables without it must be equal in all parts, and all must mean the same. Attributes are those of the first.
+/// Variables without it must be scalars or equal in all parts, and all must mean the same. Attributes are those of the first.
 pub fn concat(parts: &[Part], dim: &str) -> Result<Dataset> {
     let Some((first_name, first)) = parts.first() else { bail!("there is nothing to join") };
     let stepped =
@@ -53,7 +53,7 @@ pub fn concat(parts: &[Part], dim: &str) -> Result<Dataset> {
                 }
                 if is_joined {
                     arranged.push(piece_for(leader, piece).within(|| blame(nth, 0))?);
-                } else if strict && !first.agrees(name, leader, piece)? {
+                } else if strict && !may_vary(leader) && !first.agrees(name, leader, piece)? {
                     return Err(error!("it has no `{dim}` dimension, and its values differ").within(blame(nth, 0)));
                 }
             }
@@ -65,13 +65,23 @@ pub fn concat(parts: &[Part], dim: &str) -> Result<Dataset> {
         }
         Ok::<_, Error>(joined)
     };
-    let mut coords = join(|part| &part.coords, false)?;
-    for (name, coord) in first.coords.iter().filter(|(_, coord)| coord.dims.is_empty()) {
-        if let Some(spread) = varying_scalar(name, coord, &aligned, dim)? {
-            coords.insert(name.clone(), spread);
+    let mut homes = [join(|part| &part.variables, true)?, join(|part| &part.coords, false)?];
+    for (name, leader) in
+        homes.iter_mut().flatten().filter(|(name, it)| may_vary(it) && !it.has_dim(name) && !it.has_dim(dim))
+    {
+        if let Some(spread) = varying(name, leader, &aligned, dim)? {
+            *leader = spread;
         }
     }
-    Dataset::new(join(|part| &part.variables, true)?, coords, first.attrs.clone())
+    let [variables, coords] = homes;
+    Dataset::new(variables, coords, first.attrs.clone())
+}
+
+/// Whether it may differ from part to part: a scalar, or the times at which a forecast's steps end.
+fn may_vary(variable: &Variable) -> bool {
+    let is_valid_time =
+        variable.text_attr("standard_name") == Some("time") && matches!(variable.dtype(), DType::Time(_));
+    variable.dims.is_empty() && !is_mapping(variable) || is_valid_time
 }
 
 /// `piece`, arranged to follow `leader`.
@@ -130,19 +140,19 @@ fn doubtful_units(pieces: &[Variable]) -> Option<Known> {
     Some(Known { is_difference, ..known.into_former() })
 }
 
-/// A scalar coordinate that differs between the parts comes to lie along `dim`, as in xarray.
-fn varying_scalar(name: &Name, first: &Variable, parts: &[Dataset], dim: &str) -> Result<Option<Variable>> {
-    let mut plans = Vec::new();
+/// What differs between the parts comes to lie along `dim`, as in xarray.
+fn varying(name: &Name, first: &Variable, parts: &[Dataset], dim: &str) -> Result<Option<Variable>> {
+    let mut pieces = Vec::new();
     let mut varies = false;
     for part in parts {
-        let Some(coord) = part.coords.get(name).filter(|it| it.dims.is_empty() && !is_mapping(it)) else {
-            return Ok(None);
-        };
-        varies |= !first.same_values(coord)?;
-        plans.push(coord.broadcast(&[(dim.into(), part.size_of(dim)?)].into())?.data);
+        let Some(own) = part.member(name) else { return Ok(None) };
+        let own = piece_for(first, own).within(|| format!("variable `{name}`"))?;
+        varies |= !first.same_values(&own)?;
+        pieces.push(own.broadcast(&[(dim.into(), part.size_of(dim)?)].into_iter().chain(first.sizes()).collect())?);
     }
+    let plans: Vec<Plan> = pieces.iter().map(|piece| piece.data.clone()).collect();
     varies
-        .then(|| Ok(Variable::new([Name::from(dim)], Plan::concat(&plans, 0)?)?.with_attrs(first.attrs.clone())))
+        .then(|| Ok(Variable::new(pieces[0].dims.clone(), Plan::concat(&plans, 0)?)?.with_attrs(first.attrs.clone())))
         .transpose()
 }
 

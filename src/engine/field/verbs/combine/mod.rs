@@ -1,5 +1,6 @@
 //! Joining fields and datasets. Every join is strict: what does not agree is an error.
 
+mod additions;
 mod join;
 mod series;
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::additions::with_added_variables;
 use super::join::{Part, concat, merge};
 use crate::array::{DType, Scalar};
 use crate::base::{Result, error, listing};
@@ -16,7 +17,7 @@ pub fn archive(parts: Vec<Part>) -> Result<Dataset> {
         return Ok(only.clone());
     }
     let mut joined = Vec::new();
-    for series in by_variables(with_like_companions(parts)?) {
+    for series in by_variables(with_added_variables(with_like_companions(parts)?)?) {
         let Some(dim) = time_name(&series[0].1) else {
             joined.extend(series);
             continue;
@@ -29,7 +30,8 @@ pub fn archive(parts: Vec<Part>) -> Result<Dataset> {
                 times.is_some_and(|times| times.scalars().any(|at| at == time))
             };
             let holders = listing(series.iter().filter(|(_, part)| has(part)).map(|(name, _)| name));
-            return Err(error!("the time {time} occurs twice, in {holders}").help("leave out the files that overlap"));
+            return Err(error!("the time {time} occurs twice, in {holders}")
+                .help("leave out the files that overlap, or join them with concat() and use drop_duplicates()"));
         }
         joined.push((series[0].0.clone(), whole));
     }
@@ -78,7 +80,7 @@ pub fn time_name(dataset: &Dataset) -> Option<Name> {
 }
 
 /// What orders the steps of `dim`, whatever it is called. WRF spells its times in the variable `Times`.
-fn clock<'a>(dataset: &'a Dataset, dim: &str) -> Option<&'a Variable> {
+pub(super) fn clock<'a>(dataset: &'a Dataset, dim: &str) -> Option<&'a Variable> {
     let is_clock = |(name, it): &(&Name, &Variable)| {
         *it.dims == [Name::from(dim)] && (matches!(it.dtype(), DType::Time(_)) || &***name == "Times")
     };

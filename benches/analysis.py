@@ -18,8 +18,10 @@ import xarray as xr
 DATA = compare.DATA.parent / "analysis"
 # The peer, and how many times faster than it rhain should be.
 TARGETS = {"extremes": ("extremes_xclim", 8), "regrid": ("regrid_cdo", 4), "zonal": ("zonal_sparse", 8)}
+TARGETS |= {"grib": ("grib_cdo", 1.5)}
 TARGETS |= {"bucket": ("bucket_numba", 5), "wetbulb": ("wetbulb_numba", 4), "sen": ("sen_numba", 3)}
-MOST_MB = 300
+MOST_MB = {"grib": 200}
+USUAL_MB = 300
 
 
 def assert_same(found: Path, reference: Path) -> None:
@@ -40,7 +42,7 @@ def medians(command: compare.Command, out: Path, runs: int) -> list[float]:
     return [statistics.median(each) for each in zip(*samples, strict=True)]
 
 
-def race(name: str, own: compare.Command, peer: compare.Command, runs: int, multiple: int, most_mb: int) -> None:
+def race(name: str, own: compare.Command, peer: compare.Command, runs: int, multiple: float, most_mb: int) -> None:
     """Times both, checks that they agree, and says whether rhain is `multiple` times faster within `most_mb`."""
     with tempfile.TemporaryDirectory() as scratch:
         ours = Path(scratch, "rhain.nc")
@@ -59,13 +61,15 @@ def report(workload: str, rhain: Path, runs: int) -> None:
     peer, multiple = TARGETS[workload]
     script = compare.HERE / f"{workload}.rhai"
     given = ["--arg", f"files={DATA}/*.nc", "--arg", f"districts={DATA}/districts.geojson"]
+    if workload == "grib":
+        given = ["--arg", f"file={analysis_data.hourly_grib(DATA)}"]
     race(
         f"{workload} beside {peer}",
         lambda out: [rhain, "run", script, *given, "--arg", f"out={out}"],
         lambda out: [sys.executable, compare.HERE / "analysis_peers.py", peer, DATA, out],
         runs,
         multiple,
-        MOST_MB,
+        MOST_MB.get(workload, USUAL_MB),
     )
 
 

@@ -81,3 +81,31 @@ def prepare(folder: Path) -> None:
             folder.mkdir(parents=True, exist_ok=True)
             make(folder)
             done.touch()
+
+
+def hourly_grib(folder: Path) -> Path:
+    """Four days of hourly quarter-degree fields, in the packing of ECMWF's open data."""
+    import eccodes
+
+    path = folder / "hourly.grib2"
+    if path.exists():
+        return path
+    message = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2")
+    keys = {"Ni": 1440, "Nj": 721, "iDirectionIncrementInDegrees": 0.25, "jDirectionIncrementInDegrees": 0.25}
+    keys |= {"latitudeOfFirstGridPointInDegrees": 90, "latitudeOfLastGridPointInDegrees": -90}
+    keys |= {"longitudeOfFirstGridPointInDegrees": 0, "longitudeOfLastGridPointInDegrees": 359.75}
+    for key, value in (keys | {"paramId": 167}).items():
+        eccodes.codes_set(message, key, value)
+    random = np.random.default_rng(2)
+    climate = 300 - 40 * np.sin(np.radians(np.linspace(90, -90, 721)))[:, None] ** 2
+    eccodes.codes_set_values(message, np.repeat(climate, 1440))
+    eccodes.codes_set(message, "packingType", "grid_ccsds")
+    eccodes.codes_set(message, "bitsPerValue", 16)
+    with path.with_suffix(".part").open("wb") as file:
+        for hour in range(96):
+            noise = ndimage.gaussian_filter(random.standard_normal((721, 1440), "f4"), 2, mode="wrap")
+            eccodes.codes_set(message, "dataDate", 20200101 + hour // 24)
+            eccodes.codes_set(message, "dataTime", hour % 24 * 100)
+            eccodes.codes_set_values(message, (climate + 3 * noise / noise.std()).ravel())
+            eccodes.codes_write(message, file)
+    return path.with_suffix(".part").rename(path)

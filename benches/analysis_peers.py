@@ -100,5 +100,9 @@ def zonal_sparse(data: str, out: str) -> None:
     xr.DataArray(means.compute(), {"time": hot.time}, ("time", "zone"), "tasmax").to_netcdf(out)
 
 
+def grib_cdo(data: str, out: str) -> None:
+    subprocess.run(["cdo", "-s", "-f", "nc4", "setname,t2m", "-daymean", f"{data}/hourly.grib2", out], check=True)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

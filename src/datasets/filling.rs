@@ -17,7 +17,7 @@ use crate::array::time::{Calendar, Time};
 use crate::base::recipe::{Recipe, WaysOn};
 use crate::base::workspace::Workspace;
 use crate::base::{Error, Result, Within, bail, error, log};
-use crate::field::Dataset;
+use crate::field::{Dataset, align};
 use crate::io::appender::{self, Cube, Mode, Provenance, Run};
 use crate::io::storage::{Fingerprints, has_asked_servers};
 use crate::io::{self, OpenOptions, Reach, Uri};
@@ -64,6 +64,7 @@ pub struct Filling<'a> {
     pub asked_from: Option<i64>,
     /// Whether nothing shows that a store of format 1 is on the scale of now.
     is_unproven: bool,
+    is_taken_over: bool,
     /// What the store's record lacks.
     unrecorded: Vec<(Fingerprints, Vec<i64>)>,
     is_news: bool,
@@ -88,6 +89,7 @@ impl<'a> Filling<'a> {
             is_remote: false,
             asked_from: None,
             is_unproven: false,
+            is_taken_over: runs.first().is_some_and(|run| run.plugin == TAKEOVER),
             unrecorded: Vec::new(),
             is_news: false,
             written: 0,
@@ -103,7 +105,7 @@ impl<'a> Filling<'a> {
                 .for_each(|(files, periods)| filling.set_files(instance.anchored(files), &periods));
         }
         // The templates came with the data, so their recipes are taken for those that made it.
-        if filling.recorded.is_none() && runs.first().is_some_and(|run| run.plugin == TAKEOVER) {
+        if filling.recorded.is_none() && filling.is_taken_over {
             (filling.recorded, filling.is_news) = (Some(filling.recipes.clone()), true);
         }
         filling.provisional.extend(filling.horizon(&[]));
@@ -254,7 +256,11 @@ impl<'a> Filling<'a> {
     }
 
     /// A built-in source once left out the cells on the extent's border. A store that is cut so goes on as it is.
-    pub(super) fn on_stored_grid(&self, dataset: Dataset) -> Result<Dataset> {
+    pub(super) fn on_stored_grid(&self, mut dataset: Dataset) -> Result<Dataset> {
+        // The Open Climate Service may have stored the rows in the other order.
+        if let Some(stored) = self.stored.as_ref().filter(|_| self.is_taken_over) {
+            dataset = align::onto_except(&stored.dataset, &dataset, Some("time")).unwrap_or(dataset);
+        }
         let Some(stored) = self.stored.as_ref().filter(|_| self.source.is_built_in()) else { return Ok(dataset) };
         let Some(trimmed) = grid::trimmed_to(&dataset, &stored.dataset)? else { return Ok(dataset) };
         let [ours, theirs] = [stored.bounds()?, grid::bounds(&dataset)?];

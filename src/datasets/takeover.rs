@@ -1,6 +1,7 @@
 //! Taking over what the Open Climate Service has downloaded. Its repositories are only read.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::catalog::identity;
 use super::grid::{self, Probed};
@@ -32,7 +33,11 @@ impl Instance {
             let is_pyramid = hierarchy.node(&template.variable)?.is_none() && hierarchy.node(FINEST)?.is_some();
             let options = OpenOptions { group: is_pyramid.then(|| FINEST.to_owned()), ..OpenOptions::default() };
             let dataset = grid::adopted(io::open(&uri, &options)?, &Probed::default(), &self.crs)?;
-            dataset.field(&template.variable)?;
+            let mut own = dataset.field(&template.variable)?;
+            for (name, stated) in template.stated(&["units", "standard_name", "cell_methods"]) {
+                Arc::make_mut(&mut own.variable.attrs).entry(name).or_insert(stated);
+            }
+            let dataset = dataset.with_field(&template.variable, &own)?;
             // The service puts a backfill after the later periods.
             let (dataset, _) = grid::by_period(combine::in_time_order(&dataset, "time")?, template.period, None)?;
             let title = template.entry["name"].as_str().unwrap_or(id);

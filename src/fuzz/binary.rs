@@ -34,11 +34,11 @@ impl ByteSource for InMemory {
     }
 }
 
-fn in_memory(bytes: &[u8]) -> Arc<dyn ByteSource> {
+pub fn in_memory(bytes: &[u8]) -> Arc<dyn ByteSource> {
     Arc::new(InMemory(bytes.to_vec()))
 }
 
-fn case(name: &str) -> Vec<u8> {
+pub fn case(name: &str) -> Vec<u8> {
     std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases").join(name)).unwrap()
 }
 
@@ -60,7 +60,7 @@ fn read_corners(raw: &RawVariable) -> Result<()> {
     Ok(())
 }
 
-fn read_group(group: RawGroup) -> Result<()> {
+pub fn read_group(group: RawGroup) -> Result<()> {
     group.variables.iter().map(read_corners).fold(Ok(()), Result::and)
 }
 
@@ -98,12 +98,17 @@ fn geotiff_keys() {
 /// An input is two filters, a setting for them, a mask of those to skip, and the stored chunk.
 #[test]
 fn hdf5_filters() {
-    const FILTERS: [u16; 7] = [1, 2, 3, 4, 5, 32004, 32015];
+    const FILTERS: [u16; 10] = [1, 2, 3, 4, 5, 32004, 32015, 307, 32000, 32001];
     let plain: Vec<u8> = (0..64).map(|nth| nth / 5).collect();
     let mut deflated = vec![0; 128];
     let length = libdeflater::Compressor::default().zlib_compress(&plain, &mut deflated).unwrap();
     let block = lz4_flex::compress(&plain);
+    let arrays = Arrays::new();
+    let blosc = arrays.sound_chunk(&zarr_documents()[6]);
     let seeds = [
+        [&[1, 7, 4, 1], &case("unusual/codecs.zarr/bz2/0")[..]].concat(),
+        [&[1, 8, 4, 1][..], &[1, 7, 7, 0xe0, 53, 0]].concat(),
+        [&[1, 9, 4, 1], &blosc[..]].concat(),
         [&[1, 0, 4, 0], &deflated[..length]].concat(),
         [&[1, 6, 3, 0], &zstd::bulk::compress(&plain, 1).unwrap()[..]].concat(),
         [&[2, 5, 4, 1], &64u64.to_be_bytes()[..], &64u32.to_be_bytes(), &(block.len() as u32).to_be_bytes(), &block]
@@ -210,6 +215,19 @@ fn zarr_chunks() {
     let seeds: Vec<_> =
         documents.iter().zip(0..).map(|(each, nth)| [vec![nth], arrays.sound_chunk(each)].concat()).collect();
     fuzz(&seeds, |bytes| arrays.read(documents[usize::from(bytes[0]) % documents.len()].clone(), &bytes[1..]));
+}
+
+/// The same, for codecs that rhain does not write.
+#[test]
+fn zarr_chunks_of_numcodecs() {
+    let arrays = Arrays::new();
+    let names = ["bz2", "xz", "lzma", "delta"];
+    let file = |name: &str, key: &str| case(&format!("unusual/codecs.zarr/{name}/{key}"));
+    let seeds: Vec<_> = names.iter().zip(0..).map(|(name, nth)| [vec![nth], file(name, "0")].concat()).collect();
+    fuzz(&seeds, |bytes| {
+        let document = zarr::json::parse(&file(names[usize::from(bytes[0]) % names.len()], ".zarray"))?;
+        arrays.array(document)?.decode_object(&bytes[1..]).map(drop)
+    });
 }
 
 /// An input is the number of a chunk, and a document.

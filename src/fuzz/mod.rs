@@ -3,6 +3,7 @@
 //! `RHAIN_FUZZ_CASES` sets the number of cases for each, and `RHAIN_FUZZ_SEED` picks others.
 
 mod binary;
+mod formats;
 mod text;
 
 use proptest::prelude::*;

@@ -131,6 +131,54 @@ fn store(changes: Value, chunk: &[u8]) -> Desk {
 
 const READ_STORE: &str = r#"open("a.zarr").v.values()"#;
 
+/// The message `name`, with `bytes` at an octet of its section 3.
+fn grib_with(desk: &Desk, name: &str, changes: &[(usize, &[u8])]) -> Finished {
+    let mut message = std::fs::read(desk.path(&format!("grib/{name}.grib"))).unwrap();
+    let mut start = 16;
+    while message[start + 4] != 3 {
+        start += u32::from_be_bytes(*message[start..].first_chunk().unwrap()) as usize;
+    }
+    changes.iter().for_each(|(octet, bytes)| message[start + octet - 1..][..bytes.len()].copy_from_slice(bytes));
+    eval(desk.write("a.grib", message), r#"open("a.grib").t.max()"#)
+}
+
+#[test]
+fn grib_grids_and_messages() {
+    let desk = with_unusual_files();
+    let [side, points, too_long] = [40_000u32, 1_600_000_000, 2_000_000].map(u32::to_be_bytes);
+    grib_with(&desk, "simple", &[(31, &too_long)]).fails(&["a.grib", "along a side"]);
+    grib_with(&desk, "simple", &[(7, &points), (31, &side), (35, &side)]).fails(&["memory"]);
+    grib_with(&desk, "reduced2", &[(68, &side)]).fails(&["Gaussian grid", "10000"]);
+    let message = std::fs::read(desk.path("grib/simple.grib")).unwrap();
+    desk.write("a.grib", message.repeat(400_000));
+    run_after(&desk, "ulimit -v 4000000; ulimit -t 60", &["eval", r#"open("a.grib")"#, "--memory", "100MB"])
+        .fails(&["memory"]);
+}
+
+#[test]
+fn references() {
+    let desk = with_unusual_files();
+    let read = |name: &str| eval(&desk, &format!(r#"open("{name}").v.values()"#));
+    assert_eq!(read("references.json").ok(), read("references.parq").ok());
+    let text = desk.read("references.json");
+    for (old, new, words) in [
+        (", 1, 2]", ", 1, 4000000000000]", "cut short"),
+        (", 1, 2]", ", 18446744073709551615, 2]", "damaged"),
+        (r#""name": "classic""#, &format!(r#""name": "{}""#, "a".repeat(20_000)), "address may have"),
+        ("{{name}}", "{{ range(10 ** 9) }}", "not plain text"),
+        (r#""refs""#, r#""gen": [{"dimensions": {"i": {"stop": 1e12}}}], "refs""#, "`gen`"),
+    ] {
+        desk.write("a.json", text.replace(old, new));
+        read("a.json").fails(&[words]);
+    }
+    desk.write("a.json", "{");
+    std::fs::File::options().append(true).open(desk.path("a.json")).unwrap().set_len(2 << 30).unwrap();
+    read("a.json").fails(&["a.json", "limit"]);
+    let index = "references.parq/.zmetadata";
+    desk.write(index, desk.read(index).replace(r#""record_size":3"#, r#""record_size":3000000000"#));
+    read("references.parq").fails(&["record_size"]);
+}
+
 #[test]
 fn zarr_shapes() {
     let wide = json!({"name": "null_terminated_bytes", "configuration": {"length_bytes": 1000}});

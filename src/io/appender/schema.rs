@@ -39,6 +39,12 @@ pub fn stepped(part: &Part, dim: &str) -> Result<Part> {
                 .within(&part.name));
         }
         dataset = dataset.expand_dims(dim, None).within(|| &part.name)?;
+        // The ends of a forecast's steps move with its start.
+        let is_start = dataset.coords[dim].text_attr("standard_name") == Some("forecast_reference_time");
+        if let Some(ends) = dataset.coords.get("valid_time").filter(|ends| is_start && !ends.has_dim(dim)) {
+            let sizes = [(dim.into(), 1)].into_iter().chain(ends.sizes()).collect();
+            dataset = dataset.assign_coord("valid_time", ends.broadcast(&sizes)?)?;
+        }
     }
     Ok(Part { dataset, ..part.clone() })
 }

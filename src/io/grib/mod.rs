@@ -8,6 +8,7 @@ mod kinds;
 mod messages;
 mod names;
 mod octets;
+mod packing;
 mod places;
 mod product;
 mod reader;

@@ -1,7 +1,5 @@
 //! A [`Store`] as the crate `icechunk` reads and writes one. So its requests keep to our grants, logins and retries.
 
-#![allow(unexpected_cfgs, reason = "the macro of `typetag` names systems that this compiler does not know")]
-
 use std::fmt;
 use std::ops::Range;
 use std::pin::Pin;

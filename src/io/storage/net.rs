@@ -54,12 +54,6 @@ pub fn has_asked_servers() -> bool {
 
 pub fn client(is_patient: bool) -> Result<&'static reqwest::Client> {
     let client = clients()[usize::from(is_patient)].get_or_init(|| {
-        // A program that embeds rhain may have chosen its own provider, which then stays.
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, and builds three minutes sooner than aws-lc"
-        )]
-        drop(rustls::crypto::ring::default_provider().install_default());
         let silence = if is_patient { Duration::from_secs(16 * 60) } else { patience() };
         let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).http1_only();
         let builder = builder.user_agent(concat!("rhain/", env!("CARGO_PKG_VERSION"))).connect_timeout(patience());

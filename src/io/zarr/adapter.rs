@@ -8,7 +8,11 @@ use zarrs::storage::{MaybeBytes, MaybeBytesIterator, ReadableStorageTraits, Stor
 use crate::base::Error;
 use crate::storage::Store;
 
-pub struct Adapter(pub Arc<dyn Store>);
+/// The array at `path` is its root, since `zarrs` refuses some names that zarr-python writes, such as `__values`.
+pub struct Adapter {
+    pub store: Arc<dyn Store>,
+    pub path: String,
+}
 
 fn failure(cause: Error) -> StorageError {
     StorageError::Other(cause.to_string())
@@ -16,7 +20,7 @@ fn failure(cause: Error) -> StorageError {
 
 impl ReadableStorageTraits for Adapter {
     fn get(&self, key: &StoreKey) -> Result<MaybeBytes, StorageError> {
-        self.0.get(key.as_str()).map_err(failure)
+        self.store.get(&super::key(&self.path, key.as_str())).map_err(failure)
     }
 
     fn get_partial_many<'a>(
@@ -37,12 +41,12 @@ impl ReadableStorageTraits for Adapter {
                 }
             });
         }
-        let found = self.0.get_ranges(key.as_str(), &spans).map_err(failure)?;
+        let found = self.store.get_ranges(&super::key(&self.path, key.as_str()), &spans).map_err(failure)?;
         Ok(found.map(|parts| Box::new(parts.into_iter().map(Ok)) as _))
     }
 
     fn size_key(&self, key: &StoreKey) -> Result<Option<u64>, StorageError> {
-        Ok(self.0.stat(key.as_str()).map_err(failure)?.map(|stat| stat.size))
+        Ok(self.store.stat(&super::key(&self.path, key.as_str())).map_err(failure)?.map(|stat| stat.size))
     }
 
     fn supports_get_partial(&self) -> bool {

@@ -20,6 +20,7 @@ use crate::storage::Store;
 
 pub struct Array {
     store: Arc<dyn Store>,
+    path: String,
     pub metadata: Metadata,
     element: Element,
     /// With the decoders that keep to limits.
@@ -60,8 +61,12 @@ fn for_zarrs(
     let invalid = |cause: &dyn std::fmt::Display| error!("the array's metadata cannot be used: {cause}");
     let parsed = serde_json::from_str(&json::print(&document)).map_err(|cause| invalid(&cause))?;
     pool::guarded(|| {
-        zarrs::array::Array::new_with_metadata(Arc::new(Adapter(store.clone())), &format!("/{path}"), parsed)
-            .map_err(|cause| invalid(&cause))
+        zarrs::array::Array::new_with_metadata(
+            Arc::new(Adapter { store: store.clone(), path: path.to_owned() }),
+            "/",
+            parsed,
+        )
+        .map_err(|cause| invalid(&cause))
     })
 }
 
@@ -77,12 +82,22 @@ impl Array {
         if chunk_shape.iter().zip(&object_shape).any(|(&chunk, &object)| chunk == 0 || !object.is_multiple_of(chunk)) {
             bail!("shards of shape {object_shape:?} cannot hold chunks of shape {chunk_shape:?}");
         }
-        Ok(Self { store, metadata, element, inner, encoders: OnceLock::new(), object_shape, chunk_shape, held: None })
+        Ok(Self {
+            store,
+            path: path.to_owned(),
+            metadata,
+            element,
+            inner,
+            encoders: OnceLock::new(),
+            object_shape,
+            chunk_shape,
+            held: None,
+        })
     }
 
-    pub(super) fn held_at(self, snapshot: &Snapshot, path: &str) -> Result<Self> {
+    pub(super) fn held_at(self, snapshot: &Snapshot) -> Result<Self> {
         let first_key = self.key(&vec![0; self.object_shape.len()]);
-        let held = Held::new(snapshot, path, &self.metadata, first_key, self.is_sharded())?;
+        let held = Held::new(snapshot, &self.path, &self.metadata, first_key, self.is_sharded())?;
         Ok(Self { held: Some(held), ..self })
     }
 
@@ -107,7 +122,7 @@ impl Array {
 
     /// The key of the chunk or shard at `position`.
     pub fn key(&self, position: &[usize]) -> String {
-        self.inner.chunk_key(&widened(position)).as_str().to_owned()
+        super::key(&self.path, self.inner.chunk_key(&widened(position)).as_str())
     }
 
     /// The bytes of a cell that was never written.

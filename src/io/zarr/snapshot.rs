@@ -62,7 +62,7 @@ impl Hierarchy {
 impl Snapshot {
     /// An array that gives the chunks of this state, or fails.
     pub fn array(&self, path: &str, metadata: &Metadata) -> Result<Array> {
-        Array::new(self.hierarchy.store.clone(), path, metadata.clone())?.held_at(self, path)
+        Array::new(self.hierarchy.store.clone(), path, metadata.clone())?.held_at(self)
     }
 
     pub fn raw(&self, path: &str, group: &Group) -> Result<RawGroup> {

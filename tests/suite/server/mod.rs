@@ -80,8 +80,6 @@ impl Server {
         let address =
             lines.find_map(|line| Some(line.strip_prefix("Serving on http://")?.split_once(',')?.0.to_owned()));
         std::thread::spawn(move || lines.count());
-        #[allow(deprecated, reason = "it is the provider that rhain has")]
-        drop(rustls::crypto::ring::default_provider().install_default());
         let client = Client::builder().no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
         Self { process, address: address.unwrap(), client }
     }

@@ -13,7 +13,7 @@ use crate::base::{Error, ErrorKind, Result, Within, bail, files, log};
 use crate::ingest::Ingestor;
 use crate::script::{LARGEST_SCRIPT, Printer};
 
-const BUILT_IN: [&str; 1] = ["netcdf"];
+const BUILT_IN: [&str; 2] = ["netcdf", "grib"];
 const TEMPLATE: &str = include_str!("plugin_template.rhai");
 
 #[derive(Args)]

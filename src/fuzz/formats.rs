@@ -41,15 +41,31 @@ fn read(folder: &Path, name: &str) -> Result<()> {
     if field.data().cells() < 1 << 20 { field.loaded().map(drop) } else { Ok(()) }
 }
 
+/// Changes to compressed bytes would seldom get past zstd. So what follows the header of Icechunk's files is changed
+/// unpacked, and `change` packs or unpacks it.
+fn with_body(file: &[u8], change: impl Fn(&[u8]) -> std::io::Result<Vec<u8>>) -> Vec<u8> {
+    match file.split_at_checked(39).filter(|_| file.starts_with(b"ICE")) {
+        Some((header, body)) => [header, &change(body).unwrap()].concat(),
+        None => file.to_vec(),
+    }
+}
+
+/// A snapshot records the length of each manifest, so there is room to spare, in a frame that zstd skips.
+fn packed(body: &[u8]) -> std::io::Result<Vec<u8>> {
+    Ok([&zstd::bulk::compress(body, 3)?[..], &[0x50, 0x2a, 0x4d, 0x18, 64, 0, 0, 0], &[0; 64]].concat())
+}
+
 /// An input is the number of one of the files at `paths`, and what it holds in the meantime.
 fn fuzz_files(paths: &[std::path::PathBuf], read: impl Fn() -> Result<()>) {
-    let seeds: Vec<_> =
-        paths.iter().zip(0..).map(|(path, nth)| [vec![nth], std::fs::read(path).unwrap()].concat()).collect();
+    let unpacked = |path| with_body(&std::fs::read(path).unwrap(), |body| zstd::decode_all(body));
+    let seeds: Vec<_> = paths.iter().zip(0..).map(|(path, nth)| [vec![nth], unpacked(path)].concat()).collect();
     fuzz(&seeds, |bytes| {
-        let nth = usize::from(bytes[0]) % paths.len();
-        std::fs::write(&paths[nth], &bytes[1..])?;
+        let Some((&nth, content)) = bytes.split_first() else { return Ok(()) };
+        let nth = usize::from(nth) % paths.len();
+        let put = |content| std::fs::write(&paths[nth], with_body(content, packed));
+        put(content)?;
         let outcome = read();
-        std::fs::write(&paths[nth], &seeds[nth][1..])?;
+        put(&seeds[nth][1..])?;
         outcome
     });
 }
@@ -75,19 +91,7 @@ fn repositories() {
     drop(cube);
     let files = walkdir::WalkDir::new(&place).sort_by_file_name().into_iter().map(|entry| entry.unwrap().into_path());
     let paths: Vec<_> = files.filter(|path| path.is_file()).collect();
-    // Changes to compressed bytes would seldom get past zstd.
-    paths.iter().for_each(|path| decompress(path));
     fuzz_files(&paths, || read(folder.path(), "a.icechunk"));
-}
-
-/// The last byte of the header of Icechunk's files says whether the rest is compressed.
-fn decompress(path: &Path) {
-    const HEADER_BYTES: usize = 39;
-    let bytes = std::fs::read(path).unwrap();
-    if bytes.starts_with(b"ICE") {
-        let rest = zstd::decode_all(&bytes[HEADER_BYTES..]).unwrap();
-        std::fs::write(path, [&bytes[..HEADER_BYTES - 1], &[0], &rest].concat()).unwrap();
-    }
 }
 
 #[test]

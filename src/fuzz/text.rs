@@ -67,6 +67,7 @@ fn time_units() {
     let seeds = [
         "hours since 1900-01-01 00:00:0.0|1051896.5",
         "days since 1-1-1|-36500",
+        "day as %Y%m%d.%f|20030228",
         "months since 1960-01-28T12:00Z|731",
         "years since 2000-1-1|3",
         "ns since 1970-01-01 00:00 +05:30|1600000000000000000",

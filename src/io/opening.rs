@@ -47,9 +47,7 @@ impl OpenOptions {
             Container::Grib(files) if group.is_empty() => {
                 return grib::open(files, &choices.filter, choices.by_valid_time, reach);
             }
-            _ if !choices.filter.is_empty() || choices.by_valid_time => {
-                Err(error!("`filter_by_keys` and `time_dims` are for GRIB, which this is not"))
-            }
+            _ if !choices.filter.is_empty() => Err(error!("`filter_by_keys` is for GRIB, which this is not")),
             // The parser goes first even here, since it refuses links into other files.
             Container::Netcdf(file) if self.library => {
                 netcdf::open(file, group, trusted).and_then(|_| netcdf::open_with_library(file, group))
@@ -94,6 +92,7 @@ fn choices_text(container: &Container, choices: &Choices) -> Result<String> {
         }
         _ => {}
     }
+    choices.by_valid_time &= matches!(container, Container::Grib(_));
     let is_plain = choices == Choices::default() && others.is_empty();
     if is_plain { Ok(String::new()) } else { serde_json::to_string(&(choices, others)).map_err(Error::new) }
 }

@@ -28,6 +28,7 @@ const MODULES: &[(&str, &str)] = modules!(
     "events",
     "quantity",
     "netcdf",
+    "grib",
     "transforms",
     "availability",
     "processes",

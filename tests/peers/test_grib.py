@@ -161,6 +161,14 @@ def test_names_units_levels_and_times(edition, keys):
     check_only_variable()
 
 
+def test_a_parameter_is_one_variable_through_its_layers_and_periods():
+    write(*(message(seed=nth, paramId=260360, typeOfLevel="soilLayer", level=nth) for nth in (1, 2, 3)))
+    check_only_variable()
+    periods = ["0-3", "0-6", "6-9"]
+    write(*(message(seed=nth, centre=7, paramId=237167, stepRange=steps) for nth, steps in enumerate(periods)))
+    check_only_variable()
+
+
 def test_an_unknown_parameter_is_named_by_its_numbers_and_borrows_no_meaning():
     write(message(centre=54, discipline=0, parameterCategory=1, parameterNumber=193))
     assert evaluate('let all = open("a.grib"); [all.variables, "units" in all.param_0_1_193.attrs]') == [
@@ -182,6 +190,10 @@ def test_variables_keep_their_own_levels_and_steps_and_are_selected_together():
         assert_alike(by_rhain(f'open("a.grib").{name}')[name], by_cfgrib(cfVarName=own, **keys)[own])
     picked = by_rhain('open("a.grib").sel(#{isobaricInhPa: 700}).w').w
     assert_alike(picked, by_cfgrib(shortName="w").w.sel(isobaricInhPa=700))
+    for changed in 'let ds = open("a.grib").load();', 'let ds = open("a.grib"); ds.w = ds.w + 0; ds.t2m = ds.t2m + 0;':
+        shapes = evaluate(changed + '[ds.w.shape, ds.t2m.shape, ds[["w"]].w.shape, ds.sel(#{step: 6}).w.shape]')
+        assert shapes == [[2, 7, 12], [7, 12], [2, 7, 12], [2, 7, 12]]
+        assert evaluate(changed + "ds.sel(#{isobaricInhPa: 700, step: 6}).w.max()") == picked.max()
     assert "t_isobaricInhPa, t_surface" in rhain("eval", 'open("a.grib").t', code=1).stderr
     assert evaluate('open("a.grib", #{filter_by_keys: #{shortName: "t", level: [500, 250]}}).t.shape') == [2, 2, 7, 12]
     assert "850" in rhain("eval", 'open("a.grib", #{filter_by_keys: #{level: 851}})', code=1).stderr
@@ -268,7 +280,40 @@ def test_a_folder_of_grib_is_ingested():
     made = [message(seed=day, paramId=167, dataDate=20240101 + day) for day in range(4)]
     write(*made)
     write(made[0], name="in/first.grb2")
-    rhain("ingest", "netcdf", "-i", "in", "-t", "cube.zarr")
+    words = ["ingest", "grib", "-i", "in", "-t", "cube.zarr", "--option", "time_dim=time"]
+    rhain(*words)
     write(*made[1:], name="in/rest.grib")
-    rhain("ingest", "netcdf", "-i", "in", "-t", "cube.zarr", "--option", "update=true")
+    rhain(*words, "--option", "update=true")
     assert_alike(xr.open_zarr("cube.zarr", group="default").t2m, by_cfgrib().t2m)
+
+
+def hot_forecast():
+    """A file for each step, with a hot spot at step 6 alone, and a variable that the first file lacks."""
+    Path("in").mkdir()
+    for step in 0, 6, 12:
+        hot = message(values=lambda cells: 280.0 + 30 * (np.arange(cells.size) // 2 == 20) * (step == 6), paramId=167, step=step)  # noqa: B023
+        write(hot, forecast("t", step), forecast("t", step, 850), *[forecast("10u", step)][:step], name=f"in/f{step}.grib")
+
+
+def test_a_forecast_is_ingested_by_its_valid_times():
+    hot_forecast()
+    rhain("ingest", "grib", "-i", "in", "-t", "cube.zarr", "--option", 'filter_by_keys={"shortName": "2t"}')
+    found = xr.open_zarr("cube.zarr", group="default").t2m
+    assert found.max(["latitude", "longitude"]).values.tolist() == [280, 310, 280]
+    assert found.valid_time[1] == by_cfgrib("in/f6.grib", shortName="2t").valid_time
+
+
+def test_an_event_in_a_forecast_is_at_its_valid_time():
+    hot_forecast()
+    Path("p.yaml").write_text("""
+data_source:
+  collections:
+    run: {uris: "in/*.grib", filter_by_keys: {typeOfLevel: [heightAboveGround, surface]}, variables: [t2m, t]}
+events:
+  detect: {collection: run, expression: t2m > 300}
+aggregation:
+  variables:
+    peak: {collection: run, variable: t, spatial_func: max, temporal_reducer: max}
+""")
+    rhain("run", "p.yaml", "--output", "events.csv")
+    assert str(by_cfgrib("in/f6.grib", shortName="2t").valid_time.values)[:19] in Path("events.csv").read_text()

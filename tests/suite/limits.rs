@@ -165,6 +165,7 @@ fn references() {
         (", 1, 2]", ", 1, 4000000000000]", "cut short"),
         (", 1, 2]", ", 18446744073709551615, 2]", "damaged"),
         (r#""name": "classic""#, &format!(r#""name": "{}""#, "a".repeat(20_000)), "address may have"),
+        (r#""v/.zarray""#, r#""/.zgroup": "{\"zarr_format\": 2}", "lost""#, "no variable `v`"),
         ("{{name}}", "{{ range(10 ** 9) }}", "not plain text"),
         (r#""refs""#, r#""gen": [{"dimensions": {"i": {"stop": 1e12}}}], "refs""#, "`gen`"),
     ] {

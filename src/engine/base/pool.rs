@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 
@@ -52,6 +53,24 @@ pub fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         Err(error!("internal error: {}", text.unwrap_or("a panic")))
     })
+}
+
+/// For another crate's parser, which may panic on damaged bytes. That is then said in an error, and nowhere else.
+pub fn distrusting<T>(parse: impl FnOnce() -> Result<T>) -> Result<T> {
+    thread_local!(static IS_EXPECTED: Cell<bool> = const { Cell::new(false) });
+    static QUIETENED: Once = Once::new();
+    QUIETENED.call_once(|| {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if !IS_EXPECTED.get() {
+                usual(panic)
+            }
+        }));
+    });
+    let before = IS_EXPECTED.replace(true);
+    let outcome = catch_unwind(AssertUnwindSafe(parse));
+    IS_EXPECTED.set(before);
+    outcome.unwrap_or_else(|_| Err(error!("it is damaged, and cannot be parsed").help("restore it from a copy")))
 }
 
 /// An item's number, its result, and the memory that it took.

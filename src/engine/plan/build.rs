@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::gaps;
 use super::lazy::Plan;
 use super::steps::{
     Along, Apply, Arrange, Blend, Blockwise, Call, Concat, Groups, IsIn, Keep, LookUp, Map, Named, Quantile, Reduce,
@@ -23,7 +24,12 @@ const DEEPEST: usize = 4000;
 impl Plan {
     fn derive(step: Step, inputs: Vec<Plan>) -> Result<Plan> {
         if let Some(values) = at_once(&step, &inputs)? {
-            return Ok(values.into());
+            let plan = Plan::from(values);
+            let gappy = inputs.first().filter(|input| input.noted_gaps().is_some());
+            return Ok(match gappy {
+                Some(input) => plan.with_gaps(|axis| gaps::after(&step, input, axis)),
+                None => plan,
+            });
         }
         Self::deferred(step, inputs)
     }
@@ -61,24 +67,6 @@ impl Plan {
         match self.step() {
             Some(Step::Select(earlier)) => self.inputs()[0].select(&narrow(&earlier.window, window)),
             _ => self.then(Step::Select(Select { window: window.to_vec() })),
-        }
-    }
-
-    /// If it only picks from a source that knows its gaps: whether each position along `axis` has any value, and how
-    /// many of the source's have.
-    pub fn occupied(&self, axis: usize) -> Option<(Vec<bool>, usize)> {
-        let Some(step) = self.step() else {
-            let occupied = self.as_source()?.occupied(axis)?;
-            let count = occupied.iter().filter(|is| **is).count();
-            return Some((occupied, count));
-        };
-        match step {
-            Step::Select(Select { window }) => {
-                let (occupied, count) = self.inputs()[0].occupied(axis)?;
-                Some((window[axis].iter().map(|at| occupied[at]).collect(), count))
-            }
-            Step::Arrange(Arrange { axes, .. }) => self.inputs()[0].occupied(axes[axis]?),
-            _ => None,
         }
     }
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
 use super::layout::Layout;
-use super::source::CellSource;
+use super::source::{CellSource, Occupied};
 use super::steps::Step;
 use crate::array::index::{cells, whole};
 use crate::array::{DType, Shelf, Values};
@@ -53,6 +53,7 @@ struct Made {
     origin: Option<Span>,
     digest: OnceLock<Digest>,
     index: OnceLock<Box<dyn Any + Send + Sync>>,
+    gaps: OnceLock<Box<[Option<Occupied>]>>,
 }
 
 enum Body {
@@ -73,6 +74,7 @@ impl Plan {
             origin,
             digest: OnceLock::new(),
             index: OnceLock::new(),
+            gaps: OnceLock::new(),
         }))
     }
 
@@ -104,6 +106,7 @@ impl Plan {
             origin,
             digest: digest.into(),
             index: OnceLock::new(),
+            gaps: OnceLock::new(),
             inputs,
         }))
     }
@@ -168,6 +171,14 @@ impl Plan {
                 _ => Digest::unique(),
             }
         })
+    }
+
+    pub(super) fn noted_gaps(&self) -> Option<&[Option<Occupied>]> {
+        self.0.gaps.get().map(|gaps| &**gaps)
+    }
+
+    pub(super) fn note_gaps(&self, gaps: Vec<Option<Occupied>>) {
+        self.0.gaps.get_or_init(|| gaps.into());
     }
 
     /// What has been worked out to search these values, as for labels. It lives as long as the plan, and has one type.

@@ -4,6 +4,7 @@
 //! starts a thread: that is the work of [`crate::exec`].
 
 mod build;
+mod gaps;
 mod graph;
 mod layout;
 mod lazy;
@@ -13,7 +14,7 @@ pub mod steps;
 pub use graph::Graph;
 pub use layout::Layout;
 pub use lazy::{Digest, Plan};
-pub use source::{Address, CellSource, Decoding, StoredChunk};
+pub use source::{Address, CellSource, Decoding, Occupied, StoredChunk};
 pub use steps::{Groups, Weights};
 
 pub use crate::kernel::Reduction;

@@ -45,6 +45,20 @@ pub trait CellSource: Any + Send + Sync {
     }
 }
 
+#[derive(Clone)]
+pub struct Occupied {
+    /// For each position along an axis, whether it has any value.
+    pub positions: Vec<bool>,
+    /// Whether only one had before any selection, so that the variable has no such axis of its own.
+    pub is_single: bool,
+}
+
+impl Occupied {
+    pub fn of(positions: Vec<bool>) -> Self {
+        Self { is_single: positions.iter().filter(|is| **is).count() == 1, positions }
+    }
+}
+
 /// How much of what its attributes say is done to a variable's stored numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Decoding {

@@ -23,6 +23,7 @@ use crate::script::{Hook, Scripts, Spread};
 pub struct Collection {
     pub name: String,
     pub group: Option<String>,
+    pub filter: crate::io::grib::Filter,
     /// Where its granules are, for events that do not list them.
     pub uris: Vec<Location>,
     /// The config's entry, for a scripted reader.
@@ -47,10 +48,23 @@ impl Collection {
     pub fn parse(name: &str, node: Option<&Node>, scripts: &Arc<Scripts>) -> Result<Self> {
         let Some(node) = node else { return Ok(Self::plain(name)) };
         node.entries()?;
-        node.check_near_misses(&["coord_round", "variables", "time_offset", "resample", "derived", "group", "uris"])?;
+        node.check_near_misses(&[
+            "coord_round",
+            "variables",
+            "time_offset",
+            "resample",
+            "derived",
+            "group",
+            "uris",
+            "filter_by_keys",
+        ])?;
         let mut collection = Self::plain(name);
         if let Some(group) = node.get("group") {
             collection.group = Some(group.text()?);
+        }
+        for (key, wanted) in node.get("filter_by_keys").map_or(Ok(Vec::new()), |node| node.entries())? {
+            let values = if wanted.value().is_sequence() { wanted.items()? } else { vec![wanted] };
+            collection.filter.insert(key, values.iter().map(Node::text).collect::<Result<_>>()?);
         }
         if let Some(uris) = node.get("uris") {
             collection.uris = uris.items()?.iter().map(Location::parse).collect::<Result<_>>()?;
@@ -199,7 +213,7 @@ impl Collection {
     pub fn recipe(&self, is_wanted: impl Fn(&str) -> bool, has_reader: bool) -> Result<Recipe> {
         let mut recipe = Recipe::default();
         let counts = |key: &str| match key {
-            "coord_round" | "time_offset" | "resample" | "group" => true,
+            "coord_round" | "time_offset" | "resample" | "group" | "filter_by_keys" => true,
             "derived" | "uris" => false,
             _ => has_reader,
         };

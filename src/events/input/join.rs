@@ -21,7 +21,7 @@ pub fn selected(
     let is_listed =
         |name: &str| collection.variables.as_ref().is_none_or(|listed| listed.iter().any(|own| own == name));
     let wanted: Vec<&str> = granule.names().filter(|name| is_listed(name) && is_wanted(name)).collect();
-    let mut granule = collection.rounded(granule.only(&wanted)?)?;
+    let mut granule = collection.rounded(granule.only(&wanted)?.tightened()?)?;
     if !granule.sizes().contains_key(&time) {
         granule = granule.expand_dims(&time, None)?;
     }

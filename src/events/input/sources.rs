@@ -16,7 +16,7 @@ use crate::events::config::{AREAS, Collection, Config};
 use crate::field::Dataset;
 use crate::field::combine::Part;
 use crate::io::storage::{Credentials, Readings};
-use crate::io::{self, OpenOptions, Reach, Uri};
+use crate::io::{self, Choices, OpenOptions, Reach, Uri};
 use crate::script::convert::FromScript;
 use crate::script::{Data, Hook, Host};
 
@@ -34,8 +34,11 @@ pub struct Sources<'a> {
     scratch: [OnceLock<Result<Workspace>>; 2],
 }
 
-fn open(uri: &Uri, reach: &Reach, group: Option<String>) -> Result<Dataset> {
-    io::open(uri, &OpenOptions { reach: reach.clone(), group, ..OpenOptions::default() })
+/// An event is at the time for which a forecast holds, whenever that was made.
+fn open(uri: &Uri, reach: &Reach, collection: Option<&Collection>) -> Result<Dataset> {
+    let (group, filter) = collection.map(|it| (it.group.clone(), it.filter.clone())).unwrap_or_default();
+    let choices = Choices { filter, by_valid_time: true, revision: None };
+    io::open(uri, &OpenOptions { reach: reach.clone(), group, choices, ..OpenOptions::default() })
 }
 
 fn opened(input: &Input, open: impl FnOnce(&Uri) -> Result<Dataset>) -> Result<Dataset> {
@@ -101,11 +104,12 @@ impl<'a> Sources<'a> {
 
     pub fn granule(&self, collection: &Collection, uri: &Uri, credentials: Option<&Credentials>) -> Result<Part> {
         let reader = self.config.reader.as_ref();
-        let is_own = reader.is_some() || collection.group.is_some() || collection.resampling.is_some();
+        let is_narrowed = collection.group.is_some() || !collection.filter.is_empty();
+        let is_own = reader.is_some() || is_narrowed || collection.resampling.is_some();
         let read = |reach: &Reach| {
             let granule = match reader {
                 Some(reader) => self.read_with(reader, uri, collection, reach)?,
-                None => open(uri, reach, collection.group.clone())?,
+                None => open(uri, reach, Some(collection))?,
             };
             collection.stamped(granule, self.config.policy()).within(|| uri)
         };

@@ -61,7 +61,7 @@ impl Axis {
     }
 
     fn of_levels(kind: &str) -> Self {
-        Self::new(kind, Stored::F64, level_attrs(kind), |field| Some(field.product.levels[0]))
+        Self::new(kind, Stored::F64, level_attrs(kind), |field| Some(field.product.level))
     }
 
     pub fn position(&self, field: &Field) -> Option<usize> {

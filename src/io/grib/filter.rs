@@ -40,7 +40,7 @@ const KEYS: [(&str, Reading); 23] = [
     ("paramId", |field| Some(field.product.parameter.id.to_string())),
     ("name", |field| field.product.parameter.long_name.map(str::to_owned)),
     ("cfName", |field| field.product.parameter.standard_name.map(str::to_owned)),
-    ("level", |field| Some(field.product.levels[0].to_string())),
+    ("level", |field| Some(field.product.level.to_string())),
     ("topLevel", |field| Some(field.product.levels[0].to_string())),
     ("bottomLevel", |field| Some(field.product.levels[1].to_string())),
     ("stepType", |field| Some(field.product.step_type.clone())),

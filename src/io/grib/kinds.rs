@@ -39,11 +39,11 @@ impl<'a> Kind<'a> {
         parts.into_iter().map(|(ending, members)| self.part(&ending, members)).collect()
     }
 
-    /// A layer is labelled by its top, which will not do for layers that share one.
+    /// A layer is labelled by one of its ends, which will not do for layers that share that.
     fn split_layers(self) -> Vec<Self> {
-        let mut bottoms = HashMap::new();
-        let mut levels = self.members.iter().map(|(field, _)| field.product.levels.map(f64::to_bits));
-        if levels.all(|[top, bottom]| *bottoms.entry(top).or_insert(bottom) == bottom) {
+        let mut layers = HashMap::new();
+        let mut products = self.members.iter().map(|(field, _)| &field.product);
+        if products.all(|it| *layers.entry(it.level.to_bits()).or_insert(it.levels) == it.levels) {
             return vec![self];
         }
         self.split(|(field, _)| format!("{}_{}", field.product.levels[0], field.product.levels[1]))
@@ -51,9 +51,8 @@ impl<'a> Kind<'a> {
 
     /// GFS gives rain since the start of the forecast, and also over the last few hours.
     fn split_periods(self) -> Vec<Self> {
-        let slot = |field: &Field| {
-            (field.when.reference, field.when.end, field.when.member, field.product.levels[0].to_bits())
-        };
+        let slot =
+            |field: &Field| (field.when.reference, field.when.end, field.when.member, field.product.level.to_bits());
         let mut starts = HashMap::<_, [i64; 2]>::new();
         for (field, _) in &self.members {
             let [first, last] = starts.entry(slot(field)).or_insert([field.when.start; 2]);

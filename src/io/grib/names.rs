@@ -78,8 +78,8 @@ impl<'a> Lookup<'a> {
         conditions.split_terminator(',').map(holds).sum()
     }
 
-    /// As in ecCodes, the entry with most conditions wins, and of equals the last.
-    fn best(&self, concept: &str, owner: &str, numbers: &str) -> Option<&'static str> {
+    /// As in ecCodes, the entry with most conditions wins, and of equals the last. Those with more than `most` are passed over.
+    fn best(&self, concept: &str, owner: &str, numbers: &str, most: usize) -> Option<(usize, &'static str)> {
         let entries = [owner, "wmo"].into_iter().flat_map(|owner| {
             let place = format!("{concept}/{}/{owner}/{numbers}", self.edition);
             let first = LINES.partition_point(|(own, _)| **own < *place);
@@ -89,27 +89,28 @@ impl<'a> Lookup<'a> {
                 .filter_map(|(_, rest)| rest.split_once('\t'))
         });
         let met = entries.filter_map(|(conditions, value)| Some((self.score(conditions)?, value)));
-        met.max_by_key(|(score, _)| *score).map(|(_, value)| value)
+        met.filter(|(score, _)| *score <= most).max_by_key(|(score, _)| *score)
     }
 
     /// ecCodes falls back on ECMWF's tables for all. Another centre's local numbers would get a wrong meaning from them.
-    fn of_parameter(&self, concept: &str) -> Option<&'static str> {
+    fn of_parameter(&self, concept: &str) -> Option<(usize, &'static str)> {
         let names_no_centre = matches!(value_of(self.coded, "centre"), Some(0 | 255 | 65535));
         let may_borrow = self.is_of_ecmwf || !self.is_local || names_no_centre && self.edition == 1;
-        let borrowed = || self.best(concept, "98", &self.numbers).filter(|_| may_borrow);
-        self.best(concept, &self.owner, &self.numbers).or_else(borrowed)
+        let borrowed = || self.best(concept, "98", &self.numbers, usize::MAX).filter(|_| may_borrow);
+        self.best(concept, &self.owner, &self.numbers, usize::MAX).or_else(borrowed)
     }
 
     /// `typeOfLevel` or `stepType`.
     pub fn kind(&self, concept: &str) -> Option<&'static str> {
-        self.best(concept, &self.owner, "")
+        self.best(concept, &self.owner, "", usize::MAX).map(|(_, name)| name)
     }
 
     pub fn parameter(&self) -> Parameter {
         let has_early_tables = value_of(self.coded, "tablesVersion").is_some_and(|it| it <= LAST_EARLY_TABLES);
         let is_early = has_early_tables && (self.is_of_ecmwf || self.owner == "uerra");
         let found = self.of_parameter(if is_early { "parameter33" } else { "parameter" });
-        let mut columns = found.or_else(|| self.of_parameter("legacy")).unwrap_or_default().split('\t');
+        let (conditions, columns) = found.or_else(|| self.of_parameter("legacy")).unwrap_or_default();
+        let mut columns = columns.split('\t');
         let mut next = || columns.next().filter(|text| !["", "~", "unknown"].contains(text));
         let id = next().and_then(|id| id.parse().ok()).unwrap_or(0);
         let short_name = next().map_or_else(|| format!("param_{}", self.numbers.replace('.', "_")), str::to_owned);
@@ -119,14 +120,15 @@ impl<'a> Lookup<'a> {
         };
         let named = match self.edition {
             1 => self.of_parameter("cfVarName"),
-            _ => self.best("cfVarName", &self.owner, &self.numbers),
+            // A name with more conditions is that of another parameter, and would split this one in two.
+            _ => self.best("cfVarName", &self.owner, &self.numbers, conditions),
         };
         Parameter {
             id,
-            variable: named.map_or_else(usual, str::to_owned),
+            variable: named.map_or_else(usual, |(_, name)| name.to_owned()),
             units: next(),
             long_name: next(),
-            standard_name: self.of_parameter("cfName").filter(|_| id != 0),
+            standard_name: self.of_parameter("cfName").filter(|_| id != 0).map(|(_, name)| name),
             short_name,
         }
     }

@@ -8,11 +8,14 @@ use crate::base::{Result, bail};
 const NO_SURFACE: i64 = 255;
 const PRESSURE: i64 = 100;
 const POTENTIAL_VORTICITY: i64 = 109;
+/// The layers of snow, soil, sea ice and the ocean are numbered by the surface below them.
+const NUMBERED: [i64; 4] = [114, 151, 152, 168];
 /// The kinds of level in GRIB 1 that have a top and a bottom.
 const LAYERS: [i64; 12] = [101, 104, 106, 108, 110, 112, 114, 116, 120, 121, 128, 141];
 /// ECMWF's local definitions that have the number of a member: in one octet, and in two.
 const WITH_MEMBERS: [&[u8]; 2] =
     [&[1, 2, 5, 7, 10, 13, 14, 17, 18, 19, 25, 26, 27, 28, 29, 30, 31, 32, 36, 37, 39, 40, 49, 50], &[12, 15, 16, 23]];
+const WAVE_SPECTRA: u8 = 13;
 const MARS_TYPES: [(i64, &str); 9] =
     [(1, "fg"), (2, "an"), (6, "4v"), (9, "fc"), (10, "cf"), (11, "pf"), (17, "em"), (18, "es"), (80, "fcmean")];
 /// Code table 4.10, by ecCodes' names.
@@ -51,6 +54,8 @@ pub struct Product {
     pub step_type: String,
     /// The top and the bottom, which are equal unless it is a layer.
     pub levels: [f64; 2],
+    /// The one of those that labels it.
+    pub level: f64,
 }
 
 /// The inner error says what rhain does not know, in a field that is sound.
@@ -111,14 +116,17 @@ pub fn of_edition_1(section: Octets) -> Parsed {
     };
     let unit = section.byte(18)?;
     let period = [after(reference, steps[0], unit, 1)?, after(reference, steps[1], unit, 1)?];
-    let (mut member, mut data_type) = (None, None);
+    let (mut member, mut data_type, mut variant) = (None, None, String::new());
     if [centre, sub_centre].contains(&ECMWF) && section.0.len() > 50 {
         let definition = section.byte(41)?;
         let width = WITH_MEMBERS.iter().position(|definitions| definitions.contains(&definition));
         member = width.map(|width| section.unsigned(50, width + 1)).transpose()?;
         data_type = mars_type(byte(43)?);
+        variant = match definition {
+            WAVE_SPECTRA => format!("direction{}_frequency{}", byte(52)?, byte(53)?),
+            _ => data_type.filter(|name| ["em", "es"].contains(name)).unwrap_or_default().to_owned(),
+        };
     }
-    let variant = data_type.filter(|name| ["em", "es"].contains(name)).unwrap_or_default().to_owned();
     let coded = coded.into_iter().map(|(key, number)| (key, Some(number))).collect();
     Ok(Ok((Description { coded, variant, data_type }, when(reference, period, member))))
 }
@@ -149,7 +157,7 @@ fn layout_of(template: i64) -> Option<(usize, Addition, bool)> {
         40 | 42 => (2, None),
         41 | 43 => (2, Member),
         45 => (13, Member),
-        46 => (13, None),
+        46 | 50 => (13, None),
         48 => (24, None),
         49 => (24, Member),
         60 | 61 => (0, Reforecast),
@@ -334,7 +342,10 @@ impl Product {
             };
             (level_of_edition_2(coded, named_level), step_type)
         };
-        Self { parameter: lookup.parameter(), level_type, step_type, levels, described }
+        let is_numbered = value_of(coded, "typeOfSecondFixedSurface")
+            .is_some_and(|kind| NUMBERED.contains(&kind) && kind == number("typeOfFirstFixedSurface"));
+        let level = levels[usize::from(is_numbered)];
+        Self { parameter: lookup.parameter(), level_type, step_type, levels, level, described }
     }
 
     /// Whether its values are chances of the parameter, which then has none of its own for that.

@@ -35,7 +35,7 @@ impl Packed {
 fn unreadable(cause: grib_reader::Error) -> Error {
     match cause {
         grib_reader::Error::UnsupportedDataTemplate(template) => {
-            let help = "repack the file, as with grib_set -r -s packingType=grid_simple";
+            let help = "repack it with the program that wrote it, as with cdo -f grb2 copy";
             error!("rhain does not know its packing, number {template}").help(help)
         }
         cause => error!("its values cannot be unpacked: {cause}").of_kind(ErrorKind::Damaged),
@@ -154,7 +154,7 @@ pub fn unpack(file: &dyn ByteSource, field: &Field) -> Result<Vec<u8>> {
     let part = |range: &Range<u64>| &bytes[(range.start - own.start) as usize..(range.end - own.start) as usize];
     let mut stored = vec![0u8; field.grid.points() * size_of::<f32>()];
     let cells = bytemuck::try_cast_slice_mut(&mut stored).map_err(|cause| error!("internal error: {cause}"))?;
-    let unpacked = pool::guarded(|| match &field.packed {
+    let unpacked = pool::distrusting(|| match &field.packed {
         Packed::First { decimal_scale, bitmap, data } => {
             let bitmap = bitmap.as_ref().map(part).map(grib1::bitmap_payload).transpose().map_err(unreadable)?;
             under(bitmap.flatten(), cells, |present| of_edition_1(part(data), *decimal_scale, present))

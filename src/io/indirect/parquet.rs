@@ -87,7 +87,7 @@ impl Tables {
         let name = format!("{array}/refs.{}.parq", number / self.rows);
         let load = || {
             let bytes = self.store.get(&name)?.ok_or_else(|| error!("this part of the references is not there"))?;
-            pool::guarded(|| rows_in(bytes, self.rows))
+            pool::distrusting(|| rows_in(bytes, self.rows))
         };
         let rows =
             self.read.lock().try_get_or_insert(name.clone(), load).within(|| self.store.uri().join(&name))?.clone();

@@ -43,7 +43,7 @@ struct Repository {
 
 /// Waits for the crate, and gives its failure in our words.
 fn run<T, E: std::fmt::Display>(objects: &Objects, work: impl Future<Output = Result<T, E>>) -> Result<T> {
-    pool::guarded(|| wait(async { Ok(work.await) }))?.map_err(|cause| {
+    pool::distrusting(|| wait(async { Ok(work.await) }))?.map_err(|cause| {
         let text = cause.to_string();
         let ours = objects.last_failure.lock().take();
         ours.unwrap_or_else(|| {

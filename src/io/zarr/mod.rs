@@ -101,7 +101,7 @@ impl Hierarchy {
             }
             listed => listed?.map_or_else(|| self.consolidated_children(path), |listed| Ok(listed.folders))?,
         };
-        names.retain(|name| !name.starts_with('.'));
+        names.retain(|name| !name.is_empty() && !name.starts_with('.'));
         let read = |name: &String| Ok(self.node(&key(path, name))?.map(|node| (name.clone(), node)));
         let nodes = if self.store.is_remote() {
             pool::map_waiting(&names, read)?

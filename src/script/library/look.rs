@@ -144,7 +144,7 @@ fn member(owner: &Dynamic, key: &Dynamic) -> Result<Dynamic> {
     let data = Data::from_script(owner)?;
     match (&data, key) {
         (Data::Dataset(dataset), _) if key.is_array() => {
-            return give(dataset.subset(&Vec::<String>::from_script(key)?)?);
+            return give(dataset.subset(&Vec::<String>::from_script(key)?)?.tightened()?);
         }
         (Data::Field(field), _) if !key.is_string() => {
             let first =

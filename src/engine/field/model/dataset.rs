@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::align;
 use super::attrs::{Attr, Attrs};
 use super::companions::{Companions, is_measure, is_scalar_level};
 use super::crs::{Crs, describes_system, is_mapping};
 use super::field::Field;
 use super::labelled::Labelled;
 use super::variable::{Name, Sizes, Variable, Variables, sizes_of};
+use super::{align, gaps};
 use crate::base::{Error, Result, Within, error, unknown};
 use crate::plan::Plan;
 
@@ -39,7 +39,8 @@ impl Dataset {
 
     /// The dataset with `field` added or replaced. Its grid must match, in any order.
     pub fn with_field(&self, name: &str, field: &Field) -> Result<Self> {
-        let field = align::onto(self, field).within(|| format!("variable `{name}`"))?;
+        let field = gaps::spread(field.clone(), self, self.variables.values())?;
+        let field = align::onto(self, &field).within(|| format!("variable `{name}`"))?;
         let mut gathering = Gathering::of(self);
         gathering.add(name.into(), field)?;
         gathering.finish(self.attrs.clone())
@@ -66,18 +67,12 @@ impl Dataset {
 
     /// As [`Self::field`], without the times and levels that a file has only for its other variables.
     pub fn own_field(&self, name: &str) -> Result<Field> {
-        let mut field = self.field(name)?;
-        for dim in field.dims().to_vec() {
-            let known = field.variable.axis_of(&dim).and_then(|axis| field.data().occupied(axis));
-            let Some((occupied, count)) = known else { continue };
-            let own: Vec<usize> = (0..occupied.len()).filter(|at| occupied[*at]).collect();
-            field = match own[..] {
-                [only] if count == 1 => field.at(&dim, only)?,
-                [_, ..] if own.len() < occupied.len() => field.take(&dim, &own.into_iter().collect())?,
-                _ => field,
-            };
-        }
-        Ok(field)
+        gaps::tightened(self.field(name)?, |field| vec![field.variable.clone()])
+    }
+
+    /// Without the times and levels that a file has only for variables that are gone.
+    pub fn tightened(self) -> Result<Self> {
+        gaps::tightened(self, |dataset| dataset.variables.values().cloned().collect())
     }
 
     fn companions(&self) -> Result<Companions<'_>> {

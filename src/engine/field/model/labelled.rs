@@ -207,8 +207,11 @@ pub trait Labelled: Clone {
         plans.extend(self.data_plans());
         plans.retain(|plan| plan.loaded().is_none());
         let computed = Plan::load_all(&plans.iter().collect::<Vec<_>>())?;
-        let loaded: HashMap<usize, Plan> =
-            plans.iter().map(Plan::id).zip(computed.into_iter().map(Plan::from)).collect();
+        let loaded: HashMap<usize, Plan> = plans
+            .iter()
+            .zip(computed)
+            .map(|(plan, values)| (plan.id(), Plan::from(values).with_gaps(|axis| plan.occupied(axis))))
+            .collect();
         self.map_all(|variable| {
             let data = loaded.get(&variable.data.id()).unwrap_or(&variable.data).clone();
             Ok(Variable { data, ..variable.clone() })

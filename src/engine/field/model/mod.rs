@@ -9,6 +9,7 @@ pub mod crs;
 mod dataset;
 pub mod edges;
 mod field;
+mod gaps;
 mod labelled;
 mod lookup;
 pub mod matching;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::join::Part;
-use super::series::{clock, time_name};
+use super::timing::{clock, time_name};
 use crate::base::{Result, error, log};
 use crate::field::model::{Dataset, Labelled, Name, Variable};
 use crate::plan::Plan;
@@ -69,12 +69,12 @@ pub fn with_added_variables(mut parts: Vec<Part>) -> Result<Vec<Part>> {
         earlier.quantities.extend(run.quantities);
         earlier.times.extend(run.times);
     }
-    for Run { files, .. } in runs {
+    for Run { files, quantities, .. } in runs {
         let models: IndexMap<Name, Variable> =
             files.iter().flat_map(|nth| (*parts[*nth].1.variables).clone()).collect();
         for (name, model) in models {
             let lacking = Vec::from_iter(files.iter().filter(|nth| parts[**nth].1.member(&name).is_none()));
-            if let Some(first) = lacking.first() {
+            if let Some(first) = lacking.first().filter(|_| quantities.contains(&name)) {
                 let (count, all, example) = (lacking.len(), files.len(), &parts[**first].0);
                 log::warn(error!(
                     "`{name}` is not in {count} of the {all} files, such as {example}, and is missing at their times"

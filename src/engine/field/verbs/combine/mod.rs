@@ -3,6 +3,8 @@
 mod additions;
 mod join;
 mod series;
+mod timing;
 
 pub use join::{Part, concat, concat_fields, merge};
-pub use series::{archive, by_variables, check_all_state_meaning, in_time_order, time_name};
+pub use series::{archive, by_variables, check_all_state_meaning, in_time_order};
+pub use timing::time_name;

@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::additions::with_added_variables;
 use super::join::{Part, concat, merge};
-use crate::array::{DType, Scalar};
+use super::timing::{clock, time_name};
+use crate::array::Scalar;
 use crate::base::{Result, error, listing};
-use crate::field::model::axis::{Role, find_coord};
+use crate::field::model::axis::Role;
 use crate::field::model::select::sorted_order;
-use crate::field::model::{Attr, Dataset, Labelled, Name, Variable};
+use crate::field::model::{Attr, Dataset, Labelled, Name};
 
 /// An archive as one dataset: files with the same variables are joined along time, in time order,
 /// and the results are merged. A time that occurs twice is an error.
@@ -63,29 +64,6 @@ pub fn by_variables(parts: Vec<Part>) -> Vec<Vec<Part>> {
         sets.entry(names).or_default().push(part);
     }
     sets.into_values().collect()
-}
-
-/// The time dimension, or else a scalar time coordinate, which makes the dataset one step, or else the dimension
-/// along which a coordinate has times.
-pub fn time_name(dataset: &Dataset) -> Option<Name> {
-    let by_coord = || {
-        let (name, coord) = find_coord(&dataset.coords, Role::Time)?;
-        match &*coord.dims {
-            [] => Some(name.clone()),
-            [dim] if dataset.labels(dim).is_none() => Some(dim.clone()),
-            _ => None,
-        }
-    };
-    dataset.find_dim(Role::Time).or_else(by_coord)
-}
-
-/// What orders the steps of `dim`, whatever it is called. WRF spells its times in the variable `Times`.
-pub(super) fn clock<'a>(dataset: &'a Dataset, dim: &str) -> Option<&'a Variable> {
-    let is_clock = |(name, it): &(&Name, &Variable)| {
-        *it.dims == [Name::from(dim)] && (matches!(it.dtype(), DType::Time(_)) || &***name == "Times")
-    };
-    let variable = || dataset.variables.iter().find(is_clock).map(|(_, variable)| variable);
-    dataset.times_along(dim).or(dataset.labels(dim)).or_else(variable)
 }
 
 pub fn in_time_order(dataset: &Dataset, dim: &str) -> Result<Dataset> {

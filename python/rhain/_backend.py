@@ -20,6 +20,23 @@ def _with_arrays(attrs: dict[Any, Any]) -> dict[Any, Any]:
     return {key: np.array(value) if _are_numbers(value) else value for key, value in attrs.items()}
 
 
+def _is_duration(variable: xr.Variable) -> bool:
+    is_marked = str(variable.attrs.get("dtype")).startswith("timedelta64")
+    return is_marked or variable.attrs.get("standard_name") == "forecast_period"
+
+
+def _with_durations(dataset: xr.Dataset, of_all_units: bool) -> xr.Dataset:
+    """rhain holds a duration as a number, with its units."""
+    decoded = {
+        name: xr.conventions.decode_cf_variable(
+            name, variable, concat_characters=False, mask_and_scale=False, decode_timedelta=True
+        )
+        for name, variable in dataset.variables.items()
+        if variable.dtype.kind in "iuf" and (of_all_units or _is_duration(variable))
+    }
+    return dataset.assign({name: variable for name, variable in decoded.items() if variable.dtype.kind == "m"})
+
+
 class Engine(BackendEntrypoint):
     description = "Open a file, a store, a glob or a list of them, local or remote, with rhain's readers"
 
@@ -29,6 +46,8 @@ class Engine(BackendEntrypoint):
         *,
         drop_variables: str | Iterable[str] | None = None,
         mask_and_scale: bool = True,
+        decode_times: bool = True,
+        decode_timedelta: bool | None = None,
         group: str | None = None,
         valid_range: bool = True,
         credentials: dict[str, str] | str | None = None,
@@ -41,6 +60,8 @@ class Engine(BackendEntrypoint):
         """The options are those of a script's `open`."""
         if not isinstance(filename_or_obj, str | os.PathLike | list | tuple):
             raise TypeError("rhain opens a path or a URI, or a list of them, and not an open file")
+        if decode_times is not True:
+            raise ValueError("rhain always decodes times: leave out decode_times and decode_cf, or use another engine")
         options = {
             "mask_and_scale": mask_and_scale,
             "group": group,
@@ -58,4 +79,8 @@ class Engine(BackendEntrypoint):
         dataset.attrs = _with_arrays(dataset.attrs)
         for variable in dataset.variables.values():
             variable.attrs = _with_arrays(variable.attrs)
-        return dataset
+            # dask cannot choose chunks for objects.
+            if variable.dtype == object and not isinstance(variable, xr.IndexVariable):
+                values = variable.values
+                variable.data = values.astype(str) if all(isinstance(it, str) for it in values.flat) else values
+        return dataset if decode_timedelta is False else _with_durations(dataset, bool(decode_timedelta))

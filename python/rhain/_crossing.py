@@ -1,5 +1,6 @@
 """xarray's objects into one call, and out of it. What rhain has no type for is remembered here, and given back."""
 
+import copy
 import datetime
 import os
 from collections.abc import Hashable, Iterable, Mapping
@@ -12,8 +13,8 @@ import xarray as xr
 from xarray.indexes import PandasIndex, PandasMultiIndex
 
 from rhain import _times
-from rhain._inward import MOST_COPIED_CELLS, PLAIN_KINDS, Loan, Reader, copied, kind_of
-from rhain._native import STACKED_LEVEL, Cells, Value
+from rhain._inward import MOST_COPIED_CELLS, PLAIN_KINDS, Loan, Reader, copied, in_numpys_types, kind_of
+from rhain._native import GIVEN_TYPE, STACKED_LEVEL, Cells, Value
 from rhain._outward import Deferred, Form, Plan, computed
 
 if TYPE_CHECKING:
@@ -22,11 +23,9 @@ if TYPE_CHECKING:
 # Keys of xarray's `encoding`, for what rhain knows of a variable and xarray has no place for.
 NOTES = "rhain"
 BOUNDS = "rhain_bounds"
-# The key, among those notes, of the type that numpy had.
-NUMPY_TYPE = "numpy_type"
 # xarray and rioxarray may move these from the attributes to the encoding.
 REFERENCES = ("grid_mapping", "bounds", "climatology", "cell_measures")
-DEEPEST_ATTRIBUTE = 32
+DEEPEST = 32
 
 
 class Parts(NamedTuple):
@@ -50,18 +49,40 @@ def _plain(value: Any, depth: int = 0) -> Any:
         value = value.tolist()
     if isinstance(value, str | float | None) or isinstance(value, int) and abs(value) < 2**63:
         return value
-    if isinstance(value, list | tuple) and depth < DEEPEST_ATTRIBUTE:
+    if isinstance(value, list | tuple) and depth < DEEPEST:
         return [_plain(item, depth + 1) for item in value]
-    if isinstance(value, dict) and depth < DEEPEST_ATTRIBUTE:
+    if isinstance(value, dict) and depth < DEEPEST:
         return {str(key): _plain(item, depth + 1) for key, item in value.items()}
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def highest_rank(values: Iterable[Any]) -> int:
+    """That of the numpy arrays among `values`, and in their lists and dicts."""
+    rank, waiting, opened = 0, list(values), set()
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, np.ndarray):
+            rank = max(rank, value.ndim)
+        elif isinstance(value, list | tuple | Mapping) and id(value) not in opened:
+            opened.add(id(value))
+            waiting += value.values() if isinstance(value, Mapping) else value
+    return rank
+
+
+def _may_be_coarsened(positions: np.ndarray, count: int) -> bool:
+    """xarray's `coarsen` keeps the encoding, and a block of an odd width gets the label of the cell in its middle."""
+    if len(positions) < 2:
+        return any(width > 1 and width <= count < 2 * width for width in 2 * positions + 1)
+    steps = np.abs(np.diff(positions))
+    width = steps[0]
+    return bool(width > 1 and width % 2 and (steps[:-1] == width).all() and positions.min() >= width // 2)
 
 
 class Crossing:
     def __init__(self, runtime: "Runtime", values: Iterable[Any] = ()) -> None:
         self.runtime = runtime
         # numpy lines arrays up by their last axes, so those of the lower ranks lack the first names.
-        self.bare_rank = max((value.ndim for value in values if isinstance(value, np.ndarray)), default=0)
+        self.bare_rank = highest_rank(values)
         self.entered: dict[int, tuple[Any, Value]] = {}
         self.given: dict[int, tuple[Cells, xr.Variable]] = {}
         self.attrs: dict[tuple[str, str], Any] = {}
@@ -86,7 +107,9 @@ class Crossing:
             return self.enter(xr.DataArray(value), name)
         if isinstance(value, np.datetime64 | datetime.date | cftime.datetime):
             return self._time(np.array([value]), name)
-        if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufUMO":
+        if isinstance(value, np.timedelta64 | datetime.timedelta):
+            return float(pd.Timedelta(value).to_numpy() / np.timedelta64(1, "h"))
+        if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufUMmO":
             return value[()] if isinstance(value, np.ndarray) else value.item()
         if isinstance(value, os.PathLike):
             return os.fspath(value)
@@ -122,11 +145,12 @@ class Crossing:
         return plain
 
     def _parts(self, variable: xr.Variable, name: str, is_coord: bool = False) -> Parts:
+        variable = in_numpys_types(variable)
         cells = self._cells(variable, name, is_coord and variable.ndim <= 1)
         self.given[cells.id] = cells, variable
         encoding = variable.encoding
         attrs = {key: encoding[key] for key in REFERENCES if key in encoding} | self._attrs(variable.attrs)
-        notes = encoding.get(NOTES, {}) | {NUMPY_TYPE: variable.dtype.str}
+        notes = encoding.get(NOTES, {}) | {GIVEN_TYPE: variable.dtype.str}
         if variable.dtype.kind == "m":
             attrs["units"] = "hours"
         return Parts([_named(dim) for dim in variable.dims], cells, attrs, notes, self._bounds(variable, name))
@@ -137,7 +161,7 @@ class Crossing:
             return None
         bounds_name, labels, bounds = coord.encoding[BOUNDS]
         positions = labels.get_indexer(coord.values) if labels.is_unique else np.array([-1])
-        if (positions < 0).any():
+        if (positions < 0).any() or _may_be_coarsened(positions, len(labels)):
             return None
         return bounds_name, self._parts(xr.Variable((*coord.dims, bounds.dims[-1]), bounds.values[positions]), name)
 
@@ -158,7 +182,8 @@ class Crossing:
         if kind not in PLAIN_KINDS:
             self.time_forms.setdefault(kind, _times.form_of(values))
         if is_lazy:
-            reader = Reader(variable.to_base_variable().copy(deep=False), kind, name)
+            # A copy of a lazy array holds no values, and a later assignment to the original does not reach it.
+            reader = Reader(variable.to_base_variable().copy(deep=True), kind, name)
             self.persisted = name if reader.is_on_cluster else self.persisted
             return reader.cells()
         if values.size > MOST_COPIED_CELLS and not is_labels and (loan := Loan.of(values, name)):
@@ -196,7 +221,8 @@ class Crossing:
         return self._values(cells, {})
 
     def _coords(self, coords: dict[str, Any]) -> tuple[dict[Hashable, xr.Variable], dict[Hashable, xr.Index]]:
-        labels: dict[Hashable, xr.Variable] = {name: self._variable(Parts(*parts)) for name, parts in coords.items()}
+        labels: dict[Hashable, xr.Variable]
+        labels = {name: self._variable(Parts(*parts), is_coord=True) for name, parts in coords.items()}
         indexes: dict[Hashable, xr.Index] = {}
         for dim in {variable.dims[0] for variable in labels.values() if variable.ndim == 1}:
             along = {name: variable for name, variable in labels.items() if variable.dims == (dim,)}
@@ -214,12 +240,19 @@ class Crossing:
     def _own_attrs(self, attrs: dict[str, Any]) -> dict[str, Any]:
         return {key: self.attrs.get((key, repr(value)), value) for key, value in attrs.items()}
 
-    def _variable(self, parts: Parts) -> xr.Variable:
+    def _variable(self, parts: Parts, is_coord: bool = False) -> xr.Variable:
         dims, cells, attrs, notes, bounds = parts
         encoding: dict[str, Any] = {NOTES: notes} if notes else {}
-        if cells.id in self.given and (given := self.given[cells.id][1]).shape == tuple(cells.shape):
-            data: Any = given._data
+        given = self.given[cells.id][1] if cells.id in self.given else None
+        if given is not None and given.shape == tuple(cells.shape):
             encoding = given.encoding | encoding
+        else:
+            given = None
+        # Coordinates are shared, as in xarray. Values are not: a change to a result must not reach the input.
+        if given is not None and is_coord:
+            data: Any = given._data
+        elif given is not None and (cells.is_loaded or not given._in_memory):
+            data = copy.deepcopy(given._data)
         elif cells.is_loaded:
             data = self._values(cells, notes)
         else:
@@ -263,7 +296,7 @@ def _plain_form(kind: str, notes: dict[str, Any]) -> Form:
     """Values that no step has changed get back the type that they had in numpy, or in their file."""
     if kind == "string":
         return Form(kind, "object")
-    earlier = np.dtype(notes.get(NUMPY_TYPE) or notes.get("dtype") or kind).newbyteorder("=")
+    earlier = np.dtype(notes.get(GIVEN_TYPE) or notes.get("dtype") or kind).newbyteorder("=")
     is_held_so = (
         earlier.kind in "iu" if kind == "int64" else (kind, earlier.char) in (("float32", "e"), ("float64", "m"))
     )

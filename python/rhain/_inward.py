@@ -26,6 +26,20 @@ def bytes_of(values: np.ndarray) -> np.ndarray:
     return values.reshape(-1).view(np.uint8)
 
 
+def in_numpys_types(variable: xr.Variable) -> xr.Variable:
+    """pandas has types of its own for times in a zone, and for numbers of which some may be missing."""
+    if isinstance(variable.dtype, np.dtype):
+        return variable
+    own = pd.Series(getattr(variable._data, "array", variable._data))
+    if isinstance(own.dtype, pd.DatetimeTZDtype):
+        values = own.dt.tz_convert(None).to_numpy()
+    elif own.dtype.kind in "biuf":
+        values = own.to_numpy(float, na_value=np.nan) if own.hasnans else own.to_numpy(own.dtype.type)
+    else:
+        return variable
+    return xr.Variable(variable.dims, values, variable.attrs, variable.encoding)
+
+
 def kind_of(sample: np.ndarray, name: str) -> str:
     """What rhain holds such values as: a type, or a calendar."""
     match sample.dtype.kind:
@@ -99,8 +113,9 @@ class Reader:
     @functools.cached_property
     def is_on_cluster(self) -> bool:
         """Whether its chunks are held by Dask's workers, as after `persist`."""
-        distributed = sys.modules.get("distributed")
-        return bool(distributed and self.variable.chunks is not None and distributed.futures_of(self.variable.data))
+        # Another thread may be half way through importing it.
+        futures_of = getattr(sys.modules.get("distributed"), "futures_of", None)
+        return bool(futures_of and self.variable.chunks is not None and futures_of(self.variable.data))
 
     def __call__(self, window: Window) -> Cells:
         key = tuple(slice(*positions) if isinstance(positions, tuple) else positions for positions in window)

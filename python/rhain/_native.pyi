@@ -5,6 +5,7 @@ from os import PathLike
 from typing import Any
 
 VERSION: str
+GIVEN_TYPE: str
 STACKED_LEVEL: str
 
 _Window = Sequence[tuple[int, int] | list[int]]

@@ -39,7 +39,9 @@ class Form:
             return _times.from_hours(computed, self.dtype)
         values = computed.astype(self.dtype, copy=False)
         if self.kind == "int64" and values is not computed and not np.array_equal(values, computed):
-            raise Error(f"a value does not fit in {self.dtype}, the type of the first array that it was joined to")
+            raise Error(
+                f"a value does not fit in {self.dtype}, the type that it was given in: use astype() in the script"
+            )
         return values
 
 

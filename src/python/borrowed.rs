@@ -56,8 +56,8 @@ impl Borrowed {
     fn check(&self, bytes: Range<usize>) -> Result<()> {
         let Some(pages) = self.pages.get() else { return Ok(()) };
         let call = call::latest();
-        for nth in bytes.start / PAGE_BYTES..bytes.end.div_ceil(PAGE_BYTES) {
-            let Page { checksum, compared_in } = &pages[nth];
+        let first = bytes.start / PAGE_BYTES;
+        for (nth, Page { checksum, compared_in }) in (first..).zip(&pages[first..bytes.end.div_ceil(PAGE_BYTES)]) {
             let is_due = compared_in.load(Ordering::Relaxed) < call && compared_in.swap(call, Ordering::Relaxed) < call;
             if is_due && self.checksum(nth) != *checksum {
                 self.has_changed.store(true, Ordering::Relaxed);

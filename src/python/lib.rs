@@ -39,6 +39,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     unix::allow_huge_pages(true);
     memory::return_freed_memory_soon(usize::MAX);
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("GIVEN_TYPE", rhain_engine::field::combine::GIVEN_TYPE)?;
     module.add("STACKED_LEVEL", rhain_engine::field::reshape::LEVEL)?;
     module.add("Error", module.py().get_type::<call::Error>())?;
     module.add_class::<cells::Cells>()?;

@@ -25,6 +25,8 @@ use crate::cells::{Cells, Positions, source_of, window_in};
 use crate::crossing::{Leaving, entered};
 use crate::lazy::Lazy;
 
+type Columns = Vec<(String, Cells)>;
+
 type Object<'py> = Bound<'py, PyAny>;
 
 #[pyclass(frozen, module = "rhain._native")]
@@ -128,7 +130,7 @@ impl Runtime {
         events: Option<Vec<Event>>,
         flags: Vec<String>,
         crossing: &Object,
-    ) -> PyResult<(Vec<(String, Cells)>, Vec<PyErr>)> {
+    ) -> PyResult<(Columns, Vec<PyErr>)> {
         let listed = |event| match event {
             Event::Uris(entry) => json::parse(&entry).map(Listed::Uris).map_err(raised),
             Event::InMemory(key, mask, collections, statics) => {

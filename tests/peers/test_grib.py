@@ -291,8 +291,14 @@ def hot_forecast():
     """A file for each step, with a hot spot at step 6 alone, and a variable that the first file lacks."""
     Path("in").mkdir()
     for step in 0, 6, 12:
-        hot = message(values=lambda cells: 280.0 + 30 * (np.arange(cells.size) // 2 == 20) * (step == 6), paramId=167, step=step)  # noqa: B023
-        write(hot, forecast("t", step), forecast("t", step, 850), *[forecast("10u", step)][:step], name=f"in/f{step}.grib")
+        hot = message(
+            values=lambda cells, by=30 * (step == 6): 280.0 + by * (np.arange(cells.size) // 2 == 20),
+            paramId=167,
+            step=step,
+        )
+        write(
+            hot, forecast("t", step), forecast("t", step, 850), *[forecast("10u", step)][:step], name=f"in/f{step}.grib"
+        )
 
 
 def test_a_forecast_is_ingested_by_its_valid_times():
@@ -316,4 +322,5 @@ aggregation:
     peak: {collection: run, variable: t, spatial_func: max, temporal_reducer: max}
 """)
     rhain("run", "p.yaml", "--output", "events.csv")
-    assert str(by_cfgrib("in/f6.grib", shortName="2t").valid_time.values)[:19] in Path("events.csv").read_text()
+    valid_time = by_cfgrib("in/f6.grib", shortName="2t").valid_time.dt.strftime("%Y%m%dT%H%M").item()
+    assert f"{valid_time}_52.50N_0.00E,1," in Path("events.csv").read_text()

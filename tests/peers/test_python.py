@@ -103,6 +103,7 @@ def test_stacked_dimensions_are_a_multi_index():
     stacked = t.stack(cell=["lat", "lon"])
     xr.testing.assert_equal(rhain.eval('t.stack(#{cell: ["lat", "lon"]})', t=t), stacked)
     xr.testing.assert_equal(rhain.eval('t.max("time")', t=stacked).unstack(), t.max("time"))
+    xr.testing.assert_equal(rhain.eval("t.unstack()", t=stacked[:, 2:]), stacked[:, 2:].unstack())
 
 
 def test_two_calls_give_what_one_gives():
@@ -127,6 +128,40 @@ def test_plain_values_and_numpy():
     assert rhain.eval("t", t=noon) == rhain.eval("t", t=np.datetime64("2020-01-01T12")) == pd.Timestamp("2020-01-01T12")
     assert rhain.eval("t", t=cftime.Datetime360Day(2000, 2, 30)) == cftime.Datetime360Day(2000, 2, 30)
     assert rhain.eval("code", code=1) == 1
+
+
+def test_numpys_arrays_line_up_in_any_order_and_at_any_depth():
+    square, row = np.arange(9.0).reshape(3, 3), np.array([1, 10, 100])
+    expected = {
+        "row * square": row * square,
+        'square.sum("dim_0") - square': square.sum(0) - square,
+        "square.transpose() * row": square.T * row[:, None],
+    }
+    for code, values in expected.items():
+        assert np.array_equal(rhain.eval(code, square=square, row=row), values), code
+    assert np.array_equal(rhain.eval("d.square * d.rows[0]", d={"square": square, "rows": [row]}), square * row)
+
+
+def test_types_of_pandas_go_in():
+    assert rhain.eval("x.sum()", x=pd.Series([1, None, 3], dtype="Int64")) == 4
+    assert rhain.eval("x.sum()", x=pd.Series([1.5, 3], dtype="Float64")) == 4.5
+    zoned = pd.Series(1.0, pd.date_range("2000", periods=3, tz="Asia/Tokyo", name="time"))
+    assert rhain.eval("x + 1", x=zoned).time[0] == np.datetime64("1999-12-31T15")
+    assert rhain.eval("[a, b]", a=pd.Timedelta("90min"), b=np.timedelta64(2, "D")) == [1.5, 48]
+
+
+@pytest.mark.parametrize(("first", "second", "value"), [("f2", "f4", 101325), ("i2", "i4", 100000), ("u1", "i1", -1)])
+def test_a_join_has_room_for_all_its_values(first, second, value):
+    a, b = xr.DataArray(np.ones(1, first), dims="t"), xr.DataArray(np.array([value], second), dims="t")
+    assert rhain.eval('concat([a, b], "t")', a=a, b=b).values.tolist() == [1, value]
+
+
+def test_cells_that_xarray_has_coarsened_lose_their_old_bounds():
+    hourly = xr.DataArray(np.ones(240), {"time": xr.date_range("2001", periods=240, freq="h")})
+    daily = rhain.eval('p.resample("1D").mean()', p=hourly.assign_attrs(units="mm/day"))
+    total = 'x.sum("time").convert_units("mm")'
+    assert rhain.eval(total, x=daily.coarsen(time=5).mean()) == 10
+    assert rhain.eval(total, x=daily[::5]) == 2
 
 
 @pytest.mark.parametrize("value", [object(), np.array([1j]), np.array([{}, {}]), {1: 2}, np.float128([1])])
@@ -170,6 +205,19 @@ def test_changing_an_input_never_changes_a_result():
     for use in results[1].load, lambda: pickle.dumps(results[1]):
         with pytest.raises(rhain.Error, match="`t` has been changed in place"):
             use()
+
+
+def test_an_input_and_its_result_share_no_values():
+    for make in weather, large:
+        given = make()
+        result = rhain.eval('t.astype("float32")', t=given)
+        result -= 273.15
+        xr.testing.assert_identical(given, make())
+    large().to_netcdf("t.nc")
+    for lazy in large().chunk(time=100), xr.open_dataarray("t.nc"):
+        results = rhain.eval("[t + 0, t]", t=lazy)
+        lazy[0] = -999
+        assert all(np.array_equal(result, large()) for result in results)
 
 
 def counted(t, chunks):
@@ -277,6 +325,17 @@ def test_the_engine_agrees_with_xarrays_own():
     assert joined.n.dtype == "i2"
     joined.to_netcdf("all.nc")
     xr.testing.assert_identical(xr.open_dataset("all.nc"), joined)
+    assert xr.open_dataset("t1.nc", engine="rhain", chunks="auto").site.values.tolist() == list("abcdef")
+    with pytest.raises(ValueError, match="always decodes times"):
+        xr.open_dataset("t1.nc", engine="rhain", decode_cf=False)
+
+
+def test_the_engine_gives_durations():
+    steps = pd.to_timedelta([1, 2], "D")
+    xr.Dataset({"lead": ("step", steps / 4)}, {"step": steps}).to_netcdf("forecast.nc")
+    found = xr.open_dataset("forecast.nc", engine="rhain")
+    xr.testing.assert_identical(found, xr.open_dataset("forecast.nc"))
+    assert xr.open_dataset("forecast.nc", engine="rhain", decode_timedelta=False).step.values.tolist() == [1, 2]
 
 
 def test_a_runtime_holds_grants_and_limits(tmp_path_factory):
@@ -425,6 +484,15 @@ def test_cells_see_the_notebook_and_keep_their_own():
     assert cell("t.max()") == 0
     with pytest.raises(rhain.Error, match="`x` holds a object"):
         cell("x")
+    cell("let n = 2;")
+    shell.run_cell("n = 5")
+    assert cell("n") == 5
+    shell.user_ns.update(row=np.arange(3.0), square=np.zeros((3, 3)))
+    cell("let kept = square + 1; let sum = row.sum();")
+    assert np.array_equal(cell("kept * row + sum"), np.ones((3, 3)) * np.arange(3.0) + 3)
+    cell("let short = row * 1;")
+    with pytest.raises(ValueError, match="`short` was made from numpy arrays of fewer axes"):
+        cell("square + short")
 
 
 def test_the_tutorial_notebook_runs():

@@ -65,7 +65,9 @@ impl Plan {
             return Ok(self.clone());
         }
         match self.step() {
-            Some(Step::Select(earlier)) => self.inputs()[0].select(&narrow(&earlier.window, window)),
+            Some(Step::Select(earlier)) if self.noted_gaps().is_none() => {
+                self.inputs()[0].select(&narrow(&earlier.window, window))
+            }
             _ => self.then(Step::Select(Select { window: window.to_vec() })),
         }
     }

@@ -160,6 +160,8 @@ fn next_message(reader: &Reader, from: u64) -> Result<Option<u64>> {
     Ok(found.map(|at| from + at as u64))
 }
 
+type GridOrWhyNot = Result<(Arc<Grid>, bool), String>;
+
 /// The fields of one file.
 #[derive(Default)]
 pub struct Inventory {
@@ -167,11 +169,11 @@ pub struct Inventory {
     /// How many fields have each thing that rhain cannot read.
     pub unread: BTreeMap<String, usize>,
     products: HashMap<Description, Arc<Product>>,
-    grids: HashMap<Arc<[u8]>, Result<(Arc<Grid>, bool), String>>,
+    grids: HashMap<Arc<[u8]>, GridOrWhyNot>,
 }
 
 impl Inventory {
-    fn grid(&mut self, found: &Found) -> Result<Result<(Arc<Grid>, bool), String>> {
+    fn grid(&mut self, found: &Found) -> Result<GridOrWhyNot> {
         let Some(section) = &found.grid else { return Ok(Err("a grid that only their centre knows".to_owned())) };
         if !self.grids.contains_key(section) {
             let parsed = match found.packed {

@@ -1,6 +1,6 @@
 //! The two packings that most data have: plain bits, and CCSDS 121.0-B, an adaptive Rice code.
 //!
-//! libaec, which the crate `grib-reader` calls for the second, takes four times as long.
+//! With libaec, which the crate `grib-reader` calls for the second, unpacking is most of the time of a daily mean.
 
 use multiversion::multiversion;
 

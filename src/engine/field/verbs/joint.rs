@@ -37,7 +37,20 @@ pub(in crate::field) fn aligned(fields: &[&Field]) -> Result<(Sizes, Arc<Variabl
         grid.add(&field)?;
         variables.push(field.variable);
     }
+    // Unnamed axes have only their order to go by, so `row * matrix` is as in numpy.
+    if fields.iter().all(|field| has_unnamed_axes_in_order(field)) {
+        grid.sizes.sort_by_cached_key(|dim, _| axis_number(dim));
+    }
     Ok((grid.sizes, grid.coords, variables))
+}
+
+fn axis_number(dim: &str) -> Option<usize> {
+    dim.strip_prefix("dim_")?.parse().ok()
+}
+
+fn has_unnamed_axes_in_order(field: &Field) -> bool {
+    let numbers = || field.dims().iter().map(|dim| axis_number(dim));
+    numbers().all(|number| number.is_some()) && numbers().is_sorted()
 }
 
 /// The name that all of `fields` have, if there is one.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::array::index::{Index, cells, strides};
 use crate::array::{Scalar, Values};
 use crate::base::{Result, bail, budget, error};
+use crate::field::model::select::sorted_order;
 use crate::field::model::{Attr, Cut, Field, Labelled, Name, Sizes, Variable, Variables, align};
 
 /// The key, in the encoding of a coordinate that was a dimension before `stack`, of its place among those.
@@ -109,14 +110,32 @@ pub fn stack<T: Labelled>(data: &T, name: &Name, dims: &[Name]) -> Result<T> {
 }
 
 /// The coordinates that `stack` made for `dim`, in their order.
-fn levels<'a>(data: &'a impl Labelled, dim: &Name) -> Vec<(&'a Name, &'a Cut)> {
-    let level = |(name, coord): (&'a Name, &'a Variable)| match (coord.encoding.get(LEVEL), coord.cut.as_deref()) {
-        (Some(Attr::Int(nth)), Some(cut)) if *coord.dims == [dim.clone()] => Some((*nth, name, cut)),
+fn levels<'a>(data: &'a impl Labelled, dim: &Name) -> Vec<(&'a Name, &'a Variable)> {
+    let level = |(name, coord): (&'a Name, &'a Variable)| match coord.encoding.get(LEVEL) {
+        Some(Attr::Int(nth)) if *coord.dims == [dim.clone()] => Some((*nth, name, coord)),
         _ => None,
     };
     let mut found: Vec<_> = data.coords().iter().filter_map(level).collect();
     found.sort_by_key(|(nth, ..)| *nth);
-    found.into_iter().map(|(_, name, cut)| (name, cut)).collect()
+    found.into_iter().map(|(_, name, coord)| (name, coord)).collect()
+}
+
+/// The axis that `level` repeats, and where on it each label lies. One that xarray has stacked ascends.
+fn axis_behind(level: &Variable) -> Result<Cut> {
+    if let Some(cut) = &level.cut {
+        return Ok((**cut).clone());
+    }
+    let labels = level.data.load()?;
+    let order = sorted_order(&labels);
+    let mut places = vec![0; order.len()];
+    let mut firsts = Vec::new();
+    for same in order.chunk_by(|&a, &b| labels.get(a) == labels.get(b)) {
+        same.iter().for_each(|&at| places[at] = firsts.len());
+        firsts.push(same[0]);
+    }
+    let mut whole = level.with_data(level.data.select_along(0, firsts.into_iter().collect())?);
+    Arc::make_mut(&mut whole.encoding).shift_remove(LEVEL);
+    Ok(Cut { whole, picks: vec![places.into_iter().collect()] })
 }
 
 pub fn stacked_dims(data: &impl Labelled) -> Vec<Name> {
@@ -133,7 +152,8 @@ pub fn unstack<T: Labelled>(data: &T, dim: &Name, fill: &Scalar) -> Result<T> {
     let mut coords = Variables::new();
     let mut sizes = Sizes::new();
     let mut places = vec![0usize; count];
-    for (name, Cut { whole, picks }) in &levels {
+    for (name, level) in &levels {
+        let Cut { whole, picks } = axis_behind(level)?;
         let used = Index::distinct(picks[0].iter());
         for (place, at) in places.iter_mut().zip(picks[0].iter()) {
             *place = place.saturating_mul(used.len()).saturating_add(used.count_below(at));

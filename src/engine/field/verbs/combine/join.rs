@@ -93,11 +93,20 @@ fn piece_for(leader: &Variable, piece: &Variable) -> Result<Variable> {
     piece.arranged(leader.dims.clone())
 }
 
+/// The key, in a variable's encoding, of the narrower type that its values were given in.
+pub const GIVEN_TYPE: &str = "given_type";
+
 /// With what all of `pieces` know of their units and cells.
 fn in_a_row(pieces: &[Variable], axis: usize) -> Result<Variable> {
     let first = &pieces[0];
     let data = Plan::concat(&pieces.iter().map(|piece| piece.data.clone()).collect::<Vec<_>>(), axis)?;
     let mut joined = Variable { data, bounds: None, cut: None, ..first.clone() };
+    // The first piece's type may be too narrow for the others' values.
+    for key in [GIVEN_TYPE].into_iter().chain((joined.dtype() == DType::Int).then_some("dtype")) {
+        if pieces.iter().any(|piece| piece.encoding.get(key) != first.encoding.get(key)) {
+            Arc::make_mut(&mut joined.encoding).shift_remove(key);
+        }
+    }
     if let Some(all) = pieces.iter().map(|piece| piece.bounds.as_deref()).collect::<Option<Vec<_>>>() {
         let plans: Vec<Plan> = all.iter().map(|(_, bounds)| bounds.data.clone()).collect();
         let (name, bounds) = all[0];

@@ -20,7 +20,7 @@ fn a_new_plugin_runs_at_once_and_has_a_test() {
     assert!(desk.rhain("test plugins").ok().contains("1 test passed"));
     assert_eq!(desk.rhain("ingest mine -i in -t cube.zarr").json()["product"], "mine");
     let listed = desk.rhain("plugins list -f json").json();
-    assert_eq!([&listed[0]["name"], &listed[1]["name"]], ["mine", "netcdf"]);
+    assert_eq!([0, 1, 2].map(|nth| &listed[nth]["name"]), ["grib", "mine", "netcdf"]);
     assert_eq!(desk.rhain("plugins describe plugins/mine.rhai -f json").json()["hooks"], json!(["read_dataset"]));
     desk.rhain("plugins create mine --target-dir plugins").fails(&["exists"]);
     desk.rhain("ingest mien -i in -t cube.zarr").exits(2, &["did you mean `mine`"]);

@@ -72,10 +72,14 @@ def highest_rank(values: Iterable[Any]) -> int:
 def _may_be_coarsened(positions: np.ndarray, count: int) -> bool:
     """xarray's `coarsen` keeps the encoding, and a block of an odd width gets the label of the cell in its middle."""
     if len(positions) < 2:
-        return any(width > 1 and width <= count < 2 * width for width in 2 * positions + 1)
+        return bool(((positions > 0) & (positions < count - 1)).any())
     steps = np.abs(np.diff(positions))
-    width = steps[0]
-    return bool(width > 1 and width % 2 and (steps[:-1] == width).all() and positions.min() >= width // 2)
+    widths = [steps[0]] if (steps[:-1] == steps[0]).all() else []
+    if (steps != steps[0]).any():
+        # Some blocks may have been picked from the others.
+        stride = np.gcd.reduce(steps)
+        widths += [width for width in range(3, stride + 1) if stride % width == 0]
+    return any(width > 1 and width % 2 and positions.min() >= width // 2 for width in widths)
 
 
 class Crossing:

@@ -162,6 +162,12 @@ def test_cells_that_xarray_has_coarsened_lose_their_old_bounds():
     total = 'x.sum("time").convert_units("mm")'
     assert rhain.eval(total, x=daily.coarsen(time=5).mean()) == 10
     assert rhain.eval(total, x=daily[::5]) == 2
+    assert rhain.eval(total, x=daily[[1, 2, 6]]) == 3
+    longer = xr.concat([hourly, hourly.assign_coords(time=hourly.time + np.timedelta64(10, "D"))], "time")
+    blocks = rhain.eval('p.resample("1D").mean()', p=longer.assign_attrs(units="mm/day")).coarsen(time=5).mean()
+    for picked in blocks[1:2], blocks[[0, 2, 3]]:
+        with pytest.raises(rhain.Error, match="units are not known"):
+            rhain.eval(total, x=picked)
 
 
 @pytest.mark.parametrize("value", [object(), np.array([1j]), np.array([{}, {}]), {1: 2}, np.float128([1])])

@@ -80,16 +80,12 @@ impl Job {
         let caller = self.caller(&found, &scratch, &provenance)?;
         let items = caller.items(&found)?;
         if items.is_empty() && !self.options.is_set("allow_empty_source") {
-            let error = error!(
-                "found no input{}",
-                String::from_iter(
-                    self.inputs
-                        .first()
-                        .map(|_| format!(" in {}", crate::base::listing(self.inputs.iter().map(Uri::to_string))))
-                )
-            );
+            let error = match &self.inputs[..] {
+                [] => error!("found no input"),
+                inputs => error!("found no input in {}", crate::base::listing(inputs.iter().map(Uri::to_string))),
+            };
             return Err(error.help(
-                "add other names than *.nc, *.nc4, *.h5, *.hdf, *.he5 and *.zip with --input-filters, or use --option \
+                "add other names than *.nc, *.nc4, *.h5, *.hdf, *.he5, *.grib and *.zip with --input-filters, or use --option \
                  allow_empty_source=true",
             ));
         }

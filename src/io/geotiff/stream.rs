@@ -8,8 +8,8 @@ use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::Tag;
 
 use crate::base::context::memory_limit;
-use crate::base::{Error, Result, budget, error};
-use crate::storage::{ByteSource, check_within};
+use crate::base::{Error, Result, error};
+use crate::storage::ByteSource;
 
 pub type File = Arc<dyn ByteSource>;
 
@@ -37,10 +37,7 @@ pub struct Window {
 
 impl Window {
     pub fn show(&mut self, range: Range<u64>) -> Result<()> {
-        check_within(self.file.size(), range.start, range.end - range.start)?;
-        budget::reserve((range.end - range.start) as usize)?;
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.file.read_at(range.start, &mut bytes)?;
+        let mut bytes = self.file.read_range(range.clone())?;
         if let Some(mended) = self.mended.filter(|mended| range.contains(mended)) {
             bytes[(mended - range.start) as usize] = 1;
         }

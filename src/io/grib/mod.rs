@@ -63,8 +63,7 @@ fn hints_for(file: &File, reach: &Reach) -> Result<Vec<u64>> {
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     for name in [format!("{name}.idx"), format!("{stem}.index")].iter().filter(|_| file.bytes.is_remote()) {
         if let Some(index) = reach.open_beside(&file.uri, name)?.filter(|index| index.size() <= LARGEST_INDEX) {
-            let mut bytes = vec![0; index.size() as usize];
-            index.read_at(0, &mut bytes)?;
+            let bytes = index.read_range(0..index.size())?;
             return Ok(offsets_in(&String::from_utf8_lossy(&bytes)));
         }
     }

@@ -9,8 +9,8 @@ use super::grid::Grid;
 use super::messages::{Field, Packed};
 use super::octets::Octets;
 use super::packing::{self, Ccsds, Scale};
-use crate::base::{Error, ErrorKind, Result, budget, error, pool};
-use crate::storage::{ByteSource, check_within};
+use crate::base::{Error, ErrorKind, Result, error, pool};
+use crate::storage::ByteSource;
 
 const SIMPLE: i64 = 0;
 const COMPLEX: [i64; 2] = [2, 3];
@@ -40,13 +40,6 @@ fn unreadable(cause: grib_reader::Error) -> Error {
         }
         cause => error!("its values cannot be unpacked: {cause}").of_kind(ErrorKind::Damaged),
     }
-}
-
-fn read(file: &dyn ByteSource, range: &Range<u64>) -> Result<Vec<u8>> {
-    check_within(file.size(), range.start, range.end - range.start)?;
-    budget::reserve((range.end - range.start) as usize)?;
-    let mut bytes = vec![0; (range.end - range.start) as usize];
-    file.read_at(range.start, &mut bytes).map(|()| bytes)
 }
 
 fn too_few() -> Error {
@@ -149,8 +142,8 @@ fn put_in_rows(grid: &Grid, cells: &mut [f32]) {
 /// The field's cells as float32, with NaN for those that are missing.
 pub fn unpack(file: &dyn ByteSource, field: &Field) -> Result<Vec<u8>> {
     let (own, lent) = field.packed.ranges();
-    let bytes = read(file, &own)?;
-    let lent = lent.map(|range| read(file, &range)).transpose()?;
+    let bytes = file.read_range(own.clone())?;
+    let lent = lent.map(|range| file.read_range(range)).transpose()?;
     let part = |range: &Range<u64>| &bytes[(range.start - own.start) as usize..(range.end - own.start) as usize];
     let mut stored = vec![0u8; field.grid.points() * size_of::<f32>()];
     let cells = bytemuck::try_cast_slice_mut(&mut stored).map_err(|cause| error!("internal error: {cause}"))?;

@@ -152,9 +152,7 @@ pub fn from_json(file: &dyn ByteSource, uri: &Uri, reach: &Reach) -> Result<Hier
         return Err(files::over_limit(LARGEST_JSON).help("keep so many references as Parquet"));
     }
     budget::reserve(GROWTH * file.size() as usize)?;
-    let mut text = vec![0; file.size() as usize];
-    file.read_at(0, &mut text)?;
-    let listed = parse(&text)?;
+    let listed = parse(&file.read_range(0..file.size())?)?;
     let is_remote =
         |it: &Reference| matches!(it, Reference::Target(at, _) if at.contains("://") && !at.starts_with("file:"));
     let is_remote = uri.as_path().is_none() || listed.values().any(is_remote);

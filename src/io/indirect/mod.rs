@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::base::grants::Access;
 use crate::base::{Result, bail, error};
-use crate::storage::{Children, Condition, Stat, Store, Version, check_within};
+use crate::storage::{Children, Stat, Store, Version, check_within};
 use crate::{Reach, Uri};
 
 /// Where the bytes under a key are.
@@ -92,8 +92,8 @@ impl Entry {
         Ok(Stat { size, version: Version(format!("{size:x}-{mark:x}")), changed: 0 })
     }
 
-    fn parts(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let size = self.stat()?.size;
+    /// `size` is the entry's own.
+    fn parts(&self, size: u64, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         ranges.iter().try_for_each(|part| check_within(size, part.start, part.end.wrapping_sub(part.start)))?;
         match self {
             Self::Inline(bytes) => {
@@ -114,12 +114,6 @@ pub struct Indirect<D> {
     pub directory: D,
 }
 
-impl<D> Indirect<D> {
-    fn only_reads<T>(&self) -> Result<T> {
-        bail!("internal error: {} was opened for reading", self.uri)
-    }
-}
-
 impl<D: Directory> Store for Indirect<D> {
     fn uri(&self) -> &Uri {
         &self.uri
@@ -132,11 +126,11 @@ impl<D: Directory> Store for Indirect<D> {
     fn get_versioned(&self, key: &str) -> Result<Option<(Bytes, Stat)>> {
         let Some(entry) = self.directory.find(key)? else { return Ok(None) };
         let stat = entry.stat()?;
-        Ok(entry.parts(std::slice::from_ref(&(0..stat.size)))?.pop().map(|bytes| (bytes, stat)))
+        Ok(entry.parts(stat.size, std::slice::from_ref(&(0..stat.size)))?.pop().map(|bytes| (bytes, stat)))
     }
 
     fn get_ranges(&self, key: &str, ranges: &[Range<u64>]) -> Result<Option<Vec<Bytes>>> {
-        self.directory.find(key)?.map(|entry| entry.parts(ranges)).transpose()
+        self.directory.find(key)?.map(|entry| entry.parts(entry.stat()?.size, ranges)).transpose()
     }
 
     fn children(&self, prefix: &str) -> Result<Children> {
@@ -165,21 +159,5 @@ impl<D: Directory> Store for Indirect<D> {
                 store.prefetch_range(&key, range);
             }
         }
-    }
-
-    fn put_if(&self, _: &str, _: Bytes, _: Condition) -> Result<Option<Version>> {
-        self.only_reads()
-    }
-
-    fn delete(&self, _: &str) -> Result<()> {
-        self.only_reads()
-    }
-
-    fn rename(&self, _: &str, _: &str) -> Result<()> {
-        self.only_reads()
-    }
-
-    fn flush(&self) -> Result<()> {
-        self.only_reads()
     }
 }

@@ -6,7 +6,7 @@ use netcdf_reader::{NcFormat, NcGroup, NcVariable};
 
 use super::contiguous::Contiguous;
 use super::{Cells, File, damaged};
-use crate::base::{Result, budget};
+use crate::base::Result;
 use crate::raw::Stored;
 
 /// The parser reads this much at first, and gives up if an attribute goes on past it.
@@ -18,9 +18,7 @@ pub fn with_long_header(file: &File) -> Result<Option<NcGroup>> {
     let mut length = FIRST_READ;
     while length < file.size().min(LONGEST_HEADER) {
         length = file.size().min(4 * length);
-        budget::reserve(length as usize)?;
-        let mut start = vec![0; length as usize];
-        file.read_at(0, &mut start)?;
+        let start = file.read_range(0..length)?;
         // A file that is still being written has all ones for its number of records.
         let format = match start[..8] {
             [_, _, _, _, 255, 255, 255, 255] => break,

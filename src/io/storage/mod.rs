@@ -89,13 +89,19 @@ pub trait Store: Send + Sync {
     fn get_ranges(&self, key: &str, ranges: &[Range<u64>]) -> Result<Option<Vec<Bytes>>>;
 
     /// Writes an object, whole or not at all. Gives `None`, and writes nothing, if `condition` is false.
-    fn put_if(&self, key: &str, bytes: Bytes, condition: Condition) -> Result<Option<Version>>;
+    fn put_if(&self, _key: &str, _bytes: Bytes, _condition: Condition) -> Result<Option<Version>> {
+        Err(only_reads(self.uri()))
+    }
 
     /// Deleting an absent object is no error.
-    fn delete(&self, key: &str) -> Result<()>;
+    fn delete(&self, _key: &str) -> Result<()> {
+        Err(only_reads(self.uri()))
+    }
 
     /// Moves an object, replacing any at `to` in one step.
-    fn rename(&self, from: &str, to: &str) -> Result<()>;
+    fn rename(&self, _from: &str, _to: &str) -> Result<()> {
+        Err(only_reads(self.uri()))
+    }
 
     fn children(&self, prefix: &str) -> Result<Children>;
 
@@ -103,7 +109,9 @@ pub trait Store: Send + Sync {
     fn list(&self, prefix: &str) -> Result<Vec<String>>;
 
     /// Returns once all earlier writes would outlast a power cut.
-    fn flush(&self) -> Result<()>;
+    fn flush(&self) -> Result<()> {
+        Err(only_reads(self.uri()))
+    }
 
     /// Whether reads wait on a network.
     fn is_remote(&self) -> bool {
@@ -162,6 +170,15 @@ pub trait ByteSource: Send + Sync {
     /// Fills `into` with the bytes at `offset`.
     fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()>;
 
+    /// The bytes of `range`, if the file has them and the memory limit has room.
+    fn read_range(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let length = range.end.saturating_sub(range.start);
+        check_within(self.size(), range.start, length)?;
+        crate::base::budget::reserve(length as usize)?;
+        let mut bytes = vec![0; length as usize];
+        self.read_at(range.start, &mut bytes).map(|()| bytes)
+    }
+
     /// Whether reads wait on a network.
     fn is_remote(&self) -> bool {
         false
@@ -189,6 +206,11 @@ pub fn check_within(size: u64, offset: u64, length: u64) -> Result<()> {
 /// For an object that need not be there, and whose absence cannot make a value wrong.
 pub fn unless_forbidden<T>(found: Result<Option<T>>) -> Result<Option<T>> {
     found.or_else(|cause| if cause.kind() == ErrorKind::Forbidden { Ok(None) } else { Err(cause) })
+}
+
+/// What a store without writes of its own answers to one.
+fn only_reads(uri: &Uri) -> Error {
+    error!("internal error: {uri} was opened for reading")
 }
 
 fn changed() -> Error {

@@ -13,7 +13,7 @@ use crate::Uri;
 use crate::base::files::Draft;
 use crate::base::grants::{Access, Grants};
 use crate::base::workspace::Workspace;
-use crate::base::{ErrorKind, Result, Within, budget, files};
+use crate::base::{ErrorKind, Result, Within, files};
 
 /// Grants and credentials. The default is the user's own access: everything.
 #[derive(Clone, Debug)]
@@ -113,9 +113,7 @@ impl Reach {
             if file.size() > limit {
                 return Err(files::over_limit(limit));
             }
-            budget::reserve(file.size() as usize)?;
-            let mut bytes = vec![0; file.size() as usize];
-            file.read_at(0, &mut bytes).map(|()| bytes)
+            file.read_range(0..file.size())
         };
         read().within(|| uri)
     }

@@ -17,7 +17,7 @@ use super::backends::{self, Backend};
 use super::credentials::Keys;
 use super::refusal::Refusal;
 use super::remote_file::RemoteFile;
-use super::{ByteSource, Children, Condition, Reach, Stat, Store, Version, check_within, net};
+use super::{ByteSource, Children, Condition, Reach, Stat, Store, Version, net};
 use crate::base::context::memory_limit;
 use crate::base::grants::Access;
 use crate::base::{Error, ErrorKind, Result, Within, bail, budget, error, memory};
@@ -207,13 +207,7 @@ impl RemoteStore {
                 held.insert((key.to_owned(), file.into())).1.clone()
             }
         };
-        let read = |range: &Range<u64>| {
-            let length = range.end.saturating_sub(range.start);
-            check_within(file.size(), range.start, length).and_then(|()| budget::reserve(length as usize))?;
-            let mut bytes = vec![0; length as usize];
-            file.read_at(range.start, &mut bytes).map(|()| bytes.into())
-        };
-        ranges.iter().map(read).collect()
+        ranges.iter().map(|range| file.read_range(range.clone()).map(Bytes::from)).collect()
     }
 
     pub fn object(&self, key: &str) -> Result<Object> {

@@ -45,13 +45,14 @@ fn describe(content: &Content) -> Result<(u64, String)> {
 }
 
 fn open(instance: &Instance, id: &str, key: &str) -> Result<Content> {
-    let root = instance.published_store(id)?.canonicalize()?;
+    let published = instance.published_store(id)?;
+    let root = published.canonicalize()?;
     let absent = || error!("`{id}` has no such key").of_kind(ErrorKind::Absent);
     // That leaves out `..` and the store's control files.
     if key.split('/').any(|part| part.is_empty() || part.starts_with('.')) {
         return Err(absent());
     }
-    if Uri::from(instance.published_store(id)?).suffix() == repository::SUFFIX {
+    if Uri::from(published).suffix() == repository::SUFFIX {
         return in_repository(&root, key)?.map(Content::Bytes).ok_or_else(absent);
     }
     let store = Reach::default().store(&root.as_path().into(), Access::Read)?;

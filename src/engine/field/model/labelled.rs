@@ -194,8 +194,7 @@ pub trait Labelled: Clone {
     /// With one position for each label of `dim`: its first, or its last. Their order stays.
     fn without_repeats(&self, dim: &str, keeps_last: bool) -> Result<Self> {
         let labels = self.coord(dim)?.values()?;
-        let order = select::sorted_order(&labels);
-        let alike = order.chunk_by(|a, b| labels.get(*a) == labels.get(*b));
+        let alike = select::equal_positions(&labels).into_iter();
         let mut kept: Vec<usize> = alike.map(|all| all[if keeps_last { all.len() - 1 } else { 0 }]).collect();
         kept.sort();
         self.take(dim, &kept.into_iter().collect())

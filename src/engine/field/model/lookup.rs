@@ -29,6 +29,11 @@ pub fn sorted_order(values: &Values) -> Vec<usize> {
     order
 }
 
+/// For each distinct value, in ascending order, the positions that have it.
+pub fn equal_positions(values: &Values) -> Vec<Vec<usize>> {
+    sorted_order(values).chunk_by(|&a, &b| values.get(a) == values.get(b)).map(<[usize]>::to_vec).collect()
+}
+
 /// The smallest distance between different labels.
 fn finest_step(sorted: impl Iterator<Item = f64> + Clone) -> Option<f64> {
     sorted.clone().zip(sorted.skip(1)).map(|(a, b)| b - a).filter(|step| *step > 0.0).min_by(f64::total_cmp)

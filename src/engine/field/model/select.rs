@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::axis::is_circular;
 use super::lookup::{FULL_CIRCLE, Lookup, Ruler, Timeline};
-pub use super::lookup::{sorted_order, tolerance};
+pub use super::lookup::{equal_positions, sorted_order, tolerance};
 use super::variable::Variable;
 use crate::array::index::Index;
 use crate::array::time::{Calendar, DAY, Time};

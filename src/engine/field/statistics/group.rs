@@ -6,7 +6,7 @@ use super::apply::{Applied, Function, Inputs};
 use crate::array::Scalar;
 use crate::array::index::{Index, cells};
 use crate::base::{Result, Within, bail, budget, error, listing};
-use crate::field::model::select::{Method, positions, sorted_order};
+use crate::field::model::select::{Method, equal_positions, positions};
 use crate::field::model::{Dataset, Field, Labelled, Name, Sizes, Variable, Variables, align};
 use crate::field::verbs::relabel::gather;
 use crate::field::verbs::reshape::counting;
@@ -80,12 +80,8 @@ impl Grouping {
         };
         grid.size_of(dim)?;
         let values = key.values()?;
-        let mut order = sorted_order(&values);
-        order.retain(|&at| !values.get(at).is_missing());
-        let members: Arc<[Index]> = order
-            .chunk_by(|&a, &b| values.get(a) == values.get(b))
-            .map(|same| same.iter().copied().collect())
-            .collect();
+        let present = equal_positions(&values).into_iter().filter(|same| !values.get(same[0]).is_missing());
+        let members: Arc<[Index]> = present.map(Index::from_iter).collect();
         let labels = values.take(&[members.iter().map(|group| group.get(0)).collect()]);
         let mut labels =
             Variable::along(&key.name().unwrap_or("group").into(), labels)?.with_attrs(key.variable.attrs.clone());

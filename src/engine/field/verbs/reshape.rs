@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::array::index::{Index, cells, strides};
 use crate::array::{Scalar, Values};
 use crate::base::{Result, bail, budget, error};
-use crate::field::model::select::sorted_order;
+use crate::field::model::select::equal_positions;
 use crate::field::model::{Attr, Cut, Field, Labelled, Name, Sizes, Variable, Variables, align};
 
 /// The key, in the encoding of a coordinate that was a dimension before `stack`, of its place among those.
@@ -126,10 +126,9 @@ fn axis_behind(level: &Variable) -> Result<Cut> {
         return Ok((**cut).clone());
     }
     let labels = level.data.load()?;
-    let order = sorted_order(&labels);
-    let mut places = vec![0; order.len()];
+    let mut places = vec![0; labels.len()];
     let mut firsts = Vec::new();
-    for same in order.chunk_by(|&a, &b| labels.get(a) == labels.get(b)) {
+    for same in equal_positions(&labels) {
         same.iter().for_each(|&at| places[at] = firsts.len());
         firsts.push(same[0]);
     }

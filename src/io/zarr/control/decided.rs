@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::Intent;
 use crate::Uri;
 use crate::base::{Result, bail};
-use crate::storage::{Children, Condition, Stat, Store, Version};
+use crate::storage::{Children, Stat, Store, Version};
 
 enum Fate {
     Text(Bytes),
@@ -54,10 +54,6 @@ impl Decided {
             Some(Fate::Staged(from)) => ask(from)?.map_or_else(|| ask(key), |found| Ok(Some(found))),
             Some(Fate::Gone) => Ok(None),
         }
-    }
-
-    fn only_reads<T>(&self) -> Result<T> {
-        bail!("internal error: {} was opened for reading", self.uri())
     }
 }
 
@@ -109,21 +105,5 @@ impl Store for Decided {
 
     fn can_list(&self) -> bool {
         self.store.can_list()
-    }
-
-    fn put_if(&self, _: &str, _: Bytes, _: Condition) -> Result<Option<Version>> {
-        self.only_reads()
-    }
-
-    fn delete(&self, _: &str) -> Result<()> {
-        self.only_reads()
-    }
-
-    fn rename(&self, _: &str, _: &str) -> Result<()> {
-        self.only_reads()
-    }
-
-    fn flush(&self) -> Result<()> {
-        self.only_reads()
     }
 }

@@ -11,5 +11,5 @@ fn kelvin_to_celsius(ds, template) { converted(ds, template, "K", "degC") }
 
 fn metres_to_mm(ds, template) { converted(ds, template, "m", "mm") }
 
-// Data in another system than the instance's has been refused before any transform runs.
+// Every source is reprojected after its last transform, whether or not its template asks.
 fn reproject_to_instance_crs(ds) { ds }

@@ -9,11 +9,11 @@ use super::period::Period;
 use crate::array::index::Index;
 use crate::array::time::{Calendar, Time};
 use crate::base::{Result, bail, error, listing};
-use crate::field::axis::Role;
+use crate::field::axis::{Role, is_circular};
 use crate::field::companions::is_measure;
 use crate::field::compute::binary;
 use crate::field::crs::Crs;
-use crate::field::geo::turned;
+use crate::field::geo::{Grid, Kind, turned};
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, combine};
 use crate::kernel::Binary;
 use crate::script::convert::FromScript;
@@ -51,41 +51,16 @@ impl FromScript for Probed {
     }
 }
 
-pub fn check_crs(source: &str, instance: &str) -> Result<()> {
-    match source == instance {
-        true => Ok(()),
-        false => Err(error!("the source is in {source}, and the instance in {instance}")
-            .help("rhain does not reproject: warp the source first, or change the instance's `crs`")),
-    }
-}
-
-/// The system that a dataset says it is in.
-fn declared_crs(dataset: &Dataset) -> Option<String> {
-    let of_mapping = |mapping: &Variable| {
-        let crs = Crs(Attrs::clone(&mapping.attrs));
-        let projection = crs.kind().filter(|_| !crs.is_geographic()).map(str::to_owned);
-        crs.code().or_else(|| mapping.attrs.get("epsg_code").map(Attr::to_string)).or(projection)
-    };
-    let of_dataset = || {
-        ["crs", "proj:code"]
-            .iter()
-            .find_map(|name| dataset.attrs.get(*name))
-            .map(|crs| crs_named(&crs.to_string()))
-            .filter(|crs| crs.starts_with("EPSG:"))
-    };
-    let mut scalars =
-        dataset.coords.values().chain(dataset.variables.values()).filter(|variable| variable.dims.is_empty());
-    scalars.find_map(of_mapping).map(|text| crs_named(&text)).or_else(of_dataset)
-}
-
 /// The source's data with our names for its axes, and its marker of missing cells as NaN.
-pub fn adopted(mut dataset: Dataset, probed: &Probed, crs: &str) -> Result<Dataset> {
-    declared_crs(&dataset).map_or(Ok(()), |declared| check_crs(&declared, crs))?;
-    for ((ours, role), given) in
-        [("time", Role::Time), ("y", Role::Latitude), ("x", Role::Longitude)].into_iter().zip(&probed.dims)
-    {
-        let usual =
-            if role == Role::Time { combine::time_name(&dataset).or(Some("t".into())) } else { dataset.find_dim(role) };
+pub fn adopted(mut dataset: Dataset, probed: &Probed) -> Result<Dataset> {
+    let cells = Grid::find(&dataset)?.filter(|grid| grid.kind == Kind::Curved).map(|grid| grid.dims());
+    let roles = [("time", Role::Time), ("y", Role::Latitude), ("x", Role::Longitude)];
+    for ((ours, role), given) in roles.into_iter().zip(&probed.dims).take(if cells.is_some() { 1 } else { 3 }) {
+        let usual = if role == Role::Time {
+            combine::time_name(&dataset).or(Some("t".into()))
+        } else {
+            dataset.find_dim(role).or_else(|| dataset.find_dim(if ours == "y" { Role::Y } else { Role::X }))
+        };
         let is_there = |name: &Name| dataset.coords.contains_key(name) || dataset.sizes().contains_key(name);
         if let Some(theirs) = given
             .as_deref()
@@ -99,24 +74,20 @@ pub fn adopted(mut dataset: Dataset, probed: &Probed, crs: &str) -> Result<Datas
             dataset = dataset.rename_axis(&theirs, ours)?;
         }
     }
-    let (Some(rows), Some(columns)) = (dataset.labels("y"), dataset.labels("x")) else {
+    if cells.is_none() && dataset.labels("y").zip(dataset.labels("x")).is_none() {
         return Err(error!("it needs coordinates along y and x, and lies on ({})", listing(dataset.sizes().keys()))
             .help("name them lat and lon, or y and x"));
-    };
-    let shape = [rows.shape()[0], columns.shape()[0]];
+    }
+    let dims = cells.unwrap_or_else(|| vec!["y".into(), "x".into()]);
+    let shape = dims.iter().map(|dim| dataset.size_of(dim)).collect::<Result<Vec<usize>>>()?;
     if shape.contains(&0) {
         bail!("it has no cell inside the instance's extent");
     }
     if let Some(expected) = probed.shape.as_ref().filter(|expected| **expected != shape) {
         bail!("it has the shape {shape:?}, and probe() gave {expected:?}");
     }
-    let is_projected = rows.text_attr("standard_name") == Some("projection_y_coordinate")
-        || rows.data.load()?.to_f64()?.iter().any(|y| y.abs() > 90.001);
-    if crs == GEOGRAPHIC && is_projected {
-        check_crs("a projected system", crs)?;
-    }
     dataset.quantities()?.map_fields(|field| {
-        if !field.variable.has_dim("y") || !field.variable.has_dim("x") || !field.dtype().is_numeric() {
+        if !dims.iter().all(|dim| field.variable.has_dim(dim)) || !field.dtype().is_numeric() {
             return Ok(None);
         }
         let mut values = field.cast(if probed.is_single {
@@ -170,7 +141,8 @@ pub fn trimmed_to(dataset: &Dataset, stored: &Dataset) -> Result<Option<Dataset>
     for dim in ["y", "x"] {
         let wanted = stored.coord(dim)?;
         let labels = dataset.coord(dim)?.values()?.to_f64()?;
-        let is_same = |a: f64, b: f64| turned(a - b).abs() < 1e-4;
+        let is_circular = is_circular(dim, &wanted.variable);
+        let is_same = |a: f64, b: f64| if is_circular { turned(a - b) } else { a - b }.abs() < 1e-4;
         let cells = wanted.values()?.to_f64()?;
         let fits = |skipped: &usize| {
             (cells.len()..=cells.len() + 1).contains(&labels.len().saturating_sub(*skipped))
@@ -224,7 +196,7 @@ pub fn finished(dataset: &Dataset, crs: &str, mut attrs: Attrs) -> Result<Datase
     system.extend(if crs == GEOGRAPHIC {
         texts(&[("grid_mapping_name", "latitude_longitude"), ("crs_wkt", WGS84)])
     } else {
-        Attrs::new()
+        Crs::defined_by(crs).map(|crs| crs.0).unwrap_or_default()
     });
     let mut coords = (*dataset.coords).clone();
     coords.retain(|name, coord| *coord.dims == [name.clone()] || is_measure(coord));

@@ -15,6 +15,7 @@ mod publication;
 mod saving;
 mod source;
 mod sync;
+mod system;
 mod takeover;
 mod template;
 mod units;

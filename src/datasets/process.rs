@@ -142,7 +142,7 @@ impl Running {
             return Err(error!("the process `{}` did not make `{id}`, and may not replace it", self.process)
                 .help("save under another id"));
         }
-        let mut dataset = grid::adopted(dataset, &grid::Probed::default(), &instance.crs)?;
+        let mut dataset = super::system::required(grid::adopted(dataset, &grid::Probed::default())?, &instance.crs)?;
         dataset.size_of("time")?;
         let times = dataset.coord("time")?.values()?;
         let times: Vec<Time> = times.scalars().map(|time| time.as_time(Calendar::Standard)).collect::<Result<_>>()?;

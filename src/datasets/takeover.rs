@@ -32,7 +32,8 @@ impl Instance {
         let read = || {
             let is_pyramid = hierarchy.node(&template.variable)?.is_none() && hierarchy.node(FINEST)?.is_some();
             let options = OpenOptions { group: is_pyramid.then(|| FINEST.to_owned()), ..OpenOptions::default() };
-            let dataset = grid::adopted(io::open(&uri, &options)?, &Probed::default(), &self.crs)?;
+            let dataset =
+                super::system::required(grid::adopted(io::open(&uri, &options)?, &Probed::default())?, &self.crs)?;
             let mut own = dataset.field(&template.variable)?;
             for (name, stated) in template.stated(&["units", "standard_name", "cell_methods"]) {
                 Arc::make_mut(&mut own.variable.attrs).entry(name).or_insert(stated);

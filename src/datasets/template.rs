@@ -4,12 +4,13 @@ use rhai::Map;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::instance::{GEOGRAPHIC, Named, bbox_of, crs_named};
+use super::instance::{Named, bbox_of, crs_named};
 use super::period::Period;
 use crate::array::time::{DAY, Time};
 use crate::base::yaml::Node;
 use crate::base::{Result, log};
 use crate::field::Attrs;
+use crate::field::geo::Regridding;
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::function::choose;
 
@@ -47,6 +48,8 @@ pub struct Template {
     pub first: Option<Time>,
     pub last: Option<Time>,
     pub source_crs: Option<String>,
+    /// How values get onto the instance's grid, from a source in another system.
+    pub reprojection: Option<Regridding>,
     /// All of it, as it was written.
     pub entry: Value,
 }
@@ -110,6 +113,7 @@ impl Template {
             "cell_methods",
             "short_name",
             "resolution",
+            "reprojection",
             "display",
             "source",
             "source_url",
@@ -166,12 +170,11 @@ impl Template {
             first: at("extents.temporal.begin").map(|node| node.parsed(|text| period.first_in(text))).transpose()?,
             last: at("extents.temporal.end").map(|node| node.parsed(|text| period.last_in(text))).transpose()?,
             source_crs: node.get("source_crs").map(|node| node.text().map(|text| crs_named(&text))).transpose()?,
+            reprojection: node
+                .get("reprojection")
+                .map(|node| node.parsed(|word| choose("method", word, &Regridding::NAMES)))
+                .transpose()?,
             entry: Value::from_script(&node.value().into_script())?,
         })
-    }
-
-    /// The system that the template says its source is in.
-    pub fn crs(&self) -> &str {
-        self.source_crs.as_deref().unwrap_or(GEOGRAPHIC)
     }
 }

@@ -6,7 +6,6 @@ pub mod cf;
 pub mod chunks;
 mod computed;
 mod container;
-pub mod geojson;
 pub mod geotiff;
 pub mod grib;
 pub mod indirect;
@@ -22,6 +21,7 @@ pub mod table;
 mod tests;
 mod uri;
 pub mod zarr;
+pub mod zones;
 
 pub use container::hierarchy_at;
 pub use opening::{Choices, OpenOptions, groups, open, open_all, reopen};

@@ -14,7 +14,7 @@ use crate::base::workspace::Workspace;
 use crate::base::{Error, Result, Within, budget, error, log, pool, unknown};
 use crate::datasets::grid::{self, Probed};
 use crate::datasets::template::Template;
-use crate::datasets::{catalog, units};
+use crate::datasets::{GEOGRAPHIC, catalog, system, units};
 use crate::field::{Attrs, Dataset, Labelled, combine};
 use crate::io::storage::{Fingerprints, Readings};
 use crate::io::{self, OpenOptions, Uri};
@@ -54,7 +54,6 @@ impl Source<'_> {
     /// A period that the source turns out not to have is no failure.
     pub fn fetch(&self, order: &Order, commit: &mut Commit) -> Result<Failures> {
         let bbox = self.instance.extent_for(self.template)?;
-        self.template.source_crs.iter().try_for_each(|crs| grid::check_crs(crs, &self.instance.crs))?;
         let bbox = bbox.to_vec().into_script();
         let function = match &self.fetcher {
             _ if order.periods.is_empty() => return Ok(Vec::new()),
@@ -72,7 +71,7 @@ impl Source<'_> {
 
     fn fetch_period(&self, hook: &Hook, start: Time, bbox: &Dynamic, probed: &Probed) -> Result<Option<Fetched>> {
         let adopt = |result: &Dynamic| {
-            let dataset = grid::adopted(self.named(result)?, probed, &self.instance.crs)?;
+            let dataset = self.adopted(self.named(result)?, probed)?;
             Ok(grid::by_period(dataset, self.template.period, Some(start))?.0)
         };
         let readings = Arc::<Readings>::default();
@@ -94,7 +93,6 @@ impl Source<'_> {
         let probe =
             |hook: &Hook| hook.call(&self.host, vec![bbox.clone(), self.params.clone().into()], Probed::from_script);
         let probed = plugin.probe.as_ref().map(probe).transpose()?.unwrap_or_default();
-        grid::check_crs(probed.crs.as_deref().unwrap_or(self.template.crs()), &self.instance.crs)?;
         let periods = order.periods;
         let fetch = |nth: usize| {
             Ok(self.fetch_period(&plugin.fetch, periods[nth], bbox, &probed).within(|| self.name_of(periods[nth])))
@@ -131,7 +129,6 @@ impl Source<'_> {
         is_again: bool,
         commit: &mut Commit,
     ) -> Result<()> {
-        grid::check_crs(self.template.crs(), &self.instance.crs)?;
         let folder = Workspace::inside(&self.instance.data_dir).within(|| self.instance.data_dir.display())?;
         let dirname = folder.path().display().to_string();
         let prefix = &self.template.id;
@@ -171,10 +168,7 @@ impl Source<'_> {
             files.sort_by_cached_key(Uri::to_string);
             let open = |file: &Uri| {
                 let dataset = io::open(file, &OpenOptions { reach: reach.clone(), ..OpenOptions::default() })?;
-                Ok((
-                    file.name().to_owned(),
-                    grid::adopted(dataset, &Probed::default(), &self.instance.crs).within(|| file.name())?,
-                ))
+                Ok((file.name().to_owned(), self.adopted(dataset, &Probed::default()).within(|| file.name())?))
             };
             let joined = combine::archive(pool::map(&files, open)?)?;
             let (dataset, starts) = self.finish(combine::in_time_order(&joined, "time")?, None, &Attrs::new())?;
@@ -194,6 +188,21 @@ impl Source<'_> {
         gather().within(|| &name)?.map_or(Ok(()), |fetched| commit(vec![fetched]))?;
         log::advance(periods.len(), periods.len(), &name);
         Ok(())
+    }
+
+    fn adopted(&self, dataset: Dataset, probed: &Probed) -> Result<Dataset> {
+        let stated: Vec<&str> = probed.crs.iter().chain(&self.template.source_crs).map(String::as_str).collect();
+        system::declared(grid::adopted(dataset, probed)?, &stated, GEOGRAPHIC)
+    }
+
+    /// On the instance's own grid, if it is in another system. A store that is there keeps the size of its cells.
+    fn reprojected(&self, dataset: Dataset) -> Result<Dataset> {
+        if system::is_in(&dataset, &self.instance.crs)? {
+            return Ok(dataset);
+        }
+        let stored = self.instance.stored(&self.template.id).ok().flatten().map(|stored| stored.dataset);
+        let bbox = self.instance.extent_for(self.template)?;
+        system::reprojected(&dataset, self.template, &self.instance.crs, bbox, stored.as_ref())
     }
 
     /// A script's result. A lone field is the template's variable.
@@ -233,6 +242,7 @@ impl Source<'_> {
             "cell_methods",
         ]));
         Arc::make_mut(&mut dataset.variables).insert(variable.as_str().into(), own.variable);
+        let dataset = self.reprojected(dataset)?;
         let identity = catalog::identity(id, entry["name"].as_str().unwrap_or(id), variable, &period.to_string());
         Ok((grid::finished(&dataset, &self.instance.crs, attrs.clone().into_iter().chain(identity).collect())?, starts))
     }

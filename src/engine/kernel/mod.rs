@@ -11,6 +11,7 @@ mod op;
 pub mod quantile;
 mod reduction;
 mod routine;
+pub mod sparse;
 mod special;
 pub mod sweep;
 mod unary;

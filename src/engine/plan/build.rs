@@ -6,7 +6,7 @@ use super::gaps;
 use super::lazy::Plan;
 use super::steps::{
     Along, Apply, Arrange, Blend, Blockwise, Call, Concat, Groups, IsIn, Keep, LookUp, Map, Named, Quantile, Reduce,
-    Select, Shift, Stack, Step, Unstack, Weights, Within, support,
+    Remap, Select, Shift, Sparse, Stack, Step, Unstack, Weights, Within, support,
 };
 use crate::array::index::{Index, cells, narrow, size_of_window, whole};
 use crate::array::{BLOCK_CELLS, DType, Scalar, Values};
@@ -249,6 +249,15 @@ impl Plan {
             bail!("expected numbers, found {} values", self.dtype());
         }
         self.then(Step::Along(Along { axis, len: self.shape()[axis], sweep, dtype }))
+    }
+
+    /// Takes the last two axes to those of another grid.
+    pub fn remap(&self, weights: Arc<Sparse>, blending: Blending) -> Result<Plan> {
+        if !self.dtype().is_numeric() {
+            bail!("cannot regrid {} values", self.dtype());
+        }
+        let remap = Remap { axis: self.shape().len() - 2, weights, blending, dtype: self.dtype().float() };
+        self.cast(remap.dtype)?.then(Step::Remap(remap))
     }
 
     pub fn blend(&self, axes: Vec<(usize, Weights)>, blending: Blending) -> Result<Plan> {

@@ -97,7 +97,12 @@ impl Plan {
         let layout = step.layout(&inputs.iter().map(Plan::layout).collect::<Vec<_>>());
         let new_shelf = || Arc::new(Shelf::new(whole(&layout.shape), inputs[0].layout().tiling(), layout.dtype));
         let shelf = matches!(step, Step::Keep(_)).then(new_shelf);
-        let digest = Digest::of(&(&step, inputs.iter().map(Plan::digest).collect::<Vec<_>>()));
+        let below: Vec<Digest> = inputs.iter().map(Plan::digest).collect();
+        let digest = match &step {
+            // Its weights may be larger than memory.
+            Step::Remap(remap) => Digest::of(&("remap", &remap.weights.fingerprint, remap.blending, below)),
+            step => Digest::of(&(step, below)),
+        };
         Self(Arc::new(Made {
             body: Body::Step(step, shelf),
             layout,

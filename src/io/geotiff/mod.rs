@@ -4,6 +4,8 @@ pub mod keys;
 mod masks;
 mod stream;
 mod system;
+pub mod write;
+mod written_system;
 
 use std::ops::Range;
 use std::sync::Arc;

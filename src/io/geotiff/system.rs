@@ -66,7 +66,13 @@ fn spelt(directory: &[u16], doubles: &[f64]) -> String {
             numbers.extend([("lat_ts".to_owned(), true_scale), ("lat_0".to_owned(), 90f64.copysign(true_scale))]);
             "stere".to_owned()
         }
+        (Some(14), _) => "stere".to_owned(),
         (Some(24), _) => "sinu".to_owned(),
+        (Some(28), _) => {
+            let true_scale = numbers.shift_remove("lat_1");
+            numbers.extend(true_scale.map(|latitude| ("lat_ts".to_owned(), latitude)));
+            "cea".to_owned()
+        }
         (None, Some(code @ 16001..=16060)) => format!("utm +zone={}", code - 16000),
         (None, Some(code @ 16101..=16160)) => format!("utm +zone={} +south", code - 16100),
         (method, code) => format!("method_{}_{}", method.unwrap_or(0), code.unwrap_or(0)),
@@ -83,31 +89,6 @@ fn spelt(directory: &[u16], doubles: &[f64]) -> String {
     format!("+proj={method}{parameters}{units}")
 }
 
-/// MODIS's projection, which the crate does not know.
-fn sinusoidal(definition: &str) -> Option<Attrs> {
-    let words =
-        definition.strip_prefix("+proj=sinu ").filter(|words| !words.contains("+units") && !words.contains("+rf"))?;
-    let number = |name: &str| words.split(' ').find_map(|word| word.strip_prefix(name)?.parse::<f64>().ok());
-    let radius = number("+a=").filter(|radius| number("+b=") == Some(*radius))?;
-    let [meridian, easting, northing] = ["+lon_0=", "+x_0=", "+y_0="].map(|name| number(name).unwrap_or(0.0));
-    let text = format!(
-        r#"PROJCS["sinusoidal",GEOGCS["sphere",DATUM["sphere",SPHEROID["sphere",{radius},0]],PRIMEM["Greenwich",0],{}],{}{}{}"#,
-        r#"UNIT["degree",0.0174532925199433]"#,
-        format_args!(r#"PROJECTION["Sinusoidal"],PARAMETER["longitude_of_center",{meridian}],"#),
-        format_args!(r#"PARAMETER["false_easting",{easting}],PARAMETER["false_northing",{northing}],"#),
-        r#"UNIT["metre",1]]"#,
-    );
-    let numbers = [
-        ("earth_radius", radius),
-        ("longitude_of_projection_origin", meridian),
-        ("false_easting", easting),
-        ("false_northing", northing),
-    ];
-    let all = numbers.map(|(name, number)| (name, Attr::Float(number))).into_iter();
-    let all = all.chain([("grid_mapping_name", "sinusoidal".into()), ("crs_wkt", Attr::Text(text))]);
-    Some(all.map(|(name, value)| (name.to_owned(), value)).collect())
-}
-
 /// The attributes of the grid mapping, and the units of a projection's axes.
 pub fn mapping(placed: &Placement, directory: &[u16], doubles: &[f64], texts: &str) -> (Attrs, Option<String>) {
     let unnamed = if placed.is_geographic { "an unnamed geographic system" } else { "an unnamed projection" };
@@ -122,7 +103,6 @@ pub fn mapping(placed: &Placement, directory: &[u16], doubles: &[f64], texts: &s
             // GDAL keeps here what the keys cannot say.
             let cited = texts.split('|').find_map(|text| text.strip_prefix("ESRI PE String = "));
             attrs.extend(cited.map(|text| ("crs_wkt".to_owned(), text.into())));
-            attrs.extend(sinusoidal(&definition).into_iter().flatten());
             attrs.insert("geotiff_keys".to_owned(), Attr::Text(format!("{definition} {}", cited.unwrap_or_default())));
         }
     }

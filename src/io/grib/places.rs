@@ -3,40 +3,14 @@
 use std::sync::Arc;
 
 use super::grid::{Ends, Grid, Latitudes, Layout};
-use crate::base::{Result, bail, budget, error};
+use crate::base::{Result, bail, error};
 use crate::field::crs::Crs;
-use crate::field::geo::{Projection, Rotation, turned};
+use crate::field::geo::{MOST_GAUSSIAN, Projection, Rotation, gaussian_rows, turned};
 use crate::field::{Attr, Attrs};
 use crate::raw::{RawAttrs, RawVariable, Stored, attrs_of};
 
-/// Finding the latitudes takes the square of this. ECMWF's finest experiment has 8,000.
-const MOST_GAUSSIAN: usize = 10_000;
-
 const LATITUDE: [&str; 3] = ["latitude", "degrees_north", "latitude"];
 const LONGITUDE: [&str; 3] = ["longitude", "degrees_east", "longitude"];
-
-/// The roots of Legendre's polynomial of degree `2 * half` as latitudes, from north to south.
-fn gaussian_latitudes(half: usize) -> Result<Vec<f64>> {
-    let degree = (2 * half) as f64;
-    let mut north = Vec::new();
-    for nth in 0..half {
-        budget::checkpoint()?;
-        let mut sine = (std::f64::consts::PI * (nth as f64 + 0.75) / (degree + 0.5)).cos();
-        for _ in 0..10 {
-            let (mut lower, mut value) = (1.0, sine);
-            for order in (2..=2 * half).map(|order| order as f64) {
-                (lower, value) = (value, ((2.0 * order - 1.0) * sine * value - (order - 1.0) * lower) / order);
-            }
-            let change = value * (1.0 - sine * sine) / (degree * (lower - sine * value));
-            sine -= change;
-            if change.abs() < 1e-14 {
-                break;
-            }
-        }
-        north.push(sine.asin().to_degrees());
-    }
-    Ok(north.iter().copied().chain(north.iter().rev().map(|latitude| -latitude)).collect())
-}
 
 /// Rounded to nine decimals, so that a label such as 0.3 is the float that a user types.
 fn evenly([first, last]: Ends, count: usize) -> Vec<f64> {
@@ -53,7 +27,7 @@ fn latitudes_of(latitudes: &Latitudes, count: usize) -> Result<Vec<f64>> {
     if !(1..=MOST_GAUSSIAN).contains(&half) {
         bail!("a Gaussian grid may have from 1 to {MOST_GAUSSIAN} rows between a pole and the equator, not {half}");
     }
-    let mut all = gaussian_latitudes(half)?;
+    let mut all = Vec::from_iter(gaussian_rows(half)?.into_iter().map(|(latitude, _)| latitude));
     if ends[0] < ends[1] {
         all.reverse();
     }
@@ -168,8 +142,8 @@ impl Places {
 
     fn add_projected(&mut self, grid: &Grid, projection: &str, first: [f64; 2], steps: [f64; 2]) -> Result<()> {
         let definition = format!("{projection} +a={} +b={} +units=m", grid.earth[0], grid.earth[1]);
-        let found = Crs::defined_by(&definition).zip(Projection::defined_by(&definition));
-        let (crs, projection) = found.ok_or_else(|| error!("its projection is not valid: {definition}"))?;
+        let found = Crs::required(&definition).and_then(|crs| Ok((Projection::of(&crs, None)?, crs)));
+        let (projection, crs) = found.map_err(|_| error!("its projection is not valid: {definition}"))?;
         let [left, top] = projection.to_plane(first[0], turned(first[1]));
         if !left.is_finite() || !top.is_finite() || steps.contains(&0.0) {
             bail!("its first point or its steps do not fit its projection");

@@ -21,6 +21,7 @@ pub enum Kind {
     Csv,
     Parquet,
     Picture,
+    Raster,
     Text,
     Download,
     Store,
@@ -42,11 +43,14 @@ impl Kind {
             Self::Netcdf => ["nc", "nc3", "nc4", "cdf", "netcdf"].contains(&suffix),
             Self::Csv => ["csv", "tsv"].contains(&suffix),
             Self::Parquet => ["parquet", "pq"].contains(&suffix),
+            Self::Raster => ["tif", "tiff"].contains(&suffix),
             Self::Picture => suffix == "png",
             Self::Text => Self::Csv.owns(suffix) || suffix == "geojson",
             Self::Download => {
-                ["tif", "tiff", "h5", "zip", "gz", "grib", "grib2", "grb", "grb2"].contains(&suffix)
-                    || [Self::Netcdf, Self::Parquet, Self::Picture, Self::Text].iter().any(|kind| kind.owns(suffix))
+                ["h5", "zip", "gz", "grib", "grib2", "grb", "grb2"].contains(&suffix)
+                    || [Self::Netcdf, Self::Raster, Self::Parquet, Self::Picture, Self::Text]
+                        .iter()
+                        .any(|kind| kind.owns(suffix))
             }
             // The appender refuses whatever is not a store.
             Self::Store => true,

@@ -49,6 +49,27 @@ pub fn paths(x: &Axis, y: &Axis, area: Rect) -> Vec<Vec<Point>> {
     paths
 }
 
+/// Finds x and y for a latitude and a longitude.
+pub type Locator = dyn Fn([f64; 2]) -> Point;
+
+/// The same, for a map in the plane of a projection.
+pub fn projected(x: &Axis, y: &Axis, area: Rect, locate: &Locator) -> Vec<Vec<Point>> {
+    let mut paths = Vec::new();
+    for shore in shores() {
+        let points = shore.iter().map(|[east, north]| locate([*north, *east]));
+        let shares = Vec::from_iter(points.map(|point| [x.across(point[0]), y.down(point[1])]));
+        // A long stroke crosses the seam of the projection.
+        for piece in shares.chunk_by(|a, b| (a[0] - b[0]).hypot(a[1] - b[1]) < 0.25).flat_map(clipped) {
+            let piece = Vec::from_iter(piece.into_iter().map(|shares| area.at(shares)));
+            let [low, high] = bounds(piece.iter().copied());
+            if (high[0] - low[0]).hypot(high[1] - low[1]).powi(2) > 2.0 * SMALLEST_ISLAND {
+                paths.push(simplified(&piece, TOLERANCE));
+            }
+        }
+    }
+    paths
+}
+
 #[cfg(test)]
 mod tests {
     use super::{bounds, shores};

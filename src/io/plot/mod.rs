@@ -14,6 +14,7 @@ mod geometry;
 mod key;
 mod page;
 mod parts;
+mod placing;
 mod raster;
 mod scale;
 mod scene;
@@ -107,7 +108,10 @@ enum Content {
 impl Figure {
     /// Of one field, or of several on the same dimensions, which are then a line each.
     pub fn of(fields: &[Field], style: &Style) -> Result<Self> {
-        let fields = parts::squeezed(fields, style)?;
+        let mut fields = parts::squeezed(fields, style)?;
+        if let [only] = &mut fields[..] {
+            *only = placing::as_map(only, style)?;
+        }
         let parts = Parts::of(&fields, style)?;
         let facet = |dim| Dimension::of(&fields[0], dim).map(Dimension::unsorted);
         let facets = parts.facets.iter().map(facet).collect::<Result<Vec<_>>>()?;
@@ -125,8 +129,11 @@ impl Figure {
                 (Content::Cells(surface.into()), axes)
             }
         };
-        if style.coastlines == Some(true) && !axis::are_a_map(&x, &y) {
-            bail!("coastlines need a map on latitude and longitude");
+        if style.coastlines == Some(true)
+            && !matches!(&content, Content::Cells(surface) if surface.coastlines)
+            && !axis::are_a_map(&x, &y)
+        {
+            bail!("coastlines need a map on latitude and longitude, or one with a CRS");
         }
         y.downward = style.yincrease.map_or(y.downward, |increases| !increases);
         let columns = match (&style.row, &style.col) {

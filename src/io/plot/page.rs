@@ -186,7 +186,11 @@ impl Page<'_> {
         let first = Rect { left: 0.0, top: 0.0, ..self.panels[0] };
         let size = first.pixels(self.density);
         let coverage = surface.coverage(x, y, size);
-        let shores = Rc::new(if surface.coastlines { coast::paths(x, y, first) } else { Vec::new() });
+        let shores = Rc::new(match &surface.locator {
+            Some(locate) => coast::projected(x, y, first, locate),
+            None if surface.coastlines => coast::paths(x, y, first),
+            None => Vec::new(),
+        });
         let width = if self.panels.len() > 4 { 0.55 } else { 0.8 };
         for (nth, &area) in self.panels.iter().enumerate() {
             let (shades, palette) = (surface.pixels(nth, &coverage), surface.scale.palette.clone());

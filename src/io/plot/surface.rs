@@ -2,15 +2,20 @@
 
 use super::Style;
 use super::axis::{self, Axis};
+use super::coast::Locator;
 use super::curved::Mesh;
 use super::dimension::Dimension;
 use super::scale::Scale;
 use crate::base::Result;
 use crate::field::axis::Role;
+use crate::field::geo::{Grid, Kind};
 use crate::field::{Field, Labelled, Name};
 
 /// More cells along a side than a picture has pixels are not read.
 const MOST_CELLS_A_SIDE: usize = 2000;
+
+/// In metres. On a narrower projected map the shores would be too coarse.
+const NARROWEST_WITH_COASTS: f64 = 2e5;
 
 /// The shades that no scale has.
 pub const MISSING: u8 = 255;
@@ -21,6 +26,8 @@ pub struct Surface {
     /// Width over height, where both sides are distances.
     pub aspect: Option<f64>,
     pub coastlines: bool,
+    /// For a map in the plane of a projection.
+    pub locator: Option<Box<Locator>>,
     pub x: Dimension,
     pub y: Dimension,
     /// For a grid that is drawn where its cells truly lie, not along its own axes.
@@ -55,8 +62,16 @@ impl Surface {
             _ => None,
         };
         let aspect = aspect.filter(|aspect| aspect.is_normal());
-        let coastlines = is_map && style.coastlines != Some(false);
-        Ok((Self { scale, aspect, coastlines, x, y, mesh, shades }, axes))
+        let is_drawn = |grid: &Grid| {
+            mesh.is_none() && grid.kind == Kind::Projected && grid.dims() == [y.name.clone(), x.name.clone()]
+        };
+        let is_wide =
+            |grid: &Grid| grid.projection().is_ok_and(|it| axes[0].span() > it.steps_in(NARROWEST_WITH_COASTS));
+        let grid =
+            Grid::find(&field)?.filter(|grid| is_drawn(grid) && style.coastlines.unwrap_or_else(|| is_wide(grid)));
+        let locator = grid.map(|grid| grid.locator()).transpose()?.map(|it| Box::new(it) as Box<Locator>);
+        let coastlines = (is_map || locator.is_some()) && style.coastlines != Some(false);
+        Ok((Self { scale, aspect, coastlines, locator, x, y, mesh, shades }, axes))
     }
 
     pub fn has_missing(&self) -> bool {

@@ -10,16 +10,19 @@ use crate::field::{Scalar, Values};
 use crate::function::{Call, Options, Topic, define, give};
 use crate::io::appender::{self, Mode};
 use crate::io::cf::Encodings;
+use crate::io::geotiff::write::{Driver, Image};
 use crate::io::outputs::Kind;
 use crate::io::repository::Revision;
 use crate::io::table::{self, Table, TableFormat};
 use crate::io::{self, Choices, OpenOptions, netcdf};
-use crate::options::Literal::{Flag, Whole};
+use crate::options::Literal::{Flag, Text, Whole};
 use crate::options::option;
 use crate::plan::Decoding;
 use crate::{Data, Host};
 
 const MODES: [(&str, Mode); 3] = [("w-", Mode::Create), ("w", Mode::Overwrite), ("a", Mode::Append)];
+
+const DRIVERS: [(&str, Driver); 2] = [("GTiff", Driver::Tiled), ("COG", Driver::CloudOptimised)];
 
 pub const TOPIC: Topic = Topic {
     title: "Read and write",
@@ -90,6 +93,14 @@ pub const TOPIC: Topic = Topic {
                 option("encoding", "as in `to_netcdf`, with `chunks` in place of `chunksizes` and compression"),
             ],
         ),
+        define(
+            "to_raster(field, uri, options?)",
+            "Writes a GeoTIFF, north up and with its CRS. One dimension beside the map's becomes the bands.",
+            r#"sample().rain.sum("time").to_raster("a.tif"); open("a.tif").band_data.sum() => 144.0"#,
+            to_raster,
+        )
+        .options(2..=2, &[option("driver", "a tiled file, or a cloud-optimised one with overviews").one_of(&DRIVERS).or(Text("GTiff"))])
+        .aka("geotiff tif cog gdal_translate"),
         define(
             "to_csv | to_parquet(data, uri)",
             "Writes a table with one row for each cell: dimensions, coordinates, then variables. An array of maps \
@@ -180,6 +191,15 @@ fn to_netcdf(call: &Call) -> Result<Dynamic> {
     }
     let uri = call.output(1, Kind::Netcdf)?;
     give(netcdf::write(&dataset, &uri, &Host::current().reach, &settings)?)
+}
+
+fn to_raster(call: &Call) -> Result<Dynamic> {
+    let driver = call.options()?.chosen("driver", &DRIVERS)?;
+    let image = Image::of(&call.get(0)?)?;
+    if call.only_explains(1, || Ok(image.outputs()))? {
+        return give(());
+    }
+    give(image.write(&call.output(1, Kind::Raster)?, &Host::current().reach, driver)?)
 }
 
 fn to_zarr(call: &Call) -> Result<Dynamic> {

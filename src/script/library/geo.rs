@@ -5,26 +5,20 @@ use std::cell::RefCell;
 use rhai::{Dynamic, Map};
 
 use super::make::with_coords;
-use super::text::LARGEST_TEXT;
-use crate::base::{Result, Within, json};
+use crate::base::{Result, Within, bail};
 use crate::convert::{FromScript, nested};
 use crate::field::axis::Role;
-use crate::field::geo::{self, AreaMeans, Grid, Regridder, Regridding, Zonal, Zoning};
-use crate::field::{Dataset, Field, Labelled, Name, Values, combine};
+use crate::field::crs::{Crs, is_mapping};
+use crate::field::geo::{self, AreaMeans, Framing, Grid, Regridder, Regridding, Zonal, Zoning};
+use crate::field::{Dataset, Field, Labelled, Name, Scalar, Values, combine};
 use crate::function::{Call, Topic, define, give};
-use crate::io::geojson::{self, Naming};
+use crate::io::zones::{self, Naming, Reading};
 use crate::options::Literal::{Flag, Text};
 use crate::options::option;
 use crate::plan::Reduction;
 use crate::{Data, Host};
 
-const METHODS: [(&str, Regridding); 5] = [
-    ("bilinear", Regridding::Bilinear),
-    ("linear", Regridding::Bilinear),
-    ("nearest", Regridding::Nearest),
-    ("conservative", Regridding::Conservative),
-    ("sum", Regridding::Sum),
-];
+const METHODS: [(&str, Regridding); 5] = Regridding::NAMES;
 const STATISTICS: [(&str, Zonal); 7] = [
     ("mean", Zonal::Mean),
     ("sum", Zonal::Sum),
@@ -40,7 +34,7 @@ pub const TOPIC: Topic = Topic {
     functions: &[
         define(
             "cell_areas(grid)",
-            "Square metres per cell, from the file's `cell_measures`, bounds or corners, or else from its latitudes and longitudes.",
+            "Square metres per cell, from the file's `cell_measures`, bounds or corners, or else from where its cells lie.",
             "round(sample().cell_areas().sum() / 1e12) => 312.0",
             |call| give(geo::cell_areas(&call.get::<Data>(0)?)?),
         )
@@ -54,16 +48,49 @@ pub const TOPIC: Topic = Topic {
         .aka("fldmean fldavg mermean meravg zonmean global_mean"),
         define(
             "regrid(data, target, method?)",
-            "Moves data to the grid of `target`: a field, a dataset or `#{lat, lon}`. The method \"conservative\" \
+            "Moves data to the grid of `target`: a field or a dataset on any grid, or `#{lat, lon}`. The method \"conservative\" \
              gives the mean by area, and \"sum\" shares out amounts such as people.",
             r#"sample().t2m.regrid(#{lat: [15, 45], lon: [45, 135]}).isel(#{time: 0, lat: 0}).values() => [295.5, 296.5]"#,
             regrid,
         ).options(2..=2, &[option("method", "how values are found").one_of(&METHODS).or(Text("bilinear")).also_argument(2)])
         .aka("remapbil remapnn remapcon gridboxmean xesmf interp_like"),
         define(
+            "reproject(data, crs, options?)",
+            "Moves data to a new grid in another system, with the axes `y` and `x`. `crs` is an EPSG code, well-known text or \
+             PROJ's parameters.",
+            r#"sample().t2m.sel(#{lat: slice(30, 60), lon: slice(0, 90)}).reproject(3857, #{resolution: 1e6}).sizes.x => 21"#,
+            reproject,
+        ).options(2..=2, &[
+option("method", "as in `regrid`").one_of(&METHODS).or(Text("nearest")).also_argument(2),
+option("resolution", "the size of a cell in the units of `crs`, or [along x, along y]. By default about that of the old cells"),
+option("bounds", "[west, south, east, north] in the units of `crs`. By default all of the old grid"),])
+        .aka("warp gdalwarp to_crs reproject_match"),
+        define(
+            "write_crs(data, crs)",
+            "Says which system the axes are in, in place of what the file said. No value moves.",
+            r#"sample().write_crs(4326).spatial_ref.attrs.epsg_code => "EPSG:4326""#,
+            write_crs,
+        )
+        .aka("set_crs assign_crs grid_mapping epsg"),
+        define(
+            "true_places(grid)",
+            "A dataset of the `lat` and `lon` of the cells, on any grid.",
+            "sample().true_places().lat.values() => [0.0, 30.0, 60.0]",
+            true_places,
+        )
+        .aka("lonlat latitudes longitudes"),
+        define(
+            "grid_angle(field)",
+            "At each cell, the degrees clockwise from true north to the grid's own. `()` if nothing shows that.",
+            "sample().t2m.grid_angle().item() => 0.0",
+            |call| geo::grid_angles(&call.get(0)?)?.map_or(give(()), give),
+        )
+        .aka("meridian_convergence cosalpha sinalpha"),
+        define(
             "zonal(data, polygons, statistic?, options?)",
-            "A statistic for each GeoJSON feature, along the new dimension `zone`, with each cell counted by the share \
-             that is covered, and a Point by its cell. `polygons` is a path or a parsed map. A mean is by \
+            "A statistic for each feature, along the new dimension `zone`, with each cell counted by the share \
+             that is covered, and a Point by its cell. `polygons` is parsed GeoJSON, or the path of that, a shapefile (also \
+             zipped) or a GeoPackage. A mean is by \
              area.",
             r#"let box = #{type: "Polygon", coordinates: [[[0, 0], [9, 0], [9, 9], [0, 0]]]}; sample().t2m.zonal(box, "max").max() => 307.0"#,
             zonal,
@@ -71,6 +98,8 @@ pub const TOPIC: Topic = Topic {
 option("statistic", "one, or an array of them for a dataset").one_of(&STATISTICS).or(Text("mean")).also_argument(2),
 option("weights", "a field such as people per cell, which may be on a grid of its own"),
 option("id", "the property that names a zone"),
+option("layer", "the table of a GeoPackage, or the shapefile of a zip, where there are several"),
+option("crs", "the system of the polygons, in place of what their file says"),
 option("needs_ids", "whether to refuse a feature that has only a name or a position").or(Flag(false)),])
         .aka("exactextract zonal_stats regionmask maskregion aggregate_spatial"),
     ],
@@ -91,10 +120,57 @@ fn regrid(call: &Call) -> Result<Dynamic> {
         Ok(axes) => grid_of(axes)?,
         Err(_) => call.get(1)?,
     };
+    give(regridded(&call.get(0)?, &target, method)?)
+}
+
+fn regridded(data: &Data, target: &Data, method: Regridding) -> Result<Data> {
+    let from = |source: &Grid| Regridder::new(source, Grid::of(target).within(|| "the target")?, method);
+    let source = Grid::of(data)?;
+    let regridder = from(&source)?;
+    // A staggered variable has a grid of its own.
+    let each =
+        |field: &Field, own: &[Name]| match (own.len() < source.dims().len()).then(|| Grid::find(field)).transpose()? {
+            Some(Some(own)) => from(&own)?.apply(field),
+            _ => regridder.apply(field),
+        };
+    data.along(&source.dims(), each)
+}
+
+fn crs_at(call: &Call, nth: usize) -> Result<Crs> {
+    Crs::required(&call.get::<Scalar>(nth)?.to_string())
+}
+
+fn reproject(call: &Call) -> Result<Dynamic> {
+    let options = call.options()?;
+    let resolution = match options.get::<Vec<f64>>("resolution")?.as_deref() {
+        None => None,
+        Some(&[both]) => Some([both; 2]),
+        Some(&[x, y]) => Some([x, y.abs()]),
+        Some(_) => bail!("`resolution` is one number, or one for x and one for y"),
+    };
+    let Ok(bounds) = options.get::<Vec<f64>>("bounds")?.map(<[f64; 4]>::try_from).transpose() else {
+        bail!("`bounds` are [west, south, east, north]");
+    };
     let data = call.get::<Data>(0)?;
-    let source = Grid::of(&data)?;
-    let regridder = Regridder::new(&source, Grid::of(&target).within(|| "the target")?, method)?;
-    give(data.along(&source.dims(), |field, _| regridder.apply(field))?)
+    let target = Framing { resolution, bounds, within: None }.grid_for(&Grid::of(&data)?, &crs_at(call, 1)?)?;
+    give(regridded(&data, &Data::Dataset(target), options.chosen("method", &METHODS)?)?)
+}
+
+fn write_crs(call: &Call) -> Result<Dynamic> {
+    give(geo::with_system(&call.get::<Data>(0)?.on_its_grid()?, &crs_at(call, 1)?)?)
+}
+
+fn true_places(call: &Call) -> Result<Dynamic> {
+    let grid = Grid::of(&call.get::<Data>(0)?)?;
+    let places = ["lat", "lon"].map(Name::from).into_iter().zip(grid.true_places()?);
+    let (mut coords, mut variables) = ((*grid.coords).clone(), crate::field::Variables::new());
+    coords.retain(|name, coord| is_mapping(coord) || coord.has_dim(name) && grid.dims().contains(name));
+    for (name, place) in places {
+        if !coords.contains_key(&name) {
+            variables.insert(name, place);
+        }
+    }
+    give(Dataset::new(variables, coords, crate::field::Attrs::new())?)
 }
 
 fn area_mean(call: &Call) -> Result<Dynamic> {
@@ -125,13 +201,11 @@ fn zonal(call: &Call) -> Result<Dynamic> {
         None if options.value("needs_ids")? => Naming::Id,
         None => Naming::Anyhow,
     };
+    let (layer, crs) = (options.get::<String>("layer")?, options.get::<Scalar>("crs")?.map(|crs| crs.to_string()));
+    let reading = Reading { naming, layer: layer.as_deref(), crs: crs.as_deref() };
     let zones = match call.args[1].is_string() {
-        true => {
-            let uri = call.uri(1)?;
-            let document = json::parse(&Host::current().reach.read_text(&uri, LARGEST_TEXT)?);
-            document.and_then(|document| geojson::zones(&document, naming)).within(|| uri)?
-        }
-        false => geojson::zones(&call.get(1)?, naming)?,
+        true => zones::read(&call.uri(1)?, &Host::current().reach, reading)?,
+        false => zones::of_document(&call.get(1)?, reading)?,
     };
     let zoning = Zoning::new(Grid::of(&data)?, &zones, options.get("weights")?)?;
 

@@ -13,6 +13,7 @@ mod look;
 mod make;
 mod numbers;
 pub mod objects;
+mod places;
 mod plot;
 mod points;
 mod reduce;

@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use rhai::{Dynamic, Map};
 
+use super::places::Places;
 use super::points::{at_labels, at_positions, take_points};
 use crate::Data;
 use crate::array::index::Index;
@@ -38,7 +39,8 @@ pub const TOPIC: Topic = Topic {
         define(
             "sel(data, labels, method?)",
             "Selects by label: one, an array, a `slice` or a boolean field for each dimension. A partial date is its \
-             whole period. Fields of labels pick points: stations on a dimension of their own, or a step for each cell, as `idxmax` gives.",
+             whole period. Fields of labels pick points: stations on a dimension of their own, or a step for each cell, as `idxmax` gives. \
+             On any grid, `lat` and `lon` find the nearest cells or cut a box.",
             r#"sample().t2m.sel(#{time: "2020-01-02", lat: 60, lon: 0}).values() => [274.0, 275.0, 276.0, 277.0]"#,
             sel,
         )
@@ -155,8 +157,13 @@ fn sel(call: &Call) -> Result<Dynamic> {
         }
     };
     let mut wanted = call.get::<Map>(1)?;
+    let data = call.get(0)?;
+    let places = Places::taken_from(&mut wanted, &data, &matching)?;
     let points = take_points(&mut wanted);
-    let data = wanted.iter().try_fold(call.get(0)?, |data, (dim, labels)| one(&data, dim, labels))?;
+    let mut data = wanted.iter().try_fold(data, |data, (dim, labels)| one(&data, dim, labels))?;
+    if let Some(places) = places {
+        data = places.select(data, &matching)?;
+    }
     give(at_labels(data, &points, &matching)?)
 }
 

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use super::curved::{counted, from_centres, from_corners};
+use super::centres::{Centres, before_cut};
 use super::grid::{Grid, Kind};
+use super::lattice::Lattice;
+use super::mesh::Mesh;
 use super::point::EARTH_RADIUS;
+use crate::array::index::Index;
 use crate::array::{DType, Values};
-use crate::base::{Result, Within, bail};
-use crate::field::model::axis::{Role, is_in_degrees};
+use crate::base::{Result, Within};
+use crate::field::model::axis::{Role, is_in_degrees, is_projected};
 use crate::field::model::companions::{CELL_AREA, is_measure};
-use crate::field::model::crs::is_mapping;
+use crate::field::model::crs::{Crs, is_mapping};
 use crate::field::model::units::conversion;
 use crate::field::model::{Attrs, Cut, Field, Labelled, Name, Variable};
 use crate::field::verbs::compute::binary;
@@ -34,8 +37,22 @@ impl Grid {
         self.coords.iter().find(|(_, coord)| is_measure(coord) && lies_on_it(coord))
     }
 
-    /// Between parallels and meridians. With `lone`, that is the size of an axis's only cell, if nothing shows it.
+    pub(super) fn without_measure(&self) -> Self {
+        let mut coords = (*self.coords).clone();
+        coords.retain(|_, coord| !is_measure(coord));
+        Self { coords: coords.into(), kind: self.kind.clone(), names: self.names.clone() }
+    }
+
+    /// For a grid with axes. With `lone`, that is the size of an axis's only cell, if nothing shows it.
     pub(super) fn between_edges(&self, lone: Option<f64>) -> Result<Variable> {
+        if self.kind == Kind::Projected {
+            let lattice = Lattice::of(self, self.projection()?)?;
+            lattice.check_sized()?;
+            let areas = |lattice: &Lattice, window: [&Index; 2]| {
+                lattice.areas(window).into_iter().map(|it| it * SPHERE).collect()
+            };
+            return Variable::new(self.dims(), lattice.map_of(areas)?);
+        }
         let along = |nth: usize, scale: f64| {
             let sizes = match (self.axis(nth)?, lone, self.places()[nth].shape()) {
                 (Some(axis), ..) => axis.cells.iter().map(|cell| axis.size(*cell) * scale).collect(),
@@ -48,27 +65,24 @@ impl Grid {
     }
 
     fn of_curved(&self, measured: Option<Vec<f64>>) -> Result<Vec<f64>> {
-        let places @ [north, east] = self.places();
-        if north.dims.len() != east.dims.len() || north.dims.len() > 2 || self.dims().len() != north.dims.len() {
-            bail!("`{}` and `{}` must lie on the same one or two dimensions", self.names[0], self.names[1]);
-        }
-        let mut areas = measured.unwrap_or_else(|| vec![f64::NAN; north.data.cells()]);
-        let is_map = north.dims.len() == 2;
-        if areas.iter().any(|area| area.is_nan()) {
-            let blank = || vec![f64::NAN; areas.len()];
-            let by_centres = if is_map { from_centres(places)? } else { blank() };
-            // Models leave junk in the corners of cells that they do not use.
-            let judged = |(corners, centres): (f64, f64)| {
-                if corners.is_nan() || corners > 4.0 * centres { centres } else { corners }
+        let places = self.places();
+        let mut areas = measured.unwrap_or_else(|| vec![f64::NAN; places[0].data.cells()]);
+        let is_complete = !areas.iter().any(|area| area.is_nan());
+        let has_corners = places[0].bounds.is_some() || places[0].dims.len() == 1;
+        let mesh = if !is_complete && has_corners { Mesh::of(self)? } else { Mesh::of_centres(self)? };
+        if !is_complete {
+            let by_centres = before_cut(places, Centres::areas)?.filter(|_| mesh.centres.is_map);
+            let judged = |cell: usize| {
+                let [corners, centres] = [mesh.area(cell), by_centres.as_ref().map_or(f64::NAN, |all| all[cell][0])];
+                SPHERE * if corners.is_nan() || corners > 4.0 * centres { centres } else { corners }
             };
-            let by_corners = from_corners(places)?.unwrap_or_else(blank);
-            areas = filled(areas, by_corners.into_iter().zip(by_centres).map(|both| judged(both) * SPHERE));
+            areas = filled(areas, (0..mesh.stand_ins.len()).map(judged));
         }
-        if is_map {
-            areas.iter_mut().zip(counted(places)?).filter(|(_, counts)| !counts).for_each(|(area, _)| *area = 0.0);
+        if mesh.centres.is_map {
+            areas.iter_mut().enumerate().filter(|(cell, _)| !mesh.counts(*cell)).for_each(|(_, area)| *area = 0.0);
         }
-        if !areas.is_empty() && !areas.iter().any(|area| *area > 0.0) && areas.iter().any(|area| area.is_nan()) {
-            bail!("single places, or one row or column of them, do not show how large a cell is");
+        if !areas.iter().any(|area| *area > 0.0) && areas.iter().any(|area| area.is_nan()) {
+            Mesh::of_centres(self)?.check_sized()?;
         }
         Ok(areas)
     }
@@ -100,7 +114,7 @@ impl Grid {
             let parts = grid.places().into_iter().chain(grid.measure().map(|(_, measure)| measure));
             parts.map(|part| (part.dims.clone(), part.data.digest())).collect::<Vec<_>>()
         };
-        digests(self) == digests(other)
+        digests(self) == digests(other) && Crs::of(&self.coords) == Crs::of(&other.coords)
     }
 }
 
@@ -150,7 +164,7 @@ pub fn with_areas_if_thinned(field: &Field, dims: &[Name]) -> Field {
     let is_thinned = |(name, coord): (&Name, &Variable)| {
         dims.iter().any(|dim| coord.has_dim(dim))
             && coord.cut.as_deref().is_some_and(has_gaps)
-            && is_in_degrees(name, coord)
+            && (is_in_degrees(name, coord) || is_projected(name, coord))
     };
     let mut measured = field.clone();
     if field.coords.iter().any(is_thinned) && !field.coords.values().any(is_measure) {

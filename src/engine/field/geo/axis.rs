@@ -1,16 +1,17 @@
-//! The cells of one axis of a rectilinear or rotated grid.
+//! The cells of one axis of a rectilinear, rotated or projected grid.
 
 use super::grid::{Grid, Kind};
 use crate::base::{Result, error};
 use crate::field::model::Name;
-use crate::field::model::axis::{in_a_row, is_ordered};
-use crate::field::model::edges::{Span, edges, from_labels};
+use crate::field::model::axis::is_ordered;
+use crate::field::model::edges::{Line, Span, edges, from_labels};
 
+#[derive(Clone)]
 pub struct Axis {
     pub dim: Name,
-    pub is_circular: bool,
+    pub line: Line,
     pub centres: Vec<f64>,
-    /// In degrees.
+    /// In the units of its labels.
     pub cells: Vec<Span>,
 }
 
@@ -25,11 +26,22 @@ impl Grid {
         if self.kind == Kind::Curved {
             return Err(self.not_rectilinear());
         }
+        let axis = self.axis_of_points(nth)?;
+        Ok(edges(self.places()[nth], axis.line)?.map(|cells| Axis { cells, ..axis }))
+    }
+
+    /// The same, with cells that have no width.
+    pub(super) fn axis_of_points(&self, nth: usize) -> Result<Axis> {
         let coord = self.places()[nth];
-        let is_circular = nth == 1;
-        let labels = coord.data.load()?.to_f64()?;
-        let centres = if is_circular { in_a_row(&labels) } else { labels };
-        Ok(edges(coord, is_circular)?.map(|cells| Axis { dim: coord.dims[0].clone(), is_circular, centres, cells }))
+        let line = if self.kind == Kind::Projected { Line::Straight } else { [Line::Meridian, Line::Circle][nth] };
+        let centres = line.in_a_row(&coord.data.load()?.to_f64()?);
+        Ok(Axis { dim: coord.dims[0].clone(), line, cells: centres.iter().map(|it| (*it, *it)).collect(), centres })
+    }
+
+    /// The labels of its rows or columns as they follow each other, and the edges of the cell if there is only one.
+    pub fn labels_along(&self, nth: usize) -> Result<(Vec<f64>, Option<Span>)> {
+        let lone = self.axis(nth)?.filter(|axis| axis.cells.len() == 1).map(|axis| axis.cells[0]);
+        Ok((self.axis_of_points(nth)?.centres, lone))
     }
 
     pub(super) fn axes(&self) -> Result<[Axis; 2]> {
@@ -51,7 +63,12 @@ impl Axis {
         order
     }
 
-    fn has_gaps(&self) -> bool {
+    /// Whether its cells go all the way round the globe.
+    pub fn is_whole_turn(&self) -> bool {
+        self.line == Line::Circle && self.cells.iter().map(|(west, east)| east - west).sum::<f64>() > 359.9
+    }
+
+    pub fn has_gaps(&self) -> bool {
         let is_gap = |[first, second]: [Span; 2]| second.0 > first.1 && !touch(first, second);
         self.rising().windows(2).any(|pair| is_gap([self.cells[pair[0]], self.cells[pair[1]]]))
     }
@@ -61,7 +78,7 @@ impl Axis {
         let order = self.rising();
         let steps = || order.windows(2).map(|pair| self.centres[pair[1]] - self.centres[pair[0]]);
         let is_even = steps().fold(0.0, f64::max) < 1.2 * steps().fold(f64::INFINITY, f64::min);
-        match from_labels(&self.centres, self.is_circular).filter(|_| is_even && self.has_gaps()) {
+        match from_labels(&self.centres, self.line).filter(|_| is_even && self.has_gaps()) {
             Some(cells) => Self { cells, ..self },
             None => self,
         }
@@ -82,10 +99,10 @@ impl Axis {
 
     /// In proportion to the area that `span` takes along this axis.
     pub fn size(&self, span: Span) -> f64 {
-        if self.is_circular {
-            (span.1 - span.0).to_radians()
-        } else {
-            span.1.to_radians().sin() - span.0.to_radians().sin()
+        match self.line {
+            Line::Meridian => span.1.to_radians().sin() - span.0.to_radians().sin(),
+            Line::Circle => (span.1 - span.0).to_radians(),
+            Line::Straight => span.1 - span.0,
         }
     }
 }

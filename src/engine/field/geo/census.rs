@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::axis::Axis;
 use super::coverage;
+use super::coverage::Edges;
 use super::coverage::Zone;
-use super::coverage::{Edges, TURNS};
 use super::grid::Grid;
 use crate::array::Values;
 use crate::array::index::Index;
@@ -32,7 +32,7 @@ struct Slivers {
 
 impl Slivers {
     fn of(people: &Axis, data: &Edges) -> Result<Self> {
-        let turns: &[f64] = if people.is_circular { &TURNS } else { &[0.0] };
+        let turns = data.turns();
         let size = |span| people.size(span);
         let own = Edges::of(people)?;
         let edges = own.refined(data, turns);
@@ -56,10 +56,8 @@ impl Slivers {
 /// One zone's people, by the data's row and column. Those under `None` live off its grid.
 pub type Tally = BTreeMap<Option<(usize, usize)>, f64>;
 
-/// `people` is one map. A cell of it that is missing has nobody.
-pub fn tallies(people: &Field, zones: &[Zone], data: &[Edges; 2]) -> Result<Vec<Tally>> {
-    let grid = Grid::of(people)?;
-    grid.true_axes()?;
+/// `people` is one map on a `grid` in the data's plane. A cell of it that is missing has nobody.
+pub fn tallies(people: &Field, grid: &Grid, zones: &[Zone], data: &[Edges; 2]) -> Result<Vec<Tally>> {
     let [down, across] = grid.axes()?;
     let [down, across] = [down.unbroken()?, across.unbroken()?];
     let rows = Slivers::of(&down, &data[0])?;

@@ -1,4 +1,4 @@
-//! The exact share of each cell that polygons cover, in the plane of longitude and latitude.
+//! The exact share of each cell that polygons cover, in the plane of a grid's axes.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,21 +7,22 @@ use std::sync::Arc;
 use super::axis::{Axis, touch};
 use super::rings::{Polygon, is_clockwise, sides};
 use crate::base::{Result, bail, budget};
+use crate::field::model::edges::Line;
 use crate::kernel::accumulate::Stretch;
 
 #[derive(Clone, Debug)]
 pub struct Zone {
     pub name: Arc<str>,
     pub polygons: Vec<Polygon>,
-    /// Longitudes and latitudes. Each stands for the cell that holds it, in a zone that has no polygon.
+    /// Each stands for the cell that holds it, in a zone that has no polygon.
     pub points: Vec<[f64; 2]>,
 }
 
 /// Less than this is rounding, not cover.
-const LEAST_SHARE: f64 = 1e-9;
+pub const LEAST_SHARE: f64 = 1e-9;
 
 /// One longitude is the same as these added to it.
-pub const TURNS: [f64; 3] = [0.0, -360.0, 360.0];
+const TURNS: [f64; 3] = [0.0, -360.0, 360.0];
 
 /// Cells side by side that are also stored side by side, in either direction.
 struct Run {
@@ -35,6 +36,7 @@ struct Run {
 pub struct Edges {
     edges: Vec<f64>,
     runs: Vec<Run>,
+    is_circular: bool,
 }
 
 impl Edges {
@@ -66,7 +68,12 @@ impl Edges {
             edges.push(cells[at].0);
         }
         edges.push(cells[last].1);
-        Ok(Self { edges, runs })
+        Ok(Self { edges, runs, is_circular: axis.line == Line::Circle })
+    }
+
+    /// What may be added to a place along it, and leaves that the same.
+    pub(super) fn turns(&self) -> &'static [f64] {
+        if self.is_circular { &TURNS } else { &[0.0] }
     }
 
     /// Its cells, each cut wherever one of `other` ends, at any of `turns` from there.
@@ -76,7 +83,7 @@ impl Edges {
         let mut edges: Vec<f64> = more.filter(|edge| span.contains(edge)).chain(self.edges.iter().copied()).collect();
         edges.sort_by(f64::total_cmp);
         edges.dedup_by(|later, earlier| *later - *earlier < LEAST_SHARE);
-        Self { runs: vec![Run { rising: 0..edges.len() - 1, first: 0, reversed: false }], edges }
+        Self { runs: vec![Run { rising: 0..edges.len() - 1, first: 0, reversed: false }], edges, ..*self }
     }
 
     /// The lower and upper edge of each cell, in rising order.
@@ -117,7 +124,7 @@ impl Edges {
 }
 
 /// Each ring with the sign that makes outlines add and holes take away, however they are wound.
-fn signed_rings(polygons: &[Polygon]) -> impl Iterator<Item = (&[[f64; 2]], f64)> {
+pub fn signed_rings(polygons: &[Polygon]) -> impl Iterator<Item = (&[[f64; 2]], f64)> {
     polygons
         .iter()
         .flat_map(|rings| rings.iter().enumerate())
@@ -142,7 +149,9 @@ pub fn cover(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> Result<Vec<
     let mut cuts = Vec::new();
     let xs = &columns.edges;
     let ys = &rows.edges;
-    for ((ring, sign), turn) in signed_rings(polygons).flat_map(|ring| TURNS.map(|turn| (ring, turn))) {
+    for ((ring, sign), turn) in
+        signed_rings(polygons).flat_map(|ring| columns.turns().iter().map(move |turn| (ring, *turn)))
+    {
         if ring.iter().all(|point| point[0] + turn <= xs[0])
             || ring.iter().all(|point| point[0] + turn >= xs[xs.len() - 1])
         {
@@ -206,10 +215,10 @@ pub fn lies_within(polygons: &[Polygon], rows: &Edges, columns: &Edges) -> bool 
     let ends = |axis: &Edges| axis.edges[0] - LEAST_SHARE..=axis.edges[axis.len()] + LEAST_SHARE;
     let across = ends(columns);
     let up = ends(rows);
-    let is_global = across.end() - across.start() >= 360.0 - 1e-3;
+    let is_global = columns.is_circular && across.end() - across.start() >= 360.0 - 1e-3;
     let holds = |ring: &Vec<[f64; 2]>| {
         let fits = |turn: &f64| ring.iter().all(|point| across.contains(&(point[0] + turn)));
-        ring.iter().all(|point| up.contains(&point[1])) && (is_global || TURNS.iter().any(fits))
+        ring.iter().all(|point| up.contains(&point[1])) && (is_global || columns.turns().iter().any(fits))
     };
     !rows.has_gaps() && !columns.has_gaps() && polygons.iter().flatten().all(holds)
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::point::Point;
-use super::rotation::Rotation;
+use super::projection::{Projection, Rotation};
 use crate::array::index::Index;
-use crate::base::{Error, Result, error, listing};
+use crate::base::{Error, Result, digest_of, error, listing};
 use crate::field::model::axis::{Role, find_places, is_rotated, turned};
-use crate::field::model::crs::Crs;
+use crate::field::model::crs::{Crs, find_mapping};
 use crate::field::model::select::tolerance;
 use crate::field::model::{Labelled, Name, Variable, Variables};
 
@@ -20,6 +20,8 @@ pub enum Kind {
     Rectilinear,
     /// The same about another pole, which the file may fail to name.
     Rotated(Option<Rotation>),
+    /// Rows and columns are straight in the plane of its grid mapping.
+    Projected,
     /// Each cell has a latitude and a longitude of its own.
     Curved,
 }
@@ -48,12 +50,15 @@ fn repeats(map: &Variable, axis: &Variable) -> Result<bool> {
     Ok(places.iter().zip(repeated).all(|(place, label)| turned(place - label).abs() <= tolerance(None, 360.0)))
 }
 
-/// True places win over a `stated` pole. `None` if no rotation leads to them.
-fn rotated_kind(stated: Option<Rotation>, axes: [&Variable; 2], coords: &Variables) -> Result<Option<Kind>> {
+/// A cell's labels along two axes, and its stated latitude and longitude.
+type Sample = ([f64; 2], [f64; 2]);
+
+/// A few cells far apart. `None` if no latitudes and longitudes lie on the axes.
+fn samples(axes: [&Variable; 2], coords: &Variables) -> Result<Option<Vec<Sample>>> {
     let lies_on_axes =
         |(_, map): &(&Name, &Variable)| map.dims.len() == 2 && axes.iter().all(|axis| map.has_dim(&axis.dims[0]));
     let maps = find_places(coords).filter(|maps| maps.iter().all(lies_on_axes) && maps[0].1.data.cells() > 1);
-    let Some(maps) = maps else { return Ok(Some(Kind::Rotated(stated))) };
+    let Some(maps) = maps else { return Ok(None) };
     let [rows, columns] = axes.map(|axis| axis.shape()[0] - 1);
     let mut cells = Vec::new();
     for at in [[rows / 4, 0], [rows, columns / 2], [0, 0], [0, columns], [rows, 0], [rows, columns]] {
@@ -65,6 +70,47 @@ fn rotated_kind(stated: Option<Rotation>, axes: [&Variable; 2], coords: &Variabl
         cells.push(([value(axes[0])?, value(axes[1])?], [value(maps[0].1)?, value(maps[1].1)?]));
     }
     cells.retain(|(_, [north, east])| north.abs() <= 90.0 && east.is_finite());
+    Ok(Some(cells))
+}
+
+/// True places win over a grid mapping that puts cells elsewhere, by more than a small part of one.
+fn is_as_projected(crs: &Crs, axes: [&Variable; 2], coords: &Variables) -> Result<bool> {
+    let Some(cells) = samples(axes, coords)? else { return Ok(true) };
+    let Ok(projection) = Projection::of(crs, axes[1].text_attr("units")) else { return Ok(false) };
+    let labels = axes[1].uncut().data.load()?.to_f64()?;
+    let step = labels.get(1).map_or(0.0, |second| (second - labels[0]).abs());
+    let slack = 0.05 * step + projection.steps_in(3.0);
+    let fits = |projection: &Projection| {
+        cells.iter().all(|([y, x], [north, east])| {
+            let found = projection.to_plane(*north, *east);
+            (found[0] - x).hypot(found[1] - y) <= slack
+        })
+    };
+    let shifted = || cells.first().and_then(|([y, x], _)| projection.shifted([*x, *y]).ok());
+    Ok(fits(&projection) || shifted().is_some_and(|shifted| fits(&shifted)))
+}
+
+/// WRF repeats its latitudes and longitudes for each step. They lose that dimension, if the last step has those of the first.
+fn steady(mut coords: Arc<Variables>) -> Result<Arc<Variables>> {
+    let is_time = |dim: &Name| Role::of(dim, coords.get(dim)) == Some(Role::Time);
+    let repeats =
+        |(_, coord): &(&Name, &Variable)| coord.dims.len() == 3 && is_time(&coord.dims[0]) && coord.shape()[0] > 0;
+    let mut once = Vec::new();
+    for (name, coord) in find_places(&coords).into_iter().flatten().filter(repeats) {
+        let at = |step: usize| coord.take(&coord.dims[0], &Index::one(step))?.without(&coord.dims[..1]);
+        if at(0)?.same_values(&at(coord.shape()[0] - 1)?)? {
+            once.push((name.clone(), Variable { cut: None, ..at(0)? }));
+        }
+    }
+    if !once.is_empty() {
+        Arc::make_mut(&mut coords).extend(once);
+    }
+    Ok(coords)
+}
+
+/// True places win over a `stated` pole. `None` if no rotation leads to them.
+fn rotated_kind(stated: Option<Rotation>, axes: [&Variable; 2], coords: &Variables) -> Result<Option<Kind>> {
+    let Some(cells) = samples(axes, coords)? else { return Ok(Some(Kind::Rotated(stated))) };
     let fits = |rotation: &Rotation| {
         let point = |[north, east]: [f64; 2]| Point::at(north, east);
         let miss = |&([north, east], truly): &([f64; 2], [f64; 2])| {
@@ -82,16 +128,16 @@ impl Grid {
         Self::find(data)?.ok_or_else(|| {
             let dims = listing(data.sizes().keys());
             match data.find_dim(Role::Y).and(data.find_dim(Role::X)) {
-                Some(_) => error!("the grid ({dims}) is projected, or has no latitudes and longitudes")
-                    .help("give it those as coordinates, or warp it first"),
+                Some(_) => error!("the grid ({dims}) has no CRS, and no latitudes and longitudes")
+                    .help("say what its CRS is with write_crs(), as in write_crs(\"EPSG:32633\")"),
                 None => error!("there are not both latitudes and longitudes along ({dims})"),
             }
         })
     }
 
-    /// `None` if it has no latitudes and longitudes along its dimensions.
+    /// `None` if nothing says where the cells along its dimensions lie.
     pub fn find(data: &impl Labelled) -> Result<Option<Self>> {
-        let coords = data.grid_coords()?;
+        let coords = steady(data.grid_coords()?)?;
         let axis = |role| axis_of(&coords, |name, coord| Role::of(name, Some(coord)) == Some(role));
         let rotated =
             |role| axis_of(&coords, |name, it| Role::of(name, Some(it)) == Some(role) && is_rotated(name, it));
@@ -100,6 +146,19 @@ impl Grid {
             if let Some(kind) = rotated_kind(stated, [&coords[&rows], &coords[&columns]], &coords)? {
                 return Ok(Some(Self { kind, names: [rows, columns], coords }));
             }
+        }
+        let planar = |role, letter: &str| {
+            let is_lettered =
+                |name: &str, it: &Variable| Role::of(name, Some(it)).is_none() && it.text_attr("axis") == Some(letter);
+            axis(role).or_else(|| axis_of(&coords, is_lettered)).filter(|name| coords[name].dtype().is_numeric())
+        };
+        if let (Some(rows), Some(columns)) = (planar(Role::Y, "Y"), planar(Role::X, "X"))
+            && coords[&rows].dims != coords[&columns].dims
+            && let Some(crs) = Crs::of(&coords).filter(|crs| !crs.is_rotated())
+            && (!crs.is_geographic() || find_places(&coords).is_none())
+            && is_as_projected(&crs, [&coords[&rows], &coords[&columns]], &coords)?
+        {
+            return Ok(Some(Self { kind: Kind::Projected, names: [rows, columns], coords }));
         }
         let Some([north, east]) = find_places(&coords).filter(|both| both.iter().all(|it| !it.1.dims.is_empty()))
         else {
@@ -131,14 +190,81 @@ impl Grid {
         north.dims.iter().chain(east.dims.iter().filter(|dim| !north.has_dim(dim))).cloned().collect()
     }
 
+    /// From true places to the plane of its axes. That of a curved grid is the plane of longitude and latitude.
+    pub fn projection(&self) -> Result<Projection> {
+        match (&self.kind, Crs::of(&self.coords)) {
+            (Kind::Rotated(Some(rotation)), _) => Ok((*rotation).into()),
+            (Kind::Rotated(None), _) => Err(self.not_rectilinear().within("no grid mapping gives the pole")),
+            (Kind::Projected, Some(crs)) => Projection::of(&crs, self.places()[1].text_attr("units")),
+            (Kind::Rectilinear, Some(crs)) if crs.is_geographic() => Projection::of(&crs, None),
+            _ => Ok(Projection::default()),
+        }
+    }
+
+    /// The same, for the latitudes and longitudes of WGS 84.
+    pub fn shifted_projection(&self) -> Result<Projection> {
+        let projection = self.projection()?;
+        if projection.shares_datum(&Projection::default()) {
+            return Ok(projection);
+        }
+        let middle = |nth: usize| {
+            let labels = self.places()[nth].data.load()?.to_f64()?;
+            Ok::<_, Error>(labels.get(labels.len() / 2).copied().unwrap_or(f64::NAN))
+        };
+        projection.shifted([middle(1)?, middle(0)?])
+    }
+
+    /// Whether its axes are those of `crs`, in that system's own units.
+    pub fn is_in(&self, crs: &Crs) -> Result<bool> {
+        let [ours, theirs] = [self.projection()?, Projection::of(crs, None)?];
+        let is_same = match self.kind {
+            Kind::Rectilinear => crs.is_geographic(),
+            Kind::Curved => false,
+            _ => {
+                Crs::of(&self.coords).is_some_and(|own| own.is_same(crs)) && ours.steps_in(1.0) == theirs.steps_in(1.0)
+            }
+        };
+        Ok(is_same && ours.shares_datum(&theirs))
+    }
+
+    /// Whether both have axes, in one plane and in the same units.
+    pub(super) fn shares_plane(&self, other: &Self) -> Result<bool> {
+        if self.kind != other.kind || matches!(self.kind, Kind::Curved | Kind::Rotated(None)) {
+            return Ok(false);
+        }
+        let [ours, theirs] = [self.projection()?, other.projection()?];
+        let is_same =
+            Crs::of(&self.coords).zip(Crs::of(&other.coords)).is_some_and(|(ours, theirs)| ours.is_same(&theirs));
+        Ok(ours.shares_datum(&theirs)
+            && (self.kind != Kind::Projected || is_same && ours.steps_in(1.0) == theirs.steps_in(1.0)))
+    }
+
+    /// The same only for grids whose cells are.
+    pub(super) fn fingerprint(&self) -> Result<String> {
+        let mut parts = vec![format!("{:?} {:?}", self.kind, find_mapping(&self.coords).map(|(_, it)| &it.attrs))];
+        for place in self.places() {
+            let picks = place.cut.as_deref().map(|cut| &cut.picks);
+            parts.push(digest_of(&(place.text_attr("units"), place.dims == self.places()[0].dims, picks)));
+            let bounds = place.bounds.as_deref().map(|(_, bounds)| bounds);
+            for part in [place, place.uncut()].into_iter().chain(bounds) {
+                parts.push(match self.kind {
+                    Kind::Curved => format!("{:?}", part.data.digest()),
+                    _ => digest_of(&part.data.load()?),
+                });
+            }
+        }
+        Ok(digest_of(&parts))
+    }
+
     /// The refusal of work that needs rows and columns along parallels and meridians.
     pub(super) fn not_rectilinear(&self) -> Error {
         let [north, east] = &self.names;
         let error = match self.kind {
             Kind::Curved => error!("the grid is curvilinear: `{north}` and `{east}` lie on ({})", listing(self.dims())),
+            Kind::Projected => error!("the grid is projected: `{north}` and `{east}` are not latitudes and longitudes"),
             _ => error!("the grid is rotated: `{north}` and `{east}` are not true latitudes and longitudes"),
         };
-        error.help("this needs one-dimensional latitude and longitude")
+        error.help("this needs one-dimensional latitude and longitude, which regrid() or reproject(4326) can give")
     }
 
     /// The dimensions of its rows and columns, if those are true parallels and meridians.

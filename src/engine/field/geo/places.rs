@@ -25,6 +25,7 @@ impl Places {
         let numbers = |coord: &Variable| coord.data.load()?.to_f64();
         let [rows, columns] = found.places();
         let lies_on_space = *rows.dims == space[..1] && *columns.dims == space[1..];
+        let is_map_of_space = found.dims().len() == 2 && found.dims().iter().all(|dim| space.contains(dim));
         let is_rectilinear = found.kind == Kind::Rectilinear && lies_on_space;
         let (latitudes, longitudes): (Vec<f64>, Vec<f64>) =
             match (&found.kind, stated.filter(|it| it.iter().all(is_map))) {
@@ -32,11 +33,9 @@ impl Places {
                 (_, Some([north, east])) => {
                     (numbers(&north.arranged(space.clone())?)?, numbers(&east.arranged(space.clone())?)?)
                 }
-                (Kind::Rotated(Some(rotation)), _) if lies_on_space => {
-                    let [rows, columns] = [numbers(rows)?, numbers(columns)?];
-                    let cells =
-                        rows.iter().flat_map(|north| columns.iter().map(|east| rotation.unrotated(*north, *east)));
-                    cells.map(|[north, east]| (north, east)).unzip()
+                (Kind::Rotated(_) | Kind::Projected, _) if is_map_of_space => {
+                    let Ok([north, east]) = found.true_places() else { return Ok(None) };
+                    (numbers(&north.arranged(space.clone())?)?, numbers(&east.arranged(space.clone())?)?)
                 }
                 _ => return Ok(None),
             };

@@ -5,7 +5,7 @@ use i_overlay::core::overlay_rule::OverlayRule;
 use i_overlay::float::simplify::SimplifyShape;
 use i_overlay::float::single::SingleFloatOverlay;
 
-use super::rotation::Rotation;
+use super::projection::Rotation;
 use crate::base::{Result, budget, error, log};
 use crate::field::model::axis::{turned, turns_toward};
 
@@ -31,7 +31,7 @@ pub fn is_clockwise(ring: &[[f64; 2]]) -> bool {
 }
 
 /// The least and the greatest longitude for 0, or latitude for 1.
-fn extent<'a>(points: impl IntoIterator<Item = &'a [f64; 2]>, axis: usize) -> (f64, f64) {
+pub fn extent<'a>(points: impl IntoIterator<Item = &'a [f64; 2]>, axis: usize) -> (f64, f64) {
     let wider = |(least, most): (f64, f64), point: &[f64; 2]| (least.min(point[axis]), most.max(point[axis]));
     points.into_iter().fold((f64::INFINITY, f64::NEG_INFINITY), wider)
 }
@@ -119,10 +119,14 @@ fn simple(rings: Vec<Ring>) -> Vec<Polygon> {
             holes.extend(moved(hole, by).simplify_shape_as::<i64>(FillRule::NonZero));
         }
     }
+    without(outline, &holes)
+}
+
+fn without(outline: Vec<Polygon>, holes: &Vec<Polygon>) -> Vec<Polygon> {
     if holes.is_empty() {
         outline
     } else {
-        outline.overlay_as::<i64>(&holes, OverlayRule::Difference, FillRule::NonZero)
+        outline.overlay_as::<i64>(holes, OverlayRule::Difference, FillRule::NonZero)
     }
 }
 
@@ -168,14 +172,31 @@ pub fn untangled(polygons: &[Polygon], name: &str) -> Result<Vec<Polygon>> {
     Ok(if parts.is_empty() { parts } else { united(parts) })
 }
 
+/// The same in the plane of a projection, which has no seam.
+pub fn untangled_in_plane(polygons: &[Polygon]) -> Result<Vec<Polygon>> {
+    check_crossings(polygons)?;
+    let simple = |rings: &Polygon| {
+        let each = |ring: &Ring| ring.simplify_shape_as::<i64>(FillRule::NonZero);
+        let holes: Vec<Polygon> = rings[1..].iter().flat_map(each).collect();
+        without(each(&rings[0]), &holes)
+    };
+    let parts: Vec<Polygon> =
+        polygons.iter().filter(|rings| rings.first().is_some_and(|it| it.len() > 2)).flat_map(simple).collect();
+    Ok(if parts.len() > 1 { parts.simplify_shape_as::<i64>(FillRule::NonZero) } else { parts })
+}
+
+/// The points of a ring in degrees, with more along each long side.
+pub fn densely(ring: &[[f64; 2]]) -> impl Iterator<Item = [f64; 2]> {
+    sides(ring).flat_map(|(a, b)| {
+        let count = ((b[0] - a[0]).hypot(b[1] - a[1]) / STRAIGHT_SIDE).ceil().max(1.0);
+        (0..count as usize).map(move |nth| [0, 1].map(|axis| a[axis] + (b[axis] - a[axis]) * nth as f64 / count))
+    })
+}
+
 /// Untangled polygons about a rotated pole.
 pub fn rotated(polygons: &Vec<Polygon>, rotation: &Rotation) -> Result<Vec<Polygon>> {
     let dense = |ring: &Ring| {
-        let along = |(a, b): ([f64; 2], [f64; 2])| {
-            let count = ((b[0] - a[0]).hypot(b[1] - a[1]) / STRAIGHT_SIDE).ceil().max(1.0);
-            (0..count as usize).map(move |nth| [0, 1].map(|axis| a[axis] + (b[axis] - a[axis]) * nth as f64 / count))
-        };
-        let points = sides(ring).flat_map(along).map(|[east, north]| rotation.rotated(north, east));
+        let points = densely(ring).map(|[east, north]| rotation.rotated(north, east));
         the_short_way(&points.map(|[north, east]| [east, north]).collect::<Ring>())
     };
     let starts = |axis: usize| {

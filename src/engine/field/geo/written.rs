@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::grid::{Grid, Kind};
 use crate::array::Values;
 use crate::base::Result;
-use crate::field::model::axis::{is_circular, is_horizontal, is_in_degrees, turns_toward};
+use crate::field::model::axis::{is_horizontal, is_in_degrees, is_projected, turns_toward};
 use crate::field::model::companions::{CELL_AREA, is_measure, name_rotated_axes};
 use crate::field::model::crs::find_mapping;
-use crate::field::model::edges::edges;
+use crate::field::model::edges::{Line, edges};
 use crate::field::model::{Dataset, Field, Labelled, Name, Variable, Variables};
 
 fn set(variable: &mut Variable, key: &str, text: &str) {
@@ -42,24 +42,22 @@ fn with_true_edges(dataset: &Dataset) -> Result<Variables> {
     let mut axes = Vec::new();
     for (name, coord) in dataset.coords.iter() {
         let mut coord = dataset.bounded(coord)?;
-        if is_in_degrees(name, &coord) && *coord.dims == [name.clone()] {
-            let is_circular = is_circular(name, &coord);
+        if (is_in_degrees(name, &coord) || is_projected(name, &coord)) && *coord.dims == [name.clone()] {
+            let line = Line::of(name, &coord);
             coord = match (coord.bounds.as_deref(), &coord.cut) {
-                (Some(bounds), _) if is_circular => with_bounds_beside(&coord, bounds)?,
-                (None, Some(_)) => {
-                    edges(&coord, is_circular)?.map_or(Ok(coord.clone()), |it| coord.with_edges(name, &it))?
-                }
+                (Some(bounds), _) if line == Line::Circle => with_bounds_beside(&coord, bounds)?,
+                (None, Some(_)) => edges(&coord, line)?.map_or(Ok(coord.clone()), |it| coord.with_edges(name, &it))?,
                 _ => coord,
             };
-            axes.push((name, is_circular));
+            axes.push((name, line));
         }
         coords.insert(name.clone(), coord);
     }
     // CDO passes over the bounds of one axis unless the other has some too.
     let is_added = |axis: &Variable| axis.bounds.as_ref().is_some_and(|bounds| dataset.member(&bounds.0).is_none());
     if axes.iter().any(|(name, _)| is_added(&coords[*name])) {
-        for (name, is_circular) in axes {
-            if let (None, Some(cells)) = (&coords[name].bounds, edges(&coords[name], is_circular)?) {
+        for (name, line) in axes {
+            if let (None, Some(cells)) = (&coords[name].bounds, edges(&coords[name], line)?) {
                 coords[name] = coords[name].with_bounds(name, &cells)?;
             }
         }
@@ -69,8 +67,9 @@ fn with_true_edges(dataset: &Dataset) -> Result<Variables> {
 
 /// The areas of a curvilinear grid that has been cut, if what is left of it would show others.
 fn areas_before_cut(field: &Field) -> Result<Option<Variable>> {
-    let is_cut = |coord: &Variable| coord.dims.len() == 2 && coord.cut.is_some();
-    let grid = if field.coords.values().any(is_cut) { Grid::find(field)? } else { None };
+    let is_cut =
+        |(name, coord): (&Name, &Variable)| coord.cut.is_some() && !coord.dims.is_empty() && !coord.has_dim(name);
+    let grid = if field.coords.iter().any(is_cut) { Grid::find(field)? } else { None };
     let Some(grid) = grid.filter(|grid| grid.kind == Kind::Curved && grid.measure().is_none()) else { return Ok(None) };
     let Ok(areas) = grid.areas_with(None) else { return Ok(None) };
     let uncut = grid.coords.iter().map(|(name, coord)| (name.clone(), Variable { cut: None, ..coord.clone() }));

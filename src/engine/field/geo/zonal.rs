@@ -1,21 +1,19 @@
 //! Statistics over polygons, with each cell counted by the share of it that is covered.
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
 
-use super::coverage::{Edges, TURNS, Zone};
+use super::census;
 use super::grid::{Grid, Kind};
+use super::laying::{Laid, Zones, one_cell};
 use super::point::EARTH_RADIUS;
-use super::rings;
-use super::{census, coverage};
 use crate::array::{DType, Scalar, Values};
-use crate::base::{Result, Within, bail, pool};
-use crate::field::model::axis::Role;
+use crate::base::{Result, bail, error};
 use crate::field::model::{Field, Labelled, Name, Variable, align};
 use crate::field::verbs::compute::binary;
 use crate::field::verbs::joint::on_one_grid;
 use crate::kernel::accumulate::Stretch;
 use crate::kernel::{Binary, Reduction};
-use crate::plan::steps::Zones;
+use crate::plan::steps::Zones as Stretches;
 use crate::plan::{Groups, Layout};
 
 /// What can be asked of a zone. Each is a [`Reduction`], with or without weights.
@@ -34,9 +32,10 @@ pub enum Zonal {
 
 #[derive(Clone)]
 struct Cover {
-    dims: [Name; 2],
+    /// Those of the grid.
+    dims: Vec<Name>,
     names: Variable,
-    stretches: Zones,
+    stretches: Stretches,
 }
 
 const ZONE: &str = "zone";
@@ -47,7 +46,7 @@ impl Cover {
         let unweighted = Field::from(Scalar::Float(1.0));
         let [first, second] = on_one_grid([field, weights.unwrap_or(&unweighted)])?;
         let kept: Vec<Name> = first.dims().iter().filter(|dim| !self.dims.contains(dim)).cloned().collect();
-        let order = [&kept[..], &self.dims].concat();
+        let order = [&kept[..], &[" row".into()][..2 - self.dims.len()], &self.dims].concat();
         let values = first.variable.arranged(order.clone())?.data;
         let seconds = second.variable.arranged(order)?.data;
         let groups = Groups::zones(
@@ -76,46 +75,19 @@ enum Weighing {
 /// Zones laid on a grid.
 pub struct Zoning {
     grid: Grid,
-    /// In the plane of the grid's own axes.
-    zones: Vec<Zone>,
-    edges: [Edges; 2],
+    /// For each zone that the grid does not hold whole, its area on the unit sphere.
+    overhangs: Vec<Option<f64>>,
     cover: Cover,
     weighing: Weighing,
-}
-
-fn one_cell((row, column): (usize, usize), share: f64) -> Stretch {
-    Stretch { row, columns: column..column + 1, share }
-}
-
-impl Zone {
-    fn laid_on(&self, grid: &Grid) -> Result<Self> {
-        let polygons = rings::untangled(&self.polygons, &self.name)?;
-        let (polygons, points) = match &grid.kind {
-            Kind::Rotated(Some(rotation)) => {
-                let points = self.points.iter().map(|[east, north]| rotation.rotated(*north, *east));
-                (rings::rotated(&polygons, rotation)?, points.map(|[north, east]| [east, north]).collect())
-            }
-            Kind::Rotated(None) => return Err(grid.not_rectilinear().within("no grid mapping gives the pole")),
-            _ => (polygons, self.points.clone()),
-        };
-        Ok(Self { name: self.name.clone(), polygons, points })
-    }
-
-    fn stretches(&self, [rows, columns]: &[Edges; 2]) -> Result<Vec<Stretch>> {
-        if !self.polygons.is_empty() {
-            return coverage::cover(&self.polygons, rows, columns);
-        }
-        let holder = |[lon, lat]: &[f64; 2]| rows.holder(*lat, &[0.0]).zip(columns.holder(*lon, &TURNS));
-        let cells: BTreeSet<(usize, usize)> = self.points.iter().filter_map(holder).collect();
-        Ok(cells.into_iter().map(|cell| one_cell(cell, 1.0)).collect())
-    }
+    areas: OnceCell<Result<Field>>,
 }
 
 impl Weighing {
-    fn by_people(people: &Field, zones: &[Zone], edges: &[Edges; 2], plain: &Cover) -> Result<Self> {
+    fn by_people(people: &Field, own: &Grid, laid: &Laid, plain: &Cover) -> Result<Self> {
+        let (zones, edges) = laid.in_plane()?;
         let mut stretches: Vec<Vec<Stretch>> = Vec::new();
         let mut totals = Vec::new();
-        for (nth, tally) in census::tallies(people, zones, edges)?.into_iter().enumerate() {
+        for (nth, tally) in census::tallies(people, own, &zones, edges)?.into_iter().enumerate() {
             let peopled = tally.iter().filter(|(_, count)| **count != 0.0);
             let own = peopled.filter_map(|(cell, count)| Some(one_cell((*cell)?, *count)));
             // A clinic has its cell's value, whoever lives there.
@@ -129,37 +101,35 @@ impl Weighing {
 
 impl Zoning {
     /// A mean is by area, or by `weights` such as people per cell.
-    pub fn new(grid: Grid, zones: &[Zone], weights: Option<Field>) -> Result<Self> {
-        if zones.is_empty() {
+    pub fn new(grid: Grid, zones: &Zones, weights: Option<Field>) -> Result<Self> {
+        if zones.all.is_empty() {
             bail!("zonal statistics need at least one zone");
         }
-        let [rows, columns] = grid.axes()?;
-        let edges = [Edges::of(&rows)?, Edges::of(&columns)?];
-        let zones = pool::map(zones, |zone| zone.laid_on(&grid).within(|| format!("zone `{}`", zone.name)))?;
-        let cover = Cover {
-            stretches: pool::map(&zones, |zone| zone.stretches(&edges))?.into(),
-            names: Variable::along(&ZONE.into(), Values::vector(zones.iter().map(|zone| zone.name.clone()).collect()))?,
-            dims: [rows.dim, columns.dim],
-        };
-        let has_axis = |weights: &Field, role| weights.find_dim(role).is_some_and(|dim| weights.labels(&dim).is_some());
-        let is_map = |it: &Field| it.dims().len() == 2 && has_axis(it, Role::Latitude) && has_axis(it, Role::Longitude);
-        let weighing = match weights {
-            None => Weighing::Area,
-            Some(people) if is_map(&people) => {
-                grid.true_axes()?;
-                Weighing::by_people(&people, &zones, &edges, &cover)?
+        let mut laid = Laid::on(&grid, zones)?;
+        let names = Values::vector(zones.all.iter().map(|zone| zone.name.clone()).collect());
+        let stretches = std::mem::take(&mut laid.stretches).into();
+        let cover = Cover { stretches, names: Variable::along(&ZONE.into(), names)?, dims: grid.dims() };
+        let is_map =
+            |it: &&Field| Grid::find(*it).is_ok_and(|own| own.is_some_and(|own| own.dims().len() == it.dims().len()));
+        let weighing = match (weights.as_ref().filter(is_map).map(Grid::of).transpose()?, weights) {
+            (_, None) => Weighing::Area,
+            (Some(own), Some(people)) if grid.shares_plane(&own)? => Weighing::by_people(&people, &own, &laid, &cover)?,
+            (Some(own), _) if own.kind != Kind::Curved || grid.kind != Kind::Curved => {
+                let help = "share them out on the data's grid first, with weights.regrid(data, \"sum\")";
+                return Err(error!("the weights are in another system than the data").help(help));
             }
-            Some(weights) => Weighing::Field(weights),
+            (_, Some(weights)) => Weighing::Field(weights),
         };
-        Ok(Self { grid, zones, edges, cover, weighing })
+        Ok(Self { grid, overhangs: laid.overhangs, cover, weighing, areas: OnceCell::new() })
     }
 
     /// A zone's coverage is by the cells' edges, as its own area is, whatever areas the file gives.
     fn weights_on(&self, field: &Field, is_coverage: bool) -> Result<Field> {
         match &self.weighing {
             Weighing::Field(weights) => align::onto(field, weights)?.cast(DType::F64),
-            _ if is_coverage => self.grid.between_edges(None).map(Field::from),
-            _ => Ok(self.grid.areas_with(None)?.variable.into()),
+            _ if is_coverage && self.grid.kind != Kind::Curved => self.grid.between_edges(None).map(Field::from),
+            _ if is_coverage => Ok(self.grid.without_measure().areas_with(None)?.variable.into()),
+            _ => self.areas.get_or_init(|| Ok(self.grid.areas_with(None)?.variable.into())).clone(),
         }
     }
 
@@ -168,16 +138,9 @@ impl Zoning {
         let by_zone = |totals: Vec<f64>| Variable::along(&ZONE.into(), Values::vector(totals)).map(Field::from);
         let on_grid = || self.cover.gather(&self.weights_on(field, true)?, Reduction::WeightedSum, None);
         // Inside the grid a zone is measured as its cells are, so that full cover is exactly 1.
-        let area = |(zone, measured): (&Zone, f64)| match coverage::lies_within(
-            &zone.polygons,
-            &self.edges[0],
-            &self.edges[1],
-        ) {
-            true => measured,
-            false => measured.max(coverage::area(&zone.polygons) * EARTH_RADIUS.powi(2)),
-        };
+        let area = |(own, measured): (&Option<f64>, f64)| measured.max(own.unwrap_or(0.0) * EARTH_RADIUS.powi(2));
         match &self.weighing {
-            Weighing::Area => by_zone(self.zones.iter().zip(on_grid()?.values()?.to_f64()?).map(area).collect()),
+            Weighing::Area => by_zone(self.overhangs.iter().zip(on_grid()?.values()?.to_f64()?).map(area).collect()),
             Weighing::Field(_) => on_grid(),
             Weighing::People(_, totals) => by_zone(totals.clone()),
         }

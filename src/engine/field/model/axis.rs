@@ -54,8 +54,14 @@ impl Role {
                 let units = ["degrees_east", "degree_east", "degree_E", "degrees_E", "degreeE", "degreesE"];
                 is("standard_name", &["longitude"]) || is("units", &units)
             }
-            Self::Y => is("standard_name", &["grid_latitude", "projection_y_coordinate"]) || is_rotated("latitude"),
-            Self::X => is("standard_name", &["grid_longitude", "projection_x_coordinate"]) || is_rotated("longitude"),
+            Self::Y => {
+                is("standard_name", &["grid_latitude", "projection_y_coordinate", "projection_y_angular_coordinate"])
+                    || is_rotated("latitude")
+            }
+            Self::X => {
+                is("standard_name", &["grid_longitude", "projection_x_coordinate", "projection_x_angular_coordinate"])
+                    || is_rotated("longitude")
+            }
             Self::Level => {
                 is("axis", &["Z"])
                     || is("positive", &["up", "down"])
@@ -121,6 +127,12 @@ pub fn is_rotated(name: &str, coord: &Variable) -> bool {
     let is_named = name.starts_with("rl") || name.starts_with("grid_l");
     matches!(Role::of(name, Some(coord)), Some(Role::Y | Role::X))
         && (is_named || says("standard_name", "grid_l") || says("long_name", "rotated"))
+}
+
+/// Whether it says that it is an axis in the plane of a projection.
+pub fn is_projected(name: &str, coord: &Variable) -> bool {
+    let is_declared = [Role::Y, Role::X].iter().any(|role| role.is_declared_by(coord));
+    is_declared && coord.dtype().is_numeric() && !is_rotated(name, coord)
 }
 
 /// Whether it is a latitude or a longitude, true or rotated.

@@ -1,12 +1,16 @@
 //! A grid's coordinate system. It travels as a scalar coordinate whose attributes describe it, as CF's grid mapping does.
 
+use std::sync::Arc;
+
 use proj_core::CrsDef;
 
 use super::attrs::{Attr, Attrs};
 use super::axis::turned;
-use super::projections::{KIND, has_other_meridian, projection, well_known_text, with_both_parallels};
+use super::own_systems;
+use super::projections::{KIND, parsed, projection, well_known_text};
 use super::variable::{Name, Variable, Variables};
-use crate::base::{Result, error};
+use crate::array::{Scalar, Values};
+use crate::base::{Error, Result, error};
 
 const GEOGRAPHIC: &str = "latitude_longitude";
 pub(super) const ROTATED: &str = "rotated_latitude_longitude";
@@ -56,10 +60,10 @@ pub struct Crs(pub Attrs);
 impl Crs {
     /// From a code such as `EPSG:4326`, well-known text or PROJ's parameters. `None` if rhain cannot read it.
     pub fn defined_by(text: &str) -> Option<Self> {
-        let system = proj_wkt::parse_crs(&with_both_parallels(text))
-            .ok()?
-            .horizontal_crs()
-            .filter(|it| !has_other_meridian(it))?;
+        if let Some(attrs) = own_systems::defined_by(text) {
+            return Some(Self(attrs));
+        }
+        let system = parsed(text)?;
         let mut attrs = match &system {
             CrsDef::Projected(projected) => projection(projected),
             _ => Attrs::from([(KIND.to_owned(), GEOGRAPHIC.into())]),
@@ -74,12 +78,37 @@ impl Crs {
         Some(Self(attrs))
     }
 
+    /// The same, for a definition that a user gives or a file of zones holds.
+    pub fn required(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let text = if text.parse::<u32>().is_ok() { &format!("EPSG:{text}") } else { text };
+        let mut crs = Self::defined_by(text).ok_or_else(|| unknown_system(text))?;
+        // Without CF's parameters or a code, only the text itself says what it is.
+        let is_complete = crs.0.contains_key("crs_wkt") || crs.0.contains_key("epsg_code") || crs.is_rotated();
+        let key = if text.contains("+proj=") { "proj4" } else { "crs_wkt" };
+        if !is_complete || text.contains('[') {
+            crs.0.insert(key.to_owned(), text.into());
+        }
+        // GDAL takes a bare code from this attribute alone.
+        let bare_code = crs.code().filter(|_| !crs.0.contains_key("crs_wkt"));
+        crs.0.extend(bare_code.map(|code| ("srid".to_owned(), Attr::Text(code))));
+        Ok(crs)
+    }
+
+    /// The texts that each define it, the fullest first.
+    pub fn definitions(&self) -> impl Iterator<Item = String> {
+        let text = |attr: &Attr| if let Attr::Int(code) = attr { format!("EPSG:{code}") } else { attr.to_string() };
+        DEFINITIONS.iter().filter_map(move |name| self.0.get(*name).map(text))
+    }
+
     /// That of a grid mapping with these attributes.
     pub fn stated(attrs: &Attrs) -> Self {
-        let definitions = DEFINITIONS.iter().filter(|_| !attrs.contains_key(KIND));
-        let read = definitions.filter_map(|name| Self::defined_by(&attrs.get(*name)?.to_string())).next();
-        // What was read is written in one way, and so can be compared.
-        Self(attrs.clone().into_iter().chain(read.into_iter().flat_map(|read| read.0)).collect())
+        let mut crs = Self(attrs.clone());
+        let read = crs.definitions().filter(|_| !attrs.contains_key(KIND)).find_map(|text| Self::defined_by(&text));
+        // What was read is written in one way, and so can be compared. The file's own text may say more of its datum.
+        let is_new = |(name, _): &(String, Attr)| name != "crs_wkt" || !attrs.contains_key(name);
+        crs.0.extend(read.into_iter().flat_map(|read| read.0).filter(is_new));
+        crs
     }
 
     pub fn of(coords: &Variables) -> Option<Self> {
@@ -108,13 +137,16 @@ impl Crs {
 
     /// The length of a step of 1 along a projection's axes.
     pub fn axis_units(code: &str) -> Option<String> {
-        let metres = proj_wkt::parse_crs(code).ok()?.as_projected()?.linear_unit_to_meter();
-        Some(if metres == 1.0 { "m".to_owned() } else { format!("{metres} m") })
+        Some(Self::length_units(proj_wkt::parse_crs(code).ok()?.as_projected()?.linear_unit_to_meter()))
+    }
+
+    pub fn length_units(metres: f64) -> String {
+        if metres == 1.0 { "m".to_owned() } else { format!("{metres} m") }
     }
 
     /// The latitude and longitude of a rotated pole, and the rotated longitude of the true one.
     pub fn pole(&self) -> Option<[f64; 3]> {
-        let number = |name| self.numbers(name).first().copied();
+        let number = |name| self.number(name);
         let pole = [number("grid_north_pole_latitude")?, number("grid_north_pole_longitude")?];
         self.is_rotated().then(|| [pole[0], pole[1], number("north_pole_grid_longitude").unwrap_or(0.0)])
     }
@@ -124,7 +156,7 @@ impl Crs {
     }
 
     /// The different numbers of a parameter, in rising order.
-    fn numbers(&self, name: &str) -> Vec<f64> {
+    pub fn numbers(&self, name: &str) -> Vec<f64> {
         let aliases = ALIASES.iter().filter(|(own, _)| *own == name).map(|(_, alias)| *alias);
         let text = [name].into_iter().chain(aliases).find_map(|name| self.0.get(name)).map(Attr::to_string);
         let words = text.iter().flat_map(|text| text.split([' ', ',', '[', ']']));
@@ -132,6 +164,34 @@ impl Crs {
         numbers.sort_by(f64::total_cmp);
         numbers.dedup();
         numbers
+    }
+
+    /// The first of those.
+    pub fn number(&self, name: &str) -> Option<f64> {
+        self.numbers(name).first().copied()
+    }
+
+    /// The Earth's two radii in metres. They are those of WGS 84 unless it says, as in GDAL.
+    pub fn radii(&self) -> [f64; 2] {
+        let Some(major) = self.number("semi_major_axis") else { return own_systems::WGS84 };
+        let flattened = self.number("inverse_flattening").filter(|it| *it > 1.0).map(|it| major - major / it);
+        [major, self.number("semi_minor_axis").or(flattened).unwrap_or(major)]
+    }
+
+    /// Its own, or for a satellite's view one that is made from its parameters.
+    pub fn well_known_text(&self) -> Option<String> {
+        self.definitions().find(|text| text.contains('[')).or_else(|| own_systems::well_known_text(self))
+    }
+
+    /// Whether a satellite's instrument sweeps along x.
+    pub fn sweeps_x(&self) -> Option<bool> {
+        let axis = |name: &str| self.0.get(name).map(|axis| axis.to_string().to_lowercase());
+        axis("sweep_angle_axis").map(|it| it == "x").or(axis("fixed_angle_axis").map(|it| it == "y"))
+    }
+
+    /// As a scalar coordinate.
+    pub fn mapping(&self) -> Variable {
+        Variable::bare(Arc::default(), Values::from(Scalar::Int(0)).into()).with_attrs(self.0.clone())
     }
 
     /// Datums are not compared: models take latitudes as they are, on a sphere of their own.
@@ -169,7 +229,7 @@ impl Crs {
         }
     }
 
-    fn label(&self) -> String {
+    pub fn label(&self) -> String {
         let kind = self
             .kind()
             .or_else(|| DEFINITIONS.iter().find_map(|name| self.0.get(*name)?.as_text()))
@@ -178,6 +238,12 @@ impl Crs {
         let parameters: String = stated.map(|(name, numbers)| format!(", {name} {numbers:?}")).collect();
         self.code().unwrap_or_else(|| format!("({kind}{})", parameters.replace(['[', ']'], "")))
     }
+}
+
+pub fn unknown_system(text: &str) -> Error {
+    let start: String = text.chars().take(80).collect();
+    error!("the CRS `{start}{}` is not known", if start.len() < text.len() { "..." } else { "" })
+        .help("give an EPSG code, well-known text or PROJ's parameters of a projection that docs/grids.md lists")
 }
 
 /// Fails if both say what their system is, and differ.
@@ -191,7 +257,8 @@ pub fn check_same_system(ours: &Variables, theirs: &Variables) -> Result<()> {
         return Ok(());
     }
     let error = error!("the grids differ in their CRS: {} against {}", ours.label(), theirs.label());
-    Err(error.help(format_args!("warp one of them first. If its CRS is stated wrongly, use drop_vars(\"{name}\")")))
+    Err(error
+        .help(format_args!("regrid() one onto the other. If its CRS is stated wrongly, use drop_vars(\"{name}\")")))
 }
 
 #[cfg(test)]

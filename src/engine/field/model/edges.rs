@@ -2,13 +2,39 @@
 
 use std::sync::Arc;
 
-use super::axis::{in_a_row, is_circular, turned, turns_toward};
+use super::axis::{in_a_row, is_circular, is_in_degrees, turned, turns_toward};
 use super::variable::Variable;
 use crate::array::Values;
 use crate::base::Result;
 
 /// The lower and the upper edge.
 pub type Span = (f64, f64);
+
+/// What an axis runs along.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Line {
+    /// From pole to pole.
+    Meridian,
+    /// Round the globe.
+    Circle,
+    /// Across the plane of a projection.
+    Straight,
+}
+
+impl Line {
+    pub fn of(name: &str, coord: &Variable) -> Self {
+        match (is_circular(name, coord), is_in_degrees(name, coord)) {
+            (true, _) => Self::Circle,
+            (_, true) => Self::Meridian,
+            _ => Self::Straight,
+        }
+    }
+
+    /// Labels as they follow each other along it.
+    pub fn in_a_row(self, labels: &[f64]) -> Vec<f64> {
+        if self == Self::Circle { in_a_row(labels) } else { labels.to_vec() }
+    }
+}
 
 /// The usual step of a regular axis from which labels have been dropped: most gaps are that step, and the rest
 /// multiples. Several equal wider gaps in a row are coarser cells instead.
@@ -39,19 +65,23 @@ fn between(rising: &[f64]) -> Vec<Span> {
 }
 
 /// A grid that repeats its first column at the end covers that ground only once.
-fn clamped(cells: Vec<Span>, is_circular: bool) -> Vec<Span> {
+fn clamped(cells: Vec<Span>, line: Line) -> Vec<Span> {
     let west = cells.iter().fold(f64::INFINITY, |west, cell| west.min(cell.0));
-    let (least, most) = if is_circular { (west, west + 360.0) } else { (-90.0, 90.0) };
+    let (least, most) = match line {
+        Line::Meridian => (-90.0, 90.0),
+        Line::Circle => (west, west + 360.0),
+        Line::Straight => return cells,
+    };
     cells.into_iter().map(|(low, high)| (low.max(least).min(most), high.min(most).max(least))).collect()
 }
 
 /// From labels in any order. `None` unless there are two or more, all different.
-pub fn from_labels(labels: &[f64], is_circular: bool) -> Option<Vec<Span>> {
-    unclamped(labels, is_circular).map(|cells| clamped(cells, is_circular))
+pub fn from_labels(labels: &[f64], line: Line) -> Option<Vec<Span>> {
+    unclamped(labels, line).map(|cells| clamped(cells, line))
 }
 
-fn unclamped(labels: &[f64], is_circular: bool) -> Option<Vec<Span>> {
-    let centres = if is_circular { in_a_row(labels) } else { labels.to_vec() };
+fn unclamped(labels: &[f64], line: Line) -> Option<Vec<Span>> {
+    let centres = line.in_a_row(labels);
     let mut order: Vec<usize> = (0..centres.len()).collect();
     order.sort_by(|&a, &b| centres[a].total_cmp(&centres[b]));
     let rising: Vec<f64> = order.iter().map(|&at| centres[at]).collect();
@@ -64,45 +94,45 @@ fn unclamped(labels: &[f64], is_circular: bool) -> Option<Vec<Span>> {
 }
 
 /// `None` if they do not hold their labels, as in files whose bounds were never filled in.
-fn from_bounds(pairs: &[f64], centres: &[f64], is_circular: bool) -> Option<Vec<Span>> {
+fn from_bounds(pairs: &[f64], centres: &[f64], line: Line) -> Option<Vec<Span>> {
     let cell = |(&[a, b], &centre): (&[f64; 2], &f64)| {
         let is_whole_turn = (a - b).abs() == 360.0;
         let near = |edge: f64| edge + turns_toward(if is_whole_turn { (a + b) / 2.0 } else { edge }, centre);
-        let [a, b] = if is_circular { [a, b].map(near) } else { [a, b] };
+        let [a, b] = if line == Line::Circle { [a, b].map(near) } else { [a, b] };
         (a.min(b) - 1e-3..=a.max(b) + 1e-3).contains(&centre).then_some((a.min(b), a.max(b)))
     };
     let (pairs, _) = pairs.as_chunks::<2>();
     let cells: Vec<Span> = pairs.iter().zip(centres).map(cell).collect::<Option<_>>()?;
     let wide = cells.iter().filter(|(low, high)| low < high).count();
-    (pairs.len() == centres.len() && 2 * wide >= cells.len()).then(|| clamped(cells, is_circular))
+    (pairs.len() == centres.len() && 2 * wide >= cells.len()).then(|| clamped(cells, line))
 }
 
-/// For a coordinate in degrees along one dimension. Each cell lies beside its label as [`in_a_row`] has that.
-pub fn edges(coord: &Variable, is_circular: bool) -> Result<Option<Vec<Span>>> {
-    let labels = coord.data.load()?.to_f64()?;
-    let centres = if is_circular { in_a_row(&labels) } else { labels };
+/// For a coordinate along one dimension. Each cell lies beside its label as [`Line::in_a_row`] has that.
+pub fn edges(coord: &Variable, line: Line) -> Result<Option<Vec<Span>>> {
+    let centres = line.in_a_row(&coord.data.load()?.to_f64()?);
     if let Some((_, bounds)) = coord.bounds.as_deref()
-        && let Some(given) = from_bounds(&bounds.data.load()?.to_f64()?, &centres, is_circular)
+        && let Some(given) = from_bounds(&bounds.data.load()?.to_f64()?, &centres, line)
     {
         return Ok(Some(given));
     }
     if let Some(cut) = coord.cut.as_deref().filter(|cut| cut.picks.len() == 1 && cut.picks[0].len() == centres.len())
-        && let Some(all) = unclamped(&cut.whole.data.load()?.to_f64()?, is_circular)
+        && let Some(all) = unclamped(&cut.whole.data.load()?.to_f64()?, line)
     {
         let beside = |(at, centre): (usize, &f64)| {
-            let turns = if is_circular { turns_toward(all[at].0, *centre) } else { 0.0 };
+            let turns = if line == Line::Circle { turns_toward(all[at].0, *centre) } else { 0.0 };
             (all[at].0 + turns, all[at].1 + turns)
         };
-        return Ok(Some(clamped(cut.picks[0].iter().zip(&centres).map(beside).collect(), is_circular)));
+        return Ok(Some(clamped(cut.picks[0].iter().zip(&centres).map(beside).collect(), line)));
     }
-    Ok(from_labels(&centres, is_circular))
+    Ok(from_labels(&centres, line))
 }
 
 /// Whether two lists of cells are the same, but for rounding and whole turns.
-pub fn are_alike(ours: &[Span], theirs: &[Span]) -> bool {
+fn are_alike(ours: &[Span], theirs: &[Span], line: Line) -> bool {
+    let apart = |a: f64, b: f64| if line == Line::Circle { turned(a - b) } else { a - b }.abs();
     let is_alike = |(a, b): (&Span, &Span)| {
         let slack = 1e-7 * (a.1 - a.0) + f64::from(f32::EPSILON) * a.0.abs().max(a.1.abs());
-        turned(a.0 - b.0).abs() <= slack && turned(a.1 - b.1).abs() <= slack
+        apart(a.0, b.0) <= slack && apart(a.1, b.1) <= slack
     };
     ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_alike)
 }
@@ -111,9 +141,11 @@ impl Variable {
     /// This axis, which is called `name`, with these cells. They become bounds unless its labels show them
     /// to any reader, which takes cells to touch.
     pub fn with_edges(&self, name: &str, cells: &[Span]) -> Result<Self> {
-        match from_labels(&self.data.load()?.to_f64()?, is_circular(name, self)) {
+        let line = Line::of(name, self);
+        match from_labels(&self.data.load()?.to_f64()?, line) {
             Some(shown)
-                if are_alike(&shown, cells) && shown.windows(2).all(|it| it[0].1 == it[1].0 || it[0].0 == it[1].1) =>
+                if are_alike(&shown, cells, line)
+                    && shown.windows(2).all(|it| it[0].1 == it[1].0 || it[0].0 == it[1].1) =>
             {
                 Ok(Self { bounds: None, cut: None, ..self.clone() })
             }

@@ -17,7 +17,7 @@ use crate::array::time::usual_step;
 use crate::array::{BLOCK_CELLS, Grain, Tiling, Values};
 use crate::base::{Result, bail, error, log};
 use crate::exec::{self, Blocks, Output};
-use crate::field::geo::Places;
+use crate::field::geo::{Places, seams};
 use crate::field::model::Field;
 
 /// Steps that share chunks are read together, up to this many cells.
@@ -99,9 +99,7 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
     let max_gap = in_steps(rules.max_gap, f64::floor)?;
     let places = Places::of(&frame.axes, &frame.space)?;
     let wraps = rules.wrap.unwrap_or_else(|| places.as_ref().is_some_and(Places::wraps));
-    if wraps && places.as_ref().is_some_and(|places| !places.is_rectilinear) {
-        log::warn(error!("objects are joined across this grid's seam, but not across the fold of a tripolar one"));
-    }
+    let seams = if rules.wrap == Some(false) { Vec::new() } else { seams(&frame.axes, &frame.space, rules.diagonal)? };
     let ground = match places {
         places if rules.min_area_km2 > 0.0 || filter.is_some() => Some(Ground::of(&frame, places)?),
         // Without areas, overlaps are counted in cells.
@@ -113,11 +111,11 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
     let find = |values: &Values, cells: std::ops::Range<usize>| {
         let mut objects = match values {
             Values::Bool(_) => {
-                Objects::connected(&values.cells::<bool>()[cells], frame.shape[1], rules.diagonal, wraps)
+                Objects::connected(&values.cells::<bool>()[cells], frame.shape[1], rules.diagonal, wraps, &seams)
             }
             _ => {
                 let flags: Vec<bool> = numbers(values, cells).map(|value| value.abs() > 0.0).collect();
-                Objects::connected(&flags, frame.shape[1], rules.diagonal, wraps)
+                Objects::connected(&flags, frame.shape[1], rules.diagonal, wraps, &seams)
             }
         };
         if rules.min_cells > 1 || rules.min_area_km2 > 0.0 {

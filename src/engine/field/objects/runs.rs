@@ -62,7 +62,8 @@ fn join(parents: &mut [u32], a: usize, b: usize) {
 }
 
 impl Objects {
-    pub fn connected(cells: &[bool], columns: usize, diagonal: bool, wraps: bool) -> Self {
+    /// `seams` are further pairs of cells that touch.
+    pub fn connected(cells: &[bool], columns: usize, diagonal: bool, wraps: bool, seams: &[[u32; 2]]) -> Self {
         let mut runs = Vec::new();
         let mut parents = Vec::new();
         let mut above = 0..0;
@@ -94,6 +95,10 @@ impl Objects {
                 [west.zip(east), west.zip(upper_east).filter(|_| diagonal), east.zip(upper_west).filter(|_| diagonal)];
             across.into_iter().flatten().filter(|_| wraps).for_each(|(a, b)| join(&mut parents, a, b));
             above = here;
+        }
+        for pair in seams.iter().filter(|pair| pair.iter().all(|cell| cells[*cell as usize])) {
+            let [a, b] = pair.map(|cell| runs.partition_point(|run| run[1] <= cell));
+            join(&mut parents, a, b);
         }
         let mut count = 0;
         for run in 0..parents.len() {

@@ -8,7 +8,7 @@ use crate::array::{DType, Scalar, Values};
 use crate::base::{Result, bail, budget, error};
 use crate::field::model::axis::{in_a_row, is_circular, is_in_degrees};
 use crate::field::model::companions::is_measure;
-use crate::field::model::edges::edges;
+use crate::field::model::edges::{Line, edges};
 use crate::field::model::{Field, Labelled, Name, Variable, Variables};
 use crate::field::verbs::compute::{binary, choose};
 use crate::kernel::sweep::{Moving, Sweep};
@@ -214,7 +214,7 @@ impl Coarsen {
             true => self.reduced(coord, Reduction::Mean)?,
             false => coord.with_data(Values::vector(turned(of_blocks(in_row, Reduction::Mean)?)).into()),
         };
-        if let Some(cells) = edges(coord, is_circular)? {
+        if let Some(cells) = edges(coord, Line::of(name, coord))? {
             let (lows, highs) = cells.into_iter().unzip();
             let [lows, highs] = [of_blocks(lows, Reduction::Min)?, of_blocks(highs, Reduction::Max)?].map(turned);
             coarse = coarse.with_edges(name, &lows.into_iter().zip(highs).collect::<Vec<_>>())?;

@@ -14,6 +14,7 @@ use super::map::Map;
 use super::passing::{Keep, Named};
 use super::quantile::Quantile;
 use super::reduce::Reduce;
+use super::remap::Remap;
 use super::select::Select;
 use super::shift::Shift;
 use super::stack::Stack;
@@ -41,6 +42,6 @@ macro_rules! steps {
 }
 
 steps!(
-    Select, Arrange, Stack, Unstack, Concat, Shift, Within, Map, LookUp, IsIn, Along, Blend, Reduce, Quantile, Apply,
-    Keep, Named
+    Select, Arrange, Stack, Unstack, Concat, Shift, Within, Map, LookUp, IsIn, Along, Blend, Remap, Reduce, Quantile,
+    Apply, Keep, Named
 );

@@ -1,6 +1,6 @@
 //! Between true latitudes and longitudes, and those about a rotated pole.
 
-use super::point::Point;
+use crate::field::geo::point::Point;
 
 /// The rotated system's three axes, as true directions.
 #[derive(Clone, Copy, Debug, PartialEq)]

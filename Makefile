@@ -24,7 +24,7 @@ demo: build
 
 # `make test ONLY=sandbox` runs the tests whose names hold that word.
 test: $(TOOLS)
-	cargo test $(QUICK) $(ONLY)
+	cargo test $(QUICK) -- $(ONLY)
 
 # The engine's own tests, which need neither NetCDF nor Rhai.
 test-engine:

@@ -167,8 +167,8 @@ fn a_source_that_forgets_its_past_does_not_cost_the_store_its_own() {
 #[test]
 fn a_source_that_does_not_fit_is_refused() {
     for (template, [old, new], words) in [
-        ("", ["crs: 4326", "crs: 32736"], &["EPSG:32736", "EPSG:4326"][..]),
-        ("source_crs: 32736", ["", ""], &["EPSG:32736"]),
+        ("", ["crs: 4326", "crs: 32736"], &["EPSG:32736", "latitudes and longitudes"][..]),
+        ("source_crs: 32736", ["", ""], &["EPSG:32736", "EPSG:4326"]),
         ("", ["[1.5, 0.5]", "[8400500, 8400000]"], &["projected"]),
         ("", ["shape: [2, 2]", "shape: [2, 3]"], &["probe()", "2024-01-01"]),
         ("", ["lon: [0.5,", "lon: [value / 2,"], &["grids differ", "2024-01-02"]),
@@ -182,6 +182,28 @@ fn a_source_that_does_not_fit_is_refused() {
         desk.write("plugins/src.rhai", SOURCE.replacen(old, new, 1)).write("fail.txt", "");
         ingest(&desk, 1, 2, "").fails(words);
         assert!(!desk.path("data/d.zarr").exists(), "{template} {new}");
+    }
+}
+
+#[test]
+fn a_source_in_another_system_is_reprojected_onto_one_grid() {
+    let source = r#"
+        fn periods(start, end) { period_ids(start, end, "daily") }
+        fn fetch_period(id) {
+            let step = if time(id).day == 1 { 10000 } else { 5000 };
+            let axes = #{y: arange(50000 + step / 2, 150000, step), x: arange(200000 + step / 2, 300000, step)};
+            let cells = field(axes.y.values().map(|y| axes.x.values()), #{dims: ["y", "x"], coords: axes});
+            (cells * 0 + step).assign_attrs(#{units: "UNITS"})
+        }"#;
+    for (units, check, expected) in [("m", "mean", "[10000.0, 5000.0]"), ("people", "sum", "[1000000.0, 2000000.0]")] {
+        let desk = instance("source_crs: 32631");
+        desk.write("plugins/src.rhai", source.replace("UNITS", units));
+        ingest(&desk, 1, 1, "").ok();
+        desk.rhain("datasets sync d --end 2024-01-02").ok();
+        let stored = r#"open("data/d.zarr").v"#;
+        assert_eq!(desk.eval(&format!(r#"{stored}.{check}(["y", "x"]).round(3).values()"#)), expected);
+        let held = |axis: &str| format!("{stored}.{axis}.where({stored}.notnull()).mean().round(1)");
+        assert_eq!(desk.eval(&format!("[{}, {}]", held("x"), held("y"))), "[0.8, 0.9]");
     }
 }
 

@@ -8,6 +8,7 @@ use crate::array::time::{Date, Time, parse_duration};
 use crate::base::{Result, bail, error, listing, log};
 use crate::events::config::{months_in, unknown_step};
 use crate::field::axis::Role;
+use crate::field::objects::in_one_row;
 use crate::field::{Dataset, Field, Labelled, Name, Scalar, align, combine};
 
 /// A mask up to this size is read in one piece.
@@ -34,11 +35,12 @@ impl Mask {
             .fields()
             .map(|(_, field)| field)
             .filter(|field| field.dtype().is_numeric() && !file.is_auxiliary(field));
+        let candidates = candidates.map(|field| in_one_row(&field).unwrap_or(field));
         let spatial = |field: &Field| field.dims().iter().filter(|dim| **dim != time).count();
         let fits =
             |field: &Field| spatial(field) >= 2 && field.variable.has_dim(&time) == file.sizes().contains_key(&time);
         let Some(mut field) = candidates.into_iter().find(fits) else {
-            bail!("none of its variables ({}) lies on time and two spatial dimensions", listing(file.names()));
+            bail!("none of its variables ({}) lies on time and a map", listing(file.names()));
         };
         if !field.variable.has_dim(&time) {
             field = field.expand_dims(&time, None)?;

@@ -95,6 +95,9 @@ fn places_of(mask: &Mask) -> Result<Places> {
 impl Gradient {
     pub fn new(mask: &Mask, policy: Policy) -> Result<Self> {
         let places = places_of(mask)?;
+        if places.is_list {
+            return Err(error!("a gradient needs a grid with rows and columns").help("regrid() the data first"));
+        }
         let stored = |len: usize| (0..len).collect::<Vec<_>>();
         if !places.is_rectilinear {
             let [rows, columns] = mask.shape().map(|len| chain(&stored(len), false, |_, _| 1.0));

@@ -35,6 +35,13 @@ fn spacing(places: &Places) -> [f64; 2] {
     let along = |labels: &[f64]| {
         if places.is_rectilinear { usual(labels, 1) } else { 1.2 * (usual(labels, 1) + usual(labels, places.columns)) }
     };
+    if places.is_list {
+        let span = |labels: &[f64]| {
+            labels.iter().copied().fold(f64::NAN, f64::max) - labels.iter().copied().fold(f64::NAN, f64::min)
+        };
+        let share = span(&places.latitudes) * span(&places.longitudes) / places.columns as f64;
+        return [1.5 * share.sqrt().max(1e-6); 2];
+    }
     let both = [along(&places.latitudes), along(&places.longitudes)];
     both.map(|own| [own, both[0], both[1]].into_iter().find(|step| *step > 0.0).unwrap_or(1.0))
 }

@@ -132,7 +132,15 @@ impl Centres {
 
     /// Degrees clockwise from east, of the way along its row.
     pub fn angles(&self) -> Option<Vec<[f64; 1]>> {
-        self.for_maps(|points, cell| [self.steps(points, cell)[1].bearing_at(self.places[cell]) - 90.0])
+        self.for_maps(|points, cell| {
+            let mut way = self.steps(points, cell)[1];
+            // The step at the end of a row is that of half a cell further in.
+            let inward = [(0, cell + 1), (self.columns - 1, cell.wrapping_sub(1))];
+            if let Some((_, next)) = inward.iter().find(|(end, _)| cell % self.columns == *end && self.columns > 2) {
+                way.add(self.steps(points, *next)[1], if self.has_place(*next) { -0.5 } else { 0.0 });
+            }
+            [way.bearing_at(self.places[cell]) - 90.0]
+        })
     }
 
     /// Four spots for each cell, in turn round it. A corner lies amid four centres, or else half a step beyond the rest.

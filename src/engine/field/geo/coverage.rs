@@ -124,7 +124,7 @@ impl Edges {
 }
 
 /// Each ring with the sign that makes outlines add and holes take away, however they are wound.
-pub fn signed_rings(polygons: &[Polygon]) -> impl Iterator<Item = (&[[f64; 2]], f64)> {
+fn signed_rings(polygons: &[Polygon]) -> impl Iterator<Item = (&[[f64; 2]], f64)> {
     polygons
         .iter()
         .flat_map(|rings| rings.iter().enumerate())

@@ -73,13 +73,13 @@ fn samples(axes: [&Variable; 2], coords: &Variables) -> Result<Option<Vec<Sample
     Ok(Some(cells))
 }
 
-/// True places win over a grid mapping that puts cells elsewhere, by more than a small part of one.
+/// True places win over a grid mapping that puts cells elsewhere, by more than half of one. Less is a rounded parameter.
 fn is_as_projected(crs: &Crs, axes: [&Variable; 2], coords: &Variables) -> Result<bool> {
     let Some(cells) = samples(axes, coords)? else { return Ok(true) };
     let Ok(projection) = Projection::of(crs, axes[1].text_attr("units")) else { return Ok(false) };
     let labels = axes[1].uncut().data.load()?.to_f64()?;
     let step = labels.get(1).map_or(0.0, |second| (second - labels[0]).abs());
-    let slack = 0.05 * step + projection.steps_in(3.0);
+    let slack = 0.5 * step;
     let fits = |projection: &Projection| {
         cells.iter().all(|([y, x], [north, east])| {
             let found = projection.to_plane(*north, *east);

@@ -1,5 +1,6 @@
 //! A grid whose cells each have a place of their own: curvilinear, reduced or unstructured.
 
+use super::boxes::Boxes;
 use super::centres::{Centres, before_cut, degrees};
 use super::grid::Grid;
 use super::outline::{Bounds, Corner, Outline, Pen, Spot, midway, spot, turn_between};
@@ -196,6 +197,39 @@ impl Mesh {
             Shapes::Boxes(boxes) => (boxes[cell][2] - boxes[cell][0]).to_radians() * (boxes[cell][3] - boxes[cell][1]),
             _ => Some(polygon_area(&self.corners(cell))).filter(|area| *area > 0.0).unwrap_or(f64::NAN),
         }
+    }
+
+    /// The pairs of cells that share a side, or with `diagonal` at least a corner.
+    pub fn touching(&self, diagonal: bool) -> Result<Vec<[u32; 2]>> {
+        self.check_sized()?;
+        let mut pairs = Vec::new();
+        if let Shapes::Boxes(boxes) = &self.shapes {
+            let bounds = |[west, south, east, north]: &[f64; 4]| Bounds { low: [*west, *south], high: [*east, *north] };
+            let index = Boxes::new(boxes.iter().map(bounds));
+            for (cell, own) in boxes.iter().map(bounds).enumerate() {
+                index.visit(own.widened(1e-2), |other, turn| {
+                    let [own, theirs] = [own.moved(turn).widened(-1e-2), bounds(&boxes[other])];
+                    let is_abreast =
+                        (0..2).any(|axis| own.low[axis] < theirs.high[axis] && theirs.low[axis] < own.high[axis]);
+                    pairs.extend((other > cell && (diagonal || is_abreast)).then_some([cell as u32, other as u32]));
+                });
+            }
+            return Ok(pairs);
+        }
+        // To within a few metres, as float32 keeps them.
+        let key = |corner: Point| corner.0.map(|part| (part * 1e6).round() as i32);
+        let of_cell = |cell: usize| self.corners(cell).into_iter().map(move |corner| (key(corner), cell as u32));
+        let mut corners: Vec<([i32; 3], u32)> = (0..self.stand_ins.len()).flat_map(of_cell).collect();
+        corners.sort_unstable();
+        corners.dedup();
+        for around in corners.chunk_by(|a, b| a.0 == b.0) {
+            budget::reserve(around.len().saturating_pow(2))?;
+            pairs.extend(
+                (0..around.len()).flat_map(|nth| around[..nth].iter().map(move |other| [other.1, around[nth].1])),
+            );
+        }
+        pairs.sort_unstable();
+        Ok(pairs.chunk_by(|a, b| a == b).filter(|same| diagonal || same.len() > 1).map(|same| same[0]).collect())
     }
 
     pub fn outlines(

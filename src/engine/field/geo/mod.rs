@@ -26,6 +26,8 @@ mod reproject;
 mod rings;
 mod rows;
 mod seams;
+#[cfg(test)]
+mod tests;
 mod written;
 mod zonal;
 

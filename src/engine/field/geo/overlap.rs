@@ -5,9 +5,10 @@ use rstar::{AABB, RTree};
 
 use super::boxes::Boxes;
 use super::cells::{Cells, Patches, Window};
-use super::coverage::{LEAST_SHARE, signed_rings};
+use super::coverage::LEAST_SHARE;
 use super::outline::{Bounds, Outline, Side, Spot, spot};
 use super::rings::{Polygon, densely};
+use crate::array::index::Index;
 use crate::base::{Result, budget};
 use crate::kernel::accumulate::Stretch;
 use crate::plan::steps::Term;
@@ -48,15 +49,15 @@ pub fn cover(polygons: &[Polygon], cells: &Cells, patches: &Patches) -> Result<(
     let mut stretches: Vec<Stretch> = Vec::new();
     let mut zone = Outline::default();
     let mut parts = Vec::new();
-    for (ring, sign) in signed_rings(polygons) {
+    for (nth, ring) in polygons.iter().flat_map(|rings| rings.iter().enumerate()) {
         let spots: Vec<Spot> = densely(ring).map(|[east, north]| spot([north, east])).collect();
-        zone.add_ring(&spots, sign);
-        parts.extend((sign == if super::rings::is_clockwise(ring) { 1.0 } else { -1.0 }).then(|| Bounds::of(&spots)));
+        zone.add_ring(&spots, if nth == 0 { 1.0 } else { -1.0 });
+        parts.extend((nth == 0).then(|| Bounds::of(&spots)));
     }
     let item = |side: &Side| GeomWithData::new(Rectangle::from_corners([side.west, 0.0], [side.east, 0.0]), *side);
     let sides = RTree::bulk_load(zone.sides.iter().map(item).collect());
     let whole = Boxes::new([zone.bounds]);
-    let near = crate::array::index::Index::union_of(&Vec::from_iter(parts.iter().map(|part| patches.meeting(*part))));
+    let near = Index::union_of(&Vec::from_iter(parts.iter().map(|part| patches.meeting(*part))));
     let mut covered = 0.0;
     for nth in near.iter() {
         budget::checkpoint().and_then(|()| budget::reserve(0))?;

@@ -13,6 +13,8 @@ pub struct Places {
     pub latitudes: Vec<f64>,
     pub longitudes: Vec<f64>,
     pub is_rectilinear: bool,
+    /// Whether it is one row, whose order says nothing of which cells touch.
+    pub is_list: bool,
     sines: [Vec<(f64, f64)>; 2],
 }
 
@@ -26,6 +28,7 @@ impl Places {
         let [rows, columns] = found.places();
         let lies_on_space = *rows.dims == space[..1] && *columns.dims == space[1..];
         let is_map_of_space = found.dims().len() == 2 && found.dims().iter().all(|dim| space.contains(dim));
+        let is_list = found.dims() == space[1..] && grid.size_of(&space[0]).unwrap_or(1) == 1;
         let is_rectilinear = found.kind == Kind::Rectilinear && lies_on_space;
         let (latitudes, longitudes): (Vec<f64>, Vec<f64>) =
             match (&found.kind, stated.filter(|it| it.iter().all(is_map))) {
@@ -37,10 +40,13 @@ impl Places {
                     let Ok([north, east]) = found.true_places() else { return Ok(None) };
                     (numbers(&north.arranged(space.clone())?)?, numbers(&east.arranged(space.clone())?)?)
                 }
+                _ if is_list => {
+                    found.true_places().and_then(|[north, east]| Ok((numbers(&north)?, numbers(&east)?)))?
+                }
                 _ => return Ok(None),
             };
         let sines = [&latitudes, &longitudes].map(|all| all.iter().map(|it| it.to_radians().sin_cos()).collect());
-        Ok(Some(Self { columns: grid.size_of(&space[1])?, latitudes, longitudes, is_rectilinear, sines }))
+        Ok(Some(Self { columns: grid.size_of(&space[1])?, latitudes, longitudes, is_rectilinear, is_list, sines }))
     }
 
     fn positions(&self, cell: usize) -> (usize, usize) {
@@ -60,7 +66,7 @@ impl Places {
 
     /// Whether the last column is next to the first, or repeats it.
     pub fn wraps(&self) -> bool {
-        if self.columns < 3 || self.latitudes.is_empty() {
+        if self.columns < 3 || self.is_list || self.latitudes.is_empty() {
             return false;
         }
         let first = if self.is_rectilinear { 0 } else { self.latitudes.len() / self.columns / 2 * self.columns };

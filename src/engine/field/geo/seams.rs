@@ -1,7 +1,8 @@
-//! Cells of a curvilinear grid that touch on the ground and not in its rows and columns: over a fold, or through a halo.
+//! Cells that touch on the ground and not in rows and columns: over a fold, through a halo, or on a grid without rows.
 
 use super::centres::Centres;
 use super::grid::{Grid, Kind};
+use super::mesh::Mesh;
 use super::neighbours::Nearest;
 use crate::base::Result;
 use crate::field::model::{Labelled, Name};
@@ -10,8 +11,10 @@ use crate::field::model::{Labelled, Name};
 pub fn seams(data: &impl Labelled, space: &[Name; 2], diagonal: bool) -> Result<Vec<[u32; 2]>> {
     let lies_on_space =
         |grid: &Grid| grid.places().iter().all(|it| it.dims.len() == 2 && space.iter().all(|dim| it.has_dim(dim)));
-    let Some(grid) = Grid::find(data)?.filter(|grid| grid.kind == Kind::Curved && lies_on_space(grid)) else {
-        return Ok(Vec::new());
+    let grid = match Grid::find(data)?.filter(|grid| grid.kind == Kind::Curved) {
+        Some(grid) if lies_on_space(&grid) => grid,
+        Some(grid) if grid.dims() == space[1..] => return Mesh::of(&grid)?.touching(diagonal),
+        _ => return Ok(Vec::new()),
     };
     let [north, east] = grid.places();
     let centres = Centres::of([&north.arranged(space.clone())?, &east.arranged(space.clone())?])?;

@@ -7,7 +7,7 @@ use proj_core::CrsDef;
 use super::attrs::{Attr, Attrs};
 use super::axis::turned;
 use super::own_systems;
-use super::projections::{KIND, parsed, projection, well_known_text};
+use super::projections::{KIND, last_code, parsed, projection, well_known_text};
 use super::variable::{Name, Variable, Variables};
 use crate::array::{Scalar, Values};
 use crate::base::{Error, Result, error};
@@ -115,14 +115,10 @@ impl Crs {
         find_mapping(coords).map(|(_, mapping)| Self::stated(&mapping.attrs))
     }
 
-    /// Such as `EPSG:4326`. The last authority in well-known text is that of the whole system, if it ends the text.
+    /// Such as `EPSG:4326`.
     pub fn code(&self) -> Option<String> {
         let digits = |text: &str| text.trim_matches(|c: char| !c.is_ascii_digit()).parse::<u32>().ok();
-        let in_text = |name: &str| {
-            let text = self.0.get(name)?.as_text()?;
-            let (_, end) = text.rsplit_once("\"EPSG\",").filter(|(_, end)| end.matches(']').count() == 2)?;
-            digits(end)
-        };
+        let in_text = |name: &str| Some(last_code(self.0.get(name)?.as_text()?)?.0);
         let stated = self.0.get("epsg_code").and_then(|code| digits(&code.to_string()));
         stated.or_else(|| in_text("crs_wkt")).or_else(|| in_text("spatial_ref")).map(|code| format!("EPSG:{code}"))
     }
@@ -137,7 +133,7 @@ impl Crs {
 
     /// The length of a step of 1 along a projection's axes.
     pub fn axis_units(code: &str) -> Option<String> {
-        Some(Self::length_units(proj_wkt::parse_crs(code).ok()?.as_projected()?.linear_unit_to_meter()))
+        Some(Self::length_units(parsed(code)?.as_projected()?.linear_unit_to_meter()))
     }
 
     pub fn length_units(metres: f64) -> String {
@@ -181,6 +177,17 @@ impl Crs {
     /// Its own, or for a satellite's view one that is made from its parameters.
     pub fn well_known_text(&self) -> Option<String> {
         self.definitions().find(|text| text.contains('[')).or_else(|| own_systems::well_known_text(self))
+    }
+
+    /// The well-known text of its latitudes and longitudes, from CF's attributes.
+    pub fn globe_text(&self) -> String {
+        let [major, minor] = self.radii();
+        let flattening = if major == minor { 0.0 } else { major / (major - minor) };
+        let name =
+            self.0.get("horizontal_datum_name").map_or("unknown".to_owned(), |name| name.to_string().replace('"', ""));
+        let shift = self.0.get("towgs84").map(|it| format!(",TOWGS84[{}]", it.to_string().trim_matches(['[', ']'])));
+        let datum = format!(r#"DATUM["{name}",SPHEROID["unknown",{major},{flattening}]{}]"#, shift.unwrap_or_default());
+        format!(r#"GEOGCS["{name}",{datum},PRIMEM["Greenwich",0],UNIT["degree",0.0174532925199433]]"#)
     }
 
     /// Whether a satellite's instrument sweeps along x.

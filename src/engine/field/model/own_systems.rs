@@ -52,20 +52,26 @@ pub fn elements<'a>(text: &'a str, keyword: &'a str) -> impl Iterator<Item = (St
     })
 }
 
+/// Whether well-known text has only metres, and degrees from Greenwich.
+pub fn is_plain(text: &str) -> bool {
+    let is_usual = |unit: &f64| *unit == 1.0 || (unit.to_degrees() - 1.0).abs() < 1e-9;
+    elements(text, "UNIT").all(|(_, size)| size.first().is_some_and(is_usual))
+        && elements(text, "PRIMEM").all(|(_, longitude)| longitude == [0.0])
+}
+
 /// Well-known text in PROJ's words, if it has one of our methods, in metres and degrees from Greenwich.
 fn in_words(text: &str) -> Option<String> {
     let (method, _) = elements(text, "PROJECTION").chain(elements(text, "METHOD")).next()?;
     let plain = method.trim_start_matches("lambert_").split("_(").next()?;
+    let plain = if plain == "behrmann" { "cylindrical_equal_area" } else { plain };
     let [name, ..] = METHODS.iter().find(|names| names[2].eq_ignore_ascii_case(plain))?;
-    let is_usual = |unit: &f64| *unit == 1.0 || (unit.to_degrees() - 1.0).abs() < 1e-9;
-    let is_plain = elements(text, "UNIT").all(|(_, size)| size.first().is_some_and(is_usual))
-        && elements(text, "PRIMEM").all(|(_, longitude)| longitude == [0.0]);
-    let (_, earth) = elements(text, "SPHEROID").chain(elements(text, "ELLIPSOID")).next().filter(|_| is_plain)?;
+    let (_, earth) = elements(text, "SPHEROID").chain(elements(text, "ELLIPSOID")).next().filter(|_| is_plain(text))?;
     let mut words = format!("+proj={name} +a={} +rf={}", earth.first()?, earth.get(1)?);
     for (name, numbers) in elements(text, "PARAMETER") {
         let own = PARAMETERS.iter().find(|(.., names)| names.contains(&name.as_str()));
         words.extend(own.zip(numbers.first()).map(|((word, ..), number)| format!(" +{word}={number}")));
     }
+    words.extend((method == "behrmann").then_some(" +lat_ts=30"));
     words.extend((method.contains("sweep_x") || text.contains("+sweep=x")).then_some(" +sweep=x"));
     Some(words)
 }

@@ -5,6 +5,7 @@ use proj_core::{CrsDef, ProjectedCrsDef, ProjectionMethod};
 use super::attrs::{Attr, Attrs};
 use super::axis::turned;
 use super::crs::Crs;
+use super::own_systems::elements;
 
 pub const KIND: &str = "grid_mapping_name";
 
@@ -23,9 +24,75 @@ fn with_both_parallels(definition: &str) -> String {
     }
 }
 
+/// The names in GDAL's, Esri's and PROJ's well-known text that the crate lacks, each with one that it has.
+const OTHER_NAMES: [(&str, &str); 12] = [
+    ("Gauss_Kruger", "Transverse_Mercator"),
+    ("Albers", "Albers_Equal_Area"),
+    ("Albers_Conic_Equal_Area", "Albers_Equal_Area"),
+    ("Lambert Conic Conformal (1SP)", "Lambert_Conformal_Conic_1SP"),
+    ("Lambert Conic Conformal (2SP)", "Lambert_Conformal_Conic_2SP"),
+    ("Hotine_Oblique_Mercator_Azimuth_Center", "Hotine_Oblique_Mercator_Variant_B"),
+    ("Stereographic_North_Pole", "Polar_Stereographic_Variant_B"),
+    ("Stereographic_South_Pole", "Polar_Stereographic_Variant_B"),
+    // One that is not about a pole never gets here.
+    ("Stereographic", "Polar_Stereographic"),
+    ("Easting at false origin", "False easting"),
+    ("Northing at false origin", "False northing"),
+    ("Longitude of origin", "Longitude of natural origin"),
+];
+
+fn respelt(text: &str) -> String {
+    let mut text = with_both_parallels(text);
+    if text.contains("PROJECTION[\"Stereographic_") {
+        text = text.replace("\"Standard_Parallel_1\"", "\"standard_parallel\"");
+    }
+    let is_polar = elements(&text, "PARAMETER")
+        .any(|(name, value)| name.starts_with("latitude") && value.first().is_some_and(|it| it.abs() == 90.0));
+    for (theirs, ours) in OTHER_NAMES.into_iter().filter(|(theirs, _)| *theirs != "Stereographic" || is_polar) {
+        for keyword in ["PROJECTION", "METHOD", "PARAMETER"] {
+            text = text.replace(&format!("{keyword}[\"{theirs}\""), &format!("{keyword}[\"{ours}\""));
+        }
+    }
+    // Round a pole both axes are said to run south, or north.
+    for (axis, way) in [("(X)", "east"), ("(E)", "east"), ("(Y)", "north"), ("(N)", "north")] {
+        for polar in ["south", "north"] {
+            text = text.replace(&format!("{axis}\",{polar},MERIDIAN["), &format!("{axis}\",{way},REMARK["));
+        }
+    }
+    text
+}
+
+/// The code that ends well-known text, and so is that of the whole system. Also gives the text without it.
+pub fn last_code(text: &str) -> Option<(u32, String)> {
+    let (start, end) = text.rsplit_once("\"EPSG\",").filter(|(_, end)| end.matches(']').count() == 2)?;
+    let code = end.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()?;
+    Some((code, format!("{}]", start.rsplit_once(',')?.0)))
+}
+
+/// The crate reads some definitions that it would then place kilometres from where GDAL does.
+fn is_trusted(system: &CrsDef, text: &str) -> bool {
+    let earth = system.datum().ellipsoid();
+    let is_misread = match system.as_projected().map(ProjectedCrsDef::method) {
+        Some(ProjectionMethod::EquidistantCylindrical { .. }) => earth.flattening() > 0.0,
+        Some(ProjectionMethod::PolarStereographic { lat_ts, .. }) => lat_ts == 0.0,
+        Some(ProjectionMethod::Mercator { .. }) => text.contains("EXTENSION[") && earth.flattening() > 0.0,
+        _ => elements(text, "PARAMETER").any(|(name, value)| name == "x_scale" && value != [-1.0]),
+    };
+    !is_misread && (6.3e6..6.4e6).contains(&earth.semi_major_axis()) && !has_other_meridian(system)
+}
+
 /// The horizontal system that a code, well-known text or PROJ's parameters define.
 pub fn parsed(text: &str) -> Option<CrsDef> {
-    proj_wkt::parse_crs(&with_both_parallels(text)).ok()?.horizontal_crs().filter(|it| !has_other_meridian(it))
+    let read = |text: &str| proj_wkt::parse_crs(text).ok();
+    let respelt = respelt(text);
+    // The crate refuses a text that differs from its own for that code, even in the last digit.
+    let by_parts = || {
+        let (code, rest) = last_code(&respelt)?;
+        let coded = read(&format!("EPSG:{code}"))?;
+        // An extension overrides the rest, as for the sphere of web maps.
+        Some(rest).filter(|rest| !rest.contains("EXTENSION[")).and_then(|rest| read(&rest)).or(Some(coded))
+    };
+    read(&respelt).or_else(by_parts)?.horizontal_crs().filter(|system| is_trusted(system, text))
 }
 
 /// The way back from CF's name and parameters. `unit` is the length in metres of a step of 1 along the axes.

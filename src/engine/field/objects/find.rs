@@ -99,7 +99,13 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
     let max_gap = in_steps(rules.max_gap, f64::floor)?;
     let places = Places::of(&frame.axes, &frame.space)?;
     let wraps = rules.wrap.unwrap_or_else(|| places.as_ref().is_some_and(Places::wraps));
-    let seams = if rules.wrap == Some(false) { Vec::new() } else { seams(&frame.axes, &frame.space, rules.diagonal)? };
+    let is_list = places.as_ref().is_some_and(|places| places.is_list);
+    let has_seams = is_list || rules.wrap != Some(false);
+    let seams = if has_seams { seams(&frame.axes, &frame.space, rules.diagonal)? } else { Vec::new() };
+    let connected = |flags: &[bool]| match is_list {
+        true => Objects::linked(flags, &seams),
+        false => Objects::connected(flags, frame.shape[1], rules.diagonal, wraps, &seams),
+    };
     let ground = match places {
         places if rules.min_area_km2 > 0.0 || filter.is_some() => Some(Ground::of(&frame, places)?),
         // Without areas, overlaps are counted in cells.
@@ -110,13 +116,8 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
     let has_filter = filter.is_some();
     let find = |values: &Values, cells: std::ops::Range<usize>| {
         let mut objects = match values {
-            Values::Bool(_) => {
-                Objects::connected(&values.cells::<bool>()[cells], frame.shape[1], rules.diagonal, wraps, &seams)
-            }
-            _ => {
-                let flags: Vec<bool> = numbers(values, cells).map(|value| value.abs() > 0.0).collect();
-                Objects::connected(&flags, frame.shape[1], rules.diagonal, wraps, &seams)
-            }
+            Values::Bool(_) => connected(&values.cells::<bool>()[cells]),
+            _ => connected(&numbers(values, cells).map(|value| value.abs() > 0.0).collect::<Vec<bool>>()),
         };
         if rules.min_cells > 1 || rules.min_area_km2 > 0.0 {
             let cells = objects.sizes(|run| Ground::size(None, run));

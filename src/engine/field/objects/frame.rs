@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::array::{DType, Values};
 use crate::base::{Result, bail, error, listing};
+use crate::field::geo::Grid;
 use crate::field::model::axis::Role;
 use crate::field::model::crs::is_mapping;
 use crate::field::model::{Dataset, Field, Labelled, Name, Variables};
@@ -17,9 +18,20 @@ pub struct Frame {
     pub axes: Dataset,
 }
 
+/// A field on a reduced or unstructured grid, as a map whose one `row` holds all cells. Any other stays as it is.
+pub fn in_one_row(field: &Field) -> Result<Field> {
+    let spatial: Vec<Name> =
+        field.dims().iter().filter(|dim| field.find_dim(Role::Time).as_ref() != Some(*dim)).cloned().collect();
+    match spatial.len() == 1 && Grid::find(field)?.is_some_and(|grid| grid.dims() == spatial) {
+        true => field.expand_dims("row", None),
+        false => Ok(field.clone()),
+    }
+}
+
 impl Frame {
     /// Also gives `field` on time, rows and columns. A lone map is one step.
     pub fn of(field: &Field) -> Result<(Self, Field)> {
+        let field = &in_one_row(field)?;
         let field = match field.dims().len() {
             2 if field.find_dim(Role::Time).is_none() => field.expand_dims("time", None)?,
             3 => field.clone(),

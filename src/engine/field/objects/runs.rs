@@ -62,6 +62,13 @@ fn join(parents: &mut [u32], a: usize, b: usize) {
 }
 
 impl Objects {
+    /// For a list of cells, of which only the `pairs` touch.
+    pub fn linked(cells: &[bool], pairs: &[[u32; 2]]) -> Self {
+        let runs: Vec<Run> =
+            (0..cells.len() as u32).filter(|cell| cells[*cell as usize]).map(|cell| [cell, cell + 1]).collect();
+        Self::joined(cells, (0..runs.len() as u32).collect(), runs, pairs)
+    }
+
     /// `seams` are further pairs of cells that touch.
     pub fn connected(cells: &[bool], columns: usize, diagonal: bool, wraps: bool, seams: &[[u32; 2]]) -> Self {
         let mut runs = Vec::new();
@@ -96,7 +103,11 @@ impl Objects {
             across.into_iter().flatten().filter(|_| wraps).for_each(|(a, b)| join(&mut parents, a, b));
             above = here;
         }
-        for pair in seams.iter().filter(|pair| pair.iter().all(|cell| cells[*cell as usize])) {
+        Self::joined(cells, parents, runs, seams)
+    }
+
+    fn joined(cells: &[bool], mut parents: Vec<u32>, runs: Vec<Run>, pairs: &[[u32; 2]]) -> Self {
+        for pair in pairs.iter().filter(|pair| pair.iter().all(|cell| cells[*cell as usize])) {
             let [a, b] = pair.map(|cell| runs.partition_point(|run| run[1] <= cell));
             join(&mut parents, a, b);
         }

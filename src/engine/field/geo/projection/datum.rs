@@ -1,15 +1,25 @@
 //! Datums whose latitudes and longitudes are not those of WGS 84, and the shift to that.
 
-use proj_core::{AreaOfInterest, Coord, CrsDef, Datum, GeographicCrsDef, HelmertParams, SelectionOptions, datum};
+use std::ops::RangeInclusive;
 
-use super::{Ways, converted, ways};
-use crate::base::{Result, error};
+use proj_core::{
+    AreaOfInterest, Coord, CoordinateOperation, CrsDef, Datum, GeographicCrsDef, HelmertParams, SelectionOptions, datum,
+};
+
+use super::{Ways, both_ways, converted, ways};
+use crate::base::{Error, Result, error};
+use crate::field::geo::point::{EARTH_RADIUS, Point};
 use crate::field::model::axis::turned;
 use crate::field::model::own_systems::{WGS84, elements};
 
+/// The datums that stand only for an ellipsoid, such as that of Hughes under maps of sea ice.
+const FIGURES: [RangeInclusive<u32>; 2] = [6001..=6055, 1359..=1359];
+/// In metres. No datum lies so far off, but the crate misreads a few shifts.
+const FARTHEST: f64 = 3000.0;
+
 #[derive(Clone)]
 pub struct Footing {
-    pub datum: Datum,
+    datum: Datum,
     /// That of its geographic system, or 0.
     pub code: u32,
     name: String,
@@ -25,7 +35,14 @@ impl Footing {
     /// That of a `system` which `text` defines. `None` if there is nothing to shift, or if it names no datum.
     pub fn of(system: &CrsDef, text: &str) -> Option<Self> {
         let datum = system.datum().clone();
-        let code = system.base_geographic_crs_epsg().unwrap_or(0);
+        // EPSG numbered most geographic systems after their datums.
+        let by_datum = (6000..7000).contains(&datum.epsg()).then(|| datum.epsg() - 2000);
+        let code = system
+            .base_geographic_crs_epsg()
+            .filter(|code| *code != 0)
+            .or(by_datum)
+            .filter(|_| !datum.declares_shift())
+            .unwrap_or(0);
         let name = elements(text, "DATUM").next().map(|(name, _)| name).filter(|name| !name.contains("unknown"));
         let name =
             name.filter(|name| !["undefined", "unnamed", "not_specified"].iter().any(|word| name.contains(word)));
@@ -33,7 +50,8 @@ impl Footing {
         let is_named = datum.epsg() != 0 || name.is_some() || datum.declares_shift();
         let has_no_shift = datum.is_wgs84_compatible() || datum.helmert_to_wgs84() == Some(&HelmertParams::identity());
         let is_modern = [earth.semi_major_axis(), earth.b()].map(f64::round) == WGS84.map(f64::round);
-        if !is_named || earth.flattening() == 0.0 || is_modern && has_no_shift {
+        let is_only_a_figure = FIGURES.iter().any(|codes| codes.contains(&datum.epsg())) || text.contains("Hughes");
+        if !is_named || is_only_a_figure || earth.flattening() == 0.0 || is_modern && has_no_shift {
             return None;
         }
         let footing = Self { datum, code, name: name.unwrap_or_else(|| system.name().to_owned()) };
@@ -43,15 +61,42 @@ impl Footing {
         (!is_modern || footing.shift([f64::NAN; 2]).is_ok_and(moves)).then_some(footing)
     }
 
+    /// The seven parameters to WGS 84, if it has those.
+    pub fn helmert(&self) -> Option<[f64; 7]> {
+        let shift = self.datum.helmert_to_wgs84()?;
+        Some([shift.dx(), shift.dy(), shift.dz(), shift.rx(), shift.ry(), shift.rz(), shift.ds()])
+    }
+
     /// To WGS 84, near a latitude and a longitude if those are known.
     pub fn shift(&self, [north, east]: [f64; 2]) -> Result<Ways> {
+        if let Some(numbers) = self.helmert().filter(|_| self.datum.declares_shift()) {
+            let earth = self.datum.ellipsoid();
+            let numbers = numbers.map(|number| number.to_string()).join(",");
+            let own = format!("+proj=longlat +a={} +b={} +towgs84={numbers}", earth.semi_major_axis(), earth.b());
+            let there = proj_wkt::transform_from_crs_strings(&own, "EPSG:4326").map_err(Error::new)?;
+            return both_ways(there).map_err(Error::new);
+        }
         let own = CrsDef::Geographic(GeographicCrsDef::new(self.code, self.datum.clone(), ""));
         let common = CrsDef::Geographic(GeographicCrsDef::new(4326, datum::WGS84, ""));
+        let here = Coord::new(turned(east), north);
         let mut options = SelectionOptions::new();
         if north.is_finite() {
-            options = options.with_area_of_interest(AreaOfInterest::geographic_point(Coord::new(turned(east), north)));
+            options = options.with_area_of_interest(AreaOfInterest::geographic_point(here));
         }
-        ways(&own, &common, options).map_err(|_| {
+        let is_sound = |ways: &Ways| {
+            let [x, y] = converted(&ways[0], [turned(east), north]);
+            north.is_nan() || Point::at(y, x).angle_to(Point::at(north, east)) * EARTH_RADIUS < FARTHEST
+        };
+        let others = || {
+            let all = proj_core::operations_between(&own, &common).into_iter();
+            let is_here = |it: &CoordinateOperation| it.areas_of_use.iter().any(|area| area.contains_point(here));
+            let chosen = all.filter(|it| !it.deprecated && is_here(it)).filter_map(|it| it.id);
+            chosen.filter_map(|id| ways(&own, &common, SelectionOptions::new().with_operation(id)).ok()).find(is_sound)
+        };
+        let usual = ways(&own, &common, options).ok().filter(is_sound);
+        let is_for_here =
+            |ways: &Ways| ways[0].selected_operation().area_of_use.as_ref().is_none_or(|it| it.contains_point(here));
+        usual.clone().filter(is_for_here).or_else(others).or(usual).ok_or_else(|| {
             error!("no shift is known from the datum of `{}` to WGS 84", self.name)
                 .help("give both sides in one datum, or state the shift with +towgs84 in write_crs()")
         })

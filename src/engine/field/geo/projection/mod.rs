@@ -14,6 +14,7 @@ use self::formulas::Formula;
 use crate::base::{Result, Within, error};
 use crate::field::model::axis::turned;
 use crate::field::model::crs::{Crs, unknown_system};
+use crate::field::model::own_systems::is_plain;
 use crate::field::model::projections::{method, parsed};
 use crate::field::model::units::conversion;
 
@@ -55,7 +56,10 @@ impl From<Rotation> for Projection {
 }
 
 fn ways(from: &CrsDef, to: &CrsDef, options: proj_core::SelectionOptions) -> proj_core::Result<Ways> {
-    let there = Transform::from_crs_defs_with_selection_options(from, to, options)?;
+    both_ways(Transform::from_crs_defs_with_selection_options(from, to, options)?)
+}
+
+fn both_ways(there: Transform) -> proj_core::Result<Ways> {
     let back = there.inverse()?;
     Ok(Arc::new([there, back]))
 }
@@ -87,7 +91,8 @@ impl Projection {
         }
         let suits = |system: &CrsDef| system.is_geographic() == crs.is_geographic();
         let defined = crs.definitions().find_map(|text| Some((parsed(&text).filter(suits)?, text)));
-        let footing = defined.as_ref().and_then(|(system, text)| Footing::of(system, text));
+        let globe = || Some(crs.globe_text()).and_then(|text| Some((parsed(&text)?, text)));
+        let footing = defined.clone().or_else(globe).and_then(|(system, text)| Footing::of(&system, &text));
         if crs.is_geographic() {
             return Ok(Self { footing, ..Self::default() });
         }
@@ -99,8 +104,10 @@ impl Projection {
             (None, Some(system)) => by_library(system.datum().ellipsoid(), system.method()),
             (None, None) => {
                 let is_from_greenwich = crs.number("longitude_of_prime_meridian").is_none_or(|it| it == 0.0);
-                let method =
-                    method(crs, unit).filter(|_| is_from_greenwich).ok_or_else(|| unknown_system(&crs.label()))?;
+                let is_in_metres = stated.is_some() || crs.definitions().all(|text| is_plain(&text));
+                let method = method(crs, unit)
+                    .filter(|_| is_from_greenwich && is_in_metres)
+                    .ok_or_else(|| unknown_system(&crs.label()))?;
                 let [major, minor] = crs.radii();
                 Ellipsoid::from_a_f(major, 1.0 - minor / major).and_then(|earth| by_library(earth, method))
             }
@@ -121,8 +128,7 @@ impl Projection {
 
     /// Helmert's seven parameters to WGS 84, if its datum has those.
     pub fn stated_shift(&self) -> Option<[f64; 7]> {
-        let shift = self.footing.as_ref()?.datum.helmert_to_wgs84()?;
-        Some([shift.dx(), shift.dy(), shift.dz(), shift.rx(), shift.ry(), shift.rz(), shift.ds()])
+        self.footing.as_ref()?.helmert()
     }
 
     pub fn shares_datum(&self, other: &Self) -> bool {

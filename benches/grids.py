@@ -35,7 +35,7 @@ def peer(name: str, *more: str | Path) -> list[str | Path]:
 
 def prepare() -> None:
     if not (PEERS / "ready").exists():
-        packages = ["python=3.12", "cdo", "xesmf", "netcdf4"]
+        packages = ["python=3.12", "cdo", "xesmf", "netcdf4", "scipy"]
         subprocess.run(["micromamba", "create", "-y", "-q", "-p", PEERS, "-c", "conda-forge", *packages], check=True)
         packages = ["extractrs", "exactextract", "geopandas", "rioxarray"]
         subprocess.run([PEERS / "bin/python", "-m", "pip", "install", "-q", *packages], check=True)

@@ -371,9 +371,11 @@ def test_events_are_found_and_measured_on_any_grid(kind):
           variables:
             km2: peak_area_km2
             most: {collection: c, variable: v, mask: full, spatial_func: max, temporal_reducer: max}
+            wider: {collection: c, variable: v, mask: full, spatial_func: max, temporal_reducer: max,
+                    footprint: {distance_km: 700}}
     """)
     rhain("run", "events.yaml", "--output", "found.csv", "--save-events", "saved", "--report", "report.html")
     rhain("run", "events.yaml", "--output", "again.csv", "--events", "saved/events.json")
     found = pd.read_csv("found.csv")
-    assert sorted(found.most) == [1, 2] and found.equals(pd.read_csv("again.csv"))
+    assert sorted(found.most) == [1, 2] and list(found.wider) == [2, 2] and found.equals(pd.read_csv("again.csv"))
     np.testing.assert_allclose(found.km2, np.pi * (3 * 111.2) ** 2, rtol=0.12)

@@ -130,24 +130,37 @@ pub struct Stretch {
 }
 
 /// Adds maps of `map_cells` to `states`, which has one for each zone of each map. `terms` fills in a zone's cells, each
-/// with its share. Weights multiply the shares, and may be those of one map alone.
+/// with its share. Weights multiply the shares, and may be those of one map alone. Zones are done in `order`.
 pub fn add_zones<F: Fold, T: Float>(
     states: &mut [F::State],
     cells: Operands<T>,
     map_cells: usize,
+    order: &[usize],
     terms: impl Fn(usize, &mut Vec<(usize, f64)>),
 ) -> Result<()> {
     let zones = states.len() / (cells.values.len() / map_cells);
     let weights_differ = cells.seconds.len() > map_cells;
     let mut own = Vec::new();
-    for zone in 0..zones {
+    for &zone in order {
         budget::checkpoint()?;
         own.clear();
         terms(zone, &mut own);
         if cells.seconds.len() == map_cells {
             own.iter_mut().for_each(|(cell, share)| *share *= cells.seconds[*cell]);
         }
-        for (nth, map) in cells.values.chunks_exact(map_cells).enumerate() {
+        // Each addition waits for the last of its own map, so several maps go side by side.
+        let together = if weights_differ { 0 } else { cells.values.len() / map_cells / 4 * 4 };
+        for first in (0..together).step_by(4) {
+            let maps: [&[T]; 4] = std::array::from_fn(|nth| &cells.values[(first + nth) * map_cells..][..map_cells]);
+            let mut four: [F::State; 4] = std::array::from_fn(|nth| states[(first + nth) * zones + zone]);
+            for &(cell, share) in &own {
+                for nth in 0..4 {
+                    four[nth] = F::add(four[nth], maps[nth][cell].widen(), share);
+                }
+            }
+            (0..4).for_each(|nth| states[(first + nth) * zones + zone] = four[nth]);
+        }
+        for (nth, map) in cells.values.chunks_exact(map_cells).enumerate().skip(together) {
             let state = &mut states[nth * zones + zone];
             *state = own.iter().fold(*state, |state, &(cell, share)| {
                 let weight = if weights_differ { share * cells.seconds[nth * map_cells + cell] } else { share };

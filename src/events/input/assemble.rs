@@ -39,7 +39,10 @@ pub struct OnMask {
 
 fn on_cells(dataset: &Dataset, mask: &Mask, dims: &[Name]) -> Result<Dataset> {
     let cut = align::cut(&mask.field, dataset, dims)?;
-    mask.space.iter().try_for_each(|dim| cut.size_of(dim).map(drop)).within(|| "it is not on the mask's grid")?;
+    mask.stored_space()
+        .iter()
+        .try_for_each(|dim| cut.size_of(dim).map(drop))
+        .within(|| "it is not on the mask's grid")?;
     Ok(cut)
 }
 

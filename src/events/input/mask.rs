@@ -8,7 +8,7 @@ use crate::array::time::{Date, Time, parse_duration};
 use crate::base::{Result, bail, error, listing, log};
 use crate::events::config::{months_in, unknown_step};
 use crate::field::axis::Role;
-use crate::field::objects::in_one_row;
+use crate::field::objects::{ONE_ROW, in_one_row};
 use crate::field::{Dataset, Field, Labelled, Name, Scalar, align, combine};
 
 /// A mask up to this size is read in one piece.
@@ -101,6 +101,11 @@ impl Mask {
 
     pub fn shape(&self) -> [usize; 2] {
         [self.field.shape()[1], self.field.shape()[2]]
+    }
+
+    /// The dimensions that other inputs have too. They lack the one row that holds all cells of an unstructured grid.
+    pub fn stored_space(&self) -> &[Name] {
+        &self.space[usize::from(*self.space[0] == *ONE_ROW && self.shape()[0] == 1)..]
     }
 
     pub fn cells(&self) -> usize {

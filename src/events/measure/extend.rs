@@ -6,6 +6,7 @@ use crate::array::time::Time;
 use crate::base::{Result, bail};
 use crate::events::config::Extension;
 use crate::events::input::{Footprint, Mask, sketch};
+use crate::field::crs::is_mapping;
 use crate::field::geo::Places;
 use crate::field::objects::{Frame, Run, widened};
 use crate::field::{Dataset, Labelled, Values, Variable, Variables, align};
@@ -54,9 +55,12 @@ impl Ground {
     /// The axes of `grid`, under the mask's names.
     fn of_grid(grid: Dataset, mask: &Mask) -> Result<Self> {
         let grid = align::cut(&mask.field, &grid, &[])?;
-        let shape = [grid.size_of(&mask.space[0])?, grid.size_of(&mask.space[1])?];
-        let mut coords = (*grid.coords).clone();
-        coords.retain(|_, coord| !coord.dims.is_empty() && coord.dims.iter().all(|dim| mask.space.contains(dim)));
+        let rows = if mask.stored_space().len() == 1 { 1 } else { grid.size_of(&mask.space[0])? };
+        let shape = [rows, grid.size_of(&mask.space[1])?];
+        let mut coords = (*grid.grid_coords()?).clone();
+        let is_on_map =
+            |coord: &Variable| !coord.dims.is_empty() && coord.dims.iter().all(|dim| mask.space.contains(dim));
+        coords.retain(|_, coord| is_on_map(coord) || is_mapping(coord));
         // Numbering the rows and columns, and cutting those numbers to the mask, shows where it lies.
         let mut numbers = Variables::new();
         for (axis, dim) in mask.space.iter().enumerate() {

@@ -11,6 +11,7 @@ use super::projection::Projection;
 use crate::array::index::{Index, shape_of};
 use crate::array::{DType, Values};
 use crate::base::{Error, Result, budget};
+use crate::field::model::axis::is_ordered;
 use crate::field::model::edges::{Line, Span};
 use crate::plan::{CellSource, Layout, Plan};
 
@@ -18,6 +19,12 @@ use crate::plan::{CellSource, Layout, Plan};
 const MOST_CELLS_AT_ONCE: usize = 1 << 18;
 /// The points along each axis that show how far a grid reaches.
 const SAMPLES: usize = 9;
+
+/// Over this distance a map's scale is linear, to about one part in a million.
+const SMOOTH_METRES: f64 = 20_000.0;
+
+/// A position along an axis, two others round it, and how far it lies from the first to the second.
+type Between = (usize, ([usize; 2], f64));
 
 #[derive(Clone)]
 pub struct Lattice {
@@ -157,8 +164,49 @@ impl Lattice {
         self.each_cell(window, |corner| self.corner(corner), draw);
     }
 
-    /// On the unit sphere. A cell that lies partly off the globe has none.
+    /// The cells from one whose area is worked out to the next, along an axis.
+    fn stride(&self, axis: usize) -> usize {
+        let centres = &self.axes[axis].centres;
+        let widest = centres.windows(2).map(|pair| (pair[1] - pair[0]).abs()).fold(0.0, f64::max);
+        if is_ordered(centres) { ((self.projection.steps_in(SMOOTH_METRES) / widest) as usize).clamp(1, 32) } else { 1 }
+    }
+
+    /// On the unit sphere. Where a map's scale changes little, it is interpolated between some of the cells.
     pub fn areas(&self, window: [&Index; 2]) -> Vec<f64> {
+        // For each position, those before and after it whose areas are worked out, and how far it lies between them.
+        let between = [0, 1].map(|axis| {
+            let (stride, centres) = (self.stride(axis), &self.axes[axis].centres);
+            let place = |at: usize| {
+                let ends = [at / stride * stride, at.next_multiple_of(stride).min(centres.len() - 1)];
+                let share = (centres[at] - centres[ends[0]]) / (centres[ends[1]] - centres[ends[0]]);
+                (ends, if ends[0] == ends[1] { 0.0 } else { share })
+            };
+            window[axis].iter().map(place).collect::<Vec<_>>()
+        });
+        let known = between.each_ref().map(|all| Index::distinct(all.iter().flat_map(|(ends, _)| *ends)));
+        let size = |axis: usize, at: usize| self.axes[axis].size(self.axes[axis].cells[at]);
+        let cells = known[0].iter().flat_map(|row| known[1].iter().map(move |column| size(0, row) * size(1, column)));
+        let scales: Vec<f64> =
+            self.exact_areas(known.each_ref()).into_iter().zip(cells).map(|(area, size)| area / size).collect();
+        let [rows, columns] = [0, 1].map(|axis| {
+            let placed = between[axis].iter().map(|(ends, share)| (ends.map(|at| known[axis].count_below(at)), *share));
+            window[axis].iter().zip(placed).collect::<Vec<_>>()
+        });
+        let area = |&(row, ([above, below], down)): &Between, &(column, ([left, right], across)): &Between| {
+            let [a, b, c, d] = [[above, left], [above, right], [below, left], [below, right]]
+                .map(|[y, x]| scales[y * known[1].len() + x]);
+            match [b, c, d].iter().all(|other| (other - a).abs() <= 0.01 * a) {
+                true => {
+                    (a + (b - a) * across + (c - a + (d - c - b + a) * across) * down) * size(0, row) * size(1, column)
+                }
+                false => self.exact_areas([&Index::one(row), &Index::one(column)])[0],
+            }
+        };
+        rows.iter().flat_map(|row| columns.iter().map(|column| area(row, column))).collect()
+    }
+
+    /// A cell that lies partly off the globe has none.
+    fn exact_areas(&self, window: [&Index; 2]) -> Vec<f64> {
         let mut areas = Vec::new();
         let mut pen = Pen::default();
         let find = |[x, y]: [f64; 2]| ([x, y], Point::from(self.projection.to_rim(x, y)));

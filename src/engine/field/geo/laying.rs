@@ -150,18 +150,20 @@ impl Layer<'_> {
         })
     }
 
-    fn in_plane(&self, zone: &Zone, on_globe: &Zone) -> Result<Option<Zone>> {
+    /// For a zone in the grid's own projection.
+    fn scaled(zone: &Zone, scale: f64) -> Result<Zone> {
+        let scaled = |ring: &Ring| ring.iter().map(|point| point.map(|it| it * scale)).collect();
+        let polygons: Vec<Polygon> = zone.polygons.iter().map(|rings| rings.iter().map(scaled).collect()).collect();
+        Ok(Zone {
+            name: zone.name.clone(),
+            polygons: rings::untangled_in_plane(&polygons)?,
+            points: scaled(&zone.points),
+        })
+    }
+
+    fn in_plane(&self, on_globe: &Zone) -> Result<Option<Zone>> {
         let Cells::Lattice(lattice) = self.cells else { return Ok(None) };
-        let name = zone.name.clone();
-        if let Some(scale) = self.scale {
-            let scaled = |ring: &Ring| ring.iter().map(|point| point.map(|it| it * scale)).collect();
-            let polygons: Vec<Polygon> = zone.polygons.iter().map(|rings| rings.iter().map(scaled).collect()).collect();
-            return Ok(Some(Zone {
-                name,
-                polygons: rings::untangled_in_plane(&polygons)?,
-                points: scaled(&zone.points),
-            }));
-        }
+        let name = on_globe.name.clone();
         let locate = (!on_globe.points.is_empty()).then(|| lattice.locator());
         let points = locate
             .iter()
@@ -188,8 +190,19 @@ impl Layer<'_> {
     }
 
     fn lay(&self, zone: &Zone) -> Result<Placed> {
+        let scaled = self.scale.map(|scale| Self::scaled(zone, scale)).transpose()?;
+        if let Some(([rows, columns], Zone { polygons, .. })) = self.edges.zip(scaled.as_ref())
+            && !polygons.is_empty()
+            && coverage::lies_within(polygons, rows, columns)
+        {
+            return Ok(Placed {
+                stretches: coverage::cover(polygons, rows, columns)?,
+                in_plane: scaled,
+                overhang: None,
+            });
+        }
         let on_globe = self.on_globe(zone)?;
-        let in_plane = self.in_plane(zone, &on_globe)?;
+        let in_plane = scaled.map_or_else(|| self.in_plane(&on_globe), |scaled| Ok(Some(scaled)))?;
         let (stretches, is_within) = match self.edges.zip(in_plane.as_ref()) {
             _ if on_globe.polygons.is_empty() => {
                 (self.holders(&on_globe, in_plane.as_ref()).into_iter().map(|cell| one_cell(cell, 1.0)).collect(), true)

@@ -244,6 +244,19 @@ fn a_pole_on_a_corner_or_a_side_or_inside_a_cell_loses_no_area() {
 }
 
 #[test]
+fn interpolated_areas_are_those_of_each_cell_alone() {
+    for crs in ["3413", "+proj=geos +h=35786023", "ESRI:54009"] {
+        let fine = lattice(crs, (5.5e6, 4.9e6), (0.0, 1e5), [600, 100]);
+        let all = cell_areas(&fine).unwrap();
+        let few = |field: &Field| {
+            field.take("y", &(0..600).step_by(23).collect()).unwrap().take("x", &Index::from_iter([3, 50, 98])).unwrap()
+        };
+        let alone = numbers(&cell_areas(&few(&fine)).unwrap());
+        assert!(numbers(&few(&all)).iter().zip(alone).all(|(found, own)| (found - own).abs() <= 5e-5 * own), "{crs}");
+    }
+}
+
+#[test]
 fn weights_give_the_same_bits_in_any_window_and_from_scratch_and_json() {
     let maps = |count: usize| {
         let one = painted(&triangles(0.3)).take("case", &(0..count).map(|nth| nth % 3).collect()).unwrap();

@@ -18,12 +18,14 @@ pub struct Frame {
     pub axes: Dataset,
 }
 
+pub const ONE_ROW: &str = "row";
+
 /// A field on a reduced or unstructured grid, as a map whose one `row` holds all cells. Any other stays as it is.
 pub fn in_one_row(field: &Field) -> Result<Field> {
     let spatial: Vec<Name> =
         field.dims().iter().filter(|dim| field.find_dim(Role::Time).as_ref() != Some(*dim)).cloned().collect();
     match spatial.len() == 1 && Grid::find(field)?.is_some_and(|grid| grid.dims() == spatial) {
-        true => field.expand_dims("row", None),
+        true => field.expand_dims(ONE_ROW, None),
         false => Ok(field.clone()),
     }
 }

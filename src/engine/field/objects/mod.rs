@@ -15,7 +15,7 @@ mod tracks;
 mod widen;
 
 pub use find::{Filter, adopt, label};
-pub use frame::{Frame, in_one_row};
+pub use frame::{Frame, ONE_ROW, in_one_row};
 pub use labelling::{Labelling, Piece};
 pub use rules::{Length, Rules};
 pub use runs::Run;

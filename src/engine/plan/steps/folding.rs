@@ -211,7 +211,12 @@ impl Folding {
         let axis = block.len() - 2;
         let [rows, columns] = [axis, axis + 1].map(|axis| self.members[axis].then(&block[axis]));
         let bounds = rows.bounds();
-        add_zones::<F, T>(states, operands, rows.len() * columns.len(), |nth, terms| {
+        // Zones that lie side by side share what the processor has cached.
+        let mut order: Vec<usize> = (0..self.out[axis].len()).collect();
+        order.sort_by_cached_key(|nth| {
+            zones[self.out[axis].get(*nth)].first().map(|it| (it.row / 16, it.columns.start))
+        });
+        add_zones::<F, T>(states, operands, rows.len() * columns.len(), &order, |nth, terms| {
             let all = &zones[self.out[axis].get(nth)];
             let near = all[all.partition_point(|stretch| stretch.row < bounds.start)..].iter();
             for stretch in near.take_while(|stretch| stretch.row < bounds.end) {

@@ -220,7 +220,8 @@ impl Groups {
             layout.grain[axis] = Grain::Every(zones.len().max(1));
             layout.weight = (layout.weight / zones.len().max(1) as f64).max(input.weight);
             // Each block looks up the cells of every zone, which pays only over many maps.
-            layout.block_cells = layout.block_cells.max(16 * BLOCK_CELLS);
+            layout.block_cells =
+                layout.block_cells.max((8 * cells(&input.shape[axis..])).clamp(16 * BLOCK_CELLS, 192 * BLOCK_CELLS));
         }
         layout
     }

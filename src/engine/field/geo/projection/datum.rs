@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use proj_core::{
-    AreaOfInterest, Coord, CoordinateOperation, CrsDef, Datum, GeographicCrsDef, HelmertParams, SelectionOptions, datum,
+    AreaOfInterest, AreaOfUse, Coord, CoordinateOperation, CrsDef, Datum, GeographicCrsDef, HelmertParams,
+    SelectionOptions, datum,
 };
 
 use super::{Ways, both_ways, converted, ways};
@@ -16,6 +17,9 @@ use crate::field::model::own_systems::{WGS84, elements};
 const FIGURES: [RangeInclusive<u32>; 2] = [6001..=6055, 1359..=1359];
 /// In metres. No datum lies so far off, but the crate misreads a few shifts.
 const FARTHEST: f64 = 3000.0;
+
+/// In degrees: a shift still serves this far from the region that it is for, as off its coast.
+const BEYOND_AREA: f64 = 2.0;
 
 #[derive(Clone)]
 pub struct Footing {
@@ -94,10 +98,16 @@ impl Footing {
             chosen.filter_map(|id| ways(&own, &common, SelectionOptions::new().with_operation(id)).ok()).find(is_sound)
         };
         let usual = ways(&own, &common, options).ok().filter(is_sound);
-        let is_for_here =
-            |ways: &Ways| ways[0].selected_operation().area_of_use.as_ref().is_none_or(|it| it.contains_point(here));
-        usual.clone().filter(is_for_here).or_else(others).or(usual).ok_or_else(|| {
-            error!("no shift is known from the datum of `{}` to WGS 84", self.name)
+        let reaches = |ways: &Ways, degrees: f64| {
+            let beside = (0..9).map(|nth| [nth / 3 - 1, nth % 3 - 1].map(|way| f64::from(way) * degrees));
+            let holds = |area: &AreaOfUse| {
+                beside.clone().any(|[x, y]| area.contains_point(Coord::new(turned(east + x), north + y)))
+            };
+            north.is_nan() || ways[0].selected_operation().area_of_use.as_ref().is_none_or(holds)
+        };
+        let nearly = || usual.clone().filter(|ways| reaches(ways, BEYOND_AREA));
+        usual.clone().filter(|ways| reaches(ways, 0.0)).or_else(others).or_else(nearly).ok_or_else(|| {
+            error!("no shift is known from the datum of `{}` to WGS 84 in this region", self.name)
                 .help("give both sides in one datum, or state the shift with +towgs84 in write_crs()")
         })
     }

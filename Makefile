@@ -13,7 +13,7 @@ export CMAKE := $(TARGET)/cmake/cmake/data/bin/cmake
 TOOLS := $(CMAKE)
 endif
 
-.PHONY: build demo test test-engine lint test-peers test-install install wheel
+.PHONY: build demo test test-engine lint test-peers test-install install wheel lambda
 
 build: $(TOOLS)
 	cargo build --release --locked
@@ -35,7 +35,7 @@ lint: $(TOOLS) $(TARGET)/venv/ready
 	cargo clippy $(QUICK) --all-targets -- -D warnings
 	"$(TARGET)/venv/bin/ruff" check .
 	"$(TARGET)/venv/bin/ruff" format --check .
-	"$(TARGET)/venv/bin/mypy" benches python
+	"$(TARGET)/venv/bin/mypy" benches deploy python
 
 # Against xarray, MetPy and other peers, and against real servers. docs/developing.md says what these need.
 test-peers: build wheel
@@ -49,6 +49,10 @@ wheel: $(TOOLS) $(TARGET)/venv/ready $(TARGET)/glibc/ready
 	rm -f dist/*.whl
 	RHAIN_GLIBC_2_28="$$(echo "$(TARGET)"/glibc/*/sysroot)" "$(TARGET)/venv/bin/hatchling" build --target wheel
 	"$(TARGET)/venv/bin/pip" install --quiet --no-deps --force-reinstall dist/*.whl
+
+# The wheel's command needs only glibc 2.28, and Amazon Linux 2023 has 2.34.
+lambda: wheel
+	$(PYTHON) deploy/lambda_zip.py dist/*.whl dist/rhain.zip
 
 install: $(TOOLS)
 	cargo install --locked --path . --target-dir "$(TARGET)"

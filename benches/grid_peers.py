@@ -18,7 +18,9 @@ def make_data(data: Path) -> None:
     import xarray as xr
 
     def maps(count: int, smooth: np.ndarray) -> np.ndarray:
-        return np.stack([(smooth * np.cos(step / 9) + rng.random(smooth.shape) / 10).astype("f4") for step in range(count)])
+        return np.stack(
+            [(smooth * np.cos(step / 9) + rng.random(smooth.shape) / 10).astype("f4") for step in range(count)]
+        )
 
     def save(name: str, dims: tuple[str, str], values: np.ndarray, coords: dict, **more: tuple) -> None:
         attrs = {"grid_mapping": "crs"} if "crs" in more else {}
@@ -34,7 +36,7 @@ def make_data(data: Path) -> None:
     xs, ys = np.linspace(0, 360, 601), np.linspace(-90, 90, 401)
     lon, lat = turn(*np.meshgrid(xs[1:] - 0.3, ys[1:] - 0.225))
     corners = [np.stack([at[:-1, :-1], at[:-1, 1:], at[1:, 1:], at[1:, :-1]], -1) for at in turn(*np.meshgrid(xs, ys))]
-    coords = {"lat": (("j", "i"), lat, north), "lon": (("j", "i"), lon, east)}
+    coords: dict = {"lat": (("j", "i"), lat, north), "lon": (("j", "i"), lon, east)}
     bounds = {f"{name}_bnds": (("j", "i", "n"), at) for name, at in zip(("lon", "lat"), corners, strict=True)}
     save("ocean.nc", ("j", "i"), maps(500, np.sin(np.radians(3 * lon)) * np.cos(np.radians(lat))), coords, **bounds)
 
@@ -57,7 +59,7 @@ def make_data(data: Path) -> None:
 def cdo(data: Path, out: str) -> None:
     program = Path(sys.executable).with_name("cdo")
     threads = str(os.cpu_count())
-    os.execv(program, [program, "-s", "-P", threads, f"remapcon,{data}/degree.nc", data / "ocean.nc", out])
+    os.execv(program, ["cdo", "-s", "-P", threads, f"remapcon,{data}/degree.nc", f"{data}/ocean.nc", out])
 
 
 def xesmf(data: Path, out: str) -> None:
@@ -91,7 +93,9 @@ def exactextract(data: Path, out: str) -> None:
     from exactextract import exact_extract
 
     maps = xr.open_dataset(data / "albers.nc", decode_coords="all").v
-    found = exact_extract(maps[0].load(), gpd.read_file(data / "districts.gpkg"), ["cell_id", "coverage"], output="pandas")
+    found = exact_extract(
+        maps[0].load(), gpd.read_file(data / "districts.gpkg"), ["cell_id", "coverage"], output="pandas"
+    )
     ends = np.cumsum([0, *map(len, found.coverage)])
     shares = np.concatenate([each / each.sum() for each in found.coverage]).astype("f4")
     matrix = scipy.sparse.csr_array((shares, np.concatenate(found.cell_id), ends), (len(found), maps[0].size))

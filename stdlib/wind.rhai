@@ -21,10 +21,12 @@ private fn follows_grid(x) {
 // The degrees clockwise from true north to the north of the components, or 0 where there is nothing to turn.
 private fn turn(u, v) {
     if type_of(u) != "Field" || type_of(v) != "Field" { return 0; }
-    if "components_along" in u.attrs || "components_along" in v.attrs {
-        throw "these winds follow a grid that they were regridded from. Use wind::to_true_north() before regrid()";
-    }
     let follows = follows_grid(u) ?? follows_grid(v);
+    let former = u.attrs.get("components_along") ?? v.attrs.get("components_along");
+    if former != () && follows != false {
+        throw `these winds were regridded, and follow ${former}. Use wind::to_true_north() before regrid(), ` +
+            "or if they are true already, give `u` the standard_name eastward_wind";
+    }
     if follows != (follows_grid(v) ?? follows) { throw "one component follows the grid, and the other true north"; }
     if follows == false { return 0; }
     let angle = grid_angle(u);

@@ -18,6 +18,8 @@ pub enum End {
     Answered(Results),
     /// It is no longer running. If it left no results, this is why.
     Gone(String),
+    /// It was turned away unstarted, for want of room.
+    Postponed,
 }
 
 /// Somewhere that runs units. Dropping it cancels those that have not ended.
@@ -25,7 +27,8 @@ pub trait Fleet {
     /// How many more units it takes now, when `running` have not ended.
     fn room(&self, running: usize) -> usize;
 
-    fn start(&mut self, units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<()>;
+    /// Tells how many it took, from the first on.
+    fn start(&mut self, units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<usize>;
 
     /// The units that have ended since the last call, by name.
     fn ended(&mut self) -> Result<Vec<(String, End)>>;
@@ -59,8 +62,9 @@ impl Driver<'_, '_> {
         let mut pause = FIRST_PAUSE;
         while !waiting.is_empty() || !running.is_empty() {
             let lots = waiting.drain(..fleet.room(running.len()).min(waiting.len()));
-            let named: Vec<(String, Lot)> = lots.map(|lot| (self.ledger.next_name(), lot)).collect();
-            self.send(fleet, &named)?;
+            let mut named: Vec<(String, Lot)> = lots.map(|lot| (self.ledger.next_name(), lot)).collect();
+            let taken = self.send(fleet, &named)?;
+            named.drain(taken..).rev().for_each(|(_, lot)| waiting.push_front(lot));
             running.extend(named);
             budget::sleep(pause)?;
             let ended = self.collect(fleet, &running)?;
@@ -75,9 +79,9 @@ impl Driver<'_, '_> {
         Ok(())
     }
 
-    fn send(&self, fleet: &mut dyn Fleet, lots: &[(String, Lot)]) -> Result<()> {
+    fn send(&self, fleet: &mut dyn Fleet, lots: &[(String, Lot)]) -> Result<usize> {
         if lots.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
         let Ledger { pipeline, events, ids, .. } = &*self.ledger;
         let mut secrets = Secrets::current(pipeline)?;
@@ -118,6 +122,7 @@ impl Driver<'_, '_> {
                 (results.events, results.stopped.unwrap_or_else(|| "its results were incomplete".to_owned()))
             }
             End::Gone(cause) => (Vec::new(), cause),
+            End::Postponed => return Ok(vec![lot]),
         };
         let entries: HashMap<_, _> = entries.iter().map(|entry| (&entry.id, entry)).collect();
         let mut left = Vec::new();

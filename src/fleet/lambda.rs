@@ -10,6 +10,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::driver::{End, Fleet};
+use super::pacing::Pacing;
 use super::results::Status;
 use super::settings;
 use super::unit::{self, Secrets, Unit};
@@ -36,6 +37,8 @@ pub struct Lambda<'a> {
     deadlines: HashMap<String, Instant>,
     /// The keys of the units that were too large to send.
     stored: Vec<String>,
+    pacing: Pacing,
+    is_probed: bool,
     replies: (mpsc::Sender<Reply>, mpsc::Receiver<Reply>),
 }
 
@@ -62,6 +65,8 @@ impl<'a> Lambda<'a> {
             region,
             deadlines: HashMap::new(),
             stored: Vec::new(),
+            pacing: Pacing::default(),
+            is_probed: false,
             replies: mpsc::channel(),
         })
     }
@@ -95,57 +100,89 @@ impl<'a> Lambda<'a> {
         }
     }
 
-    fn request(&self, payload: Vec<u8>, keys: &Keys) -> Result<Request> {
+    fn request(&self, payload: Vec<u8>, waits: bool, keys: &Keys) -> Result<Request> {
         let mut request = Request::new("POST", &self.url)?
-            .header("x-amz-invocation-type", if self.status.is_some() { "Event" } else { "RequestResponse" })?;
+            .header("x-amz-invocation-type", if waits { "RequestResponse" } else { "Event" })?;
         request.is_patient = true;
         request.header("content-type", "application/json")?.body(payload).signed(keys, "lambda", &self.region)
     }
+
+    /// One that asks for no work, and so fails only if the function cannot start.
+    fn probe(&self, keys: &Keys) -> Result<Request> {
+        self.request(json!({"mode": "probe"}).to_string().into_bytes(), true, keys)
+    }
+
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.settings.timeout + TIME_IN_QUEUE.min(self.settings.timeout)
+    }
+
+    fn in_background(&self, name: String, ask: impl FnOnce() -> Result<Option<End>> + Send + 'static) -> Result<()> {
+        let replies = self.replies.0.clone();
+        // If the run is over by the time of the reply, nobody waits for it.
+        Ok(std::thread::Builder::new().spawn(move || drop(replies.send((name, ask())))).map(drop)?)
+    }
 }
 
-fn invoke(request: &Request) -> Result<Option<End>> {
+/// What a failure's body says, after a colon.
+fn said(body: &Value) -> String {
+    let text = ["errorMessage", "message", "Message", "detail"].iter().find_map(|key| body[key].as_str());
+    text.map(|text| format!(": {text}")).unwrap_or_default()
+}
+
+fn check_starts(probe: &Request) -> Result<()> {
+    let Ok(response) = probe.send(&Grants::everything().into()) else { return Ok(()) };
+    let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+    // Lambda answers 502 if the function's zip, network or keys cannot be set up.
+    match body["errorType"].as_str().filter(|kind| kind.starts_with("Runtime.")) {
+        None if response.status != 502 => Ok(()),
+        kind => Err(error!("it cannot start ({}){}", kind.unwrap_or("502"), said(&body))
+            .help("deploy the zip that `make lambda` builds, on the runtime provided.al2023")),
+    }
+}
+
+/// `probe` tells a unit that brought the function down from a function that never ran.
+fn invoke(request: &Request, probe: impl FnOnce() -> Result<()>) -> Result<Option<End>> {
     let response = match request.send(&Grants::everything().into()) {
         Ok(response) => response,
         Err(failure) => return Ok(Some(End::Gone(failure.to_string()))),
     };
     let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
-    let said = ["errorMessage", "message", "Message", "detail"]
-        .iter()
-        .find_map(|key| body[key].as_str())
-        .map(|text| format!(": {text}"))
-        .unwrap_or_default();
+    let said = said(&body);
     match response.status {
-        429 | 500.. => Ok(Some(End::Gone(format!("Lambda answered {}{said}", response.status)))),
+        429 => Ok(Some(End::Postponed)),
+        500.. => probe().map(|()| Some(End::Gone(format!("Lambda answered {}{said}", response.status)))),
         300.. => Err(error!("Lambda answered {}{said}", response.status)
             .help("check lambda.function, lambda.region and your AWS keys")),
-        _ if !body["errorMessage"].is_null() => Ok(Some(End::Gone(format!("the function failed{said}")))),
+        _ if !body["errorMessage"].is_null() => probe().map(|()| Some(End::Gone(format!("the function failed{said}")))),
         _ => Ok(serde_json::from_value(body).ok().map(End::Answered)),
     }
 }
 
 impl Fleet for Lambda<'_> {
     fn room(&self, running: usize) -> usize {
-        self.settings.sharing.concurrency.saturating_sub(running)
+        self.settings.sharing.concurrency.saturating_sub(running).min(self.pacing.room(running))
     }
 
-    fn start(&mut self, units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<()> {
+    fn start(&mut self, units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<usize> {
         let no_keys = || {
             error!("invoking a Lambda function needs AWS keys")
                 .help("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
         };
         let keys = Credentials::Ambient.keys()?.ok_or_else(no_keys)?;
+        // An asynchronous invocation is accepted even by a function that cannot start.
+        if self.status.is_some() && !std::mem::replace(&mut self.is_probed, true) {
+            let probe = self.probe(&keys)?;
+            self.in_background(String::new(), move || check_starts(&probe).map(|()| None))?;
+        }
+        let count = units.len();
         for (name, unit) in units {
             let payload = self.payload(&name, unit, secrets)?;
-            let request = self.request(payload, &keys)?;
-            let replies = self.replies.0.clone();
-            self.deadlines.insert(
-                name.clone(),
-                Instant::now() + self.settings.timeout + TIME_IN_QUEUE.min(self.settings.timeout),
-            );
-            // If the run is over by the time of the reply, nobody waits for it.
-            std::thread::Builder::new().spawn(move || drop(replies.send((name, invoke(&request)))))?;
+            let request = self.request(payload, self.status.is_none(), &keys)?;
+            let probe = self.probe(&keys)?;
+            self.deadlines.insert(name.clone(), self.deadline());
+            self.in_background(name, move || invoke(&request, || check_starts(&probe)))?;
         }
-        Ok(())
+        Ok(count)
     }
 
     fn ended(&mut self) -> Result<Vec<(String, End)>> {
@@ -155,11 +192,24 @@ impl Fleet for Lambda<'_> {
         for (name, reply) in self.replies.1.try_iter() {
             ended.extend(reply.within(|| format!("the function `{}`", self.settings.function))?.map(|end| (name, end)));
         }
+        ended.retain(|(name, _)| self.deadlines.contains_key(name));
+        let postponed = ended.iter().filter(|(_, end)| matches!(end, End::Postponed));
+        if postponed.filter(|(name, _)| self.deadlines.remove(name).is_some()).count() > 0 {
+            let refusal = error!("Lambda throttles the function `{}`", self.settings.function)
+                .help("check its reserved concurrency, and the account's quota");
+            self.pacing.narrow(self.deadlines.len(), refusal)?;
+        }
         Ok(ended)
     }
 
     fn forget(&mut self, name: &str) {
-        self.deadlines.remove(name);
+        if self.deadlines.remove(name).is_none_or(|deadline| Instant::now() > deadline) {
+            return;
+        }
+        self.pacing.widen();
+        // At its quota, Lambda keeps asynchronous invocations in a queue. The next of those may only now have started.
+        let (deadline, is_queued) = (self.deadline(), self.status.is_some());
+        self.deadlines.values_mut().filter(|_| is_queued).for_each(|own| *own = deadline);
     }
 }
 

@@ -3,6 +3,7 @@
 mod driver;
 mod function;
 mod lambda;
+mod pacing;
 mod results;
 mod resume;
 mod run;

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use crate::array::time::parse_duration;
-use crate::base::Result;
+use crate::base::memory::Bytes;
 use crate::base::yaml::Node;
+use crate::base::{Result, bail};
 use crate::events::Pipeline;
 
 /// Each key and the flag of `sbatch` that it sets.
@@ -61,22 +62,37 @@ fn sharing(section: Option<&Node>) -> Result<Sharing> {
     })
 }
 
+/// Slurm takes only whole numbers, and a bare one as megabytes.
+fn slurm_memory(text: &str) -> Result<String> {
+    let megabytes = text.trim().parse().or_else(|_| text.parse().map(|Bytes(bytes)| bytes.div_ceil(1 << 20)))?;
+    Ok(format!("{megabytes}M"))
+}
+
+/// Slurm's own forms stay as they are. A length such as `2h` becomes minutes.
+fn slurm_time(text: &str) -> Result<String> {
+    let text = text.trim();
+    let is_own =
+        text.starts_with(|c: char| c.is_ascii_digit()) && text.chars().all(|c| c.is_ascii_digit() || ":-".contains(c));
+    if is_own || ["unlimited", "infinite"].contains(&text.to_lowercase().as_str()) {
+        return Ok(text.to_owned());
+    }
+    match parse_duration(text)? {
+        micros @ 1.. => Ok(micros.unsigned_abs().div_ceil(60_000_000).to_string()),
+        _ => bail!("a time limit must be above 0"),
+    }
+}
+
 impl Slurm {
     pub fn of(pipeline: &Pipeline) -> Result<Self> {
         let section = section(pipeline, "slurm", &SBATCH.map(|(key, _)| key))?;
         let flag = |(key, flag): &(&str, &str)| {
-            let value = section.as_ref()?.get(key)?.text();
-            // Slurm writes 4G for 4GB.
-            Some(value.map(|value| {
-                format!(
-                    "{flag}={}",
-                    if *key == "memory" {
-                        value.replace(' ', "").trim_end_matches(['B', 'b', 'i']).to_owned()
-                    } else {
-                        value
-                    }
-                )
-            }))
+            let node = section.as_ref()?.get(key)?;
+            let value = match *key {
+                "memory" => node.parsed(slurm_memory),
+                "time" => node.parsed(slurm_time),
+                _ => node.text(),
+            };
+            Some(value.map(|value| format!("{flag}={value}")))
         };
         Ok(Self { sharing: sharing(section.as_ref())?, flags: SBATCH.iter().filter_map(flag).collect::<Result<_>>()? })
     }

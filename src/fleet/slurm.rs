@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::driver::{End, Fleet};
+use super::pacing::Pacing;
 use super::results::Status;
 use super::settings;
 use super::unit::{Secrets, Unit};
@@ -13,10 +14,12 @@ use super::worker::SECRETS_VARIABLE;
 use crate::base::workspace::Workspace;
 use crate::base::{Error, Result, Within, bail, error, log};
 
-/// Slurm's usual limit on the tasks of an array.
+/// Slurm's usual limit on the tasks of an array. A site may have a lower one.
 const LARGEST_ARRAY: usize = 1000;
 /// A controller may be away this long, as for a restart.
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+/// In what sbatch says at a limit on the jobs that are queued: a user's, an account's or the whole cluster's.
+const NO_ROOM: [&str; 4] = ["MaxSubmit", "GrpSubmit", "temporarily unavailable", "temporarily unable"];
 /// Paths reach the shell as variables, and so stay text.
 const TASK: &str = r#"exec "$RHAIN_PROGRAM" worker ${SLURM_CPUS_PER_TASK:+--threads "$SLURM_CPUS_PER_TASK"} "$RHAIN_UNITS-$SLURM_ARRAY_TASK_ID.json""#;
 
@@ -29,11 +32,18 @@ pub struct Slurm<'a> {
     /// By unit: its job, and its task in that.
     tasks: HashMap<String, (String, usize)>,
     last_heard: Instant,
+    largest_array: usize,
+    pacing: Pacing,
 }
 
 /// What a Slurm command printed. It has a process group of its own, so that Ctrl-C cannot lose the id of a job.
 fn run(command: &mut Command) -> Result<String> {
     let program = command.get_program().to_string_lossy().into_owned();
+    // A user's own filters would hide our tasks, or keep them from being cancelled.
+    let is_filter = |name: &str| name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_") || name == "SBATCH_WAIT";
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_filter)) {
+        command.env_remove(name);
+    }
     let output = crate::base::unix::in_own_group(command).stdin(Stdio::null()).output().map_err(|cause| {
         error!("cannot run {program}: {cause}").help("run this where Slurm's commands are on the PATH")
     })?;
@@ -48,32 +58,24 @@ impl<'a> Slurm<'a> {
         let shared =
             std::path::absolute(status.store.uri().as_path().map_or(Path::new("."), crate::base::files::folder_of))?;
         let folder = Workspace::inside(&shared).within(|| shared.display())?;
-        Ok(Self { settings, status, folder, arrays: 0, tasks: HashMap::new(), last_heard: Instant::now() })
+        Ok(Self {
+            settings,
+            status,
+            folder,
+            arrays: 0,
+            tasks: HashMap::new(),
+            last_heard: Instant::now(),
+            largest_array: LARGEST_ARRAY,
+            pacing: Pacing::default(),
+        })
     }
 
     fn jobs(&self) -> Vec<&str> {
         self.tasks.values().map(|(job, _)| job.as_str()).collect::<HashSet<_>>().into_iter().collect()
     }
 
-    fn log_of(&self, (job, task): &(String, usize)) -> PathBuf {
-        self.folder.path().join(format!("{job}_{task}.log"))
-    }
-}
-
-impl Fleet for Slurm<'_> {
-    /// Each array has its own limit on running tasks, so a further one waits until few are left.
-    fn room(&self, running: usize) -> usize {
-        if running <= self.settings.sharing.concurrency / 2 { LARGEST_ARRAY - running } else { 0 }
-    }
-
-    fn start(&mut self, mut units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<()> {
-        self.arrays += 1;
-        let stem = self.folder.path().join(format!("units-{}", self.arrays));
-        for (task, (name, unit)) in units.iter_mut().enumerate() {
-            unit.result_url = Some(self.status.store.uri().join(&Status::result_key(name)).unredacted());
-            let path = self.folder.path().join(format!("units-{}-{task}.json", self.arrays));
-            std::fs::write(&path, serde_json::to_vec(unit).map_err(Error::new)?).within(|| path.display())?;
-        }
+    /// An array of the first `count` units whose files start with `stem`. Gives its id.
+    fn submit(&self, stem: &Path, count: usize, secrets: &Secrets) -> Result<String> {
         let at_once =
             (self.settings.sharing.concurrency - self.tasks.len().min(self.settings.sharing.concurrency)).max(1);
         let mut sbatch = Command::new("sbatch");
@@ -81,7 +83,7 @@ impl Fleet for Slurm<'_> {
             .args(["--parsable", "--job-name=rhain", "--export=ALL", "--no-requeue", "--output=%A_%a.log"])
             .args(&self.settings.flags);
         sbatch
-            .arg(format!("--array=0-{}%{at_once}", units.len() - 1))
+            .arg(format!("--array=0-{}%{at_once}", count - 1))
             .arg("--chdir")
             .arg(self.folder.path())
             .args(["--wrap", TASK]);
@@ -96,15 +98,60 @@ impl Fleet for Slurm<'_> {
             .last()
             .and_then(|line| line.split(';').next())
             .filter(|id| id.parse::<u64>().is_ok());
-        let job = job.ok_or_else(|| error!("sbatch did not print the id of a job, but `{}`", printed.trim()))?;
+        job.map(str::to_owned).ok_or_else(|| error!("sbatch did not print the id of a job, but `{}`", printed.trim()))
+    }
+
+    fn log_of(&self, (job, task): &(String, usize)) -> PathBuf {
+        self.folder.path().join(format!("{job}_{task}.log"))
+    }
+}
+
+impl Fleet for Slurm<'_> {
+    /// Each array has its own limit on running tasks, so a further one waits until few are left.
+    fn room(&self, running: usize) -> usize {
+        let concurrency = self.settings.sharing.concurrency;
+        let has_room = running <= concurrency / 2 || running + self.largest_array <= concurrency;
+        if has_room { self.largest_array.min(LARGEST_ARRAY - running).min(self.pacing.room(running)) } else { 0 }
+    }
+
+    fn start(&mut self, mut units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<usize> {
+        self.arrays += 1;
+        let stem = self.folder.path().join(format!("units-{}", self.arrays));
+        for (task, (name, unit)) in units.iter_mut().enumerate() {
+            unit.result_url = Some(self.status.store.uri().join(&Status::result_key(name)).unredacted());
+            let path = self.folder.path().join(format!("units-{}-{task}.json", self.arrays));
+            std::fs::write(&path, serde_json::to_vec(unit).map_err(Error::new)?).within(|| path.display())?;
+        }
+        let mut count = units.len();
+        let job = loop {
+            let refusal = match self.submit(&stem, count, secrets) {
+                Ok(job) => break job,
+                Err(refusal) => refusal,
+            };
+            // Its exit status is 1 for every failure, so only the text tells.
+            let says = |words: &[&str]| words.iter().any(|word| refusal.to_string().contains(word));
+            if count > 1 && says(&["Invalid job array specification"]) {
+                self.largest_array = count / 2;
+            } else if !says(&NO_ROOM) {
+                return Err(refusal);
+            } else if count == 1 {
+                return self.pacing.narrow(self.tasks.len(), refusal).map(|()| 0);
+            }
+            count /= 2;
+        };
+        units.truncate(count);
         log::line(format_args!("submitted Slurm job {job}, an array of {}", units.len()));
-        self.tasks.extend(units.into_iter().enumerate().map(|(task, (name, _))| (name, (job.to_owned(), task))));
-        Ok(())
+        self.tasks.extend(units.into_iter().enumerate().map(|(task, (name, _))| (name, (job.clone(), task))));
+        Ok(count)
     }
 
     fn ended(&mut self) -> Result<Vec<(String, End)>> {
+        if self.tasks.is_empty() {
+            return Ok(Vec::new());
+        }
         let queued = match run(Command::new("squeue").args([
             "--noheader",
+            "--all",
             "--array",
             "--format=%F_%K",
             "--jobs",
@@ -142,6 +189,7 @@ impl Fleet for Slurm<'_> {
 
     fn forget(&mut self, name: &str) {
         self.tasks.remove(name);
+        self.pacing.widen();
     }
 }
 

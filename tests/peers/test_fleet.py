@@ -9,12 +9,17 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
+import threading
+import time
 import urllib.request
+import zipfile
 from pathlib import Path
 
 import pytest
 import yaml
 from conftest import BARE, CASES, RHAIN, keys, rhain, running, wait_for
+from web import Files, serving
 
 RUN = ["run", "pipeline.yaml", "--events", "events.json"]
 FLEET = """
@@ -107,6 +112,19 @@ def test_a_unit_reduces_the_whole_record_and_a_corrected_granule_is_redone(slurm
     assert tables[0] != tables[1]
 
 
+def test_slurm_within_the_sites_limits_and_past_the_users_filters(slurm, table):
+    """The cluster's arrays hold four tasks."""
+    config = yaml.safe_load(Path("pipeline.yaml").read_text())
+    config["slurm"] = {"time": "1h30min", "memory": "0.5GB", "events_per_unit": 1}
+    Path("pipeline.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    slow_down(1)
+    filters = {"SQUEUE_STATES": "SUSPENDED", "SQUEUE_PARTITION": "other"}
+    driver = start(slurm | filters, "--backend", "slurm", "-o", "out.csv")
+    assert set(wait_for(lambda: queue(slurm, "--format=%l,%m"))) == {"1:30:00,512M"}
+    assert "sent again" not in driver.communicate(timeout=120)[1] and driver.returncode == 0
+    assert Path("out.csv").read_bytes() == table
+
+
 def test_ctrl_c_cancels_the_slurm_jobs(slurm, table):
     slow_down(4)
     driver = start(slurm, "--backend", "slurm", "-o", "out.csv")
@@ -144,6 +162,61 @@ def test_lambda_gives_the_same_bits_with_a_worker_killed(emulator, s3, table, ou
         assert "sent again" in driver.communicate(timeout=120)[1] and driver.returncode == 0
     assert (Path(output).read_bytes() if output == "out.csv" else s3.objects("work", "lambda")["out.csv"]) == table
     assert not s3.objects("work", "lambda/out.csv.status/units")
+
+
+def on_lambda(handler, s3, output, code=0):
+    with serving(Path(), handler) as server:
+        env = s3.env | {"AWS_ENDPOINT_URL_LAMBDA": server.url}
+        return rhain(*RUN, "--backend", "lambda", "-o", output, env=env, code=code).stderr
+
+
+def test_throttling_loses_no_unit(s3, table):
+    """The quota is 0 for the first seconds, longer than a request's own retries, and then 1."""
+    slot, opens = threading.Lock(), time.monotonic() + 5
+
+    class Function(Files):
+        def do_POST(self):
+            unit = self.rfile.read(int(self.headers["Content-Length"]))
+            if time.monotonic() < opens or not slot.acquire(blocking=False):
+                return self.reply(429, b'{"message": "Rate Exceeded."}')
+            Path("unit.json").write_bytes(unit)
+            answer = rhain("worker", "unit.json").stdout.encode()
+            slot.release()
+            self.reply(200, answer)
+
+    Path("pipeline.yaml").write_text(Path("pipeline.yaml").read_text().replace("concurrency: 2", "retries: 0"))
+    assert "sent again" not in on_lambda(Function, s3, "out.csv")
+    assert Path("out.csv").read_bytes() == table
+
+
+@pytest.mark.parametrize("output", ["out.csv", "s3://work/broken/out.csv"])
+def test_a_function_that_cannot_start_is_told_at_once(s3, table, output):
+    class Function(Files):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            if self.headers["x-amz-invocation-type"] == "Event":
+                return self.reply(202)
+            failure = {"errorType": "Runtime.ExitError", "errorMessage": "Runtime exited with error: exit status 1"}
+            self.reply(200, json.dumps(failure).encode(), {"X-Amz-Function-Error": "Unhandled"})
+
+    said = on_lambda(Function, s3, output, code=1)
+    assert "cannot start (Runtime.ExitError)" in said and "sent again" not in said
+
+
+def test_the_zip_runs_as_a_function_on_an_older_glibc(emulator, table):
+    (client, function), root = emulator, CASES.parents[1]
+    (wheel,) = root.glob("dist/*.whl")
+    subprocess.run([sys.executable, root / "deploy/lambda_zip.py", wheel, "rhain.zip"], check=True)
+    with zipfile.ZipFile("rhain.zip") as archive:
+        assert [(it.filename, it.external_attr >> 16 & 0o777) for it in archive.infolist()] == [("bootstrap", 0o755)]
+        archive.extractall()
+    glibc = Path(sys.prefix).parent / "glibc"
+    (system,) = glibc.glob("*/sysroot/lib64")
+    words = [system / "ld-linux-x86-64.so.2", "--library-path", f"{system}:{glibc}/lib", Path("bootstrap").absolute()]
+    keys = {"AWS_ACCESS_KEY_ID": "owner", "AWS_SECRET_ACCESS_KEY": "owner-secret-word"}
+    with running(words, function, Path("function.log").absolute()):
+        rhain(*RUN, "--backend", "lambda", "-o", "out.csv", env=client | keys)
+    assert Path("out.csv").read_bytes() == table
 
 
 def test_the_function_answers_zaggs_payload(emulator, s3):

@@ -180,7 +180,9 @@ def ocean():
     turn = transformer("+proj=ob_tran +o_proj=longlat +o_lat_p=72 +lon_0=140 +R=6371229", "+proj=longlat +R=6371229")
     lon, lat = turn(*np.meshgrid(np.arange(1, 360, 2), np.arange(-89, 90, 2)))
     nodes = turn(*np.meshgrid(np.arange(0, 361, 2), np.arange(-90, 91, 2)))
-    values = np.where(abs(lat - 30) + abs(lon - 60) < 30, np.nan, np.sin(np.radians(3 * lon)) * np.cos(np.radians(lat)) ** 3)
+    values = np.where(
+        abs(lat - 30) + abs(lon - 60) < 30, np.nan, np.sin(np.radians(3 * lon)) * np.cos(np.radians(lat)) ** 3
+    )
     data = curvilinear(lon, lat, v=(values,))
     for name, at in zip(("lon", "lat"), nodes, strict=True):
         data[f"{name}_bnds"] = ("j", "i", "n"), np.stack([at[:-1, :-1], at[:-1, 1:], at[1:, 1:], at[1:, :-1]], -1)
@@ -188,7 +190,9 @@ def ocean():
     return data
 
 
-@pytest.mark.parametrize("method, operator", [("conservative", "remapcon"), ("bilinear", "remapbil"), ("nearest", "remapnn")])
+@pytest.mark.parametrize(
+    "method, operator", [("conservative", "remapcon"), ("bilinear", "remapbil"), ("nearest", "remapnn")]
+)
 def test_regridding_an_ocean_as_cdo_does(method, operator):
     ocean().to_netcdf("in.nc")
     subprocess.run(["cdo", "-s", f"{operator},r100x50", "in.nc", "cdo.nc"], check=True)
@@ -214,6 +218,56 @@ def test_stations_and_a_box_on_a_curvilinear_grid():
         assert box.size < 2 * inside.sum()
 
 
+def test_true_places_win_over_nominal_axes_and_axes_go_by_their_roles():
+    data = ocean()
+    data.to_netcdf("in.nc")
+    nominal = data.rename(lat="latitude", lon="longitude").rename(j="lat", i="lon")
+    nominal.assign_coords(lat=np.arange(-89, 90, 2.0), lon=np.arange(1, 360, 2.0)).to_netcdf("nominal.nc")
+    code = """let v = open("%s.nc").v;
+        [v.sel(#{lat: 40, lon: 100}, "nearest").item(), v.sel(#{lat: slice(70, 90)}).sum(),
+        v.where(v.true_places().lat > 70).count()]"""
+    assert evaluate(code % "nominal") == evaluate(code % "in")
+    place = 'open("in.nc").v.reproject(4326, #{resolution: 1}).sel(#{lat: 40.5, lon: 100.5})'
+    assert evaluate(f"[{place}.y.item(), {place}.x.item()]") == [40.5, 100.5]
+
+
+def test_a_thinned_ocean_has_no_holes():
+    ocean().to_netcdf("in.nc")
+    ocean().isel(j=slice(0, None, 3), i=slice(0, None, 3)).to_netcdf("thin.nc")
+    for method in "nearest", "bilinear", "conservative":
+        code = 'open("%s.nc").v.regrid(#{lat: arange(-60, 0), lon: arange(0, 360)}, "%s").count()'
+        assert evaluate(code % ("thin", method)) == evaluate(code % ("in", method))
+
+
+def test_wrf_keeps_its_places_over_time_and_its_staggered_grids_apart():
+    data, (lon, lat) = projected(LAMBERT, (10, 45))
+    twice = {"XLAT": lat, "XLONG": lon, "T2": data.v.values}
+    staggered = {name + "_U": np.pad(it, [(0, 0), (1, 0)], "reflect", reflect_type="odd") for name, it in twice.items()}
+    wrf = xr.Dataset(
+        {name: (("Time", "south_north", "west_east"), [it, it]) for name, it in twice.items()}
+        | {name: (("Time", "south_north", "west_east_stag"), [it, it]) for name, it in staggered.items()}
+    )
+    for name in "XLAT", "XLONG", "XLAT_U", "XLONG_U":
+        wrf = wrf.assign_coords({name: wrf[name].assign_attrs(NORTH if "LAT" in name else EAST)})
+    wrf.to_netcdf("wrf.nc")
+    data.to_netcdf("in.nc")
+    expected = evaluate('open("in.nc").v.area_mean()')
+    assert evaluate('open("wrf.nc").T2.mean("Time").area_mean()') == pytest.approx(expected)
+    assert evaluate('open("wrf.nc").area_mean().T2_U.values()') == evaluate('open("wrf.nc").T2_U.area_mean().values()')
+    assert "grid of its own" in rhain("eval", 'open("wrf.nc").sel(#{lat: 45, lon: 10}, "nearest")', code=1).stderr
+
+
+def test_cdo_finds_the_grid_and_the_areas_of_what_is_written():
+    data = ocean().assign_coords({name: 0.0 for name in "abcde"})
+    data["areacello"] = (data.v * 0 + 1e9).assign_attrs(units="m2")
+    data.v.attrs["cell_measures"] = "area: areacello"
+    data[[*"abcde", *data.data_vars]].to_netcdf("in.nc")
+    rhain("eval", 'open("in.nc").v.to_netcdf("out.nc")')
+    found = subprocess.check_output(["cdo", "-s", "outputf,%.9g", "-fldmean", "-selname,v", "out.nc"], text=True)
+    assert float(found) == pytest.approx(float(data.v.mean()), abs=1e-7)
+    assert xr.open_dataset("out.nc", decode_coords=False).v.coordinates.split()[:2] in (["lat", "lon"], ["lon", "lat"])
+
+
 def test_a_box_and_a_place_on_a_projected_grid():
     data, (lon, lat) = projected("EPSG:3413", (179, 80))
     data.to_netcdf("in.nc")
@@ -235,7 +289,9 @@ def districts(data, crs):
 
 
 @pytest.mark.parametrize("name", ["a.shp", "a.shp.zip", "a.gpkg", "a.geojson"])
-@pytest.mark.parametrize("crs, theirs", [("EPSG:32737", 32737), ("EPSG:32737", 21037), ("EPSG:3413", 3995), ("EPSG:27700", 4326)])
+@pytest.mark.parametrize(
+    "crs, theirs", [("EPSG:32737", 32737), ("EPSG:32737", 21037), ("EPSG:3413", 3995), ("EPSG:27700", 4326)]
+)
 def test_zones_in_their_own_system_as_exactextract_finds_them(name, crs, theirs):
     data, _ = projected(crs, (SYSTEMS | SHIFTED)[crs])
     data.to_netcdf("in.nc")
@@ -255,7 +311,10 @@ def test_zones_on_a_mesh_and_over_a_pole():
     curvilinear(lon, lat, v=(data.v.values,)).to_netcdf("mesh.nc")
     shapes = [shapely.box(-180, 88, 180, 90), shapely.box(150, 88, 220, 89), shapely.box(-180, 0, 180, 90)]
     gpd.GeoSeries([*shapes, shapely.Point(lon[3, 4], lat[3, 4])], crs=4326).to_file("a.gpkg")
-    both = [evaluate(f'["mean", "coverage"].map(|how| open("{name}.nc").v.zonal("a.gpkg", how).values())') for name in ("plane", "mesh")]
+    both = [
+        evaluate(f'["mean", "coverage"].map(|how| open("{name}.nc").v.zonal("a.gpkg", how).values())')
+        for name in ("plane", "mesh")
+    ]
     np.testing.assert_allclose(*both, atol=3e-4)
     assert both[0][0][2:] == pytest.approx([evaluate('open("plane.nc").v.area_mean()'), data.v.values[3, 4]])
     assert both[0][1][:2] == [1, 1] and both[0][1][2] < 0.01
@@ -294,7 +353,9 @@ def test_files_of_zones_as_people_leave_them():
     assert "damaged" in rhain("eval", zonal % ("old.shp", ""), code=1).stderr
 
 
-@pytest.mark.parametrize("crs, near, step", [(LAMBERT, (50, 55), 3e4), ("EPSG:3413", (0, 89.5), 3e4), (ROTATED, (40, 65), 0.3)])
+@pytest.mark.parametrize(
+    "crs, near, step", [(LAMBERT, (50, 55), 3e4), ("EPSG:3413", (0, 89.5), 3e4), (ROTATED, (40, 65), 0.3)]
+)
 @pytest.mark.parametrize("has_mapping", [True, False])
 def test_winds_along_a_grid_are_turned(crs, near, step, has_mapping):
     """The air turns as one body about an axis through the equator."""
@@ -304,9 +365,15 @@ def test_winds_along_a_grid_are_turned(crs, near, step, has_mapping):
     ahead = on_sphere(*transformer(crs, 4326)(*np.meshgrid(data.x, data.y + step / 100)))
     across = np.cross(ahead, up) / np.linalg.norm(np.cross(ahead, up), axis=-1, keepdims=True)
     for name, way, meaning in ("u", across, "x_wind"), ("v", np.cross(up, across), "y_wind"):
-        data[name] = ("y", "x"), (wind * way).sum(-1), {"units": "m s-1", "standard_name": meaning, "grid_mapping": "crs"}
+        data[name] = (
+            ("y", "x"),
+            (wind * way).sum(-1),
+            {"units": "m s-1", "standard_name": meaning, "grid_mapping": "crs"},
+        )
     if not has_mapping:
-        data = curvilinear(lon, lat, **{name: (data[name].values, data[name].attrs | {"grid_mapping": ""}) for name in "uv"})
+        data = curvilinear(
+            lon, lat, **{name: (data[name].values, data[name].attrs | {"grid_mapping": ""}) for name in "uv"}
+        )
     data.to_netcdf("in.nc")
     both = 'open("in.nc").u, open("in.nc").v'
     east, north = ((wind * way).sum(-1) for way in (on_sphere(lon + 90, 0 * lat), on_sphere(lon, lat + 90)))
@@ -318,6 +385,8 @@ def test_winds_along_a_grid_are_turned(crs, near, step, has_mapping):
     start = 'import "wind" as wind; let d = open("in.nc");'
     assert "do not say" in rhain("eval", f"{start} wind::direction(d.u + d.v, d.v - d.u)", code=1).stderr
     moved = f"{start} d = d.reproject(4326); wind::direction(d.u, d.v)"
+    assert "to_true_north" in rhain("eval", moved, code=1).stderr
+    moved = f"{start} wind::direction((d.u + d.u).reproject(4326), (d.v + d.v).reproject(4326))"
     assert "to_true_north" in rhain("eval", moved, code=1).stderr
 
 
@@ -341,7 +410,10 @@ def hexagons():
     cells = shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(seeds), extend_to=frame, ordered=True))
     rings = [shapely.get_coordinates(cell & frame)[:-1] for cell in cells]
     corners = np.array([np.pad(ring, [(0, 14 - len(ring)), (0, 0)], "edge") for ring in rings])
-    coords = {"lon": ("cell", seeds[:, 0], EAST | {"bounds": "lon_b"}), "lat": ("cell", seeds[:, 1], NORTH | {"bounds": "lat_b"})}
+    coords = {
+        "lon": ("cell", seeds[:, 0], EAST | {"bounds": "lon_b"}),
+        "lat": ("cell", seeds[:, 1], NORTH | {"bounds": "lat_b"}),
+    }
     return xr.Dataset({"lon_b": (("cell", "n"), corners[..., 0]), "lat_b": (("cell", "n"), corners[..., 1])}, coords)
 
 

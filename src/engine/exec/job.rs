@@ -89,13 +89,21 @@ impl Job {
         let output =
             Output { name: None, plans: plan.inputs().to_vec(), window: folding.members.clone(), blocks: Blocks::Any };
         let reducing = Reducing { plan: plan.clone(), folding, tiles: plan.layout().select(window).tiling() };
-        Self { reducing: Some(reducing), ..Self::new(output, destination) }
+        Self { reducing: Some(reducing), ..Self::new(output, destination) }.sized()
+    }
+
+    /// Zones are looked up anew in each block, so those are as large as the reduction asks.
+    fn sized(mut self) -> Self {
+        if let Some(reducing) = self.reducing.as_ref().filter(|it| it.folding.has_zones()) {
+            self.layout.block_cells = reducing.plan.layout().block_cells;
+        }
+        self
     }
 
     /// The same job, on other plans that have the same values.
     pub fn with_plans(mut self, plans: Vec<Plan>) -> Self {
         self.output.plans = plans;
-        Self { layout: layout_of(&self.output), ..self }
+        Self { layout: layout_of(&self.output), ..self }.sized()
     }
 
     pub fn shape(&self) -> &[usize] {

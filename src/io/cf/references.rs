@@ -41,7 +41,10 @@ fn warn_of_lost_system(dataset: &Dataset) {
 /// coordinates, and no longer name variables that are gone.
 pub fn with_coordinates(dataset: &Dataset) -> (Variables, Attrs) {
     warn_of_lost_system(dataset);
-    let auxiliary: Vec<_> = dataset.coords.iter().filter(|(name, coord)| *coord.dims != [(*name).clone()]).collect();
+    let mut auxiliary: Vec<_> =
+        dataset.coords.iter().filter(|(name, coord)| *coord.dims != [(*name).clone()]).collect();
+    // CDO reads only the first few.
+    auxiliary.sort_by_key(|(name, coord)| !crate::field::axis::is_horizontal(name, coord));
     let belongs = |(name, coord): (&Name, &Variable), variable: &Variable| match coord.dims.is_empty() {
         true if is_mapping(coord) => variable.mapping_name() == Some(name),
         true => !variable.is_foreign(name),

@@ -97,6 +97,17 @@ fn spelt_out(dataset: &Dataset) -> Result<Dataset> {
     Dataset::new((*dataset.variables).clone().into_iter().chain(mappings).collect(), coords, dataset.attrs)
 }
 
+/// CDO takes a NaN among cell areas for a number, even where that is their marker.
+fn usual_coding(name: &str, variables: &Variables) -> Result<Coding> {
+    let mut coding = Coding::for_new_file(name, variables)?;
+    let is_area = variables[name].dtype().is_float() && variables.values().any(|it| it.measure_name() == Some(name));
+    let marker = if coding.stored == Stored::F32 { f64::from(1e20_f32) } else { 1e20 };
+    if is_area {
+        coding.missing = vec![crate::field::Attr::Float(marker)];
+    }
+    Ok(coding)
+}
+
 fn write_at(dataset: &Dataset, draft: &Draft, settings: &Settings) -> Result<()> {
     let path = &draft.path;
     // A copy of a file claims no more than that did.
@@ -126,7 +137,7 @@ fn write_at(dataset: &Dataset, draft: &Draft, settings: &Settings) -> Result<()>
     let mut codings = Vec::new();
     for (name, variable) in &variables {
         let mut add = || {
-            let mut coding = settings.encodings.coding(name, &variables, Coding::for_new_file(name, &variables)?)?;
+            let mut coding = settings.encodings.coding(name, &variables, usual_coding(name, &variables)?)?;
             coding.stored = if coding.stored == Stored::Bool { Stored::I8 } else { coding.stored };
             define(&mut file, name, variable, &coding, settings.chunking(name, variable)?)?;
             Ok::<_, Error>(coding)

@@ -5,10 +5,10 @@ use std::cell::RefCell;
 use rhai::{Dynamic, Map};
 
 use super::make::with_coords;
-use crate::base::{Result, Within, bail};
-use crate::convert::{FromScript, nested};
+use crate::base::{Result, Within, bail, error, listing};
+use crate::convert::{FromScript, map_of, nested};
 use crate::field::axis::Role;
-use crate::field::crs::{Crs, is_mapping};
+use crate::field::crs::Crs;
 use crate::field::geo::{self, AreaMeans, Framing, Grid, Regridder, Regridding, Zonal, Zoning};
 use crate::field::{Dataset, Field, Labelled, Name, Scalar, Values, combine};
 use crate::function::{Call, Topic, define, give};
@@ -74,7 +74,7 @@ option("bounds", "[west, south, east, north] in the units of `crs`. By default a
         .aka("set_crs assign_crs grid_mapping epsg"),
         define(
             "true_places(grid)",
-            "A dataset of the `lat` and `lon` of the cells, on any grid.",
+            "A map of two fields, the `lat` and the `lon` of the cells, on any grid.",
             "sample().true_places().lat.values() => [0.0, 30.0, 60.0]",
             true_places,
         )
@@ -162,15 +162,8 @@ fn write_crs(call: &Call) -> Result<Dynamic> {
 
 fn true_places(call: &Call) -> Result<Dynamic> {
     let grid = Grid::of(&call.get::<Data>(0)?)?;
-    let places = ["lat", "lon"].map(Name::from).into_iter().zip(grid.true_places()?);
-    let (mut coords, mut variables) = ((*grid.coords).clone(), crate::field::Variables::new());
-    coords.retain(|name, coord| is_mapping(coord) || coord.has_dim(name) && grid.dims().contains(name));
-    for (name, place) in places {
-        if !coords.contains_key(&name) {
-            variables.insert(name, place);
-        }
-    }
-    give(Dataset::new(variables, coords, crate::field::Attrs::new())?)
+    let [north, east] = grid.true_places()?.map(|place| Field::new(None, place, &grid.coords));
+    Ok(map_of([("lat", north.named("latitude")), ("lon", east.named("longitude"))]).into())
 }
 
 fn area_mean(call: &Call) -> Result<Dynamic> {
@@ -184,12 +177,28 @@ fn area_mean(call: &Call) -> Result<Dynamic> {
     let mean = |field: &Field, own: &[Name]| match field.find_dim(Role::Latitude).is_some()
         || own.len() == whole.len()
         || dims.is_some()
+        || Grid::find(field)?.is_some()
     {
         true => means.borrow_mut().of(field, dims.as_deref()),
         // Such as a row of values in a dataset of maps.
         false => field.weighted(&geo::cell_areas(&data)?, Reduction::Mean, &whole),
     };
     give(data.along(dims.as_deref().unwrap_or(&whole), mean)?)
+}
+
+/// Refuses a dataset in which a staggered variable shares some of the grid's dimensions, and has places of its own.
+pub(super) fn only_grid(data: &Data) -> Result<Grid> {
+    let grid = Grid::of(data)?;
+    let Data::Dataset(dataset) = data else { return Ok(grid) };
+    let dims = grid.dims();
+    for (name, field) in dataset.fields() {
+        let shared = dims.iter().filter(|dim| field.variable.has_dim(dim)).count();
+        if (1..dims.len()).contains(&shared) && Grid::find(&field)?.is_some() {
+            return Err(error!("`{name}` lies on a grid of its own, beside ({})", listing(&dims))
+                .help("take each variable from the dataset first, or regrid() the dataset"));
+        }
+    }
+    Ok(grid)
 }
 
 fn zonal(call: &Call) -> Result<Dynamic> {
@@ -207,7 +216,7 @@ fn zonal(call: &Call) -> Result<Dynamic> {
         true => zones::read(&call.uri(1)?, &Host::current().reach, reading)?,
         false => zones::of_document(&call.get(1)?, reading)?,
     };
-    let zoning = Zoning::new(Grid::of(&data)?, &zones, options.get("weights")?)?;
+    let zoning = Zoning::new(only_grid(&data)?, &zones, options.get("weights")?)?;
 
     let one = |word: &str| {
         let statistic = options.meaning("statistic", word, &STATISTICS)?;

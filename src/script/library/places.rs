@@ -2,6 +2,7 @@
 
 use rhai::{Dynamic, Map};
 
+use super::geo::only_grid;
 use super::points::at_positions;
 use crate::Data;
 use crate::base::{Result, bail, error};
@@ -53,10 +54,23 @@ impl Places {
         let rank = |key: &str| coords.get(key).map(|coord| coord.dims.len());
         let is_axis = |key: &str| data.sizes().contains_key(key);
         let are_points = keys.iter().all(|key| key.as_ref().is_some_and(|key| !wanted[key].is::<Slice>()));
-        let is_own = |key: &str| rank(key) == Some(1) && !(are_points && matching.choice == Choice::Nearest);
-        if keys.iter().flatten().all(|key| is_axis(key) || is_own(key))
-            || Grid::find(data)?.is_none_or(|grid| grid.kind == Kind::Rectilinear)
-        {
+        let is_nearest = are_points && matching.choice == Choice::Nearest;
+        let is_box = keys.iter().flatten().all(|key| wanted[key].is::<Slice>());
+        // The nominal axes of an ocean model go by these names too.
+        let has_maps = coords.values().any(|coord| coord.dims.len() > 1);
+        let serves = |key: &str| match is_axis(key) {
+            true => !(has_maps && (is_nearest || is_box)),
+            false => rank(key) == Some(1) && !is_nearest,
+        };
+        let grid = if keys.iter().flatten().all(|key| serves(key)) { None } else { Grid::find(data)? };
+        let Some(grid) = grid else { return Ok(None) };
+        if grid.kind == Kind::Rectilinear {
+            for (key, axis) in keys.iter().zip(&grid.names).filter_map(|(key, axis)| Some((key.as_ref()?, axis))) {
+                if !is_axis(key) && rank(key) != Some(1) && !wanted.contains_key(&**axis) {
+                    let labels = wanted.remove(key);
+                    wanted.extend(labels.map(|labels| ((&**axis).into(), labels)));
+                }
+            }
             return Ok(None);
         }
         let [north, east] = keys.map(|key| wanted.remove_entry(&key?).map(|(key, value)| (key.as_str().into(), value)));
@@ -64,7 +78,7 @@ impl Places {
     }
 
     fn cut(&self, data: Data) -> Result<Data> {
-        let grid = Grid::of(&data)?;
+        let grid = only_grid(&data)?;
         let (first, second) = span(self.north.as_ref(), (-90.0, 90.0))?;
         let (cut, inside) =
             grid.cut_to(&data, (first.min(second), first.max(second)), span(self.east.as_ref(), (-180.0, 180.0))?)?;
@@ -77,7 +91,7 @@ impl Places {
     }
 
     fn nearest(data: Data, wanted: [&(Name, Dynamic); 2], matching: &Matching) -> Result<Data> {
-        let grid = Grid::of(&data)?;
+        let grid = only_grid(&data)?;
         let [north, east] = [as_field(wanted[0])?, as_field(wanted[1])?];
         let [north, east] = [north.broadcast_like(&east)?, east.broadcast_like(&north)?];
         let east = align::onto(&north, &east)?.transpose(north.dims())?;

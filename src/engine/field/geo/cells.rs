@@ -63,7 +63,7 @@ impl Cells {
                 lattice.axes = lattice.axes.map(Axis::filled);
                 Self::Lattice(lattice)
             }
-            mesh => mesh,
+            Self::Mesh(mesh) => Self::Mesh(mesh.filled()),
         }
     }
 

@@ -100,17 +100,24 @@ impl Centres {
     }
 
     /// From a cell to the next row, and to the next column. NaN where it has no neighbour that way.
-    fn steps(&self, points: &[Point], cell: usize) -> [Point; 2] {
+    fn steps(&self, point: impl Fn(usize) -> Point, cell: usize) -> [Point; 2] {
         let step = |beside: [Option<usize>; 2]| {
             let [from, to] = beside.map(|other| other.filter(|&it| self.has_place(it)).unwrap_or(cell));
             let count = f64::from(u8::from(from != cell) + u8::from(to != cell));
-            Point([0, 1, 2].map(|axis| (points[to].0[axis] - points[from].0[axis]) / count))
+            let [from, to] = [from, to].map(&point);
+            Point([0, 1, 2].map(|axis| (to.0[axis] - from.0[axis]) / count))
         };
         let column = cell % self.columns;
         [
-            step([cell.checked_sub(self.columns), Some(cell + self.columns).filter(|it| *it < points.len())]),
+            step([cell.checked_sub(self.columns), Some(cell + self.columns).filter(|it| *it < self.places.len())]),
             step([(column > 0).then(|| cell - 1), (column + 1 < self.columns).then_some(cell + 1)]),
         ]
+    }
+
+    /// On the unit sphere, of the figure that its steps span.
+    pub fn spacing_area(&self, cell: usize) -> f64 {
+        let [down, across] = self.steps(|other| self.point(other), cell);
+        down.cross(across).length()
     }
 
     fn for_maps<T>(&self, each: impl Fn(&[Point], usize) -> T) -> Option<Vec<T>> {
@@ -121,7 +128,7 @@ impl Centres {
     /// On the unit sphere, from the distances to its neighbours. NaN for a cell that has none along a row or a column.
     pub fn areas(&self) -> Option<Vec<[f64; 1]>> {
         self.for_maps(|points, cell| {
-            let [down, across] = self.steps(points, cell);
+            let [down, across] = self.steps(|other| points[other], cell);
             match [down, across].map(|step| step.dot(step)) {
                 _ if !self.has_place(cell) => [0.0],
                 [square, other] | [other, square] if other.is_nan() && !self.shape().contains(&1) => [square],
@@ -133,11 +140,11 @@ impl Centres {
     /// Degrees clockwise from east, of the way along its row.
     pub fn angles(&self) -> Option<Vec<[f64; 1]>> {
         self.for_maps(|points, cell| {
-            let mut way = self.steps(points, cell)[1];
+            let mut way = self.steps(|other| points[other], cell)[1];
             // The step at the end of a row is that of half a cell further in.
             let inward = [(0, cell + 1), (self.columns - 1, cell.wrapping_sub(1))];
             if let Some((_, next)) = inward.iter().find(|(end, _)| cell % self.columns == *end && self.columns > 2) {
-                way.add(self.steps(points, *next)[1], if self.has_place(*next) { -0.5 } else { 0.0 });
+                way.add(self.steps(|other| points[other], *next)[1], if self.has_place(*next) { -0.5 } else { 0.0 });
             }
             [way.bearing_at(self.places[cell]) - 90.0]
         })
@@ -164,7 +171,7 @@ impl Centres {
             for (cell, toward) in around.into_iter().flatten() {
                 sum.add(points[cell], 1.0);
                 if around.contains(&None) {
-                    let steps = self.steps(&points, cell).into_iter().zip(toward);
+                    let steps = self.steps(|other| points[other], cell).into_iter().zip(toward);
                     steps.filter(|(step, _)| !step.0[0].is_nan()).for_each(|(step, share)| sum.add(step, share));
                 }
             }

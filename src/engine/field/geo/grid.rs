@@ -7,6 +7,7 @@ use super::projection::{Projection, Rotation};
 use crate::array::index::Index;
 use crate::base::{Error, Result, digest_of, error, listing};
 use crate::field::model::axis::{Role, find_places, is_rotated, turned};
+use crate::field::model::companions::steady_places;
 use crate::field::model::crs::{Crs, find_mapping};
 use crate::field::model::select::tolerance;
 use crate::field::model::{Labelled, Name, Variable, Variables};
@@ -90,24 +91,6 @@ fn is_as_projected(crs: &Crs, axes: [&Variable; 2], coords: &Variables) -> Resul
     Ok(fits(&projection) || shifted().is_some_and(|shifted| fits(&shifted)))
 }
 
-/// WRF repeats its latitudes and longitudes for each step. They lose that dimension, if the last step has those of the first.
-fn steady(mut coords: Arc<Variables>) -> Result<Arc<Variables>> {
-    let is_time = |dim: &Name| Role::of(dim, coords.get(dim)) == Some(Role::Time);
-    let repeats =
-        |(_, coord): &(&Name, &Variable)| coord.dims.len() == 3 && is_time(&coord.dims[0]) && coord.shape()[0] > 0;
-    let mut once = Vec::new();
-    for (name, coord) in find_places(&coords).into_iter().flatten().filter(repeats) {
-        let at = |step: usize| coord.take(&coord.dims[0], &Index::one(step))?.without(&coord.dims[..1]);
-        if at(0)?.same_values(&at(coord.shape()[0] - 1)?)? {
-            once.push((name.clone(), Variable { cut: None, ..at(0)? }));
-        }
-    }
-    if !once.is_empty() {
-        Arc::make_mut(&mut coords).extend(once);
-    }
-    Ok(coords)
-}
-
 /// True places win over a `stated` pole. `None` if no rotation leads to them.
 fn rotated_kind(stated: Option<Rotation>, axes: [&Variable; 2], coords: &Variables) -> Result<Option<Kind>> {
     let Some(cells) = samples(axes, coords)? else { return Ok(Some(Kind::Rotated(stated))) };
@@ -130,14 +113,19 @@ impl Grid {
             match data.find_dim(Role::Y).and(data.find_dim(Role::X)) {
                 Some(_) => error!("the grid ({dims}) has no CRS, and no latitudes and longitudes")
                     .help("say what its CRS is with write_crs(), as in write_crs(\"EPSG:32633\")"),
-                None => error!("there are not both latitudes and longitudes along ({dims})"),
+                None => error!("there are not both latitudes and longitudes along ({dims})").help(
+                    "add them with assign_coords(). For a HEALPix file that has none, `cdo setgridtype,unstructured` does",
+                ),
             }
         })
     }
 
     /// `None` if nothing says where the cells along its dimensions lie.
     pub fn find(data: &impl Labelled) -> Result<Option<Self>> {
-        let coords = steady(data.grid_coords()?)?;
+        let mut coords = data.grid_coords()?;
+        for (name, once) in steady_places(&coords) {
+            Arc::make_mut(&mut coords).insert(name, once);
+        }
         let axis = |role| axis_of(&coords, |name, coord| Role::of(name, Some(coord)) == Some(role));
         let rotated =
             |role| axis_of(&coords, |name, it| Role::of(name, Some(it)) == Some(role) && is_rotated(name, it));

@@ -14,6 +14,8 @@ use crate::field::model::axis::turned;
 const LONGEST_PARALLEL: f64 = 30.0;
 /// Models leave junk in the corners of cells that they do not use. It lies this many times as far as any neighbour.
 const JUNK_DISTANCE: f64 = 3.0;
+/// The cells that show whether a map was thinned.
+const SAMPLES: usize = 101;
 const CELLS_AT_ONCE: usize = 1 << 14;
 
 enum Shapes {
@@ -150,6 +152,21 @@ impl Mesh {
     pub fn of(grid: &Grid) -> Result<Self> {
         let mesh = Self::of_centres(grid)?;
         Ok(Self { shapes: Shapes::of(&mesh.centres, grid.places())?, ..mesh })
+    }
+
+    /// A map that was thinned stands for the whole stretch, with cells that are as much larger than their corners say.
+    pub fn filled(self) -> Self {
+        let cells = self.stand_ins.len();
+        let some = (0..SAMPLES)
+            .map(|nth| (nth * 7919 + cells / 2) % cells.max(1))
+            .filter(|_| self.centres.is_map && cells > 0);
+        let mut shares: Vec<f64> =
+            some.map(|cell| self.area(cell) / self.centres.spacing_area(cell)).filter(|it| it.is_normal()).collect();
+        shares.sort_by(f64::total_cmp);
+        match shares.get(shares.len() / 2).filter(|share| **share < 0.6).and_then(|_| self.centres.corners()) {
+            Some(corners) => Self { shapes: Shapes::Corners(4, bytemuck::cast_vec(corners)), ..self },
+            None => self,
+        }
     }
 
     pub fn check_sized(&self) -> Result<()> {

@@ -8,7 +8,7 @@ use super::grid::{Grid, Kind};
 use super::remapping;
 use crate::base::{Result, Within, bail, listing};
 use crate::field::model::companions::{describes_grid, is_measure};
-use crate::field::model::crs::{Crs, find_mapping, is_mapping};
+use crate::field::model::crs::{find_mapping, is_mapping};
 use crate::field::model::edges::{Line, Span};
 use crate::field::model::select::Method;
 use crate::field::model::units::conversion;
@@ -115,13 +115,16 @@ enum Way {
 /// The attribute of a wind whose components follow a grid that it has left.
 const FORMER_GRID: &str = "components_along";
 
-/// Whether it is a component of a velocity along its grid's rows or columns.
-fn follows_grid(variable: &Variable) -> bool {
-    let name = variable.text_attr("standard_name").unwrap_or_default();
-    let is_named = name.starts_with("grid_") || name.split('_').any(|word| word == "x" || word == "y");
-    let is_flagged = variable.attrs.get("GRIB_uvRelativeToGrid").is_some_and(|flag| flag.to_string() == "1");
-    let is_speed = variable.text_attr("units").is_some_and(|units| conversion(units, "m s-1").is_ok());
-    is_speed && (is_named || is_flagged || variable.attrs.contains_key("stagger"))
+/// Whether a velocity is a component along its grid's rows or columns. `None` if it does not say.
+fn follows_grid(variable: &Variable) -> Option<bool> {
+    let words: Vec<&str> = variable.text_attr("standard_name").unwrap_or_default().split('_').collect();
+    let says = |some: &[&str]| some.iter().any(|word| words.contains(word));
+    match variable.attrs.get("GRIB_uvRelativeToGrid") {
+        Some(flag) => Some(flag.to_string() == "1"),
+        None if says(&["grid", "x", "y"]) => Some(true),
+        None if says(&["eastward", "northward", "speed"]) => Some(false),
+        None => variable.attrs.contains_key("stagger").then_some(true),
+    }
 }
 
 /// The way from one grid to another.
@@ -133,6 +136,8 @@ pub struct Regridder {
     blending: Blending,
     /// Whether the old grid's rows and columns are turned against the new one's.
     turns: bool,
+    /// Whether they are turned against true north.
+    was_turned: bool,
 }
 
 impl Regridder {
@@ -157,12 +162,13 @@ impl Regridder {
             }
             Arc::make_mut(&mut target.coords).insert(name.clone(), labels);
         }
+        let was_turned = source.kind != Kind::Rectilinear && source.dims().len() == 2;
         let blending = match method {
             Regridding::Nearest | Regridding::Bilinear => Blending::Strict,
             Regridding::Conservative => Blending::Mean,
             Regridding::Sum => Blending::Sum,
         };
-        Ok(Self { dims: source.dims(), way, target, blending, turns: !is_one_plane })
+        Ok(Self { dims: source.dims(), way, target, blending, turns: !is_one_plane, was_turned })
     }
 
     fn by_axis(&self, field: &Field, weights: &[Weights; 2]) -> Result<Field> {
@@ -211,12 +217,18 @@ impl Regridder {
         let coords = Arc::make_mut(&mut result.coords);
         coords.retain(|_, coord| !(loses_mapping && is_mapping(coord)));
         coords.extend(self.target.coords.iter().filter(is_of_grid).map(|(name, coord)| (name.clone(), coord.clone())));
-        let was_turned = Crs::of(&field.coords).is_none_or(|crs| !crs.is_geographic()) && self.turns;
-        let is_adrift =
-            follows_grid(&field.variable) && self.turns && (was_turned || self.target.kind != Kind::Rectilinear);
+        let is_speed = field.variable.known().units.is_some_and(|units| conversion(&units, "m s-1").is_ok());
+        let former = match follows_grid(&field.variable).filter(|_| is_speed) {
+            _ if !is_speed || !self.turns => None,
+            // On a grid that is not turned, both are the same.
+            Some(true) if !self.was_turned => (self.target.kind != Kind::Rectilinear).then_some("a former grid"),
+            Some(true) => Some("a former grid"),
+            None if self.was_turned => Some("a former grid, or true north"),
+            _ => None,
+        };
         let attrs = Arc::make_mut(&mut result.variable.attrs);
         attrs.retain(|name, _| !describes_grid(name));
-        attrs.extend(is_adrift.then(|| (FORMER_GRID.to_owned(), "a former grid".into())));
+        attrs.extend(former.map(|text| (FORMER_GRID.to_owned(), text.into())));
         Ok(result)
     }
 }

@@ -34,6 +34,27 @@ pub fn is_scalar_level(name: &str, coord: &Variable) -> bool {
     coord.dims.is_empty() && (name.starts_with("height") || Role::of(name, Some(coord)) == Some(Role::Level))
 }
 
+/// WRF repeats its latitudes and longitudes for each step. These are without that dimension, if the last step has those of
+/// the first.
+pub fn steady_places(coords: &Variables) -> Vec<(Name, Variable)> {
+    let repeats = |(name, coord): &(&Name, &Variable)| {
+        let is_along_time =
+            || Role::of(&coord.dims[0], coords.get(&coord.dims[0])) == Some(Role::Time) && coord.shape()[0] > 0;
+        coord.dims.len() == 3
+            && is_along_time()
+            && matches!(Role::of(name, Some(coord)), Some(Role::Latitude | Role::Longitude))
+    };
+    let once = |(name, coord): (&Name, &Variable)| {
+        let at = |step: usize| coord.take(&coord.dims[0], &Index::one(step))?.without(&coord.dims[..1]);
+        let first = at(0).ok()?;
+        first
+            .same_values(&at(coord.shape()[0] - 1).ok()?)
+            .ok()?
+            .then(|| (name.clone(), Variable { cut: None, ..first }))
+    };
+    coords.iter().filter(repeats).filter_map(once).collect()
+}
+
 impl Variable {
     pub fn bounds_name(&self) -> Option<&str> {
         self.text_attr("bounds").or(self.text_attr("climatology")).map(str::trim)

@@ -62,6 +62,12 @@ impl Field {
             let has_place = |coords: &Variables| coords.iter().any(|(name, coord)| is_horizontal(name, coord));
             let had_place = coords.values().any(is_mapping) && has_place(&coords);
             let kept = Arc::make_mut(&mut coords);
+            let loses_steps = |it: &Variable| {
+                it.dims.len() == 3 && !applies(it) && it.dims[1..].iter().all(|dim| variable.has_dim(dim))
+            };
+            if kept.values().any(loses_steps) {
+                kept.extend(super::companions::steady_places(kept));
+            }
             kept.retain(|_, coord| applies(coord));
             if had_place && !has_place(kept) {
                 kept.retain(|_, coord| !is_mapping(coord));

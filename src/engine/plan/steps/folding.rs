@@ -73,6 +73,10 @@ impl Folding {
         self.rule.state_bytes()
     }
 
+    pub fn has_zones(&self) -> bool {
+        self.rule.groups.as_zones().is_some()
+    }
+
     pub fn is_grouped(&self, axis: usize) -> bool {
         self.rule.groups.is_grouped(axis)
     }

@@ -32,7 +32,9 @@ pub fn declared(dataset: Dataset, stated: &[&str], usual: &str) -> Result<Datase
     let is_in_degrees = !is_projected("y", &rows)
         && !is_rotated("y", &rows)
         && rows.data.load()?.to_f64()?.iter().all(|y| y.abs() <= 90.001);
-    let says_degrees = Grid::find(&dataset)?.is_some_and(|grid| grid.kind == Kind::Rectilinear);
+    let is_bare = rows.text_attr("units").is_none();
+    let says_degrees =
+        is_in_degrees && is_bare || Grid::find(&dataset)?.is_some_and(|grid| grid.kind == Kind::Rectilinear);
     if crs.is_geographic() && !is_in_degrees || !crs.is_geographic() && says_degrees {
         let found =
             if says_degrees && is_in_degrees { "latitudes and longitudes" } else { "those of a projected system" };

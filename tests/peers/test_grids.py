@@ -353,6 +353,27 @@ def test_files_of_zones_as_people_leave_them():
     assert "damaged" in rhain("eval", zonal % ("old.shp", ""), code=1).stderr
 
 
+@pytest.mark.parametrize("damaged", ["a.shp", "a.shx", "a.dbf", "a.prj", "a.gpkg", "a.shp.zip"])
+def test_a_damaged_file_of_zones_gives_an_error_and_no_panic(damaged):
+    data, _ = projected("EPSG:32737", (38, -6))
+    data.to_netcdf("in.nc")
+    name = damaged if damaged.endswith(("gpkg", "zip")) else "a.shp"
+    districts(data, "EPSG:32737").to_crs(21037).to_file(name)
+    parts, rng = {part.name: part.read_bytes() for part in Path().glob("a.*")}, np.random.default_rng(6)
+    used = np.flatnonzero(np.frombuffer(parts[damaged], "u1"))
+    for nth in range(150):
+        changed = np.frombuffer(parts[damaged], "u1").copy()
+        places = (rng.choice(used[: rng.choice([200, len(used)])], 3) + rng.integers(-2, 3)) % len(changed)
+        changed[places] = rng.choice([0, 127, 255, rng.integers(256)], 3)
+        Path(str(nth)).mkdir()
+        for part, content in (parts | {damaged: changed[: None if nth % 9 else places[0]].tobytes()}).items():
+            Path(str(nth), part).write_bytes(content)
+    code = f"""let v = open("in.nc").v;
+        for nth in 0..150 {{ try {{ v.zonal(`${{nth}}/{name}`).load() }} catch (failure) {{ print(failure) }} }}"""
+    done = rhain("eval", code)
+    assert done.stdout and "internal error" not in done.stdout and "panicked" not in done.stderr
+
+
 @pytest.mark.parametrize(
     "crs, near, step", [(LAMBERT, (50, 55), 3e4), ("EPSG:3413", (0, 89.5), 3e4), (ROTATED, (40, 65), 0.3)]
 )

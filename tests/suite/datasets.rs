@@ -192,7 +192,8 @@ fn a_source_in_another_system_is_reprojected_onto_one_grid() {
         fn fetch_period(id) {
             let step = if time(id).day == 1 { 10000 } else { 5000 };
             let axes = #{y: arange(50000 + step / 2, 150000, step), x: arange(200000 + step / 2, 300000, step)};
-            let cells = field(axes.y.values().map(|y| axes.x.values()), #{dims: ["y", "x"], coords: axes});
+            let row = axes.x.values();
+            let cells = field(row.map(|each| axes.x.values()), #{dims: ["y", "x"], coords: axes});
             (cells * 0 + step).assign_attrs(#{units: "UNITS"})
         }"#;
     for (units, check, expected) in [("m", "mean", "[10000.0, 5000.0]"), ("people", "sum", "[1000000.0, 2000000.0]")] {

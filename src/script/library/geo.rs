@@ -58,7 +58,7 @@ pub const TOPIC: Topic = Topic {
             "reproject(data, crs, options?)",
             "Moves data to a new grid in another system, with the axes `y` and `x`. `crs` is an EPSG code, well-known text or \
              PROJ's parameters.",
-            r#"sample().t2m.sel(#{lat: slice(30, 60), lon: slice(0, 90)}).reproject(3857, #{resolution: 1e6}).sizes.x => 21"#,
+            r#"sample().t2m.sel(#{lat: slice(30, 60), lon: slice(0, 90)}).reproject(3857, #{resolution: 1e6}).sizes.x => 22"#,
             reproject,
         ).options(2..=2, &[
 option("method", "as in `regrid`").one_of(&METHODS).or(Text("nearest")).also_argument(2),

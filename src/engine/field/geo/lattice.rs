@@ -11,7 +11,7 @@ use super::projection::Projection;
 use crate::array::index::{Index, shape_of};
 use crate::array::{DType, Values};
 use crate::base::{Error, Result, budget};
-use crate::field::model::axis::is_ordered;
+use crate::field::model::axis::{is_ordered, turned};
 use crate::field::model::edges::{Line, Span};
 use crate::plan::{CellSource, Layout, Plan};
 
@@ -115,7 +115,7 @@ impl Lattice {
     fn draw<'a>(&self, corners: [Corner<Corner<[f64; 2]>>; 4], pen: &'a mut Pen) -> Option<&'a Outline> {
         pen.draw(&corners, |(from, a), (to, b), most| {
             // Unlike a great circle, it may bend on the equator too.
-            let length = super::turned(b[0] - a[0]).abs().max((b[1] - a[1]).abs().to_degrees());
+            let length = turned(b[0] - a[0]).abs().max((b[1] - a[1]).abs().to_degrees());
             (length.max(turn_between(a, b)) > most).then(|| self.corner([0, 1].map(|nth| (from[nth] + to[nth]) / 2.0)))
         })
     }

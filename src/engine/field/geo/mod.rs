@@ -3,6 +3,7 @@
 mod areas;
 mod axis;
 mod boxes;
+mod by_axis;
 mod cells;
 mod census;
 mod centres;
@@ -32,6 +33,7 @@ mod written;
 mod zonal;
 
 pub use areas::{AreaMeans, cell_areas, with_areas_if_thinned};
+pub use by_axis::Regridding;
 pub use compass::grid_angles;
 pub use coverage::Zone;
 pub use grid::{Grid, Kind};
@@ -39,7 +41,7 @@ pub use laying::Zones;
 pub use places::Places;
 pub use point::{EARTH_RADIUS_KM, Point, displacement};
 pub use projection::{Projection, Rotation};
-pub use regrid::{Regridder, Regridding};
+pub use regrid::Regridder;
 pub use reproject::{Framing, with_system};
 pub use rings::Polygon;
 pub use rows::{MOST_GAUSSIAN, gaussian_rows};

@@ -135,8 +135,9 @@ impl<'a> Neighbours<'a> {
         let found = (nearest.angle_to(up) < 1e-10).then(alone);
         let found = found
             .or_else(|| self.nearest.to(up).take(if centres.is_map { NEAREST } else { 0 }).find_map(in_quadrilateral));
-        let found =
-            found.or_else(|| FOR_TRIANGLES.into_iter().find_map(in_triangle)).or_else(|| is_by_pole.then(alone));
+        let found = found
+            .or_else(|| FOR_TRIANGLES.into_iter().find_map(in_triangle))
+            .or_else(|| (is_by_pole || self.wraps).then(alone));
         let mut terms = found.unwrap_or_default();
         terms.retain(|(_, weight)| *weight > LEAST_WEIGHT);
         let total: f64 = terms.iter().map(|(_, weight)| weight).sum();

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::by_axis::{Regridding, linear_weights};
 use super::cells::{Cells, Window};
 use super::coverage::Edges;
 use super::grid::Grid;
@@ -10,7 +11,6 @@ use super::lattice::Lattice;
 use super::memory::remembered;
 use super::neighbours::Neighbours;
 use super::overlap;
-use super::regrid::{Regridding, linear_weights};
 use crate::array::index::Index;
 use crate::base::{Result, Within, digest_of, error};
 use crate::field::model::edges::Line;

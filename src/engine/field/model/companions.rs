@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::attrs::Attr;
 use super::axis::{Role, find_dim, has_places};
-use super::crs::{Crs, ROTATED, describes_system, is_mapping};
+use super::crs::{Crs, describes_system, is_mapping};
+use super::own_systems::ROTATED;
 use super::variable::{Name, Sizes, Variable, Variables};
 use crate::array::index::Index;
 use crate::array::{Scalar, Values};

@@ -6,14 +6,13 @@ use proj_core::CrsDef;
 
 use super::attrs::{Attr, Attrs};
 use super::axis::turned;
-use super::own_systems;
-use super::projections::{KIND, last_code, parsed, projection, well_known_text};
+use super::own_systems::{self, KIND, ROTATED};
+use super::projections::{last_code, parsed, projection, well_known_text};
 use super::variable::{Name, Variable, Variables};
 use crate::array::{Scalar, Values};
 use crate::base::{Error, Result, error};
 
 const GEOGRAPHIC: &str = "latitude_longitude";
-pub(super) const ROTATED: &str = "rotated_latitude_longitude";
 /// The attributes that define a system in one text, the fullest first.
 const DEFINITIONS: [&str; 7] =
     ["crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4text", "geotiff_keys", "epsg_code"];
@@ -176,7 +175,11 @@ impl Crs {
 
     /// Its own, or for a satellite's view one that is made from its parameters.
     pub fn well_known_text(&self) -> Option<String> {
-        self.definitions().find(|text| text.contains('[')).or_else(|| own_systems::well_known_text(self))
+        self.definitions().find(|text| text.contains('[')).or_else(|| {
+            own_systems::well_known_text(self.kind()?, self.radii(), self.sweeps_x() == Some(true), |name| {
+                self.number(name)
+            })
+        })
     }
 
     /// The well-known text of its latitudes and longitudes, from CF's attributes.

@@ -2,8 +2,9 @@
 
 use super::attrs::{Attr, Attrs};
 use super::axis::turned;
-use super::crs::{Crs, ROTATED};
-use super::projections::KIND;
+
+pub const KIND: &str = "grid_mapping_name";
+pub const ROTATED: &str = "rotated_latitude_longitude";
 
 /// Its two radii, in metres.
 pub const WGS84: [f64; 2] = [6_378_137.0, 6_356_752.314_245_179];
@@ -153,13 +154,18 @@ impl Words<'_> {
 }
 
 /// From CF's attributes of one of these projections.
-pub fn well_known_text(crs: &Crs) -> Option<String> {
-    let [name, _, method] = METHODS.iter().find(|names| Some(names[1]) == crs.kind())?;
-    let [major, minor] = crs.radii();
-    let parameter = |(word, own, _): &(&str, &str, _)| Some(format!(" +{word}={}", crs.number(own)?));
+pub fn well_known_text(
+    kind: &str,
+    radii: [f64; 2],
+    sweeps_x: bool,
+    number: impl Fn(&str) -> Option<f64>,
+) -> Option<String> {
+    let [name, _, method] = METHODS.iter().find(|names| names[1] == kind)?;
+    let [major, minor] = radii;
+    let parameter = |(word, own, _): &(&str, &str, _)| Some(format!(" +{word}={}", number(own)?));
     let parameters: String = PARAMETERS.iter().filter_map(parameter).collect();
-    let sweep = if crs.sweeps_x() == Some(true) { " +sweep=x" } else { "" };
-    Some(Words(&format!("+proj={name} +a={major} +b={minor}{parameters}{sweep}")).well_known_text(method, crs.radii()))
+    let sweep = if sweeps_x { " +sweep=x" } else { "" };
+    Some(Words(&format!("+proj={name} +a={major} +b={minor}{parameters}{sweep}")).well_known_text(method, radii))
 }
 
 /// From a code, well-known text or PROJ's parameters. `None` for any other projection.

@@ -3,11 +3,7 @@
 use proj_core::{CrsDef, ProjectedCrsDef, ProjectionMethod};
 
 use super::attrs::{Attr, Attrs};
-use super::axis::turned;
-use super::crs::Crs;
-use super::own_systems::elements;
-
-pub const KIND: &str = "grid_mapping_name";
+use super::own_systems::{KIND, elements};
 
 /// EPSG names a system after its prime meridian unless that is Greenwich, which the crate takes for all.
 fn has_other_meridian(system: &CrsDef) -> bool {
@@ -74,7 +70,7 @@ fn is_trusted(system: &CrsDef, text: &str) -> bool {
     let earth = system.datum().ellipsoid();
     let is_misread = match system.as_projected().map(ProjectedCrsDef::method) {
         Some(ProjectionMethod::EquidistantCylindrical { .. }) => earth.flattening() > 0.0,
-        Some(ProjectionMethod::PolarStereographic { lat_ts, .. }) => lat_ts == 0.0,
+        Some(ProjectionMethod::PolarStereographic { lat_ts, .. }) => lat_ts == 0.0 && text.contains('['),
         Some(ProjectionMethod::Mercator { .. }) => text.contains("EXTENSION[") && earth.flattening() > 0.0,
         _ => elements(text, "PARAMETER").any(|(name, value)| name == "x_scale" && value != [-1.0]),
     };
@@ -93,42 +89,6 @@ pub fn parsed(text: &str) -> Option<CrsDef> {
         Some(rest).filter(|rest| !rest.contains("EXTENSION[")).and_then(|rest| read(&rest)).or(Some(coded))
     };
     read(&respelt).or_else(by_parts)?.horizontal_crs().filter(|system| is_trusted(system, text))
-}
-
-/// The way back from CF's name and parameters. `unit` is the length in metres of a step of 1 along the axes.
-pub fn method(crs: &Crs, unit: f64) -> Option<ProjectionMethod> {
-    use ProjectionMethod::*;
-    let [false_easting, false_northing] =
-        ["false_easting", "false_northing"].map(|it| crs.number(it).unwrap_or(0.0) * unit);
-    let lon0 = turned(crs.number("longitude_of_central_meridian")?);
-    let origin = crs.number("latitude_of_projection_origin");
-    let k0 = crs.number("scale_factor_at_central_meridian").unwrap_or(1.0);
-    let parallels = crs.numbers("standard_parallel");
-    let [lat1, lat2] = [parallels.first().copied(), parallels.last().copied()];
-    Some(match crs.kind()? {
-        "transverse_mercator" => TransverseMercator { lon0, lat0: origin?, k0, false_easting, false_northing },
-        "lambert_conformal_conic" => {
-            let lat0 = origin.or(lat1.filter(|_| lat1 == lat2))?;
-            LambertConformalConic { lon0, lat0, lat1: lat1?, lat2: lat2?, k0: 1.0, false_easting, false_northing }
-        }
-        "albers_conical_equal_area" => {
-            AlbersEqualArea { lon0, lat0: origin?, lat1: lat1?, lat2: lat2?, false_easting, false_northing }
-        }
-        "lambert_azimuthal_equal_area" => {
-            LambertAzimuthalEqualArea { lon0, lat0: origin?, false_easting, false_northing }
-        }
-        "azimuthal_equidistant" => AzimuthalEquidistant { lon0, lat0: origin?, false_easting, false_northing },
-        "polar_stereographic" | "stereographic" => {
-            let pole = origin.or(lat1)?;
-            let (lat_ts, k0) = lat1.map_or((pole, k0), |parallel| (parallel.copysign(pole), 1.0));
-            PolarStereographic { lon0, lat_ts, k0, false_easting, false_northing }
-        }
-        "mercator" => {
-            let (lat_ts, k0) = lat1.map_or((0.0, k0), |parallel| (parallel, 1.0));
-            Mercator { lon0, lat_ts, k0, false_easting, false_northing }
-        }
-        _ => return None,
-    })
 }
 
 /// Only for methods whose text GDAL reads rightly. It takes some others, as the crate writes them, for another place.

@@ -7,7 +7,7 @@ use proj_core::{
     SelectionOptions, datum,
 };
 
-use super::{Ways, both_ways, converted, ways};
+use super::ways::{Ways, both_ways, converted, ways};
 use crate::base::{Error, Result, error};
 use crate::field::geo::point::{EARTH_RADIUS, Point};
 use crate::field::model::axis::turned;

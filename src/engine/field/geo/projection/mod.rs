@@ -2,24 +2,23 @@
 
 mod datum;
 mod formulas;
+mod method;
 mod rotation;
+mod ways;
 
-use std::sync::Arc;
-
-use proj_core::{CrsDef, Datum, DatumToWgs84, Ellipsoid, GeographicCrsDef, LinearUnit, ProjectedCrsDef, Transform};
+use proj_core::{CrsDef, Datum, DatumToWgs84, Ellipsoid, GeographicCrsDef, LinearUnit, ProjectedCrsDef};
 pub use rotation::Rotation;
 
 use self::datum::Footing;
 use self::formulas::Formula;
+use self::method::method;
+use self::ways::{Ways, converted, ways};
 use crate::base::{Result, Within, error};
 use crate::field::model::axis::turned;
 use crate::field::model::crs::{Crs, unknown_system};
 use crate::field::model::own_systems::is_plain;
-use crate::field::model::projections::{method, parsed};
+use crate::field::model::projections::parsed;
 use crate::field::model::units::conversion;
-
-/// A transformation, and the way back.
-type Ways = Arc<[Transform; 2]>;
 
 #[derive(Clone, Default)]
 enum Map {
@@ -55,24 +54,11 @@ impl From<Rotation> for Projection {
     }
 }
 
-fn ways(from: &CrsDef, to: &CrsDef, options: proj_core::SelectionOptions) -> proj_core::Result<Ways> {
-    both_ways(Transform::from_crs_defs_with_selection_options(from, to, options)?)
-}
-
-fn both_ways(there: Transform) -> proj_core::Result<Ways> {
-    let back = there.inverse()?;
-    Ok(Arc::new([there, back]))
-}
-
 fn by_library(earth: Ellipsoid, method: proj_core::ProjectionMethod) -> proj_core::Result<Map> {
     let datum = Datum::new(earth, DatumToWgs84::Identity)?;
     let globe = CrsDef::Geographic(GeographicCrsDef::new(0, datum.clone(), ""));
     let plane = CrsDef::Projected(ProjectedCrsDef::new(0, datum, method, LinearUnit::metre(), ""));
     ways(&globe, &plane, Default::default()).map(Map::Library)
-}
-
-fn converted(transform: &Transform, [x, y]: [f64; 2]) -> [f64; 2] {
-    transform.convert((x, y)).map_or([f64::NAN; 2], <[f64; 2]>::from)
 }
 
 /// Metres for one of `units`. A satellite's axes are the angles at which it looks.

@@ -84,7 +84,7 @@ impl Format {
                 let axes = cube
                     .coords
                     .iter()
-                    .filter(|(name, _)| &***name != super::grid::MAPPING)
+                    .filter(|(name, _)| &***name != crate::field::crs::MAPPING)
                     .map(|(name, it)| (name.clone(), it.clone()));
                 table::write_dataset(&cube.with_coords(axes.collect())?, &uri, &reach, format)
             }

@@ -12,14 +12,13 @@ use crate::base::{Result, bail, error, listing};
 use crate::field::axis::{Role, is_circular};
 use crate::field::companions::is_measure;
 use crate::field::compute::binary;
-use crate::field::crs::Crs;
+use crate::field::crs::{Crs, MAPPING};
 use crate::field::geo::{Grid, Kind, turned};
 use crate::field::{Attr, Attrs, DType, Dataset, Field, Labelled, Name, Scalar, Values, Variable, combine};
 use crate::kernel::Binary;
 use crate::script::convert::FromScript;
 use crate::script::function::Options;
 
-pub const MAPPING: &str = "spatial_ref";
 const WGS84: &str = r#"GEOGCS["WGS 84",DATUM["WGS_1984",SPHEROID["WGS 84",6378137,298.257223563]],PRIMEM["Greenwich",0],UNIT["degree",0.0174532925199433],AUTHORITY["EPSG","4326"]]"#;
 
 /// What a plugin's `probe` says of its source. Every part is optional.

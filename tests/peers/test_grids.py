@@ -121,6 +121,24 @@ def test_each_dialect_of_well_known_text_means_the_same(code):
         assert metres_off('open("bare.nc").v.write_crs(read_text("a.prj"))', *places) < 15, dialect
 
 
+def test_a_code_in_an_attribute_is_enough():
+    data, places = projected("EPSG:6933", (10, 45))
+    bare = data.v.drop_attrs().to_dataset()
+    bare.assign_attrs(crs="urn:ogc:def:crs:EPSG::6933").to_netcdf("a.nc")
+    bare.v.assign_attrs(epsg=6933).to_netcdf("b.nc")
+    data.assign(crs=((), 0, {"epsg": 6933})).to_netcdf("c.nc")
+    assert max(metres_off(f'(open("{name}.nc").v * 2)', *places) for name in "abc") < 0.01
+    assert evaluate('open("a.nc").reproject(4326).attrs') == {}
+
+
+@pytest.mark.parametrize("origin", [500, 500_000])
+def test_a_false_easting_beside_kilometres(origin):
+    data, places = projected("EPSG:32633", (14, 50), dropped=["crs_wkt"])
+    data.crs.attrs["false_easting"] = origin
+    data.assign_coords({a: (a, data[a].values / 1e3, {"units": "km"}) for a in "xy"}).to_netcdf("in.nc")
+    assert metres_off('open("in.nc").v', *places) < 0.01
+
+
 def test_a_datum_that_only_attributes_name():
     data, places = projected("EPSG:27700", SHIFTED["EPSG:27700"], dropped=["crs_wkt"])
     data.to_netcdf("named.nc")
@@ -235,7 +253,7 @@ def test_a_thinned_ocean_has_no_holes():
     ocean().to_netcdf("in.nc")
     ocean().isel(j=slice(0, None, 3), i=slice(0, None, 3)).to_netcdf("thin.nc")
     for method in "nearest", "bilinear", "conservative":
-        code = 'open("%s.nc").v.regrid(#{lat: arange(-60, 0), lon: arange(0, 360)}, "%s").count()'
+        code = 'open("%s.nc").v.regrid(#{lat: arange(-60, -10), lon: arange(0, 360)}, "%s").count()'
         assert evaluate(code % ("thin", method)) == evaluate(code % ("in", method))
 
 

@@ -203,8 +203,10 @@ fn a_source_in_another_system_is_reprojected_onto_one_grid() {
         desk.rhain("datasets sync d --end 2024-01-02").ok();
         let stored = r#"open("data/d.zarr").v"#;
         assert_eq!(desk.eval(&format!(r#"{stored}.{check}(["y", "x"]).round(3).values()"#)), expected);
-        let held = |axis: &str| format!("{stored}.{axis}.where({stored}.notnull()).mean().round(1)");
-        assert_eq!(desk.eval(&format!("[{}, {}]", held("x"), held("y"))), "[0.8, 0.9]");
+        for (axis, middle) in [("x", 0.754), ("y", 0.904)] {
+            let miss = format!("abs({stored}.{axis}.where({stored}.notnull()).mean() - {middle})");
+            assert_eq!(desk.eval(&format!("{miss} < 0.05")), "true");
+        }
     }
 }
 

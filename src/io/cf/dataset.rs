@@ -10,6 +10,7 @@ use crate::array::index::{cells, whole};
 use crate::base::{Error, ErrorKind, Result, Within, bail, budget, log};
 use crate::chunks::ChunkedArray;
 use crate::field::companions::{is_scalar_level, name_rotated_axes};
+use crate::field::crs::note_mentioned_system;
 use crate::field::{Attr, Attrs, DType, Dataset, Name, Plan, Values, Variable, Variables};
 use crate::plan::{Address, Decoding, Layout};
 use crate::raw::{RawAttrs, RawGroup, RawVariable, Stored};
@@ -76,7 +77,9 @@ pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> 
     name_rotated_axes(&variables, &mut coords);
     let attrs = group.attrs.iter().filter(|(name, _)| *name != "coordinates");
     let attrs: Attrs = attrs.map(|(name, attr)| (name.clone(), attr.value.clone())).collect();
-    Dataset::new(variables, Arc::unwrap_or_clone(coords), attrs).within(|| uri)
+    let mut coords = Arc::unwrap_or_clone(coords);
+    note_mentioned_system(&attrs, &variables, &mut coords);
+    Dataset::new(variables, coords, attrs).within(|| uri)
 }
 
 /// A scalar height belongs only to the variables that list it.

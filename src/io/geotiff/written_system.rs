@@ -21,7 +21,7 @@ fn method(crs: &Crs, unit: f64) -> Option<(u16, Vec<(u16, f64)>)> {
     let [first, last] = [parallels.first().copied(), parallels.last().copied()];
     let (centre, origin, scale) =
         (crs.number(CENTRE).unwrap_or(0.0), crs.number(ORIGIN), crs.number(SCALE).unwrap_or(1.0));
-    let [east, north] = ["false_easting", "false_northing"].map(|name| crs.number(name).unwrap_or(0.0) * unit);
+    let [east, north] = crs.origin(unit);
     let (code, mut keys) = match crs.kind()? {
         "transverse_mercator" => (1, vec![(3080, centre), (3081, origin?), (3092, scale)]),
         "mercator" => (7, vec![(3080, centre), (3081, 0.0), first.map_or((3092, scale), |parallel| (3078, parallel))]),

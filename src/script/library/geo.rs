@@ -1,6 +1,7 @@
 //! Grids on the sphere.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 
 use rhai::{Dynamic, Map};
 
@@ -8,7 +9,7 @@ use super::make::with_coords;
 use crate::base::{Result, Within, bail, error, listing};
 use crate::convert::{FromScript, map_of, nested};
 use crate::field::axis::Role;
-use crate::field::crs::Crs;
+use crate::field::crs::{Crs, is_of_system};
 use crate::field::geo::{self, AreaMeans, Framing, Grid, Regridder, Regridding, Zonal, Zoning};
 use crate::field::{Dataset, Field, Labelled, Name, Scalar, Values, combine};
 use crate::function::{Call, Topic, define, give};
@@ -133,7 +134,11 @@ fn regridded(data: &Data, target: &Data, method: Regridding) -> Result<Data> {
             Some(Some(own)) => from(&own)?.apply(field),
             _ => regridder.apply(field),
         };
-    data.along(&source.dims(), each)
+    let mut result = data.along(&source.dims(), each)?;
+    if let Data::Dataset(dataset) = &mut result {
+        Arc::make_mut(&mut dataset.attrs).retain(|name, _| !is_of_system(name));
+    }
+    Ok(result)
 }
 
 fn crs_at(call: &Call, nth: usize) -> Result<Crs> {

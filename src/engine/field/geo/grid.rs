@@ -8,7 +8,7 @@ use crate::array::index::Index;
 use crate::base::{Error, Result, digest_of, error, listing};
 use crate::field::model::axis::{Role, find_places, is_rotated, turned};
 use crate::field::model::companions::steady_places;
-use crate::field::model::crs::{Crs, find_mapping};
+use crate::field::model::crs::{Crs, MAPPING, find_mapping};
 use crate::field::model::select::tolerance;
 use crate::field::model::{Labelled, Name, Variable, Variables};
 
@@ -125,6 +125,9 @@ impl Grid {
         let mut coords = data.grid_coords()?;
         for (name, once) in steady_places(&coords) {
             Arc::make_mut(&mut coords).insert(name, once);
+        }
+        if let Some(crs) = find_mapping(&coords).is_none().then(|| Crs::mentioned(&coords)).flatten() {
+            Arc::make_mut(&mut coords).insert(MAPPING.into(), crs.mapping());
         }
         let axis = |role| axis_of(&coords, |name, coord| Role::of(name, Some(coord)) == Some(role));
         let rotated =

@@ -8,7 +8,7 @@ use super::grid::{Grid, Kind};
 use super::remapping;
 use crate::base::{Result, Within, bail, listing};
 use crate::field::model::companions::{describes_grid, is_measure};
-use crate::field::model::crs::{find_mapping, is_mapping};
+use crate::field::model::crs::{find_mapping, is_mapping, is_of_system};
 use crate::field::model::units::conversion;
 use crate::field::model::{Field, Labelled, Name, Variable};
 use crate::plan::steps::Sparse;
@@ -134,7 +134,7 @@ impl Regridder {
             _ => None,
         };
         let attrs = Arc::make_mut(&mut result.variable.attrs);
-        attrs.retain(|name, _| !describes_grid(name));
+        attrs.retain(|name, _| !describes_grid(name) && !is_of_system(name));
         attrs.extend(former.map(|text| (FORMER_GRID.to_owned(), text.into())));
         Ok(result)
     }

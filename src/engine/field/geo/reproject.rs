@@ -10,7 +10,7 @@ use super::projection::Projection;
 use crate::array::Values;
 use crate::base::{Result, bail, error};
 use crate::field::model::axis::{Role, turned};
-use crate::field::model::crs::{Crs, is_mapping};
+use crate::field::model::crs::{Crs, MAPPING, is_mapping};
 use crate::field::model::edges::Span;
 use crate::field::model::{Attrs, Dataset, Labelled, Name, Variable, Variables};
 
@@ -19,7 +19,6 @@ const SAMPLES: usize = 129;
 /// A new grid may have this many times the cells of the old, unless its bounds are given.
 const MOST_GROWTH: f64 = 100.0;
 const MOST_CELLS: f64 = 4e9;
-const MAPPING: &str = "spatial_ref";
 
 /// What is asked of the new grid, in the units of its own axes.
 #[derive(Default)]
@@ -76,6 +75,14 @@ fn span_round(longitudes: impl Iterator<Item = f64>) -> Span {
         gap if gap == seam => (all[0], all[all.len() - 1]),
         (before, after) => (after, before + 360.0),
     }
+}
+
+/// Whether the box round some places meets one between west, south, east and north.
+fn meets(places: &[[f64; 2]], [west, south, east, north]: [f64; 4]) -> bool {
+    let (bottom, top) = span_of(places.iter().map(|place| place[0]));
+    let (left, right) = span_round(places.iter().map(|place| place[1]));
+    let east = if east < west { east + 360.0 } else { east };
+    bottom < north && south < top && [-360.0, 0.0, 360.0].iter().any(|turn| left + turn < east && west < right + turn)
 }
 
 /// The side of a square in the new plane that has the area of a usual old cell, to two digits.
@@ -154,6 +161,9 @@ impl Framing {
             let xs = points.iter().map(|point| point[0]);
             [if is_in_degrees { span_round(xs) } else { span_of(xs) }, span_of(points.iter().map(|point| point[1]))]
         };
+        if self.within.is_some_and(|extent| !meets(&places, extent)) {
+            bail!("in its own system, it has no cell inside the extent");
+        }
         let inner = self.within.map(|[west, south, east, north]| {
             let width = if east < west { east - west + 360.0 } else { east - west };
             let share = |nth: usize| nth as f64 / (SAMPLES - 1) as f64;

@@ -5,17 +5,36 @@ use std::sync::Arc;
 use proj_core::CrsDef;
 
 use super::attrs::{Attr, Attrs};
-use super::axis::turned;
+use super::axis::{Role, turned};
 use super::own_systems::{self, KIND, ROTATED};
 use super::projections::{last_code, parsed, projection, well_known_text};
 use super::variable::{Name, Variable, Variables};
 use crate::array::{Scalar, Values};
 use crate::base::{Error, Result, error};
 
+/// The name of a grid mapping that no file gave.
+pub const MAPPING: &str = "spatial_ref";
 const GEOGRAPHIC: &str = "latitude_longitude";
 /// The attributes that define a system in one text, the fullest first.
-const DEFINITIONS: [&str; 7] =
-    ["crs_wkt", "spatial_ref", "proj4", "proj4_params", "proj4text", "geotiff_keys", "epsg_code"];
+const DEFINITIONS: [&str; 11] = [
+    "crs_wkt",
+    "spatial_ref",
+    "esri_pe_string",
+    "proj4",
+    "proj4_params",
+    "proj4text",
+    "proj4string",
+    "geotiff_keys",
+    "epsg_code",
+    "EPSG_code",
+    "epsg",
+];
+/// The attributes by which a file or a variable names its system, where it has no grid mapping.
+const MENTIONS: [&str; 6] = ["crs", "proj:code", "proj:epsg", "epsg", "proj4", "pyproj_srs"];
+/// The key of such a text in the encoding of an x axis, with which it then travels.
+const MENTIONED: &str = "mentioned_crs";
+/// In metres. No false easting or northing is as large.
+const FARTHEST_ORIGIN: f64 = 1e8;
 
 /// CF's parameters, each with the value that is meant where it is left out.
 const PARAMETERS: [(&str, f64); 12] = [
@@ -34,8 +53,8 @@ const PARAMETERS: [(&str, f64); 12] = [
 ];
 /// Other names of those.
 const ALIASES: [(&str, &str); 4] = [
-    ("longitude_of_central_meridian", "longitude_of_projection_origin"),
     ("longitude_of_central_meridian", "straight_vertical_longitude_from_pole"),
+    ("longitude_of_central_meridian", "longitude_of_projection_origin"),
     ("scale_factor_at_central_meridian", "scale_factor_at_projection_origin"),
     ("semi_major_axis", "earth_radius"),
 ];
@@ -50,6 +69,24 @@ pub fn describes_system(attrs: &Attrs) -> bool {
 
 pub fn find_mapping(coords: &Variables) -> Option<(&Name, &Variable)> {
     coords.iter().find(|(_, coord)| is_mapping(coord))
+}
+
+/// Whether an attribute of a file or a variable holds only in its own system.
+pub fn is_of_system(attr: &str) -> bool {
+    MENTIONS.contains(&attr) || attr.starts_with("proj:") || attr.starts_with("spatial:")
+}
+
+/// Notes on the x axes the system that the file's `attrs`, or its variables' own, name. They must not differ.
+pub fn note_mentioned_system(attrs: &Attrs, variables: &Variables, coords: &mut Variables) {
+    let all = variables.values().map(|variable| &*variable.attrs).chain([attrs]);
+    let mut texts: Vec<&Attr> = all.filter_map(|attrs| MENTIONS.iter().find_map(|name| attrs.get(*name))).collect();
+    texts.dedup();
+    let [text] = texts[..] else { return };
+    for (_, axis) in
+        coords.iter_mut().filter(|(name, it)| it.dims.len() == 1 && Role::of(name, Some(it)) == Some(Role::X))
+    {
+        Arc::make_mut(&mut axis.encoding).insert(MENTIONED.to_owned(), text.clone());
+    }
 }
 
 /// A coordinate system, as the attributes of a grid mapping.
@@ -79,8 +116,7 @@ impl Crs {
 
     /// The same, for a definition that a user gives or a file of zones holds.
     pub fn required(text: &str) -> Result<Self> {
-        let text = text.trim();
-        let text = if text.parse::<u32>().is_ok() { &format!("EPSG:{text}") } else { text };
+        let text = &*with_authority(text);
         let mut crs = Self::defined_by(text).ok_or_else(|| unknown_system(text))?;
         // Without CF's parameters or a code, only the text itself says what it is.
         let is_complete = crs.0.contains_key("crs_wkt") || crs.0.contains_key("epsg_code") || crs.is_rotated();
@@ -96,7 +132,7 @@ impl Crs {
 
     /// The texts that each define it, the fullest first.
     pub fn definitions(&self) -> impl Iterator<Item = String> {
-        let text = |attr: &Attr| if let Attr::Int(code) = attr { format!("EPSG:{code}") } else { attr.to_string() };
+        let text = |attr: &Attr| with_authority(&attr.to_string());
         DEFINITIONS.iter().filter_map(move |name| self.0.get(*name).map(text))
     }
 
@@ -114,11 +150,19 @@ impl Crs {
         find_mapping(coords).map(|(_, mapping)| Self::stated(&mapping.attrs))
     }
 
+    /// The one that was noted on an x axis.
+    pub fn mentioned(coords: &Variables) -> Option<Self> {
+        Self::required(&coords.values().find_map(|axis| axis.encoding.get(MENTIONED))?.to_string()).ok()
+    }
+
     /// Such as `EPSG:4326`.
     pub fn code(&self) -> Option<String> {
         let digits = |text: &str| text.trim_matches(|c: char| !c.is_ascii_digit()).parse::<u32>().ok();
         let in_text = |name: &str| Some(last_code(self.0.get(name)?.as_text()?)?.0);
-        let stated = self.0.get("epsg_code").and_then(|code| digits(&code.to_string()));
+        let stated = ["epsg_code", "EPSG_code", "epsg"]
+            .iter()
+            .find_map(|name| self.0.get(*name))
+            .and_then(|code| digits(&code.to_string()));
         stated.or_else(|| in_text("crs_wkt")).or_else(|| in_text("spatial_ref")).map(|code| format!("EPSG:{code}"))
     }
 
@@ -164,6 +208,13 @@ impl Crs {
     /// The first of those.
     pub fn number(&self, name: &str) -> Option<f64> {
         self.numbers(name).first().copied()
+    }
+
+    /// The false easting and northing in metres, for axes whose step of 1 is `unit` metres. CF counts them in those steps,
+    /// and many files in metres all the same.
+    pub fn origin(&self, unit: f64) -> [f64; 2] {
+        let stated = ["false_easting", "false_northing"].map(|name| self.number(name).unwrap_or(0.0));
+        if stated.iter().any(|it| (it * unit).abs() > FARTHEST_ORIGIN) { stated } else { stated.map(|it| it * unit) }
     }
 
     /// The Earth's two radii in metres. They are those of WGS 84 unless it says, as in GDAL.
@@ -247,6 +298,17 @@ impl Crs {
         let stated = PARAMETERS.iter().map(|(name, _)| (name, self.numbers(name))).filter(|(_, it)| !it.is_empty());
         let parameters: String = stated.map(|(name, numbers)| format!(", {name} {numbers:?}")).collect();
         self.code().unwrap_or_else(|| format!("({kind}{})", parameters.replace(['[', ']'], "")))
+    }
+}
+
+/// An EPSG code in the one usual form, whether it came bare, as a float or in an address. Other text is only trimmed.
+fn with_authority(text: &str) -> String {
+    let text = text.trim();
+    let (start, code) =
+        text.trim_end_matches(".0").rsplit_once([':', '/']).unwrap_or(("epsg", text.trim_end_matches(".0")));
+    match code.trim().parse::<u32>() {
+        Ok(code) if start.to_lowercase().contains("epsg") && !start.contains(['[', '{', ' ']) => format!("EPSG:{code}"),
+        _ => text.to_owned(),
     }
 }
 

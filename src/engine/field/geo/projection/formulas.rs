@@ -103,7 +103,7 @@ impl Formula {
             _ => return None,
         };
         let meridian = crs.number("longitude_of_central_meridian").unwrap_or(0.0);
-        let origin = ["false_easting", "false_northing"].map(|name| crs.number(name).unwrap_or(0.0) * unit);
+        let origin = crs.origin(unit);
         (radius > 0.0 && earth.0 < 0.5).then_some(Self { method, earth, radius, meridian, origin })
     }
 

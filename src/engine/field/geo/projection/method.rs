@@ -8,8 +8,7 @@ use crate::field::model::crs::Crs;
 /// `unit` is the length in metres of a step of 1 along the axes.
 pub fn method(crs: &Crs, unit: f64) -> Option<ProjectionMethod> {
     use ProjectionMethod::*;
-    let [false_easting, false_northing] =
-        ["false_easting", "false_northing"].map(|it| crs.number(it).unwrap_or(0.0) * unit);
+    let [false_easting, false_northing] = crs.origin(unit);
     let lon0 = turned(crs.number("longitude_of_central_meridian")?);
     let origin = crs.number("latitude_of_projection_origin");
     let k0 = crs.number("scale_factor_at_central_meridian").unwrap_or(1.0);

@@ -323,6 +323,13 @@ def test_zones_in_their_own_system_as_exactextract_finds_them(name, crs, theirs)
         np.testing.assert_allclose(found, expected[statistic], rtol=2e-4)
 
 
+def test_a_fine_reprojection_of_a_mesh_holds_all_of_its_cells():
+    data, (lon, lat) = projected("EPSG:3413", (170, 80))
+    curvilinear(lon, lat, v=(data.v.values,)).to_netcdf("mesh.nc")
+    total = evaluate('open("mesh.nc").v.reproject(3995, #{method: "sum", resolution: 700}).sum()')
+    assert total == pytest.approx(data.v.values.sum(), 1e-8)
+
+
 def test_zones_on_a_mesh_and_over_a_pole():
     data, (lon, lat) = projected("EPSG:3413", (0, 90), 2e4)
     data.to_netcdf("plane.nc")

@@ -184,7 +184,7 @@ impl Mesh {
         self.stand_ins[cell] as usize == cell && self.centres.has_place(cell)
     }
 
-    fn corners(&self, cell: usize) -> Vec<Point> {
+    pub fn corners(&self, cell: usize) -> Vec<Point> {
         let point =
             |[east, sine]: Spot| Point::of((sine, ((1.0 - sine) * (1.0 + sine)).sqrt()), east.to_radians().sin_cos());
         match &self.shapes {

@@ -8,10 +8,10 @@ use super::grid::Grid;
 use super::point::{EARTH_RADIUS, Point};
 use super::projection::Projection;
 use crate::array::Values;
-use crate::base::{Result, bail, error};
+use crate::base::{Error, Result, bail, budget, error};
 use crate::field::model::axis::{Role, turned};
 use crate::field::model::crs::{Crs, MAPPING, is_mapping};
-use crate::field::model::edges::Span;
+use crate::field::model::edges::{Line, Span};
 use crate::field::model::{Attrs, Dataset, Labelled, Name, Variable, Variables};
 
 /// The points along each axis that show how far a grid reaches in another plane.
@@ -19,6 +19,8 @@ const SAMPLES: usize = 129;
 /// A new grid may have this many times the cells of the old, unless its bounds are given.
 const MOST_GROWTH: f64 = 100.0;
 const MOST_CELLS: f64 = 4e9;
+/// An edge that is passed by this share of a step is not passed.
+const ROUNDING: f64 = 1e-6;
 
 /// What is asked of the new grid, in the units of its own axes.
 #[derive(Default)]
@@ -34,7 +36,11 @@ pub struct Framing {
 /// The latitudes and longitudes of points all over a grid and on its rim, and of the poles that it holds.
 fn footprint(cells: &Cells) -> Vec<[f64; 2]> {
     let lattice = match cells {
-        Cells::Mesh(mesh) => return mesh.centres.places.clone(),
+        Cells::Mesh(mesh) => {
+            let corners =
+                (0..mesh.stand_ins.len()).filter(|cell| mesh.counts(*cell)).flat_map(|cell| mesh.corners(cell));
+            return corners.map(Point::degrees).chain(mesh.centres.places.iter().copied()).collect();
+        }
         Cells::Lattice(lattice) => lattice,
     };
     let [(bottom, top), (left, right)] = lattice.extent();
@@ -101,7 +107,7 @@ fn usual_step(cells: &Cells, projection: &Projection, points: &[[f64; 2]]) -> Re
         points.iter().step_by(points.len().div_ceil(101)).map(scale_at).filter(|it| it.is_normal()).collect();
     steps.sort_by(f64::total_cmp);
     let usual = steps.get(steps.len() / 2).ok_or_else(|| error!("it lies where the new system shows nothing"))?;
-    format!("{usual:.1e}").parse().map_err(crate::base::Error::new)
+    format!("{usual:.1e}").parse().map_err(Error::new)
 }
 
 fn axis_attrs(crs: &Crs, projection: &Projection, nth: usize) -> Attrs {
@@ -133,100 +139,110 @@ pub fn with_system<T: Labelled>(data: &T, crs: &Crs) -> Result<T> {
     })
 }
 
+/// Latitudes and longitudes all over a box.
+fn spread_over([west, south, east, north]: [f64; 4]) -> Vec<[f64; 2]> {
+    let width = if east < west { east - west + 360.0 } else { east - west };
+    let share = |nth: usize| nth as f64 / (SAMPLES - 1) as f64;
+    let place = |nth: usize| [south + (north - south) * share(nth / SAMPLES), west + width * share(nth % SAMPLES)];
+    (0..SAMPLES * SAMPLES).map(place).collect()
+}
+
+/// The cells along one axis of the new grid.
+struct Ruling {
+    span: Span,
+    step: f64,
+}
+
+impl Ruling {
+    /// Between whole multiples of `step` that hold all `positions`. Steps that do not fit a whole turn, or from pole to
+    /// pole, shrink until they do.
+    fn round(positions: impl Iterator<Item = f64>, line: Line, step: f64) -> Self {
+        let (low, high) = if line == Line::Circle { span_round(positions) } else { span_of(positions) };
+        let low = (low / step + ROUNDING).floor() * step;
+        let high = ((high / step - ROUNDING).ceil() * step).max(low + step);
+        let span = match line {
+            Line::Circle if high - low > 360.0 => (-180.0, 180.0),
+            Line::Meridian => (low.max(-90.0), high.min(90.0)),
+            _ => (low, high),
+        };
+        let ruling = Self { span, step };
+        if span == (low, high) { ruling } else { Self { step: (span.1 - span.0) / ruling.count(), span } }
+    }
+
+    fn count(&self) -> f64 {
+        ((self.span.1 - self.span.0) / self.step - ROUNDING).ceil()
+    }
+
+    /// `y` runs from north to south.
+    fn axis(&self, name: &str, attrs: Attrs) -> Result<(Name, Variable)> {
+        let count = self.count() as usize;
+        budget::reserve(count * 64)?;
+        let (first, step) = if name == "y" { (self.span.1, -self.step) } else { (self.span.0, self.step) };
+        // A label such as 0.35 is then the float that a user types.
+        let labels: Vec<f64> =
+            (0..count).map(|at| ((first + (at as f64 + 0.5) * step) * 1e10).round() / 1e10).collect();
+        let lone = [(labels[0] - self.step / 2.0, labels[0] + self.step / 2.0)];
+        let axis = Variable::along(&name.into(), Values::vector(labels))?.with_attrs(attrs);
+        Ok((name.into(), if count == 1 { axis.with_bounds(name, &lone)? } else { axis }))
+    }
+}
+
 impl Framing {
-    /// A dataset that has only the axes `y` and `x`, north up, and its system. Unless `bounds` are given, edges are
-    /// whole multiples of the resolution, so that grids made alike line up.
-    pub fn grid_for(&self, source: &Grid, crs: &Crs) -> Result<Dataset> {
-        let [mut from, mut to] = [source.projection()?, Projection::of(crs, None)?];
-        let needs_shift = !from.shares_datum(&to);
-        if needs_shift {
-            from = source.shifted_projection()?;
-        }
-        let cells = Cells::of(source, from)?.filled();
-        let mut places = footprint(&cells);
+    /// The latitudes and longitudes that the new grid must hold.
+    fn places(&self, cells: &Cells) -> Result<Vec<[f64; 2]>> {
+        let mut places = footprint(cells);
         places.retain(|place| !place[0].is_nan());
-        let Some(&[north, east]) = places.get(places.len() / 2) else { bail!("none of its cells is on the globe") };
-        if needs_shift {
-            to = to.shifted(to.to_plane(north, east))?;
+        match self.within {
+            _ if places.is_empty() => bail!("none of its cells is on the globe"),
+            Some(extent) if !meets(&places, extent) => bail!("in its own system, it has no cell inside the extent"),
+            extent => Ok(extent.map_or(places, spread_over)),
         }
-        let is_in_degrees = crs.is_geographic() || crs.is_rotated();
-        let in_plane = |places: &[[f64; 2]]| {
-            let points = places.iter().map(|[north, east]| to.to_plane(*north, *east));
-            let points: Vec<[f64; 2]> = points.filter(|[x, y]| (x + y).is_finite()).collect();
-            Some(points)
-                .filter(|it| !it.is_empty())
-                .ok_or_else(|| error!("it lies where {} shows nothing", crs.label()))
-        };
-        let extent = |points: &[[f64; 2]]| {
-            let xs = points.iter().map(|point| point[0]);
-            [if is_in_degrees { span_round(xs) } else { span_of(xs) }, span_of(points.iter().map(|point| point[1]))]
-        };
-        if self.within.is_some_and(|extent| !meets(&places, extent)) {
-            bail!("in its own system, it has no cell inside the extent");
-        }
-        let inner = self.within.map(|[west, south, east, north]| {
-            let width = if east < west { east - west + 360.0 } else { east - west };
-            let share = |nth: usize| nth as f64 / (SAMPLES - 1) as f64;
-            let place =
-                |nth: usize| [south + (north - south) * share(nth / SAMPLES), west + width * share(nth % SAMPLES)];
-            (0..SAMPLES * SAMPLES).map(place).collect::<Vec<_>>()
-        });
-        let points = in_plane(inner.as_ref().unwrap_or(&places))?;
-        let steps = self.resolution.map_or_else(|| usual_step(&cells, &to, &points).map(|step| [step; 2]), Ok)?;
+    }
+
+    /// Along x and y, for `points` in the plane of `crs`.
+    fn rulings(&self, points: &[[f64; 2]], steps: [f64; 2], crs: &Crs) -> Result<[Ruling; 2]> {
         if !steps.iter().all(|step| step.is_normal() && *step > 0.0) {
             bail!("a resolution must be above 0");
         }
-        let margin = if matches!(cells, Cells::Mesh(_)) && inner.is_none() { 0.5 } else { -1e-6 };
-        let rounded = |nth: usize| {
-            let (low, high) = extent(&points)[nth];
-            let (low, high) =
-                ((low / steps[nth] - margin).floor() * steps[nth], (high / steps[nth] + margin).ceil() * steps[nth]);
-            match nth {
-                _ if !is_in_degrees => (low, high),
-                0 if high - low > 360.0 => (-180.0, 180.0),
-                0 => (low, high),
-                _ => (low.max(-90.0), high.min(90.0)),
-            }
-        };
-        let spans = self
-            .bounds
-            .map_or_else(|| [0, 1].map(rounded), |[west, south, east, north]| [(west, east), (south, north)]);
-        let counts = [0, 1].map(|nth| ((spans[nth].1 - spans[nth].0) / steps[nth] - 1e-6).ceil());
-        if !counts.iter().all(|count| *count >= 1.0) {
+        let lines =
+            if crs.is_geographic() || crs.is_rotated() { [Line::Circle, Line::Meridian] } else { [Line::Straight; 2] };
+        let rulings = [0, 1].map(|nth| match self.bounds {
+            Some(bounds) => Ruling { span: (bounds[nth], bounds[nth + 2]), step: steps[nth] },
+            None => Ruling::round(points.iter().map(|point| point[nth]), lines[nth], steps[nth]),
+        });
+        if !rulings.iter().all(|ruling| ruling.count() >= 1.0) {
             bail!("the bounds must be [west, south, east, north], each pair rising");
         }
+        Ok(rulings)
+    }
+
+    /// A dataset that has only the axes `y` and `x`, north up, and its system. Unless `bounds` are given, edges are
+    /// whole multiples of the resolution, so that grids made alike line up.
+    pub fn grid_for(&self, source: &Grid, crs: &Crs) -> Result<Dataset> {
+        let [from, to] = [source.projection()?, Projection::of(crs, None)?];
+        let needs_shift = !from.shares_datum(&to);
+        let cells = Cells::of(source, if needs_shift { source.shifted_projection()? } else { from })?.filled();
+        let places = self.places(&cells)?;
+        let [north, east] = places[places.len() / 2];
+        let to = if needs_shift { to.shifted(to.to_plane(north, east))? } else { to };
+        let points = places.iter().map(|[north, east]| to.to_plane(*north, *east));
+        let points: Vec<[f64; 2]> = points.filter(|[x, y]| (x + y).is_finite()).collect();
+        if points.is_empty() {
+            bail!("it lies where {} shows nothing", crs.label());
+        }
+        let steps = self.resolution.map_or_else(|| usual_step(&cells, &to, &points).map(|step| [step; 2]), Ok)?;
+        let [columns, rows] = self.rulings(&points, steps, crs)?;
         let is_asked = self.bounds.is_some() || self.within.is_some() || self.resolution.is_some();
         let old_cells = (cells.shape()[0] * cells.shape()[1]) as f64;
-        if counts[0] * counts[1] > if is_asked { MOST_CELLS } else { MOST_GROWTH * old_cells.max(1e4) } {
-            let error = error!("in {} it would take {} by {} cells", crs.label(), counts[1], counts[0]);
+        if rows.count() * columns.count() > if is_asked { MOST_CELLS } else { MOST_GROWTH * old_cells.max(1e4) } {
+            let error = error!("in {} it would take {} by {} cells", crs.label(), rows.count(), columns.count());
             return Err(error.help("give `bounds` or a coarser `resolution`, or select a region first"));
         }
-        // Steps that do not fit a whole turn, or from pole to pole, shrink until they do.
-        let fitted = |nth: usize| (spans[nth].1 - spans[nth].0) / counts[nth];
-        let steps = [0, 1].map(|nth| {
-            if self.bounds.is_none() && (fitted(nth) / steps[nth] - 1.0).abs() > 1e-9 {
-                fitted(nth)
-            } else {
-                steps[nth]
-            }
-        });
-        let axis = |name: &str, nth: usize, first: f64, step: f64| {
-            crate::base::budget::reserve(counts[1 - nth] as usize * 64)?;
-            let labels =
-                (0..counts[1 - nth] as usize).map(|at| ((first + (at as f64 + 0.5) * step) * 1e10).round() / 1e10);
-            let labels: Vec<f64> = labels.collect();
-            let cells: Vec<Span> = labels.iter().map(|it| (it - step.abs() / 2.0, it + step.abs() / 2.0)).collect();
-            let axis = Variable::along(&name.into(), Values::vector(labels))?.with_attrs(axis_attrs(crs, &to, nth));
-            Ok::<_, crate::base::Error>((
-                Name::from(name),
-                if cells.len() == 1 { axis.with_bounds(name, &cells)? } else { axis },
-            ))
-        };
-        let coords = [
-            axis("y", 0, spans[1].1, -steps[1])?,
-            axis("x", 1, spans[0].0, steps[0])?,
-            (MAPPING.into(), crs.mapping()),
-        ];
-        Dataset::new(Variables::new(), coords.into(), Arc::default())
+        let axes = [rows.axis("y", axis_attrs(crs, &to, 0))?, columns.axis("x", axis_attrs(crs, &to, 1))?];
+        Dataset::new(
+            Variables::new(),
+            axes.into_iter().chain([(MAPPING.into(), crs.mapping())]).collect(),
+            Arc::default(),
+        )
     }
 }

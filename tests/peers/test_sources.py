@@ -128,7 +128,7 @@ def test_chirps(tmp_path, stage, name):
                 write_tiff(name.format(stamp), rain[day - 30], compress="lzw")
             stored = ingest(*run, *words)
         write_tiff(name.format("2024.02.03"), rain[0], crs="EPSG:32636")
-        assert "no cell inside the extent" in ingest(*run, "sync", code=1)
+        assert "EPSG:32636" in ingest(*run, "sync", code=1)
     np.testing.assert_array_equal(stored.precip, np.where(rain < 0, np.nan, rain)[:, 10:20, 20:40])
     assert stored.precip.dims == ("time", "y", "x") and str(stored.time[-1].values).startswith("2024-02-02")
 

@@ -92,10 +92,11 @@ impl Job {
         Self { reducing: Some(reducing), ..Self::new(output, destination) }.sized()
     }
 
-    /// Zones are looked up anew in each block, so those are as large as the reduction asks.
+    /// Zones are looked up anew in each block, so each should hold several maps.
     fn sized(mut self) -> Self {
-        if let Some(reducing) = self.reducing.as_ref().filter(|it| it.folding.has_zones()) {
-            self.layout.block_cells = reducing.plan.layout().block_cells;
+        if self.reducing.as_ref().is_some_and(|reducing| reducing.folding.has_zones()) {
+            let maps = 8 * cells(&self.shape()[self.shape().len() - 2..]);
+            self.layout.block_cells = self.layout.block_cells.max(maps.min(most_cells()));
         }
         self
     }

@@ -28,6 +28,7 @@ def load() -> None:
     module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(NAME, loader, origin=loader.path))
     loader.exec_module(module)
     sys.modules[NAME] = module
+    module.set_program(os.path.abspath(loader.path))
     os.register_at_fork(after_in_child=module.after_fork)
 
 

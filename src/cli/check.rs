@@ -67,8 +67,10 @@ fn check(file: &Path, global: &Global) -> Result<()> {
         {
             Instance::load(file, global.setup()?)?.check()
         }
-        true => Pipeline::read(file, global.setup()?)
-            .and_then(|pipeline| pipeline.config.output(None).and(crate::fleet::check(&pipeline))),
+        true => {
+            let config = Pipeline::read(file, global.setup()?)?.config;
+            config.output(None).and(super::fleet::Flags::default().site(Some(&config.document))).map(drop)
+        }
         false if plugins::looks_like_plugin(file) => {
             Ingestor::load(&file.to_string_lossy(), &[], global.setup()?)?.dim(None).map(drop)
         }

@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 
 use super::listing::{Listing, Style};
 use super::pipeline::{self, Failures};
-use super::{Global, counted, has_suffix, is_config, print, script, usage};
+use super::{Global, counted, fleet, has_suffix, is_config, print, script, usage};
 use crate::base::memory::Bytes;
 use crate::base::{ErrorKind, Result, log};
 use crate::events::Pipeline;
-use crate::exec::Explanation;
+use crate::events::units::Sharing;
+use crate::exec::{Explanation, Traffic};
+use crate::fleet::Spread;
 use crate::plan::StoredChunk;
 use crate::script::Printer;
 
@@ -30,6 +32,8 @@ pub struct Flags {
     listing: Listing,
     #[command(flatten)]
     given: script::Given,
+    #[command(flatten)]
+    fleet: fleet::Flags,
 }
 
 fn tally(heading: &str, name: &str, chunks: &[&StoredChunk]) -> Value {
@@ -56,7 +60,9 @@ pub fn run(flags: &Flags, global: &Global) -> Result<()> {
 
 /// What was explained before a failure is still shown.
 fn of_script(flags: &Flags, style: Style, global: &Global) -> Result<()> {
-    let (outcome, entries) = script::explain_file(&flags.file, &flags.given, global);
+    let spread = flags.fleet.spread(&[], None)?;
+    let (outcome, entries) =
+        Spread::with(spread.as_ref(), || Ok(script::explain_file(&flags.file, &flags.given, global)))?;
     if matches!(style, Style::Json) {
         let record = |(what, cost): &(String, Explanation)| json!({"what": what, "cost": cost});
         print(Value::from_iter(entries.iter().map(record)).to_string())?;
@@ -76,13 +82,26 @@ fn of_script(flags: &Flags, style: Style, global: &Global) -> Result<()> {
 
 fn of_pipeline(flags: &Flags, global: &Global) -> Result<()> {
     let pipeline = Pipeline::read(&flags.file, global.setup()?)?;
+    let site = flags.fleet.site(Some(&pipeline.config.document))?;
     let events = pipeline::events(&pipeline, flags.events.as_deref())?;
     let mut chunks = HashSet::new();
     let mut steps = 0;
     let mut failures = Failures::default();
+    let size = site.as_ref().map(|site| Sharing { site, units: flags.fleet.units() }.size_for(events.len()));
+    let mut traffic = Traffic::default();
+    let mut of_unit = HashSet::new();
+    let mut told = 0;
+    // Events come in the order of time, which is that of their units.
     pipeline.explain(&events, |_, outcome| {
         let (own_steps, own) = outcome.inspect_err(|failure| failures.show(failure)).unwrap_or_default();
         steps += own_steps;
+        told += 1;
+        if let Some(size) = size {
+            of_unit.extend(own.iter().cloned());
+            if told % size == 0 || told == events.len() {
+                traffic.add_unit(&std::mem::take(&mut of_unit));
+            }
+        }
         chunks.extend(own);
         Ok(())
     })?;
@@ -95,6 +114,10 @@ fn of_pipeline(flags: &Flags, global: &Global) -> Result<()> {
     lines.push(tally(heading, "(all)", &chunks.iter().collect::<Vec<_>>()));
     let events_read = counted(events.len() - failures.0, "event");
     let steps = counted(steps, "step");
+    if size.is_some() {
+        log::line(format_args!("The events go out in {traffic}."));
+        lines.last_mut().into_iter().for_each(|all| all["fleet"] = json!(traffic));
+    }
     log::line(format_args!("Besides masks and static maps, {events_read} of {steps} need:"));
     flags.listing.show_records(&lines, |line| {
         let [stored, decoded] = ["stored_bytes", "decoded_bytes"].map(|key| line[key].as_u64().map(|bytes| Bytes(bytes as usize).to_string()));

@@ -8,19 +8,28 @@ use serde_json::Value as Json;
 
 use super::pipeline::Catalogue;
 use super::script::Surroundings;
-use super::{Global, ingest, pipeline, script, usage};
+use super::{Global, fleet, ingest, pipeline, script, usage};
 use crate::base::context::Context;
 use crate::base::grants::Grants;
 use crate::base::yaml::Document;
 use crate::base::{Error, Result, Source, Within};
 use crate::events::{Event, Pipeline, manifest};
 use crate::field::{Field, Scalar};
+pub use crate::fleet::set_program;
 use crate::io::Uri;
 use crate::io::table::Table;
 use crate::script::{Printer, Session, Setup};
 
 /// The limits and grants that every command takes.
 pub struct Settings(Global);
+
+#[derive(Args)]
+struct Aggregation {
+    #[command(flatten)]
+    flags: pipeline::Flags,
+    #[command(flatten)]
+    fleet: fleet::Flags,
+}
 
 pub enum Listed {
     /// As in a manifest.
@@ -74,7 +83,7 @@ impl Settings {
         listed: Option<Vec<Listed>>,
         words: &[String],
     ) -> Result<(Table, Vec<Error>)> {
-        let flags: pipeline::Flags = parsed(words)?;
+        let Aggregation { flags, fleet } = parsed(words)?;
         let here = Path::new(".");
         let pipeline = match text {
             Some(text) => {
@@ -89,7 +98,7 @@ impl Settings {
                 .within(|| format!("event number {}", nth + 1usize)),
         };
         let given = listed.map(|listed| listed.into_iter().enumerate().map(event).collect()).transpose()?;
-        let report = Catalogue::prepare(pipeline, path, given, &flags, &self.0)?.make(&mut |_| {})?;
+        let report = Catalogue::prepare(pipeline, path, given, &flags, &fleet, &self.0)?.make(&mut |_| {})?;
         Ok((report.table()?, report.failures().to_vec()))
     }
 

@@ -6,9 +6,10 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 
 use super::plugins::{self, Folders};
-use super::{Global, counted, print, script};
+use super::{Global, counted, fleet, print, script};
 use crate::base::yaml::LARGEST_CONFIG;
 use crate::base::{Error, ErrorKind, Result, Within, bail, closest, error, files, log, unknown};
+use crate::fleet::Spread;
 use crate::ingest::options::Options;
 use crate::ingest::{Filters, Format, Ingestor, Job};
 use crate::io::storage::Credentials;
@@ -64,6 +65,8 @@ pub struct Flags {
     in_memory: bool,
     #[command(flatten)]
     folders: Folders,
+    #[command(flatten)]
+    fleet: fleet::Flags,
 }
 
 impl Flags {
@@ -146,7 +149,16 @@ impl Flags {
     pub fn summary(&self, ingestor: Ingestor, global: &Global) -> Result<Value> {
         let of_usage =
             |error: Error| if error.kind() == ErrorKind::Absent { error } else { error.of_kind(ErrorKind::Usage) };
-        self.job(ingestor, global).map_err(of_usage)?.run()
+        let job = self.job(ingestor, global).map_err(of_usage)?;
+        let target = job.target.absolute()?;
+        let spread =
+            self.fleet.spread(&[target.to_string()], Some(&target)).map_err(|mistake| match self.fleet.resume {
+                true if self.fleet.backend.is_none() => {
+                    mistake.help("to add to a store, use --option resume_existing=true")
+                }
+                _ => mistake,
+            })?;
+        Spread::all_of(spread.as_ref(), || job.run())
     }
 }
 

@@ -3,6 +3,7 @@
 mod check;
 mod datasets;
 mod explain;
+mod fleet;
 pub mod hosted;
 mod info;
 mod ingest;
@@ -61,7 +62,7 @@ enum Command {
     /// Run an event pipeline or a script
     #[command(
         after_help = "Examples:\n  rhain run pipeline.yaml --output storms.parquet --report report.html\n  rhain run pipeline.yaml --events events.json --output storms.csv\n  rhain \
-                            run daily.rhai --arg files='data/*.nc' --arg out=daily.nc"
+                            run daily.rhai --arg files='data/*.nc' --arg out=daily.nc\n  rhain run climatology.rhai --backend slurm"
     )]
     Run {
         /// A config (.yaml) or a script (.rhai)
@@ -70,6 +71,8 @@ enum Command {
         script: script::Flags,
         #[command(flatten)]
         pipeline: pipeline::Flags,
+        #[command(flatten)]
+        fleet: fleet::Flags,
     },
     /// Print what a script or a pipeline would read and hold, and write nothing
     #[command(
@@ -163,13 +166,15 @@ enum Command {
 impl Command {
     fn run(self, global: &Global) -> Result<()> {
         match self {
-            Self::Run { file, script, pipeline } if !pipeline.is_used() && !is_config(&file) => {
-                script::run_file(&file, &script, global)
+            Self::Run { file, script, pipeline, fleet } if !pipeline.is_used() && !is_config(&file) => {
+                script::run_file(&file, &script, &fleet, global)
             }
             Self::Run { file, script, .. } if script.is_used() || has_suffix(&file, &["rhai"]) => {
                 Err(usage("a config takes --events and its flags, and a script takes --arg, --arg-json and --json"))
             }
-            Self::Run { file, pipeline, .. } => global.bounded(|| pipeline::run(&file, &pipeline, global)),
+            Self::Run { file, pipeline, fleet, .. } => {
+                global.bounded(|| pipeline::run(&file, &pipeline, &fleet, global))
+            }
             Self::Explain(flags) => explain::run(&flags, global),
             Self::Eval { code, script } => script::eval(&code, &script, global),
             Self::Repl { files } => repl::run(&files, global),

@@ -7,11 +7,12 @@ use clap::Args;
 use rhai::{Dynamic, Map};
 use serde_json::Value as Json;
 
-use super::{Global, print, usage};
+use super::{Global, fleet, print, usage};
 use crate::base::grants::{Access, Grants};
 use crate::base::{Result, Source, error, files, json};
 use crate::exec::{Explanation, Journal};
 use crate::field::{Dataset, Field};
+use crate::fleet::Spread;
 use crate::io::Reach;
 use crate::io::outputs::{Ledger, Outputs, Sandbox};
 use crate::script::convert::{FromScript, map_of};
@@ -98,9 +99,12 @@ impl Flags {
     }
 }
 
-pub fn run_file(path: &Path, flags: &Flags, global: &Global) -> Result<()> {
+pub fn run_file(path: &Path, flags: &Flags, fleet: &fleet::Flags, global: &Global) -> Result<()> {
     let source = Source::read(path, LARGEST_SCRIPT)?;
-    flags.run(flags.surroundings()?.sandboxed(path, global)?, &source)
+    let args = std::collections::BTreeMap::from_iter(distinct(&flags.given.arg, &flags.given.arg_json)?);
+    let command = [std::path::absolute(path)?.display().to_string(), format!("{args:?}")];
+    let spread = fleet.spread(&command, None)?;
+    Spread::all_of(spread.as_ref(), || flags.run(flags.surroundings()?.sandboxed(path, global)?, &source))
 }
 
 /// Runs a script without writing. Gives how that ended, and what each of its results would cost.

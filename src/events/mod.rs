@@ -2,7 +2,7 @@
 //! find the storms.
 //!
 //! Data goes through `config`, `input`, `find`, `measure` and `output`, and each uses only those before it.
-//! `run` drives many events through them, and [`Pipeline`] is the way in.
+//! `run` drives many events through them, and [`Pipeline`] is the way in. `units` keeps results, and sends events to a fleet.
 
 mod config;
 mod find;
@@ -14,6 +14,7 @@ mod pipeline;
 mod run;
 #[cfg(test)]
 mod tests;
+pub mod units;
 
 pub use config::Compat;
 pub use find::{Origin, SAVED_MANIFEST};

@@ -11,7 +11,7 @@ use crate::base::{Error, Result, bail, pool};
 const TIME_TO_REPORT: Duration = Duration::from_secs(5);
 
 /// Answers invocations until Lambda ends the process.
-pub fn serve() -> Result<()> {
+pub fn serve(answer: fn(Value, Option<Duration>) -> Result<Value>) -> Result<()> {
     let needed = [
         "AWS_LAMBDA_RUNTIME_API",
         "AWS_LAMBDA_FUNCTION_NAME",
@@ -25,7 +25,7 @@ pub fn serve() -> Result<()> {
         let left = context.deadline().duration_since(SystemTime::now()).ok();
         let time = left.map(|left| left - TIME_TO_REPORT.min(left / 4));
         let answered =
-            tokio::task::spawn_blocking(move || pool::on_deep_stack(|| pool::guarded(|| super::answer(payload, time))));
+            tokio::task::spawn_blocking(move || pool::on_deep_stack(|| pool::guarded(|| answer(payload, time))));
         Ok::<Value, lambda_runtime::Error>(answered.await??)
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

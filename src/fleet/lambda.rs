@@ -3,20 +3,19 @@
 //! With a status folder on S3 they are asynchronous, and results come through it. Otherwise each waits for its answer.
 
 use std::collections::HashMap;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::driver::{End, Fleet};
+use super::mailbox::Mailbox;
 use super::pacing::Pacing;
-use super::results::Status;
 use super::settings;
-use super::unit::{self, Secrets, Unit};
 use crate::base::grants::Grants;
 use crate::base::memory::Bytes;
-use crate::base::{Error, Result, Within, budget, error, log};
+use crate::base::{Result, Within, budget, error, log};
 use crate::io::storage::ambient;
 use crate::io::storage::http::Request;
 use crate::io::storage::{Credentials, Keys};
@@ -26,11 +25,12 @@ const LARGEST_PAYLOAD: usize = 6_000_000;
 /// An asynchronous invocation may wait in Lambda's queue before it starts.
 const TIME_IN_QUEUE: Duration = Duration::from_secs(90);
 
+const DEPLOY: &str = "deploy the zip that `make lambda` builds, on the runtime provided.al2023";
+
 pub struct Lambda<'a> {
     settings: &'a settings::Lambda,
     /// One that workers can reach.
-    status: Option<&'a Status>,
-    run_id: String,
+    mailbox: Option<&'a Mailbox>,
     url: String,
     region: String,
     /// When each unit that has not ended counts as lost.
@@ -45,8 +45,14 @@ pub struct Lambda<'a> {
 /// For a unit: an end, nothing yet, or a refusal that no other unit would escape.
 type Reply = (String, Result<Option<End>>);
 
+/// Whether the service's address is on this machine.
+pub fn is_emulated_here() -> bool {
+    let endpoint = ambient().ok().and_then(|ambient| url::Url::parse(&ambient.endpoint("LAMBDA")?).ok());
+    endpoint.as_ref().is_some_and(crate::io::storage::is_loopback)
+}
+
 impl<'a> Lambda<'a> {
-    pub fn new(settings: &'a settings::Lambda, status: Option<&'a Status>, run_id: &str) -> Result<Self> {
+    pub fn new(settings: &'a settings::Lambda, mailbox: Option<&'a Mailbox>) -> Result<Self> {
         let region = settings.region.clone().unwrap_or(ambient()?.region.clone());
         let endpoint =
             ambient()?.endpoint("LAMBDA").unwrap_or_else(|| format!("https://lambda.{region}.amazonaws.com"));
@@ -55,12 +61,10 @@ impl<'a> Lambda<'a> {
             .replace("%2D", "-")
             .replace("%5F", "_");
         let url = format!("{}/2015-03-31/functions/{function}/invocations", endpoint.trim_end_matches('/'));
-        let status = status.filter(|status| status.store.is_remote());
-        let run_id = run_id.to_owned();
+        let mailbox = mailbox.filter(|mailbox| mailbox.store.is_remote());
         Ok(Self {
             settings,
-            status,
-            run_id,
+            mailbox,
             url,
             region,
             deadlines: HashMap::new(),
@@ -71,24 +75,19 @@ impl<'a> Lambda<'a> {
         })
     }
 
-    fn cancel_key(&self) -> String {
-        format!("cancelled/{}", self.run_id)
-    }
-
-    fn payload(&mut self, name: &str, mut unit: Unit, secrets: &Secrets) -> Result<Vec<u8>> {
-        let url = |key: &str| self.status.map(|status| status.store.uri().join(key).unredacted());
-        unit.result_url = url(&Status::result_key(name));
-        unit.cancel_url = url(&self.cancel_key());
+    fn payload(&mut self, name: &str, mut unit: Value, secrets: &Value) -> Result<Vec<u8>> {
+        unit["result_url"] = self.mailbox.map(|mailbox| mailbox.url_of(name)).into();
         let with_secrets = |mut payload: Value| {
-            payload["secrets"] = json!(secrets);
+            payload["secrets"] = secrets.clone();
             payload.to_string().into_bytes()
         };
-        let whole = with_secrets(json!(unit));
+        let whole = with_secrets(unit.clone());
         let key = format!("units/{name}.json");
-        match self.status {
-            Some(status) if whole.len() > LARGEST_ASYNCHRONOUS_PAYLOAD => {
-                status.store.put(&key, json!(unit).to_string().into())?;
-                let pointer = with_secrets(json!({"mode": unit::MODE, "unit_url": url(&key)}));
+        match self.mailbox {
+            Some(Mailbox { store }) if whole.len() > LARGEST_ASYNCHRONOUS_PAYLOAD => {
+                store.put(&key, unit.to_string().into())?;
+                let pointer =
+                    with_secrets(json!({"mode": unit["mode"], "unit_url": store.uri().join(&key).unredacted()}));
                 self.stored.push(key);
                 Ok(pointer)
             }
@@ -129,14 +128,21 @@ fn said(body: &Value) -> String {
     text.map(|text| format!(": {text}")).unwrap_or_default()
 }
 
-fn check_starts(probe: &Request) -> Result<()> {
+/// A function that refuses a payload lists the modes that it knows.
+fn check_knows(mode: &str, answer: &Value) -> Result<()> {
+    if answer["statusCode"] == 400 && answer["body"].as_str().is_some_and(|known| !known.contains(mode)) {
+        return Err(error!("it is an older rhain, which does not know this work").help(DEPLOY));
+    }
+    Ok(())
+}
+
+fn check_starts(probe: &Request, mode: &str) -> Result<()> {
     let Ok(response) = probe.send(&Grants::everything().into()) else { return Ok(()) };
     let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
     // Lambda answers 502 if the function's zip, network or keys cannot be set up.
     match body["errorType"].as_str().filter(|kind| kind.starts_with("Runtime.")) {
-        None if response.status != 502 => Ok(()),
-        kind => Err(error!("it cannot start ({}){}", kind.unwrap_or("502"), said(&body))
-            .help("deploy the zip that `make lambda` builds, on the runtime provided.al2023")),
+        None if response.status != 502 => check_knows(mode, &body),
+        kind => Err(error!("it cannot start ({}){}", kind.unwrap_or("502"), said(&body)).help(DEPLOY)),
     }
 }
 
@@ -154,7 +160,8 @@ fn invoke(request: &Request, probe: impl FnOnce() -> Result<()>) -> Result<Optio
         300.. => Err(error!("Lambda answered {}{said}", response.status)
             .help("check lambda.function, lambda.region and your AWS keys")),
         _ if !body["errorMessage"].is_null() => probe().map(|()| Some(End::Gone(format!("the function failed{said}")))),
-        _ => Ok(serde_json::from_value(body).ok().map(End::Answered)),
+        _ if body["statusCode"] == 400 => probe().map(|()| Some(End::Gone("the function refused it".to_owned()))),
+        _ => Ok(body.get("format").is_some().then_some(End::Answered(body))),
     }
 }
 
@@ -163,24 +170,25 @@ impl Fleet for Lambda<'_> {
         self.settings.sharing.concurrency.saturating_sub(running).min(self.pacing.room(running))
     }
 
-    fn start(&mut self, units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<usize> {
+    fn start(&mut self, units: Vec<(String, Value)>, secrets: &Value) -> Result<usize> {
         let no_keys = || {
             error!("invoking a Lambda function needs AWS keys")
                 .help("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
         };
         let keys = Credentials::Ambient.keys()?.ok_or_else(no_keys)?;
+        let mode: Arc<str> = units.first().and_then(|(_, unit)| unit["mode"].as_str()).unwrap_or_default().into();
         // An asynchronous invocation is accepted even by a function that cannot start.
-        if self.status.is_some() && !std::mem::replace(&mut self.is_probed, true) {
-            let probe = self.probe(&keys)?;
-            self.in_background(String::new(), move || check_starts(&probe).map(|()| None))?;
+        if self.mailbox.is_some() && !std::mem::replace(&mut self.is_probed, true) {
+            let (probe, mode) = (self.probe(&keys)?, mode.clone());
+            self.in_background(String::new(), move || check_starts(&probe, &mode).map(|()| None))?;
         }
         let count = units.len();
         for (name, unit) in units {
             let payload = self.payload(&name, unit, secrets)?;
-            let request = self.request(payload, self.status.is_none(), &keys)?;
-            let probe = self.probe(&keys)?;
+            let request = self.request(payload, self.mailbox.is_none(), &keys)?;
+            let (probe, mode) = (self.probe(&keys)?, mode.clone());
             self.deadlines.insert(name.clone(), self.deadline());
-            self.in_background(name, move || invoke(&request, || check_starts(&probe)))?;
+            self.in_background(name, move || invoke(&request, || check_starts(&probe, &mode)))?;
         }
         Ok(count)
     }
@@ -208,21 +216,14 @@ impl Fleet for Lambda<'_> {
         }
         self.pacing.widen();
         // At its quota, Lambda keeps asynchronous invocations in a queue. The next of those may only now have started.
-        let (deadline, is_queued) = (self.deadline(), self.status.is_some());
+        let (deadline, is_queued) = (self.deadline(), self.mailbox.is_some());
         self.deadlines.values_mut().filter(|_| is_queued).for_each(|own| *own = deadline);
     }
 }
 
 impl Drop for Lambda<'_> {
-    /// Lambda cannot stop an invocation, so workers look for a mark.
     fn drop(&mut self) {
-        let Some(Status { store }) = self.status else { return };
-        let tidy = || {
-            if !self.deadlines.is_empty() {
-                store.put(&self.cancel_key(), "cancelled".into())?;
-            }
-            self.stored.iter().try_for_each(|key| store.delete(key))
-        };
-        budget::to_the_end::<Result<(), Error>>(tidy).unwrap_or_else(log::warn);
+        let Some(Mailbox { store }) = self.mailbox else { return };
+        budget::to_the_end(|| self.stored.iter().try_for_each(|key| store.delete(key))).unwrap_or_else(log::warn);
     }
 }

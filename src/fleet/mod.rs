@@ -1,18 +1,20 @@
-//! Runs of the event pipeline that can be resumed, here or on Slurm and Lambda. Scripts travel as data.
+//! Units of work on Slurm and Lambda. A kind of unit is a [`Work`], and `stages/` has the executor's own.
 
 mod driver;
 mod function;
 mod lambda;
+mod mailbox;
 mod pacing;
-mod results;
-mod resume;
-mod run;
 mod settings;
+mod site;
 mod slurm;
-mod unit;
+pub mod stages;
 mod worker;
 
+pub use driver::{Left, Work};
 pub use function::serve;
-pub use run::{Backend, Run};
-pub use settings::check;
-pub use worker::{LARGEST_UNIT, answer};
+pub use mailbox::{Mailbox, new_name};
+pub use site::{Backend, Site};
+pub use slurm::set_program;
+pub use stages::Spread;
+pub use worker::{Delivery, LARGEST_UNIT, answer, put, signed};

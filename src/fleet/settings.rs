@@ -6,7 +6,6 @@ use crate::array::time::parse_duration;
 use crate::base::memory::Bytes;
 use crate::base::yaml::Node;
 use crate::base::{Result, bail};
-use crate::events::Pipeline;
 
 /// Each key and the flag of `sbatch` that it sets.
 #[rustfmt::skip]
@@ -14,21 +13,24 @@ const SBATCH: [(&str, &str); 7] = [
     ("partition", "--partition"), ("time", "--time"), ("memory", "--mem"), ("cpus", "--cpus-per-task"),
     ("account", "--account"), ("qos", "--qos"), ("constraint", "--constraint"),
 ];
-const COMMON: [&str; 3] = ["events_per_unit", "concurrency", "retries"];
+const COMMON: [&str; 2] = ["concurrency", "retries"];
 
+#[derive(Clone)]
 pub struct Sharing {
-    pub events_per_unit: Option<usize>,
+    pub items_per_unit: Option<usize>,
     /// The most units that run at once.
     pub concurrency: usize,
     /// Further tries for a unit that is lost.
     pub retries: usize,
 }
 
+#[derive(Clone)]
 pub struct Slurm {
     pub sharing: Sharing,
     pub flags: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct Lambda {
     pub sharing: Sharing,
     pub function: String,
@@ -38,15 +40,18 @@ pub struct Lambda {
 }
 
 /// The section `name`, at the top or under `pipeline`.
-fn section<'a>(pipeline: &'a Pipeline, name: &str, keys: &[&str]) -> Result<Option<Node<'a>>> {
-    let root = pipeline.config.document.root();
-    let Some(node) = root.get(name).or_else(|| root.get("pipeline")?.get(name)) else { return Ok(None) };
+pub fn section_in<'a>(root: &Node<'a>, name: &str) -> Option<Node<'a>> {
+    root.get(name).or_else(|| root.get("pipeline")?.get(name))
+}
+
+fn section<'a>(root: Option<&Node<'a>>, name: &str, keys: &[&str], size_key: &str) -> Result<Option<Node<'a>>> {
+    let Some(node) = root.and_then(|root| section_in(root, name)) else { return Ok(None) };
     node.entries()?;
-    node.check_keys(&[keys, &COMMON].concat())?;
+    node.check_keys(&[keys, &[size_key], &COMMON].concat())?;
     Ok(Some(node))
 }
 
-fn sharing(section: Option<&Node>) -> Result<Sharing> {
+fn sharing(section: Option<&Node>, size_key: &str) -> Result<Sharing> {
     let count = |key: &str, least: usize| {
         let at_least = |node: Node| {
             node.count().and_then(|count| {
@@ -56,7 +61,7 @@ fn sharing(section: Option<&Node>) -> Result<Sharing> {
         section.and_then(|section| section.get(key)).map(at_least).transpose()
     };
     Ok(Sharing {
-        events_per_unit: count("events_per_unit", 1)?,
+        items_per_unit: count(size_key, 1)?,
         concurrency: count("concurrency", 1)?.unwrap_or(100).min(1000),
         retries: count("retries", 0)?.unwrap_or(2).min(10),
     })
@@ -83,8 +88,8 @@ fn slurm_time(text: &str) -> Result<String> {
 }
 
 impl Slurm {
-    pub fn of(pipeline: &Pipeline) -> Result<Self> {
-        let section = section(pipeline, "slurm", &SBATCH.map(|(key, _)| key))?;
+    pub fn of(root: Option<&Node>, size_key: &str) -> Result<Self> {
+        let section = section(root, "slurm", &SBATCH.map(|(key, _)| key), size_key)?;
         let flag = |(key, flag): &(&str, &str)| {
             let node = section.as_ref()?.get(key)?;
             let value = match *key {
@@ -94,13 +99,16 @@ impl Slurm {
             };
             Some(value.map(|value| format!("{flag}={value}")))
         };
-        Ok(Self { sharing: sharing(section.as_ref())?, flags: SBATCH.iter().filter_map(flag).collect::<Result<_>>()? })
+        Ok(Self {
+            sharing: sharing(section.as_ref(), size_key)?,
+            flags: SBATCH.iter().filter_map(flag).collect::<Result<_>>()?,
+        })
     }
 }
 
 impl Lambda {
-    pub fn of(pipeline: &Pipeline) -> Result<Self> {
-        let section = section(pipeline, "lambda", &["function", "region", "timeout"])?;
+    pub fn of(root: Option<&Node>, size_key: &str) -> Result<Self> {
+        let section = section(root, "lambda", &["function", "region", "timeout"], size_key)?;
         let get = |key: &str| section.as_ref()?.get(key);
         let name = |node: Node, marks: &str| match node.text()? {
             text if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c)) => {
@@ -117,15 +125,10 @@ impl Lambda {
             .ok()
             .or(get("function").map(|node| name(node, "-_:$")).transpose()?);
         Ok(Self {
-            sharing: sharing(section.as_ref())?,
+            sharing: sharing(section.as_ref(), size_key)?,
             function: function.unwrap_or_else(|| "rhain".to_owned()),
             region: get("region").map(|node| name(node, "-")).transpose()?,
             timeout: Duration::from_secs(get("timeout").map_or(Ok(900), seconds)?.clamp(1, 900)),
         })
     }
-}
-
-/// Finds mistakes in both sections.
-pub fn check(pipeline: &Pipeline) -> Result<()> {
-    Slurm::of(pipeline).and(Lambda::of(pipeline)).map(drop)
 }

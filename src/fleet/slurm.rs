@@ -3,16 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
+
 use super::driver::{End, Fleet};
+use super::mailbox::Mailbox;
 use super::pacing::Pacing;
-use super::results::Status;
 use super::settings;
-use super::unit::{Secrets, Unit};
 use super::worker::SECRETS_VARIABLE;
 use crate::base::workspace::Workspace;
-use crate::base::{Error, Result, Within, bail, error, log};
+use crate::base::{Result, Within, bail, error, log};
 
 /// Slurm's usual limit on the tasks of an array. A site may have a lower one.
 const LARGEST_ARRAY: usize = 1000;
@@ -23,9 +25,16 @@ const NO_ROOM: [&str; 4] = ["MaxSubmit", "GrpSubmit", "temporarily unavailable",
 /// Paths reach the shell as variables, and so stay text.
 const TASK: &str = r#"exec "$RHAIN_PROGRAM" worker ${SLURM_CPUS_PER_TASK:+--threads "$SLURM_CPUS_PER_TASK"} "$RHAIN_UNITS-$SLURM_ARRAY_TASK_ID.json""#;
 
+static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+
+/// For a process that is not the `rhain` program: where that is.
+pub fn set_program(path: PathBuf) {
+    PROGRAM.get_or_init(|| path);
+}
+
 pub struct Slurm<'a> {
     settings: &'a settings::Slurm,
-    status: &'a Status,
+    mailbox: &'a Mailbox,
     /// For units and logs.
     folder: Workspace,
     arrays: usize,
@@ -54,13 +63,13 @@ fn run(command: &mut Command) -> Result<String> {
 }
 
 impl<'a> Slurm<'a> {
-    pub fn new(settings: &'a settings::Slurm, status: &'a Status) -> Result<Self> {
+    pub fn new(settings: &'a settings::Slurm, mailbox: &'a Mailbox) -> Result<Self> {
         let shared =
-            std::path::absolute(status.store.uri().as_path().map_or(Path::new("."), crate::base::files::folder_of))?;
+            std::path::absolute(mailbox.store.uri().as_path().map_or(Path::new("."), crate::base::files::folder_of))?;
         let folder = Workspace::inside(&shared).within(|| shared.display())?;
         Ok(Self {
             settings,
-            status,
+            mailbox,
             folder,
             arrays: 0,
             tasks: HashMap::new(),
@@ -75,7 +84,7 @@ impl<'a> Slurm<'a> {
     }
 
     /// An array of the first `count` units whose files start with `stem`. Gives its id.
-    fn submit(&self, stem: &Path, count: usize, secrets: &Secrets) -> Result<String> {
+    fn submit(&self, stem: &Path, count: usize, secrets: &Value) -> Result<String> {
         let at_once =
             (self.settings.sharing.concurrency - self.tasks.len().min(self.settings.sharing.concurrency)).max(1);
         let mut sbatch = Command::new("sbatch");
@@ -88,9 +97,9 @@ impl<'a> Slurm<'a> {
             .arg(self.folder.path())
             .args(["--wrap", TASK]);
         sbatch
-            .env("RHAIN_PROGRAM", std::env::current_exe()?)
+            .env("RHAIN_PROGRAM", PROGRAM.get().cloned().map_or_else(std::env::current_exe, Ok)?)
             .env("RHAIN_UNITS", stem)
-            .env(SECRETS_VARIABLE, serde_json::to_string(secrets).map_err(Error::new)?);
+            .env(SECRETS_VARIABLE, secrets.to_string());
         let printed = run(&mut sbatch)?;
         let job = printed
             .trim()
@@ -114,13 +123,13 @@ impl Fleet for Slurm<'_> {
         if has_room { self.largest_array.min(LARGEST_ARRAY - running).min(self.pacing.room(running)) } else { 0 }
     }
 
-    fn start(&mut self, mut units: Vec<(String, Unit)>, secrets: &Secrets) -> Result<usize> {
+    fn start(&mut self, mut units: Vec<(String, Value)>, secrets: &Value) -> Result<usize> {
         self.arrays += 1;
         let stem = self.folder.path().join(format!("units-{}", self.arrays));
         for (task, (name, unit)) in units.iter_mut().enumerate() {
-            unit.result_url = Some(self.status.store.uri().join(&Status::result_key(name)).unredacted());
+            unit["result_url"] = self.mailbox.url_of(name).into();
             let path = self.folder.path().join(format!("units-{}-{task}.json", self.arrays));
-            std::fs::write(&path, serde_json::to_vec(unit).map_err(Error::new)?).within(|| path.display())?;
+            std::fs::write(&path, unit.to_string()).within(|| path.display())?;
         }
         let mut count = units.len();
         let job = loop {
@@ -168,7 +177,9 @@ impl Fleet for Slurm<'_> {
         let queued: HashSet<&str> = queued.split_whitespace().collect();
         let end = |(name, place): (&String, &(String, usize))| {
             let log = std::fs::read_to_string(self.log_of(place)).unwrap_or_default();
-            let last_words = log.lines().rfind(|line| !line.trim().is_empty()).map(|line| format!(": {line}"));
+            let failure = log.lines().rfind(|line| line.starts_with("error: "));
+            let last_words =
+                failure.or(log.lines().rfind(|line| !line.trim().is_empty())).map(|line| format!(": {line}"));
             (
                 name.clone(),
                 End::Gone(format!(

@@ -183,7 +183,8 @@ impl Work<'_> {
             self.skip_unchanged(record)?;
         }
         self.caller.call("on_pipeline_start", Vec::new(), &[], &[], |_| Ok(()))?;
-        let written = self.gather().and_then(|()| match &cube {
+        // What hooks compute for one file is not worth a fleet.
+        let written = crate::exec::spreading(None, || self.gather()).and_then(|()| match &cube {
             Some(cube) => self.store(cube, record.as_ref()).map(|groups| (groups, None)),
             None => super::parquet::write(&self.batches, &self.dim, target, reach, dry_run)
                 .map(|tables| (IndexMap::new(), Some(tables))),

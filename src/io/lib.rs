@@ -19,6 +19,7 @@ pub mod storage;
 pub mod table;
 #[cfg(test)]
 mod tests;
+pub mod tickets;
 mod uri;
 pub mod zarr;
 pub mod zones;

@@ -11,6 +11,7 @@ use crate::field::{Dataset, Name, combine};
 use crate::plan::{Address, Decoding, Plan};
 use crate::raw::{RawGroup, RawVariable};
 use crate::repository::Revision;
+use crate::tickets::{Kind, Origin};
 use crate::{Reach, Uri, cf, expand, geotiff, grib, netcdf};
 
 /// What decides the values of a variable, besides its place and name.
@@ -82,26 +83,53 @@ impl OpenOptions {
     }
 }
 
-/// For an address: the choices that lead to the same values, and the GRIB files besides the first.
-fn choices_text(container: &Container, choices: &Choices) -> Result<String> {
-    let (mut choices, mut others) = (choices.clone(), Vec::new());
+/// All that leads to the same values again. Only a GRIB container has more than one file.
+fn origin_of(container: &Container, uri: &Uri, options: &OpenOptions) -> Result<Origin> {
+    let mut options = options.clone();
+    options.choices.by_valid_time &= matches!(container, Container::Grib(_));
+    let (mut uris, mut kind) = (vec![uri.absolute()?], Kind::File);
     match container {
-        Container::Zarr(_, snapshot) => choices.revision.clone_from(snapshot),
-        Container::Grib(files) => {
-            others = files[1..].iter().map(|file| Ok(file.uri.absolute()?.to_string())).collect::<Result<_>>()?;
+        Container::Zarr(hierarchy, snapshot) => {
+            options.choices.revision.clone_from(snapshot);
+            let plain = if hierarchy.store.is_indirect() { Kind::References } else { Kind::Store };
+            kind = if snapshot.is_some() { Kind::Repository } else { plain };
         }
+        Container::Grib(files) => uris = files.iter().map(|file| file.uri.absolute()).collect::<Result<_>>()?,
         _ => {}
     }
-    choices.by_valid_time &= matches!(container, Container::Grib(_));
-    let is_plain = choices == Choices::default() && others.is_empty();
-    if is_plain { Ok(String::new()) } else { serde_json::to_string(&(choices, others)).map_err(Error::new) }
+    Ok(Origin::new(uris, kind, options))
+}
+
+/// For an address: the choices, and the GRIB files besides the first.
+fn choices_text(Origin { uris, options, .. }: &Origin) -> Result<String> {
+    let others = Vec::from_iter(uris[1..].iter().map(Uri::to_string));
+    let is_plain = options.choices == Choices::default() && others.is_empty();
+    if is_plain { Ok(String::new()) } else { serde_json::to_string(&(&options.choices, others)).map_err(Error::new) }
+}
+
+/// The group that `options` name, with what the addresses of its variables need.
+fn stored_group(container: &Container, uri: &Uri, options: &OpenOptions) -> Result<RawGroup> {
+    let group = options.group.as_deref().unwrap_or_default().trim_matches('/');
+    let origin = origin_of(container, uri, options)?;
+    Ok(RawGroup {
+        path: group.into(),
+        fingerprint: container.fingerprint(),
+        choices: choices_text(&origin)?.into(),
+        decoding: options.decoding,
+        origin: Some(origin.into()),
+        ..options.raw_group(container, uri, group)?
+    })
+}
+
+/// The same, of one container. It reads no coordinate.
+pub(crate) fn open_raw(uri: &Uri, others: &[Uri], options: &OpenOptions) -> Result<RawGroup> {
+    stored_group(&joined(options.container(uri)?, others, options)?, uri, options)
 }
 
 /// Each variable is one array of the container.
 fn as_stored(container: &Container, uri: &Uri, options: &OpenOptions) -> Result<Dataset> {
-    let group = options.group.as_deref().unwrap_or_default().trim_matches('/');
-    let mut raw = options.raw_group(container, uri, group)?;
-    options.inherit(&mut raw.variables, container, uri, group)?;
+    let mut raw = stored_group(container, uri, options)?;
+    options.inherit(&mut raw.variables, container, uri, &raw.path)?;
     if raw.variables.is_empty()
         && options.group.is_none()
         && let Some(first) = container.groups().unwrap_or_default().first()
@@ -110,8 +138,6 @@ fn as_stored(container: &Container, uri: &Uri, options: &OpenOptions) -> Result<
         log::warn(error!("{uri} has its variables in groups").help(help));
     }
     raw.variables.retain(|variable| !options.dropped.iter().any(|name| **name == *variable.name));
-    let (fingerprint, choices) = (container.fingerprint(), choices_text(container, &options.choices)?.into());
-    let raw = RawGroup { path: group.into(), fingerprint, choices, decoding: options.decoding, ..raw };
     cf::decode(raw, uri, &options.reach)
 }
 

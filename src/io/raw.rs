@@ -10,7 +10,8 @@ use crate::array::index::cells;
 use crate::base::context::memory_limit;
 use crate::base::{Error, Result, bail, error, memory, unknown};
 use crate::field::{Attr, Name};
-use crate::plan::Decoding;
+use crate::plan::{Address, Decoding};
+use crate::tickets::Origin;
 
 pub const DEEPEST_GROUP: usize = 32;
 /// The groups and arrays of one file or store. One that links reach in several ways counts for each.
@@ -37,7 +38,7 @@ pub fn check_chunk(shape: &[usize], cell_bytes: usize) -> Result<()> {
 }
 
 /// The type of a cell in a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Stored {
     Bool,
     I8,
@@ -202,6 +203,15 @@ pub enum Chunk {
     Texts(Vec<Arc<str>>),
 }
 
+/// The state of an array in a store.
+#[derive(Clone)]
+pub struct Stamp {
+    /// The same in any process, for as long as the array has at most grown.
+    pub version: String,
+    /// A digest of all its chunks, if they have checksums.
+    pub content: Option<String>,
+}
+
 /// The chunks of one array. A position counts chunks along each axis.
 pub trait ChunkSource: Send + Sync {
     /// Fetches and decompresses a chunk. Many threads call this at once.
@@ -218,6 +228,11 @@ pub trait ChunkSource: Send + Sync {
     /// The bytes that a chunk takes in its file, if the index tells.
     fn stored_bytes(&self, _position: &[usize]) -> Result<Option<u64>> {
         Ok(None)
+    }
+
+    /// An array in a file has none, since the file has a fingerprint.
+    fn stamp(&self) -> Option<Stamp> {
+        None
     }
 
     /// For each position along `axis`, whether the file has anything for it. Only a format that lists its fields tells.
@@ -267,4 +282,20 @@ pub struct RawGroup {
     pub fingerprint: Option<Arc<str>>,
     pub choices: Arc<str>,
     pub decoding: Decoding,
+    /// How another machine would open it.
+    pub origin: Option<Arc<Origin>>,
+}
+
+impl RawGroup {
+    /// `file` is as from any working directory.
+    pub fn address_of(&self, file: &Arc<str>, variable: &Name) -> Address {
+        Address {
+            uri: file.clone(),
+            group: self.path.clone(),
+            variable: variable.clone(),
+            decoding: self.decoding,
+            choices: self.choices.clone(),
+            fingerprint: self.fingerprint.clone(),
+        }
+    }
 }

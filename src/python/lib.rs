@@ -33,6 +33,12 @@ fn after_fork() {
     rhain_io::netcdf::after_fork();
 }
 
+/// Slurm's tasks run this file, and not Python.
+#[pyfunction]
+fn set_program(path: std::path::PathBuf) {
+    rhain::hosted::set_program(path);
+}
+
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     // The allocator has switched them off for the whole process, which would slow numpy.
@@ -46,5 +52,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<crossing::Value>()?;
     module.add_class::<notebook::Notebook>()?;
     module.add_class::<runtime::Runtime>()?;
+    module.add_function(wrap_pyfunction!(set_program, module)?)?;
     module.add_function(wrap_pyfunction!(after_fork, module)?)
 }

@@ -169,6 +169,19 @@ PartitionName=short Nodes=ALL Default=YES State=UP
         yield env
 
 
+def slurm_workers():
+    """The workers of this test, known by their units, which lie in its folder."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            words = (process / "cmdline").read_text().split("\0")
+        except OSError:
+            continue
+        if words[:2] == [RHAIN, "worker"] and any(word.startswith(f"{Path.cwd()}/") for word in words):
+            found.append(int(process.name))
+    return found
+
+
 @pytest.fixture
 def emulator(tmp_path):
     """The variables with which to invoke the function `rhain`, and those with which to be it."""

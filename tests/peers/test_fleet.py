@@ -18,7 +18,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from conftest import BARE, CASES, RHAIN, keys, rhain, running, wait_for
+from conftest import BARE, CASES, RHAIN, keys, rhain, running, slurm_workers, wait_for
 from web import Files, serving
 
 RUN = ["run", "pipeline.yaml", "--events", "events.json"]
@@ -61,19 +61,6 @@ def start(env, *words):
 
 def queue(slurm, *flags):
     return subprocess.check_output(["squeue", "--noheader", *flags], env=slurm, text=True).split()
-
-
-def slurm_workers():
-    """The workers of this test, known by their units, which lie in its folder."""
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            words = (process / "cmdline").read_text().split("\0")
-        except OSError:
-            continue
-        if words[:2] == [RHAIN, "worker"] and any(word.startswith(f"{Path.cwd()}/") for word in words):
-            found.append(int(process.name))
-    return found
 
 
 def test_squeue_says_that_it_has_forgotten_a_job_in_the_words_that_rhain_knows(slurm):

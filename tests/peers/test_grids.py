@@ -432,6 +432,8 @@ def test_winds_along_a_grid_are_turned(crs, near, step, has_mapping):
     assert "do not say" in rhain("eval", f"{start} wind::direction(d.u + d.v, d.v - d.u)", code=1).stderr
     moved = f"{start} d = d.reproject(4326); wind::direction(d.u, d.v)"
     assert "to_true_north" in rhain("eval", moved, code=1).stderr
+    moved = f"{start} d = d.reproject(4326); wind::direction(d.u - d.u.mean(), where(d.v > 0, 2 * d.v, -d.v))"
+    assert "to_true_north" in rhain("eval", moved, code=1).stderr
     moved = f"{start} wind::direction((d.u + d.u).reproject(4326), (d.v + d.v).reproject(4326))"
     assert "to_true_north" in rhain("eval", moved, code=1).stderr
 

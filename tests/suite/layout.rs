@@ -10,10 +10,10 @@ const WITHOUT_CIRCLES: &[&str] = &["src/engine", "src/events"];
 
 /// Each part of such a folder uses only those before it, as docs/architecture.md lists them.
 const LAYERS: &[(&str, &[&str])] = &[
-    ("src", &["events", "ingest", "datasets", "topics", "fleet", "server", "embed", "cli"]),
+    ("src", &["fleet", "events", "ingest", "datasets", "topics", "server", "embed", "cli"]),
     ("src/engine", &["base", "array", "kernel", "lanes", "plan", "exec", "field"]),
     ("src/engine/field", &["model", "verbs", "statistics", "geo", "objects"]),
-    ("src/events", &["config", "input", "find", "measure", "output", "run", "pipeline", "functions"]),
+    ("src/events", &["config", "input", "find", "measure", "output", "run", "pipeline", "units", "functions"]),
 ];
 
 /// For each file or folder in a folder, those beside it that it imports.

@@ -1,13 +1,15 @@
 //! One run of a pipeline, from the checks of its places to its files.
 
 use std::path::Path;
+use std::rc::Rc;
 
 use super::outputs::Outputs;
 use super::{Flags, events};
 use crate::base::{Error, Result, log};
-use crate::cli::{Global, usage};
+use crate::cli::{Global, fleet, usage};
+use crate::events::units::{Run, Sharing};
 use crate::events::{Event, Events, Origin, Pipeline, Report, SAVED_MANIFEST};
-use crate::fleet::{self, Backend, Run};
+use crate::fleet::{Site, Spread};
 use crate::io::Uri;
 use crate::io::storage::Credentials;
 
@@ -17,8 +19,12 @@ pub struct Catalogue<'a> {
     pub(super) outputs: Outputs,
     origin: Option<Origin>,
     status: Option<Uri>,
+    site: Option<Site>,
+    /// That of the search for events.
+    spread: Option<Rc<Spread>>,
     title: String,
     flags: &'a Flags,
+    fleet: &'a fleet::Flags,
     global: &'a Global,
 }
 
@@ -29,6 +35,7 @@ impl<'a> Catalogue<'a> {
         config: &Path,
         given: Option<Vec<Event>>,
         flags: &'a Flags,
+        fleet: &'a fleet::Flags,
         global: &'a Global,
     ) -> Result<Self> {
         pipeline.config.compat = flags.compat.unwrap_or(pipeline.config.compat);
@@ -36,10 +43,14 @@ impl<'a> Catalogue<'a> {
         let outputs = Outputs::of(flags, &pipeline)?;
         pipeline.config.keeps_detail = outputs.need_detail();
         let output = outputs.table.as_ref().map(|(uri, _)| uri);
-        let beside_output = || output.map(|uri| Ok(uri.parent().join(&format!("{}.status", uri.name()))));
-        let status = flags.status.as_deref().map(Uri::parse).or_else(beside_output).transpose()?;
+        let status = fleet.status(output)?;
         let manifest = flags.events.as_deref().map(Uri::parse).transpose()?;
-        fleet::check(&pipeline)?;
+        let site = fleet.site(Some(&pipeline.config.document))?;
+        let command = [Uri::from(config).absolute()?.to_string()];
+        let spread_at = |site| {
+            Ok::<_, Error>(fleet.spread_at(site, &command, status.clone(), pipeline.config.output_credentials()?))
+        };
+        let spread = site.clone().filter(|_| !flags.dry_run).map(spread_at).transpose()?;
 
         outputs.check_names()?;
         let check_kept = outputs.guard(&pipeline.config.reach);
@@ -53,20 +64,25 @@ impl<'a> Catalogue<'a> {
         let is_found_and_saved = outputs.saved.is_some() && manifest.is_none() && given.is_none() && !flags.dry_run;
         let origin = if is_found_and_saved { pipeline.origin()? } else { None };
         let events = match given {
-            Some(given) if flags.resume && given.iter().any(|event| event.mask.uri().is_none()) => {
+            Some(given) if fleet.resume && given.iter().any(|event| event.mask.uri().is_none()) => {
                 return Err(usage("events in memory cannot be resumed, since nothing tells whether they have changed"));
             }
             Some(given) => pipeline.given(given.into_iter().map(Ok))?,
-            None => events(&pipeline, flags.events.as_deref())?,
+            None => Spread::with(spread.as_ref(), || events(&pipeline, flags.events.as_deref()))?,
         };
         events.each_uri(check_input)?;
         outputs.check_replacement(config, &pipeline, &global.grants()?, flags.dry_run)?;
         let title = format!("Events of {}", Uri::from(config).name());
-        Ok(Self { pipeline, events, outputs, origin, status, title, flags, global })
+        Ok(Self { pipeline, events, outputs, origin, status, site, spread, title, flags, fleet, global })
     }
 
     /// Measures the events, and writes the files that were asked for. `hear` gets each failure as it happens.
     pub fn make(&self, hear: &mut dyn FnMut(&Error)) -> Result<Report> {
+        // Events are units of their own kind, so nothing more goes out as a stage.
+        Spread::all_of(self.spread.as_ref(), || crate::exec::spreading(None, || self.measure_and_write(hear)))
+    }
+
+    fn measure_and_write(&self, hear: &mut dyn FnMut(&Error)) -> Result<Report> {
         let Self { pipeline, events, outputs, .. } = self;
         let reach = &pipeline.config.reach;
         let keys = pipeline.config.output_credentials()?;
@@ -75,16 +91,16 @@ impl<'a> Catalogue<'a> {
             pipeline.save(events, self.origin.clone(), folder, &writer)?;
             log::line(format_args!("wrote the events to {}", folder.join(SAVED_MANIFEST)));
         }
-        let backend = self.flags.backend.unwrap_or_default();
-        if backend != Backend::Local && self.global.grants_any() && pipeline.config.provider.is_none() {
+        let sharing = self.site.as_ref().map(|site| Sharing { site, units: self.fleet.units() });
+        if sharing.is_some() && self.global.grants_any() && pipeline.config.provider.is_none() {
             log::warn(Error::new(
                 "the --allow flags do not reach workers, whose scripts get only their event's inputs",
             ));
         }
         let status = self.status.clone().map(|uri| (uri, &writer));
         let bar = log::progress(events.len(), "events");
-        let Flags { resume, keep_failed, .. } = *self.flags;
-        let report = Run { pipeline, events, backend, status, resume, keep_failed }.execute(&mut |outcome| {
+        let (resume, keep_failed) = (self.fleet.resume, self.flags.keep_failed);
+        let report = Run { pipeline, events, sharing, status, resume, keep_failed }.execute(&mut |outcome| {
             bar.inc(1);
             outcome.as_ref().err().into_iter().for_each(&mut *hear);
         })?;

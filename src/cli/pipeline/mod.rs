@@ -10,11 +10,10 @@ use std::path::Path;
 use clap::Args;
 
 pub use self::catalogue::Catalogue;
-use super::{Global, Output, counted, print};
+use super::{Global, Output, counted, fleet, print};
 use crate::base::context::{Context, cores};
 use crate::base::{Error, Result, bail, error, log};
 use crate::events::{Compat, Events, Pipeline};
-use crate::fleet::Backend;
 use crate::io::Uri;
 use crate::io::table::{self, TableFormat};
 
@@ -35,18 +34,9 @@ pub struct Flags {
     /// Give a peer's numbers even where they are wrong
     #[arg(long, value_name = "PEER")]
     compat: Option<Compat>,
-    /// Where to compute [default: local]
-    #[arg(long)]
-    backend: Option<Backend>,
-    /// Compute only the events that have no result, or whose inputs have changed
-    #[arg(long)]
-    resume: bool,
     /// Use kept results and saved events, though the config or scripts that made them have changed
     #[arg(long)]
     accept_changes: bool,
-    /// The folder that keeps results, for --resume and for workers [default: the output's name and .status]
-    #[arg(long, value_name = "URI")]
-    status: Option<String>,
     /// Open and check every event's inputs, and compute and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -69,13 +59,10 @@ pub struct Flags {
 
 impl Flags {
     pub fn is_used(&self) -> bool {
-        let places =
-            [&self.events, &self.output, &self.status, &self.series, &self.tracks, &self.report, &self.save_events];
+        let places = [&self.events, &self.output, &self.series, &self.tracks, &self.report, &self.save_events];
         places.iter().any(|place| place.is_some())
             || self.compat.is_some()
-            || self.backend.is_some()
             || self.dry_run
-            || self.resume
             || self.accept_changes
             || self.keep_failed
     }
@@ -108,9 +95,9 @@ pub fn events(pipeline: &Pipeline, listed: Option<&str>) -> Result<Events> {
     Ok(events)
 }
 
-pub fn run(config: &Path, flags: &Flags, global: &Global) -> Result<()> {
+pub fn run(config: &Path, flags: &Flags, fleet: &fleet::Flags, global: &Global) -> Result<()> {
     prefer_spare_threads();
-    let catalogue = Catalogue::prepare(Pipeline::read(config, global.setup()?)?, config, None, flags, global)?;
+    let catalogue = Catalogue::prepare(Pipeline::read(config, global.setup()?)?, config, None, flags, fleet, global)?;
     if flags.dry_run {
         return rehearse(&catalogue.pipeline, &catalogue.events, catalogue.outputs.table.as_ref().map(|(uri, _)| uri));
     }

@@ -99,7 +99,7 @@ impl Grain {
 }
 
 /// An array cut into blocks, numbered in C order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Tiling {
     shape: Vec<usize>,
     grains: Vec<Grain>,

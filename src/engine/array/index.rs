@@ -154,6 +154,15 @@ pub fn narrow(window: &[Index], picks: &[Index]) -> Vec<Index> {
     window.iter().zip(picks).map(|(index, picks)| index.then(picks)).collect()
 }
 
+/// Whether `window`, which ascends on each axis, has all the cells of `part`.
+pub fn holds(window: &[Index], part: &[Index]) -> bool {
+    let on_axis = |(ours, wanted): (&Index, &Index)| {
+        let count_in = |run: &Range<usize>| ours.count_below(run.end) - ours.count_below(run.start);
+        ours == wanted || wanted.runs().iter().all(|run| count_in(run) == run.len())
+    };
+    window.iter().zip(part).all(on_axis)
+}
+
 /// The opposite of [`narrow`]: the picks that make `part` of `window`. See [`Index::places_of`].
 pub fn places_in(window: &[Index], part: &[Index]) -> Vec<Index> {
     window.iter().zip(part).map(|(index, part)| index.places_of(part)).collect()

@@ -8,14 +8,15 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::index::cells;
 use super::time::Calendar;
 use super::values::{Element, Values};
+use crate::base::packing::Numbers;
 
 #[derive(Serialize, Deserialize)]
 enum Flat<'a> {
     Bool(Cow<'a, [bool]>),
-    Int(Cow<'a, [i64]>),
-    F32(Cow<'a, [u32]>),
-    F64(Cow<'a, [u64]>),
-    Time(Cow<'a, [i64]>, Calendar),
+    Int(Numbers<'a, i64>),
+    F32(Numbers<'a, u32>),
+    F64(Numbers<'a, u64>),
+    Time(Numbers<'a, i64>, Calendar),
     Text(Cow<'a, [Arc<str>]>),
 }
 
@@ -23,10 +24,10 @@ impl Serialize for Values {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let flat = match self {
             Self::Bool(_) => Flat::Bool(self.cells().into()),
-            Self::Int(_) => Flat::Int(self.cells().into()),
-            Self::F32(_) => Flat::F32(bytemuck::cast_slice(self.cells::<f32>()).into()),
-            Self::F64(_) => Flat::F64(bytemuck::cast_slice(self.cells::<f64>()).into()),
-            Self::Time(_, calendar) => Flat::Time(self.cells().into(), *calendar),
+            Self::Int(_) => Flat::Int(Numbers(self.cells().into())),
+            Self::F32(_) => Flat::F32(Numbers(bytemuck::cast_slice(self.cells::<f32>()).into())),
+            Self::F64(_) => Flat::F64(Numbers(bytemuck::cast_slice(self.cells::<f64>()).into())),
+            Self::Time(_, calendar) => Flat::Time(Numbers(self.cells().into()), *calendar),
             Self::Text(_) => Flat::Text(self.cells().into()),
         };
         (self.shape(), flat).serialize(serializer)
@@ -42,11 +43,11 @@ impl<'de> Deserialize<'de> for Values {
         let (shape, flat) = <(Vec<usize>, Flat)>::deserialize(deserializer)?;
         let values = match flat {
             Flat::Bool(flags) => shaped(&shape, flags.into_owned()),
-            Flat::Int(numbers) => shaped(&shape, numbers.into_owned()),
-            Flat::F32(bits) => shaped::<f32>(&shape, bytemuck::cast_vec(bits.into_owned())),
-            Flat::F64(bits) => shaped::<f64>(&shape, bytemuck::cast_vec(bits.into_owned())),
+            Flat::Int(numbers) => shaped(&shape, numbers.into_vec()),
+            Flat::F32(bits) => shaped::<f32>(&shape, bytemuck::cast_vec(bits.into_vec())),
+            Flat::F64(bits) => shaped::<f64>(&shape, bytemuck::cast_vec(bits.into_vec())),
             Flat::Time(micros, calendar) => {
-                (micros.len() == cells(&shape)).then(|| Values::times(&shape, micros.into_owned(), calendar))
+                (micros.0.len() == cells(&shape)).then(|| Values::times(&shape, micros.into_vec(), calendar))
             }
             Flat::Text(texts) => shaped(&shape, texts.into_owned()),
         };

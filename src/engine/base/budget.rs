@@ -1,12 +1,17 @@
 //! Budgets of time and memory, and cancellation. Scripts and native loops poll [`checkpoint`].
 
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::context::{Context, memory_limit};
 use super::memory::{self, Bytes};
 use super::{Error, ErrorKind, Result, error};
+
+const RUN_TIME_FLAG: &str = "--timeout";
 
 /// What a piece of work may spend, and the flags with which the user allows more.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +40,7 @@ impl Limits {
 
     /// The limits of a whole run.
     pub fn run(time: Option<Duration>) -> Self {
-        Self { time, memory: memory_limit(), time_flag: "--timeout", memory_flag: "--memory" }
+        Self { time, memory: memory_limit(), time_flag: RUN_TIME_FLAG, memory_flag: "--memory" }
     }
 }
 
@@ -43,6 +48,9 @@ impl Limits {
 struct Budget {
     limits: Limits,
     deadline: Option<Instant>,
+    /// While it waits for other machines, and for how long it has.
+    is_paused: AtomicBool,
+    waited: Mutex<Duration>,
     outer: Option<Arc<Budget>>,
     /// Whether Ctrl-C waits for it.
     shielded: bool,
@@ -51,6 +59,12 @@ struct Budget {
 }
 
 impl Budget {
+    fn new(limits: Limits, outer: Option<Arc<Self>>) -> Self {
+        let deadline = limits.time.and_then(|time| Instant::now().checked_add(time));
+        let (is_paused, waited) = Default::default();
+        Self { limits, deadline, is_paused, waited, outer, shielded: false, spent: OnceLock::new() }
+    }
+
     fn stop(&self, error: Error) -> Error {
         self.spent.get_or_init(|| error.of_kind(ErrorKind::Stopped)).clone()
     }
@@ -61,6 +75,8 @@ impl Budget {
         }
         if let (Some(deadline), Some(time)) = (self.deadline, self.limits.time)
             && Instant::now() >= deadline
+            && !self.is_paused.load(Ordering::Relaxed)
+            && deadline.elapsed() >= *self.waited.lock()
         {
             let help = format!("allow more with {}", self.limits.time_flag);
             return Err(self.stop(error!("stopped at the time limit of {time:?}").help(help)));
@@ -153,14 +169,31 @@ pub fn sleep(length: Duration) -> Result<()> {
 /// Does `work` whatever has run out or been interrupted: for a commit, or for tidying after a failure.
 pub fn to_the_end<T>(work: impl FnOnce() -> T) -> T {
     let limits = Limits { memory: usize::MAX, ..Limits::run(None) };
-    let budget = Arc::new(Budget { limits, deadline: None, outer: None, shielded: true, spent: OnceLock::new() });
+    let budget = Arc::new(Budget { shielded: true, ..Budget::new(limits, None) });
     with_account(Some(Account { budget, held_at_start: memory::held() }), work)
 }
 
+/// Does `work`, which waits for other machines. That counts against the time of the whole run, and not against a hook's.
+pub fn waiting_for_others<T>(work: impl FnOnce() -> T) -> T {
+    let all = std::iter::successors(current(), |budget| budget.outer.clone());
+    let paused: Vec<Arc<Budget>> = all.filter(|budget| budget.limits.time_flag != RUN_TIME_FLAG).collect();
+    let start = Instant::now();
+    paused.iter().for_each(|budget| budget.is_paused.store(true, Ordering::Relaxed));
+    let result = work();
+    for budget in paused {
+        *budget.waited.lock() += start.elapsed();
+        budget.is_paused.store(false, Ordering::Relaxed);
+    }
+    result
+}
+
+/// The shortest of the time limits that this thread works under.
+pub fn time_limit() -> Option<Duration> {
+    std::iter::successors(current(), |budget| budget.outer.clone()).filter_map(|budget| budget.limits.time).min()
+}
+
 fn open(limits: Limits) -> Account {
-    let deadline = limits.time.and_then(|time| Instant::now().checked_add(time));
-    let budget = Budget { limits, deadline, outer: current(), shielded: false, spent: OnceLock::new() };
-    Account { budget: Arc::new(budget), held_at_start: memory::held() }
+    Account { budget: Arc::new(Budget::new(limits, current())), held_at_start: memory::held() }
 }
 
 fn with_account<T>(account: Option<Account>, work: impl FnOnce() -> T) -> T {

@@ -4,18 +4,20 @@ use std::io::ErrorKind::NotFound;
 use std::path::{Component, Path, PathBuf};
 
 use glob::{MatchOptions, Pattern};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Error, ErrorKind, Result, error};
 
 /// Whether a grant is for reading or for writing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
     Read,
     Write,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Written", try_from = "Written")]
 enum Place {
     /// A file, or a folder and all below it.
     Tree(PathBuf),
@@ -25,7 +27,37 @@ enum Place {
     Remote(Url),
 }
 
-#[derive(Clone, Debug)]
+/// A place as it goes to a worker. A URL's password and query decide nothing, and may be secrets.
+#[derive(Serialize, Deserialize)]
+enum Written {
+    Tree(PathBuf),
+    Glob(String),
+    Remote(String),
+}
+
+impl From<Place> for Written {
+    fn from(place: Place) -> Self {
+        match place {
+            Place::Tree(path) => Self::Tree(path),
+            Place::Glob(pattern) => Self::Glob(pattern.as_str().to_owned()),
+            Place::Remote(url) => Self::Remote(bare_url(&url)),
+        }
+    }
+}
+
+impl TryFrom<Written> for Place {
+    type Error = Error;
+
+    fn try_from(written: Written) -> Result<Self> {
+        match written {
+            Written::Tree(path) => Ok(Self::Tree(path)),
+            Written::Glob(text) => Pattern::new(&text).map(Self::Glob).map_err(Error::new),
+            Written::Remote(text) => Url::parse(&text).map(Self::Remote).map_err(Error::new),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Grant {
     access: Access,
     place: Place,
@@ -70,11 +102,13 @@ impl Grant {
 }
 
 /// The files, hosts and environment variables that a script may use. The default is none.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Grants {
     everything: bool,
     places: Vec<Grant>,
     hosts: Vec<String>,
+    /// Workers run no script that could ask for one.
+    #[serde(skip)]
     variables: Vec<String>,
 }
 
@@ -183,7 +217,7 @@ impl Grants {
         if self.everything || on_granted_host || self.places(access).any(covers) {
             return Ok(());
         }
-        Err(refuse(access, &format!("{}://{}{}", url.scheme(), host_of(url), url.path())))
+        Err(refuse(access, &bare_url(url)))
     }
 
     /// Whether requests of any kind may go to the host of `url`.
@@ -225,6 +259,10 @@ pub fn parse_url(text: &str) -> Result<Url> {
 /// Without the user name and password, which are secrets.
 pub fn host_of(url: &Url) -> &str {
     &url[url::Position::BeforeHost..url::Position::AfterPort]
+}
+
+fn bare_url(url: &Url) -> String {
+    format!("{}://{}{}", url.scheme(), host_of(url), url.path())
 }
 
 fn refuse(access: Access, place: &str) -> Error {

@@ -49,7 +49,11 @@ pub fn report(error: &Error) {
 
 /// Shows a warning, once.
 pub fn warn(warning: Error) {
-    let text = warning.render_as(Level::WARNING, styled());
+    warn_in_words(warning.render_as(Level::WARNING, styled()));
+}
+
+/// The same, for one that another process has rendered.
+pub fn warn_in_words(text: String) {
     let warned = Context::with(Context::of_call::<Warned>);
     let mut warned = warned.0.lock();
     if warned.len() < MOST_WARNINGS && warned.insert(text.clone()) {

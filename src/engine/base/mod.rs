@@ -11,6 +11,7 @@ pub mod json;
 pub mod lease;
 pub mod log;
 pub mod memory;
+pub mod packing;
 pub mod pool;
 pub mod recipe;
 pub mod scratch;

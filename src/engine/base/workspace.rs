@@ -60,6 +60,12 @@ impl Workspace {
         self.folder.path()
     }
 
+    /// Whether `path` lies in one that is in `TMPDIR`, which other machines do not share.
+    pub fn is_temporary(path: &Path) -> bool {
+        let first = path.strip_prefix(std::env::temp_dir()).ok().and_then(|below| below.iter().next());
+        first.is_some_and(|name| Self::is_name(&name.to_string_lossy()))
+    }
+
     /// Whether `name` is that of a workspace.
     pub fn is_name(name: &str) -> bool {
         name.starts_with(PREFIX)

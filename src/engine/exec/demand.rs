@@ -28,6 +28,8 @@ pub enum Extent {
     Sources,
     /// The same, with one window for each step: on each axis, all that is wanted of it.
     Hulls,
+    /// The same, but not through what is kept.
+    Stage,
 }
 
 /// A window of one step.
@@ -92,7 +94,7 @@ impl<'a> Demands<'a> {
     /// Makes the demands that serve `links`, which all want one step.
     fn join(&mut self, links: &mut [usize], extent: Extent) {
         let plan = self.links[links[0]].plan;
-        if extent == Extent::Hulls {
+        if matches!(extent, Extent::Hulls | Extent::Stage) {
             let on_axis = |axis: usize| Index::union_of(links.iter().map(|&link| &self.links[link].window[axis]));
             let hull = (0..plan.shape().len()).map(on_axis).collect();
             return self.add(plan, hull);
@@ -136,7 +138,7 @@ impl<'a> Demands<'a> {
         };
         let held = |need: &Need| size_of_window(&need.window) as f64 * plan.inputs()[need.input].layout().weight;
         let is_deferred = match (step, extent, needs.first()) {
-            (Step::Keep(_), Extent::Round { .. } | Extent::Pass, Some(_)) => true,
+            (Step::Keep(_), Extent::Round { .. } | Extent::Pass | Extent::Stage, Some(_)) => true,
             (Step::Reduce(reduce), Extent::Round { .. }, Some(members)) => {
                 !reduce.is_local && held(members) > MOST_HELD_MEMBERS as f64
             }

@@ -7,9 +7,13 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::demand::{Demands, Extent};
+use super::itinerary::{Leg, itinerary};
 use super::job::{Destination, Job, Output, jobs_of, most_cells, quantile_room};
 use super::pass::{Pass, passes};
+use super::spreader::spreader;
 use super::stages::stages;
+use super::stream::Fetch;
+use super::traffic::Traffic;
 use crate::array::index::{Index, cells, size_of_window};
 use crate::base::context::{Context, room_for};
 use crate::base::lease::Purpose;
@@ -25,6 +29,9 @@ pub struct Explanation {
     /// What the stages hand on to later ones, and the part of it that goes to scratch files.
     pub held_bytes: usize,
     pub scratch_bytes: usize,
+    /// With a fleet, for each stage: what goes out, if anything does.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fleet: Vec<Option<Traffic>>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -42,7 +49,16 @@ pub struct PassCost {
 }
 
 pub fn explain(outputs: Vec<Output>) -> Result<Explanation> {
-    Explanation::of(&stages(jobs_of(outputs), |_| bail!("internal error: an explanation reads cells")))
+    let fetch: Fetch = |_| bail!("internal error: an explanation reads cells");
+    let Some(fleet) = spreader() else { return Explanation::of(&stages(jobs_of(outputs), fetch, None), Vec::new()) };
+    let Some(legs) = itinerary(&outputs, &*fleet, fetch, false) else {
+        let stages = stages(jobs_of(outputs), fetch, None);
+        return Explanation::of(&stages, vec![None; stages.len()]);
+    };
+    let traffic = |leg: &Leg| (!leg.far.is_empty()).then(|| Traffic::of(&leg.far, leg.units)).transpose();
+    let traffic = legs.iter().map(traffic).collect::<Result<_>>()?;
+    let jobs_of = |leg: Leg| Vec::from_iter(leg.near.into_iter().chain(leg.far));
+    Explanation::of(&Vec::from_iter(legs.into_iter().map(jobs_of)), traffic)
 }
 
 /// Adds the stored chunks that computing `window` decodes.
@@ -100,7 +116,7 @@ impl PassCost {
 }
 
 impl Explanation {
-    fn of(stages: &[Vec<Job>]) -> Result<Self> {
+    fn of(stages: &[Vec<Job>], fleet: Vec<Option<Traffic>>) -> Result<Self> {
         let of_stage = |jobs: &Vec<Job>| {
             // Labels and other values in memory cost nothing to hand over.
             let is_lazy =
@@ -108,9 +124,12 @@ impl Explanation {
             passes(jobs).iter().filter(|pass| is_lazy(pass)).map(|pass| PassCost::of(pass, jobs)).collect()
         };
         let held_bytes = stages.iter().flatten().map(held_bytes).fold(0, usize::saturating_add);
+        let exchanged: u64 = fleet.iter().flatten().map(|traffic| traffic.exchanged_bytes).sum();
+        let scratch_bytes = held_bytes.saturating_sub(room_for(Purpose::Kept)).saturating_sub(exchanged as usize);
         let mut stages: Vec<Vec<PassCost>> = stages.iter().map(of_stage).collect::<Result<_>>()?;
+        let fleet = fleet.into_iter().zip(&stages).filter(|(_, passes)| !passes.is_empty()).map(|it| it.0).collect();
         stages.retain(|passes| !passes.is_empty());
-        Ok(Self { stages, held_bytes, scratch_bytes: held_bytes.saturating_sub(room_for(Purpose::Kept)) })
+        Ok(Self { stages, held_bytes, scratch_bytes, fleet })
     }
 
     /// The passes that read files or stores.
@@ -148,7 +167,11 @@ impl Display for Explanation {
             return f.write_str("nothing to read or compute");
         }
         for (nth, stage) in self.stages.iter().enumerate() {
-            writeln!(f, "stage {}", nth + 1)?;
+            match self.fleet.get(nth) {
+                Some(Some(traffic)) => writeln!(f, "stage {}, in {traffic}", nth + 1)?,
+                Some(None) => writeln!(f, "stage {}, on this machine", nth + 1)?,
+                None => writeln!(f, "stage {}", nth + 1)?,
+            }
             for pass in stage.iter().filter(|pass| pass.chunks > 0) {
                 writeln!(f, "  pass of {}: {}", counted(pass.blocks, "block", "blocks"), reads([pass].into_iter()))?;
                 write_lines(f, pass.results.iter())?;
@@ -195,10 +218,10 @@ impl Journal {
         }
     }
 
-    /// Notes work that is about to be done.
-    pub(super) fn note_run(stages: &[Vec<Job>]) -> Result<()> {
+    /// Notes work that is about to be done, on this machine.
+    pub(super) fn note_run(outputs: &[Output]) -> Result<()> {
         if Self::is_kept() {
-            let explanation = Explanation::of(stages)?;
+            let explanation = explain(outputs.to_vec())?;
             let place = crate::base::Span::running().map_or(String::new(), |span| format!(" at {span}"));
             if explanation.reading().next().is_some() {
                 Self::note(format!("A value that the script uses{place}"), explanation);

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::array::index::{Index, cells, narrow, operand_window, whole};
 use crate::array::{BLOCK_CELLS, Grain, Shelf, Tiling};
 use crate::base::Error;
@@ -21,7 +23,7 @@ pub fn quantile_room() -> usize {
 }
 
 /// The blocks in which an output is given. A tiling cuts the output's window, in the window's own positions.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Blocks {
     Any,
     /// Any that cut no block of this tiling.
@@ -40,12 +42,18 @@ pub struct Output {
     pub plans: Vec<Plan>,
     pub window: Vec<Index>,
     pub blocks: Blocks,
+    /// For explanations: whether a fleet's workers would store its blocks, and not send them back.
+    pub is_stored_by_workers: bool,
 }
 
 impl Output {
     /// All of `plan`.
     pub fn of(plan: &Plan, blocks: Blocks) -> Self {
-        Self { name: None, plans: vec![plan.clone()], window: whole(plan.shape()), blocks }
+        Self::new(vec![plan.clone()], whole(plan.shape()), blocks)
+    }
+
+    pub fn new(plans: Vec<Plan>, window: Vec<Index>, blocks: Blocks) -> Self {
+        Self { name: None, plans, window, blocks, is_stored_by_workers: false }
     }
 
     pub fn named(self, name: impl Into<Arc<str>>) -> Self {
@@ -86,8 +94,7 @@ impl Job {
     /// Computes `window` of `plan`, whose last step is `reduce`, from members that stream past.
     pub fn reducing(plan: &Plan, reduce: &Reduce, window: &[Index], destination: Destination) -> Self {
         let folding = reduce.folding(window);
-        let output =
-            Output { name: None, plans: plan.inputs().to_vec(), window: folding.members.clone(), blocks: Blocks::Any };
+        let output = Output::new(plan.inputs().to_vec(), folding.members.clone(), Blocks::Any);
         let reducing = Reducing { plan: plan.clone(), folding, tiles: plan.layout().select(window).tiling() };
         Self { reducing: Some(reducing), ..Self::new(output, destination) }.sized()
     }
@@ -112,7 +119,7 @@ impl Job {
     }
 
     /// The window of each plan under `block`, which is in the job's own positions.
-    pub fn windows_under(&self, block: &[Index]) -> impl Iterator<Item = (&Plan, Vec<Index>)> {
+    pub fn windows_under(&self, block: &[Index]) -> impl Iterator<Item = (&Plan, Vec<Index>)> + use<'_> {
         let window = narrow(&self.output.window, block);
         self.output.plans.iter().map(move |plan| (plan, operand_window(plan.shape(), &window)))
     }
@@ -189,6 +196,11 @@ impl Job {
 /// A job for each of the caller's outputs.
 pub fn jobs_of(outputs: Vec<Output>) -> Vec<Job> {
     outputs.into_iter().enumerate().map(|(nth, output)| Job::new(output, Destination::Caller(nth))).collect()
+}
+
+/// All that `jobs` take of their plans.
+pub fn all_windows(jobs: &[Job]) -> impl Iterator<Item = (&Plan, Vec<Index>)> {
+    jobs.iter().flat_map(|job| job.windows_under(&whole(job.shape())))
 }
 
 fn layout_of(output: &Output) -> Layout {

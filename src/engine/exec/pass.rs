@@ -6,6 +6,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::anchor::Anchored;
 use super::job::{Job, most_cells};
 use super::sharing::families;
@@ -14,6 +16,7 @@ use crate::array::Grain;
 use crate::array::index::{Index, cells, unravel};
 
 /// The rounds of one axis: where each starts, and which is the first of each unit.
+#[derive(Clone, Serialize, Deserialize)]
 struct Cuts {
     rounds: Vec<usize>,
     units: Vec<usize>,
@@ -44,6 +47,7 @@ impl Cuts {
 }
 
 /// One axis of a job, cut for the rounds of an axis of the pass.
+#[derive(Clone, Serialize, Deserialize)]
 struct Shares {
     axis: usize,
     first_round: usize,
@@ -79,6 +83,7 @@ impl Shares {
 }
 
 /// A job's place in a pass.
+#[derive(Clone, Serialize, Deserialize)]
 struct Seat {
     job: usize,
     shape: Vec<usize>,
@@ -114,6 +119,7 @@ impl Seat {
 /// Each job that takes part, by its number in the stage, with its block in its own positions.
 pub type Round = Vec<(usize, Vec<Index>)>;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Pass {
     cuts: Vec<Cuts>,
     seats: Vec<Seat>,

@@ -1,13 +1,22 @@
 //! The ways to ask for values. Each cuts the work into stages, and does their units on the workers.
 
-use super::demand::{Demands, Extent};
+use std::ops::Range;
+
+use super::afield::Worksite;
+use super::demand::{Demand, Demands, Extent};
+use super::dispatch::{Handling, dispatch};
 use super::explain::Journal;
+use super::itinerary::{is_heavy, itinerary};
 use super::job::{Blocks, Destination, Job, Output, jobs_of, quantile_room};
 use super::receive::Receiver;
+use super::schedule::{Schedule, Windows};
+use super::shipment::Shipment;
+use super::spreader::{Errand, spreader, spreading};
 use super::stages::stages;
-use super::work::{InnerRuns, Stage, Take, Windows, Work};
+use super::work::{InnerRuns, Stage, Take};
 use crate::array::index::{Index, narrow, shape_of, size_of_window, whole};
 use crate::array::{BLOCK_CELLS, Values};
+use crate::base::packing::Packed;
 use crate::base::{Result, budget, log, pool};
 use crate::kernel::quantile::{Share, quantiles_in_passes};
 use crate::plan::Plan;
@@ -18,7 +27,7 @@ const MOST_DIRECT_CELLS: usize = 4 * BLOCK_CELLS;
 pub(super) const INNER_RUNS: InnerRuns = InnerRuns { fetch: |wanted| fetch_all(wanted, false), provide_deferred };
 
 fn staged(jobs: Vec<Job>) -> Vec<Vec<Job>> {
-    stages(jobs, INNER_RUNS.fetch)
+    stages(jobs, INNER_RUNS.fetch, None)
 }
 
 /// Computes `outputs`, reading what they have in common once.
@@ -31,19 +40,63 @@ pub fn run<T: Send>(
     work: impl Fn(usize, &[Index], Vec<Values>) -> Result<T> + Sync,
     take: impl FnMut(usize, &[Index], T) -> Result<()>,
 ) -> Result<()> {
-    run_waiting(None, outputs, work, take)
+    run_with(Ways::default(), outputs, work, take)
 }
 
-/// The same. With a `width`, `work` mostly waits on a network, and that many threads do it.
-pub fn run_waiting<T: Send>(
-    width: Option<usize>,
+/// How a caller's `work` is best done.
+pub struct Ways<'a, T> {
+    /// If it mostly waits on a network, the threads that do it.
+    pub width: Option<usize>,
+    /// What a fleet's workers do in its place.
+    pub errand: Option<Errand<'a, T>>,
+}
+
+impl<T> Default for Ways<'_, T> {
+    fn default() -> Self {
+        Self { width: None, errand: None }
+    }
+}
+
+/// The same, in these `ways`.
+pub fn run_with<T: Send>(
+    Ways { width, errand }: Ways<T>,
     outputs: Vec<Output>,
     work: impl Fn(usize, &[Index], Vec<Values>) -> Result<T> + Sync,
     mut take: impl FnMut(usize, &[Index], T) -> Result<()>,
 ) -> Result<()> {
-    let stages = staged(jobs_of(outputs));
-    Journal::note_run(&stages)?;
-    run_stages(stages, width, &work, &mut take)
+    run_anywhere(outputs, false, &Handling { work: &work, width, errand }, &mut take)
+}
+
+/// Here, or partly on this thread's fleet. `is_fetch` says that the cells are wanted in memory.
+fn run_anywhere<T: Send>(
+    outputs: Vec<Output>,
+    is_fetch: bool,
+    handling: &Handling<T>,
+    take: &mut Take<T>,
+) -> Result<()> {
+    let fleet = spreader().filter(|_| !Journal::is_kept());
+    let legs = fleet.as_deref().and_then(|fleet| itinerary(&outputs, fleet, INNER_RUNS.fetch, is_fetch));
+    let Some((fleet, legs)) = fleet.zip(legs) else {
+        Journal::note_run(&outputs)?;
+        return spreading(None, || run_stages(staged(jobs_of(outputs)), handling, take));
+    };
+    // What a stage asks for while it runs stays on this machine.
+    spreading(None, || {
+        for leg in legs {
+            run_stages(vec![leg.near], handling, take)?;
+            if !leg.far.is_empty() {
+                dispatch(&leg.far, leg.units, &*fleet, INNER_RUNS, handling, take)?;
+            }
+        }
+        Ok(())
+    })
+}
+
+impl Shipment {
+    /// Does some `blocks` of the stage, and gives `done` what each leaves for the submitting machine, in order.
+    pub fn work(self, blocks: Range<usize>, site: &Worksite, done: impl FnMut(Packed) -> Result<()>) -> Result<()> {
+        self.work_with(INNER_RUNS, blocks, site, done)
+    }
 }
 
 /// Whether `holds` is true of the cells of `plans` in every block. They have one shape.
@@ -54,7 +107,8 @@ pub fn side_by_side(plans: &[&Plan], holds: impl Fn(&[Values]) -> Result<bool> +
         all_hold &= held;
         Ok(())
     };
-    run(vec![output], |_, _, given| holds(&given), note)?;
+    // All the cells would have to come back.
+    spreading(None, || run(vec![output], |_, _, given| holds(&given), note))?;
     Ok(all_hold)
 }
 
@@ -95,21 +149,25 @@ fn fetch_all(wanted: Windows, is_noted: bool) -> Result<Vec<Values>> {
     let is_small = |(_, window): &(&Plan, Vec<Index>)| size_of_window(window) <= MOST_DIRECT_CELLS;
     if wanted.iter().all(is_small) {
         let mut demands = Demands::trace(wanted.iter().cloned(), Extent::Round { most_cells: MOST_DIRECT_CELLS });
-        if demands.largest() <= MOST_DIRECT_CELLS && !demands.all.iter().any(|demand| demand.is_deferred) {
+        let is_forced = is_noted && spreader().is_some_and(|fleet| fleet.forced_units().is_some());
+        let needs_a_run = |demand: &Demand| demand.is_deferred || is_forced && is_heavy(demand.plan);
+        if demands.largest() <= MOST_DIRECT_CELLS && !demands.all.iter().any(needs_a_run) {
             return (0..wanted.len()).map(|nth| demands.take(nth)).collect();
         }
     }
-    let output =
-        |(plan, window): &(&Plan, Vec<Index>)| Output { window: window.clone(), ..Output::of(plan, Blocks::Any) };
-    let stages = staged(jobs_of(wanted.iter().map(output).collect()));
-    if is_noted {
-        Journal::note_run(&stages)?;
+    let output = |(plan, window): &(&Plan, Vec<Index>)| Output::new(vec![(*plan).clone()], window.clone(), Blocks::Any);
+    let outputs = wanted.iter().map(output).collect();
+    match is_noted {
+        true => gather(&wanted, |handling, paste| run_anywhere(outputs, true, handling, paste)),
+        false => gather(&wanted, |handling, paste| run_stages(staged(jobs_of(outputs)), handling, paste)),
     }
-    gather(stages, &wanted)
 }
 
 /// The whole of each of the caller's results, which are these windows of these plans.
-fn gather(stages: Vec<Vec<Job>>, wanted: &[(&Plan, Vec<Index>)]) -> Result<Vec<Values>> {
+fn gather(
+    wanted: &[(&Plan, Vec<Index>)],
+    run: impl FnOnce(&Handling<Values>, &mut Take<Values>) -> Result<()>,
+) -> Result<Vec<Values>> {
     let blank = |nth: usize| Values::blank(wanted[nth].0.dtype(), &shape_of(&wanted[nth].1));
     // A result that cannot be held is refused before any of it is computed.
     let bytes = wanted.iter().map(|(plan, window)| size_of_window(window).saturating_mul(plan.dtype().size()));
@@ -123,25 +181,26 @@ fn gather(stages: Vec<Vec<Job>>, wanted: &[(&Plan, Vec<Index>)]) -> Result<Vec<V
         }
         Ok(())
     };
-    run_stages(stages, None, &|_, _, mut given| Ok(given.swap_remove(0)), &mut paste)?;
+    run(&Handling::of(&|_, _, mut given| Ok(given.swap_remove(0))), &mut paste)?;
     results.into_iter().enumerate().map(|(nth, result)| result.map_or_else(|| blank(nth), Ok)).collect()
 }
 
-fn run_stages<T: Send>(stages: Vec<Vec<Job>>, width: Option<usize>, work: &Work<T>, take: &mut Take<T>) -> Result<()> {
+fn run_stages<T: Send>(stages: Vec<Vec<Job>>, handling: &Handling<T>, take: &mut Take<T>) -> Result<()> {
     // A stage is dropped when it is done, and with it the shelves that no later one reads.
     let count = stages.len();
     let mut patience = log::Patience::start();
     for (nth, jobs) in stages.into_iter().enumerate() {
-        let stage = Stage::new(&jobs, work, INNER_RUNS);
+        let schedule = Schedule::of(&jobs);
+        let stage = Stage::new(&jobs, &schedule, schedule.units, handling.work, INNER_RUNS);
         let mut receiver = Receiver::new(&stage, take);
         let unit = |nth| stage.unit(nth);
         let receive = |done: usize, parcels| {
-            patience.advance([nth + 1, count], [done + 1, stage.units()]);
+            patience.advance([nth + 1, count], [done + 1, schedule.units]);
             receiver.take(parcels)
         };
-        match width.filter(|_| jobs.iter().any(|job| matches!(job.destination, Destination::Caller(_)))) {
-            Some(width) => pool::ordered_waiting(stage.units(), width, unit, receive)?,
-            None => pool::ordered_sized(stage.units(), 8, Some(stage.unit_bytes()), unit, receive)?,
+        match handling.width.filter(|_| jobs.iter().any(|job| matches!(job.destination, Destination::Caller(_)))) {
+            Some(width) => pool::ordered_waiting(schedule.units, width, unit, receive)?,
+            None => pool::ordered_sized(schedule.units, 8, Some(schedule.unit_bytes()), unit, receive)?,
         }
         receiver.finish()?;
     }
@@ -178,7 +237,8 @@ fn provide_deferred(demands: &mut Demands) -> Result<()> {
     }
     if !jobs.is_empty() {
         let (places, wanted): (Vec<usize>, Vec<_>) = reductions.into_iter().unzip();
-        places.into_iter().zip(gather(staged(jobs), &wanted)?).for_each(|(nth, values)| demands.provide(nth, values));
+        let results = gather(&wanted, |handling, paste| run_stages(staged(jobs), handling, paste))?;
+        places.into_iter().zip(results).for_each(|(nth, values)| demands.provide(nth, values));
     }
     Ok(())
 }
@@ -197,7 +257,7 @@ fn large_quantiles(input: &Plan, quantile: &Quantile, shares: &[Share], window: 
                 count(digits);
                 Ok(())
             };
-            run_stages(staged(jobs_of(vec![output.clone()])), None, &|_, _, given| sieve(&given[0]), &mut take)
+            run_stages(staged(jobs_of(vec![output.clone()])), &Handling::of(&|_, _, given| sieve(&given[0])), &mut take)
         })?;
         return results.into_iter().map(|result| quantile.typed(&shape, vec![result])).collect();
     };

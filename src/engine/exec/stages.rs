@@ -8,14 +8,15 @@ use std::sync::Arc;
 
 use super::company::{Company, companies};
 use super::demand::{Demand, Demands, Extent, still_to_keep};
-use super::job::{Blocks, Destination, Job, Output, most_cells};
+use super::held::held;
+use super::job::{Blocks, Destination, Job, Output, all_windows, most_cells};
 use super::sharing::families;
 use super::stream::{Fetch, Stream};
-use crate::array::index::{Index, cells, operand_window, shape_of, size_of_window, whole};
-use crate::array::{BLOCK_CELLS, Grain, Shelf, Tiling, Values};
+use crate::array::index::{Index, cells, narrow, operand_window, shape_of, size_of_window};
+use crate::array::{BLOCK_CELLS, Grain, Shelf, Tiling};
 use crate::base::context::room_for;
 use crate::base::lease::Purpose;
-use crate::base::{Result, pool};
+use crate::base::pool;
 use crate::lanes::MOST_LANES;
 use crate::plan::steps::{Apply, Reduce, Step};
 use crate::plan::{CellSource, Digest, Layout, Plan};
@@ -26,12 +27,20 @@ const SMALL_RESULT_BYTES: usize = 64 << 20;
 /// A tile of this size is worth a system call, and stays in the processor's cache while it is copied.
 const TILE_CELLS: usize = 1 << 14;
 
+/// With fewer tiles than this, a reduction's result cannot keep a fleet busier than its states would.
+const LEAST_SPREAD_TILES: usize = 8;
+
+/// What stages that go to other machines are cut by.
+#[derive(Clone, Copy)]
+pub struct Afar<'a> {
+    pub can_send: &'a dyn Fn(&dyn CellSource) -> bool,
+    /// About how many there should be in a stage.
+    pub units: usize,
+}
+
 /// `jobs` and all that must be done for them, with each stage before those that need it.
-pub fn stages(jobs: Vec<Job>, fetch: Fetch) -> Vec<Vec<Job>> {
-    let mut wanted: Vec<(Plan, Vec<Index>)> = Vec::new();
-    for job in &jobs {
-        wanted.extend(job.windows_under(&whole(job.shape())).map(|(plan, window)| (plan.clone(), window)));
-    }
+pub fn stages(jobs: Vec<Job>, fetch: Fetch, afar: Option<Afar>) -> Vec<Vec<Job>> {
+    let wanted: Vec<(Plan, Vec<Index>)> = all_windows(&jobs).map(|(plan, window)| (plan.clone(), window)).collect();
     let demands = Demands::trace(wanted.iter().map(|(plan, window)| (plan, window.clone())), Extent::Hulls);
     let mut planner = Planner {
         windows: demands.all.iter().map(|demand| (demand.plan.digest(), &demand.window[..])).collect(),
@@ -41,10 +50,12 @@ pub fn stages(jobs: Vec<Job>, fetch: Fetch) -> Vec<Vec<Job>> {
         turned: HashMap::new(),
         streams: Vec::new(),
         fetch,
+        afar,
         jobs: Vec::new(),
     };
     for demand in demands.all.iter().rev() {
         let staged = planner.stage(demand);
+        let staged = planner.sendable(demand, staged);
         planner.replaced.insert(demand.plan.digest(), staged);
     }
     for job in jobs {
@@ -57,29 +68,6 @@ pub fn stages(jobs: Vec<Job>, fetch: Fetch) -> Vec<Vec<Job>> {
 /// A plan, and the first stage in which it can be computed.
 type Staged = (Plan, usize);
 
-/// What one stage has computed, as a source for later ones.
-struct Held {
-    shelf: Arc<Shelf>,
-    /// The last step that made it.
-    label: String,
-}
-
-impl CellSource for Held {
-    fn read(&self, window: &[Index]) -> Result<Values> {
-        self.shelf.get(window)
-    }
-
-    fn label(&self) -> String {
-        format!("held {}", self.label)
-    }
-}
-
-/// What takes the place of `plan` once it is on `shelf`.
-fn held(plan: &Plan, shelf: &Arc<Shelf>, block_cells: usize) -> Plan {
-    let layout = Layout { block_cells, ..Layout::free(plan.shape(), plan.dtype()) };
-    Plan::source(layout, Arc::new(Held { shelf: shelf.clone(), label: plan.label() }))
-}
-
 struct Planner<'a> {
     /// All that is wanted of each step.
     windows: HashMap<Digest, &'a [Index]>,
@@ -91,6 +79,7 @@ struct Planner<'a> {
     turned: HashMap<Digest, Staged>,
     streams: Vec<Arc<Stream>>,
     fetch: Fetch,
+    afar: Option<Afar<'a>>,
     jobs: Vec<(Job, usize)>,
 }
 
@@ -112,7 +101,7 @@ impl Planner<'_> {
             let Some(missing) = still_to_keep(original, window) else { return ((*original).clone(), 0) };
             let grains = shelf.tiling().grains().iter().zip(&missing).map(|(grain, index)| grain.select(index));
             let blocks = Blocks::Each(Tiling::new(&shape_of(&missing), grains.collect()));
-            let output = Output { name: None, plans: inputs, window: missing, blocks };
+            let output = Output::new(inputs, missing, blocks);
             return ((*original).clone(), self.add(Job::new(output, Destination::Shelf(shelf.clone())), level) + 1);
         }
         let is_unchanged = inputs.iter().zip(original.inputs()).all(|(new, old)| new.id() == old.id());
@@ -122,6 +111,12 @@ impl Planner<'_> {
             // With its inputs rechunked, it can take a little of each chunk at a time.
             Some(Step::Reduce(_)) if company.is_some_and(|it| !it.fits_a_chunk()) => {
                 self.with_turned_inputs(original, (plan, level))
+            }
+            Some(Step::Reduce(reduce))
+                if company.is_some_and(|it| deserves_stage(it, &plan, reduce, window))
+                    && self.afar.is_some_and(|afar| is_best_cut_by_result(&plan, reduce, window, afar.units)) =>
+            {
+                self.shelve((plan, level), window, BLOCK_CELLS)
             }
             Some(Step::Reduce(reduce)) if company.is_some_and(|it| deserves_stage(it, &plan, reduce, window)) => {
                 let tiles = plan.layout().select(window).tiling();
@@ -153,6 +148,13 @@ impl Planner<'_> {
         }
     }
 
+    /// What only this machine can compute gets a stage of its own, so that later ones can go to others.
+    fn sendable(&mut self, Demand { plan, window, .. }: &Demand, staged: Staged) -> Staged {
+        let Some(afar) = self.afar else { return staged };
+        let is_bound_here = plan.is_interpreted() || plan.as_source().is_some_and(|source| !(afar.can_send)(source));
+        if is_bound_here { self.shelve(staged, window, BLOCK_CELLS) } else { staged }
+    }
+
     /// A step that needs long stretches of its inputs gets them rechunked, if they would not fit otherwise.
     fn within_memory(&mut self, original: &Plan, (plan, level): Staged, window: &[Index]) -> Staged {
         let least_held = |layout: Layout| layout.held_for(&layout.least_block());
@@ -170,8 +172,11 @@ impl Planner<'_> {
         self.with_turned_inputs(original, (plan, level))
     }
 
-    /// A function that walks once along its series needs no rechunking.
+    /// A function that walks once along its series needs no rechunking, on one machine.
     fn streamed(&mut self, plan: &Plan, apply: &Apply, window: &[Index]) -> Option<Plan> {
+        if self.afar.is_some() {
+            return None;
+        }
         let known = self.streams.iter().find(|stream| stream.serves(apply, plan.inputs(), window)).cloned();
         let stream = known.or_else(|| Stream::new(plan, apply, window, self.fetch))?;
         self.streams.push(stream.clone());
@@ -185,7 +190,10 @@ impl Planner<'_> {
         for (input, key) in inputs.iter_mut().zip(original.inputs().iter().map(Plan::digest)) {
             let Some(read) = self.windows.get(&key).copied().filter(|_| input.shelf().is_none()) else { continue };
             let (source, ready) = self.turned.get(&key).cloned().unwrap_or_else(|| match plan.step() {
-                Some(Step::Apply(apply)) => self.turn((input.clone(), level), read, &apply.least_read()),
+                // Its small tiles would each be a request.
+                Some(Step::Apply(apply)) if self.afar.is_none() => {
+                    self.turn((input.clone(), level), read, &apply.least_read())
+                }
                 _ => self.rechunk((input.clone(), level), read),
             });
             self.turned.insert(key, (source.clone(), ready));
@@ -196,9 +204,12 @@ impl Planner<'_> {
     }
 
     /// Writing and reading in large blocks keeps the runs in the scratch file long.
-    fn rechunk(&mut self, staged: Staged, window: &[Index]) -> Staged {
-        let for_each_worker = size_of_window(window) / (4 * pool::threads());
-        self.shelve(staged, window, for_each_worker.min(most_cells() / 2).max(BLOCK_CELLS))
+    fn rechunk(&mut self, (plan, level): Staged, window: &[Index]) -> Staged {
+        let workers = self.afar.map_or_else(|| 4 * pool::threads(), |afar| afar.units);
+        let block_cells = (size_of_window(window) / workers).min(most_cells() / 2).max(BLOCK_CELLS);
+        let tiles = blocks_of(&plan.layout().select(window), block_cells);
+        let shelf = Shelf::new(window.to_vec(), tiles, plan.dtype()).turned(true);
+        self.fill(shelf, (plan, level), window, block_cells)
     }
 
     /// The same, for a function that takes `least` positions of each axis at once. Each tile is then read whole, by a block
@@ -215,19 +226,19 @@ impl Planner<'_> {
         if cells(&layout.shape) / tiles.count().max(1) < TILE_CELLS / 4 {
             return self.rechunk((plan, level), window);
         }
-        self.shelve_in((plan, level), window, tiles, block_cells)
+        self.fill(Shelf::new(window.to_vec(), tiles, plan.dtype()), (plan, level), window, block_cells)
     }
 
     /// Has a stage compute `window`, which ascends on each axis, in blocks that suit the plan.
     fn shelve(&mut self, (plan, level): Staged, window: &[Index], block_cells: usize) -> Staged {
         let tiles = blocks_of(&plan.layout().select(window), block_cells);
-        self.shelve_in((plan, level), window, tiles, block_cells)
+        self.fill(Shelf::new(window.to_vec(), tiles, plan.dtype()), (plan, level), window, block_cells)
     }
 
-    fn shelve_in(&mut self, (plan, level): Staged, window: &[Index], tiles: Tiling, block_cells: usize) -> Staged {
-        let shelf = Arc::new(Shelf::new(window.to_vec(), tiles.clone(), plan.dtype()));
+    fn fill(&mut self, shelf: Shelf, (plan, level): Staged, window: &[Index], block_cells: usize) -> Staged {
+        let shelf = Arc::new(shelf);
         let source = held(&plan, &shelf, block_cells);
-        let output = Output { name: None, plans: vec![plan], window: window.to_vec(), blocks: Blocks::Each(tiles) };
+        let output = Output::new(vec![plan], window.to_vec(), Blocks::Each(shelf.tiling().clone()));
         self.jobs.push((Job::new(output, Destination::Shelf(shelf)), level));
         (source, level + 1)
     }
@@ -271,6 +282,20 @@ fn deserves_stage(company: Company, plan: &Plan, reduce: &Reduce, window: &[Inde
     let repeats_halo = groups.grouped_axes().any(|axis| input.halo[axis] > groups.longest_along(axis));
     is_small(size_of_window(window), reduce.state_bytes())
         || (repeats_halo || company.is_mixed) && company.fits_a_stage()
+}
+
+/// All states would go through the submitting machine. Where they are many, as for each day of the year, it is better that
+/// a worker takes a tile of the result and all of its members, if few of those share chunks with other tiles'.
+fn is_best_cut_by_result(plan: &Plan, reduce: &Reduce, window: &[Index], units: usize) -> bool {
+    let folding = reduce.folding(window);
+    let input = plan.inputs()[0].layout();
+    let tiles = blocks_of(&plan.layout().select(window), BLOCK_CELLS);
+    let has_many_states = folding.bytes_of_all_parts() > size_of_window(&folding.members) / 8 * input.dtype.size();
+    if !has_many_states || tiles.count() < units.clamp(2, LEAST_SPREAD_TILES) {
+        return false;
+    }
+    let (of_first, _) = reduce.groups().members(&narrow(window, &tiles.block(0)));
+    input.select(&of_first).cost() <= 2.0 * input.select(&folding.members).cost()
 }
 
 fn is_small(cells: usize, cell_bytes: usize) -> bool {

@@ -1,19 +1,22 @@
 //! A random plan gives the same bits however it is sent, cut and run.
 
+use std::any::Any;
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::job::{Blocks, Destination, Job, Output};
-use super::receive::Receiver;
-use super::run::INNER_RUNS;
-use super::stages::stages;
-use super::work::{Parcel, Stage};
+use super::{Blocks, Dispatch, Made, Output, Shipment, Spreader, Worksite, spreading};
 use crate::array::index::{Index, cells, narrow, shape_of, whole};
-use crate::array::{DType, Grain, Tiling, Values};
+use crate::array::{DType, Depot, Grain, Tiling, Values};
 use crate::base::Result;
 use crate::base::context::Context;
+use crate::base::packing::{Packed, pack, unpack};
 use crate::kernel::accumulate::Stretch;
 use crate::kernel::sweep::{Moving, Sweep};
 use crate::kernel::{Binary, Op, Reduction};
@@ -60,6 +63,21 @@ impl File {
     fn open(&self) -> Plan {
         let layout = Layout { weight: self.weight, ..Layout::chunked(&self.shape, DType::F64, &self.chunks) };
         Plan::source(layout, Arc::new(Reader(self.values())))
+    }
+
+    /// As a source that only this process has.
+    fn open_unaddressed(&self) -> Plan {
+        struct Unaddressed(Reader);
+        impl CellSource for Unaddressed {
+            fn read(&self, window: &[Index]) -> Result<Values> {
+                self.0.read(window)
+            }
+
+            fn label(&self) -> String {
+                self.0.label()
+            }
+        }
+        Plan::source(self.open().layout().clone(), Arc::new(Unaddressed(Reader(self.values()))))
     }
 }
 
@@ -158,28 +176,90 @@ fn blocks_for(shape: &[usize], [way, lengths @ ..]: [usize; 4]) -> Blocks {
         .clone()
 }
 
-/// Does the units of each stage last to first, and sends the states of reductions through JSON, as a fleet would.
-fn run_backwards(outputs: Vec<Output>, mut take: impl FnMut(usize, &[Index], Values) -> Result<()>) {
-    let jobs = outputs.into_iter().enumerate().map(|(nth, output)| Job::new(output, Destination::Caller(nth)));
-    let work = |_, _: &[Index], mut given: Vec<Values>| Ok(given.swap_remove(0));
-    let send = |parcel| match parcel {
-        Parcel::Partial { job, partial } => {
-            Parcel::Partial { job, partial: serde_json::from_str(&serde_json::to_string(&partial).unwrap()).unwrap() }
-        }
-        block => block,
-    };
-    for jobs in stages(jobs.collect(), super::run::INNER_RUNS.fetch) {
-        let stage = Stage::new(&jobs, &work, INNER_RUNS);
-        let mut receiver = Receiver::new(&stage, &mut take);
-        for unit in (0..stage.units()).rev() {
-            receiver.take(stage.unit(unit).unwrap().into_iter().map(send).collect()).unwrap();
-        }
-        receiver.finish().unwrap();
+#[derive(Default)]
+struct Objects(Mutex<HashMap<String, Vec<u8>>>);
+
+impl Depot for Objects {
+    fn put(&self, key: &str, bytes: Vec<u8>) -> Result<()> {
+        let earlier = self.0.lock().insert(key.to_owned(), bytes.clone());
+        assert!(earlier.is_none_or(|earlier| earlier == bytes), "{key} is put again, with other bytes");
+        Ok(())
+    }
+
+    fn get(&self, key: &str) -> Result<Vec<u8>> {
+        Ok(self.0.lock()[key].clone())
+    }
+
+    fn get_ranges(&self, key: &str, ranges: &[Range<u64>]) -> Result<Vec<u8>> {
+        let all = self.get(key)?;
+        Ok(ranges.iter().flat_map(|range| &all[range.start as usize..range.end as usize]).copied().collect())
+    }
+}
+
+/// A fleet in this process. It does the units last to first, each twice, from bytes and under other limits.
+struct Fleet {
+    units: usize,
+    file: File,
+    objects: Arc<Objects>,
+    stages: Cell<usize>,
+}
+
+impl Spreader for Fleet {
+    fn forced_units(&self) -> Option<usize> {
+        Some(self.units)
+    }
+
+    fn concurrency(&self) -> usize {
+        self.units
+    }
+
+    fn can_send(&self, source: &dyn CellSource) -> bool {
+        source.address().is_some()
+    }
+
+    fn state_of(&self, _: &dyn CellSource) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn is_resuming(&self) -> bool {
+        false
+    }
+
+    fn is_worth_resuming(&self) -> bool {
+        false
+    }
+
+    fn depot(&self, _: Option<&dyn Any>) -> Result<Arc<dyn Depot>> {
+        Ok(self.objects.clone())
+    }
+
+    fn run(&self, dispatch: Dispatch, take: &mut dyn FnMut(Vec<Packed>) -> Result<()>) -> Result<String> {
+        let folder = self.stages.replace(self.stages.get() + 1).to_string();
+        let bytes = pack(&dispatch.shipment)?;
+        let site = Worksite {
+            source: &|_, _| Arc::new(Reader(self.file.values())),
+            depot: self.objects.clone(),
+            folder: &folder,
+            errand: &|_, _, given| Ok(Made::Cells(given)),
+            width: None,
+        };
+        let work = |blocks: &Range<usize>, memory: usize| {
+            let mut left = Vec::new();
+            let keep = |packed| {
+                left.push(packed);
+                Ok(())
+            };
+            let work = || unpack::<Shipment>(&bytes)?.work(blocks.clone(), &site, keep);
+            Context::new(Some(1), Some(memory)).enter(work).map(|()| left)
+        };
+        let twice = |blocks| work(blocks, 16 << 20).and_then(|_| work(blocks, 1 << 30));
+        let results = dispatch.units.iter().rev().map(twice).collect::<Result<Vec<_>>>()?;
+        results.into_iter().rev().try_for_each(take).map(|()| folder)
     }
 }
 
 /// The values of `outputs`. Every cell must come once, in the blocks that were asked for.
-fn collect(outputs: Vec<Output>, is_backwards: bool) -> Vec<Values> {
+fn collect(outputs: Vec<Output>) -> Vec<Values> {
     let blank = |output: &Output| Values::blank(DType::F64, &shape_of(&output.window)).unwrap();
     let mut results: Vec<Values> = outputs.iter().map(blank).collect();
     let mut delivered = vec![Vec::new(); outputs.len()];
@@ -188,13 +268,10 @@ fn collect(outputs: Vec<Output>, is_backwards: bool) -> Vec<Values> {
         delivered[nth].push(block.to_vec());
         Ok(())
     };
-    match is_backwards {
-        true => run_backwards(outputs.clone(), paste),
-        false => super::run(outputs.clone(), |_, _, mut given| Ok(given.swap_remove(0)), paste).unwrap(),
-    }
+    super::run(outputs.clone(), |_, _, mut given| Ok(given.swap_remove(0)), paste).unwrap();
     for ((output, blocks), result) in outputs.iter().zip(&mut delivered).zip(&results) {
         assert_eq!(blocks.iter().map(|block| cells(&shape_of(block))).sum::<usize>(), result.len());
-        if is_backwards || !matches!(output.blocks, Blocks::InOrder(_)) {
+        if !matches!(output.blocks, Blocks::InOrder(_)) {
             blocks.sort_by_key(|block| block.iter().map(|index| index.get(0)).collect::<Vec<_>>());
         }
         if let Blocks::Each(tiling) | Blocks::InOrder(tiling) = &output.blocks {
@@ -243,11 +320,15 @@ proptest! {
         asks in prop::collection::vec(any::<[u8; 5]>(), 8),
         threads in 1..5usize,
         memory in prop::sample::select(vec![2 << 20, 32 << 20, 4 << 30]),
-        is_backwards in any::<bool>(),
+        units in prop::option::of(1..6usize),
+        is_sendable in prop::bool::weighted(0.8),
     ) {
         let plans = build(file.open(), &recipes);
         let json = serde_json::to_string(&Graph::of(&plans).0).unwrap();
-        let received = serde_json::from_str::<Graph>(&json).unwrap().plans(&[], |_| Ok(file.open())).unwrap();
+        let open = |_: &Address| Ok(if is_sendable { file.open() } else { file.open_unaddressed() });
+        let received = serde_json::from_str::<Graph>(&json).unwrap().plans(&[], open).unwrap();
+        let fleet = |units| Rc::new(Fleet { units, file: file.clone(), objects: Arc::default(), stages: 0.into() });
+        let fleet = units.map(|units| fleet(units) as Rc<dyn Spreader>);
         let expected: Vec<Values> = plans.iter().map(|plan| plan.load().unwrap()).collect();
 
         // Each plan is cut in two, and the two halves of all of them are separate runs.
@@ -260,7 +341,8 @@ proptest! {
                 Output { blocks: blocks_for(&shape_of(&window), ask), window, ..Output::of(plan, Blocks::Any) }
             };
             let outputs: Vec<Output> = received.iter().zip(&asks).map(output).collect();
-            let found = Context::new(Some(threads), Some(memory)).enter(|| collect(outputs.clone(), is_backwards));
+            let run = || spreading(fleet.clone(), || collect(outputs.clone()));
+            let found = Context::new(Some(threads), Some(memory)).enter(run);
             for (nth, found) in found.iter().enumerate() {
                 let window = narrow(&whole(plans[nth].shape()), &outputs[nth].window);
                 prop_assert_eq!(bits(found), bits(&expected[nth].take(&window)), "plan {}", nth);
@@ -301,4 +383,19 @@ fn a_source_of_this_process_alone_is_left_to_the_sender() {
     let shorter = plan.select_along(0, Index::all(3)).unwrap();
     let refusal = graph.plans(&[shorter], |_| unreachable!()).unwrap_err();
     assert!(refusal.to_string().ends_with("has changed since the work was planned"));
+}
+
+#[test]
+fn a_fleet_gets_the_stages_that_read_files_and_no_plain_fetch() {
+    let file = File { shape: [64, 3, 2], chunks: [1, 3, 2], weight: 30000.0 };
+    let stages_of = |plan: Plan| {
+        let fleet = Rc::new(Fleet { units: 3, file: file.clone(), objects: Arc::default(), stages: 0.into() });
+        spreading(Some(fleet.clone()), || plan.load().unwrap());
+        fleet.stages.get()
+    };
+    let mean = |plan: &Plan| plan.reduce(Reduction::Mean, Groups::whole(&file.shape, [0])).unwrap();
+    let anomaly = Plan::elementwise(Op::Binary(Binary::Subtract), &[&file.open(), &mean(&file.open())]).unwrap();
+
+    assert_eq!([file.open(), mean(&file.open()), anomaly].map(stages_of), [0, 1, 2]);
+    assert_eq!(stages_of(mean(&file.open_unaddressed())), 0);
 }

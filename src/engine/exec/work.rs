@@ -2,25 +2,22 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::ahead::{ReadAhead, Wanted};
 use super::demand::{Demands, Extent};
 use super::job::{Blocks, Destination, Job, most_cells};
-use super::pass::{Pass, Round, passes};
+use super::pass::Round;
+use super::schedule::{Schedule, Windows};
 use super::totals::{Partial, Partials};
 use crate::array::Values;
 use crate::array::index::{Index, narrow, places_in};
 use crate::base::Result;
 use crate::plan::Plan;
 
-/// The stretches into which a pass is cut where it takes turns with others.
-const TURNS: usize = 256;
-
 /// What the caller does with each block on a worker, and then with the result on its own thread.
 pub type Work<'a, T> = dyn Fn(usize, &[Index], Vec<Values>) -> Result<T> + Sync + 'a;
 pub type Take<'a, T> = dyn FnMut(usize, &[Index], T) -> Result<()> + 'a;
-
-/// Windows of plans.
-pub type Windows<'a> = Vec<(&'a Plan, Vec<Index>)>;
 
 /// What is too large for one round is computed by a run inside that round.
 #[derive(Clone, Copy)]
@@ -30,67 +27,29 @@ pub struct InnerRuns {
 }
 
 /// What a unit leaves for the calling thread.
+#[derive(Serialize, Deserialize)]
 pub enum Parcel<T> {
     Block { output: usize, block: Vec<Index>, made: T },
     Partial { job: usize, partial: Partial },
 }
 
-/// Units of one pass that are done in a row: the first of them, and its number in the stage.
-struct Turn {
-    pass: usize,
-    first: usize,
-    number: usize,
-}
-
-/// The jobs of one stage. Its units are numbered through all of its passes.
+/// The jobs of one stage.
 pub struct Stage<'a, T> {
     pub jobs: &'a [Job],
-    passes: Vec<Pass>,
-    order: Vec<Turn>,
-    units: usize,
+    schedule: &'a Schedule,
     ahead: Option<ReadAhead>,
     work: &'a Work<'a, T>,
     inner: InnerRuns,
 }
 
 impl<'a, T> Stage<'a, T> {
-    pub fn new(jobs: &'a [Job], work: &'a Work<'a, T>, inner: InnerRuns) -> Self {
-        let passes = passes(jobs);
-        // Passes often read the same files, so they take turns. Reductions do not, since each holds its states.
-        let takes_turns = passes.len() > 1 && jobs.iter().all(|job| job.reducing.is_none());
-        let turns = if takes_turns { TURNS } else { 1 };
-        let mut order = Vec::new();
-        let mut units = 0;
-        for turn in 0..turns {
-            for (nth, pass) in passes.iter().enumerate() {
-                let [first, end] = [turn, turn + 1].map(|turn| (turn * pass.units()).div_ceil(turns));
-                order.extend((first < end).then_some(Turn { pass: nth, first, number: units }));
-                units += end - first;
-            }
-        }
-        let unit_cells = passes.iter().map(|pass| pass.round_cells * pass.rounds().div_ceil(pass.units())).max();
+    /// It reads ahead for the units before `end`.
+    pub fn new(jobs: &'a [Job], schedule: &'a Schedule, end: usize, work: &'a Work<'a, T>, inner: InnerRuns) -> Self {
+        let passes = schedule.passes.iter();
+        let unit_cells = passes.map(|pass| pass.round_cells * pass.rounds().div_ceil(pass.units())).max();
         let is_remote = jobs.iter().flat_map(|job| &job.output.plans).any(Plan::is_remote);
-        let ahead = is_remote.then(|| ReadAhead::new(units, unit_cells.unwrap_or(0)));
-        Self { jobs, passes, order, units, ahead, work, inner }
-    }
-
-    pub fn units(&self) -> usize {
-        self.units
-    }
-
-    /// About the most that a worker holds for one unit.
-    pub fn unit_bytes(&self) -> usize {
-        self.passes.iter().map(|pass| pass.unit_bytes).max().unwrap_or(0)
-    }
-
-    fn pass_of(&self, unit: usize) -> (&Pass, usize) {
-        let turn = &self.order[self.order.partition_point(|turn| turn.number <= unit) - 1];
-        (&self.passes[turn.pass], turn.first + unit - turn.number)
-    }
-
-    fn rounds_of(&self, unit: usize) -> Vec<Round> {
-        let (pass, own) = self.pass_of(unit);
-        pass.rounds_of(own)
+        let ahead = is_remote.then(|| ReadAhead::new(end, unit_cells.unwrap_or(0)));
+        Self { jobs, schedule, ahead, work, inner }
     }
 
     fn request<'r>(&self, rounds: impl IntoIterator<Item = &'r Round>) {
@@ -102,13 +61,13 @@ impl<'a, T> Stage<'a, T> {
     }
 
     pub fn unit(&self, nth: usize) -> Result<Vec<Parcel<T>>> {
-        let rounds = self.rounds_of(nth);
+        let rounds = self.schedule.rounds_of(nth);
         if let Some(ahead) = &self.ahead {
-            self.request(&ahead.due_at(nth).flat_map(|unit| self.rounds_of(unit)).collect::<Vec<_>>());
+            self.request(&ahead.due_at(nth).flat_map(|unit| self.schedule.rounds_of(unit)).collect::<Vec<_>>());
         }
         // A unit that is too large to be requested whole asks for its own rounds.
         let too_large = self.ahead.as_ref().filter(|ahead| ahead.is_idle());
-        let own_ahead = too_large.map(|_| ReadAhead::new(rounds.len(), self.pass_of(nth).0.round_cells));
+        let own_ahead = too_large.map(|_| ReadAhead::new(rounds.len(), self.schedule.pass_of(nth).0.round_cells));
         let mut parcels = Vec::new();
         let mut partials = BTreeMap::<usize, Partials>::new();
         for (place, round) in rounds.iter().enumerate() {

@@ -33,24 +33,35 @@ impl Graph {
     /// Also gives the plans that it cannot hold, which the sender must get across in another way: sources that have no
     /// address, and calls of functions that are not compiled.
     pub fn of(outputs: &[Plan]) -> (Self, Vec<Plan>) {
+        Self::cut_at(outputs, |plan| plan.as_source().is_some_and(|source| source.address().is_none()))
+    }
+
+    /// The same, where each plan that `is_left` to the sender is given too, in the place of all below it.
+    pub fn cut_at(outputs: &[Plan], is_left: impl Fn(&Plan) -> bool) -> (Self, Vec<Plan>) {
         let mut graph = Self::default();
         let mut places = HashMap::new();
         let mut locals = Vec::new();
-        graph.outputs = outputs.iter().map(|plan| graph.add(plan, &mut places, &mut locals)).collect();
+        graph.outputs = outputs.iter().map(|plan| graph.add(plan, &is_left, &mut places, &mut locals)).collect();
         (graph, locals)
     }
 
-    fn add(&mut self, plan: &Plan, places: &mut HashMap<Digest, usize>, locals: &mut Vec<Plan>) -> usize {
+    fn add(
+        &mut self,
+        plan: &Plan,
+        is_left: &dyn Fn(&Plan) -> bool,
+        places: &mut HashMap<Digest, usize>,
+        locals: &mut Vec<Plan>,
+    ) -> usize {
         if let Some(place) = places.get(&plan.digest()) {
             return *place;
         }
-        let step = plan.step().filter(|step| !matches!(step, Step::Apply(apply) if apply.is_interpreted()));
-        let entry = if let Some(step) = step {
-            let inputs = plan.inputs().iter().map(|input| self.add(input, places, locals)).collect();
+        let is_held = !is_left(plan) && !plan.is_interpreted();
+        let entry = if let Some(step) = plan.step().filter(|_| is_held) {
+            let inputs = plan.inputs().iter().map(|input| self.add(input, is_left, places, locals)).collect();
             Entry::Step { step: step.clone(), inputs }
         } else if let Some(values) = plan.loaded() {
             Entry::Values(values.clone())
-        } else if let Some(address) = plan.as_source().and_then(|source| source.address()) {
+        } else if let Some(address) = plan.as_source().filter(|_| is_held).and_then(|source| source.address()) {
             Entry::Source(address, plan.shape().to_vec(), plan.dtype())
         } else {
             locals.push(plan.clone());

@@ -4,7 +4,7 @@ use crate::array::index::{Index, shape_of};
 use crate::array::{BLOCK_CELLS, DType, Grain, Tiling};
 
 /// A shape and a type, and what it costs to cut the result in one way or another.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Layout {
     pub shape: Vec<usize>,
     pub dtype: DType,

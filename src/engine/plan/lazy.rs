@@ -157,6 +157,11 @@ impl Plan {
         if let Body::Step(step, _) = &self.0.body { Some(step) } else { None }
     }
 
+    /// Whether its last step calls a function that only this process has.
+    pub fn is_interpreted(&self) -> bool {
+        matches!(self.step(), Some(Step::Apply(apply)) if apply.is_interpreted())
+    }
+
     /// Where the cells of a [`Step::Keep`] are kept.
     pub fn shelf(&self) -> Option<&Arc<Shelf>> {
         if let Body::Step(_, shelf) = &self.0.body { shelf.as_ref() } else { None }

@@ -1,21 +1,23 @@
 //! Builds the objects of a write, each a chunk or a shard. Values stream from the sources straight into them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::Request;
 use super::arrays::Target;
+use super::commission::{ArrayTerms, Built, Commission, Row, Terms, Way};
+use super::encoder::{Encoder, object_bytes};
 use super::group::Change;
 use super::steps::Origin;
-use crate::array::index::{Index, cells, narrow, unravel, whole};
-use crate::array::values::for_each_run;
-use crate::base::context::room_for;
-use crate::base::lease::Purpose;
-use crate::base::{Result, Within, bail, budget, error, log, pool};
+use crate::Reach;
+use crate::array::index::{Index, cells, unravel, whole};
+use crate::base::packing::{Packed, unpack};
+use crate::base::{Result, Within, budget, error, log};
 use crate::cf::Encoded;
-use crate::exec::{self, Blocks, Output};
-use crate::field::{BLOCK_CELLS, DType, Grain, Plan, Tiling, Values};
+use crate::exec::{self, Blocks, Errand, Output, Ways};
+use crate::field::{DType, Grain, Plan, Tiling, Values};
 use crate::kernel::{Op, Unary};
-use crate::raw::Stored;
+use crate::storage::Store;
+use crate::zarr::{Array, json};
 
 /// One object to write.
 pub struct Object<'a> {
@@ -84,7 +86,8 @@ fn output_for(change: &Change, target: &Target) -> Result<Output> {
             join(steps.chunk_by(|a, b| follows(&a.1, &b.1)).map(piece).collect::<Result<_>>()?, *axis)?
         }
     };
-    Ok(Output::of(&plan, Blocks::Each(Tiling::new(plan.shape(), grains))).named(format!("variable `{}`", target.name)))
+    let output = Output::of(&plan, Blocks::Each(Tiling::new(plan.shape(), grains)));
+    Ok(Output { is_stored_by_workers: true, ..output }.named(format!("variable `{}`", target.name)))
 }
 
 /// Integers that lie beside floats become floats, and are refused if that would round them.
@@ -95,33 +98,6 @@ fn join(pieces: Vec<Plan>, axis: usize) -> Result<Plan> {
         _ => Ok(piece),
     };
     Plan::concat(&pieces.into_iter().map(exact).collect::<Result<Vec<_>>>()?, axis)
-}
-
-/// Lengthens `into` to at least `count` cells, each a copy of `fill`.
-fn pad<T: Clone>(into: &mut Vec<T>, fill: &[T], count: usize) {
-    let start = into.len();
-    let end = count * fill.len();
-    if start < end {
-        into.extend_from_slice(fill);
-    }
-    while into.len() < end {
-        into.extend_from_within(start..into.len().min(start + end - into.len()));
-    }
-}
-
-/// Copies `from` to `place` in an array of `shape`. The array grows as it is written, so most cells are written once.
-fn scatter<T: Clone>(mut from: &[T], into: &mut Vec<T>, fill: &[T], shape: &[usize], place: &[Index]) {
-    let size = fill.len();
-    for_each_run(shape, place, |run| {
-        let (piece, rest) = from.split_at(run.len() * size);
-        if run.start * size == into.len() {
-            into.extend_from_slice(piece);
-        } else {
-            pad(into, fill, run.end);
-            into[run.start * size..run.end * size].clone_from_slice(piece);
-        }
-        from = rest;
-    });
 }
 
 impl Object<'_> {
@@ -141,66 +117,43 @@ impl Object<'_> {
         self.stored_steps() > 0 || self.target.overwrites_all() || self.change.discarded.contains(&self.target.path)
     }
 
-    fn bytes(&self) -> usize {
-        cells(&self.target.array.object_shape).saturating_mul(self.target.array.stored().size().max(1))
+    /// The stored array, if the object keeps some of its cells.
+    fn kept_from(&self) -> Option<&Array> {
+        let changed = self.steps.iter().filter(|(position, _)| *position < self.target.kept_steps).count();
+        self.target.continued().filter(|_| changed < self.stored_steps())
     }
 
-    /// What is to be stored for it, given its `new` cells. That is nothing in a dry run, or if all are fill.
+    /// Whether its new cells are all that it has, from its first on.
+    fn is_all_new(&self) -> bool {
+        let Some((axis, _)) = self.target.steps else { return true };
+        let first = self.position[axis] * self.target.array.object_shape[axis];
+        self.kept_from().is_none() && self.steps.iter().zip(first..).all(|((position, _), next)| *position == next)
+    }
+
+    /// Stored cells stay as they are, bit for bit, and the `new` ones are encoded.
     fn stored_form(&self, new: Values, request: &Request) -> Result<Option<Vec<u8>>> {
         let Target { array, coding, .. } = self.target;
-        let keep_empty = request.layout.write_empty_chunks;
-        if let Some(bytes) = coding.unchanged(&new).filter(|_| new.shape() == array.object_shape) {
-            return if request.dry_run { Ok(None) } else { array.encode_numbers(bytes, keep_empty) };
-        }
-        let cells = self.cells(&new)?;
-        drop(new);
-        if request.dry_run { Ok(None) } else { array.encode(cells, keep_empty) }
+        let encoder =
+            Encoder { array, coding, keeps_empty: request.layout.write_empty_chunks, is_dry: request.dry_run };
+        encoder.stored_form(new, |new| {
+            let stored = self.kept_from().map(|stored| stored.read_object(&self.position)).transpose()?;
+            let mut all = stored.unwrap_or_else(|| encoder.blank());
+            self.add_new(&encoder, new, &mut all).map(|()| all)
+        })
     }
 
-    /// All its cells: stored ones as they are, bit for bit, and the `new` ones encoded.
-    fn cells(&self, new: &Values) -> Result<Encoded> {
-        let array = &self.target.array;
-        budget::reserve(self.bytes())?;
-        let changed = self.steps.iter().filter(|(position, _)| *position < self.target.kept_steps).count();
-        let mut all = match (self.target.continued(), array.stored()) {
-            (Some(stored), _) if changed < self.stored_steps() => stored.read_object(&self.position)?,
-            (_, Stored::Text) => Encoded::Texts(vec!["".into(); cells(&array.object_shape)]),
-            _ => Encoded::Bytes(Vec::with_capacity(self.bytes())),
-        };
-        self.add_new(new, &mut all)?;
-        if let Encoded::Bytes(bytes) = &mut all {
-            pad(bytes, array.fill(), cells(&array.object_shape));
-        }
-        Ok(all)
-    }
-
-    fn add_new(&self, new: &Values, all: &mut Encoded) -> Result<()> {
+    fn add_new(&self, encoder: &Encoder, new: &Values, all: &mut Encoded) -> Result<()> {
         let mut picks = whole(new.shape());
         let mut place = picks.clone();
-        let Some((axis, _)) = self.target.steps else { return self.copy(new, &place, all) };
+        let Some((axis, _)) = self.target.steps else { return encoder.copy(new, &place, all) };
         let mut done = 0;
         for run in self.steps.chunk_by(|a, b| b.0 == a.0 + 1 && follows(&a.1, &b.1)) {
             let (position, origin) = run[0];
             let first = position % self.target.array.object_shape[axis];
             picks[axis] = Index::Span(done..done + run.len());
             place[axis] = Index::Span(first..first + run.len());
-            self.copy(&new.take(&picks), &place, all).within(|| &self.change.parts[origin.part].name)?;
+            encoder.copy(&new.take(&picks), &place, all).within(|| &self.change.parts[origin.part].name)?;
             done += run.len();
-        }
-        Ok(())
-    }
-
-    /// Encodes `values` into `place` of the object, a block at a time, so that no second copy of them is made.
-    fn copy(&self, values: &Values, place: &[Index], all: &mut Encoded) -> Result<()> {
-        let array = &self.target.array;
-        let shape = &array.object_shape;
-        for block in Tiling::grown(values.shape(), vec![Grain::FREE; place.len()], BLOCK_CELLS).blocks() {
-            let place = narrow(place, &block);
-            match (&self.target.coding.encode(&values.take(&block))?, &mut *all) {
-                (Encoded::Bytes(from), Encoded::Bytes(into)) => scatter(from, into, array.fill(), shape, &place),
-                (Encoded::Texts(from), Encoded::Texts(into)) => scatter(from, into, &["".into()], shape, &place),
-                _ => bail!("text and numbers cannot share an array"),
-            }
         }
         Ok(())
     }
@@ -224,6 +177,21 @@ impl Batch<'_> {
             corner.iter().zip(&self.target.array.object_shape).map(|(at, len)| at / len).collect();
         self.numbers.get(&position[..]).copied().ok_or_else(|| error!("internal error: no object at {position:?}"))
     }
+
+    /// What a fleet's workers need, to build its `objects`.
+    fn terms(&self, objects: &[Object]) -> ArrayTerms {
+        let Target { path, array, coding, steps, .. } = self.target;
+        let axis = steps.as_ref().map(|(axis, _)| *axis);
+        let mut rows = BTreeMap::new();
+        for object in self.numbers.values().map(|&nth| &objects[nth]) {
+            let first_step =
+                steps.as_ref().map_or(0, |(_, all)| all.partition_point(|step| step.0 < object.steps[0].0));
+            let position = axis.map_or(0, |axis| object.position[axis]);
+            let row = || object.is_all_new().then(|| Row { position, is_visible: object.is_visible() });
+            rows.entry(first_step).or_insert_with(row);
+        }
+        ArrayTerms { path: path.clone(), document: json::print(&array.metadata.0), coding: coding.clone(), axis, rows }
+    }
 }
 
 fn batches<'a>(objects: &'a [Object]) -> Vec<Batch<'a>> {
@@ -240,20 +208,36 @@ pub fn outputs(objects: &[Object]) -> Result<Vec<Output>> {
     batches(objects).iter().map(|batch| output_for(batch.change, batch.target)).collect()
 }
 
-/// Builds each of `objects` and gives it to `put`, on a worker: as `None` if it is all fill and need not be stored.
-/// A dry run only checks the values. `waits` says that `put` waits on a network.
+/// What a fleet's workers need, to build `objects`.
+pub fn terms(objects: &[Object], request: &Request) -> Terms {
+    let arrays = batches(objects).iter().map(|batch| batch.terms(objects)).collect();
+    Terms { keeps_empty: request.layout.write_empty_chunks, arrays }
+}
+
+/// The store of a write, and what a fleet's workers do with the objects that they build for it.
+pub struct Destination<'a> {
+    pub store: &'a dyn Store,
+    pub reach: &'a Reach,
+    pub way: Way,
+}
+
+/// Builds each of `objects`, and tells `put` of it on a worker. A dry run only checks the values.
 pub fn build<T: Send>(
     objects: &[Object],
     request: &Request,
-    waits: bool,
-    put: impl Fn(usize, Option<Vec<u8>>) -> Result<T> + Sync,
+    Destination { store, reach, way }: Destination,
+    put: impl Fn(usize, Built) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let batches = batches(objects);
     let bar = request.shows_progress.then(|| log::progress(objects.len(), "chunks"));
     let one = |output: usize, block: &[Index], mut given: Vec<Values>| {
         let nth = batches[output].object_at(block)?;
         let bytes = objects[nth].stored_form(given.swap_remove(0), request)?;
-        Ok((nth, put(nth, bytes)?))
+        Ok((nth, put(nth, Built::Here(bytes.map(Packed::from)))?))
+    };
+    let received = |output: usize, block: &[Index], report: &[u8]| {
+        let nth = batches[output].object_at(block)?;
+        Ok((nth, put(nth, unpack(report)?)?))
     };
     let mut results: Vec<Option<T>> = objects.iter().map(|_| None).collect();
     let keep = |_, _: &[Index], (nth, result): (usize, T)| {
@@ -261,26 +245,15 @@ pub fn build<T: Send>(
         results[nth] = Some(result);
         Ok(())
     };
-    // An object in the making is held as values, as cells and as encoded bytes.
-    let largest = objects.iter().map(Object::bytes).max().unwrap_or(0);
-    let width = (room_for(Purpose::Work) / (3 * largest).max(1)).clamp(1, 4 * pool::threads().max(2));
-    exec::run_waiting(waits.then_some(width), outputs(objects)?, one, keep)?;
+    let largest = objects.iter().map(|object| object_bytes(&object.target.array)).max().unwrap_or(0);
+    let width = way.width(store, largest);
+    let commission = exec::spreader().map(|_| Commission {
+        target: store.uri().clone(),
+        reach: reach.clone(),
+        way,
+        terms: terms(objects, request),
+    });
+    let errand = commission.as_ref().map(|orders| Errand { orders, received: &received });
+    exec::run_with(Ways { width, errand }, outputs(objects)?, one, keep)?;
     results.into_iter().collect::<Option<_>>().ok_or_else(|| error!("internal error: an object was not built"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn blocks_land_in_their_places_in_any_order_with_fill_between() {
-        let mut into = Vec::new();
-        let fill = [8, 9];
-        let shape = [4, 3];
-        for (from, rows, columns) in [(&[1, 1][..], 0..1, 0..1), (&[3, 3], 2..3, 1..2), (&[2, 2, 4, 4], 0..2, 2..3)] {
-            scatter(from, &mut into, &fill, &shape, &[Index::Span(rows), Index::Span(columns)]);
-        }
-        pad(&mut into, &fill, 12);
-        assert_eq!(into, [[1, 1, 8, 9, 2, 2], [8, 9, 8, 9, 4, 4], [8, 9, 3, 3, 8, 9], [8, 9, 8, 9, 8, 9]].concat());
-    }
 }

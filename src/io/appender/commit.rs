@@ -1,55 +1,34 @@
 //! The transaction. Until its intent is recorded a write can be discarded, and from then on anyone can finish it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
-use super::chunks::{self, Object};
+use super::chunks::{self, Destination, Object};
 use super::claim::Claim;
+use super::commission::{Built, Way};
+use super::draft::{DRAFT, Draft, Staging, discard, each, seen, sweep};
 use super::group::Change;
 use super::history::Run;
 use super::{Request, documents};
+use crate::Reach;
+use crate::base::packing::Packed;
 use crate::base::workspace::Workspace;
-use crate::base::{Result, Within, budget, error, pool};
-use crate::storage::{DRAFT_PREFIX, Store};
-use crate::zarr::control::{self, Checksums, Expected, FORMAT, HEAD, Head, INTENT, Intent, Seen, to_json};
-use crate::zarr::{Snapshot, key};
-
-const DRAFT: &str = ".rhain/draft.json";
-const STAGED: &str = ".rhain/staged";
-
-fn seen(store: &dyn Store, key: &str) -> Result<Seen> {
-    Ok(store.get(key)?.map(|bytes| libdeflater::crc32(&bytes)))
-}
-
-/// The chunks that a write puts straight in their places, beyond the shapes that readers see.
-#[derive(Serialize, Deserialize)]
-struct Draft {
-    format: u32,
-    /// By the key of each array's document.
-    arrays: BTreeMap<String, (Seen, Vec<String>)>,
-}
+use crate::base::{Result, Within, budget, digest_of, error, pool};
+use crate::exec;
+use crate::storage::Store;
+use crate::zarr::Snapshot;
+use crate::zarr::control::{self, Checksums, Expected, FORMAT, HEAD, Head, INTENT, Intent, to_json};
 
 pub struct Transaction<'a> {
     pub snapshot: &'a Snapshot,
+    pub reach: &'a Reach,
     pub claim: &'a Claim,
     pub request: &'a Request,
     pub changes: &'a [Change],
 }
 
-/// Does `work` on each item to the end, whatever interrupts. On object storage, many go at once.
-fn each<T: Sync>(store: &dyn Store, items: &[T], work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
-    if store.is_remote() { pool::map_waiting(items, work).map(drop) } else { items.iter().try_for_each(work) }
-}
-
 impl Transaction<'_> {
     fn store(&self) -> &dyn Store {
         &*self.snapshot.hierarchy.store
-    }
-
-    /// A reader of an earlier intent must not find this write's chunk under a key that it knows.
-    fn staged_key(&self, nth: usize) -> String {
-        format!("{STAGED}/{}-{nth}", self.snapshot.head.runs + 1)
     }
 
     pub fn run(&self, record: &Run) -> Result<()> {
@@ -59,14 +38,23 @@ impl Transaction<'_> {
         let finished =
             decided.and_then(|intent| budget::to_the_end(|| store.flush().and_then(|()| carry_out(&intent, store))));
         let Err(failure) = finished else { return Ok(()) };
+        let keeps_draft = exec::spreader().is_some_and(|fleet| fleet.is_worth_resuming());
         // Whether the intent was recorded is for the store to say: an answer may have been lost.
-        match self.claim.check().and_then(|()| recover(store)) {
+        match self.claim.check().and_then(|()| recover(store, keeps_draft)) {
             Ok(finished) if finished || is_decided => Ok(()),
             Ok(_) => Err(failure),
             Err(_) => {
                 Err(failure.help("the store could not be tidied, and nothing is lost: run the same command again"))
             }
         }
+    }
+
+    fn draft(&self, objects: &[Object], intent: &Intent) -> Result<Draft> {
+        let runs = self.snapshot.head.runs;
+        let draft = Draft::of(objects, intent, runs + 1);
+        let Some(fleet) = exec::spreader() else { return Ok(draft) };
+        let values = exec::identity_of(&chunks::outputs(objects)?, &*fleet)?;
+        Ok(draft.for_workers(values.map(|values| digest_of(&(values, chunks::terms(objects, self.request), runs)))))
     }
 
     /// Writes all that readers cannot see yet, and last the intent.
@@ -78,13 +66,14 @@ impl Transaction<'_> {
         for (key, text) in published.documents {
             intent.documents.push((key.clone(), text, seen(store, &key)?));
         }
-        store.put(DRAFT, to_json(&draft_of(&objects, &intent))?.into())?;
-        let sums = self.put_objects(&objects)?;
+        let draft = self.draft(&objects, &intent)?.begin(store)?;
+        let sums = self.put_objects(&objects, &draft.staging)?;
+        draft.dismiss_workers(store)?;
 
         for (nth, object) in objects.iter().enumerate().filter(|(_, object)| object.is_visible()) {
             match sums[nth].is_absent() {
                 true => intent.deletes.push(object.key()),
-                false => intent.moves.push((self.staged_key(nth), object.key())),
+                false => intent.moves.push((draft.staging.key_for(object.key(), true), object.key())),
             }
         }
         self.add_leftovers(&mut intent)?;
@@ -101,29 +90,33 @@ impl Transaction<'_> {
     }
 
     /// Gives each object's checksum.
-    fn put_objects(&self, objects: &[Object]) -> Result<Vec<Expected>> {
-        let store = self.store();
+    fn put_objects(&self, objects: &[Object], staging: &Staging) -> Result<Vec<Expected>> {
+        let (store, reach) = (self.store(), self.reach);
         let deliver = |nth: usize, bytes: Option<Vec<u8>>| {
             self.claim.check()?;
             match (bytes, objects[nth].is_visible()) {
-                (Some(bytes), true) => store.put(&self.staged_key(nth), bytes.into()),
-                (Some(bytes), false) => store.put(&objects[nth].key(), bytes.into()),
+                (Some(bytes), is_visible) => store.put(&staging.key_for(objects[nth].key(), is_visible), bytes.into()),
                 // Another program's failed write may have left something there.
                 (None, false) => store.delete(&objects[nth].key()),
                 (None, true) => Ok(()),
             }
         };
         let Some(folder) = &self.request.staging else {
-            return chunks::build(objects, self.request, store.is_remote(), |nth, bytes| {
-                let sum = Expected::of(bytes.as_deref());
-                deliver(nth, bytes).map(|()| sum)
+            let destination = Destination { store, reach, way: Way::Place(staging.clone()) };
+            return chunks::build(objects, self.request, destination, |nth, built| {
+                let sum = built.sum();
+                let Built::Here(bytes) = built else { return self.claim.check().map(|()| sum) };
+                deliver(nth, bytes.map(Packed::into_vec)).map(|()| sum)
             });
         };
         let workspace = Workspace::inside(folder).within(|| folder.display())?;
         let local = |nth: usize| workspace.path().join(nth.to_string());
-        let sums = chunks::build(objects, self.request, false, |nth, bytes| {
-            bytes.iter().try_for_each(|bytes| std::fs::write(local(nth), bytes)).within(|| folder.display())?;
-            Ok(Expected::of(bytes.as_deref()))
+        let destination = Destination { store, reach, way: Way::SendBack };
+        let sums = chunks::build(objects, self.request, destination, |nth, built| {
+            if let Built::Here(Some(bytes)) = &built {
+                std::fs::write(local(nth), &bytes.0).within(|| folder.display())?;
+            }
+            Ok(built.sum())
         })?;
         let upload =
             |nth: usize| deliver(nth, (!sums[nth].is_absent()).then(|| std::fs::read(local(nth))).transpose()?);
@@ -168,18 +161,6 @@ impl Transaction<'_> {
     }
 }
 
-fn draft_of(objects: &[Object], intent: &Intent) -> Draft {
-    let before: HashMap<&String, Seen> = intent.documents.iter().map(|(key, _, before)| (key, *before)).collect();
-    let mut arrays = BTreeMap::new();
-    for object in objects.iter().filter(|object| !object.is_visible()) {
-        let document = object.target.array.metadata.key(&object.target.path);
-        let (_, keys) =
-            arrays.entry(document).or_insert_with_key(|key| (before.get(key).copied().flatten(), Vec::new()));
-        keys.push(object.key());
-    }
-    Draft { format: FORMAT, arrays }
-}
-
 fn carry_out(intent: &Intent, store: &dyn Store) -> Result<()> {
     let put = |key: &String, text: &String| store.put(key, text.clone().into());
     let delete = |key: &String| store.stat(key)?.map_or(Ok(()), |_| store.delete(key));
@@ -222,40 +203,17 @@ pub fn is_unfinished(store: &dyn Store) -> Result<bool> {
     Ok(store.stat(INTENT)?.is_some())
 }
 
-/// Removes what a local store's writer left half written in the folders of `keys`.
-fn sweep<'a>(store: &dyn Store, keys: impl Iterator<Item = &'a str>) -> Result<()> {
-    let folders: BTreeSet<&str> = keys.map(|key| key.rsplit_once('/').map_or("", |(folder, _)| folder)).collect();
-    for folder in folders.into_iter().filter(|_| !store.is_remote()) {
-        store
-            .children(folder)?
-            .objects
-            .iter()
-            .filter(|name| name.starts_with(DRAFT_PREFIX))
-            .try_for_each(|name| store.delete(&key(folder, name)))?;
-    }
-    Ok(())
-}
-
-/// Finishes a write that was decided, or discards one that was not. Tells whether it finished one.
-pub fn recover(store: &dyn Store) -> Result<bool> {
+/// Finishes a write that was decided, and tells whether there was one. One that was not is discarded, unless it
+/// `keeps_draft` for a fleet to go on with.
+pub fn recover(store: &dyn Store, keeps_draft: bool) -> Result<bool> {
     budget::to_the_end(|| {
         sweep(store, [DRAFT].into_iter())?;
-        if let Some(intent) = Intent::read(store)? {
-            check_untouched(&intent, store)?;
-            let documents = intent.documents.iter().map(|(key, ..)| key.as_str());
-            sweep(store, documents.chain(intent.records.iter().map(|(key, _)| key.as_str())))?;
-            return carry_out(&intent, store).map(|()| true);
-        }
-        let Some(draft) = control::read::<Draft>(store, DRAFT)? else { return Ok(false) };
-        control::check_format(draft.format)?;
-        for (document, (before, keys)) in &draft.arrays {
-            // If another program has grown the array since, these chunks are now its own.
-            if seen(store, document)? == *before {
-                sweep(store, keys.iter().map(String::as_str))?;
-                each(store, keys, |key| store.delete(key))?;
-            }
-        }
-        each(store, &store.list(STAGED)?, |key| store.delete(key))?;
-        store.delete(DRAFT).map(|()| false)
+        let Some(intent) = Intent::read(store)? else {
+            return if keeps_draft { Ok(false) } else { discard(store).map(|()| false) };
+        };
+        check_untouched(&intent, store)?;
+        let documents = intent.documents.iter().map(|(key, ..)| key.as_str());
+        sweep(store, documents.chain(intent.records.iter().map(|(key, _)| key.as_str())))?;
+        carry_out(&intent, store).map(|()| true)
     })
 }

@@ -46,6 +46,9 @@ pub struct Run {
     /// A digest that a rerun has too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// Of a run on a fleet: a digest of how its values were computed, and from what.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
     /// The name of the claim under which it wrote.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,

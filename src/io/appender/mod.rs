@@ -3,8 +3,11 @@
 mod arrays;
 mod chunks;
 mod claim;
+mod commission;
 mod commit;
 mod documents;
+mod draft;
+mod encoder;
 mod firecube;
 mod group;
 mod history;
@@ -21,6 +24,7 @@ mod withdraw;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use commission::{Builder, Commission, Terms, Way};
 pub use commit::is_unfinished;
 pub use documents::consolidated_root;
 pub use history::{Delivery, Input, OldSteps, Past, Provenance, Run, WAYS_ON, last_run, runs};
@@ -29,12 +33,13 @@ pub use steps::Outcome;
 pub use verify::{accept, verify};
 pub use withdraw::is_blank;
 
+use self::chunks::Destination;
 use self::claim::Claim;
 use self::commit::Transaction;
 use self::group::Change;
 use crate::base::grants::Access;
 use crate::base::{Result, Within, bail, digest, error, log};
-use crate::exec::Output;
+use crate::exec::{self, Output};
 use crate::field::Dataset;
 use crate::repository::{self, State};
 use crate::storage::Store;
@@ -111,10 +116,10 @@ impl Cube {
     fn on(store: Arc<dyn Store>, reach: &Reach, dry_run: bool) -> Result<Self> {
         let children = store.children("")?;
         let names = || children.objects.iter().chain(&children.folders);
-        let is_foreign =
-            names().any(|name| !name.starts_with('.')) && !children.folders.iter().any(|name| name == CONTROL);
-        let is_new_repository =
-            store.uri().suffix() == repository::SUFFIX && !is_foreign && Hierarchy::detect(store.clone())?.is_none();
+        let is_named_repository = store.uri().suffix() == repository::SUFFIX;
+        let is_ours = |name: &String| name.starts_with('.') || is_named_repository && name == repository::CHUNKS;
+        let is_foreign = !names().all(is_ours) && !children.folders.iter().any(|name| name == CONTROL);
+        let is_new_repository = is_named_repository && !is_foreign && Hierarchy::detect(store.clone())?.is_none();
         let is_repository = is_new_repository || names().any(|name| name == "snapshots") && repository::is_at(&*store)?;
         if store.uri().as_path().is_some_and(|path| path.is_file())
             || is_foreign && !is_repository && Hierarchy::detect(store.clone())?.is_none()
@@ -132,7 +137,8 @@ impl Cube {
         Count::read(&*store)?;
         let claim = (!dry_run).then(|| Claim::take(&store)).transpose()?;
         firecube::check_claims(&*store)?;
-        let recovered = if dry_run { commit::is_unfinished(&*store)? } else { commit::recover(&*store)? };
+        let resumes = exec::spreader().is_some_and(|fleet| fleet.is_resuming());
+        let recovered = if dry_run { commit::is_unfinished(&*store)? } else { commit::recover(&*store, resumes)? };
         if dry_run && recovered {
             bail!("a write here is not finished, so a dry run cannot tell what the store will hold");
         }
@@ -179,10 +185,16 @@ impl Cube {
         let only_adds = matches!(request.mode, Mode::Create | Mode::Append);
         let outline = if only_adds { rerun::outline(contents) } else { String::new() };
         let command = provenance.run.command.as_deref().map(|command| digest([command, &outline]));
+        let identity = rerun::identity(contents, request)?;
+        let is_repeat = self.resumes_after(identity.as_deref(), contents)?;
         let is_stored = || -> Result<bool> {
             let holds = |content: &Content| rerun::is_stored(content, &self.stored(&snapshot, &content.group)?);
-            Ok(!contents.iter().map(holds).collect::<Result<Vec<bool>>>()?.contains(&false))
+            Ok(is_repeat || !contents.iter().map(holds).collect::<Result<Vec<bool>>>()?.contains(&false))
         };
+        if is_repeat && request.mode == Mode::Overwrite {
+            log::line(format_args!("{}: an earlier run has written this", self.store.uri()));
+            return Ok(vec![Outcome::default(); contents.len()]);
+        }
         let planned = plan(request.mode);
         // Nothing refuses these a second time: steps without labels would be added again, and a rewrite applied twice.
         if planned.is_ok()
@@ -202,12 +214,15 @@ impl Cube {
         };
         let outcomes = outcomes(&changes);
         let Some(claim) = &self.claim else {
-            return chunks::build(&chunks::objects(&changes)?, request, false, |_, _| Ok(())).map(|_| outcomes);
+            let destination = Destination { store: &*self.store, reach: &self.reach, way: Way::Check };
+            return chunks::build(&chunks::objects(&changes)?, request, destination, |_, _| Ok(())).map(|_| outcomes);
         };
-        let record = Run { command, claim: Some(claim.name().to_owned()), ..provenance.record(contents, &outcomes) };
+        let claimed = Some(claim.name().to_owned());
+        let record = Run { command, identity, claim: claimed, ..provenance.record(contents, &outcomes) };
         let is_news = provenance.is_news || request.mode == Mode::Update && !record.inputs.is_empty();
         if is_news || !changes.iter().all(Change::is_idle) || verify::is_stale(&hierarchy)? {
-            let transaction = Transaction { snapshot: &snapshot, claim, request, changes: &changes };
+            let transaction =
+                Transaction { snapshot: &snapshot, reach: &self.reach, claim, request, changes: &changes };
             state.map_or_else(|| transaction.run(&record), |state| transaction.commit_to(&state, &record))?;
         }
         Ok(outcomes)
@@ -234,6 +249,24 @@ impl Cube {
             if content.group.is_empty() { planned } else { planned.within(|| format!("group `{}`", content.group)) }
         };
         contents.iter().map(plan).collect::<Result<_>>().within(|| self.store.uri())
+    }
+
+    /// Whether a fleet is resuming, and the store's last run had this `identity` and has not been written over.
+    fn resumes_after(&self, identity: Option<&str>, contents: &[Content]) -> Result<bool> {
+        if identity.is_none() || !exec::spreader().is_some_and(|fleet| fleet.is_resuming()) {
+            return Ok(false);
+        }
+        let hierarchy = self.state()?.0;
+        let is_of_these = |run: &Run| contents.iter().any(|content| run.groups.contains_key(&content.group));
+        let last = runs(&hierarchy.store)?.into_iter().rfind(is_of_these);
+        let snapshot = hierarchy.snapshot()?;
+        let mut are_ours = true;
+        for Content { group, .. } in contents {
+            let Some(found) = snapshot.hierarchy.group(group)? else { return Ok(false) };
+            let sums_of = |name: &str| snapshot.head.checksums.get(&crate::zarr::key(group, name));
+            are_ours &= found.arrays.iter().all(|(name, array)| sums_of(name).is_some_and(|sums| sums.are_for(array)));
+        }
+        Ok(are_ours && last.is_some_and(|run| run.identity.as_deref() == identity))
     }
 
     /// Whether the last run was of `command`, and its writer was not seen to end.

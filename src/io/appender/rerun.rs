@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use super::schema::{members, stepped};
 use super::steps::{Keys, holds};
-use super::{Content, Part};
+use super::{Content, Part, Request};
 use crate::array::index::Index;
 use crate::base::{Result, digest};
-use crate::field::{Dataset, Labelled};
+use crate::exec::{self, Blocks, Output};
+use crate::field::{Dataset, Labelled, Variable};
 
 /// Changes with anything about `contents` but their values.
 pub fn outline(contents: &[Content]) -> String {
@@ -21,6 +22,16 @@ pub fn outline(contents: &[Content]) -> String {
         }
     }
     whole
+}
+
+/// On a fleet: the same for writes that store the same, if that can be told without computing anything.
+pub fn identity(contents: &[Content], request: &Request) -> Result<Option<String>> {
+    let Some(fleet) = exec::spreader() else { return Ok(None) };
+    let variables = contents.iter().flat_map(|content| &content.parts).flat_map(|part| members(&part.dataset));
+    let bounds = |variable: &Variable| variable.bounds.as_ref().map(|bounds| bounds.1.data.clone());
+    let plans = variables.flat_map(|(_, variable)| [Some(variable.data.clone()), bounds(variable)]).flatten();
+    let values = exec::identity_of(&Vec::from_iter(plans.map(|plan| Output::of(&plan, Blocks::Any))), &*fleet)?;
+    Ok(values.map(|values| digest([values.as_str(), &outline(contents), &format!("{:?}", request.layout)])))
 }
 
 /// Whether the group, which is `stored`, has every value of `content`.

@@ -2,12 +2,14 @@
 
 use parking_lot::Mutex;
 
+use super::chunks::Destination;
+use super::commission::{Built, Way};
 use super::commit::Transaction;
 use super::history::Run;
 use super::{chunks, documents};
 use crate::base::{Result, budget};
-use crate::repository::State;
-use crate::zarr::control::{Expected, to_json};
+use crate::repository::{State, Stored};
+use crate::zarr::control::to_json;
 
 fn message_of(record: &Run) -> String {
     let ranges = record.groups.values().filter_map(|written| written.time_range.as_ref());
@@ -20,16 +22,20 @@ impl Transaction<'_> {
     pub fn commit_to(&self, state: &State, record: &Run) -> Result<()> {
         let objects = chunks::objects(self.changes)?;
         let stored = Mutex::new(std::collections::HashMap::new());
+        let store = &**state.store();
         let prepare = || -> Result<_> {
-            let sums =
-                chunks::build(&objects, self.request, self.snapshot.hierarchy.store.is_remote(), |nth, bytes| {
-                    let sum = Expected::of(bytes.as_deref());
-                    if let Some(bytes) = bytes {
-                        let chunk = state.put_chunk(bytes.into())?;
-                        stored.lock().insert(nth, chunk);
-                    }
-                    Ok(sum)
-                })?;
+            let way = Way::Deposit(uuid::Uuid::new_v4().to_string());
+            let destination = Destination { store, reach: self.reach, way };
+            let sums = chunks::build(&objects, self.request, destination, |nth, built| {
+                let sum = built.sum();
+                let chunk = match built {
+                    Built::Here(Some(bytes)) => Stored::put(store, bytes.into_vec())?,
+                    Built::Deposited(_, chunk) => chunk,
+                    _ => return Ok(sum),
+                };
+                stored.lock().insert(nth, chunk);
+                Ok(sum)
+            })?;
             let mut draft = state.draft()?;
             for change in self.changes {
                 change.discarded.iter().try_for_each(|path| draft.remove_array(path))?;
@@ -50,7 +56,7 @@ impl Transaction<'_> {
         };
         // A chunk that cannot be removed does no harm, and Icechunk's collection of garbage takes it.
         let tidy =
-            |_: &_| drop(budget::to_the_end(|| stored.lock().values().try_for_each(|chunk| state.discard(chunk))));
+            |_: &_| drop(budget::to_the_end(|| stored.lock().values().try_for_each(|chunk| chunk.discard(store))));
         let (draft, head) = prepare().inspect_err(tidy)?;
         budget::to_the_end(|| draft.commit(&message_of(record), &head, to_json(record)?))
     }

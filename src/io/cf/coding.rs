@@ -1,5 +1,7 @@
 //! How one variable's values are stored: its type, missing markers, packing and time units.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::TimeUnits;
 use crate::base::{Result, error};
 use crate::field::{Attr, Attrs, DType, Variable};
@@ -19,7 +21,7 @@ pub(super) const STORAGE_ATTRS: [&str; 9] = [
 ];
 
 /// A value is `stored * scale + offset`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Packing {
     pub scale: f64,
     pub offset: f64,
@@ -31,11 +33,12 @@ pub struct Packing {
 pub(super) type Bounds = (f64, f64);
 pub(super) const UNBOUNDED: Bounds = (f64::NEG_INFINITY, f64::INFINITY);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Coding {
     /// With `_Unsigned` applied.
     pub stored: Stored,
     /// The stored numbers that mean missing. The first is the one that is written.
+    #[serde(serialize_with = "pack_markers", deserialize_with = "unpack_markers")]
     pub missing: Vec<Attr>,
     pub packing: Option<Packing>,
     pub time: Option<TimeUnits>,
@@ -43,6 +46,28 @@ pub struct Coding {
     pub boolean: bool,
     pub(super) valid_stored: Bounds,
     pub(super) valid_unpacked: Bounds,
+}
+
+/// An attribute does not say what kind it is, which packed data needs.
+#[derive(Serialize, Deserialize)]
+enum Marker {
+    Int(i64),
+    Float(f64),
+}
+
+fn pack_markers<S: Serializer>(markers: &[Attr], output: S) -> Result<S::Ok, S::Error> {
+    output.collect_seq(markers.iter().map(|marker| match marker {
+        Attr::Int(whole) => Marker::Int(*whole),
+        other => Marker::Float(as_f64(other)),
+    }))
+}
+
+fn unpack_markers<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Attr>, D::Error> {
+    let attr = |marker| match marker {
+        Marker::Int(whole) => Attr::Int(whole),
+        Marker::Float(number) => Attr::Float(number),
+    };
+    Ok(Vec::deserialize(input)?.into_iter().map(attr).collect())
 }
 
 /// NaN if the attribute is no number.

@@ -12,7 +12,7 @@ use crate::chunks::ChunkedArray;
 use crate::field::companions::{is_scalar_level, name_rotated_axes};
 use crate::field::crs::note_mentioned_system;
 use crate::field::{Attr, Attrs, DType, Dataset, Name, Plan, Values, Variable, Variables};
-use crate::plan::{Address, Decoding, Layout};
+use crate::plan::{Decoding, Layout};
 use crate::raw::{RawAttrs, RawGroup, RawVariable, Stored};
 use crate::{Reach, Uri};
 
@@ -53,19 +53,17 @@ pub fn decode(mut group: RawGroup, uri: &Uri, reach: &Reach) -> Result<Dataset> 
             _ => Part::Data,
         };
         let decoded = ChunkedArray::new(raw, reach.chunks_decoded.clone()).and_then(|array| {
-            let name = raw.name.clone();
-            let address = Address {
-                uri: absolute.clone(),
-                group: group.path.clone(),
-                variable: name.clone(),
-                decoding: group.decoding,
-                choices: group.choices.clone(),
-                fingerprint: group.fingerprint.clone(),
+            let decoder = Decoder {
+                array: array.into(),
+                coding: coding_of(raw, part, group.decoding)?,
+                joins_chars,
+                exact_times: false,
+                file: file.clone(),
+                name: raw.name.clone(),
+                address: group.address_of(&absolute, &raw.name),
+                origin: group.origin.clone(),
+                shows_any: Arc::default(),
             };
-            let coding = coding_of(raw, part, group.decoding)?;
-            let array = Arc::new(array);
-            let (file, shows_any) = (file.clone(), Arc::default());
-            let decoder = Decoder { array, coding, joins_chars, exact_times: false, file, name, address, shows_any };
             variable(raw, dims, decoder, is_coord && dims.len() <= 1)
         });
         let decoded = decoded.within(|| format!("variable `{}`", raw.name)).within(|| uri)?;

@@ -16,9 +16,10 @@ use crate::chunks::ChunkedArray;
 use crate::field::{DType, Name, Values};
 use crate::plan::{Address, CellSource, StoredChunk};
 use crate::raw::{Stored, with_stored};
+use crate::tickets::Origin;
 
 #[derive(Clone)]
-pub(super) struct Decoder {
+pub struct Decoder {
     pub array: Arc<ChunkedArray>,
     pub coding: Coding,
     /// Whether the array's last axis runs along strings, and so is not an axis of the values.
@@ -28,6 +29,7 @@ pub(super) struct Decoder {
     pub file: Arc<str>,
     pub name: Name,
     pub address: Address,
+    pub origin: Option<Arc<Origin>>,
     /// Whether the valid range lets any value through, once that is known.
     pub shows_any: Arc<OnceLock<bool>>,
 }

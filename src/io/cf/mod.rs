@@ -11,6 +11,7 @@ mod valid_range;
 
 pub use coding::{Coding, as_f64};
 pub use dataset::{decode, mark_instants};
+pub(crate) use decode::Decoder;
 pub use encode::Encoded;
 pub use references::{CONVENTIONS, check_decoded, describe_axes, with_coordinates};
 pub use requested::Encodings;

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::array::time::{Calendar, DAY, Date, HOUR, MINUTE, NOT_A_TIME, SECOND, Time};
 use crate::base::{Result, bail, error};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 enum Tick {
     Nanosecond,
     Micros(i64),
@@ -31,7 +31,7 @@ const STEPS: [(Tick, &[&str]); 10] = [
     (Tick::Months(12), &["year", "yr", "common_year"]),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct TimeUnits {
     step: Tick,
     origin: Time,

@@ -12,7 +12,7 @@ use bytemuck::Pod;
 
 pub use copy::unshuffle;
 
-use super::raw::{Chunk, ChunkSource, RawVariable, Stored, check_chunk, check_rank};
+use super::raw::{Chunk, ChunkSource, RawVariable, Stamp, Stored, check_chunk, check_rank};
 use crate::array::index::{Index, cells, narrow, shape_of, size_of_window};
 use crate::array::{BLOCK_CELLS, Grain, Tiling};
 use crate::base::{Result, Within, bail, budget};
@@ -68,6 +68,10 @@ impl ChunkedArray {
 
     pub fn is_remote(&self) -> bool {
         self.source.is_remote()
+    }
+
+    pub fn stamp(&self) -> Option<Stamp> {
+        self.source.stamp()
     }
 
     pub fn occupied(&self, axis: usize) -> Option<Vec<bool>> {

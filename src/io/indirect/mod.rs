@@ -152,6 +152,10 @@ impl<D: Directory> Store for Indirect<D> {
         D::KEEPS_VERSIONS
     }
 
+    fn is_indirect(&self) -> bool {
+        true
+    }
+
     fn prefetch(&self, keys: Vec<String>) {
         // A failure here comes again, and is reported, when the chunk is read.
         for entry in keys.iter().map_while(|key| self.directory.find(key).ok()).flatten() {

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use icechunk::format::manifest::{ChunkPayload, ChunkRef};
 use icechunk::format::snapshot::ArrayShape;
 use icechunk::format::{ChunkId, ChunkIndices, Path};
 use icechunk::session::{Session, SessionErrorKind};
+use serde::{Deserialize, Serialize};
 
 use super::state::{HAS_MARKS, MARK, Mark};
-use super::{MAIN, Repository, State};
+use super::{CHUNKS, MAIN, Repository, State};
 use crate::base::{Error, ErrorKind, Result, error};
 use crate::storage::Store;
 use crate::zarr::control::{FORMAT, Head, to_json};
@@ -24,7 +24,38 @@ pub struct Draft {
 }
 
 /// A chunk that has been stored, and is no part of an array yet.
-pub struct Stored(ChunkPayload);
+#[derive(Serialize, Deserialize)]
+pub enum Stored {
+    Inline(Vec<u8>),
+    Apart { id: [u8; 12], length: u64 },
+}
+
+fn key_of(id: [u8; 12]) -> String {
+    format!("{CHUNKS}/{}", ChunkId::new(id))
+}
+
+impl Stored {
+    /// `store` is the repository's folder.
+    pub fn put(store: &dyn Store, bytes: Vec<u8>) -> Result<Self> {
+        if bytes.len() <= LARGEST_INLINE {
+            return Ok(Self::Inline(bytes));
+        }
+        let (id, length) = (ChunkId::random().0, bytes.len() as u64);
+        store.put(&key_of(id), bytes.into()).map(|()| Self::Apart { id, length })
+    }
+
+    /// Removes a chunk that no commit will have.
+    pub fn discard(&self, store: &dyn Store) -> Result<()> {
+        if let Self::Apart { id, .. } = self { store.delete(&key_of(*id)) } else { Ok(()) }
+    }
+
+    fn payload(&self) -> ChunkPayload {
+        match *self {
+            Self::Inline(ref bytes) => ChunkPayload::Inline(bytes.clone().into()),
+            Self::Apart { id, length } => ChunkPayload::Ref(ChunkRef { id: ChunkId::new(id), offset: 0, length }),
+        }
+    }
+}
 
 fn overtaken() -> Error {
     error!("another program has committed meanwhile").help("nothing was written: run it again").of_kind(ErrorKind::Busy)
@@ -40,25 +71,9 @@ fn narrowed(numbers: &[usize]) -> Result<Vec<u32>> {
 }
 
 impl State {
-    fn store(&self) -> &Arc<dyn Store> {
+    /// The repository's folder.
+    pub fn store(&self) -> &Arc<dyn Store> {
         &self.0.directory.store
-    }
-
-    pub fn put_chunk(&self, bytes: Bytes) -> Result<Stored> {
-        if bytes.len() <= LARGEST_INLINE {
-            return Ok(Stored(ChunkPayload::Inline(bytes)));
-        }
-        let (id, length) = (ChunkId::random(), bytes.len() as u64);
-        self.store().put(&format!("chunks/{id}"), bytes)?;
-        Ok(Stored(ChunkPayload::Ref(ChunkRef { id, offset: 0, length })))
-    }
-
-    /// Removes a chunk that no commit will have.
-    pub fn discard(&self, chunk: &Stored) -> Result<()> {
-        match &chunk.0 {
-            ChunkPayload::Ref(chunk) => self.store().delete(&format!("chunks/{}", chunk.id)),
-            _ => Ok(()),
-        }
     }
 
     /// The commit that is to follow this state on `main`.
@@ -99,7 +114,7 @@ impl Draft {
     }
 
     pub fn set_chunk(&mut self, path: &str, position: &[usize], chunk: Option<&Stored>) -> Result<()> {
-        let (position, payload) = (ChunkIndices(narrowed(position)?), chunk.map(|chunk| chunk.0.clone()));
+        let (position, payload) = (ChunkIndices(narrowed(position)?), chunk.map(Stored::payload));
         self.repository.run(self.session.set_chunk_ref(path_of(path)?, position, payload))
     }
 

@@ -11,13 +11,15 @@ use icechunk::format::SnapshotId;
 use icechunk::repository::VersionInfo;
 use serde::{Deserialize, Serialize};
 
-pub use self::draft::Draft;
+pub use self::draft::{Draft, Stored};
 pub use self::state::State;
 use self::storage::Objects;
 use crate::base::{Result, error, pool, unknown};
 use crate::storage::{Store, unless_forbidden, wait};
 
 pub const SUFFIX: &str = "icechunk";
+/// The folder of chunks. They are put before the first commit makes the repository.
+pub const CHUNKS: &str = "chunks";
 const MAIN: &str = "main";
 /// Formats 2 and 1 have these.
 const SIGNS: [&str; 2] = ["repo", "refs/branch.main/ref.json"];

@@ -30,13 +30,16 @@ pub struct Logins {
     earthdata: Option<(url::Origin, HeaderValue)>,
 }
 
-fn is_private(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
-        _ if url.scheme() == "https" => true,
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         _ => url.host_str() == Some("localhost"),
     }
+}
+
+fn is_private(url: &Url) -> bool {
+    url.scheme() == "https" || is_loopback(url)
 }
 
 impl Logins {

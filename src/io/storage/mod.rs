@@ -12,6 +12,7 @@ mod local_file;
 mod logins;
 mod net;
 mod pattern;
+mod permits;
 mod profile;
 mod reach;
 mod readings;
@@ -31,8 +32,10 @@ use bytes::Bytes;
 pub use credentials::{Credentials, Keys, Provider};
 pub use local::DRAFT_PREFIX;
 pub use local_file::version_of;
+pub use logins::is_loopback;
 pub use net::{has_asked_servers, wait};
 pub use pattern::expand;
+pub use permits::{Bearer, Issuer, Permit};
 pub use profile::ambient;
 pub use reach::Reach;
 pub use readings::{Fingerprints, Readings};
@@ -120,6 +123,11 @@ pub trait Store: Send + Sync {
 
     /// Whether it is one state of a repository, in which a write changes nothing that readers hold.
     fn keeps_versions(&self) -> bool {
+        false
+    }
+
+    /// Whether its chunks lie in other files.
+    fn is_indirect(&self) -> bool {
         false
     }
 

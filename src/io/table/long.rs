@@ -22,7 +22,7 @@ pub fn columns(dataset: &Dataset) -> Result<(Vec<String>, Vec<Output>)> {
     let column = |name: &String| Ok(dataset.field(name)?.variable.broadcast(&sizes)?.data);
     let plans: Vec<Plan> = names.iter().map(column).collect::<Result<_>>()?;
     let blocks = Blocks::InOrder(Tiling::grown(&shape, vec![Grain::FREE; shape.len()], BLOCK_CELLS));
-    let output = (!plans.is_empty()).then(|| Output { name: None, plans, window: whole(&shape), blocks });
+    let output = (!plans.is_empty()).then(|| Output::new(plans, whole(&shape), blocks));
     Ok((names, Vec::from_iter(output)))
 }
 

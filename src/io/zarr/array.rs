@@ -15,7 +15,7 @@ use crate::array::index::cells;
 use crate::base::{Error, ErrorKind, Result, bail, error, log, pool};
 use crate::cf::Encoded;
 use crate::field::Attr;
-use crate::raw::{Chunk, ChunkSource, RawAttrs, RawVariable, Stored, check_chunk};
+use crate::raw::{Chunk, ChunkSource, RawAttrs, RawVariable, Stamp, Stored, check_chunk};
 use crate::storage::Store;
 
 pub struct Array {
@@ -285,6 +285,10 @@ impl ChunkSource for Array {
 
     fn is_remote(&self) -> bool {
         self.store.is_remote()
+    }
+
+    fn stamp(&self) -> Option<Stamp> {
+        self.held.as_ref().map(Held::stamp)
     }
 
     fn prefetch(&self, positions: &[Vec<usize>]) {

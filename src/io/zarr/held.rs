@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 
 use super::control::{Checksums, Expected, HEAD};
 use super::{Hierarchy, Metadata, Snapshot, json};
-use crate::base::{Error, ErrorKind, Result, error, pool};
+use crate::base::{Error, ErrorKind, Result, digest_of, error, pool};
+use crate::raw::Stamp;
 use crate::storage::{Stat, Store, unless_forbidden};
 
 /// A read gives up when this many appends in a row have overtaken it.
@@ -97,6 +98,15 @@ impl Held {
         let live = snapshot.live.clone();
         let path = path.to_owned();
         Ok(Self { live, path, first_key, opened: opened.clone(), is_sharded, view: Mutex::new(view.into()) })
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        let view = self.view.lock().clone();
+        let is_exact = view.is_ours && view.epoch.is_some() && view.checksums.are_exact();
+        let stats = view.stamps.iter().flatten().filter(|_| !is_exact);
+        let versions = Vec::from_iter(stats.map(|stat| stat.as_ref().map(|stat| &stat.version.0)));
+        let version = digest_of(&(view.metadata.without_shape(), &view.epoch, versions));
+        Stamp { version, content: is_exact.then(|| digest_of(&view.checksums)) }
     }
 
     /// The whole chunk or shard at `position`.

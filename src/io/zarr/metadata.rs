@@ -92,12 +92,14 @@ impl Metadata {
 
     /// An append may also note the units of what it brings.
     pub fn differs_only_in_shape(&self, other: &Self) -> bool {
-        let text = |metadata: &Self| {
-            let mut rest = without(&metadata.0, "shape");
-            rest["attributes"] = without(&rest["attributes"], FORMER_UNITS);
-            json::print(&rest)
-        };
-        text(self) == text(other)
+        self.without_shape() == other.without_shape()
+    }
+
+    /// All that an append leaves as it is.
+    pub fn without_shape(&self) -> String {
+        let mut rest = without(&self.0, "shape");
+        rest["attributes"] = without(&rest["attributes"], FORMER_UNITS);
+        json::print(&rest)
     }
 
     /// The documents that hold this node at `path`, by key. The last is the one that makes it a node.

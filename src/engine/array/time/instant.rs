@@ -12,7 +12,7 @@ use crate::base::{Error, Result, error, unknown};
 pub const NOT_A_TIME: i64 = i64::MIN;
 
 /// An instant, to the microsecond, in its own CF calendar. It prints as `2020-02-30T06:00:00`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Time {
     micros: i64,
     calendar: Calendar,

@@ -10,7 +10,7 @@ use crate::base::{Result, Within, bail, listing};
 use crate::field::model::companions::{describes_grid, is_measure};
 use crate::field::model::crs::{find_mapping, is_mapping, is_of_system};
 use crate::field::model::units::conversion;
-use crate::field::model::{Field, Labelled, Name, Variable};
+use crate::field::model::{FORMER_GRID, Field, Labelled, Name, Variable};
 use crate::plan::steps::Sparse;
 use crate::plan::{Blending, Weights};
 
@@ -18,9 +18,6 @@ enum Way {
     ByAxis([Weights; 2]),
     ByCell(Arc<Sparse>),
 }
-
-/// The attribute of a wind whose components follow a grid that it has left.
-const FORMER_GRID: &str = "components_along";
 
 /// Whether a velocity is a component along its grid's rows or columns. `None` if it does not say.
 fn follows_grid(variable: &Variable) -> Option<bool> {

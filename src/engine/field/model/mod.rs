@@ -27,3 +27,6 @@ pub use field::Field;
 pub use labelled::Labelled;
 pub use summary::is_small;
 pub use variable::{Cut, Name, Sizes, Variable, Variables, no_attrs};
+
+/// The attribute of a wind whose components follow a grid that it has left.
+pub const FORMER_GRID: &str = "components_along";

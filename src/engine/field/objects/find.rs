@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
 
+use super::connectivity::{Connectivity, numbers};
 use super::frame::Frame;
 use super::labelling::{Labelling, Store};
 use super::link::Linker;
@@ -15,8 +16,9 @@ use crate::array::index::Index;
 use crate::array::time::format_duration;
 use crate::array::time::usual_step;
 use crate::array::{BLOCK_CELLS, Grain, Tiling, Values};
+use crate::base::packing::unpack;
 use crate::base::{Result, bail, error, log};
-use crate::exec::{self, Blocks, Output};
+use crate::exec::{self, Blocks, Errand, Output, Ways};
 use crate::field::geo::{Places, seams};
 use crate::field::model::Field;
 
@@ -29,6 +31,7 @@ pub type Filter<'a> = dyn Fn(&Shape) -> Result<bool> + 'a;
 /// Gives `take` what `work` makes of each step's cells, which are in a block at an offset.
 fn each_step<T: Send>(
     field: &Field,
+    errand: Option<Errand<Vec<T>>>,
     work: impl Fn(&Values, std::ops::Range<usize>) -> Result<T> + Sync,
     mut take: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
@@ -44,7 +47,8 @@ fn each_step<T: Send>(
     let of_block = |_, block: &[Index], given: Vec<Values>| {
         (0..block[0].len()).map(|step| work(&given[0], step * cells..(step + 1) * cells)).collect::<Result<Vec<T>>>()
     };
-    exec::run(vec![Output::of(field.data(), Blocks::InOrder(tiling))], of_block, |_, _, found| {
+    let outputs = vec![Output::of(field.data(), Blocks::InOrder(tiling))];
+    exec::run_with(Ways { width: None, errand }, outputs, of_block, |_, _, found| {
         bar.inc(found.len() as u64);
         found.into_iter().try_for_each(&mut take)
     })
@@ -102,10 +106,7 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
     let is_list = places.as_ref().is_some_and(|places| places.is_list);
     let has_seams = is_list || rules.wrap != Some(false);
     let seams = if has_seams { seams(&frame.axes, &frame.space, rules.diagonal)? } else { Vec::new() };
-    let connected = |flags: &[bool]| match is_list {
-        true => Objects::linked(flags, &seams),
-        false => Objects::connected(flags, frame.shape[1], rules.diagonal, wraps, &seams),
-    };
+    let connectivity = Connectivity { shape: frame.shape, is_list, diagonal: rules.diagonal, wraps, seams };
     let ground = match places {
         places if rules.min_area_km2 > 0.0 || filter.is_some() => Some(Ground::of(&frame, places)?),
         // Without areas, overlaps are counted in cells.
@@ -114,11 +115,7 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
     };
     let ground = ground.as_ref();
     let has_filter = filter.is_some();
-    let find = |values: &Values, cells: std::ops::Range<usize>| {
-        let mut objects = match values {
-            Values::Bool(_) => connected(&values.cells::<bool>()[cells]),
-            _ => connected(&numbers(values, cells).map(|value| value.abs() > 0.0).collect::<Vec<bool>>()),
-        };
+    let sift = |mut objects: Objects| {
         if rules.min_cells > 1 || rules.min_area_km2 > 0.0 {
             let cells = objects.sizes(|run| Ground::size(None, run));
             let areas = objects.sizes(|run| Ground::size(ground, run));
@@ -126,11 +123,14 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
         }
         let shapes = ground.filter(|_| has_filter).map(|ground| ground.shapes(&objects)).unwrap_or_default();
         let grouped = (!has_filter).then(|| objects.grouped());
-        Ok((objects, shapes, grouped))
+        (objects, shapes, grouped)
     };
+    let find = |values: &Values, cells| Ok(sift(connectivity.objects(values, cells)));
+    let received = |_, _: &[Index], report: &[u8]| Ok(unpack::<Vec<Objects>>(report)?.into_iter().map(sift).collect());
+    let errand = Errand { orders: &connectivity, received: &received };
     let mut linker = Linker::new(rules, max_gap, ground);
     let mut store = Store::default();
-    each_step(&mask, find, |(mut objects, shapes, grouped)| {
+    each_step(&mask, Some(errand), find, |(mut objects, shapes, grouped)| {
         if let Some(filter) = filter {
             let kept = shapes.iter().map(filter).collect::<Result<Vec<bool>>>()?;
             objects.retain(|nth| kept[nth]);
@@ -139,14 +139,6 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
         store.push(linker.link(positions[store.steps()], objects)?, &grouped)
     })?;
     Labelling::new(frame, step, store, linker.tracks, min_steps)
-}
-
-fn numbers(values: &Values, cells: std::ops::Range<usize>) -> Box<dyn Iterator<Item = f64> + '_> {
-    match values {
-        Values::F32(_) => Box::new(values.cells::<f32>()[cells].iter().map(|&value| value.into())),
-        Values::F64(_) => Box::new(values.cells::<f64>()[cells].iter().copied()),
-        _ => Box::new(cells.map(|cell| values.get(cell).as_f64().unwrap_or(f64::NAN))),
-    }
 }
 
 /// The step of a record that `times` are some of, as when a tracker writes only those with an object.
@@ -178,7 +170,7 @@ pub fn adopt(labels: &Field) -> Result<(Labelling, Vec<i64>)> {
     let mut known = IndexSet::new();
     let mut tracks = Tracks::default();
     let mut store = Store::default();
-    each_step(&labels, find, |(objects, numbers)| {
+    each_step(&labels, None, find, |(objects, numbers)| {
         let track = |number: i64| match known.insert_full(number) {
             (_, true) => tracks.start(0),
             (nth, false) => Ok(nth as u32 + 1),

@@ -2,6 +2,7 @@
 //!
 //! One pass reads the steps in order. What it has found goes to scratch files, so memory does not grow with the record.
 
+mod connectivity;
 mod find;
 mod frame;
 mod labelling;
@@ -14,6 +15,7 @@ mod tests;
 mod tracks;
 mod widen;
 
+pub use connectivity::Connectivity;
 pub use find::{Filter, adopt, label};
 pub use frame::{Frame, ONE_ROW, in_one_row};
 pub use labelling::{Labelling, Piece};

@@ -11,7 +11,7 @@ pub fn cells_of(run: Run) -> Range<usize> {
     run[0] as usize..run[1] as usize
 }
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Objects {
     /// In the order of their cells.
     pub runs: Vec<Run>,

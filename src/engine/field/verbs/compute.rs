@@ -9,7 +9,7 @@ use crate::array::{DType, Scalar, Values};
 use crate::base::{Result, error};
 use crate::field::model::select::sorted_order;
 use crate::field::model::units::{Known, Scaling, Unit, conversion};
-use crate::field::model::{Field, Variable, no_attrs};
+use crate::field::model::{FORMER_GRID, Field, Variable, no_attrs};
 use crate::kernel::{Binary, Op, Special, Unary};
 use crate::plan::Plan;
 
@@ -114,7 +114,7 @@ fn suited(scalar: &Scalar, beside: Option<DType>, rank: usize) -> Result<Plan> {
     Ok(values.into())
 }
 
-/// `op` on `operands`, broadcast by name in the order of `lead`. The result has no attributes.
+/// `op` on `operands`, broadcast by name in the order of `lead`. The result has lost their meaning.
 fn apply_led(op: Op, operands: &[Operand], lead: &[usize]) -> Result<Field> {
     let fields: Vec<&Field> = lead.iter().filter_map(|&nth| operands[nth].field()).collect();
     let (dims, coords, plans) = joint_grid(&fields)?;
@@ -131,7 +131,8 @@ fn apply_led(op: Op, operands: &[Operand], lead: &[usize]) -> Result<Field> {
     let plans: Vec<Plan> = placed.into_iter().zip(operands).map(plan).collect::<Result<_>>()?;
     let data = Plan::elementwise(op, &plans.iter().collect::<Vec<_>>())?;
     let name = shared_name(&fields);
-    Ok(Field { name, variable: Variable::bare(dims, data), coords })
+    let result = Field { name, variable: Variable::bare(dims, data), coords };
+    Ok(if matches!(op, Op::Special(_)) { result } else { result.along_as(values.iter().filter_map(Operand::field)) })
 }
 
 /// Arithmetic changes what a field means, so the result has no attributes but those of its units.
@@ -171,7 +172,9 @@ impl Field {
         Ok(if op.keeps_units() {
             result
         } else {
-            result.without_meaning().knowing(of_unary(op, self.variable.known()))
+            let keeps_direction = !matches!(op, Unary::Abs | Unary::Sqrt);
+            let result = result.without_meaning().along_as(keeps_direction.then_some(self).into_iter());
+            result.knowing(of_unary(op, self.variable.known()))
         })
     }
 
@@ -268,6 +271,15 @@ impl Field {
         };
         let sorted = table.take(&[sorted_order(&table).into_iter().collect()]);
         Ok(self.with_data(self.data().cast(dtype)?.is_in(sorted)?).without_meaning())
+    }
+
+    /// What is computed from a wind that follows a former grid follows that grid too.
+    fn along_as<'a>(mut self, mut operands: impl Iterator<Item = &'a Field>) -> Field {
+        let former = operands.find_map(|operand| operand.variable.attrs.get(FORMER_GRID));
+        if let Some(former) = former.filter(|_| self.dtype() != DType::Bool) {
+            Arc::make_mut(&mut self.variable.attrs).insert(FORMER_GRID.to_owned(), former.clone());
+        }
+        self
     }
 
     pub fn without_meaning(mut self) -> Field {

@@ -73,6 +73,17 @@ impl Folding {
         self.rule.state_bytes()
     }
 
+    /// The bytes of the states that its parts leave, all together.
+    pub fn bytes_of_all_parts(&self) -> usize {
+        let on_axis = |(axis, members): (usize, &Index)| match self.is_grouped(axis) {
+            true => {
+                self.parts[axis].pieces(members.len()).map(|it| self.touched_along(axis, &Index::Span(it)).len()).sum()
+            }
+            false => members.len(),
+        };
+        cells(&Vec::from_iter(self.members.iter().enumerate().map(on_axis))).saturating_mul(self.state_bytes())
+    }
+
     pub fn has_zones(&self) -> bool {
         self.rule.groups.as_zones().is_some()
     }

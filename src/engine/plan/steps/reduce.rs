@@ -17,6 +17,10 @@ use crate::plan::layout::Layout;
 const PART_CELLS: usize = 4 * BLOCK_CELLS;
 /// A state is worth allocating and merging once it has taken this many cells.
 const LEAST_STEPS: usize = 16;
+/// An input of this many cells is likely to be spread over machines, and the states of all its parts then travel.
+const HUGE_CELLS: usize = 1 << 32;
+/// Such an input has longer parts, as long as that leaves this many along its first grouped axis.
+const PARTS_OF_HUGE: usize = 256;
 
 /// Its first input is of floats, and a second is of float64.
 #[derive(Clone, Serialize, Deserialize)]
@@ -66,10 +70,20 @@ fn parts_of(input: &Layout, groups: &Groups) -> Vec<Grain> {
     let Some(first) = groups.grouped_axes().next() else { return parts };
     let length = parts[first].longest(shape[first]);
     if length < shape[first] && cells(shape) > 0 {
-        let least = if groups.is_grouped(shape.len() - 1) { 1 } else { LEAST_STEPS };
+        let least = if groups.is_grouped(shape.len() - 1) { 1 } else { least_steps(shape, groups, first) };
         parts[first] = input.grain[first].coarsened(shape[first], least.max(1 << length.ilog2()));
     }
     parts
+}
+
+/// A part that is no longer than the usual run of a group's members has states for few groups.
+fn least_steps(shape: &[usize], groups: &Groups, axis: usize) -> usize {
+    if cells(shape) < HUGE_CELLS {
+        return LEAST_STEPS;
+    }
+    let members: usize = groups.along_axis(axis).iter().map(Index::len).sum();
+    let runs: usize = groups.along_axis(axis).iter().map(|group| group.runs().len()).sum();
+    1 << (members / runs.max(1)).min(shape[axis] / PARTS_OF_HUGE).max(LEAST_STEPS).ilog2()
 }
 
 impl Blockwise for Reduce {

@@ -9,7 +9,7 @@ use crate::base::{ErrorKind, Result, budget, error};
 use crate::zarr::Metadata;
 
 /// Four bytes for one object: a CRC-32, or one of three small numbers, which no sum is allowed to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable, Serialize, Deserialize)]
 #[repr(transparent)]
 pub struct Expected(u32);
 

@@ -1,21 +1,17 @@
-//! Results as workers send them, and the folder that keeps them for `--resume`.
-
-use std::sync::Arc;
+//! Results as workers send them, and as they are kept for `--resume`.
 
 use serde::{Deserialize, Serialize};
 
 use crate::array::time::Time;
-use crate::base::grants::Access;
 use crate::base::recipe::Recipe;
 use crate::base::{Error, Result, error, pool};
 use crate::events::{Cell, Detail, Pipeline, Row};
 use crate::field::Scalar;
-use crate::io::storage::{Fingerprints, Store};
-use crate::io::{Reach, Uri};
+use crate::fleet::Mailbox;
+use crate::io::storage::Fingerprints;
 
 /// The version of units and results.
 pub const FORMAT: u32 = 2;
-const RESULTS: &str = "results";
 const READ_AT_ONCE: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -64,6 +60,10 @@ impl Results {
     pub fn of(events: Vec<Entry>, recipe: Option<Recipe>, also: Fingerprints) -> Self {
         Self { format: FORMAT, making: Making { made: Time::now().micros(), recipe, also }, events, stopped: None }
     }
+
+    pub fn is_known(&self) -> bool {
+        self.format <= FORMAT
+    }
 }
 
 impl Entry {
@@ -103,62 +103,9 @@ impl Entry {
     }
 }
 
-/// Tells a run's files from those of any other. Each file's name is this and a number.
-pub fn new_run_id() -> String {
-    format!("{:016}-{}", Time::now().micros(), std::process::id())
-}
-
-/// Whether a run gave this name. The folder may also hold the user's files.
-fn is_of_a_run(name: &str) -> bool {
-    let is_number = |part: &&str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let parts: Vec<&str> = name.split('-').collect();
-    parts.len() == 3 && parts[0].len() == 16 && parts.iter().all(is_number)
-}
-
-/// The folder beside a run's output, through which units and results pass.
-pub struct Status {
-    pub store: Arc<dyn Store>,
-}
-
-impl Status {
-    pub fn open(uri: &Uri, reach: &Reach) -> Result<Self> {
-        Ok(Self { store: reach.store(&uri.absolute()?, Access::Write)? })
-    }
-
-    pub fn result_key(name: &str) -> String {
-        format!("{RESULTS}/{name}.json")
-    }
-
-    pub fn names(&self) -> Result<Vec<String>> {
-        Ok(self
-            .store
-            .children(RESULTS)?
-            .objects
-            .iter()
-            .filter_map(|name| name.strip_suffix(".json"))
-            .filter(|name| is_of_a_run(name))
-            .map(str::to_owned)
-            .collect())
-    }
-
-    /// What cannot be understood counts as no result, and is computed again.
-    pub fn read(&self, name: &str) -> Result<Option<Results>> {
-        let parsed =
-            self.store.get(&Self::result_key(name))?.and_then(|bytes| serde_json::from_slice::<Results>(&bytes).ok());
-        Ok(parsed.filter(|results| results.format <= FORMAT))
-    }
-
-    pub fn write(&self, name: &str, results: &Results) -> Result<()> {
-        self.store.put(&Self::result_key(name), serde_json::to_vec(results).map_err(Error::new)?.into())
-    }
-
-    pub fn each(&self, mut take: impl FnMut(Results) -> Result<()>) -> Result<()> {
-        let names = self.names()?;
-        let read = |nth: usize| self.read(&names[nth]);
-        pool::ordered_waiting(names.len(), READ_AT_ONCE, read, |_, results| results.map_or(Ok(()), &mut take))
-    }
-
-    pub fn clear(&self) -> Result<()> {
-        pool::map_waiting(&self.names()?, |name| self.store.delete(&Self::result_key(name))).map(drop)
-    }
+/// Gives `take` each file of results that a folder keeps. What cannot be understood is computed again.
+pub fn each_kept(status: &Mailbox, mut take: impl FnMut(Results) -> Result<()>) -> Result<()> {
+    let names = status.names()?;
+    let read = |nth: usize| Ok(status.read::<Results>(&names[nth])?.filter(Results::is_known));
+    pool::ordered_waiting(names.len(), READ_AT_ONCE, read, |_, results| results.map_or(Ok(()), &mut take))
 }

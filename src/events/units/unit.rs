@@ -14,6 +14,7 @@ use crate::base::{Error, Result, Source, bail, error, pool};
 use crate::events::{Compat, Event, Events, Pipeline, Stamps, manifest};
 use crate::io::Uri;
 use crate::io::storage::{Credentials, Keys, Provider};
+use crate::script::function::Topic;
 use crate::script::{Bundle, Setup};
 
 pub const MODE: &str = "process_unit";
@@ -66,7 +67,6 @@ pub struct Unit {
     hook_memory: usize,
     /// In a manifest's shape, each with its `id`. Credentials are places in [`Secrets::listed`].
     events: Vec<Map<String, Value>>,
-    pub result_url: Option<String>,
     /// The worker stops once there is something here.
     pub cancel_url: Option<String>,
 }
@@ -191,23 +191,17 @@ impl Unit {
             hook_timeout: limits.time,
             hook_memory: limits.memory,
             events,
-            result_url: None,
             cancel_url: None,
         })
     }
 
     /// Its scripts come from the unit alone, and are granted nothing.
-    pub fn pipeline(&self, secrets: &Secrets) -> Result<Pipeline> {
+    pub fn pipeline(&self, secrets: &Secrets, topics: &'static [&'static Topic]) -> Result<Pipeline> {
         if self.format > FORMAT {
             bail!("the unit has format {}, and this worker knows {FORMAT}: update the worker", self.format);
         }
         let hook_limits = Limits { time: self.hook_timeout, memory: self.hook_memory, ..Limits::hook() };
-        let setup = Setup {
-            shipped: Some(self.brief.scripts.clone()),
-            hook_limits,
-            topics: &crate::topics::TOPICS,
-            ..Setup::default()
-        };
+        let setup = Setup { shipped: Some(self.brief.scripts.clone()), hook_limits, topics, ..Setup::default() };
         let mut pipeline = Pipeline::new(
             Document::parse_as_written(Source::new("the config", &self.brief.config))?,
             Uri::parse(self.brief.folder.as_deref().unwrap_or("."))?,

@@ -1,12 +1,13 @@
 //! Which kept rows a run can use: those whose inputs are as they were, and whose recipe is this run's.
 
-use super::results::{Entry, Making, Results, Status};
-use super::run::Ledger;
+use super::ledger::Ledger;
+use super::results::{Entry, Making, Results, each_kept};
 use super::unit::{self, Brief, Id};
 use crate::base::recipe::WaysOn;
 use crate::base::scratch::Spool;
 use crate::base::{Error, Result, log, pool};
 use crate::events::{Auditor, Events};
+use crate::fleet::{Mailbox, new_name};
 use crate::io::storage::Fingerprints;
 
 const WAYS_ON: WaysOn = WaysOn { redo: "leave out --resume", accept: "add --accept-changes once" };
@@ -36,11 +37,11 @@ struct Kept {
 
 impl Kept {
     /// `found` are the events before any was saved for workers.
-    fn read(ledger: &Ledger, found: &Events, status: &Status) -> Result<Self> {
+    fn read(ledger: &Ledger, found: &Events, status: &Mailbox) -> Result<Self> {
         let mut kept = Self { makings: Vec::new(), rows: Spool::default() };
         let current = Lookup::of(&ledger.ids);
         let mut format_1 = None;
-        status.each(|Results { making, events, .. }| {
+        each_kept(status, |Results { making, events, .. }| {
             let lookup = match (&making.recipe, &mut format_1) {
                 (Some(_), _) => &current,
                 (None, _) if !ledger.pipeline.means_the_same_as_in_format_1() => return Ok(()),
@@ -91,7 +92,7 @@ impl Kept {
 
 impl Ledger<'_> {
     /// Settles the events whose kept rows are good.
-    pub fn resume(&mut self, found: &Events, brief: &Brief, status: &Status) -> Result<()> {
+    pub fn resume(&mut self, found: &Events, brief: &Brief, status: &Mailbox) -> Result<()> {
         let kept = Kept::read(self, found, status)?;
         let unchanged = kept.unchanged(self, brief)?;
         let mut of_other_recipes = Vec::new();
@@ -111,7 +112,7 @@ impl Ledger<'_> {
             let rows = batch.iter().map(|&nth| kept.get(nth)).collect::<Result<Vec<_>>>()?;
             let also: Fingerprints = rows.iter().flat_map(|(which, _)| kept.makings[*which].also.clone()).collect();
             let entries = rows.into_iter().map(|(_, entry)| entry).collect();
-            status.write(&self.next_name(), &Results::of(entries, brief.recipe.clone(), also))?;
+            status.write(&new_name(), &Results::of(entries, brief.recipe.clone(), also))?;
         }
         for &nth in &unchanged {
             self.settle(nth, kept.get(nth)?.1.outcome(self.pipeline))?;

@@ -3,7 +3,7 @@ AWSTemplateFormatVersion: "2010-09-09"
 Parameters:
   Bucket:
     Type: String
-    Description: Holds the function's zip, masks and statics, and receives results
+    Description: Holds the function's zip and inputs. Workers write below names that end in .status, .zarr or .icechunk
   CodeKey:
     Type: String
     Default: rhain.zip
@@ -33,7 +33,10 @@ Resources:
                 Resource: [!Sub "arn:aws:s3:::${Bucket}", !Sub "arn:aws:s3:::${Bucket}/*"]
               - Effect: Allow
                 Action: s3:PutObject
-                Resource: !Sub "arn:aws:s3:::${Bucket}/*.status/*"
+                Resource:
+                  - !Sub "arn:aws:s3:::${Bucket}/*.status/*"
+                  - !Sub "arn:aws:s3:::${Bucket}/*.zarr/*"
+                  - !Sub "arn:aws:s3:::${Bucket}/*.icechunk/chunks/*"
   Function:
     Type: AWS::Lambda::Function
     Properties:

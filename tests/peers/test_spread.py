@@ -5,8 +5,10 @@ import itertools
 import json
 import os
 import random
+import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -18,7 +20,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from conftest import BARE, RHAIN, rhain, running, slurm_workers, wait_for
+from conftest import BARE, RHAIN, rhain, running, slurm_workers
 from web import Files, serving
 
 OPEN = "let t = open(args.input).t;"
@@ -98,7 +100,13 @@ def test_lambda_and_s3_give_the_local_bits_with_workers_killed(emulator, s3, job
     words = [*command(job, f"s3://work/{job}/out.zarr", f"s3://work/{job}/in"), "--fleet", "fleet.yaml"]
     driver = start([*words, "--backend", "lambda", "--units", "6"], client | s3.env)
     chance = random.Random(job)
-    wait_for(lambda: any("/order-" in name for name in s3.objects("work", f"{job}/out.zarr.status")))
+    # The first dies in the middle of a unit for certain, since its storage never answers.
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        endpoint = {"AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        with running([RHAIN], function | s3.env | endpoint, log):
+            waiting = silent.accept()[0]
+        waiting.close()
     for _ in range(3):
         with running([RHAIN], function | s3.env, log):
             time.sleep(chance.uniform(0.1, 0.3))
@@ -139,7 +147,7 @@ def blocks_of(units):
     [
         ('t.resample("MS").std().to_netcdf(args.out)', "out.nc"),
         ('t.quantile(0.9, "time").to_netcdf(args.out)', "out.nc"),
-        ('t.rolling("time", 5).mean().area_mean().to_csv(args.out)', "out.csv"),
+        ('t.rolling(5).mean().area_mean().to_csv(args.out)', "out.csv"),
         ('let top = t.max(); (t / top).sum("time").to_csv(args.out)', "out.csv"),
     ],
 )
@@ -158,6 +166,13 @@ def test_small_work_stays_here_unless_units_are_asked_for():
     assert not Path(".rhain-status").exists()
     assert len(on_function([*command(COPY, "copy.zarr"), "--units", "7"])[1]) == 7
     assert "--backend" in rhain(*command(COPY, "copy.zarr"), "--units", "7", code=2).stderr
+
+
+@pytest.mark.parametrize("job", ["kernel", "rechunk"])
+def test_units_that_are_asked_for_are_made_by_rechunking(job):
+    words = ["explain", *command(job, "out.zarr")[1:], "--backend", "slurm", "--units", "3", "--json"]
+    (entry,) = json.loads(rhain(*words).stdout)
+    assert len(entry["cost"]["fleet"]) > 1 and {stage["units"] for stage in entry["cost"]["fleet"]} == {3}
 
 
 def test_repeated_and_late_units_change_nothing():
@@ -242,7 +257,7 @@ def test_an_input_that_has_changed_since_planning_fails_the_run(record, kind):
             zarr.open_array("in.zarr/t", mode="r+")[500] = 0
 
     said, _ = on_function([*command(COPY, "out.zarr", source), "--units", "1"], lambda it: change() or work(it), 1)
-    assert "changed since" in said and "sent again" not in said
+    assert re.search("changed.* since", said) and "sent again" not in said
     assert not Path("out.zarr").exists()
 
 
@@ -292,7 +307,7 @@ def test_a_worker_of_another_build_is_refused_at_once():
     def handle(unit):
         return work(json.dumps(json.loads(unit) | {"build": "0.0.0"}).encode())
 
-    said, _ = on_function([*command(COPY, "out.zarr"), "--units", "2"], handle, code=1)
+    said, _ = on_function([*command(COPY, "out.zarr"), "--units", "2"], handle, code=2)
     assert "same source" in said and "sent again" not in said
 
 

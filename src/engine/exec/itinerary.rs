@@ -99,11 +99,11 @@ impl Judge<'_> {
             return false;
         }
         let only_copies = job.reducing.is_none() && !has(&computes);
+        let is_worth_copying = || has(&|plan| self.is_file(plan)) || self.effort(job_alone) >= LEAST_EFFORT;
         let gains = match job.destination {
-            Destination::Caller(_) => !(only_copies && self.is_fetch),
-            Destination::Shelf(_) => {
-                !only_copies || has(&|plan| self.is_file(plan)) || self.effort(job_alone) >= LEAST_EFFORT
-            }
+            _ if !only_copies || job.output.is_stored_by_workers => true,
+            Destination::Caller(_) if self.is_fetch => false,
+            _ => is_worth_copying(),
         };
         gains && has(&|plan| self.lies_afar(plan) || matches!(plan.step(), Some(Step::Apply(_))))
     }
@@ -132,7 +132,9 @@ impl Judge<'_> {
 /// The stages of `outputs`, unless all are best done here. `is_fetch` says that their cells are wanted in memory.
 pub fn itinerary(outputs: &[Output], spreader: &dyn Spreader, fetch: Fetch, is_fetch: bool) -> Option<Vec<Leg>> {
     let can_send = |source: &dyn CellSource| spreader.can_send(source);
-    let afar = Afar { can_send: &can_send, units: spreader.forced_units().unwrap_or(spreader.concurrency()) };
+    let forced = spreader.forced_units();
+    let afar =
+        Afar { can_send: &can_send, units: forced.unwrap_or(spreader.concurrency()), is_forced: forced.is_some() };
     let mut judge = Judge { spreader, away: HashSet::new(), is_fetch };
     let stages = stages(jobs_of(outputs.to_vec()), fetch, Some(afar));
     let legs: Vec<Leg> = stages.into_iter().map(|jobs| judge.leg(jobs)).collect();

@@ -169,15 +169,16 @@ impl Job {
         least
     }
 
-    fn is_much_more_than_a_block(&self, round: &[usize]) -> bool {
+    fn is_much_more_than_a_block(&self, round: &[usize], share: usize) -> bool {
         let block = self.layout.held_for(&self.layout.least_block());
-        self.layout.held_for(round) > (2.0 * block).max(most_cells() as f64)
+        self.layout.held_for(round) > (2.0 * block).max(most_cells().min(share) as f64)
     }
 
-    /// Whether the blocks that it needs lie so across those of its plans that it must be rechunked.
-    pub fn is_crosswise(&self) -> bool {
+    /// Whether the blocks that it needs lie so across those of its plans that it must be rechunked. A round should hold
+    /// no more than `share` cells, even where memory has room.
+    pub fn is_crosswise(&self, share: usize) -> bool {
         let least = self.least_round();
-        self.is_much_more_than_a_block(&least) && cells(&least) / 2 > cells(&self.atom())
+        self.is_much_more_than_a_block(&least, share) && cells(&least) / 2 > cells(&self.atom())
     }
 
     /// Whether each block that it needs is made from far more cells, which lie in many blocks of its plans.
@@ -189,7 +190,7 @@ impl Job {
 
     /// Whether one of the blocks that it needs is too large for a round, and so is put together from several.
     pub fn is_oversized(&self) -> bool {
-        self.is_much_more_than_a_block(&self.atom())
+        self.is_much_more_than_a_block(&self.atom(), usize::MAX)
     }
 }
 

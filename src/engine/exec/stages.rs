@@ -36,6 +36,8 @@ pub struct Afar<'a> {
     pub can_send: &'a dyn Fn(&dyn CellSource) -> bool,
     /// About how many there should be in a stage.
     pub units: usize,
+    /// Whether the user has asked for that many, so that even a small job is rechunked to have them.
+    pub is_forced: bool,
 }
 
 /// `jobs` and all that must be done for them, with each stage before those that need it.
@@ -155,11 +157,26 @@ impl Planner<'_> {
         if is_bound_here { self.shelve(staged, window, BLOCK_CELLS) } else { staged }
     }
 
+    /// The most cells that a block of `layout` should hold, for each of the units that the user has asked for to get one.
+    fn share_of(&self, layout: &Layout) -> usize {
+        let forced = self.afar.filter(|afar| afar.is_forced);
+        forced.map_or(usize::MAX, |afar| (layout.held_for(&layout.shape) as usize).div_ceil(afar.units).max(1))
+    }
+
+    /// Blocks that suit `window` of `plan`, and the cells that are computed for each.
+    fn tiles_for(&self, plan: &Plan, window: &[Index], block_cells: usize) -> (Tiling, usize) {
+        let layout = plan.layout().select(window);
+        let share = self.share_of(&layout);
+        let layout = Layout { block_cells: layout.block_cells.min(share), ..layout };
+        (blocks_of(&layout, block_cells.min(share)), block_cells.min(share))
+    }
+
     /// A step that needs long stretches of its inputs gets them rechunked, if they would not fit otherwise.
     fn within_memory(&mut self, original: &Plan, (plan, level): Staged, window: &[Index]) -> Staged {
         let least_held = |layout: Layout| layout.held_for(&layout.least_block());
         let needed = least_held(plan.layout().select(window));
-        let Some(step) = plan.step().filter(|_| needed > most_cells() as f64) else { return (plan, level) };
+        let room = most_cells().min(self.share_of(&plan.layout().select(window)));
+        let Some(step) = plan.step().filter(|_| needed > room as f64) else { return (plan, level) };
         let free: Vec<Layout> = plan.inputs().iter().map(|input| Layout::free(input.shape(), input.dtype())).collect();
         let if_rechunked = least_held(step.layout(&free.iter().collect::<Vec<_>>()).select(window));
         let chunk_of = |(input, key): (&Plan, &Plan)| {
@@ -207,7 +224,7 @@ impl Planner<'_> {
     fn rechunk(&mut self, (plan, level): Staged, window: &[Index]) -> Staged {
         let workers = self.afar.map_or_else(|| 4 * pool::threads(), |afar| afar.units);
         let block_cells = (size_of_window(window) / workers).min(most_cells() / 2).max(BLOCK_CELLS);
-        let tiles = blocks_of(&plan.layout().select(window), block_cells);
+        let (tiles, block_cells) = self.tiles_for(&plan, window, block_cells);
         let shelf = Shelf::new(window.to_vec(), tiles, plan.dtype()).turned(true);
         self.fill(shelf, (plan, level), window, block_cells)
     }
@@ -231,7 +248,7 @@ impl Planner<'_> {
 
     /// Has a stage compute `window`, which ascends on each axis, in blocks that suit the plan.
     fn shelve(&mut self, (plan, level): Staged, window: &[Index], block_cells: usize) -> Staged {
-        let tiles = blocks_of(&plan.layout().select(window), block_cells);
+        let (tiles, block_cells) = self.tiles_for(&plan, window, block_cells);
         self.fill(Shelf::new(window.to_vec(), tiles, plan.dtype()), (plan, level), window, block_cells)
     }
 
@@ -248,7 +265,7 @@ impl Planner<'_> {
         // A job that makes few cells of many has to read in its own blocks, to keep up with others in a pass.
         let is_shrunk = job.reducing.is_none() && job.has_heavy_atoms();
         let is_worth_holding = is_small(cells(job.shape()), size_of::<f64>()) || self.has_several && job.is_oversized();
-        if job.is_crosswise() || is_shrunk && is_worth_holding {
+        if job.is_crosswise(self.share_of(&job.layout)) || is_shrunk && is_worth_holding {
             let ascending: Vec<Index> = job.output.window.iter().map(|index| Index::union_of([index])).collect();
             let mut turn = |plan: &Plan| match plan.loaded().is_some() || plan.shelf().is_some() {
                 true => plan.clone(),

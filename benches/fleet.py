@@ -1,11 +1,12 @@
 """Measures what a fleet's model needs: the cost of a unit, a worker's speed, and the submitter's memory.
 
-Usage: fleet.py slurm|lambda FOLDER [RHAIN]     (FOLDER is a path or an s3:// prefix that workers reach)
+Usage: fleet.py slurm|lambda FOLDER [RHAIN]     (FOLDER is a path or an s3:// prefix that workers reach. It gets 20 GB)
 
 It uses the cluster or the function that the environment names, one worker of one core at a time.
 """
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -18,8 +19,10 @@ import dask.array
 import numpy as np
 import pandas as pd
 import xarray as xr
-from compare import DATA, HERE
 
+
+HERE = Path(__file__).resolve().parent
+CACHE = Path(os.environ.get("RHAIN_CACHE", Path(tempfile.gettempdir(), "rhain-cache")))
 BACKEND, FOLDER = sys.argv[1:3]
 RHAIN = Path(sys.argv[3] if len(sys.argv) > 3 else HERE.parent / "target/release/rhain").resolve()
 JOBS = ["convert", "climatology", "kernel", "rechunk"]
@@ -32,7 +35,7 @@ LEAST_MB_A_SECOND = 45
 
 def store(name: str, shape: tuple[int, int, int], step: str, has_values: bool = True) -> Path:
     """A smooth field with noise, a map in each chunk. It compresses to about two thirds."""
-    path = DATA.with_name(f"fleet-{name}.zarr")
+    path = CACHE / f"fleet-{name}.zarr"
     if not path.exists():
         lat = np.linspace(-90, 90, shape[1])
         noise = dask.array.random.default_rng(1).standard_normal(shape, chunks=(1 if has_values else -1, -1, -1))
@@ -57,10 +60,10 @@ def words(job: str, source: str | Path) -> list[str | Path]:
     return [HERE / "fleet.rhai", *(f"--arg={key}={value}" for key, value in given.items()), "--backend", BACKEND]
 
 
-def run(job: str, source: str, units: int) -> list[float]:
+def run(job: str, source: str, units: int, repeats: int = 3) -> list[float]:
     """The medians of wall seconds, and of the submitter's CPU seconds and peak MB."""
     runs = []
-    for _ in range(3):
+    for _ in range(repeats):
         with tempfile.NamedTemporaryFile("r") as usage, tempfile.NamedTemporaryFile("w") as settings:
             print("slurm: {concurrency: 1, cpus: 1}\nlambda: {concurrency: 1}", file=settings, flush=True)
             flags = [f"--units={units}", f"--fleet={settings.name}", f"--status={FOLDER}/bench.status"]
@@ -84,13 +87,13 @@ def explain_huge() -> None:
 
 if __name__ == "__main__":
     small, large = placed(store("small", (400, 20, 20), "D")), placed(store("large", SHAPE, "D"))
-    (few, few_cpu, _), (many, many_cpu, _) = run("convert", small, 2), run("convert", small, 22)
+    (few, few_cpu, _), (many, many_cpu, _) = run("copy", small, 2), run("copy", small, 22)
     print(f"a unit: {(many - few) / 20:.2f} s, and {(many_cpu - few_cpu) / 20 * 1000:.0f} ms of the submitter's CPU")
     megabytes = 4 * np.prod(SHAPE) / 1e6
     for name in JOBS:
         seconds, cpu, peak = run(name, large, 4)
         verdict = "" if megabytes / seconds >= LEAST_MB_A_SECOND else f"  MISSES {LEAST_MB_A_SECOND}"
         print(f"{name}: {megabytes / seconds:.0f} MB/s; the submitter takes {cpu:.2f} s and {peak:.0f} MB{verdict}")
-    for name in "climatology", "convert":
-        print(f"{name} in 40 units: the submitter takes {run(name, large, 40)[2]:.0f} MB", flush=True)
+    for name in JOBS:
+        print(f"{name} in 40 units: the submitter takes {run(name, large, 40, repeats=1)[2]:.0f} MB", flush=True)
     explain_huge()

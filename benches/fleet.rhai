@@ -11,6 +11,7 @@ fn leak(series) {
 
 let t = open(args.input).t;
 switch args.job {
+    "copy" => t.to_zarr(args.out, #{chunks: #{time: 10}}),
     "convert" => (t * 1.8 - 459.67).to_zarr(args.out),
     "climatology" => t.groupby("time.month").mean().to_zarr(args.out),
     "kernel" => apply(leak, t, "time").max("time").rename("t").to_zarr(args.out),

@@ -60,7 +60,7 @@ pub fn run(flags: &Flags, global: &Global) -> Result<()> {
 
 /// What was explained before a failure is still shown.
 fn of_script(flags: &Flags, style: Style, global: &Global) -> Result<()> {
-    let spread = flags.fleet.spread(&[], None)?;
+    let spread = flags.fleet.spread(&[], None, Default::default())?;
     let (outcome, entries) =
         Spread::with(spread.as_ref(), || Ok(script::explain_file(&flags.file, &flags.given, global)))?;
     if matches!(style, Style::Json) {

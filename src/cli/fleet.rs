@@ -10,8 +10,7 @@ use crate::base::yaml::Document;
 use crate::base::{Result, error};
 use crate::events::units::SIZE_KEY;
 use crate::fleet::{Backend, Site, Spread};
-use crate::io::Uri;
-use crate::io::storage::Keys;
+use crate::io::{Reach, Uri};
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Slurm and Lambda")]
@@ -59,25 +58,27 @@ impl Flags {
             );
         }
         let own = self.fleet.as_deref().map(Document::read).transpose()?;
-        if let Some((path, _)) = self.fleet.as_ref().zip(own.as_ref()).filter(|(_, it)| !Site::is_named_in(&it.root()))
+        let backend = self.backend.unwrap_or_default();
+        if let Some((path, document)) = self.fleet.as_ref().zip(own.as_ref())
+            && let Some(name) = backend.section().filter(|name| !Site::has_section(&document.root(), name))
         {
-            let error = error!("{} has no section `slurm` or `lambda`", path.display());
-            return Err(error.help("write one such as `slurm: {partition: short, memory: 4GB}`"));
+            let error = error!("{} has no section `{name}`", path.display());
+            return Err(error.help(format_args!("write one such as `{name}: {{concurrency: 200}}`")));
         }
         let root = own.as_ref().or(config).map(Document::root);
-        Site::of(self.backend.unwrap_or_default(), root.as_ref(), SIZE_KEY)
+        Site::of(backend, root.as_ref(), SIZE_KEY)
     }
 
-    /// `command` tells a command from others that share its `status` folder, which is written with `keys`.
-    pub fn spread_at(&self, site: Site, command: &[String], status: Option<Uri>, keys: Option<Keys>) -> Rc<Spread> {
+    /// `command` tells a command from others that share its `status` folder, which is written with `reach`.
+    pub fn spread_at(&self, site: Site, command: &[String], status: Option<Uri>, reach: Reach) -> Rc<Spread> {
         let mut spread = Spread::new(site, command);
-        (spread.units, spread.resumes, spread.status, spread.keys) = (self.units(), self.resume, status, keys);
+        (spread.units, spread.resumes, spread.status, spread.reach) = (self.units(), self.resume, status, reach);
         spread.into()
     }
 
     /// For a command that is no pipeline, and may have one `output`.
-    pub fn spread(&self, command: &[String], output: Option<&Uri>) -> Result<Option<Rc<Spread>>> {
+    pub fn spread(&self, command: &[String], output: Option<&Uri>, reach: Reach) -> Result<Option<Rc<Spread>>> {
         let status = self.status(output)?;
-        Ok(self.site(None)?.map(|site| self.spread_at(site, command, status, None)))
+        Ok(self.site(None)?.map(|site| self.spread_at(site, command, status, reach)))
     }
 }

@@ -152,7 +152,10 @@ impl Flags {
         let job = self.job(ingestor, global).map_err(of_usage)?;
         let target = job.target.absolute()?;
         let spread =
-            self.fleet.spread(&[target.to_string()], Some(&target)).map_err(|mistake| match self.fleet.resume {
+            self.fleet.spread(&[target.to_string()], Some(&target), job.reach.clone()).map_err(|mistake| match self
+                .fleet
+                .resume
+            {
                 true if self.fleet.backend.is_none() => {
                     mistake.help("to add to a store, use --option resume_existing=true")
                 }

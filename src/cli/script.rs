@@ -103,7 +103,7 @@ pub fn run_file(path: &Path, flags: &Flags, fleet: &fleet::Flags, global: &Globa
     let source = Source::read(path, LARGEST_SCRIPT)?;
     let args = std::collections::BTreeMap::from_iter(distinct(&flags.given.arg, &flags.given.arg_json)?);
     let command = [std::path::absolute(path)?.display().to_string(), format!("{args:?}")];
-    let spread = fleet.spread(&command, None)?;
+    let spread = fleet.spread(&command, None, Reach::default())?;
     Spread::all_of(spread.as_ref(), || flags.run(flags.surroundings()?.sandboxed(path, global)?, &source))
 }
 

@@ -20,6 +20,17 @@ pub enum Backend {
     Lambda,
 }
 
+impl Backend {
+    /// The name of its settings in a config.
+    pub fn section(self) -> Option<&'static str> {
+        match self {
+            Self::Local => None,
+            Self::Slurm => Some("slurm"),
+            Self::Lambda => Some("lambda"),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub enum Site {
     Slurm(settings::Slurm),
@@ -37,9 +48,9 @@ impl Site {
         })
     }
 
-    /// Whether `root` has a section for any backend.
-    pub fn is_named_in(root: &Node) -> bool {
-        ["slurm", "lambda"].iter().any(|name| settings::section_in(root, name).is_some())
+    /// One that is empty counts.
+    pub fn has_section(root: &Node, name: &str) -> bool {
+        root.value().get(name).is_some() || settings::section_in(root, name).is_some()
     }
 
     pub fn sharing(&self) -> &Sharing {

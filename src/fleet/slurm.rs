@@ -22,6 +22,8 @@ const LARGEST_ARRAY: usize = 1000;
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 /// In what sbatch says at a limit on the jobs that are queued: a user's, an account's or the whole cluster's.
 const NO_ROOM: [&str; 4] = ["MaxSubmit", "GrpSubmit", "temporarily unavailable", "temporarily unable"];
+const ASK_WHY_AFTER: Duration = Duration::from_secs(10);
+const USUAL_WAITS: [&str; 4] = ["None", "Priority", "Resources", "JobArrayTaskLimit"];
 /// Paths reach the shell as variables, and so stay text.
 const TASK: &str = r#"exec "$RHAIN_PROGRAM" worker ${SLURM_CPUS_PER_TASK:+--threads "$SLURM_CPUS_PER_TASK"} "$RHAIN_UNITS-$SLURM_ARRAY_TASK_ID.json""#;
 
@@ -41,6 +43,8 @@ pub struct Slurm<'a> {
     /// By unit: its job, and its task in that.
     tasks: HashMap<String, (String, usize)>,
     last_heard: Instant,
+    /// When a task last ended, or the queue was asked why none has.
+    last_news: Instant,
     largest_array: usize,
     pacing: Pacing,
 }
@@ -74,6 +78,7 @@ impl<'a> Slurm<'a> {
             arrays: 0,
             tasks: HashMap::new(),
             last_heard: Instant::now(),
+            last_news: Instant::now(),
             largest_array: LARGEST_ARRAY,
             pacing: Pacing::default(),
         })
@@ -89,7 +94,8 @@ impl<'a> Slurm<'a> {
             (self.settings.sharing.concurrency - self.tasks.len().min(self.settings.sharing.concurrency)).max(1);
         let mut sbatch = Command::new("sbatch");
         sbatch
-            .args(["--parsable", "--job-name=rhain", "--export=ALL", "--no-requeue", "--output=%A_%a.log"])
+            .args(["--parsable", "--job-name=rhain", "--export=ALL", "--no-requeue"])
+            .arg(format!("--output={}/%A_%a.log", self.folder.path().display().to_string().replace('%', "%%")))
             .args(&self.settings.flags);
         sbatch
             .arg(format!("--array=0-{}%{at_once}", count - 1))
@@ -108,6 +114,18 @@ impl<'a> Slurm<'a> {
             .and_then(|line| line.split(';').next())
             .filter(|id| id.parse::<u64>().is_ok());
         job.map(str::to_owned).ok_or_else(|| error!("sbatch did not print the id of a job, but `{}`", printed.trim()))
+    }
+
+    /// Tasks that wait for anything but their turn may wait for ever.
+    fn tell_why_tasks_wait(&mut self) {
+        self.last_news = Instant::now();
+        let asked = ["--noheader", "--all", "--states=PENDING", "--format=%r", "--jobs", &self.jobs().join(",")];
+        let reasons = run(Command::new("squeue").args(asked)).unwrap_or_default();
+        let is_unusual = |reason: &&str| reason.starts_with(char::is_alphabetic) && !USUAL_WAITS.contains(reason);
+        for reason in reasons.lines().map(str::trim).filter(is_unusual) {
+            let warning = error!("Slurm keeps tasks waiting, for the reason {reason}");
+            log::warn(warning.help("check that the partition allows the cpus, memory and time that are asked for"));
+        }
     }
 
     fn log_of(&self, (job, task): &(String, usize)) -> PathBuf {
@@ -174,6 +192,9 @@ impl Fleet for Slurm<'_> {
             Err(failure) => return Err(failure),
         };
         self.last_heard = Instant::now();
+        if self.last_news.elapsed() > ASK_WHY_AFTER {
+            self.tell_why_tasks_wait();
+        }
         let queued: HashSet<&str> = queued.split_whitespace().collect();
         let end = |(name, place): (&String, &(String, usize))| {
             let log = std::fs::read_to_string(self.log_of(place)).unwrap_or_default();
@@ -200,6 +221,7 @@ impl Fleet for Slurm<'_> {
 
     fn forget(&mut self, name: &str) {
         self.tasks.remove(name);
+        self.last_news = Instant::now();
         self.pacing.widen();
     }
 }

@@ -31,7 +31,8 @@ pub fn put(url: &str, reach: &Reach, document: &Value) -> Result<()> {
 pub fn answer(mut payload: Value, work: impl FnOnce(Delivery) -> Result<Value>) -> Result<Value> {
     let in_environment = || serde_json::from_str(&std::env::var(SECRETS_VARIABLE).ok()?).ok();
     let secrets: Value = payload.get_mut("secrets").map(Value::take).or_else(in_environment).unwrap_or_default();
-    let reach = Reach::default().signed(Credentials::from_json(&secrets["output"])?);
+    let server = serde_json::from_value(secrets["server"].clone()).unwrap_or_default();
+    let reach = Reach { server, ..Reach::default() }.signed(Credentials::from_json(&secrets["output"])?);
     let unit: Value = match payload["unit_url"].as_str() {
         Some(url) => serde_json::from_slice(&reach.read(&Uri::parse(url)?, LARGEST_UNIT)?)
             .map_err(|cause| error!("this is not a work unit: {cause}"))?,

@@ -147,7 +147,7 @@ def blocks_of(units):
     [
         ('t.resample("MS").std().to_netcdf(args.out)', "out.nc"),
         ('t.quantile(0.9, "time").to_netcdf(args.out)', "out.nc"),
-        ('t.rolling(5).mean().area_mean().to_csv(args.out)', "out.csv"),
+        ('t.rolling(#{time: 5}).mean().area_mean().to_csv(args.out)', "out.csv"),
         ('let top = t.max(); (t / top).sum("time").to_csv(args.out)', "out.csv"),
     ],
 )
@@ -237,6 +237,44 @@ def test_resume_does_not_write_again_what_was_committed():
     Path("go.txt").write_text("go")
     assert on_function([*words, "--resume"])[1] == []
     assert not Path(".rhain-status").exists()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        't[0..9].to_zarr(args.out); open(args.out); t[9..19].to_zarr(args.out, #{append_dim: "time"});',
+        '(open("own.zarr") + 1).to_zarr("own.zarr", #{mode: "w"});',
+    ],
+)
+def test_a_resumed_script_never_reads_what_it_wrote_later(code):
+    rhain("eval", 'open("in/2000.nc").to_zarr("own.zarr")')
+    code = re.sub(r"t\[(\d+)\.\.(\d+)]", r"t.isel(#{time: slice(\1, \2)})", code)
+    words = [*command(code + 'throw "cut short";', "out.zarr"), "--units", "2"]
+    assert "cut short" in on_function(words, code=1)[0]
+    assert "wrote after this line" in on_function([*words, "--resume"], code=1)[0]
+
+
+def test_chunks_that_have_gone_are_not_committed():
+    def handle(unit):
+        done = work(unit)
+        shutil.rmtree("out.zarr/t")
+        return done
+
+    assert "has gone" in on_function([*command(COPY, "out.zarr"), "--units", "1"], handle, code=1)[0]
+    assert not Path("out.zarr").exists()
+
+
+def test_two_runs_of_one_command_leave_each_other_alone(slurm):
+    Path("100%j").mkdir()
+    words = [*command('print(t.mean("time").max())', "none"), "--units", "2", "--status", "100%j/status"]
+    others = []
+
+    def handle(unit):
+        others.append(rhain(*words, "--backend", "slurm", env=slurm))
+        return work(unit)
+
+    assert "sent again" not in on_function([*words[:-3], "1", *words[-2:]], handle)[0] + others[0].stderr
+    assert not list(Path("100%j").iterdir())
 
 
 @pytest.mark.parametrize("kind", ["file", "our store", "another's store"])

@@ -9,7 +9,7 @@ use crate::base::{Error, Result, log};
 use crate::cli::{Global, fleet, usage};
 use crate::events::units::{Run, Sharing};
 use crate::events::{Event, Events, Origin, Pipeline, Report, SAVED_MANIFEST};
-use crate::fleet::{Site, Spread};
+use crate::fleet::{Site, Spread, signed};
 use crate::io::Uri;
 use crate::io::storage::Credentials;
 
@@ -47,9 +47,8 @@ impl<'a> Catalogue<'a> {
         let manifest = flags.events.as_deref().map(Uri::parse).transpose()?;
         let site = fleet.site(Some(&pipeline.config.document))?;
         let command = [Uri::from(config).absolute()?.to_string()];
-        let spread_at = |site| {
-            Ok::<_, Error>(fleet.spread_at(site, &command, status.clone(), pipeline.config.output_credentials()?))
-        };
+        let writer = || Ok::<_, Error>(signed(pipeline.config.output_credentials()?.as_ref()));
+        let spread_at = |site| writer().map(|writer| fleet.spread_at(site, &command, status.clone(), writer));
         let spread = site.clone().filter(|_| !flags.dry_run).map(spread_at).transpose()?;
 
         outputs.check_names()?;

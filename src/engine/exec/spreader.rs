@@ -43,6 +43,12 @@ pub trait Spreader {
     /// Whether results that an earlier run has left are used.
     fn is_resuming(&self) -> bool;
 
+    /// The same for each try of one command.
+    fn command(&self) -> &str;
+
+    /// When the try that is resumed began, in microseconds since 1970. It may have had this `store` as its target.
+    fn first_try(&self, store: &str) -> Result<Option<i64>>;
+
     /// After a failure: whether there are results that a later run could use.
     fn is_worth_resuming(&self) -> bool;
 

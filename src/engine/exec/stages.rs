@@ -18,7 +18,7 @@ use crate::base::context::room_for;
 use crate::base::lease::Purpose;
 use crate::base::pool;
 use crate::lanes::MOST_LANES;
-use crate::plan::steps::{Apply, Reduce, Step};
+use crate::plan::steps::{Apply, Folding, Reduce, Step};
 use crate::plan::{CellSource, Digest, Layout, Plan};
 
 /// A reduction up to this size gets a stage even if nothing else reads its input: its parts then run in parallel.
@@ -109,18 +109,23 @@ impl Planner<'_> {
         let is_unchanged = inputs.iter().zip(original.inputs()).all(|(new, old)| new.id() == old.id());
         let plan = if is_unchanged { (*original).clone() } else { original.with_inputs(inputs) };
         let company = self.companies.get(&original.digest()).copied();
+        let has_stage = |reduce: &Reduce| {
+            let has_idle_workers =
+                self.afar.is_some_and(|afar| is_best_cut_by_input(&plan, reduce, window, afar.units));
+            company.is_some_and(|it| deserves_stage(it, &plan, reduce, window) || has_idle_workers && it.fits_a_stage())
+        };
         match plan.step() {
             // With its inputs rechunked, it can take a little of each chunk at a time.
             Some(Step::Reduce(_)) if company.is_some_and(|it| !it.fits_a_chunk()) => {
                 self.with_turned_inputs(original, (plan, level))
             }
             Some(Step::Reduce(reduce))
-                if company.is_some_and(|it| deserves_stage(it, &plan, reduce, window))
+                if has_stage(reduce)
                     && self.afar.is_some_and(|afar| is_best_cut_by_result(&plan, reduce, window, afar.units)) =>
             {
                 self.shelve((plan, level), window, BLOCK_CELLS)
             }
-            Some(Step::Reduce(reduce)) if company.is_some_and(|it| deserves_stage(it, &plan, reduce, window)) => {
+            Some(Step::Reduce(reduce)) if has_stage(reduce) => {
                 let tiles = plan.layout().select(window).tiling();
                 let shelf = Arc::new(Shelf::new(window.clone(), tiles, plan.dtype()));
                 let job = Job::reducing(&plan, reduce, window, Destination::Shelf(shelf.clone()));
@@ -307,12 +312,21 @@ fn is_best_cut_by_result(plan: &Plan, reduce: &Reduce, window: &[Index], units: 
     let folding = reduce.folding(window);
     let input = plan.inputs()[0].layout();
     let tiles = blocks_of(&plan.layout().select(window), BLOCK_CELLS);
-    let has_many_states = folding.bytes_of_all_parts() > size_of_window(&folding.members) / 8 * input.dtype.size();
-    if !has_many_states || tiles.count() < units.clamp(2, LEAST_SPREAD_TILES) {
+    if !has_many_states(&folding, input) || tiles.count() < units.clamp(2, LEAST_SPREAD_TILES) {
         return false;
     }
     let (of_first, _) = reduce.groups().members(&narrow(window, &tiles.block(0)));
     input.select(&of_first).cost() <= 2.0 * input.select(&folding.members).cost()
+}
+
+fn has_many_states(folding: &Folding, input: &Layout) -> bool {
+    folding.bytes_of_all_parts() > size_of_window(&folding.members) / 8 * input.dtype.size()
+}
+
+/// A large result of few tiles, as of twelve months, would keep only that many workers busy.
+fn is_best_cut_by_input(plan: &Plan, reduce: &Reduce, window: &[Index], units: usize) -> bool {
+    blocks_of(&plan.layout().select(window), BLOCK_CELLS).count() < units
+        && !has_many_states(&reduce.folding(window), plan.inputs()[0].layout())
 }
 
 fn is_small(cells: usize, cell_bytes: usize) -> bool {

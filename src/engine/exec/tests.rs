@@ -225,6 +225,14 @@ impl Spreader for Fleet {
         false
     }
 
+    fn command(&self) -> &str {
+        "a test"
+    }
+
+    fn first_try(&self, _: &str) -> Result<Option<i64>> {
+        Ok(None)
+    }
+
     fn is_worth_resuming(&self) -> bool {
         false
     }

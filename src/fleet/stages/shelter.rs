@@ -1,12 +1,15 @@
 //! The part of the status folder in which one command's stages lie, from its first try until it succeeds.
 
+use std::fs::{File, TryLockError};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
-use super::super::mailbox::{is_given, new_name};
 use crate::array::Depot;
+use crate::array::time::{DAY, Time};
 use crate::base::grants::Access;
 use crate::base::{ErrorKind, Result, Within, error, pool};
+use crate::fleet::mailbox::is_given;
 use crate::io::storage::Store;
 use crate::io::{Reach, Uri};
 
@@ -35,10 +38,22 @@ impl Depot for Objects {
     }
 }
 
-pub struct Shelter {
-    /// It has a folder for each run that was not resumed, so that a late unit of one is nothing to the next.
-    all: Arc<dyn Store>,
-    pub objects: Arc<Objects>,
+/// A try that has failed leaves this.
+const ENDED: &str = "ended";
+/// A try on a disk holds this while it lives.
+const LOCK: &str = "lock";
+/// In a bucket, nothing else tells that a try was killed.
+const LONGEST_TRY: i64 = 30 * DAY;
+
+/// The folders of one command's tries. A try that is not resumed has its own, so no other's late unit can reach it.
+pub struct Tries {
+    all: Uri,
+    reach: Reach,
+}
+
+/// When a try began, in microseconds since 1970.
+pub fn start_of(name: &str) -> Option<i64> {
+    name.split('-').next()?.parse().ok()
 }
 
 fn clear(store: &dyn Store) -> Result<()> {
@@ -49,26 +64,84 @@ fn clear(store: &dyn Store) -> Result<()> {
     }
 }
 
-impl Shelter {
+impl Tries {
     /// `command` is a digest, so that commands can share one `status` folder.
-    pub fn open(status: &Uri, command: &str, reach: &Reach, resumes: bool) -> Result<Self> {
-        let all = reach.store(&status.absolute()?.join(&format!("stages-{}", &command[..16])), Access::Write)?;
-        let last = all.children("")?.folders.into_iter().filter(|name| is_given(name)).max();
-        if last.is_some() && !resumes {
-            clear(&*all)?;
-        }
-        let own = all.uri().join(&last.filter(|_| resumes).unwrap_or_else(new_name));
-        Ok(Self { objects: Objects(reach.store(&own, Access::Write)?).into(), all })
+    pub fn of(status: &Uri, command: &str, reach: &Reach) -> Result<Self> {
+        Ok(Self { all: status.absolute()?.join(&format!("stages-{}", &command[..16])), reach: reach.clone() })
     }
 
+    fn store(&self, name: &str) -> Result<Arc<dyn Store>> {
+        self.reach.store(&self.all.join(name), Access::Write)
+    }
+
+    fn names(&self) -> Result<Vec<String>> {
+        Ok(self.store("")?.children("")?.folders.into_iter().filter(|name| is_given(name)).collect())
+    }
+
+    fn is_running_here(&self, name: &str) -> bool {
+        let lock = self.all.join(name).as_path().and_then(|folder| File::open(folder.join(LOCK)).ok());
+        lock.is_some_and(|lock| matches!(lock.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// The one that `--resume` goes on with.
+    pub fn last(&self) -> Result<Option<String>> {
+        Ok(self.names()?.into_iter().rfind(|name| !self.is_running_here(name)))
+    }
+
+    fn remove_ended(&self) -> Result<()> {
+        for name in self.names()? {
+            let store = self.store(&name)?;
+            let is_old = start_of(&name).is_some_and(|start| Time::now().micros() - start > LONGEST_TRY);
+            let has_ended = match store.is_remote() {
+                true => is_old || store.stat(ENDED)?.is_some(),
+                false => !self.is_running_here(&name),
+            };
+            if has_ended {
+                clear(&*store)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `name` is that of a new try.
+    pub fn enter(self, name: &str, resumes: bool) -> Result<Shelter> {
+        let resumed = if resumes { self.last()? } else { self.remove_ended().map(|()| None)? };
+        let store = self.store(resumed.as_deref().unwrap_or(name))?;
+        if resumed.is_some() {
+            store.delete(ENDED)?;
+        }
+        let hold = |folder: &Path| {
+            let lock = std::fs::create_dir_all(folder).and_then(|()| File::create(folder.join(LOCK)));
+            // A file system without locks only loses the guard against a second run of the same command.
+            lock.inspect(|lock| drop(lock.try_lock())).within(|| folder.display())
+        };
+        let lock = store.uri().as_path().map(hold).transpose()?;
+        Ok(Shelter { tries: self, objects: Objects(store).into(), _lock: lock })
+    }
+}
+
+/// The folder of one try.
+pub struct Shelter {
+    tries: Tries,
+    pub objects: Arc<Objects>,
+    _lock: Option<File>,
+}
+
+impl Shelter {
     pub fn uri(&self) -> &Uri {
-        self.all.uri()
+        &self.tries.all
+    }
+
+    pub fn leave(&self) -> Result<()> {
+        self.objects.0.put(ENDED, Default::default())
     }
 
     /// The status folder goes too, if that leaves it empty.
     pub fn remove(&self) -> Result<()> {
-        clear(&*self.all)?;
-        self.uri().parent().as_path().iter().for_each(|status| drop(std::fs::remove_dir(status)));
+        clear(&*self.objects.0)?;
+        self.tries.remove_ended()?;
+        let folders = self.uri().as_path().into_iter().flat_map(|all| all.ancestors().take(2));
+        folders.for_each(|folder| drop(std::fs::remove_dir(folder)));
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::collection::Collection;
 use super::order::{BUILD, Errand, MODE, Order, Unit};
 use super::pieces::Pieces;
-use super::shelter::Shelter;
+use super::shelter::{Shelter, Tries, start_of};
 use crate::array::Depot;
 use crate::array::index::Index;
 use crate::base::context::memory_limit;
@@ -19,11 +19,11 @@ use crate::base::packing::{Packed, pack};
 use crate::base::{Error, ErrorKind, Result, bail, budget, digest_of, digest_rest, error, log};
 use crate::exec::{self, Dispatch, Shipment, Spreader};
 use crate::field::objects::Connectivity;
-use crate::fleet::{Mailbox, Site, new_name, signed};
-use crate::io::Uri;
+use crate::fleet::{Mailbox, Site, new_name};
 use crate::io::appender::Commission;
-use crate::io::storage::{Issuer, Keys};
+use crate::io::storage::Issuer;
 use crate::io::tickets::{Sendable, Tickets};
+use crate::io::{Reach, Uri};
 use crate::plan::{CellSource, Plan};
 
 /// In the working directory.
@@ -35,10 +35,12 @@ pub struct Spread {
     pub units: Option<usize>,
     pub resumes: bool,
     pub status: Option<Uri>,
-    /// For the status folder, in place of the user's own.
-    pub keys: Option<Keys>,
+    /// For the status folder.
+    pub reach: Reach,
     /// The same for each try of one command.
     command: String,
+    /// That of this try.
+    name: String,
     /// Made when the first stage goes out.
     shelter: OnceCell<Shelter>,
     has_results: Cell<bool>,
@@ -83,7 +85,8 @@ impl Spread {
             units: None,
             resumes: false,
             status: None,
-            keys: None,
+            reach: Reach::default(),
+            name: new_name(),
             command: digest_of(&command),
             shelter: OnceCell::new(),
             has_results: false.into(),
@@ -105,6 +108,7 @@ impl Spread {
     fn after(&self, failure: Error) -> Error {
         match self.shelter.get().filter(|_| self.has_results.get() || self.resumes) {
             Some(shelter) => {
+                budget::to_the_end(|| shelter.leave()).unwrap_or_else(log::warn);
                 failure.help(format_args!("--resume goes on from what is done, which is in {}", shelter.uri()))
             }
             None => {
@@ -132,15 +136,19 @@ impl Spread {
         if let Some(shelter) = self.shelter.get() {
             return Ok(shelter);
         }
-        let in_bucket = target.filter(|target| matches!(self.site, Site::Lambda(_)) && target.as_path().is_none());
-        let status =
-            self.status.clone().or(in_bucket.map(Self::status_beside)).unwrap_or(Path::new(USUAL_STATUS).into());
+        let status = self.status_for(target);
         if status.as_path().is_some() && !self.shares_files {
             let cause = error!("Lambda's workers cannot reach the status folder {status}");
             return Err(cause.help("add --status s3://BUCKET/NAME.status").of_kind(ErrorKind::Usage));
         }
-        let shelter = Shelter::open(&status, &self.command, &signed(self.keys.as_ref()), self.resumes)?;
+        let shelter = Tries::of(&status, &self.command, &self.reach)?.enter(&self.name, self.resumes)?;
         Ok(self.shelter.get_or_init(|| shelter))
+    }
+
+    /// `target` is the store that the first stage is for.
+    fn status_for(&self, target: Option<&Uri>) -> Uri {
+        let in_bucket = target.filter(|target| matches!(self.site, Site::Lambda(_)) && target.as_path().is_none());
+        self.status.clone().or(in_bucket.map(Self::status_beside)).unwrap_or(Path::new(USUAL_STATUS).into())
     }
 
     /// The usual status folder of an `output`.
@@ -184,7 +192,11 @@ impl Spreader for Spread {
     }
 
     fn can_send(&self, source: &dyn CellSource) -> bool {
-        Sendable::of(source, self.shares_files).is_some()
+        let can_send = Sendable::of(source, self.shares_files).is_some();
+        if !can_send && Sendable::of(source, true).is_some() {
+            log::warn(error!("Lambda's workers do not see this machine's files, so those are read here"));
+        }
+        can_send
     }
 
     fn state_of(&self, source: &dyn CellSource) -> Result<Option<String>> {
@@ -193,6 +205,18 @@ impl Spreader for Spread {
 
     fn is_resuming(&self) -> bool {
         self.resumes
+    }
+
+    fn command(&self) -> &str {
+        &self.command
+    }
+
+    fn first_try(&self, store: &str) -> Result<Option<i64>> {
+        let last = match self.shelter.get() {
+            Some(shelter) => Some(shelter.objects.0.uri().name().to_owned()).filter(|name| *name != self.name),
+            None => Tries::of(&self.status_for(Some(&Uri::parse(store)?)), &self.command, &self.reach)?.last()?,
+        };
+        Ok(last.as_deref().and_then(start_of))
     }
 
     fn is_worth_resuming(&self) -> bool {
@@ -218,7 +242,10 @@ impl Spreader for Spread {
         store.put(&order, packed.into())?;
         store.flush()?;
 
-        let secrets = || Ok(json!({"output": self.keys, "permits": issuer.secrets()?}));
+        let secrets = || {
+            let Reach { credentials, server, .. } = &self.reach;
+            Ok(json!({"output": credentials.to_json()?, "server": server, "permits": issuer.secrets()?}))
+        };
         let bar = log::progress(units.last().map_or(0, |last| last.end), "blocks");
         let mut collection = Collection {
             unit: Unit {
@@ -237,7 +264,7 @@ impl Spreader for Spread {
             progress: &|blocks| bar.inc(blocks as u64),
             is_hopeless: false,
         };
-        let mailbox = Mailbox::open(&store.uri().join(&stage), &signed(self.keys.as_ref()))?;
+        let mailbox = Mailbox::open(&store.uri().join(&stage), &self.reach)?;
         let collected = budget::waiting_for_others(|| self.collect(&mut collection, &units, &mailbox));
         // Workers that still run stop when their order is gone.
         budget::to_the_end(|| store.delete(&order)).unwrap_or_else(log::warn);

@@ -69,6 +69,10 @@ impl Transaction<'_> {
         let draft = self.draft(&objects, &intent)?.begin(store)?;
         let sums = self.put_objects(&objects, &draft.staging)?;
         draft.dismiss_workers(store)?;
+        // A disk's scratch space may be purged, and a resumed write is old. Elsewhere, this would double the requests.
+        if exec::spreader().is_some_and(|fleet| fleet.is_resuming() || !store.is_remote()) {
+            self.check_present(&objects, &sums, &draft.staging)?;
+        }
 
         for (nth, object) in objects.iter().enumerate().filter(|(_, object)| object.is_visible()) {
             match sums[nth].is_absent() {
@@ -121,6 +125,15 @@ impl Transaction<'_> {
         let upload =
             |nth: usize| deliver(nth, (!sums[nth].is_absent()).then(|| std::fs::read(local(nth))).transpose()?);
         pool::ordered_waiting(objects.len(), 8, upload, |_, ()| Ok(())).map(|()| sums)
+    }
+
+    fn check_present(&self, objects: &[Object], sums: &[Expected], staging: &Staging) -> Result<()> {
+        let stored = Vec::from_iter(objects.iter().zip(sums).filter(|(_, sum)| !sum.is_absent()));
+        each(self.store(), &stored, |(object, _)| {
+            let key = staging.key_for(object.key(), object.is_visible());
+            let gone = || error!("{} was written, and has gone", self.store().uri().join(&key));
+            self.store().stat(&key)?.map(drop).ok_or_else(|| gone().help("run the same command again"))
+        })
     }
 
     /// Adds what the store holds now, and will not need.

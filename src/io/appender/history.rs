@@ -49,6 +49,9 @@ pub struct Run {
     /// Of a run on a fleet: a digest of how its values were computed, and from what.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
+    /// Of a run on a fleet: a digest of the command that it was part of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spread: Option<String>,
     /// The name of the claim under which it wrote.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,

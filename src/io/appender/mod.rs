@@ -29,6 +29,7 @@ pub use commit::is_unfinished;
 pub use documents::consolidated_root;
 pub use history::{Delivery, Input, OldSteps, Past, Provenance, Run, WAYS_ON, last_run, runs};
 pub use layout::StoreLayout;
+pub use rerun::was_written_by_earlier_try;
 pub use steps::Outcome;
 pub use verify::{accept, verify};
 pub use withdraw::is_blank;
@@ -208,7 +209,15 @@ impl Cube {
             Ok(changes) => changes,
             Err(refusal) if only_adds && command.is_some() && self.runs()?.iter().any(|run| run.command == command) => {
                 let Ok(resumed) = plan(Mode::Resume) else { return Err(refusal) };
-                return if is_stored()? { Ok(outcomes(&resumed)) } else { Err(refusal) };
+                let repeated = |(content, outcome): (&Content, Outcome)| {
+                    let is_overtaken = rerun::is_overtaken(content, &self.stored(&snapshot, &content.group)?)?;
+                    Ok(Outcome { is_overtaken, ..outcome })
+                };
+                return if is_stored()? {
+                    contents.iter().zip(outcomes(&resumed)).map(repeated).collect()
+                } else {
+                    Err(refusal)
+                };
             }
             Err(refusal) => return Err(refusal),
         };
@@ -218,7 +227,8 @@ impl Cube {
             return chunks::build(&chunks::objects(&changes)?, request, destination, |_, _| Ok(())).map(|_| outcomes);
         };
         let claimed = Some(claim.name().to_owned());
-        let record = Run { command, identity, claim: claimed, ..provenance.record(contents, &outcomes) };
+        let spread = exec::spreader().map(|fleet| fleet.command().to_owned());
+        let record = Run { command, identity, spread, claim: claimed, ..provenance.record(contents, &outcomes) };
         let is_news = provenance.is_news || request.mode == Mode::Update && !record.inputs.is_empty();
         if is_news || !changes.iter().all(Change::is_idle) || verify::is_stale(&hierarchy)? {
             let transaction =

@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 
+use super::history::last_run;
 use super::schema::{members, stepped};
 use super::steps::{Keys, holds};
 use super::{Content, Part, Request};
 use crate::array::index::Index;
+use crate::array::time::{Calendar, SECOND, Time};
 use crate::base::{Result, digest};
 use crate::exec::{self, Blocks, Output};
-use crate::field::{Dataset, Labelled, Variable};
+use crate::field::{Dataset, Labelled, Name, Variable};
+use crate::{Reach, Uri};
 
 /// Changes with anything about `contents` but their values.
 pub fn outline(contents: &[Content]) -> String {
@@ -32,6 +35,30 @@ pub fn identity(contents: &[Content], request: &Request) -> Result<Option<String
     let plans = variables.flat_map(|(_, variable)| [Some(variable.data.clone()), bounds(variable)]).flatten();
     let values = exec::identity_of(&Vec::from_iter(plans.map(|plan| Output::of(&plan, Blocks::Any))), &*fleet)?;
     Ok(values.map(|values| digest([values.as_str(), &outline(contents), &format!("{:?}", request.layout)])))
+}
+
+/// Whether the group, which is `stored`, goes on past `content`.
+pub fn is_overtaken(content: &Content, stored: &Dataset) -> Result<bool> {
+    let Some(dim) = &content.dim else {
+        let is_longer = |(dim, len): (Name, usize)| stored.size_of(&dim).is_ok_and(|own| own > len);
+        return Ok(content.parts.iter().flat_map(|part| part.dataset.sizes()).any(is_longer));
+    };
+    let part = Part { name: content.group.clone(), dataset: stored.clone(), inputs: Vec::new() };
+    Ok(Keys::of(&part, dim)?.and_then(|keys| keys.keys.into_iter().max()) > content.steps()?.into_iter().max())
+}
+
+/// Whether this thread's fleet resumes a command that has since its first try written the store at `uri`.
+pub fn was_written_by_earlier_try(uri: &Uri, reach: &Reach) -> Result<bool> {
+    let Some(fleet) = exec::spreader().filter(|fleet| fleet.is_resuming()) else { return Ok(false) };
+    let is_store = uri.as_path().map_or(uri.is_named_as_store(), |path| path.is_dir());
+    let Some(hierarchy) = is_store.then(|| crate::hierarchy_at(uri, reach)).transpose()?.flatten() else {
+        return Ok(false);
+    };
+    let Some(run) = last_run(&hierarchy.store)?.filter(|run| run.spread.as_deref() == Some(fleet.command())) else {
+        return Ok(false);
+    };
+    let started = Time::parse(&run.started, Calendar::Standard).map_or(i64::MAX, Time::micros);
+    Ok(fleet.first_try(&uri.unredacted())?.is_none_or(|first| started >= first / SECOND * SECOND))
 }
 
 /// Whether the group, which is `stored`, has every value of `content`.

@@ -42,6 +42,9 @@ pub struct Outcome {
     pub written_range: Option<[String; 2]>,
     /// The steps on either side of each.
     pub gaps: Vec<[String; 2]>,
+    /// Whether an earlier run had made this write, and has added to the group since.
+    #[serde(skip)]
+    pub is_overtaken: bool,
     #[serde(skip)]
     pub(super) parts: Vec<Taken>,
 }

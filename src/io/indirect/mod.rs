@@ -85,7 +85,8 @@ impl Entry {
         let (size, mark) = match self {
             Self::Inline(bytes) => (bytes.len() as u64, libdeflater::crc32(bytes)),
             Self::Elsewhere { store, key, range: Some(range) } => {
-                (range.end - range.start, libdeflater::crc32(format!("{} {range:?}", store.uri().join(key)).as_bytes()))
+                let place = store.uri().absolute()?.join(key);
+                (range.end - range.start, libdeflater::crc32(format!("{place} {range:?}").as_bytes()))
             }
             Self::Elsewhere { store, key, range: None } => return unless_lost(store.stat(key)?, &**store, key),
         };

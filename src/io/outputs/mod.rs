@@ -2,13 +2,14 @@
 
 mod ledger;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 pub use ledger::Ledger;
 
+use super::appender::{Outcome, was_written_by_earlier_try};
 use super::storage::Readings;
 use super::{Reach, Uri, repository, zarr};
 use crate::base::grants::{Access, Grants};
@@ -94,11 +95,30 @@ pub struct Outputs {
     flagged: Grants,
     sandbox: Option<Sandbox>,
     written: Mutex<HashSet<Uri>>,
+    /// For each store that it has written, whether that also holds what an earlier run wrote later.
+    is_ahead: Mutex<HashMap<Uri, bool>>,
 }
 
 impl Outputs {
     pub fn new(flagged: Grants, sandbox: Option<Sandbox>) -> Self {
-        Self { readings: Arc::default(), flagged, sandbox, written: Mutex::default() }
+        Self { readings: Arc::default(), flagged, sandbox, written: Mutex::default(), is_ahead: Mutex::default() }
+    }
+
+    pub fn note_store(&self, uri: &Uri, outcomes: &[Outcome]) {
+        self.is_ahead.lock().insert(uri.real(), outcomes.iter().any(|outcome| outcome.is_overtaken));
+    }
+
+    /// Call this before `uri` is opened. A rerun must not read what a first run would not have found there yet.
+    pub fn check_in_step(&self, uri: &Uri, reach: &Reach) -> Result<()> {
+        let known = self.is_ahead.lock().get(&uri.real()).copied();
+        let help = match known {
+            Some(true) => "remove the store, and run the script again",
+            None if was_written_by_earlier_try(uri, reach)? => {
+                "to start from the store as it is now, leave out --resume"
+            }
+            _ => return Ok(()),
+        };
+        Err(error!("{uri} already holds what an earlier run of this script wrote after this line").help(help))
     }
 
     /// Call this before `uri` is written.

@@ -19,7 +19,7 @@ use super::profile::ambient;
 use super::regions::Bucket;
 use super::remote::failure;
 use super::route::Route;
-use super::{Credentials, Reach, http, instance, net};
+use super::{Credentials, Reach, Server, http, instance, net};
 use crate::base::{Error, Result, bail, error};
 use crate::{Cloud, Uri};
 
@@ -44,14 +44,28 @@ fn checked(endpoint: &str) -> Result<&str> {
     }
 }
 
-fn amazon(bucket: &str, mut route: Route, keys: Option<&Keys>) -> Result<Backend> {
-    let region =
-        keys.and_then(|keys| keys.region.clone()).map_or_else(|| Ok::<_, Error>(ambient()?.region.clone()), Ok)?;
-    let endpoint = keys.and_then(|keys| keys.endpoint_url.clone()).or(ambient()?.endpoint("S3"));
+/// A server that takes the bucket as a part of its host has an endpoint for each.
+fn with_bucket_in_host(endpoint: &str, bucket: &str) -> Result<String> {
+    let mut url = Url::parse(endpoint).map_err(Error::new)?;
+    let host = format!("{bucket}.{}", url.host_str().unwrap_or_default());
+    url.set_host(Some(&host)).map_err(|_| error!("`{host}` is not a host").help("use path_style = true"))?;
+    Ok(url.as_str().trim_end_matches('/').to_owned())
+}
+
+fn amazon(bucket: &str, mut route: Route, keys: Option<&Keys>, server: &Server) -> Result<Backend> {
+    let region = keys.and_then(|keys| keys.region.clone()).or(server.region.clone());
+    let region = region.map_or_else(|| Ok::<_, Error>(ambient()?.region.clone()), Ok)?;
+    let endpoint = keys.and_then(|keys| keys.endpoint_url.clone()).or(server.endpoint.clone());
+    let endpoint = endpoint.or(ambient()?.endpoint("S3"));
     let mut builder =
         AmazonS3Builder::new().with_bucket_name(bucket).with_region(&region).with_retry(net::retry_config());
-    if let Some(endpoint) = &endpoint {
-        builder = builder.with_endpoint(checked(endpoint)?);
+    if let Some(endpoint) = endpoint.as_deref().map(checked).transpose()? {
+        builder = match server.is_virtual_hosted {
+            true => {
+                builder.with_virtual_hosted_style_request(true).with_endpoint(with_bucket_in_host(endpoint, bucket)?)
+            }
+            false => builder.with_endpoint(endpoint),
+        };
     }
     let pays = is_set("AWS_REQUEST_PAYER")
         || variable("AWS_REQUEST_PAYER").is_some_and(|it| it.eq_ignore_ascii_case("requester"));
@@ -129,7 +143,7 @@ pub fn connect(uri: &Uri, reach: &Reach, keys: Option<&Keys>) -> Result<Backend>
     // A channel with keys of its own never signs as the user.
     let signs = matches!(reach.credentials, Credentials::Ambient);
     match uri {
-        Uri::Bucket { cloud: Cloud::Amazon, bucket, .. } => amazon(bucket, route, keys),
+        Uri::Bucket { cloud: Cloud::Amazon, bucket, .. } => amazon(bucket, route, keys, &reach.server),
         Uri::Bucket { cloud: Cloud::Google, bucket, .. } => google(bucket, route, signs),
         Uri::Bucket { cloud: Cloud::Azure, bucket, .. } => azure(bucket, route, signs),
         Uri::Http(url) => web(url, route, &reach.credentials),

@@ -132,6 +132,15 @@ impl Credentials {
         }
     }
 
+    /// Undoes [`Self::from_json`]. A provider is asked, and the user's ambient keys are never given.
+    pub fn to_json(&self) -> Result<serde_json::Value> {
+        Ok(match self {
+            Self::Ambient => serde_json::Value::Null,
+            Self::Unsigned => "unsigned".into(),
+            _ => serde_json::json!(self.keys()?),
+        })
+    }
+
     /// The keys to sign with now, if there are any.
     pub fn keys(&self) -> Result<Option<Keys>> {
         match self {

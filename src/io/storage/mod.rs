@@ -37,7 +37,7 @@ pub use net::{has_asked_servers, wait};
 pub use pattern::expand;
 pub use permits::{Bearer, Issuer, Permit};
 pub use profile::ambient;
-pub use reach::Reach;
+pub use reach::{Reach, Server};
 pub use readings::{Fingerprints, Readings};
 
 use super::Uri;

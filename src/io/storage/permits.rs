@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Credentials, Reach};
+use super::{Credentials, Reach, Server};
 use crate::Uri;
 use crate::base::grants::Grants;
 use crate::base::{Result, digest_of, error};
@@ -25,7 +25,7 @@ pub struct Permit {
 #[derive(Default)]
 pub struct Issuer {
     grants: IndexMap<String, Arc<Grants>>,
-    logins: IndexMap<u64, Credentials>,
+    logins: IndexMap<(u64, String), (Credentials, Arc<Server>)>,
     /// Web addresses without their paths.
     servers: IndexSet<String>,
 }
@@ -42,7 +42,11 @@ impl Issuer {
             _ => None,
         };
         let grants = self.grants.insert_full(digest_of(&reach.grants), reach.grants.clone()).0;
-        let login = self.logins.insert_full(reach.credentials.identity(), reach.credentials.clone()).0;
+        let Reach { credentials, server, .. } = reach;
+        let login = self
+            .logins
+            .insert_full((credentials.identity(), digest_of(server)), (credentials.clone(), server.clone()))
+            .0;
         Ok(Permit { place, secret, grants, login })
     }
 
@@ -50,13 +54,9 @@ impl Issuer {
         self.grants.values().cloned().collect()
     }
 
-    /// A provider is asked each time, so that its keys are fresh. The user's ambient keys are never among them.
+    /// A provider is asked each time, so that its keys are fresh.
     pub fn secrets(&self) -> Result<Value> {
-        let login = |credentials: &Credentials| match credentials {
-            Credentials::Ambient => Ok(Value::Null),
-            Credentials::Unsigned => Ok(json!("unsigned")),
-            _ => credentials.keys().map(|keys| json!(keys)),
-        };
+        let login = |(credentials, server): &(Credentials, Arc<Server>)| Ok(json!([credentials.to_json()?, server]));
         Ok(json!({"logins": self.logins.values().map(login).collect::<Result<Value>>()?, "servers": self.servers}))
     }
 }
@@ -76,8 +76,10 @@ impl Bearer {
             let bare = std::mem::replace(url, server.ok_or_else(lost)?);
             url.set_path(bare.path());
         }
-        let credentials = Credentials::from_json(self.secrets["logins"].get(permit.login).ok_or_else(lost)?)?;
-        Ok((uri, Reach::new(self.grants.get(permit.grants).ok_or_else(lost)?.clone()).signed(credentials)))
+        let login = self.secrets["logins"].get(permit.login).ok_or_else(lost)?;
+        let server = serde_json::from_value(login[1].clone()).map_err(|_| lost())?;
+        let reach = Reach { server, ..Reach::new(self.grants.get(permit.grants).ok_or_else(lost)?.clone()) };
+        Ok((uri, reach.signed(Credentials::from_json(&login[0])?)))
     }
 }
 

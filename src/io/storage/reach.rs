@@ -15,11 +15,21 @@ use crate::base::grants::{Access, Grants};
 use crate::base::workspace::Workspace;
 use crate::base::{ErrorKind, Result, Within, files};
 
+/// Where `s3://` leads, in place of what the AWS variables and profile say. Keys that name a server come first.
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Server {
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
+    /// Whether the bucket is named in the endpoint's host, and not in the path.
+    pub is_virtual_hosted: bool,
+}
+
 /// Grants and credentials. The default is the user's own access: everything.
 #[derive(Clone, Debug)]
 pub struct Reach {
     pub grants: Arc<Grants>,
     pub credentials: Credentials,
+    pub server: Arc<Server>,
     /// Counts the chunks decoded from all that was opened through this reach or a clone of it.
     pub chunks_decoded: Arc<AtomicUsize>,
     /// Hears of each file and store that is opened in the same way.
@@ -37,6 +47,7 @@ impl Reach {
         Self {
             grants: grants.into(),
             credentials: Credentials::default(),
+            server: Arc::default(),
             chunks_decoded: Arc::default(),
             readings: None,
         }

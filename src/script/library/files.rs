@@ -148,6 +148,9 @@ fn open(call: &Call) -> Result<Dynamic> {
         Some(given) => host.reach.signed(io::storage::Credentials::from_json(&given)?),
         None => host.reach.clone(),
     };
+    if let Some(outputs) = &host.outputs {
+        uris.iter().try_for_each(|uri| outputs.check_in_step(uri, &reach))?;
+    }
     let decoding = match (options.value("mask_and_scale")?, options.value("valid_range")?) {
         (false, _) => Decoding::Raw,
         (true, false) => Decoding::WithoutRange,
@@ -228,7 +231,9 @@ fn to_zarr(call: &Call) -> Result<Dynamic> {
     }
     let uri = call.output(1, Kind::Store)?;
     let provenance = provenance_of(&uri, mode, &host)?;
-    give(appender::Cube::open(&uri, &host.reach, false)?.write(&request, &[content], &provenance).map(drop)?)
+    let outcomes = appender::Cube::open(&uri, &host.reach, false)?.write(&request, &[content], &provenance)?;
+    host.outputs.iter().for_each(|outputs| outputs.note_store(&uri, &outcomes));
+    give(())
 }
 
 /// A rerun is the same call in the same script, with the same arguments.

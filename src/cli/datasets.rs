@@ -102,6 +102,13 @@ pub enum Process {
     },
 }
 
+impl Datasets {
+    /// The dataset that it writes to, if any.
+    pub fn filled(&self) -> Option<&str> {
+        if let Self::Ingest { id, .. } | Self::Sync { id, plan: false, .. } = self { Some(id) } else { None }
+    }
+}
+
 /// What is amiss with a dataset, in a few words.
 fn note_on(record: &Value) -> Option<String> {
     let gaps = record["gaps"].as_array().map_or(&[][..], Vec::as_slice);
@@ -119,7 +126,7 @@ fn note_on(record: &Value) -> Option<String> {
     (!notes.is_empty()).then(|| notes.join("; "))
 }
 
-pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<()> {
+pub fn datasets(command: &Datasets, config: &Config, global: &Global, summary: &mut Value) -> Result<()> {
     let instance = config.load(global)?;
     if let Datasets::Show { id }
     | Datasets::Ingest { id, .. }
@@ -162,7 +169,7 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global) -> Result<
             instance.describe(id)?
         }
     };
-    print(format_args!("{answer:#}"))
+    print(format_args!("{answer:#}")).map(|()| summary["result"] = answer)
 }
 
 pub fn process(command: &Process, config: &Config, global: &Global) -> Result<()> {

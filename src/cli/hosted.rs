@@ -105,6 +105,7 @@ impl Settings {
     /// Gives the summary.
     pub fn ingest(&self, words: &[String]) -> Result<Json> {
         let flags: ingest::Flags = parsed(words)?;
-        flags.summary(flags.ingestor(&self.0)?, &self.0)
+        let mut summary = serde_json::json!({});
+        flags.ingest(flags.ingestor(&self.0)?, &self.0, &mut summary).map(|()| summary)
     }
 }

@@ -3,9 +3,11 @@
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::{counted, print};
+use super::firecube::Storage;
+use super::{Global, counted, print};
 use crate::base::{Result, listing};
 use crate::field::{Dataset, Labelled, Variables};
+use crate::ingest::upkeep::{Lacks, Ledger};
 use crate::io::appender::{self, Run};
 use crate::io::{self, OpenOptions, Uri};
 use crate::script::Printer;
@@ -23,11 +25,13 @@ pub struct Flags {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    storage: Storage,
 }
 
-pub fn run(flags: &Flags) -> Result<()> {
+pub fn run(flags: &Flags, global: &Global) -> Result<()> {
     let uris = flags.uris.iter().map(|text| Uri::parse(text)).collect::<Result<Vec<_>>>()?;
-    let options = OpenOptions::default();
+    let options = OpenOptions { reach: flags.storage.locate(&flags.uris[0], global)?.1, ..OpenOptions::default() };
     let first = io::expand(&uris[0], &options.reach)?.swap_remove(0);
     let paths = match &flags.group {
         Some(group) => vec![group.clone()],
@@ -41,14 +45,38 @@ pub fn run(flags: &Flags) -> Result<()> {
     let is_store = first.as_path().map_or(first.is_named_as_store(), |path| path.is_dir());
     let store = is_store.then(|| io::hierarchy_at(&first, &options.reach)).transpose()?.flatten();
     let runs = store.map_or(Ok(Vec::new()), |hierarchy| appender::runs(&hierarchy.store))?;
+    let lacks_of = |(path, group): &(String, Dataset)| match is_store && uris.len() == 1 {
+        // A store whose steps cannot be told apart is still described.
+        true => Lacks::of(group, None, &Ledger::of(&runs, path.trim_matches('/')), None).unwrap_or_default(),
+        false => Lacks::default(),
+    };
     if flags.json {
-        let groups: Value = groups.iter().map(|(path, group)| (format!("/{path}"), described(group))).collect();
-        return print(format_args!("{:#}", json!({"groups": groups, "runs": runs})));
+        let with_lacks = |entry: &(String, Dataset)| {
+            let (mut all, Lacks { gaps, incomplete }) = (described(&entry.1), lacks_of(entry));
+            if is_store {
+                (all["gaps"], all["incomplete"]) = (json!(gaps), json!(incomplete));
+            }
+            (format!("/{}", entry.0), all)
+        };
+        return print(format_args!(
+            "{:#}",
+            json!({"groups": Value::from_iter(groups.iter().map(with_lacks)), "runs": runs})
+        ));
     }
-    let text = |(path, group): &(String, Dataset)| {
-        if path.is_empty() { group.to_string() } else { format!("Group {path}: {group}") }
+    let text = |entry @ (path, group): &(String, Dataset)| {
+        let heading = if path.is_empty() { String::new() } else { format!("Group {path}: ") };
+        format!("{heading}{group}{}", in_words(&lacks_of(entry)))
     };
     print(Printer::harmless(&groups.iter().map(text).chain(history(&runs)).collect::<Vec<_>>().join("\n\n")))
+}
+
+fn in_words(Lacks { gaps, incomplete }: &Lacks) -> String {
+    let gaps = gaps.iter().map(|gap| format!("after {}", gap.after));
+    let steps = incomplete.iter().map(|it| format!("{} ({:.0}% filled)", it.step, (100.0 * it.filled).floor()));
+    let line = |noun: &str, all: Vec<String>| {
+        (!all.is_empty()).then(|| format!("\n{}: {}", counted(all.len(), noun), listing(all)))
+    };
+    [line("gap", gaps.collect()), line("incomplete step", steps.collect())].into_iter().flatten().collect()
 }
 
 fn history(runs: &[Run]) -> Option<String> {

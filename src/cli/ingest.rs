@@ -1,19 +1,17 @@
-//! `rhain ingest` and `rhain verify`.
-
-use std::path::PathBuf;
+//! `rhain ingest`.
 
 use clap::{Args, ValueEnum};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::firecube::{Storage, variable};
 use super::plugins::{self, Folders};
-use super::{Global, counted, fleet, print, script};
-use crate::base::yaml::LARGEST_CONFIG;
-use crate::base::{Error, ErrorKind, Result, Within, bail, closest, error, files, log, unknown};
+use super::summary::{Shown, Watch};
+use super::{Global, fleet, script};
+use crate::base::{Error, ErrorKind, Result, Within, bail, error, log};
 use crate::fleet::Spread;
 use crate::ingest::options::Options;
 use crate::ingest::{Filters, Format, Ingestor, Job};
-use crate::io::storage::Credentials;
-use crate::io::{Reach, Uri};
+use crate::io::Uri;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum WriteMode {
@@ -49,20 +47,23 @@ pub struct Flags {
     /// List the options, and exit
     #[arg(long)]
     show_options: bool,
-    /// A TOML file whose [plugins.NAME] table sets options
-    #[arg(long, visible_alias = "config", value_name = "FILE")]
-    pub config_file: Option<PathBuf>,
-    /// Send unsigned requests, for a public bucket
-    #[arg(long)]
-    storage_anonymous: bool,
-    /// Firecube's flag, which must agree with the target
-    #[arg(long, hide = true, value_parser = ["local", "s3"])]
-    storage_type: Option<String>,
-    /// Firecube's flags, which change nothing here
-    #[arg(long, hide = true, value_parser = ["fsspec", "obstore"])]
-    storage_driver: Option<String>,
+    /// Fill only the steps from this position of the declared axis on, beside other writers
+    #[arg(long, value_name = "N", requires = "slot_end")]
+    slot_start: Option<u64>,
+    /// The position at which those end
+    #[arg(long, value_name = "N", requires = "slot_start")]
+    slot_end: Option<u64>,
+    /// Or take this many, for the job that JOB_COMPLETION_INDEX counts
+    #[arg(long, value_name = "N")]
+    slot_size: Option<u64>,
+    /// Fill only this group
+    #[arg(long, value_name = "GROUP")]
+    slot_group: Option<String>,
+    /// Firecube's flag, which changes nothing here
     #[arg(long, hide = true)]
     in_memory: bool,
+    #[command(flatten)]
+    storage: Storage,
     #[command(flatten)]
     folders: Folders,
     #[command(flatten)]
@@ -70,29 +71,34 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// The plugin's table in the config file. The file may hold keys, so an error quotes none of it.
-    fn configured(&self, plugin: &str) -> Result<serde_json::Map<String, Value>> {
-        let Some(path) = &self.config_file else { return Ok(serde_json::Map::new()) };
-        let text = files::read_text(path, LARGEST_CONFIG)?;
-        let line =
-            |cause: &toml::de::Error| cause.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-        let config: Value = toml::from_str(&text)
-            .map_err(|cause| error!("{}:{}: {}", path.display(), line(&cause), cause.message()))?;
-        if !config["plugins"][plugin].is_object() {
-            let tables = config["plugins"].as_object().into_iter().flat_map(|tables| tables.keys());
-            let absent =
-                unknown("table", &format!("plugins.{plugin}"), tables.clone().map(|name| format!("plugins.{name}")));
-            // A table with a slip in its name may hold `dry_run`.
-            if closest(plugin, tables).is_some() {
-                return Err(absent.within(path.display()));
-            }
-            log::warn(absent.within(path.display()));
-        }
-        Ok(config["plugins"][plugin].as_object().cloned().unwrap_or_default())
+    /// Has it lay out the declared axis, and fill none of it.
+    pub fn without_slots(self) -> Self {
+        Self { slot_start: Some(0), slot_end: Some(0), ..self }
+    }
+
+    /// The options that its flags or Firecube's variables give.
+    fn slots(&self) -> Result<Vec<(String, Value)>> {
+        let number = |name: &str| {
+            variable(name)
+                .map(|text| text.parse::<u64>().map_err(|_| error!("{name} is `{text}`, and not a whole number")))
+                .transpose()
+        };
+        let of_variables = number("FIRECUBE_SLOT_START")?.zip(number("FIRECUBE_SLOT_END")?);
+        let size = self.slot_size.or(number("FIRECUBE_SLOT_SIZE")?);
+        let of_job = size.map(|_| number("JOB_COMPLETION_INDEX")).transpose()?.flatten().zip(size);
+        let slots = self
+            .slot_start
+            .zip(self.slot_end)
+            .or(of_variables)
+            .or(of_job.map(|(nth, size)| (nth.saturating_mul(size), nth.saturating_add(1).saturating_mul(size))));
+        let group =
+            self.slot_group.clone().or(variable("FIRECUBE_SLOT_GROUP")).map(|group| ("slot_group", json!(group)));
+        let ends = slots.into_iter().flat_map(|(start, end)| [("slot_start", json!(start)), ("slot_end", json!(end))]);
+        Ok(ends.chain(group).map(|(key, value)| (key.to_owned(), value)).collect())
     }
 
     fn job(&self, ingestor: Ingestor, global: &Global) -> Result<Job> {
-        let mut configured = self.configured(&ingestor.name)?;
+        let mut configured = self.storage.config(global)?.options_of(&ingestor.name)?;
         let globs = configured.shift_remove("input_filters");
         let product = configured.shift_remove("default_product_name");
         let globs = self
@@ -106,11 +112,8 @@ impl Flags {
         }
         let given =
             configured.into_iter().chain(self.option.iter().map(|(key, text)| (key.clone(), text.as_str().into())));
-        let options = Options::new(ingestor.all_options(), given)?;
-        let target = Uri::parse(self.target.as_deref().unwrap_or_default())?;
-        if self.storage_type.as_deref().is_some_and(|kind| (kind == "local") != target.as_path().is_some()) {
-            bail!("--storage-type does not agree with the target {target}");
-        }
+        let options = Options::new(ingestor.all_options(), given.chain(self.slots()?))?;
+        let (target, reach) = self.storage.locate(self.target.as_deref().unwrap_or_default(), global)?;
         if self.input_data.is_empty() && !ingestor.hook_names().contains(&"discover_source_files") {
             return Err(error!("the plugin needs input").help("add --input-data FOLDER"));
         }
@@ -119,9 +122,6 @@ impl Flags {
         }
         if self.output_format != Format::Parquet && ["parquet", "pq", "csv"].contains(&target.suffix().as_str()) {
             return Err(error!("{target} would be a Zarr store").help("for tables, add --output-format parquet"));
-        }
-        if self.output_format == Format::Parquet && options.mode() != crate::io::appender::Mode::Create {
-            bail!("Parquet output needs a new target, and cannot be resumed, forced or updated");
         }
         Ok(Job {
             ingestor,
@@ -133,11 +133,7 @@ impl Flags {
             filters: globs.and_then(|globs| Filters::new(&globs)).within(|| "--input-filters")?,
             options,
             grants: global.grants()?,
-            reach: if self.storage_anonymous {
-                Reach::default().signed(Credentials::Unsigned)
-            } else {
-                Reach::default()
-            },
+            reach,
         })
     }
 
@@ -145,8 +141,8 @@ impl Flags {
         self.folders.load(&self.plugin, global)
     }
 
-    /// Ingests, and tells what was done.
-    pub fn summary(&self, ingestor: Ingestor, global: &Global) -> Result<Value> {
+    /// Ingests, and tells `summary` what was done.
+    pub fn ingest(&self, ingestor: Ingestor, global: &Global, summary: &mut Value) -> Result<()> {
         let of_usage =
             |error: Error| if error.kind() == ErrorKind::Absent { error } else { error.of_kind(ErrorKind::Usage) };
         let job = self.job(ingestor, global).map_err(of_usage)?;
@@ -161,31 +157,17 @@ impl Flags {
                 }
                 _ => mistake,
             })?;
-        Spread::all_of(spread.as_ref(), || job.run())
+        Spread::all_of(spread.as_ref(), || job.run(summary))
     }
 }
 
 pub fn run(flags: &Flags, global: &Global) -> Result<()> {
-    let ingestor = flags.ingestor(global)?;
     if flags.show_options {
-        return plugins::show_options(&ingestor);
+        return plugins::show_options(&flags.ingestor(global)?);
     }
-    print(format_args!("{:#}", flags.summary(ingestor, global)?))
-}
-
-pub fn verify(store: &str, accepts: bool) -> Result<()> {
-    if accepts {
-        crate::io::appender::accept(&Uri::parse(store)?, &Reach::default())?;
-    }
-    let verdict = crate::io::appender::verify(&Uri::parse(store)?, &Reach::default())?;
-    verdict.faults.iter().take(100).for_each(log::report);
-    match verdict.faults.len() {
-        0 => print(format_args!(
-            "sound: {} and {}, {} with checksums",
-            counted(verdict.arrays, "array"),
-            counted(verdict.chunks, "chunk"),
-            verdict.compared
-        )),
-        faults => Err(Error::new(format_args!("{store} has {}", counted(faults, "fault")))),
-    }
+    let watch = Watch { command: "ingest", shown: Shown::Always, config: flags.storage.config(global) };
+    watch.over(global, |summary| {
+        summary["plugin"] = json!(flags.plugin);
+        global.bounded(|| flags.ingest(flags.ingestor(global)?, global, summary))
+    })
 }

@@ -1,23 +1,31 @@
 //! The commands. Results go to stdout; progress, warnings and errors to stderr.
 
 mod check;
+mod chunks;
 mod datasets;
 mod explain;
+mod firecube;
 mod fleet;
 pub mod hosted;
 mod info;
 mod ingest;
 mod listing;
+mod logs;
+mod metrics;
 mod new;
 mod options;
+mod parquet;
 mod pipeline;
 mod plugins;
 mod reference;
 mod repl;
 mod script;
 mod serve;
+mod summary;
 mod test;
+mod verify;
 mod worker;
+mod zarr;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -27,6 +35,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::options::Global;
+use self::summary::{Shown, Watch};
 use crate::base::context::Context;
 use crate::base::{Error, ErrorKind, Result, error, log, pool, unix};
 use crate::script::function::Topic;
@@ -47,11 +56,13 @@ const TOPICS: &[&Topic] = &{
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// Firecube takes this flag of `ingest` before the command.
+    /// Firecube takes this flag before the command.
     #[arg(long, hide = true)]
     config_file: Option<PathBuf>,
     #[command(flatten)]
     global: Global,
+    #[command(flatten)]
+    logs: logs::Flags,
 }
 
 #[derive(Subcommand)]
@@ -110,21 +121,27 @@ enum Command {
         #[arg(default_value = ".")]
         paths: Vec<PathBuf>,
     },
-    /// Append files to a Zarr store, through a plugin
+    /// Append files to a Zarr store or a Parquet product, through a plugin
     #[command(after_help = "Examples:\n  rhain ingest netcdf -i incoming/ -t cube.zarr\n  rhain ingest \
                             my_plugin.rhai -i s3://bucket/in -t s3://bucket/cube.zarr --option update=true")]
     Ingest(ingest::Flags),
     /// List, describe and create ingest plugins
     #[command(subcommand, after_help = "Example:\n  rhain plugins create my_plugin")]
     Plugins(plugins::Command),
-    /// Check a Zarr store's metadata and every chunk
+    /// Check every chunk of a Zarr store, or every table of a Parquet product
     #[command(after_help = "Example:\n  rhain verify cube.zarr")]
-    Verify {
-        store: String,
-        /// First take the chunks as they are for the right ones, after another program has changed some on purpose
-        #[arg(long)]
-        accept: bool,
-    },
+    Verify(verify::Flags),
+    /// List the runs that wrote a product, and delete from it
+    #[command(
+        after_help = "Examples:\n  rhain chunks runs list -n cube.zarr\n  rhain chunks delete -n cube.zarr --time-range 2024-01:2024-03 --dry-run"
+    )]
+    Chunks(chunks::Flags),
+    /// List a store's gaps, rechunk it, and lay it out for several writers
+    #[command(subcommand, after_help = "Example:\n  rhain zarr gaps -p cube.zarr")]
+    Zarr(zarr::Command),
+    /// Check a Parquet product, or write it as one file
+    #[command(subcommand, after_help = "Example:\n  rhain parquet validate -p stations")]
+    Parquet(parquet::Command),
     /// Ingest and sync the datasets of an instance
     #[command(after_help = "Examples:\n  rhain datasets ingest rain --start 2024-01 --end 2024-06\n  rhain datasets \
                             sync rain --plan")]
@@ -165,27 +182,49 @@ enum Command {
 
 impl Command {
     fn run(self, global: &Global) -> Result<()> {
+        let watch =
+            |command, shown| Watch { command, shown, config: firecube::Config::read(global.config_file.as_ref()) };
         match self {
-            Self::Run { file, script, pipeline, fleet } if !pipeline.is_used() && !is_config(&file) => {
-                script::run_file(&file, &script, &fleet, global)
-            }
-            Self::Run { file, script, .. } if script.is_used() || has_suffix(&file, &["rhai"]) => {
-                Err(usage("a config takes --events and its flags, and a script takes --arg, --arg-json and --json"))
-            }
-            Self::Run { file, pipeline, fleet, .. } => {
-                global.bounded(|| pipeline::run(&file, &pipeline, &fleet, global))
+            Self::Run { file, script, pipeline, fleet } => {
+                watch("run", if script.json { Shown::OnFailure } else { Shown::Never }).over(global, |summary| {
+                    summary["product"] = file.file_stem().map(|stem| stem.to_string_lossy()).into();
+                    if !pipeline.is_used() && !is_config(&file) {
+                        return script::run_file(&file, &script, &fleet, global);
+                    }
+                    if script.is_used() || has_suffix(&file, &["rhai"]) {
+                        return Err(usage(
+                            "a config takes --events and its flags, and a script takes --arg, --arg-json and --json",
+                        ));
+                    }
+                    global.bounded(|| pipeline::run(&file, &pipeline, &fleet, global, summary))
+                })
             }
             Self::Explain(flags) => explain::run(&flags, global),
             Self::Eval { code, script } => script::eval(&code, &script, global),
             Self::Repl { files } => repl::run(&files, global),
-            Self::Info(flags) => global.bounded(|| info::run(&flags)),
+            Self::Info(flags) => global.bounded(|| info::run(&flags, global)),
             Self::Check { paths } => check::run(&paths, global),
             Self::Test { paths } => test::run(&paths, global),
-            Self::Ingest(flags) => global.bounded(|| ingest::run(&flags, global)),
+            Self::Ingest(flags) => ingest::run(&flags, global),
             Self::Plugins(command) => plugins::run(&command, global),
-            Self::Verify { store, accept } => global.bounded(|| ingest::verify(&store, accept)),
-            Self::Datasets { command, config } => global.bounded(|| datasets::datasets(&command, &config, global)),
-            Self::Process { command, config } => global.bounded(|| datasets::process(&command, &config, global)),
+            Self::Verify(flags) => global.bounded(|| verify::run(&flags, global)),
+            Self::Chunks(flags) => global.bounded(|| chunks::run(&flags, global)),
+            Self::Zarr(command) => global.bounded(|| zarr::run(command, global)),
+            Self::Parquet(command) => global.bounded(|| parquet::run(&command, global)),
+            Self::Datasets { command, config } => match command.filled() {
+                None => global.bounded(|| datasets::datasets(&command, &config, global, &mut Default::default())),
+                Some(id) => watch("datasets", Shown::OnFailure).over(global, |summary| {
+                    summary["product"] = id.into();
+                    global.bounded(|| datasets::datasets(&command, &config, global, summary))
+                }),
+            },
+            Self::Process { command, config } => match &command {
+                datasets::Process::List(_) => global.bounded(|| datasets::process(&command, &config, global)),
+                datasets::Process::Run { id, .. } => watch("process", Shown::Never).over(global, |summary| {
+                    summary["product"] = id.as_str().into();
+                    global.bounded(|| datasets::process(&command, &config, global))
+                }),
+            },
             Self::Serve(flags) => serve::run(&flags, global),
             Self::Worker { payload } => worker::run(payload.as_deref(), global),
             Self::Reference(flags) => reference::run(&flags),
@@ -249,19 +288,21 @@ pub fn command_line() -> ExitCode {
         true => Arguments::try_parse_from(["rhain", "worker"]),
         false => Arguments::try_parse(),
     };
-    let Arguments { mut command, config_file, global } = match parsed {
+    let Arguments { command, config_file, mut global, logs } = match parsed {
         Ok(arguments) => arguments,
-        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(mistake) if mistake.use_stderr() => return refuse(&mistake),
         Err(help) => return exit_code(output(|_| help.print())),
     };
-    match &mut command {
-        Command::Ingest(flags) => flags.config_file = flags.config_file.take().or(config_file),
-        _ if config_file.is_some() => {
-            let message = "--config-file is a flag of `ingest`; an instance takes --config, after the command";
-            Arguments::command().error(clap::error::ErrorKind::UnknownArgument, message).exit()
-        }
-        _ => {}
+    if let Err(mistake) = logs.apply() {
+        return exit_code(Err(mistake));
     }
+    if config_file.is_some()
+        && matches!(command, Command::Datasets { .. } | Command::Process { .. } | Command::Serve(_))
+    {
+        let message = "--config-file is for `ingest` and its stores; an instance takes --config, after the command";
+        return refuse(&Arguments::command().error(clap::error::ErrorKind::UnknownArgument, message));
+    }
+    global.config_file = config_file;
     global.apply();
     // The first Ctrl-C lets the work clean up after itself. A second does not wait for that.
     let on_interrupt = || {
@@ -275,6 +316,14 @@ pub fn command_line() -> ExitCode {
     let outcome = pool::on_deep_stack(work);
     crate::io::cf::report_hidden();
     exit_code(outcome)
+}
+
+/// A mistake in the command line. The variables may still ask for JSON.
+fn refuse(mistake: &clap::Error) -> ExitCode {
+    if logs::Flags::default().apply().is_err() || log::is_for_a_person() {
+        mistake.exit()
+    }
+    exit_code(Err(usage(mistake.to_string().trim_start_matches("error: ").trim_end())))
 }
 
 fn exit_code(outcome: Result<()>) -> ExitCode {

@@ -43,6 +43,12 @@ pub struct Global {
     /// Let scripts read this environment variable
     #[arg(long, global = true, value_name = "NAME", value_delimiter = ',')]
     allow_env: Vec<String>,
+    /// Save a JSON summary of `run`, `ingest`, `datasets` or `process` here, after a failure too
+    #[arg(long, global = true, value_name = "URI", help_heading = "Logs")]
+    pub summary: Option<String>,
+    /// Firecube's file, where it is named before the command.
+    #[arg(skip)]
+    pub config_file: Option<std::path::PathBuf>,
 }
 
 pub fn duration(text: &str) -> Result<Duration> {

@@ -38,7 +38,7 @@ pub struct Flags {
     given: Given,
     /// Print the script's value as JSON, and send its own prints to stderr
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 pub fn pair(text: &str) -> Result<(String, String)> {

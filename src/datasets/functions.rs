@@ -150,7 +150,7 @@ fn progress(call: &Call) -> Result<Dynamic> {
     let done = call.get::<usize>(1)?;
     let total = call.get::<usize>(2)?;
     log::advance(done, total, &message);
-    if stderr().is_terminal() {
+    if stderr().is_terminal() && log::is_for_a_person() {
         log::line(format_args!("{done}/{total} {message}"));
     }
     Ok(Dynamic::UNIT)

@@ -24,11 +24,7 @@ pub const TOPIC: Topic = Topic {
              `{n:x}` are whole numbers, `{v:f}` is a float, and `{t:%Y%m%dT%H%M}` a time. If the pattern has no `/`, \
              a path's folders are left aside. A name that does not match is an error.",
             r#"parse_pattern("{site}_{day:%Y%m%d}.nc", "in/oslo_20200131.nc").day => 2020-01-31T00:00:00"#,
-            |call| {
-                let pattern = call.get::<String>(0)?;
-                let path = call.get::<String>(1)?;
-                give(map_of(pattern::parse(&pattern, if pattern.contains('/') { &path } else { base_name(&path) })?))
-            },
+            |call| give(map_of(pattern::parse_path(&call.get::<String>(0)?, &call.get::<String>(1)?)?)),
         ),
         define(
             "file_name(path)",

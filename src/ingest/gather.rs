@@ -6,12 +6,15 @@ use std::sync::Arc;
 use rhai::{Dynamic, Map};
 
 use super::plugin::Ingestor;
-use crate::base::{Error, ErrorKind, Result, Within, budget, error, pool};
+use super::rows::{Stage, Staged};
+use super::versions::Versions;
+use crate::base::{Error, ErrorKind, Result, Within, budget, error, log, pool};
 use crate::field::Dataset;
 use crate::io::Uri;
 use crate::io::appender::Part;
 use crate::io::storage::Readings;
-use crate::script::convert::{FromScript, IntoScript};
+use crate::io::table::Table;
+use crate::script::convert::{FromScript, IntoScript, table_of};
 use crate::script::{Data, Host};
 
 /// One file, or several that belong together.
@@ -37,6 +40,11 @@ pub struct Caller<'a> {
     /// The files that the host found. Each is an input even if it is a link that leads elsewhere.
     pub found: Arc<HashSet<String>>,
     pub skips_bad: bool,
+    pub versions: Option<&'a Versions>,
+    /// Whether each dataset must be known to come from one item.
+    pub reads_singly: bool,
+    /// For a Parquet product, where rows wait.
+    pub stage: Option<Stage<'a>>,
 }
 
 /// What one batch gave.
@@ -45,6 +53,7 @@ pub struct Batch {
     /// Which of the run's items it has.
     pub items: Vec<usize>,
     pub parts: Vec<(String, Part)>,
+    pub staged: Vec<Staged>,
     /// The items that could not be read.
     pub bad: Vec<(usize, Error)>,
     /// For some items, what hooks read for them.
@@ -64,13 +73,32 @@ fn ignore(_: &Dynamic) -> Result<()> {
     Ok(())
 }
 
-/// Nothing, a dataset, or several, which the host joins.
-fn datasets(result: &Dynamic) -> Result<Vec<Dataset>> {
+/// For a store, and for a Parquet product.
+type Read = (Vec<(String, Part)>, Vec<Staged>);
+
+/// What a plugin reads from an item.
+pub enum Given {
+    Dataset(Dataset),
+    Rows(Table),
+}
+
+/// Nothing, a dataset, several, which the host joins, or rows.
+fn given_in(result: &Dynamic) -> Result<Vec<Given>> {
+    let mut values = Vec::<Dynamic>::from_script(result)?;
+    values.retain(|value| !value.is_unit());
+    if values.first().is_some_and(Dynamic::is_map) {
+        return Ok(vec![Given::Rows(table_of(
+            &values.iter().map(Map::from_script).collect::<Result<Vec<_>>>()?,
+            None,
+        )?)]);
+    }
     let dataset = |value: &Dynamic| match value.is::<Dataset>() || value.is::<crate::field::Field>() {
-        true => Data::from_script(value)?.into_dataset(),
-        false => Err(crate::script::convert::expected("a dataset, an array of datasets, or () to skip", value)),
+        true => Data::from_script(value)?.into_dataset().map(Given::Dataset),
+        false => {
+            Err(crate::script::convert::expected("a dataset, an array of datasets or of rows, or () to skip", value))
+        }
     };
-    Vec::<Dynamic>::from_script(result)?.iter().filter(|value| !value.is_unit()).map(dataset).collect()
+    values.iter().map(dataset).collect()
 }
 
 impl Caller<'_> {
@@ -162,7 +190,7 @@ impl Caller<'_> {
         let groups = self
             .call_on("get_batch_groups", None, &items, &[], Vec::<String>::from_script)?
             .unwrap_or_else(|| vec!["default".to_owned()]);
-        let builds_whole = self.ingestor.hooks.contains_key("build_dataset");
+        let builds_whole = self.ingestor.hooks.contains_key("build_dataset") && !self.reads_singly;
         let mut units: Vec<Vec<usize>> =
             batch.items.chunks(if builds_whole { items.len() } else { 1 }).rev().map(<[usize]>::to_vec).collect();
         while let Some(unit) = units.pop() {
@@ -172,7 +200,10 @@ impl Caller<'_> {
                 .map(|group| caller.read(group.trim_matches('/'), &unit, all, &batch.prepared))
                 .collect::<Result<Vec<_>>>();
             match (parts, &unit[..]) {
-                (Ok(parts), _) => batch.parts.extend(parts.concat()),
+                (Ok(read), _) => read.into_iter().for_each(|(parts, staged)| {
+                    batch.parts.extend(parts);
+                    batch.staged.extend(staged);
+                }),
                 (Err(failure), _) if !self.passes_over(&failure) => return Err(failure),
                 (Err(failure), &[only]) => batch.bad.push((only, failure)),
                 // One bad file must not cost its whole batch.
@@ -187,27 +218,37 @@ impl Caller<'_> {
         self.skips_bad && matches!(failure.kind(), ErrorKind::Failed | ErrorKind::Absent | ErrorKind::Damaged)
     }
 
-    fn read(&self, group: &str, unit: &[usize], all: &[Item], prepared: &Dynamic) -> Result<Vec<(String, Part)>> {
+    fn read(&self, group: &str, unit: &[usize], all: &[Item], prepared: &Dynamic) -> Result<Read> {
         let items: Vec<&Item> = unit.iter().map(|&nth| &all[nth]).collect();
         let more = [("group", group.into()), ("prepared", prepared.clone())];
         let name = crate::base::listing(items.iter().map(|item| item.name()));
-        let given = match self.call_on("build_dataset", Some(group), &items, &more, datasets).within(|| &name)? {
+        log::detail(format_args!("reading {name}"));
+        self.versions.map(|versions| versions.of_source(&items[0].name())).transpose()?;
+        let given = match self.call_on("build_dataset", Some(group), &items, &more, given_in).within(|| &name)? {
             Some(built) => built,
             None => self
-                .call("read_dataset", vec![items[0].value.clone()], &more, &items, datasets)
+                .call("read_dataset", vec![items[0].value.clone()], &more, &items, given_in)
                 .within(|| &name)?
                 .unwrap_or_default(),
         };
+        if let Some(stage) = &self.stage {
+            let staged = given.into_iter().map(|given| stage.hold(group, unit[0], given).within(|| &name));
+            return Ok((Vec::new(), staged.filter_map(Result::transpose).collect::<Result<_>>()?));
+        }
         let is_several = given.len() > 1;
-        let part = |dataset: Dataset| {
+        let part = |given: Given| {
+            let Given::Dataset(dataset) = given else {
+                let error = error!("the plugin gives rows, and a Zarr store takes datasets").of_kind(ErrorKind::Usage);
+                return Err(error.help("add --output-format parquet, or put them on a grid with groupby_cells()"));
+            };
             let file = dataset
                 .variables
                 .values()
                 .find_map(|variable| variable.encoding.get("source")?.as_text()?.rsplit('/').next());
             let name = file.filter(|_| is_several).map_or(name.clone(), |file| format!("{name} ({file})"));
-            (group.to_owned(), Part { name, dataset, inputs: unit.to_vec() })
+            Ok((group.to_owned(), Part { name, dataset, inputs: unit.to_vec() }))
         };
-        Ok(given.into_iter().map(part).collect())
+        Ok((given.into_iter().map(part).collect::<Result<_>>()?, Vec::new()))
     }
 
     /// Runs a batch's closing hooks, once the run has been committed or has failed. They cannot undo either.

@@ -1,15 +1,23 @@
 //! Ingestion: source discovery and script plugins, over the appender.
 
+mod contents;
 mod discover;
 mod functions;
 mod gather;
 mod job;
 pub mod options;
-mod parquet;
 mod past;
 pub mod pattern;
 mod plugin;
+mod repair;
+mod rows;
+mod store;
+mod tables;
+mod tiles;
 mod unzip;
+pub mod upkeep;
+mod versions;
+mod work;
 
 pub use discover::Filters;
 pub use functions::TOPIC;

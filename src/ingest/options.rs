@@ -1,12 +1,16 @@
 //! The typed options of a run: the host's, and those that a plugin declares.
 
+use std::ops::Range;
+
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::tiles::Overlap;
+use super::versions::Versions;
 use crate::base::recipe::Recipe;
 use crate::base::{Result, Within, bail, error, unknown};
-use crate::io::appender::{Mode, StoreLayout};
+use crate::io::appender::{Mode, OldSteps, StoreLayout, Window};
 use crate::script::function::choose;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -43,7 +47,17 @@ pub fn of_host() -> Vec<Declared> {
         ("update", Kind::Bool, no(), "Skip unchanged inputs, replace the steps of changed ones, and put late steps in place"),
         ("accept_changes", Kind::Bool, no(), "Keep stored steps, though the plugin, its options or their inputs have changed"),
         ("drop_old_steps", Kind::Bool, no(), "With update, remove the steps that a changed input no longer has"),
-        ("skip_bad", Kind::Bool, no(), "Pass over inputs that cannot be read"),
+        ("skip_bad", Kind::Bool, no(), "Pass over inputs that cannot be read, and steps that two inputs disagree on"),
+        ("repair", Kind::Bool, no(), "Update, and also write again what is damaged in the target"),
+        ("keep", Kind::String, none(), "Keep only the newest steps: a number of them, or a length of time such as 30D"),
+        ("name_pattern", Kind::String, none(), "The fields of each file's name, such as rain_{day:%Y%m%d}_v{version:d}.nc"),
+        ("version_field", Kind::String, none(), "The field by which the highest version wins; the default is `version`"),
+        ("version_order", Kind::List, none(), "The words that this field may be, from the oldest on"),
+        ("grid", Kind::Any, none(), "The grid on which pieces lie: a file, or a map of each dimension's labels"),
+        ("overlap", Kind::String, none(), "What a cell gets where pieces overlap: equal, first, last, min, max or mean"),
+        ("slot_start", Kind::Int, none(), "The first position on the declared axis of steps that this run fills"),
+        ("slot_end", Kind::Int, none(), "The position at which its slots end"),
+        ("slot_group", Kind::String, none(), "The one group that it fills"),
         ("dry_run", Kind::Bool, no(), "Read and check everything, and write nothing"),
         ("allow_empty_source", Kind::Bool, no(), "Succeed when there is no input"),
         ("time_dim", Kind::String, none(), "The dimension to append along, in place of the plugin's TIME_DIM"),
@@ -167,7 +181,40 @@ impl Options {
         if options.get("pipeline_batch_size").as_u64().is_none_or(|size| size == 0) {
             bail!("the option `pipeline_batch_size` must be at least 1");
         }
-        options.layout().map(|_| options)
+        options.layout()?;
+        options.window()?;
+        options.overlap()?;
+        options.slots()?;
+        Versions::of(&options).map(|_| options)
+    }
+
+    pub fn window(&self) -> Result<Option<Window>> {
+        Ok(match self.get("keep").as_str().map(str::parse).transpose().within(|| "option `keep`")? {
+            Some(Window::Length { micros, .. }) => {
+                Some(Window::Length { micros, may_leap: self.is_set("drop_old_steps") })
+            }
+            other => other,
+        })
+    }
+
+    pub(super) fn overlap(&self) -> Result<Option<Overlap>> {
+        self.get("overlap").as_str().map(|word| choose("overlap", word, &Overlap::NAMES)).transpose()
+    }
+
+    pub fn slots(&self) -> Result<Option<Range<usize>>> {
+        match ["slot_start", "slot_end"].map(|key| self.get(key)) {
+            [Value::Null, Value::Null] => Ok(None),
+            [start, end] => match start.as_u64().zip(end.as_u64()).filter(|(start, end)| start <= end) {
+                Some((start, end)) => Ok(Some(start as usize..end as usize)),
+                None => bail!("slots need a start of 0 or more, and an end that is not before it"),
+            },
+        }
+    }
+
+    /// What becomes of the steps that a changed input no longer has.
+    pub fn old_steps(&self) -> OldSteps {
+        let choices = [("drop_old_steps", OldSteps::Drop), ("accept_changes", OldSteps::Keep)];
+        choices.into_iter().find(|(key, _)| self.is_set(key)).map(|(_, choice)| choice).unwrap_or_default()
     }
 
     fn typed(&self, key: &str, value: Value) -> Result<Value> {
@@ -214,7 +261,8 @@ impl Options {
     pub fn recipe(&self, own: &[Declared], extras: bool) -> Recipe {
         let extras = self.given.keys().filter(|key| extras && key.starts_with("x_"));
         let mut recipe = Recipe::default();
-        for key in own.iter().map(|option| &option.name).chain(extras) {
+        let overlap = self.given.keys().filter(|key| *key == "overlap");
+        for key in own.iter().map(|option| &option.name).chain(extras).chain(overlap) {
             recipe.set(format_args!("the option `{key}`"), self.get(key));
         }
         recipe
@@ -222,8 +270,14 @@ impl Options {
 
     /// With `update`, `force_reingest` only has every input opened again.
     pub fn mode(&self) -> Mode {
-        let modes = [("update", Mode::Update), ("force_reingest", Mode::Force), ("resume_existing", Mode::Resume)];
-        modes.into_iter().find(|(key, _)| self.is_set(key)).map_or(Mode::Create, |(_, mode)| mode)
+        let usual = if self.get("slot_start").is_null() { Mode::Create } else { Mode::Update };
+        let modes = [
+            ("update", Mode::Update),
+            ("repair", Mode::Update),
+            ("force_reingest", Mode::Force),
+            ("resume_existing", Mode::Resume),
+        ];
+        modes.into_iter().find(|(key, _)| self.is_set(key)).map_or(usual, |(_, mode)| mode)
     }
 
     pub fn layout(&self) -> Result<StoreLayout> {

@@ -7,13 +7,15 @@ use crate::array::time::{Calendar, Time};
 use crate::base::recipe::Recipe;
 use crate::base::{Result, Within, error, listing};
 use crate::io::Reach;
-use crate::io::appender::{Content, Cube, Delivery, Input, Past, Run, WAYS_ON};
+use crate::io::appender::{Content, Delivery, Input, Past, Run, WAYS_ON, expanded};
 
 /// By group and step, the input that gave it last.
 type Owners<'a> = HashMap<(&'a String, i64), &'a String>;
 
 pub struct Record<'a> {
-    runs: Vec<Run>,
+    pub runs: Vec<Run>,
+    /// By group, the steps that were deleted, or have left the window.
+    pub vacated: HashMap<String, HashSet<i64>>,
     /// By group, the steps that it holds now.
     stored: HashMap<String, HashSet<i64>>,
     /// By group that another recipe made, how that differs.
@@ -42,7 +44,7 @@ fn changes_since(run: &Run, recipe: &Recipe, ingestor: &Ingestor) -> Option<Vec<
 }
 
 /// A fingerprint without what tells a file's moves and its mode. Format 1 has only this part.
-fn content_of(fingerprint: &str) -> Vec<&str> {
+pub fn content_of(fingerprint: &str) -> Vec<&str> {
     fingerprint.split(' ').map(|file| file.rsplit_once('+').map_or(file, |(content, _)| content)).collect()
 }
 
@@ -58,8 +60,23 @@ fn is_same(recorded: &Input, run: &Run, now: &Input) -> bool {
 }
 
 impl<'a> Record<'a> {
-    pub fn of(cube: &Cube, dim: &str, recipe: &'a Recipe, ingestor: &Ingestor, accepts: bool) -> Result<Self> {
-        let runs = cube.runs()?;
+    /// `steps` gives those that a group holds now.
+    pub fn of(
+        runs: Vec<Run>,
+        steps: impl Fn(&str) -> Result<Vec<i64>>,
+        recipe: &'a Recipe,
+        ingestor: &Ingestor,
+        accepts: bool,
+    ) -> Result<Self> {
+        let mut vacated = HashMap::<String, HashSet<i64>>::new();
+        for (group, written) in runs.iter().flat_map(|run| &run.groups) {
+            if let Some(steps) = vacated.get_mut(group) {
+                expanded(&written.keys).for_each(|step| _ = steps.remove(&step));
+            }
+            if !written.removed.is_empty() {
+                vacated.entry(group.clone()).or_default().extend(expanded(&written.removed));
+            }
+        }
         let mut changes = HashMap::new();
         let mut stored = HashMap::new();
         for run in &runs {
@@ -69,15 +86,15 @@ impl<'a> Record<'a> {
             }
         }
         for group in changes.keys() {
-            stored.insert(group.clone(), HashSet::from_iter(cube.steps(group, dim)?));
+            stored.insert(group.clone(), HashSet::from_iter(steps(group)?));
         }
         changes.retain(|group, differences| !differences.is_empty() && !stored[group].is_empty());
         let is_unproven = !accepts && !ingestor.module.is_built_in() && runs.iter().all(|run| run.recipe.is_none());
-        Ok(Self { runs, stored, changes, recipe, accepts, is_unproven })
+        Ok(Self { runs, vacated, stored, changes, recipe, accepts, is_unproven })
     }
 
     /// Whether this run may add to `group` as it is.
-    fn is_ours(&self, group: &str) -> bool {
+    pub fn is_ours(&self, group: &str) -> bool {
         self.accepts || !self.changes.contains_key(group)
     }
 
@@ -138,15 +155,31 @@ impl<'a> Record<'a> {
         self.stored.get(group).is_some_and(|steps| steps.contains(&step))
     }
 
-    /// With `rereads`, no input counts as unchanged.
-    pub fn update(&self, inputs: &[Input], rereads: bool, reach: &Reach) -> Result<Update> {
+    /// The input that gave each step which `group` holds.
+    pub fn owners_in(&self, group: &str) -> HashMap<i64, &String> {
+        let own = self.owners().into_iter().filter(|((own, step), _)| *own == group && self.has(group, *step));
+        own.map(|((_, step), source)| (step, source)).collect()
+    }
+
+    /// Tells whether an input, and all else that was read for it, is as it was last recorded.
+    pub fn recogniser(&self) -> impl Fn(&Input) -> bool + Sync {
+        let latest: HashMap<&String, (&Run, &Input)> = self.inputs().map(|it| (&it.1.source, it)).collect();
+        move |now| latest.get(&now.source).is_some_and(|(run, then)| is_same(then, run, now) && then.also == now.also)
+    }
+
+    /// No input that it `rereads` counts as unchanged.
+    pub fn update(&self, inputs: &[Input], rereads: impl Fn(&Input) -> bool, reach: &Reach) -> Result<Update> {
         let latest: HashMap<&String, (&Run, &Input)> = self.inputs().map(|it| (&it.1.source, it)).collect();
         let candidates: Vec<Option<&Input>> = inputs
             .iter()
             .map(|now| {
-                let (run, then) = latest.get(&now.source).filter(|_| !rereads)?;
-                // The record is believed only while the store still has the steps.
-                let is_whole = then.steps_by_group().all(|(group, mut steps)| steps.all(|step| self.has(group, step)));
+                let (run, then) = latest.get(&now.source).filter(|_| !rereads(now))?;
+                // The record is believed only while the store still has the steps, or has given them up on purpose.
+                let is_settled = |group: &str, step| {
+                    self.has(group, step) || self.vacated.get(group).is_some_and(|it| it.contains(&step))
+                };
+                let is_whole =
+                    then.steps_by_group().all(|(group, mut steps)| steps.all(|step| is_settled(group, step)));
                 (is_whole && is_same(then, run, now)).then_some(*then)
             })
             .collect();

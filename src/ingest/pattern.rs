@@ -112,8 +112,19 @@ fn matches<'a>(pieces: &'a [Piece], text: &str, found: &mut Vec<(&'a str, Scalar
     Ok(false)
 }
 
+/// The names of a pattern's fields.
+pub fn fields(pattern: &str) -> Result<Vec<String>> {
+    let name = |piece| if let Piece::Field { name, .. } = piece { Some(name) } else { None };
+    Ok(pieces(pattern)?.into_iter().filter_map(name).collect())
+}
+
+/// The same as [`parse`]. If the pattern has no `/`, the folders of `path` are left aside.
+pub fn parse_path(pattern: &str, path: &str) -> Result<IndexMap<String, Scalar>> {
+    parse(pattern, if pattern.contains('/') { path } else { path.rsplit('/').next().unwrap_or(path) })
+}
+
 /// The fields of `name`, all of which must match.
-pub fn parse(pattern: &str, name: &str) -> Result<IndexMap<String, Scalar>> {
+fn parse(pattern: &str, name: &str) -> Result<IndexMap<String, Scalar>> {
     if pattern.len().max(name.len()) > LONGEST {
         bail!("a pattern or name may have at most {LONGEST} characters");
     }

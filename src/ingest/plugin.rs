@@ -12,13 +12,14 @@ use crate::base::{Result, Within, closest, error, files, log};
 use crate::script::{Hook, Plugin, Scripts, Setup};
 
 /// Each hook and its parameters.
-pub const HOOKS: [(&str, &[&str]); 14] = [
+pub const HOOKS: [(&str, &[&str]); 15] = [
     ("read_dataset", &["item", "ctx"]),
     ("build_dataset", &["group", "items", "ctx"]),
     ("discover_source_files", &["ctx"]),
     ("filter_item", &["item", "ctx"]),
     ("get_batch_groups", &["items", "ctx"]),
     ("get_zarr_config", &["ctx"]),
+    ("get_grid", &["ctx"]),
     ("slice_meta", &["ctx"]),
     ("on_pipeline_start", &["ctx"]),
     ("batch_setup", &["ctx"]),

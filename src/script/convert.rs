@@ -323,3 +323,18 @@ impl<T: IntoScript> IntoScript for Option<T> {
 pub fn map_of<K: AsRef<str>, V: IntoScript>(entries: impl IntoIterator<Item = (K, V)>) -> Map {
     entries.into_iter().map(|(key, value)| (key.as_ref().into(), value.into_script())).collect()
 }
+
+/// Without `names`, every key is a column.
+pub fn table_of(rows: &[Map], names: Option<Vec<String>>) -> Result<crate::io::table::Table> {
+    let keys = || rows.iter().flat_map(Map::keys).map(|key| key.to_string()).collect::<indexmap::IndexSet<_>>();
+    let column = |name: String| {
+        let cell =
+            |row: &Map| row.get(&*name).filter(|cell| !cell.is_unit()).map_or(Ok(Scalar::MISSING), Scalar::from_script);
+        let cells = rows.iter().map(cell).collect::<Result<Vec<_>>>();
+        let values = cells.and_then(|cells| Values::from_scalars(&[cells.len()], &cells));
+        Ok((name.clone(), values.map_err(|cause| cause.within(format_args!("column `{name}`")))?))
+    };
+    let names = names.unwrap_or_else(|| keys().into_iter().collect());
+    let columns = names.into_iter().map(column).collect::<Result<_>>()?;
+    Ok(crate::io::table::Table { columns })
+}

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use clap::Args;
+use serde_json::Value;
 
 pub use self::catalogue::Catalogue;
 use super::{Global, Output, counted, fleet, print};
@@ -75,7 +76,11 @@ pub struct Failures(pub usize);
 impl Failures {
     pub fn show(&mut self, failure: &Error) {
         self.0 += 1;
-        if self.0 <= FAILURES_IN_FULL { log::report(failure) } else { log::line(format_args!("error: {failure}")) }
+        if self.0 <= FAILURES_IN_FULL {
+            log::report(failure)
+        } else {
+            log::report_in_words(format!("error: {failure}"))
+        }
     }
 
     pub fn verdict(&self, events: usize) -> Result<()> {
@@ -95,14 +100,16 @@ pub fn events(pipeline: &Pipeline, listed: Option<&str>) -> Result<Events> {
     Ok(events)
 }
 
-pub fn run(config: &Path, flags: &Flags, fleet: &fleet::Flags, global: &Global) -> Result<()> {
+pub fn run(config: &Path, flags: &Flags, fleet: &fleet::Flags, global: &Global, summary: &mut Value) -> Result<()> {
     prefer_spare_threads();
     let catalogue = Catalogue::prepare(Pipeline::read(config, global.setup()?)?, config, None, flags, fleet, global)?;
+    (summary["events"], summary["dry_run"]) = (catalogue.events.len().into(), flags.dry_run.into());
     if flags.dry_run {
         return rehearse(&catalogue.pipeline, &catalogue.events, catalogue.outputs.table.as_ref().map(|(uri, _)| uri));
     }
     let mut failures = Failures::default();
     let report = catalogue.make(&mut |failure| failures.show(failure))?;
+    (summary["events_failed"], summary["rows_written"]) = (failures.0.into(), report.rows().into());
     if catalogue.outputs.table.is_none() && catalogue.is_worth_writing(&report) {
         table::write_to(&mut Output, TableFormat::Csv, &report.schema()?, |append| report.append_rows(append))?;
     }

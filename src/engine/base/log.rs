@@ -32,19 +32,55 @@ pub fn tell(message: impl FnOnce() -> Message, otherwise: impl FnOnce()) {
 }
 
 fn styled() -> bool {
-    !has_audience() && std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+    is_for_a_person() && std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()
 }
 
-/// Writes a line to stderr.
+/// The target of rhain's own events. Those of other crates may hold secrets.
+pub const TARGET: &str = "rhain";
+
+/// Once the program has set up a subscriber: whether that writes records for a machine.
+static IS_STRUCTURED: OnceLock<bool> = OnceLock::new();
+
+/// From now on, lines are events of the crate `tracing`.
+pub fn use_tracing(is_structured: bool) {
+    IS_STRUCTURED.get_or_init(|| is_structured);
+}
+
+pub fn is_for_a_person() -> bool {
+    !has_audience() && IS_STRUCTURED.get() != Some(&true)
+}
+
+/// Writes to stderr, clear of any progress bar. With stderr closed there is nobody left to tell.
+pub fn write(text: impl Display) {
+    BARS.suspend(|| drop(writeln!(std::io::stderr(), "{text}")));
+}
+
+fn emit(level: tracing::Level, text: impl Display) {
+    match level {
+        _ if IS_STRUCTURED.get().is_none() => write(text),
+        tracing::Level::ERROR => tracing::error!(target: TARGET, "{text}"),
+        tracing::Level::WARN => tracing::warn!(target: TARGET, "{text}"),
+        _ => tracing::info!(target: TARGET, "{text}"),
+    }
+}
+
+/// Tells the user something.
 pub fn line(text: impl Display) {
-    // With stderr closed there is nobody left to tell.
-    let write = || BARS.suspend(|| drop(writeln!(std::io::stderr(), "{text}")));
-    tell(|| Message::Logged(text.to_string()), write);
+    tell(|| Message::Logged(text.to_string()), || emit(tracing::Level::INFO, &text));
+}
+
+/// Tells what only someone who looks for a fault wants to know.
+pub fn detail(text: impl Display) {
+    tracing::debug!(target: TARGET, "{text}");
 }
 
 /// Shows an error.
 pub fn report(error: &Error) {
-    line(error.render(styled()));
+    report_in_words(error.render(styled()));
+}
+
+pub fn report_in_words(text: String) {
+    tell(|| Message::Logged(text.clone()), || emit(tracing::Level::ERROR, &text));
 }
 
 /// Shows a warning, once.
@@ -57,7 +93,7 @@ pub fn warn_in_words(text: String) {
     let warned = Context::with(Context::of_call::<Warned>);
     let mut warned = warned.0.lock();
     if warned.len() < MOST_WARNINGS && warned.insert(text.clone()) {
-        tell(|| Message::Warning(text.clone()), || line(&text));
+        tell(|| Message::Warning(text.clone()), || emit(tracing::Level::WARN, &text));
         if warned.len() == MOST_WARNINGS {
             line("warning: further warnings are not shown");
         }
@@ -96,7 +132,7 @@ pub fn advance(done: usize, total: usize, message: &str) {
 
 /// A bar that counts `total` `things`. It draws only on a terminal, and clears itself when dropped.
 pub fn progress(total: usize, things: &'static str) -> ProgressBar {
-    if has_audience() {
+    if !is_for_a_person() {
         return ProgressBar::hidden();
     }
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg}, {eta} left");

@@ -43,6 +43,12 @@ pub struct Target {
 }
 
 impl Target {
+    /// An array that is written whole, in place of any at its path.
+    pub fn whole(name: &Name, path: String, array: Array, coding: Coding, variable: Variable) -> Self {
+        let (steps, stored) = (None, None);
+        Self { name: name.clone(), path, array, coding, variable, steps, kept_steps: 0, stored, is_recoded: false }
+    }
+
     /// The stored array, if its chunks stay unless they change.
     pub fn continued(&self) -> Option<&Array> {
         self.stored.as_ref().filter(|_| !self.is_recoded)
@@ -168,17 +174,8 @@ impl Planner<'_> {
         axis.into_iter().for_each(|axis| metadata.0["shape"][axis] = self.steps.into());
         let array = Array::new(self.snapshot.hierarchy.store.clone(), &path, metadata)?;
         let steps = axis.map(|axis| (axis, self.changes.clone()));
-        Ok(Target {
-            name: name.clone(),
-            path,
-            array,
-            coding,
-            variable: variable.clone(),
-            steps,
-            kept_steps: self.stored_steps.min(self.steps),
-            stored: None,
-            is_recoded: false,
-        })
+        let whole = Target::whole(name, path, array, coding, variable.clone());
+        Ok(Target { steps, kept_steps: self.stored_steps.min(self.steps), ..whole })
     }
 
     pub fn created(&self, variables: &Variables) -> Result<Vec<Target>> {

@@ -11,7 +11,7 @@ use super::steps::Origin;
 use crate::Reach;
 use crate::array::index::{Index, cells, unravel, whole};
 use crate::base::packing::{Packed, unpack};
-use crate::base::{Result, Within, budget, error, log};
+use crate::base::{Result, Within, budget, digest_of, error, log};
 use crate::cf::Encoded;
 use crate::exec::{self, Blocks, Errand, Output, Ways};
 use crate::field::{DType, Grain, Plan, Tiling, Values};
@@ -20,6 +20,7 @@ use crate::storage::Store;
 use crate::zarr::{Array, json};
 
 /// One object to write.
+#[derive(Clone)]
 pub struct Object<'a> {
     change: &'a Change,
     pub target: &'a Target,
@@ -66,13 +67,13 @@ fn follows(earlier: &Origin, later: &Origin) -> bool {
     *later == Origin { part: earlier.part, at: earlier.at + 1 }
 }
 
-/// The new cells of `target`, cut as its objects are. The steps that change lie side by side, whatever their positions.
-fn output_for(change: &Change, target: &Target) -> Result<Output> {
+/// The new cells of a batch, cut as its objects are. The steps that change lie side by side, whatever their positions.
+fn output_for(Batch { change, target, steps, .. }: &Batch) -> Result<Output> {
     let object_shape = &target.array.object_shape;
     let mut grains: Vec<Grain> = object_shape.iter().copied().map(Grain::Every).collect();
     let plan = match &target.steps {
         None => target.variable.data.clone(),
-        Some((axis, steps)) => {
+        Some((axis, _)) => {
             grains[*axis] = Grain::where_changes(steps.iter().map(|(position, _)| position / object_shape[*axis]));
             let piece = |run: &[(usize, Origin)]| {
                 let Origin { part, at } = run[0].1;
@@ -130,6 +131,19 @@ impl Object<'_> {
         self.kept_from().is_none() && self.steps.iter().zip(first..).all(|((position, _), next)| *position == next)
     }
 
+    /// Equal for objects with the same bytes, if it holds only given steps. All objects of those steps have one or none.
+    pub fn identity(&self) -> Result<Option<String>> {
+        let is_stored = |(_, origin): &(usize, Origin)| origin.part == self.change.parts.len() - 1;
+        if self.steps.is_empty() || !self.is_all_new() || self.steps.iter().any(is_stored) {
+            return Ok(None);
+        }
+        let cells_of = |run: &[(usize, Origin)]| {
+            Ok((self.target.source(&self.change.parts[run[0].1.part])?.data.digest(), run[0].1.at, run.len()))
+        };
+        let runs = self.steps.chunk_by(|a, b| follows(&a.1, &b.1)).map(cells_of).collect::<Result<Vec<_>>>()?;
+        Ok(Some(digest_of(&(&self.target.path, self.target.array.metadata.without_shape(), &self.position, runs))))
+    }
+
     /// Stored cells stay as they are, bit for bit, and the `new` ones are encoded.
     fn stored_form(&self, new: Values, request: &Request) -> Result<Option<Vec<u8>>> {
         let Target { array, coding, .. } = self.target;
@@ -164,14 +178,16 @@ struct Batch<'a> {
     change: &'a Change,
     target: &'a Target,
     numbers: HashMap<&'a [usize], usize>,
+    /// The changes that fall in them.
+    steps: Vec<(usize, Origin)>,
 }
 
 impl Batch<'_> {
     /// The object whose new cells are `block` of the array's output.
     fn object_at(&self, block: &[Index]) -> Result<usize> {
         let mut corner: Vec<usize> = block.iter().map(|index| index.get(0)).collect();
-        if let Some((axis, steps)) = &self.target.steps {
-            corner[*axis] = steps[corner[*axis]].0;
+        if let Some((axis, _)) = &self.target.steps {
+            corner[*axis] = self.steps[corner[*axis]].0;
         }
         let position: Vec<usize> =
             corner.iter().zip(&self.target.array.object_shape).map(|(at, len)| at / len).collect();
@@ -184,8 +200,7 @@ impl Batch<'_> {
         let axis = steps.as_ref().map(|(axis, _)| *axis);
         let mut rows = BTreeMap::new();
         for object in self.numbers.values().map(|&nth| &objects[nth]) {
-            let first_step =
-                steps.as_ref().map_or(0, |(_, all)| all.partition_point(|step| step.0 < object.steps[0].0));
+            let first_step = self.steps.partition_point(|step| step.0 < object.steps[0].0);
             let position = axis.map_or(0, |axis| object.position[axis]);
             let row = || object.is_all_new().then(|| Row { position, is_visible: object.is_visible() });
             rows.entry(first_step).or_insert_with(row);
@@ -196,16 +211,20 @@ impl Batch<'_> {
 
 fn batches<'a>(objects: &'a [Object]) -> Vec<Batch<'a>> {
     let mut batches = indexmap::IndexMap::new();
-    for (nth, Object { change, target, position, .. }) in objects.iter().enumerate() {
-        let batch = batches.entry(&target.path).or_insert_with(|| Batch { change, target, numbers: HashMap::new() });
+    for (nth, Object { change, target, position, steps }) in objects.iter().enumerate() {
+        let new = || Batch { change, target, numbers: HashMap::new(), steps: Vec::new() };
+        let batch = batches.entry(&target.path).or_insert_with(new);
         batch.numbers.insert(position, nth);
+        if batch.steps.last() != steps.last() {
+            batch.steps.extend_from_slice(steps);
+        }
     }
     batches.into_values().collect()
 }
 
 /// What building `objects` asks of the executor.
 pub fn outputs(objects: &[Object]) -> Result<Vec<Output>> {
-    batches(objects).iter().map(|batch| output_for(batch.change, batch.target)).collect()
+    batches(objects).iter().map(output_for).collect()
 }
 
 /// What a fleet's workers need, to build `objects`.

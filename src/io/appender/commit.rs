@@ -8,7 +8,7 @@ use super::commission::{Built, Way};
 use super::draft::{DRAFT, Draft, Staging, discard, each, seen, sweep};
 use super::group::Change;
 use super::history::Run;
-use super::{Request, documents};
+use super::{Request, documents, prebuilt};
 use crate::Reach;
 use crate::base::packing::Packed;
 use crate::base::workspace::Workspace;
@@ -107,7 +107,7 @@ impl Transaction<'_> {
         };
         let Some(folder) = &self.request.staging else {
             let destination = Destination { store, reach, way: Way::Place(staging.clone()) };
-            return chunks::build(objects, self.request, destination, |nth, built| {
+            return prebuilt::build(objects, self.request, destination, |nth, built| {
                 let sum = built.sum();
                 let Built::Here(bytes) = built else { return self.claim.check().map(|()| sum) };
                 deliver(nth, bytes.map(Packed::into_vec)).map(|()| sum)
@@ -116,7 +116,7 @@ impl Transaction<'_> {
         let workspace = Workspace::inside(folder).within(|| folder.display())?;
         let local = |nth: usize| workspace.path().join(nth.to_string());
         let destination = Destination { store, reach, way: Way::SendBack };
-        let sums = chunks::build(objects, self.request, destination, |nth, built| {
+        let sums = prebuilt::build(objects, self.request, destination, |nth, built| {
             if let Built::Here(Some(bytes)) = &built {
                 std::fs::write(local(nth), &bytes.0).within(|| folder.display())?;
             }
@@ -174,7 +174,7 @@ impl Transaction<'_> {
     }
 }
 
-fn carry_out(intent: &Intent, store: &dyn Store) -> Result<()> {
+pub fn carry_out(intent: &Intent, store: &dyn Store) -> Result<()> {
     let put = |key: &String, text: &String| store.put(key, text.clone().into());
     let delete = |key: &String| store.stat(key)?.map_or(Ok(()), |_| store.delete(key));
     intent.records.iter().try_for_each(|(key, text)| put(key, text))?;

@@ -76,7 +76,7 @@ pub fn of(hierarchy: &Hierarchy, changes: &[Change], consolidate: Option<bool>) 
         root.map(|root| (String::new(), root)).into_iter().chain(hierarchy.descendants("")?).collect();
     let mut documents = Vec::new();
     let mut groups = IndexMap::<&str, Option<&Metadata>>::new();
-    for change in changes.iter().filter(|change| change.outcome.steps_stored > 0 || change.metadata.is_some()) {
+    for change in changes.iter().filter(|change| change.outcome.steps_stored > 0 || !change.is_idle()) {
         if change.path.split('/').count() > DEEPEST_GROUP {
             bail!("groups may nest {DEEPEST_GROUP} levels deep");
         }

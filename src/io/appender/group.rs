@@ -66,7 +66,12 @@ impl Change {
         let decoded = |group| cf::decode(snapshot.raw(path, group)?, hierarchy.store.uri(), reach);
         let redone = old.filter(|_| provenance.past.get(path).is_some_and(|past| past.is_redone));
         let is_redone = redone.map(decoded).transpose()?.is_some_and(|stored| !has_other_maps(&stored, content));
-        let mode = if is_redone { Mode::Overwrite } else { request.mode };
+        let is_of_tiles = provenance.past.get(path).is_some_and(|past| !past.tiles.is_empty());
+        let mode = match request.mode {
+            _ if is_redone => Mode::Overwrite,
+            Mode::Resume | Mode::Force if is_of_tiles => Mode::Update,
+            mode => mode,
+        };
         match (old, mode) {
             (Some(group), Mode::Overwrite) => {
                 (old, discarded) = (None, group.arrays.keys().map(|name| key(path, name)).collect())
@@ -101,10 +106,12 @@ impl Change {
             None if old.is_some() => return Ok(change),
             None => change.take_whole(content)?,
         };
-        change.outcome = placement.outcome;
-        if content.parts.is_empty()
-            || old.is_some() && placement.changes.is_empty() && change.outcome.steps_removed == 0
-        {
+        change.outcome = Outcome { is_of_tiles, ..placement.outcome };
+        let is_idle = match old {
+            Some(_) => placement.changes.is_empty() && change.outcome.steps_removed == 0,
+            None => content.parts.is_empty() || placement.changes.is_empty() && !change.outcome.conflicts.is_empty(),
+        };
+        if is_idle {
             return Ok(change);
         }
         let stored_steps =

@@ -12,13 +12,18 @@ mod firecube;
 mod group;
 mod history;
 mod layout;
+mod prebuilt;
+mod rechunk;
+mod repair;
 mod rerun;
 mod schema;
 mod steps;
+pub mod tables;
 #[cfg(test)]
 mod tests;
 mod verify;
 mod versioned;
+mod window;
 mod withdraw;
 
 use std::path::PathBuf;
@@ -27,12 +32,21 @@ use std::sync::Arc;
 pub use commission::{Builder, Commission, Terms, Way};
 pub use commit::is_unfinished;
 pub use documents::consolidated_root;
-pub use history::{Delivery, Input, OldSteps, Past, Provenance, Run, WAYS_ON, last_run, runs};
+pub use firecube::STATE as FIRECUBE_STATE;
+pub use history::{
+    Delivery, Input, OldSteps, Past, Provenance, Region, Run, Stretches, Tile, WAYS_ON, Written, compressed, expanded,
+    last_run, runs,
+};
 pub use layout::StoreLayout;
+pub use prebuilt::Prebuilt;
+pub use rechunk::Rechunked;
+pub use repair::Damage;
 pub use rerun::was_written_by_earlier_try;
-pub use steps::Outcome;
-pub use verify::{accept, verify};
-pub use withdraw::is_blank;
+pub use schema::members;
+pub use steps::{Conflict, Keys, Outcome, contested, gaps_in};
+pub use verify::{Verdict, accept, verify};
+pub use window::Window;
+pub use withdraw::{has_number, is_blank};
 
 use self::chunks::Destination;
 use self::claim::Claim;
@@ -75,6 +89,7 @@ pub struct Request {
     /// A local folder in which all chunks are built before any goes to the store.
     pub staging: Option<PathBuf>,
     pub shows_progress: bool,
+    pub prebuilt: Option<Arc<Prebuilt>>,
 }
 
 /// Some steps of a group.
@@ -144,6 +159,11 @@ impl Cube {
             bail!("a write here is not finished, so a dry run cannot tell what the store will hold");
         }
         let found = Hierarchy::detect(store.clone())?;
+        if found.is_none() && !is_repository && last_run(&store)?.is_some_and(|run| run.tables.is_some()) {
+            return Err(
+                error!("this is a Parquet product, not a Zarr store").help("to add to it, use --output-format parquet")
+            );
+        }
         let version = (!is_repository).then(|| found.map_or(Version::V3, |hierarchy| hierarchy.version));
         let cube = Self { store, version, reach: reach.clone(), claim, recovered };
         if is_repository {
@@ -162,7 +182,26 @@ impl Cube {
 
     /// The runs that wrote this store, oldest first.
     pub fn runs(&self) -> Result<Vec<Run>> {
-        runs(&self.state()?.0.store)
+        history::runs_beside(&self.state()?.0.store, &*self.store)
+    }
+
+    /// What a group holds now. That is nothing if there is no such group.
+    pub fn dataset(&self, group: &str) -> Result<Dataset> {
+        self.stored(&self.state()?.0.snapshot()?, group)
+    }
+
+    /// The paths of the groups that hold arrays.
+    pub fn groups(&self) -> Result<Vec<String>> {
+        let nodes = self.state()?.0.descendants("")?;
+        let arrays = nodes.iter().filter(|(_, node)| node.is_array());
+        let groups = arrays.map(|(path, _)| path.rsplit_once('/').map_or("", |(group, _)| group).to_owned());
+        Ok(indexmap::IndexSet::<String>::from_iter(groups).into_iter().collect())
+    }
+
+    fn commit(&self, transaction: &Transaction, state: Option<State>, record: &Run) -> Result<()> {
+        state.map_or_else(|| transaction.run(record), |state| transaction.commit_to(&state, record))?;
+        history::condense(transaction.snapshot.head.runs + 1, || Ok(self.state()?.0.store), &*self.store);
+        Ok(())
     }
 
     fn stored(&self, snapshot: &Snapshot, group: &str) -> Result<Dataset> {
@@ -172,9 +211,8 @@ impl Cube {
 
     /// The steps that a group holds along `dim`, as a run's record has them.
     pub fn steps(&self, group: &str, dim: &str) -> Result<Vec<i64>> {
-        let dataset = self.stored(&self.state()?.0.snapshot()?, group)?;
-        let part = Part { name: group.to_owned(), dataset, inputs: Vec::new() };
-        Ok(steps::Keys::of(&part, dim)?.map(|labels| labels.keys).unwrap_or_default())
+        let part = Part { name: group.to_owned(), dataset: self.dataset(group)?, inputs: Vec::new() };
+        Ok(Keys::of(&part, dim)?.map(|labels| labels.keys).unwrap_or_default())
     }
 
     /// Writes all of `contents`, or nothing. Gives what became of each.
@@ -233,7 +271,7 @@ impl Cube {
         if is_news || !changes.iter().all(Change::is_idle) || verify::is_stale(&hierarchy)? {
             let transaction =
                 Transaction { snapshot: &snapshot, reach: &self.reach, claim, request, changes: &changes };
-            state.map_or_else(|| transaction.run(&record), |state| transaction.commit_to(&state, &record))?;
+            self.commit(&transaction, state, &record)?;
         }
         Ok(outcomes)
     }
@@ -287,6 +325,13 @@ impl Cube {
     }
 }
 
+impl Part {
+    /// With `dim` as a dimension, and with its labels if it has any.
+    pub fn along(&self, dim: &str) -> Result<Self> {
+        schema::labelled(schema::stepped(self, dim)?, dim)
+    }
+}
+
 impl Content {
     /// One dataset for one group.
     pub fn of(group: &str, dataset: Dataset, dim: Option<String>) -> Self {
@@ -297,7 +342,7 @@ impl Content {
     /// The steps that it brings, as a run's record has them.
     pub fn steps(&self) -> Result<Vec<i64>> {
         let Some(dim) = &self.dim else { return Ok(Vec::new()) };
-        let of_part = |part: &Part| steps::Keys::of(&schema::labelled(schema::stepped(part, dim)?, dim)?, dim);
+        let of_part = |part: &Part| Keys::of(&part.along(dim)?, dim);
         let keys = self.parts.iter().map(of_part).collect::<Result<Vec<_>>>()?;
         Ok(keys.into_iter().flatten().flat_map(|labels| labels.keys).collect())
     }

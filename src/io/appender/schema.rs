@@ -213,7 +213,7 @@ impl<'a> Schema<'a> {
                 );
                 return Err(error.help(
                     "make them match in read_dataset, as with sortby(), sel() or regrid(), or write to a new store",
-                ));
+                ).help("if they are tiles, declare the whole grid from the store's first run on, with --option grid=..."));
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use super::{Mode, Part};
 use crate::array::index::Index;
 use crate::array::time::NOT_A_TIME;
 use crate::array::time::usual_step;
-use crate::base::{ErrorKind, Result, Within, bail, error, pool};
+use crate::base::{Error, ErrorKind, Result, Within, bail, error, pool};
 use crate::cf::Coding;
 use crate::exec::side_by_side;
 use crate::field::{DType, Dataset, Labelled, Name, Scalar, Values, Variable};
@@ -34,7 +34,7 @@ pub struct Outcome {
     /// How many of those took the place of a stored one.
     pub steps_replaced: usize,
     pub steps_skipped: usize,
-    /// Those whose files have been given another date.
+    /// Those that were deleted, have left the window, or whose files have been given another date.
     pub steps_removed: usize,
     pub steps_stored: usize,
     /// Of all that the group holds.
@@ -42,11 +42,51 @@ pub struct Outcome {
     pub written_range: Option<[String; 2]>,
     /// The steps on either side of each.
     pub gaps: Vec<[String; 2]>,
+    /// The steps that were passed over, since two inputs disagree on them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<Conflict>,
+    #[serde(skip)]
+    pub(super) written: Vec<i64>,
+    /// With those that came too late for the window.
+    #[serde(skip)]
+    pub(super) removed: Vec<i64>,
+    /// Whether its steps were put together from tiles.
+    #[serde(skip)]
+    pub is_of_tiles: bool,
     /// Whether an earlier run had made this write, and has added to the group since.
     #[serde(skip)]
     pub is_overtaken: bool,
     #[serde(skip)]
     pub(super) parts: Vec<Taken>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Conflict {
+    pub step: String,
+    pub error: String,
+}
+
+/// What a given step is to the store.
+enum Verdict {
+    New,
+    Kept,
+    Replaces,
+    TooOld,
+    Contested(Error),
+}
+
+/// The ways out, where two inputs disagree on a step.
+pub fn contested(error: Error) -> Error {
+    error
+        .help("leave one of them out, as with --input-filters, or pass over that step with --option skip_bad=true")
+        .help("if they are versions, say which wins with the options name_pattern and version_field")
+}
+
+/// The positions of the steps that a gap follows. `step` is the distance that is expected, by default the usual one.
+pub fn gaps_in(times: &[i64], step: Option<i64>) -> impl Iterator<Item = usize> {
+    let longest =
+        step.or_else(|| usual_step(times.iter().copied())).map_or(i64::MAX, |step| step.saturating_add(step / 2));
+    (1..times.len()).filter(move |&at| times[at].saturating_sub(times[at - 1]) > longest).map(|at| at - 1)
 }
 
 /// What the store holds of one part.
@@ -76,7 +116,10 @@ impl Keys {
         let Some(labels) = part.dataset.labels(dim).filter(|labels| labels.dtype() != DType::Text) else {
             return Ok(None);
         };
-        let labels = labels.data.load()?;
+        Self::of_labels(labels.data.load()?, dim).within(|| &part.name).map(Some)
+    }
+
+    pub fn of_labels(labels: Values, dim: &str) -> Result<Self> {
         let ordered = |number: f64| {
             if number.is_nan() { NOT_A_TIME } else { number.abs().to_bits() as i64 * if number < 0.0 { -1 } else { 1 } }
         };
@@ -86,9 +129,9 @@ impl Keys {
             labels.to_f64()?.into_iter().map(ordered).collect()
         };
         if keys.contains(&NOT_A_TIME) {
-            bail!("{}: a step has no `{dim}`", part.name);
+            bail!("a step has no `{dim}`");
         }
-        Ok(Some(Self { keys, labels }))
+        Ok(Self { keys, labels })
     }
 }
 
@@ -182,133 +225,155 @@ impl Steps<'_> {
         let mut given: Vec<Origin> = (0..store).flat_map(steps_of).collect();
         given.sort_by_key(|&origin| key(origin));
         let alike: Vec<&[Origin]> = given.chunk_by(|&a, &b| key(a) == key(b)).collect();
-        self.check_repeats(&alike, &label)?;
-
         let stored: HashMap<i64, usize> = keys[store].keys.iter().copied().zip(0..).collect();
-        let is_damaged = AtomicBool::new(false);
-        let judge = |same: &&[Origin]| {
-            let Some(&at) = stored.get(&key(same[0])) else { return Ok(None) };
-            match self.replaces(same[0], at, key(same[0]), &label(same[0])) {
-                Err(fault) if fault.kind() == ErrorKind::Damaged && self.mode == Mode::Update => {
-                    is_damaged.store(true, Ordering::Relaxed);
-                    Ok(Some(true))
-                }
-                verdict => verdict.map(Some),
-            }
-        };
-        let mut verdicts = if self.mode == Mode::Update {
-            pool::map(&alike, judge)?
-        } else {
-            alike.iter().map(judge).collect::<Result<_>>()?
-        };
-        // A shard can be written again only from all of its steps. If the damage is an input's, writing fails next.
-        if is_damaged.into_inner() {
-            verdicts.iter_mut().flatten().for_each(|replaces| *replaces = true);
-        }
+        let are_times = keys.iter().any(|keys| matches!(keys.labels.dtype(), DType::Time(_)));
+        let new = || Vec::from_iter(alike.iter().map(|same| key(same[0])));
+        let window = self.past.and_then(|past| past.window);
+        let start = window.map_or(Ok(i64::MIN), |window| window.start(&keys[store].keys, &new(), are_times))?;
+        let verdicts = self.verdicts(&alike, &keys, &stored, start)?;
+
         let mut axis: Vec<Origin> = steps_of(store).collect();
         let last = steps_of(store).max_by_key(|&origin| key(origin));
         let mut outcome = Outcome { parts: vec![Taken::default(); store], ..Outcome::default() };
         let mut written = Vec::new();
-        let mut needs_sorting = false;
-        for (same, replaces) in alike.iter().zip(verdicts) {
+        for (same, verdict) in alike.iter().zip(verdicts) {
             let step = same[0];
-            match (replaces, last.filter(|&last| key(step) < key(last))) {
-                (Some(true), _) => axis[stored[&key(step)]] = step,
-                (Some(false), _) => outcome.steps_skipped += 1,
-                (None, Some(last)) if self.mode != Mode::Update => {
-                    let error = error!(
-                        "its step {} is new, and earlier than the last that is stored, {}",
-                        label(step),
-                        label(last)
-                    );
-                    return Err(error
-                        .help("`rhain ingest` puts a late step in its place with --option update=true")
-                        .within(&self.parts[step.part].name));
+            match &verdict {
+                Verdict::Replaces => {
+                    axis[stored[&key(step)]] = step;
+                    outcome.steps_replaced += 1;
                 }
-                (None, late) => {
-                    needs_sorting |= late.is_some();
+                Verdict::New => {
+                    let later = last.filter(|&last| key(step) < key(last));
+                    later.map_or(Ok(()), |last| self.check_may_be_late(step, key(step), [step, last].map(label)))?;
                     axis.push(step);
                 }
+                Verdict::Kept => outcome.steps_skipped += 1,
+                Verdict::TooOld => {
+                    outcome.steps_skipped += 1;
+                    outcome.removed.push(key(step));
+                }
+                Verdict::Contested(error) if self.past.is_some_and(|past| past.skips_conflicts) => {
+                    outcome.conflicts.push(Conflict { step: label(step).to_string(), error: error.to_string() });
+                }
+                Verdict::Contested(error) => return Err(contested(error.clone())),
             }
-            outcome.steps_replaced += usize::from(replaces == Some(true));
-            written.extend((replaces != Some(false)).then_some(step));
+            written.extend(matches!(verdict, Verdict::New | Verdict::Replaces).then_some(step));
+            let is_unseen = matches!(verdict, Verdict::Kept) && self.mode != Mode::Update;
             for origin in *same {
-                match replaces == Some(false) && self.mode != Mode::Update {
+                match is_unseen || matches!(verdict, Verdict::Contested(_)) {
                     true => outcome.parts[origin.part].passed_over = true,
                     false => outcome.parts[origin.part].steps.push(key(step)),
                 }
             }
         }
         let withdrawn = self.withdrawn(&keys, &stored)?;
-        axis.retain(|origin| origin.part != store || !withdrawn.contains(&origin.at));
-        outcome.steps_removed = withdrawn.len();
-        if needs_sorting {
+        let is_deleted = |key: i64| key < start || self.past.is_some_and(|past| past.deleted.contains(&key));
+        let goes =
+            |origin: &mut Origin| origin.part == store && (withdrawn.contains(&origin.at) || is_deleted(key(*origin)));
+        let gone = Vec::from_iter(axis.extract_if(.., goes).map(key));
+        outcome.steps_removed = gone.len();
+        outcome.removed.extend(gone);
+        outcome.removed.sort_unstable();
+        outcome.removed.dedup();
+        if last
+            .zip(written.iter().find(|step| !stored.contains_key(&key(**step))))
+            .is_some_and(|(last, new)| key(*new) < key(last))
+        {
             axis.sort_by_key(|&origin| key(origin));
         }
+
         let range = |first: Option<&Origin>, last: Option<&Origin>| {
             Some([label(*first?).to_string(), label(*last?).to_string()])
         };
-        let step =
-            usual_step(axis.iter().map(|&origin| key(origin))).filter(|_| matches!(label(axis[0]), Scalar::Time(_)));
-        let is_gap = |pair: &&[Origin]| {
-            step.is_some_and(|step| key(pair[1]).saturating_sub(key(pair[0])) > step.saturating_add(step / 2))
-        };
-        outcome.gaps = axis
-            .windows(2)
-            .filter(is_gap)
-            .filter_map(|pair| range(pair.first(), pair.last()))
-            .take(MOST_GAPS)
-            .collect();
+        let times = if are_times { Vec::from_iter(axis.iter().copied().map(key)) } else { Vec::new() };
+        let gaps = gaps_in(&times, None).filter_map(|at| range(axis.get(at), axis.get(at + 1)));
+        outcome.gaps = gaps.take(MOST_GAPS).collect();
         (outcome.time_range, outcome.written_range) =
             (range(axis.first(), axis.last()), range(written.first(), written.last()));
         (outcome.steps_written, outcome.steps_stored) = (written.len(), axis.len());
+        outcome.written = written.into_iter().map(key).collect();
         let changes =
             axis.into_iter().enumerate().filter(|&(at, origin)| origin != Origin { part: store, at }).collect();
         Ok(Placement { changes, outcome })
     }
 
-    /// A step that a run has twice is stored once, if both are equal.
-    fn check_repeats(&self, alike: &[&[Origin]], label: &(impl Fn(Origin) -> Scalar + Sync)) -> Result<()> {
-        let pairs: Vec<(Origin, Origin)> =
-            alike.iter().flat_map(|same| same[1..].iter().map(|&other| (same[0], other))).collect();
-        let check = |&(a, b): &(Origin, Origin)| match self.difference(a, b)? {
-            Some(name) => {
-                let error = error!(
-                    "{} and {} both have the step {}, and differ in `{name}`",
-                    self.parts[a.part].name,
-                    self.parts[b.part].name,
-                    label(a)
-                );
-                Err(error.help("leave one of them out, as with --input-filters"))
-            }
-            None => Ok(()),
-        };
-        pool::map(&pairs, check).map(drop)
+    /// `labels` are those of the step, and of the last that is stored.
+    fn check_may_be_late(&self, step: Origin, key: i64, [own, last]: [Scalar; 2]) -> Result<()> {
+        if self.mode == Mode::Update || self.past.is_some_and(|past| past.vacated.contains(&key)) {
+            return Ok(());
+        }
+        let error = error!("its step {own} is new, and earlier than the last that is stored, {last}");
+        Err(error
+            .help("`rhain ingest` puts a late step in its place with --option update=true")
+            .within(&self.parts[step.part].name))
     }
 
-    /// Whether `step` takes the place of the stored one `at`.
-    fn replaces(&self, step: Origin, at: usize, key: i64, label: &Scalar) -> Result<bool> {
+    /// One for each of the steps that are `alike`. Those before `start` lie outside the window.
+    fn verdicts(
+        &self,
+        alike: &[&[Origin]],
+        keys: &[Keys],
+        stored: &HashMap<i64, usize>,
+        start: i64,
+    ) -> Result<Vec<Verdict>> {
+        let is_damaged = AtomicBool::new(false);
+        let judge = |same: &&[Origin]| {
+            let step = same[0];
+            let (key, label) = (keys[step.part].keys[step.at], keys[step.part].labels.get(step.at));
+            if key < start {
+                return Ok(Verdict::TooOld);
+            }
+            // A step that a run has twice is stored once, if both are equal.
+            for &other in &same[1..] {
+                if let Some(name) = self.difference(step, other)? {
+                    return Ok(self.contest(step, &self.parts[other.part].name, &label, &name));
+                }
+            }
+            match stored.get(&key).map_or(Ok(Verdict::New), |&at| self.against_stored(step, at, key, &label)) {
+                Err(fault) if fault.kind() == ErrorKind::Damaged && self.mode == Mode::Update => {
+                    is_damaged.store(true, Ordering::Relaxed);
+                    Ok(Verdict::Replaces)
+                }
+                verdict => verdict,
+            }
+        };
+        let compares = self.mode == Mode::Update || alike.iter().any(|same| same.len() > 1);
+        let mut verdicts =
+            if compares { pool::map(alike, judge)? } else { alike.iter().map(judge).collect::<Result<_>>()? };
+        // A shard can be written again only from all of its steps. If the damage is an input's, writing fails next.
+        if is_damaged.into_inner() {
+            verdicts.iter_mut().filter(|it| matches!(it, Verdict::Kept)).for_each(|it| *it = Verdict::Replaces);
+        }
+        Ok(verdicts)
+    }
+
+    fn contest(&self, step: Origin, other: &str, label: &Scalar, variable: &str) -> Verdict {
+        let own = &self.parts[step.part].name;
+        Verdict::Contested(error!("{own} and {other} both have the step {label}, and differ in `{variable}`"))
+    }
+
+    /// What `step` is to the stored one `at`.
+    fn against_stored(&self, step: Origin, at: usize, key: i64, label: &Scalar) -> Result<Verdict> {
         let part = &self.parts[step.part].name;
         let state = self.parts[self.store()].dataset.variables.get(STATE);
         let is_present = state.map_or(Ok(true), |state| {
             state.data.fetch(&[Index::one(at)]).map(|cell| cell.get(0).as_f64() == Some(1.0))
         })?;
         match self.mode {
-            _ if !is_present => Ok(true),
-            Mode::Resume => Ok(false),
-            Mode::Force => Ok(true),
+            _ if !is_present => Ok(Verdict::Replaces),
+            Mode::Resume => Ok(Verdict::Kept),
+            Mode::Force => Ok(Verdict::Replaces),
             Mode::Update => {
                 let difference = self.difference(step, Origin { part: self.store(), at }).within(|| part)?;
-                if difference.is_some() && self.past.is_some_and(|past| past.witnessed.contains(&key)) {
+                let Some(name) = difference else { return Ok(Verdict::Kept) };
+                if self.past.is_some_and(|past| past.witnessed.contains(&key)) {
                     return Err(
                         WAYS_ON.refusal("the stored steps", &[&format!("{part} gives other values, by the options")])
                     );
                 }
-                if let (Some(name), Some(other)) = (&difference, self.past.and_then(|past| past.standing.get(&key))) {
-                    let error = error!("{part} and {other} both have the step {label}, and differ in `{name}`");
-                    return Err(error.help("leave one of them out, as with --input-filters"));
-                }
-                Ok(difference.is_some())
+                let other = self.past.and_then(|past| past.standing.get(&key));
+                Ok(other.map_or(Verdict::Replaces, |other| self.contest(step, other, label, &name)))
             }
             _ => Err(error!("the step {label} of {part} is stored already").help("append only later steps")),
         }

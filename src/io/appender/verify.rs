@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use super::commit::is_unfinished;
-use super::{Cube, chunks, documents};
+use super::{Cube, chunks, documents, tables};
 use crate::base::grants::Access;
-use crate::base::{Error, Result, Within, bail, budget, error, log, pool};
+use crate::base::{Error, Result, Within, bail, budget, error, log, pool, unknown};
 use crate::field::{DType, Labelled, combine};
 use crate::storage::Store;
 use crate::zarr::control::{Checksums, Expected, FORMAT, HEAD, Head, to_json};
-use crate::zarr::{Array, Hierarchy, Metadata, Snapshot, json};
+use crate::zarr::{Array, Hierarchy, Metadata, Snapshot, json, key};
 use crate::{Reach, Uri, cf};
 
 /// About what it takes to hold a chunk's position and its outcome.
@@ -20,13 +20,16 @@ const BYTES_PER_CHUNK: usize = 128;
 #[derive(Default)]
 pub struct Verdict {
     pub arrays: usize,
+    /// Of a Parquet product, which has no arrays.
+    pub tables: usize,
     pub chunks: usize,
     /// How many of those had a checksum to compare.
     pub compared: usize,
     pub faults: Vec<Error>,
 }
 
-pub fn verify(uri: &Uri, reach: &Reach) -> Result<Verdict> {
+/// Of a store, only `group` and what lies below it, which is all for the root.
+pub fn verify(uri: &Uri, group: &str, reach: &Reach) -> Result<Verdict> {
     let store = reach.store(uri, Access::Read)?;
     let mut verdict = Verdict::default();
     if is_unfinished(&*store)? {
@@ -35,10 +38,14 @@ pub fn verify(uri: &Uri, reach: &Reach) -> Result<Verdict> {
         );
         return Ok(verdict);
     }
-    let Some(hierarchy) = crate::hierarchy_at(uri, reach)? else { bail!("there is no Zarr store at {uri}") };
+    let Some(hierarchy) = crate::hierarchy_at(uri, reach)? else { return tables::verify(&store, reach) };
     let snapshot = hierarchy.snapshot()?;
     let nodes = nodes_of(&hierarchy)?;
-    for (path, node) in &nodes {
+    if !nodes.contains_key(group) {
+        return Err(unknown("group", group, nodes.iter().filter(|(_, node)| !node.is_array()).map(|(path, _)| path)));
+    }
+    let below = key(group, "");
+    for (path, node) in nodes.iter().filter(|(path, _)| *path == group || path.starts_with(&below)) {
         let checked = match node.is_array() {
             true => verdict.check_array(&snapshot, path, node),
             false => check_copy(&hierarchy, path, &nodes).and_then(|()| check_group(&hierarchy, path, reach)),
@@ -137,23 +144,50 @@ fn check_group(hierarchy: &Hierarchy, path: &str, reach: &Reach) -> Result<()> {
     }
 }
 
+/// What is found of one chunk or shard.
+struct Finding {
+    position: Vec<usize>,
+    is_present: bool,
+    has_checksum: bool,
+    fault: Option<Error>,
+}
+
+fn check_objects(snapshot: &Snapshot, path: &str, metadata: &Metadata) -> Result<Vec<Finding>> {
+    let store = &snapshot.hierarchy.store;
+    let array = Array::new(store.clone(), path, metadata.clone())?;
+    let recorded = snapshot.head.checksums.get(path);
+    if recorded.is_some_and(|sums| !sums.are_for(metadata)) {
+        log::warn(error!("another program has changed /{path}, so not all of its checksums are compared"));
+    }
+    let checksums = recorded.map(|sums| sums.surviving(metadata)).transpose()?.flatten().unwrap_or_default();
+    let check = |position: &[usize], bytes: Option<&[u8]>| {
+        let decodes = || bytes.map_or(Ok(()), |bytes| array.decode_object(bytes).map(drop));
+        let checked = checksums.get(position).check(bytes).and_then(|()| decodes());
+        (bytes.is_some(), checked.within(|| format!("the chunk {}", array.key(position))).err())
+    };
+    let finding = |(position, (is_present, fault)): (Vec<usize>, _)| Finding {
+        has_checksum: checksums.get(&position).is_exact(),
+        position,
+        is_present,
+        fault,
+    };
+    Ok(each_object(&**store, &array, check)?.into_iter().map(finding).collect())
+}
+
+pub(super) fn faulty_objects(snapshot: &Snapshot, path: &str, metadata: &Metadata) -> Result<Vec<Vec<usize>>> {
+    Ok(check_objects(snapshot, path, metadata)?
+        .into_iter()
+        .filter(|it| it.fault.is_some())
+        .map(|it| it.position)
+        .collect())
+}
+
 impl Verdict {
     fn check_array(&mut self, snapshot: &Snapshot, path: &str, metadata: &Metadata) -> Result<()> {
-        let store = &snapshot.hierarchy.store;
-        let array = Array::new(store.clone(), path, metadata.clone())?;
-        let recorded = snapshot.head.checksums.get(path);
-        if recorded.is_some_and(|sums| !sums.are_for(metadata)) {
-            log::warn(error!("another program has changed /{path}, so not all of its checksums are compared"));
-        }
-        let checksums = recorded.map(|sums| sums.surviving(metadata)).transpose()?.flatten().unwrap_or_default();
-        let check = |position: &[usize], bytes: Option<&[u8]>| {
-            let decodes = || bytes.map_or(Ok(()), |bytes| array.decode_object(bytes).map(drop));
-            (bytes.is_some(), checksums.get(position).check(bytes).and_then(|()| decodes()))
-        };
-        for (position, (is_present, checked)) in each_object(&**store, &array, check)? {
+        for Finding { is_present, has_checksum, fault, .. } in check_objects(snapshot, path, metadata)? {
             self.chunks += usize::from(is_present);
-            self.compared += usize::from(is_present && checksums.get(&position).is_exact());
-            self.faults.extend(checked.within(|| format!("the chunk {}", array.key(&position))).err());
+            self.compared += usize::from(is_present && has_checksum);
+            self.faults.extend(fault);
         }
         self.arrays += 1;
         Ok(())

@@ -6,7 +6,7 @@ use super::chunks::Destination;
 use super::commission::{Built, Way};
 use super::commit::Transaction;
 use super::history::Run;
-use super::{chunks, documents};
+use super::{chunks, documents, prebuilt};
 use crate::base::{Result, budget};
 use crate::repository::{State, Stored};
 use crate::zarr::control::to_json;
@@ -26,7 +26,7 @@ impl Transaction<'_> {
         let prepare = || -> Result<_> {
             let way = Way::Deposit(uuid::Uuid::new_v4().to_string());
             let destination = Destination { store, reach: self.reach, way };
-            let sums = chunks::build(&objects, self.request, destination, |nth, built| {
+            let sums = prebuilt::build(&objects, self.request, destination, |nth, built| {
                 let sum = built.sum();
                 let chunk = match built {
                     Built::Here(Some(bytes)) => Stored::put(store, bytes.into_vec())?,

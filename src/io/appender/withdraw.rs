@@ -92,7 +92,7 @@ impl Steps<'_> {
 }
 
 /// Whether a file's name starts with a digit or has two in a row, as with a date or a count.
-fn has_number(path: &str) -> bool {
+pub fn has_number(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path).as_bytes();
     name.first().is_some_and(u8::is_ascii_digit) || name.windows(2).any(|pair| pair.iter().all(u8::is_ascii_digit))
 }

@@ -1,9 +1,12 @@
 //! Tables, written batch by batch as CSV or Parquet.
 
+mod column;
 mod csv;
 mod long;
 mod parquet;
+pub mod splice;
 
+pub use column::{Column, Kind};
 pub use long::{columns, write_dataset};
 
 use std::io::{BufWriter, Write};

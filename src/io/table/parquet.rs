@@ -25,11 +25,11 @@ pub struct Writer<W: Write + Send> {
 }
 
 /// A timestamp is Gregorian, so times of other calendars are written as text.
-fn is_timestamp(calendar: Calendar) -> bool {
+pub fn is_timestamp(calendar: Calendar) -> bool {
     matches!(calendar, Calendar::Standard | Calendar::ProlepticGregorian)
 }
 
-fn column_type(name: &str, dtype: DType) -> Result<Arc<Type>> {
+pub fn column_type(name: &str, dtype: DType) -> Result<Arc<Type>> {
     let of = |physical| Type::primitive_type_builder(name, physical).with_repetition(Repetition::OPTIONAL);
     let column = match dtype {
         DType::Bool => of(Physical::BOOLEAN),

@@ -174,7 +174,7 @@ impl Held {
         let store = self.live.store.uri();
         fault
             .within(format_args!("the chunk {key}"))
-            .help("restore it from a copy, or write all of its steps again, as with --option force_reingest=true")
+            .help("restore it from a copy, or ingest its inputs again with --option repair=true")
             .help(format_args!("if another program changed it on purpose, run `rhain verify --accept {store}`"))
     }
 

@@ -1,11 +1,10 @@
 //! Reading and writing.
 
-use indexmap::IndexSet;
 use rhai::{Dynamic, Map};
 
 use crate::base::grants::Access;
 use crate::base::{Result, Span, bail};
-use crate::convert::FromScript;
+use crate::convert::{FromScript, table_of};
 use crate::field::{Scalar, Values};
 use crate::function::{Call, Options, Topic, define, give};
 use crate::io::appender::{self, Mode};
@@ -13,7 +12,7 @@ use crate::io::cf::Encodings;
 use crate::io::geotiff::write::{Driver, Image};
 use crate::io::outputs::Kind;
 use crate::io::repository::Revision;
-use crate::io::table::{self, Table, TableFormat};
+use crate::io::table::{self, TableFormat};
 use crate::io::{self, Choices, OpenOptions, netcdf};
 use crate::options::Literal::{Flag, Text, Whole};
 use crate::options::option;
@@ -128,12 +127,17 @@ pub const TOPIC: Topic = Topic {
             },
         )
         .aka("files ls list"),
-        define("exists(uri)", "Whether there is a file or folder.", r#"exists("nothing.nc") => false"#, |call| {
+        define("exists(uri)", "Whether there is a file, a folder or a store.", r#"exists("nothing.nc") => false"#, |call| {
             let uri = call.uri(0)?;
             let reach = Host::current().reach.clone();
             reach.check(Access::Read, &uri)?;
             match uri.as_path() {
+                // A store's first writer has made its folder, and nothing can be opened there yet.
+                Some(path) if path.join(io::zarr::control::CONTROL).is_dir() => {
+                    give(path.read_dir()?.flatten().any(|entry| entry.file_name() != io::zarr::control::CONTROL))
+                }
                 Some(path) => give(path.exists()),
+                None if uri.is_named_as_store() => give(io::hierarchy_at(&uri, &reach)?.is_some()),
                 None => give(reach.stat(&uri)?.is_some()),
             }
         }),
@@ -266,19 +270,4 @@ fn to_table(call: &Call) -> Result<Dynamic> {
 
 fn csv_text(call: &Call) -> Result<Dynamic> {
     give(table_of(&call.get::<Vec<Map>>(0)?, call.optional(1)?)?.to_csv()?)
-}
-
-/// Without `names`, every key is a column.
-fn table_of(rows: &[Map], names: Option<Vec<String>>) -> Result<Table> {
-    let keys = || rows.iter().flat_map(Map::keys).map(|key| key.to_string()).collect::<IndexSet<_>>();
-    let column = |name: String| {
-        let cell =
-            |row: &Map| row.get(&*name).filter(|cell| !cell.is_unit()).map_or(Ok(Scalar::MISSING), Scalar::from_script);
-        let cells = rows.iter().map(cell).collect::<Result<Vec<_>>>();
-        let values = cells.and_then(|cells| Values::from_scalars(&[cells.len()], &cells));
-        Ok((name.clone(), values.map_err(|cause| cause.within(format_args!("column `{name}`")))?))
-    };
-    let names = names.unwrap_or_else(|| keys().into_iter().collect());
-    let columns = names.into_iter().map(column).collect::<Result<_>>()?;
-    Ok(Table { columns })
 }

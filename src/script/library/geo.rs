@@ -107,7 +107,7 @@ option("needs_ids", "whether to refuse a feature that has only a name or a posit
 };
 
 /// A dataset that has only these axes.
-fn grid_of(mut axes: Map) -> Result<Data> {
+pub(super) fn grid_of(mut axes: Map) -> Result<Data> {
     // Only an array makes a new dimension, so labels that came as a field become one.
     for labels in axes.values_mut() {
         *labels = nested(&Values::from_script(labels)?)?;

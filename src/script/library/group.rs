@@ -66,6 +66,21 @@ pub const TOPIC: Topic = Topic {
         )
         .aka("cut digitize"),
         define(
+            "groupby_cells(points, grid, options?)",
+            "Groups points or a swath by the cells of `grid`, which is as in `regrid`, so that any reduction gives a map. \
+             `points` is a field, a dataset or rows. A cell holds its lower edges. One without a point is missing, and counts 0.",
+            "[#{lat: 1, lon: 2, t: 5}, #{lat: 2, lon: 1, t: 7}].groupby_cells(#{lat: [0, 10], lon: [0, 10]}).mean().t.max() => 6.0",
+            super::binning::groupby_cells,
+        )
+        .options(
+            2..=2,
+            &[
+                option("lat", "the name of the points' latitude, where that is not plain"),
+                option("lon", "the same for their longitude"),
+            ],
+        )
+        .aka("binning binned_statistic_2d histogram2d bucket gridding swath"),
+        define(
             "rolling(data, window, options?)",
             "Windows along one dimension or several, labelled by their end.",
             "field([1, 2, 3]).rolling(#{dim_0: 2}).sum().values() => [NaN, 3.0, 5.0]",

@@ -3,6 +3,7 @@
 mod along;
 mod apply;
 mod arrange;
+mod binning;
 mod by_group;
 mod cells;
 mod csv;

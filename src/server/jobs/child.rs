@@ -46,6 +46,8 @@ impl Launch {
         let mut command = Command::new(&self.program);
         // In a group of its own, a Ctrl-C for the server does not count as the job's failure.
         command.args(&self.arguments).arg(folder).env_remove(TOKEN_VARIABLE).kill_on_drop(true);
+        // The server logs what its child says, in its own form.
+        command.env("RHAIN_LOG_FORMAT", "text");
         unix::in_own_group(command.as_std_mut());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let stdin = child.stdin.take();

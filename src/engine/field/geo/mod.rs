@@ -2,6 +2,7 @@
 
 mod areas;
 mod axis;
+mod binning;
 mod boxes;
 mod by_axis;
 mod cells;

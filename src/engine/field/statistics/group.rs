@@ -25,6 +25,8 @@ pub struct Grouping {
     pub least: Option<Arc<[usize]>>,
     /// With several keys, the labels of each. The groups are all their combinations, row by row.
     levels: Vec<Variable>,
+    /// If the groups are the cells of a grid, all its coordinates.
+    grid: Option<Arc<Variables>>,
 }
 
 /// The values of a coordinate, or of a part of one such as `time.month`.
@@ -40,7 +42,18 @@ pub fn key_named(grid: &impl Labelled, name: &str) -> Result<Field> {
 
 impl Grouping {
     pub fn new(dim: &Name, labels: Variable, members: Arc<[Index]>) -> Self {
-        Self { dim: dim.clone(), labels, members, least: None, levels: Vec::new() }
+        Self { dim: dim.clone(), labels, members, least: None, levels: Vec::new(), grid: None }
+    }
+
+    /// With the `members` of each cell of a `grid` that has these `axes`, row by row. An empty cell is missing, but for its count.
+    pub fn by_cells(dim: &Name, members: Arc<[Index]>, axes: Vec<Variable>, grid: Arc<Variables>) -> Result<Self> {
+        let least = Some(vec![1; members.len()].into());
+        Ok(Self {
+            levels: axes,
+            grid: Some(grid),
+            least,
+            ..Self::new(dim, counting(&" group".into(), members.len())?, members)
+        })
     }
 
     /// By one key or several, which lie along the same dimension.
@@ -120,6 +133,7 @@ impl Grouping {
         let mut coords = (**data.coords()).clone();
         coords.retain(|_, coord| !coord.has_dim(self.name()));
         coords.extend(self.levels.iter().map(|labels| (labels.dims[0].clone(), labels.clone())));
+        coords.extend(self.grid.iter().flat_map(|grid| (**grid).clone()));
         data.rebuild(coords, |variable| variable.unstacked(self.name(), &self.level_sizes()))
     }
 
@@ -143,7 +157,11 @@ impl Grouping {
 
     /// One value for each group, where the split dimension was.
     pub fn reduce(&self, field: &Field, reduction: Reduction) -> Result<Field> {
-        self.result(field, field.reduced_variable(reduction, self.groups_of(field)?, std::slice::from_ref(&self.dim))?)
+        let groups = match (reduction, &self.grid) {
+            (Reduction::Count, Some(_)) => Self { least: None, ..self.clone() }.groups_of(field)?,
+            _ => self.groups_of(field)?,
+        };
+        self.result(field, field.reduced_variable(reduction, groups, std::slice::from_ref(&self.dim))?)
     }
 
     /// The same, with a user's function of each group's members.

@@ -124,7 +124,7 @@ pub fn parse_path(pattern: &str, path: &str) -> Result<IndexMap<String, Scalar>>
 }
 
 /// The fields of `name`, all of which must match.
-fn parse(pattern: &str, name: &str) -> Result<IndexMap<String, Scalar>> {
+pub(crate) fn parse(pattern: &str, name: &str) -> Result<IndexMap<String, Scalar>> {
     if pattern.len().max(name.len()) > LONGEST {
         bail!("a pattern or name may have at most {LONGEST} characters");
     }

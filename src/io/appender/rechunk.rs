@@ -67,7 +67,9 @@ impl Cube {
             let new = with_chunks(old, &variable, &coding, layout, axis)?;
             let path = key(group, &raw.name);
             let array = Array::new(Arc::clone(&snapshot.hierarchy.store), &path, new)?;
-            Ok::<_, crate::base::Error>((array.metadata != *old).then(|| Target::whole(&raw.name, path, array, coding, variable)))
+            Ok::<_, crate::base::Error>(
+                (array.metadata != *old).then(|| Target::whole(&raw.name, path, array, coding, variable)),
+            )
         };
         let chosen = snapshot.raw(group, &found)?.variables;
         let targets =

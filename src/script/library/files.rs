@@ -5,7 +5,7 @@ use rhai::{Dynamic, Map};
 use crate::base::grants::Access;
 use crate::base::{Result, Span, bail};
 use crate::convert::{FromScript, table_of};
-use crate::field::{Scalar, Values};
+use crate::field::Scalar;
 use crate::function::{Call, Options, Topic, define, give};
 use crate::io::appender::{self, Mode};
 use crate::io::cf::Encodings;

@@ -20,7 +20,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("RHAIN_CACHE", Path(tempfile.gettempdir(), "rhain-cache")))
 BACKEND, FOLDER = sys.argv[1:3]

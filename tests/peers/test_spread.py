@@ -72,7 +72,9 @@ def data_of(objects):
 
 
 def start(words, env):
-    return subprocess.Popen([RHAIN, *words], env=BARE | env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        [RHAIN, *words], env=BARE | env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
 
 
 @pytest.mark.parametrize("job", [*JOBS, "ingestion"])
@@ -147,7 +149,7 @@ def blocks_of(units):
     [
         ('t.resample("MS").std().to_netcdf(args.out)', "out.nc"),
         ('t.quantile(0.9, "time").to_netcdf(args.out)', "out.nc"),
-        ('t.rolling(#{time: 5}).mean().area_mean().to_csv(args.out)', "out.csv"),
+        ("t.rolling(#{time: 5}).mean().area_mean().to_csv(args.out)", "out.csv"),
         ('let top = t.max(); (t / top).sum("time").to_csv(args.out)', "out.csv"),
     ],
 )

@@ -142,7 +142,7 @@ pub fn want_huge_pages<T>(cells: &mut Vec<T>, wants: bool) {
 }
 
 pub fn host_name() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default()
+    std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim_end().to_owned()
 }
 
 /// Equal for processes that can see each other. `None` where that cannot be told.

@@ -177,7 +177,7 @@ fn files(folder: &Path) -> BTreeMap<String, Bytes> {
 fn assert_holds(folder: &Path, expected: &Model) {
     GROUPS.into_iter().for_each(|group| assert_eq!(&read(folder, group).unwrap(), expected));
     if !expected.is_empty() {
-        let verdict = super::verify(&folder.join("cube.zarr").into(), &Reach::default()).unwrap();
+        let verdict = super::verify(&folder.join("cube.zarr").into(), "", &Reach::default()).unwrap();
         assert!(verdict.faults.is_empty() && verdict.compared == verdict.chunks, "{:?}", verdict.faults);
         let is_plain = |key: &&String| !key.starts_with(".rhain/") && !key.ends_with("zarr.json");
         assert_eq!(files(folder).keys().filter(is_plain).count(), verdict.chunks, "something was left behind");

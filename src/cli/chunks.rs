@@ -253,7 +253,7 @@ pub fn run(flags: &Flags, global: &Global) -> Result<()> {
             let chosen = |runs| Started { start_date, end_date }.among(runs);
             deletion.run(global, |runs| {
                 Ok(Doomed::WrittenBy(
-                    chosen(runs)?.into_iter().filter(|run| run.plugin != "delete").map(|run| run.id).collect(),
+                    chosen(runs)?.into_iter().filter(|run| run.plugin != upkeep::DELETION).map(|run| run.id).collect(),
                 ))
             })
         }

@@ -44,6 +44,16 @@ fn expanded(text: &str) -> Result<String> {
     Ok(format!("{before}{value}{}", expanded(after)?))
 }
 
+/// A date that is not in quotes becomes text.
+fn as_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::Datetime(date) => date.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(as_json).collect(),
+        toml::Value::Table(table) => table.into_iter().map(|(key, value)| (key, as_json(value))).collect(),
+        plain => json!(plain),
+    }
+}
+
 #[derive(Default)]
 pub struct Config {
     path: PathBuf,
@@ -62,15 +72,20 @@ impl Config {
         let text = files::read_text(&path, LARGEST_CONFIG)?;
         let line =
             |cause: &toml::de::Error| cause.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-        let tables: Value = toml::from_str(&text)
+        let tables: toml::Table = toml::from_str(&text)
             .map_err(|cause| error!("{}:{}: {}", path.display(), line(&cause), cause.message()))?;
-        let names = || tables.as_object().into_iter().flat_map(Map::keys);
-        // A table with a slip in its name would send requests to another server.
-        if let Some(slip) =
-            names().find(|name| *name != "storage" && strsim::damerau_levenshtein(&name.to_lowercase(), "storage") <= 2)
-        {
-            return Err(unknown("table", slip, ["storage"]).within(path.display()));
+        // A slip in one of these names would lose options, or send requests to another server.
+        let metrics = tables.get("metrics").and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::keys);
+        let is_slip = |name: &str, known: &str| {
+            let typed = name.to_lowercase();
+            name != known && (strsim::damerau_levenshtein(&typed, known) <= 2 || known.starts_with(&typed))
+        };
+        let top = tables.keys().flat_map(|name| ["storage", "plugins", "metrics"].map(|known| ("table", name, known)));
+        let names = top.chain(metrics.map(|name| ("key", name, "pushgateway_url")));
+        if let Some((kind, name, known)) = names.into_iter().find(|(_, name, known)| is_slip(name, known)) {
+            return Err(unknown(kind, name, [known]).within(path.display()));
         }
+        let tables = as_json(tables.into());
         Ok(Self { path, is_named: named.is_some(), tables })
     }
 

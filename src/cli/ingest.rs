@@ -97,10 +97,14 @@ impl Flags {
         Ok(ends.chain(group).map(|(key, value)| (key.to_owned(), value)).collect())
     }
 
-    fn job(&self, ingestor: Ingestor, global: &Global) -> Result<Job> {
+    /// Tells `summary` whose run it is before any option can fail it, since metrics are grouped by that.
+    fn job(&self, ingestor: Ingestor, global: &Global, summary: &mut Value) -> Result<Job> {
         let mut configured = self.storage.config(global)?.options_of(&ingestor.name)?;
         let globs = configured.shift_remove("input_filters");
         let product = configured.shift_remove("default_product_name");
+        let product = self.product_name.clone().or(product.and_then(|name| name.as_str().map(str::to_owned)));
+        let product = product.unwrap_or_else(|| ingestor.product.clone());
+        (summary["plugin"], summary["product"]) = (json!(ingestor.name), json!(product));
         let globs = self
             .input_filters
             .as_deref()
@@ -127,7 +131,7 @@ impl Flags {
             ingestor,
             inputs: self.input_data.iter().map(|input| Uri::parse(input)).collect::<Result<_>>()?,
             target,
-            product: self.product_name.clone().or(product.and_then(|name| name.as_str().map(str::to_owned))),
+            product,
             format: self.output_format,
             staged: self.write_mode == WriteMode::Staged,
             filters: globs.and_then(|globs| Filters::new(&globs)).within(|| "--input-filters")?,
@@ -145,7 +149,7 @@ impl Flags {
     pub fn ingest(&self, ingestor: Ingestor, global: &Global, summary: &mut Value) -> Result<()> {
         let of_usage =
             |error: Error| if error.kind() == ErrorKind::Absent { error } else { error.of_kind(ErrorKind::Usage) };
-        let job = self.job(ingestor, global).map_err(of_usage)?;
+        let job = self.job(ingestor, global, summary).map_err(of_usage)?;
         let target = job.target.absolute()?;
         let spread =
             self.fleet.spread(&[target.to_string()], Some(&target), job.reach.clone()).map_err(|mistake| match self
@@ -167,7 +171,7 @@ pub fn run(flags: &Flags, global: &Global) -> Result<()> {
     }
     let watch = Watch { command: "ingest", shown: Shown::Always, config: flags.storage.config(global) };
     watch.over(global, |summary| {
-        summary["plugin"] = json!(flags.plugin);
+        (summary["plugin"], summary["product"]) = (json!(flags.plugin), json!(flags.product_name));
         global.bounded(|| flags.ingest(flags.ingestor(global)?, global, summary))
     })
 }

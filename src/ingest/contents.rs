@@ -6,10 +6,11 @@ use indexmap::IndexMap;
 
 use super::past::Record;
 use super::tiles::{Assembled, Assembly, Declared, Ledger, Rules};
+use super::upkeep::Lacks;
 use super::work::Work;
 use crate::base::{Result, Within, error};
-use crate::field::Dataset;
-use crate::io::appender::{Conflict, Content, Cube, Input, Part, Provenance};
+use crate::field::{Dataset, Labelled};
+use crate::io::appender::{Conflict, Content, Cube, Input, Mode, Part, Provenance};
 
 /// What a store holds already.
 pub struct Held<'a> {
@@ -28,6 +29,21 @@ pub struct Contents {
     pub refusal: Option<crate::base::Error>,
     /// The unchanged inputs that should be read too.
     pub wanted: HashSet<String>,
+}
+
+/// A window ends at the last step, so slots that wait for later data would push out all that is filled.
+fn check_can_roll(dim: &str, group: &str, grid: Option<&Declared>, held: Option<&Held>) -> Result<()> {
+    let ends_empty = |Held { cube, record, .. }: &Held| {
+        let stored = cube.dataset(group)?;
+        let Ok(count) = stored.size_of(dim) else { return Ok(false) };
+        let lacks = Lacks::of(&stored, Some(dim), &Ledger::of(&record.runs, group), None)?;
+        Ok::<_, crate::base::Error>(lacks.incomplete.last().is_some_and(|it| it.slot + 1 == count && it.filled == 0.0))
+    };
+    if grid.is_some_and(|grid| grid.has_labels_for(dim)) || held.map_or(Ok(false), ends_empty)? {
+        let error = error!("`{dim}` is laid out ahead of the data, so no window can roll along it");
+        return Err(error.help("leave out the option `keep`, and clear old steps with `rhain chunks delete`"));
+    }
+    Ok(())
 }
 
 impl Contents {
@@ -74,6 +90,14 @@ impl Contents {
         past.vacated = record.and_then(|record| record.vacated.get(group)).cloned().unwrap_or_default();
         (past.window, past.skips_conflicts, past.old_steps) =
             (options.window()?, options.is_set("skip_bad"), options.old_steps());
+        if past.window.is_some() {
+            check_can_roll(work.dim, group, grid, held)?;
+        }
+        let heeds_deletions = work.request.mode == Mode::Update && !options.is_set("force_reingest");
+        let parts = match record.filter(|_| heeds_deletions) {
+            Some(record) => record.without_deleted(parts, group, work.dim, work.inputs())?,
+            None => parts,
+        };
         let damaged = held.and_then(|held| held.damaged.get(group)).cloned().unwrap_or_default();
         if parts.is_empty() && damaged.is_empty() {
             return Ok(parts);
@@ -87,7 +111,7 @@ impl Contents {
             old_steps: options.old_steps(),
             is_other_recipe: options.is_set("force_reingest") && record.is_some_and(|record| !record.is_ours(group)),
             damaged,
-            undone: &[],
+            ..Rules::default()
         };
         let is_declared = grid.is_some() || ledger.is_tiled || rules.overlap.is_some() || rules.slots.is_some();
         let may_be_tiled = is_declared || parts.len() > 1;
@@ -96,7 +120,7 @@ impl Contents {
             Assembly { dim: work.dim, stored: &stored, ledger: &ledger, declared: grid, vacated: &past.vacated, rules };
         if !is_declared && !(may_be_tiled && assembly.finds_tiles(&parts)?) {
             let Some(versions) = work.caller.versions else { return Ok(parts) };
-            let owners = record.map(|record| record.owners_in(group)).unwrap_or_default();
+            let owners = record.map(|record| record.owners_in(group, heeds_deletions)).unwrap_or_default();
             return versions.newest(&parts, work.dim, &mut self.provenance.run.inputs, &owners, past);
         }
         if parts.iter().any(|part| part.inputs.len() > 1) {

@@ -37,7 +37,7 @@ pub struct Job {
     /// A plugin that finds its own items needs none.
     pub inputs: Vec<Uri>,
     pub target: Uri,
-    pub product: Option<String>,
+    pub product: String,
     pub format: Format,
     pub staged: bool,
     pub filters: Filters,
@@ -55,9 +55,7 @@ impl Job {
         let mut provenance = Provenance::of(&self.ingestor.name);
         self.target = self.target.absolute()?;
         self.inputs = self.inputs.iter().map(Uri::absolute).collect::<Result<_>>()?;
-        provenance.run.product = Some(self.product.clone().unwrap_or_else(|| self.ingestor.product.clone()));
-        summary["plugin"] = json!(self.ingestor.name);
-        summary["product"] = json!(provenance.run.product);
+        provenance.run.product = Some(self.product.clone());
         summary["stored_at"] = json!(self.target.to_string());
         summary["output_format"] = json!(self.format);
         summary["write_mode"] = json!(if self.staged { "staged" } else { "direct" });
@@ -133,12 +131,14 @@ impl Job {
     fn scratch(&self) -> Result<(PathBuf, Option<Workspace>)> {
         let passing = |workspace: Workspace| (workspace.path().to_owned(), Some(workspace));
         let Some(parent) = self.options.get("workspace").as_str() else { return Workspace::new().map(passing) };
+        let parent = Uri::parse(parent)?;
+        let parent = parent.as_path().ok_or_else(|| error!("the workspace {parent} is not a local folder"))?;
         let is_kept = !self.options.is_set("cleanup_workspace") && !self.options.is_set("dry_run");
         let made = std::fs::create_dir_all(parent).and_then(|()| match is_kept {
             true => Ok((TempDir::with_prefix_in("rhain-", std::path::absolute(parent)?)?.keep(), None)),
-            false => Workspace::inside(Path::new(parent)).map(passing),
+            false => Workspace::inside(parent).map(passing),
         });
-        made.within(|| format!("the workspace {parent}"))
+        made.within(|| format!("the workspace {}", parent.display()))
     }
 
     fn caller(&self, found: &[Uri], scratch: &Path, provenance: &Provenance) -> Result<Caller<'_>> {

@@ -189,12 +189,10 @@ impl Options {
     }
 
     pub fn window(&self) -> Result<Option<Window>> {
-        Ok(match self.get("keep").as_str().map(str::parse).transpose().within(|| "option `keep`")? {
-            Some(Window::Length { micros, .. }) => {
-                Some(Window::Length { micros, may_leap: self.is_set("drop_old_steps") })
-            }
-            other => other,
-        })
+        let mut window: Option<Window> =
+            self.get("keep").as_str().map(str::parse).transpose().within(|| "option `keep`")?;
+        window.iter_mut().for_each(|window| window.may_leap = self.is_set("drop_old_steps"));
+        Ok(window)
     }
 
     pub(super) fn overlap(&self) -> Result<Option<Overlap>> {

@@ -3,11 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use super::plugin::Ingestor;
+use crate::array::index::Index;
 use crate::array::time::{Calendar, Time};
 use crate::base::recipe::Recipe;
 use crate::base::{Result, Within, error, listing};
+use crate::field::Labelled;
 use crate::io::Reach;
-use crate::io::appender::{Content, Delivery, Input, Past, Run, WAYS_ON, expanded};
+use crate::io::appender::{Content, Delivery, Input, Keys, Part, Past, Run, WAYS_ON, expanded};
 
 /// By group and step, the input that gave it last.
 type Owners<'a> = HashMap<(&'a String, i64), &'a String>;
@@ -46,6 +48,12 @@ fn changes_since(run: &Run, recipe: &Recipe, ingestor: &Ingestor) -> Option<Vec<
 /// A fingerprint without what tells a file's moves and its mode. Format 1 has only this part.
 pub fn content_of(fingerprint: &str) -> Vec<&str> {
     fingerprint.split(' ').map(|file| file.rsplit_once('+').map_or(file, |(content, _)| content)).collect()
+}
+
+/// The name, size and date of a local input, which a copy keeps.
+pub fn likeness(input: &Input) -> Option<(&String, Vec<&str>)> {
+    let files = content_of(input.fingerprint.as_ref().filter(|_| !input.source.contains("://"))?);
+    Some((&input.source, files.into_iter().map(|file| file.split_once('-').map_or(file, |(_, rest)| rest)).collect()))
 }
 
 fn is_same(recorded: &Input, run: &Run, now: &Input) -> bool {
@@ -155,10 +163,40 @@ impl<'a> Record<'a> {
         self.stored.get(group).is_some_and(|steps| steps.contains(&step))
     }
 
-    /// The input that gave each step which `group` holds.
-    pub fn owners_in(&self, group: &str) -> HashMap<i64, &String> {
-        let own = self.owners().into_iter().filter(|((own, step), _)| *own == group && self.has(group, *step));
+    fn has_given_up(&self, group: &str, step: i64) -> bool {
+        self.vacated.get(group).is_some_and(|steps| steps.contains(&step))
+    }
+
+    /// The input that gave each step which `group` holds, and `with_deleted` each that it has given up.
+    pub fn owners_in(&self, group: &str, with_deleted: bool) -> HashMap<i64, &String> {
+        let counts = |step: i64| self.has(group, step) || with_deleted && self.has_given_up(group, step);
+        let own = self.owners().into_iter().filter(|((own, step), _)| *own == group && counts(*step));
         own.map(|((_, step), source)| (step, source)).collect()
+    }
+
+    /// `parts`, without the deleted steps of files that have only been restored from a copy, or given another mode.
+    pub fn without_deleted(&self, parts: Vec<Part>, group: &str, dim: &str, inputs: &[Input]) -> Result<Vec<Part>> {
+        let read: HashSet<_> = inputs.iter().filter_map(likeness).collect();
+        let mut deleted = HashMap::<&String, HashSet<i64>>::new();
+        for (_, then) in self.inputs().filter(|(_, then)| likeness(then).is_some_and(|it| read.contains(&it))) {
+            let steps = then.steps.get(group).into_iter().flat_map(expanded);
+            deleted.entry(&then.source).or_default().extend(steps.filter(|step| self.has_given_up(group, *step)));
+        }
+        let mut left = Vec::new();
+        for part in parts {
+            let steps = Vec::from_iter(part.inputs.iter().filter_map(|nth| deleted.get(&inputs[*nth].source)));
+            if steps.iter().all(|steps| steps.is_empty()) {
+                left.push(part);
+                continue;
+            }
+            let part = part.along(dim)?;
+            let keys = Keys::of(&part, dim)?.map(|keys| keys.keys).unwrap_or_default();
+            let kept = Index::from_iter((0..keys.len()).filter(|at| steps.iter().all(|it| !it.contains(&keys[*at]))));
+            if !kept.is_empty() {
+                left.push(Part { dataset: part.dataset.take(dim, &kept)?, ..part });
+            }
+        }
+        Ok(left)
     }
 
     /// Tells whether an input, and all else that was read for it, is as it was last recorded.
@@ -175,9 +213,7 @@ impl<'a> Record<'a> {
             .map(|now| {
                 let (run, then) = latest.get(&now.source).filter(|_| !rereads(now))?;
                 // The record is believed only while the store still has the steps, or has given them up on purpose.
-                let is_settled = |group: &str, step| {
-                    self.has(group, step) || self.vacated.get(group).is_some_and(|it| it.contains(&step))
-                };
+                let is_settled = |group: &str, step| self.has(group, step) || self.has_given_up(group, step);
                 let is_whole =
                     then.steps_by_group().all(|(group, mut steps)| steps.all(|step| is_settled(group, step)));
                 (is_whole && is_same(then, run, now)).then_some(*then)

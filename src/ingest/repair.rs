@@ -65,7 +65,7 @@ impl Repair {
             else {
                 continue;
             };
-            let (owners, ledger) = (record.owners_in(group), Ledger::of(&record.runs, group));
+            let (owners, ledger) = (record.owners_in(group, false), Ledger::of(&record.runs, group));
             let damaged: BTreeSet<usize> = places.iter().flat_map(|place| place[axis].clone()).collect();
             let mut lost = Vec::new();
             for at in damaged {
@@ -88,9 +88,13 @@ impl Repair {
                 let [first, last] = [first, last].map(|at| stored.labels.get(*at));
                 let inputs = listing(indexmap::IndexSet::<&String>::from_iter(lost.iter().map(|(_, source)| *source)));
                 let error = error!("/{group}/{name} is damaged from {first} to {last}, and the inputs lack {inputs}");
-                return Err(
-                    error.help("give those too, or take the damaged steps out with `rhain chunks delete --time-range`")
-                );
+                // Whatever follows a deleted step is read and written again, so no damage may lie there.
+                let chunk = places.iter().map(|place| &place[axis]).max_by_key(|steps| steps.end).unwrap_or(&(0..1));
+                let [start, end] = [chunk.start, chunk.end - 1].map(|at| stored.labels.get(at));
+                return Err(error.help("give those too").help(format_args!(
+                    "or take out each damaged chunk, from the last on: `rhain chunks delete --time-range {start}:{end}`. \
+                     Then update=true with force_reingest=true brings back the steps whose inputs you have"
+                )));
             }
         }
         Ok(())

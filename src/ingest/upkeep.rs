@@ -17,6 +17,9 @@ use crate::io::appender::{
     Content, Cube, FIRECUBE_STATE, Keys, Mode, Part, Past, Provenance, Request, Run, expanded, gaps_in,
 };
 
+/// What the record of a deletion has in place of a plugin's name.
+pub const DELETION: &str = "delete";
+
 #[derive(Serialize)]
 pub struct Gap {
     pub after: String,
@@ -133,34 +136,32 @@ fn deletion_in(
     runs: &[Run],
     doomed: &Doomed,
 ) -> Result<(Vec<Part>, Past)> {
-    let ids = match doomed {
-        Doomed::WrittenBy(ids) => ids,
-        Doomed::Between(ends) => {
-            let range = between(ends, stored)?;
-            return Ok((
-                Vec::new(),
-                Past {
-                    deleted: stored.keys.iter().copied().filter(|key| range.contains(key)).collect(),
-                    ..Past::default()
-                },
-            ));
-        }
-    };
     let ledger = Ledger::of(runs, group);
     let mut deleted = HashSet::new();
-    for run in runs.iter().skip_while(|run| !ids.contains(&run.id)) {
-        let steps = written_by(run, group, stored)?;
-        if ids.contains(&run.id) {
-            deleted.extend(steps)
-        } else {
-            steps.iter().for_each(|step| _ = deleted.remove(step))
+    let mut rules = Rules { mode: Mode::Update, ..Rules::default() };
+    match doomed {
+        Doomed::Between(ends) => {
+            let range = between(ends, stored)?;
+            // A slot keeps its place, since writers know it by its number.
+            let is_slot = |key: &i64| ledger.steps.get(key).is_some_and(|entry| entry.is_slot);
+            (rules.cleared, deleted) = stored.keys.iter().copied().filter(|key| range.contains(key)).partition(is_slot);
+        }
+        Doomed::WrittenBy(ids) => {
+            for run in runs.iter().skip_while(|run| !ids.contains(&run.id)) {
+                let steps = written_by(run, group, stored)?;
+                if ids.contains(&run.id) {
+                    deleted.extend(steps)
+                } else {
+                    steps.iter().for_each(|step| _ = deleted.remove(step))
+                }
+            }
+            deleted.retain(|step| !ledger.steps.contains_key(step));
+            rules.undone = ids;
         }
     }
-    deleted.retain(|step| !ledger.steps.contains_key(step));
-    if ledger.steps.is_empty() {
+    if ledger.steps.is_empty() || rules.undone.is_empty() && rules.cleared.is_empty() {
         return Ok((Vec::new(), Past { deleted, ..Past::default() }));
     }
-    let rules = Rules { mode: Mode::Update, undone: ids, ..Rules::default() };
     let assembly = Assembly { dim, stored: dataset, ledger: &ledger, declared: None, vacated: &HashSet::new(), rules };
     let assembled = assembly.assemble(&[], &[], &|_| false)?;
     if let Some(conflict) = assembled.conflicts.first() {
@@ -185,7 +186,7 @@ pub fn delete_steps(
     if let Doomed::WrittenBy(ids) = doomed {
         check_known(ids, &runs)?;
     }
-    let mut provenance = Provenance { is_news: true, ..Provenance::of("delete") };
+    let mut provenance = Provenance { is_news: true, ..Provenance::of(DELETION) };
     let mut contents = Vec::new();
     let mut told = IndexMap::new();
     for group in groups {
@@ -200,10 +201,7 @@ pub fn delete_steps(
             .zip(places.last())
             .map(|(first, last)| [first, last].map(|at| stored.labels.get(*at).to_string()));
         let cleared: usize = parts.iter().filter_map(|part| part.dataset.size_of(&dim).ok()).sum();
-        told.insert(
-            group,
-            json!({"steps_removed": places.len(), "time_range": range, "steps_cleared_in_part": cleared}),
-        );
+        told.insert(group, json!({"steps_removed": places.len(), "time_range": range, "steps_cleared": cleared}));
         if !places.is_empty() || cleared > 0 {
             provenance.past.insert(group.clone(), past);
             contents.push(Content { group: group.clone(), dim: Some(dim), parts });
@@ -240,7 +238,7 @@ pub fn delete_rows(tables: &Tables, group: Option<&str>, doomed: &Doomed, dry_ru
         files.extend((rows > 0).then(|| (name.clone(), planned)));
     }
     if !dry_run && !files.is_empty() {
-        tables.write(&files, IndexMap::new(), Provenance::of("delete").run)?;
+        tables.write(&files, IndexMap::new(), Provenance::of(DELETION).run)?;
     }
     Ok(json!({"dry_run": dry_run, "rows_removed": removed, "tables": Vec::from_iter(files.keys())}))
 }

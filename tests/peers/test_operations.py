@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from conftest import BARE, RHAIN, free_ports, rhain
+from conftest import BARE, RHAIN, evaluate, free_ports, rhain
 from scipy.stats import binned_statistic_2d
 
 PLUGINS = Path(__file__).parents[2] / "examples/plugins"
@@ -185,6 +185,73 @@ def test_steps_are_deleted_by_range_and_by_run_and_stay_out():
     holds(rain(*range(1, 7)))
 
 
+def test_a_deleted_step_is_not_brought_back_by_a_restored_folder_or_an_old_version():
+    deliver("rain_1_v1", rain(1, 2))
+    deliver("rain_3_v1", rain(3))
+    ingest(RULE)
+    deliver("rain_3_v2", rain(3, plus=1))
+    ingest(RULE)
+    delete("--time-range=2020-01-02:2020-01-03", "--yes-i-really-mean-it")
+    for _ in range(2):
+        shutil.copytree(Path("in").rename("old"), "in")
+        shutil.rmtree("old")
+        Path("in/rain_3_v1.nc").touch()
+        ingest(RULE)
+        holds(rain(1))
+    deliver("rain_1_v1", rain(1, 2, plus=5))
+    ingest(RULE)
+    holds(rain(1, 2, plus=5))
+
+
+def test_slots_keep_their_numbers_and_no_window_rolls_over_them():
+    deliver("a", rain(1, 2))
+    ingest('grid={"time": {"start": "2020-01-01", "step": "1D", "count": 5}}')
+    assert "laid out" in ingest("keep=2D", code=1)["error"]["message"]
+    delete("--time-range=2020-01-02:2020-01-02", "--yes-i-really-mean-it")
+    deliver("b", rain(3, 4))
+    ingest("slot_start=2", "slot_end=3")
+    holds(rain(1, 3).reindex(time=rain(1, 2, 3, 4, 5).time))
+
+
+def test_a_tile_under_another_date_is_told_from_a_name_that_is_used_again():
+    def north(day, like):
+        deliver("north", rain(like).isel(lat=[0, 1]).assign_coords(time=rain(day).time))
+
+    north(1, like=1)
+    ingest(GRID)
+    north(2, like=1)
+    assert "no longer has" in ingest(code=1)["error"]["message"]
+    for day in 2, 3:
+        north(day, like=day)
+        ingest()
+    holds(rain(1, 2, 3).where(lambda it: it.lat > 15))
+
+
+def test_a_newer_tile_may_be_smaller():
+    for version, rows in enumerate([[0, 1], [0]]):
+        deliver(f"rain_1_v{version}", rain(1, plus=version).isel(lat=rows))
+        ingest(GRID, RULE)
+    holds(rain(1, plus=1).where(lambda it: it.lat == 30))
+
+
+def test_a_point_on_a_decimal_edge_lies_in_the_cell_above():
+    points = "arange(1, 10).values().map(|n| #{lat: n / 10.0, lon: 0.0, t: 1.0})"
+    grid = f"#{{lat: {[(2 * n + 1) / 20 for n in range(10)]}, lon: [0, 90]}}"
+    assert evaluate(f'{points}.groupby_cells({grid}).count().t.sum("lon").values()') == [0] + [1] * 9
+
+
+def test_a_damaged_chunk_whose_input_is_gone_can_be_taken_out():
+    for day in range(1, 6):
+        deliver(f"day_{day}", rain(day))
+    ingest('zarr_chunk_shape={"time": 3}')
+    for lost in "cube.zarr/default/rain/c/0/0/0", "in/day_2.nc":
+        Path(lost).unlink()
+    span = ingest("repair=true", code=1)["error"]["help"][1].split("--time-range ")[1].split("`")[0]
+    delete("--time-range", span, "--yes-i-really-mean-it")
+    ingest("force_reingest=true")
+    holds(rain(1, 3, 4, 5))
+
+
 def test_a_window_rolls_and_a_date_far_ahead_does_not_empty_it():
     for day in 1, 2, 3, 5:
         deliver(f"day_{day}", rain(day))
@@ -280,6 +347,36 @@ def test_a_parquet_product_follows_its_inputs():
     has_rows(first)
 
 
+def test_a_double_keeps_its_rows_when_its_twin_is_corrected():
+    first = report("a", 1, [1.5])
+    rhain(*ROWS)
+    shutil.copy("in/a.csv", "in/b.csv")
+    rhain(*ROWS)
+    second = report("a", 2, [2.5]), report("a", 1, [3.5])
+    pd.concat(second).assign(station="zzz").to_csv("in/a.csv", index=False)
+    rhain(*ROWS)
+    has_rows(first, *(rows.assign(station="zzz") for rows in reversed(second)))
+
+
+def test_a_newer_version_without_rows_takes_the_old_ones_out():
+    rule = "--option=name_pattern=day_{day:d}_v{version:d}.csv"
+    kept = report("day_1_v1", 1, [1.5])
+    for version, values in (1, [2.5]), (2, []), (1, [3.5]):
+        report(f"day_2_v{version}", 2, values)
+        rhain(*ROWS, rule)
+    has_rows(kept)
+
+
+def test_a_config_takes_bare_dates_and_refuses_slips():
+    deliver("a", rain(1))
+    Path("config.toml").write_text('[plugins.netcdf]\ngrid.time = {start = 2020-01-01, step = "1D", count = 2}')
+    ingest(env={"FIRECUBE_CONFIG": "config.toml"})
+    assert stored().sizes["time"] == 2
+    for text, meant in ("[plugin.netcdf]", "plugins"), ('[metrics]\npushgateway = "x"', "pushgateway_url"):
+        Path("config.toml").write_text(text)
+        assert meant in str(ingest(env={"FIRECUBE_CONFIG": "config.toml"}, code=2)["error"])
+
+
 def test_after_a_kill_a_rerun_has_each_row_once():
     frames, seconds = {}, 0.05
     for day in range(1, 21):
@@ -330,10 +427,9 @@ def test_metrics_are_pushed_and_a_gateway_that_is_down_fails_nothing(gateway):
     env, pushes = gateway
     deliver("a", rain(1, 2))
     ingest(env=env)
-    Path("in/b.nc").write_text("junk")
-    ingest(env=env, code=1)
-    (path, good), (_, bad) = pushes
-    assert path == "/metrics/job/firecube/instance/node/plugin/netcdf/product/netcdf"
+    ingest("keep=all", env=env, code=2)
+    (path, good), (same, bad) = pushes
+    assert same == path == "/metrics/job/firecube/instance/node/plugin/netcdf/product/netcdf"
     assert (good["firecube_files_processed_total"], good["firecube_steps_written_total"]) == (1, 2)
     assert good["firecube_bytes_ingested_total"] == Path("in/a.nc").stat().st_size
     assert (good["firecube_run_success"], bad["firecube_run_success"]) == (1, 0)

@@ -2,18 +2,19 @@
 
 mod sorting;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use self::sorting::Sorting;
-use super::past::Record;
+use super::past::{Record, likeness};
 use super::rows::Staged;
+use super::upkeep::DELETION;
 use super::work::Work;
 use crate::base::{ErrorKind, Result, Within, error, listing, log};
 use crate::io::appender::tables::{Planned, Rows, Tables, file_name};
-use crate::io::appender::{Input, Mode, WAYS_ON};
+use crate::io::appender::{Input, Mode, Run, WAYS_ON};
 use crate::io::table::Column;
 
 /// A run that adds to a product puts up to this many cells in one file, so that they appear together.
@@ -34,6 +35,35 @@ fn check_recipe(work: &Work, tables: &Tables) -> Result<()> {
     }
 }
 
+/// The inputs whose rows the user has deleted, and which have given none since.
+fn deleted_sources(runs: &[Run]) -> HashSet<&String> {
+    let mut files = HashMap::<&String, HashSet<&String>>::new();
+    let mut deleted = HashSet::new();
+    for run in runs {
+        for (name, file) in run.tables.iter().flat_map(|change| &change.files) {
+            let now: HashSet<&String> = file.iter().flat_map(|file| &file.segments).map(|it| &it.source).collect();
+            let before = files.insert(name, now.clone()).unwrap_or_default();
+            match run.plugin == DELETION {
+                true => deleted.extend(before.difference(&now)),
+                false => now.difference(&before).for_each(|source| _ = deleted.remove(source)),
+            }
+        }
+    }
+    deleted
+}
+
+/// Reads the inputs that were left out because another had the same rows, if that one may have lost them.
+fn take_up_doubles(work: &mut Work, tables: &Tables) -> Result<()> {
+    let segments = tables.holdings.files.values().flat_map(|file| &file.segments);
+    let held: HashSet<&String> = segments.map(|segment| &segment.source).collect();
+    if work.request.mode != Mode::Update || !work.inputs().iter().any(|input| held.contains(&input.source)) {
+        return Ok(());
+    }
+    let deleted = deleted_sources(&tables.runs);
+    let doubles = work.sources().into_iter().filter(|source| !held.contains(source) && !deleted.contains(source));
+    work.take_up(&doubles.cloned().collect()).map(drop)
+}
+
 fn set_unchanged_aside(work: &mut Work, tables: &Tables, damaged: &[String]) -> Result<()> {
     let job = work.job;
     let lost: HashSet<&String> =
@@ -47,6 +77,14 @@ fn set_unchanged_aside(work: &mut Work, tables: &Tables, damaged: &[String]) -> 
     let record = Record::of(tables.runs.clone(), |_| Ok(Vec::new()), &recipe, &job.ingestor, true)?;
     let rereads = |input: &Input| job.options.is_set("force_reingest") || lost.contains(&input.source);
     let mut is_unchanged = record.update(work.inputs(), rereads, &job.reach)?.is_unchanged;
+    if !job.options.is_set("force_reingest") {
+        let deleted = deleted_sources(&tables.runs);
+        let earlier = tables.runs.iter().flat_map(|run| &run.inputs).filter(|input| deleted.contains(&input.source));
+        let left_out: HashSet<_> = earlier.filter_map(likeness).collect();
+        for (input, is_unchanged) in work.inputs().iter().zip(&mut is_unchanged) {
+            *is_unchanged |= likeness(input).is_some_and(|it| left_out.contains(&it));
+        }
+    }
     match work.request.mode {
         Mode::Create if !tables.holdings.files.is_empty() && is_unchanged.contains(&false) => {
             let help = "add --option resume_existing=true to add new inputs, or update=true to follow changed ones too";
@@ -103,6 +141,7 @@ pub fn write(work: &mut Work, summary: &mut Value) -> Result<()> {
     check_recipe(work, &tables)?;
     set_unchanged_aside(work, &tables, &damaged)?;
     work.gather()?;
+    take_up_doubles(work, &tables)?;
     if job.options.is_set("skip_bad") {
         drop_misfits(work, &tables);
     }

@@ -112,6 +112,21 @@ impl Sorter<'_> {
         }
     }
 
+    /// Takes out the rows of which one of `sources` is a newer version, though that may have no row, or be deleted.
+    fn drop_outdated<'s>(&mut self, sources: impl Iterator<Item = &'s String>) {
+        let Some(versions) = self.work.caller.versions else { return };
+        let mut newest = HashMap::<String, Version>::new();
+        for version in sources.filter_map(|source| versions.of_source(source).ok()) {
+            if newest.get(&version.family).is_none_or(|other| version.against(other).is_gt()) {
+                newest.insert(version.family.clone(), version);
+            }
+        }
+        for entry in self.entries.iter_mut().filter(|entry| entry.segment.grid.is_none()) {
+            let is_outdated = |own: &Version| newest.get(&own.family).is_some_and(|other| own.against(other).is_lt());
+            entry.is_live &= !entry.version.as_ref().is_some_and(is_outdated);
+        }
+    }
+
     /// Whether `new` takes the place of its `rival`. `None` if they disagree, and nothing says which is right.
     fn wins(&self, new: &Entry, rival: &Entry) -> Option<bool> {
         let mode = self.work.request.mode;
@@ -212,8 +227,14 @@ impl<'a> Sorting<'a> {
                 Sorter { work, entries: entries.collect(), present: work.sources(), conflicts: Vec::new() };
             let read =
                 work.inputs().iter().map(|input| &input.source).zip(0..).filter(|(_, nth)| !passed_over.contains(nth));
-            sorter.retire(&read.collect());
+            let read: HashMap<&String, usize> = read.collect();
+            sorter.retire(&read);
             sorter.set_against_rivals();
+            if work.request.mode == Mode::Update {
+                let recorded = tables.runs.iter().flat_map(|run| &run.inputs).map(|input| &input.source);
+                let heeded = recorded.filter(|_| !work.job.options.is_set("force_reingest"));
+                sorter.drop_outdated(heeded.chain(read.into_keys()));
+            }
             match sorter.conflicts.first() {
                 None => break sorter.entries,
                 Some((_, refusal)) if !work.caller.skips_bad => return Err(refusal.clone()),

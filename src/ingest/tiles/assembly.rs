@@ -128,7 +128,8 @@ impl Assembly<'_> {
         };
 
         let mut assembled = Assembled::default();
-        let mut makeups = self.rules.makeups(&pieces, self.ledger, |key| stored_at.contains_key(&key));
+        let rolling = self.rolling(&pieces, &stored_at)?;
+        let mut makeups = self.rules.makeups(&pieces, self.ledger, &rolling, |key| stored_at.contains_key(&key));
         self.sift(&mut makeups, &pieces, slot_of.as_ref(), &stored_at, &mut assembled)?;
         let step = |(key, makeup): (i64, Makeup)| Step {
             key,

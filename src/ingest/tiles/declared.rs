@@ -121,6 +121,13 @@ impl Declared {
         labels().within(|| format!("`{dim}` of the declared grid"))
     }
 
+    pub fn has_labels_for(&self, dim: &str) -> bool {
+        match self {
+            Self::Axes(axes) => axes.contains_key(dim),
+            Self::Like(dataset) => dataset.labels(dim).is_some(),
+        }
+    }
+
     pub(super) fn dataset(&self) -> Option<&Dataset> {
         if let Self::Like(dataset) = self { Some(dataset) } else { None }
     }

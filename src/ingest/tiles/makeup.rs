@@ -9,7 +9,7 @@ use super::mosaic::Overlap;
 use super::region::meet;
 use crate::base::{Error, error};
 use crate::ingest::versions::{Version, Versions};
-use crate::io::appender::{Keys, Mode, OldSteps, Part, Region, has_number};
+use crate::io::appender::{Keys, Mode, OldSteps, Part, Region};
 
 #[derive(Clone, Default)]
 pub struct Rules<'a> {
@@ -25,6 +25,8 @@ pub struct Rules<'a> {
     pub damaged: HashSet<i64>,
     /// The runs whose pieces are taken out.
     pub undone: &'a [String],
+    /// The steps whose pieces are all taken out.
+    pub cleared: HashSet<i64>,
 }
 
 /// One dataset of an input, on its region.
@@ -53,7 +55,7 @@ impl Rules<'_> {
     /// How the first compares with the second, if they are versions of one piece.
     fn rivalry(&self, versions: [Option<&Version>; 2], regions: [&Region; 2]) -> Option<std::cmp::Ordering> {
         let [a, b] = [versions[0]?, versions[1]?];
-        (a.family == b.family && (regions[0] == regions[1] || self.overlap.is_some())).then(|| a.against(b))
+        (a.family == b.family && (meet(regions[0], regions[1]) || self.overlap.is_some())).then(|| a.against(b))
     }
 
     fn makeup(
@@ -93,8 +95,7 @@ impl Rules<'_> {
             {
                 continue;
             }
-            // A name without a number, such as latest.nc, is used again for later steps.
-            let is_lost = given.contains(placed.source.as_str()) && has_number(&placed.source);
+            let is_lost = given.contains(placed.source.as_str());
             if own().any(is_displaced)
                 || self.undone.contains(&placed.run) && !placed.source.is_empty()
                 || is_lost && self.old_steps == OldSteps::Drop
@@ -120,11 +121,13 @@ impl Rules<'_> {
         makeup
     }
 
-    /// Of each step that changes. One that `is_stored` and not in the `ledger` was written whole.
+    /// Of each step that changes. One that `is_stored` and not in the `ledger` was written whole. The names in `rolling`
+    /// are used again for later steps, so their earlier pieces stay.
     pub(super) fn makeups(
         &self,
         pieces: &[Piece],
         ledger: &Ledger,
+        rolling: &HashSet<&str>,
         is_stored: impl Fn(i64) -> bool,
     ) -> BTreeMap<i64, Makeup> {
         let mut touched = HashMap::<i64, Vec<(usize, usize)>>::new();
@@ -132,19 +135,23 @@ impl Rules<'_> {
             piece.keys.keys.iter().enumerate().for_each(|(at, key)| touched.entry(*key).or_default().push((nth, at)));
         }
         let changed = pieces.iter().filter(|piece| !piece.is_known && self.mode == Mode::Update);
-        let given: HashSet<&str> = changed.map(|piece| piece.source.as_str()).collect();
-        let is_affected = |placed: &Arc<Placed>| {
-            self.undone.contains(&placed.run) || given.contains(placed.source.as_str()) && has_number(&placed.source)
-        };
+        let given: HashSet<&str> =
+            changed.map(|piece| piece.source.as_str()).filter(|source| !rolling.contains(source)).collect();
+        let is_affected =
+            |placed: &Arc<Placed>| self.undone.contains(&placed.run) || given.contains(placed.source.as_str());
         let affected =
             ledger.steps.iter().filter(|(_, entry)| entry.pieces.iter().any(is_affected)).map(|(key, _)| key);
         affected
             .chain(&self.damaged)
+            .chain(&self.cleared)
             .filter(|key| is_stored(**key))
             .for_each(|key| _ = touched.entry(*key).or_default());
         let whole = [Arc::new(Placed::default())];
         let makeup = |(key, new)| {
             let recorded = ledger.steps.get(&key).map_or(&whole[..], |entry| &entry.pieces);
+            if self.cleared.contains(&key) {
+                return (key, Makeup { withdrawn: recorded.to_vec(), ..Makeup::default() });
+            }
             (key, self.makeup(pieces, new, if is_stored(key) { recorded } else { &[] }, &given))
         };
         touched.into_iter().map(makeup).collect()

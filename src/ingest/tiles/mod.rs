@@ -11,6 +11,7 @@ mod makeup;
 mod mosaic;
 mod painter;
 mod region;
+mod rolling;
 
 pub use assembly::{Assembled, Assembly};
 pub use declared::Declared;

@@ -152,7 +152,7 @@ impl<'a> Painter<'a> {
                     return if is_spare {
                         Ok(None)
                     } else {
-                        Err(error.help("declare a grid that has it, or drop it in read_dataset"))
+                        Err(error.help("give the option `grid` a file that has all of it, or drop it in read_dataset"))
                     };
                 }
                 whole

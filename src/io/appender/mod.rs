@@ -43,7 +43,7 @@ pub use rechunk::Rechunked;
 pub use repair::Damage;
 pub use rerun::was_written_by_earlier_try;
 pub use schema::members;
-pub use steps::{Conflict, Keys, Outcome, contested, gaps_in};
+pub use steps::{Conflict, Keys, Outcome, contested, gaps_in, holds};
 pub use verify::{Verdict, accept, verify};
 pub use window::Window;
 pub use withdraw::{has_number, is_blank};

@@ -58,7 +58,8 @@ impl Cube {
         };
         let target = |raw: &RawVariable| {
             // Without its attributes nothing is masked or unpacked, and under another name it is no coordinate.
-            let bare = RawVariable { name: Name::from(" "), attrs: Default::default(), ..raw.clone() };
+            let bare =
+                RawVariable { name: Name::from(format!("{} ", raw.name)), attrs: Default::default(), ..raw.clone() };
             let alone =
                 cf::decode(RawGroup { variables: vec![bare], ..RawGroup::default() }, self.store.uri(), &self.reach)?;
             let (variable, coding) = (alone.variables[0].clone(), Coding::bare(raw.stored));

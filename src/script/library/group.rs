@@ -68,7 +68,7 @@ pub const TOPIC: Topic = Topic {
         define(
             "groupby_cells(points, grid, options?)",
             "Groups points or a swath by the cells of `grid`, which is as in `regrid`, so that any reduction gives a map. \
-             `points` is a field, a dataset or rows. A cell holds its lower edges. One without a point is missing, and counts 0.",
+             `points` is a field, a dataset or rows. A cell holds its lower edges, and the last one its upper too. One without a point is missing, and counts 0.",
             "[#{lat: 1, lon: 2, t: 5}, #{lat: 2, lon: 1, t: 7}].groupby_cells(#{lat: [0, 10], lon: [0, 10]}).mean().t.max() => 6.0",
             super::binning::groupby_cells,
         )

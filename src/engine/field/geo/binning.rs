@@ -17,11 +17,14 @@ fn finder(axis: &Axis) -> impl Fn(f64) -> Option<usize> + '_ {
     let mut order = Vec::from_iter(0..axis.cells.len());
     order.sort_by(|a, b| axis.cells[*a].0.total_cmp(&axis.cells[*b].0));
     move |place| {
-        let lowest = axis.cells[*order.first()?].0;
+        let (lowest, above) = axis.cells[*order.first()?];
+        // An edge such as 0.6 is computed from its cells' centres, and may be a last digit too high.
+        let slack = (above - lowest) * 1e-9;
+        let place = place + slack;
         let is_turned = axis.line == Line::Circle && !(lowest..lowest + 360.0).contains(&place);
         let place = if is_turned { lowest + (place - lowest).rem_euclid(360.0) } else { place };
         let cell = order[order.partition_point(|cell| axis.cells[*cell].0 <= place).checked_sub(1)?];
-        (place <= axis.cells[cell].1).then_some(cell)
+        (place <= axis.cells[cell].1 + 2.0 * slack).then_some(cell)
     }
 }
 

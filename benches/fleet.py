@@ -42,7 +42,9 @@ def store(name: str, shape: tuple[int, int, int], step: str, has_values: bool = 
         times = pd.date_range("1800", periods=shape[0], freq=step)
         grid = {"time": times, "lat": lat, "lon": np.arange(shape[2]) * 360 / shape[2]}
         data = xr.Dataset({"t": (list(grid), values)}, grid)
-        data.to_zarr(path, encoding={"t": {"chunks": (1, *shape[1:])}}, compute=has_values, safe_chunks=False)
+        values_due = data.to_zarr(path, encoding={"t": {"chunks": (1, *shape[1:])}}, compute=False, safe_chunks=False)
+        if has_values:
+            values_due.compute()
     return path
 
 

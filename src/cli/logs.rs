@@ -86,7 +86,10 @@ impl<S: Subscriber> Layer<S> for Stderr {
         let message = fields.0.shift_remove("message").unwrap_or_default();
         let message = message.as_str().unwrap_or_default();
         if self.form == Form::Text {
-            return fields.0.is_empty().then(|| log::write(message)).unwrap_or_default();
+            if fields.0.is_empty() {
+                log::write(message);
+            }
+            return;
         }
         let (level, prefix) = match *event.metadata().level() {
             Level::ERROR => ("ERROR", "error: "),

@@ -118,7 +118,8 @@ impl Contents {
         let stored = held.filter(|_| may_be_tiled).map_or(Ok(Dataset::default()), |held| held.cube.dataset(group))?;
         let assembly =
             Assembly { dim: work.dim, stored: &stored, ledger: &ledger, declared: grid, vacated: &past.vacated, rules };
-        if !is_declared && !(may_be_tiled && assembly.finds_tiles(&parts)?) {
+        let is_tiled = is_declared || may_be_tiled && assembly.finds_tiles(&parts)?;
+        if !is_tiled {
             let Some(versions) = work.caller.versions else { return Ok(parts) };
             let owners = record.map(|record| record.owners_in(group, heeds_deletions)).unwrap_or_default();
             return versions.newest(&parts, work.dim, &mut self.provenance.run.inputs, &owners, past);

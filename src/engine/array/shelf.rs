@@ -30,6 +30,8 @@ const FIRST_BYTES: usize = 16 << 20;
 /// Tiles that go to or from a depot at one time.
 const TILES_AT_ONCE: usize = 16;
 
+type Deposited = (Arc<Deposit>, Arc<dyn Depot>);
+
 pub struct Shelf {
     /// The part of the array that it is for, ascending on each axis.
     window: Vec<Index>,
@@ -42,7 +44,7 @@ pub struct Shelf {
     is_passing: bool,
     /// Whether it is read across the way that it is cut.
     is_turned: bool,
-    deposits: Mutex<Vec<(Arc<Deposit>, Arc<dyn Depot>)>>,
+    deposits: Mutex<Vec<Deposited>>,
 }
 
 /// A shelf, as another machine knows it.

@@ -30,6 +30,8 @@ pub enum Made {
     Report(Packed),
 }
 
+type RunErrand<'a> = dyn Fn(usize, &[Index], Vec<Values>) -> Result<Made> + Sync + 'a;
+
 /// What a worker has, besides its shipment.
 pub struct Worksite<'a> {
     /// The source of this number. It should not be opened before it is read.
@@ -37,7 +39,7 @@ pub struct Worksite<'a> {
     pub depot: Arc<dyn Depot>,
     /// The depot's folder for the tiles of this stage.
     pub folder: &'a str,
-    pub errand: &'a (dyn Fn(usize, &[Index], Vec<Values>) -> Result<Made> + Sync),
+    pub errand: &'a RunErrand<'a>,
     /// If the errand or the depot waits on a network, the threads that should do it.
     pub width: Option<usize>,
 }

@@ -122,8 +122,8 @@ impl Mosaic<'_> {
         filling.extend(with(Role::Ground).filter(|_| withdrawn.is_none()).take(usize::from(filling.is_empty())));
         let plans = filling.iter().map(|layer| layer.cells_in(place)).collect::<Result<Vec<_>>>()?;
         for (nth, plan) in plans.iter().enumerate().filter(|_| self.overlap == Overlap::Equal) {
-            for earlier in 0..nth {
-                if self.clash.is_none() && !agree(&plans[earlier], plan)? {
+            for (earlier, other) in plans[..nth].iter().enumerate() {
+                if self.clash.is_none() && !agree(other, plan)? {
                     let [a, b] = [earlier, nth].map(|nth| filling[nth].name);
                     let error =
                         error!("{a} and {b} both have values of `{}` for the same cells, and they differ", self.name);

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::plugin::Ingestor;
+use super::upkeep::DELETION;
 use crate::array::index::Index;
 use crate::array::time::{Calendar, Time};
 use crate::base::recipe::Recipe;
@@ -50,10 +51,13 @@ pub fn content_of(fingerprint: &str) -> Vec<&str> {
     fingerprint.split(' ').map(|file| file.rsplit_once('+').map_or(file, |(content, _)| content)).collect()
 }
 
-/// The name, size and date of a local input, which a copy keeps.
+/// What a copy of an input keeps: its name, and its size and date or else its ETag.
 pub fn likeness(input: &Input) -> Option<(&String, Vec<&str>)> {
-    let files = content_of(input.fingerprint.as_ref().filter(|_| !input.source.contains("://"))?);
-    Some((&input.source, files.into_iter().map(|file| file.split_once('-').map_or(file, |(_, rest)| rest)).collect()))
+    let mut files = content_of(input.fingerprint.as_ref()?);
+    if !input.source.contains("://") {
+        files.iter_mut().for_each(|file| *file = file.split_once('-').map_or(*file, |(_inode, rest)| rest));
+    }
+    Some((&input.source, files))
 }
 
 fn is_same(recorded: &Input, run: &Run, now: &Input) -> bool {
@@ -174,13 +178,31 @@ impl<'a> Record<'a> {
         own.map(|((_, step), source)| (step, source)).collect()
     }
 
-    /// `parts`, without the deleted steps of files that have only been restored from a copy, or given another mode.
+    /// The source and step of each piece that the user has deleted from `group`.
+    fn deleted_pieces(&self, group: &str) -> HashSet<(&String, i64)> {
+        let mut deleted = HashSet::new();
+        for run in self.runs.iter().skip_while(|run| run.plugin != DELETION) {
+            for tile in run.groups.get(group).into_iter().flat_map(|written| &written.tiles) {
+                let pieces = expanded(&tile.steps).map(|step| (&tile.source, step));
+                if !tile.is_withdrawn {
+                    pieces.for_each(|piece| _ = deleted.remove(&piece));
+                } else if run.plugin == DELETION {
+                    deleted.extend(pieces);
+                }
+            }
+        }
+        deleted
+    }
+
+    /// `parts`, without what was deleted of files that are only read again, as after a restore or for a repair.
     pub fn without_deleted(&self, parts: Vec<Part>, group: &str, dim: &str, inputs: &[Input]) -> Result<Vec<Part>> {
         let read: HashSet<_> = inputs.iter().filter_map(likeness).collect();
+        let pieces = self.deleted_pieces(group);
         let mut deleted = HashMap::<&String, HashSet<i64>>::new();
         for (_, then) in self.inputs().filter(|(_, then)| likeness(then).is_some_and(|it| read.contains(&it))) {
             let steps = then.steps.get(group).into_iter().flat_map(expanded);
-            deleted.entry(&then.source).or_default().extend(steps.filter(|step| self.has_given_up(group, *step)));
+            let is_deleted = |step: &i64| self.has_given_up(group, *step) || pieces.contains(&(&then.source, *step));
+            deleted.entry(&then.source).or_default().extend(steps.filter(is_deleted));
         }
         let mut left = Vec::new();
         for part in parts {

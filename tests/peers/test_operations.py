@@ -209,8 +209,11 @@ def test_slots_keep_their_numbers_and_no_window_rolls_over_them():
     assert "laid out" in ingest("keep=2D", code=1)["error"]["message"]
     delete("--time-range=2020-01-02:2020-01-02", "--yes-i-really-mean-it")
     deliver("b", rain(3, 4))
+    Path("in/a.nc").chmod(0o666)
     ingest("slot_start=2", "slot_end=3")
     holds(rain(1, 3).reindex(time=rain(1, 2, 3, 4, 5).time))
+    ingest()
+    holds(rain(1, 3, 4).reindex(time=rain(1, 2, 3, 4, 5).time))
 
 
 def test_a_tile_under_another_date_is_told_from_a_name_that_is_used_again():
@@ -388,6 +391,18 @@ def test_after_a_kill_a_rerun_has_each_row_once():
         writer.wait()
         seconds = max(seconds, json.loads(rhain(*ROWS).stdout)["seconds"])
         has_rows(*frames.values())
+
+
+def test_writers_of_slots_share_a_bucket(s3):
+    whole = rain(1, 2, 3, 4)
+    deliver("north", whole.isel(lat=[0, 1]))
+    deliver("south", whole.isel(lat=[2, 3]))
+    grid = 'grid={"time": {"start": "2020-01-01", "step": "1D", "count": 4}, "lat": [30, 20, 10, 0]}'
+    command = [RHAIN, *words(grid, target="s3://work/slots.zarr")]
+    slots = [[f"--slot-start={at}", f"--slot-end={at + 1}"] for at in range(4)]
+    writers = [subprocess.Popen([*command, *own], env=BARE | s3.env) for own in slots]
+    assert [writer.wait(100) for writer in writers] == [0] * 4
+    xr.testing.assert_equal(stored(s3.download("work", "slots.zarr", "copy.zarr")), whole)
 
 
 def test_the_config_and_the_variables_name_the_server(s3):

@@ -89,7 +89,7 @@ fn an_operation_decodes_each_chunk_once() {
         r#"t.groupby("time.month").reduce(|x| x.std()).sel(#{month: t.time.month}).to_netcdf("o.nc")"#,
         "t.histogram([270, 280, 290]).load()",
         "t.groupby_bins(t * 2, [540, 560, 570, 580]).mean().load()",
-        "t.groupby_cells(#{lat: [0, 60], lon: [0, 180]}).mean().load()",
+        "t.groupby_cells(#{lat: [-45, 45], lon: [0, 180]}).mean().load()",
         r#"t.stack(#{cell: ["lat", "lon"]}).mean("time").unstack().load()"#,
         r#"t.stack(#{cell: ["lat", "lon"]}).rfft("time").real.max()"#,
         r#"let n = field(arange(0, 900).values(), #{dims: ["station"]}); t.isel(#{lat: n * 7 % 64, lon: n * n % 61}).load()"#,

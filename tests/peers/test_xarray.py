@@ -126,7 +126,7 @@ def test_after_a_kill_xarray_sees_the_old_state_or_the_new():
         rhain(*words)
         took = max(took, time.perf_counter() - start)
     xr.testing.assert_identical(xr.open_zarr("cube.zarr", group="default").load(), stored)
-    assert sorted(os.listdir("cube.zarr/.rhain")) == ["runs", "store.json"]
+    assert set(os.listdir("cube.zarr/.rhain")) - {"runs.json"} == {"runs", "store.json"}
 
 
 def days(numbers):

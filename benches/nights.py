@@ -15,7 +15,7 @@ import numpy as np
 
 RHAIN = Path(sys.argv[1] if sys.argv[1:] else Path(__file__).parents[1] / "target/release/rhain").resolve()
 SHAPE = (721, 1440)
-AGES = [32, 368, 1008]
+AGES = [32, 368, 1008, 3648]
 # The record is condensed once in so many nights, so each mean holds that once.
 NIGHTS_TIMED = 16
 

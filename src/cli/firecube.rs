@@ -29,7 +29,11 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-pub fn is_true(word: &str) -> bool {
+pub fn is_on(name: &str) -> bool {
+    variable(name).is_some_and(|word| is_true(&word))
+}
+
+fn is_true(word: &str) -> bool {
     ["1", "true", "yes", "on"].contains(&word.to_lowercase().as_str())
 }
 

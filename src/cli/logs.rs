@@ -6,7 +6,7 @@ use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use super::firecube::{is_true, variable};
+use super::firecube::{is_on, variable};
 use super::usage;
 use crate::array::time::Time;
 use crate::base::{Error, Result, log, unix};
@@ -114,7 +114,7 @@ impl Flags {
     /// Call this once, before anything is logged.
     pub fn apply(&self) -> Result<()> {
         let form = chosen(self.log_format, VARIABLES[0])?.unwrap_or(Form::Text);
-        let debugs = variable("FIRECUBE_DEBUG").is_some_and(|word| is_true(&word)).then_some(Least::Debug);
+        let debugs = is_on("FIRECUBE_DEBUG").then_some(Least::Debug);
         let least = match chosen(self.log_level.or(debugs), VARIABLES[1])? {
             Some(Least::Error) => Level::ERROR,
             Some(Least::Warning) => Level::WARN,

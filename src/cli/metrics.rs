@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE;
 use serde_json::Value;
 
-use super::firecube::{is_true, variable};
+use super::firecube::{is_on, variable};
 use crate::array::time::Time;
 use crate::base::budget::{self, Limits};
 use crate::base::grants::Grants;
@@ -15,10 +15,6 @@ use crate::base::{Result, error, pool, unix};
 use crate::io::storage::http::Request;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
-
-fn is_on(name: &str) -> bool {
-    variable(name).is_some_and(|word| is_true(&word))
-}
 
 /// In Prometheus's text format.
 fn exposition(summary: &Value) -> String {

@@ -163,6 +163,11 @@ impl<'a> Record<'a> {
         })
     }
 
+    /// By source, the last of those.
+    fn latest(&self) -> HashMap<&String, (&Run, &Input)> {
+        self.inputs().map(|it| (&it.1.source, it)).collect()
+    }
+
     fn has(&self, group: &str, step: i64) -> bool {
         self.stored.get(group).is_some_and(|steps| steps.contains(&step))
     }
@@ -196,8 +201,11 @@ impl<'a> Record<'a> {
 
     /// `parts`, without what was deleted of files that are only read again, as after a restore or for a repair.
     pub fn without_deleted(&self, parts: Vec<Part>, group: &str, dim: &str, inputs: &[Input]) -> Result<Vec<Part>> {
-        let read: HashSet<_> = inputs.iter().filter_map(likeness).collect();
         let pieces = self.deleted_pieces(group);
+        if pieces.is_empty() && !self.vacated.contains_key(group) {
+            return Ok(parts);
+        }
+        let read: HashSet<_> = inputs.iter().filter_map(likeness).collect();
         let mut deleted = HashMap::<&String, HashSet<i64>>::new();
         for (_, then) in self.inputs().filter(|(_, then)| likeness(then).is_some_and(|it| read.contains(&it))) {
             let steps = then.steps.get(group).into_iter().flat_map(expanded);
@@ -223,13 +231,13 @@ impl<'a> Record<'a> {
 
     /// Tells whether an input, and all else that was read for it, is as it was last recorded.
     pub fn recogniser(&self) -> impl Fn(&Input) -> bool + Sync {
-        let latest: HashMap<&String, (&Run, &Input)> = self.inputs().map(|it| (&it.1.source, it)).collect();
+        let latest = self.latest();
         move |now| latest.get(&now.source).is_some_and(|(run, then)| is_same(then, run, now) && then.also == now.also)
     }
 
     /// No input that it `rereads` counts as unchanged.
     pub fn update(&self, inputs: &[Input], rereads: impl Fn(&Input) -> bool, reach: &Reach) -> Result<Update> {
-        let latest: HashMap<&String, (&Run, &Input)> = self.inputs().map(|it| (&it.1.source, it)).collect();
+        let latest = self.latest();
         let candidates: Vec<Option<&Input>> = inputs
             .iter()
             .map(|now| {

@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::contents::Contents;
 use super::past::Record;
 use super::tiles::{Declared, Ledger};
+use super::upkeep::steps_of;
 use super::work::Work;
 use crate::base::{Result, error, listing};
 use crate::field::Labelled;
-use crate::io::appender::{Cube, Damage, Keys, Part, Run, expanded};
+use crate::io::appender::{Cube, Damage, Run, expanded};
 
 #[derive(Default)]
 pub struct Repair {
@@ -60,9 +61,8 @@ impl Repair {
     pub fn find_inputs(&mut self, work: &Work, cube: &Cube, record: &Record) -> Result<()> {
         let present = work.sources();
         for Damage { group, name, dims, places } in &self.damage {
-            let part = Part { name: group.clone(), dataset: cube.dataset(group)?, inputs: Vec::new() };
-            let Some((axis, stored)) = dims.iter().position(|dim| **dim == *work.dim).zip(Keys::of(&part, work.dim)?)
-            else {
+            let axis = dims.iter().position(|dim| **dim == *work.dim);
+            let Some((axis, (_, stored))) = axis.zip(steps_of(&cube.dataset(group)?, Some(work.dim))?) else {
                 continue;
             };
             let (owners, ledger) = (record.owners_in(group, false), Ledger::of(&record.runs, group));

@@ -13,7 +13,7 @@ export CMAKE := $(TARGET)/cmake/cmake/data/bin/cmake
 TOOLS := $(CMAKE)
 endif
 
-.PHONY: build demo test test-engine lint test-peers test-install install wheel lambda
+.PHONY: build demo test test-engine lint test-peers test-install install wheel lambda site
 
 build: $(TOOLS)
 	cargo build --release --locked
@@ -54,6 +54,11 @@ wheel: $(TOOLS) $(TARGET)/venv/ready $(TARGET)/glibc/ready
 lambda: wheel
 	$(PYTHON) deploy/lambda_zip.py dist/*.whl dist/rhain.zip
 
+# The manual as a site. A link to a page, a picture or a heading that is not there fails the build. No other site is asked.
+site: $(TARGET)/book-tools/ready
+	"$(TARGET)/book-tools/bin/mdbook" build --dest-dir "$(TARGET)/site"
+	"$(TARGET)/book-tools/bin/lychee" --offline --include-fragments --no-progress --root-dir "$(TARGET)/site" "$(TARGET)/site/**/*.html"
+
 install: $(TOOLS)
 	cargo install --locked --path . --target-dir "$(TARGET)"
 
@@ -62,6 +67,10 @@ $(TARGET)/cmake/cmake/data/bin/cmake:
 
 $(TARGET)/glibc/ready:
 	micromamba create --yes --quiet --prefix "$(TARGET)/glibc" --channel conda-forge sysroot_linux-64=2.28 libstdcxx
+	touch "$@"
+
+$(TARGET)/book-tools/ready:
+	micromamba create --yes --quiet --prefix "$(TARGET)/book-tools" --channel conda-forge mdbook=0.5 lychee=0.23
 	touch "$@"
 
 $(TARGET)/venv/ready: tests/peers/requirements.txt

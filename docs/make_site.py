@@ -1,7 +1,7 @@
 """An mdBook preprocessor that lets one set of pages work both in the repository and on the site.
 
-The README becomes the front page, and a notebook an ordinary page. Each source file or folder that a page links to gets a
-page of its own. A link that leads nowhere is left alone, for the link checker to find.
+The README becomes the front page, and a notebook an ordinary page. Each source file or folder that a page links to
+gets a page of its own. A link that leads nowhere is left alone, for the link checker to find.
 """
 
 import json

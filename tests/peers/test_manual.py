@@ -1,6 +1,12 @@
-"""The manual's commands and snippets."""
+"""The manual's commands and snippets, and the outputs that it shows.
+
+A word after a block's language says how to treat it: `file=NAME` saves it, `background` starts it as a server, and
+`fails` expects an error. A block of `text` must be in what the block before it printed: always in a tutorial, and
+elsewhere if it is marked `output`.
+"""
 
 import contextlib
+import itertools
 import re
 import shlex
 import subprocess
@@ -12,7 +18,7 @@ import yaml
 from conftest import BARE, RHAIN, evaluate, free_ports, listens, rhain, running, wait_for
 
 ROOT = Path(__file__).parents[2]
-ENV = BARE | {"PATH": f"{Path(RHAIN).parent}:{BARE['PATH']}"}
+ENV = BARE | {"PATH": f"{Path(RHAIN).parent}:{Path(sys.executable).parent}:{BARE['PATH']}"}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 WALKS = [*sorted(ROOT.glob("docs/tutorials/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 # These wait for a terminal, a cluster, the internet or files of the reader's own, so only their flags are checked.
@@ -23,10 +29,14 @@ def blocks(page):
     return re.findall(r"^```(\w*) ?([^\n]*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def output_of(*words):
+def output_of(*words, fails=False):
     done = subprocess.run(words, env=ENV, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=200)
-    assert done.returncode == 0, f"{words[-1]}\n{done.stdout}"
+    assert done.returncode == int(fails), f"{words[-1]}\n{done.stdout}"
     return done.stdout
+
+
+def check_shown(text, printed):
+    assert [line for line in text.splitlines() if line.strip() != "..." and line not in printed] == [], printed
 
 
 def name_of(page):
@@ -47,11 +57,10 @@ def test_a_tutorial_runs_from_top_to_bottom(page):
                 servers.enter_context(running(shlex.split(text), ENV, Path("server.log").resolve()))
                 wait_for(lambda: listens(port))
             elif language == "text":
-                assert all(line in shown for line in text.splitlines()), shown
+                check_shown(text, shown)
             else:
-                # The shell does not stop when a command after `!` succeeds.
-                script = re.sub(r"^! (.*)", r"if \1; then exit 1; fi", text, flags=re.MULTILINE)
-                shown = output_of(*{"sh": ["sh", "-ec", script], "python": [sys.executable, "-c", text]}[language])
+                program = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}[language]
+                shown = output_of(*program, text, fails=note == "fails")
 
 
 @pytest.fixture
@@ -68,17 +77,22 @@ def files():
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page.name != "reference.md"], ids=name_of)
 def test_the_commands_and_snippets_of_a_page_work(page, files):
-    for language, _, text in blocks(page):
+    for (language, note, text), (_, next_note, next_text) in itertools.pairwise([*blocks(page), ("", "", "")]):
+        printed = ""
         if language == "rhai":
-            Path("anomaly.rhai").write_text(text)
-            rhain("check", "anomaly.rhai")
+            name = note.removeprefix("file=") if note.startswith("file=") else "example.rhai"
+            Path(name).write_text(text)
+            printed = output_of("rhain", "run" if next_note == "output" else "check", name, fails=note == "fails")
         elif language in ("yaml", "json"):
             assert yaml.safe_load(text)
         elif language == "python":
-            output_of(sys.executable, "-c", "import xarray\n" + text.replace("cube.zarr", "stored.zarr"))
+            printed = output_of(sys.executable, "-c", "import xarray\n" + text.replace("cube.zarr", "stored.zarr"))
         for line in text.replace("\\\n", " ").splitlines() if language == "sh" else []:
             if line.startswith("rhain "):
-                output_of("sh", "-c", f"{line.split(' #')[0]} --help" if NOT_RUN.search(line) else line)
+                command = f"{line.split(' #')[0]} --help" if NOT_RUN.search(line) else line
+                printed += output_of("sh", "-c", command, fails=note == "fails")
+        if next_note == "output":
+            check_shown(next_text, printed)
 
 
 def test_the_first_script_prints_what_the_readme_says():
@@ -111,3 +125,9 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings]
+
+
+def test_every_page_is_in_the_contents():
+    listed = re.findall(r"\]\((.*)\)", (ROOT / "docs/SUMMARY.md").read_text())
+    pages = [*ROOT.glob("docs/*.md"), *ROOT.glob("docs/tutorials/*")]
+    assert {str(page.relative_to(ROOT / "docs")) for page in pages} - set(listed) == {"SUMMARY.md"}

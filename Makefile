@@ -76,4 +76,6 @@ $(TARGET)/book-tools/ready:
 $(TARGET)/venv/ready: tests/peers/requirements.txt
 	$(PYTHON) -m venv --clear "$(TARGET)/venv"
 	"$(TARGET)/venv/bin/pip" install --quiet --requirement $<
+	@# Its server needs Python 3.12. The tests use only its client.
+	"$(TARGET)/venv/bin/pip" install --quiet --no-deps --ignore-requires-python open-climate-service==0.1.0
 	touch "$@"

@@ -36,11 +36,48 @@ fn incomplete_steps(data) {
 // Whether `data` has every period from its first to its last. Without a period type, nothing shows a hole.
 fn is_unbroken(data) {
     let period_type = data.attrs.get("period_type");
-    if period_type == () { return true; }
+    if period_type in [(), "intervals", "climatology"] { return true; }
     let first = data.time.min();
     let last = data.time.max();
     let expected = if is_named(period_type) { period_ids(first, last, period_type).len() } else { date_range(first, last, period_type).size };
     data.sizes.time >= expected
+}
+
+// The first instant of the data's periods, and the one after the last.
+fn outer_edges(data, period_type) {
+    let last = data.time.max();
+    [data.time.min(), if is_named(period_type) { period_end(last, period_type) } else { date_range(last, 2, period_type).max() }]
+}
+
+// For each [start, end) of `edges`: how many of the data's periods are `expected` to start in it, how many it `held`, and how
+// many of those are whole, as `present`.
+fn spanning(data, period_type, edges) {
+    let short = incomplete_steps(data);
+    edges.map(|it| {
+        if it[1] <= it[0] { throw `the interval from ${it[0]} ends before it starts`; }
+        let starts = if is_named(period_type) {
+            period_ids(it[0], it[1] - "1s", period_type).map(|id| period_start(id, period_type))
+        } else {
+            date_range(data.time.min(), it[1] - "1s", period_type).values()
+        };
+        let held = data.time.sel(#{time: (data.time >= it[0]) & (data.time < it[1])}).values();
+        let present = held.filter(|start| start.strftime(STEP) !in short).len();
+        #{start: it[0], end: it[1], label: it[0], expected: starts.filter(|start| start >= it[0]).len(), held: held.len(), present: present}
+    })
+}
+
+// The same for the periods of `frequency`, which may be "dekadal", that the data spans and has a step in.
+fn whole_periods(data, period_type, frequency) {
+    let limits = outer_edges(data, period_type);
+    let edges = if frequency == "dekadal" {
+        if period_type !in ["hourly", "daily", "dekadal"] { throw `${period_type} data does not fit dekads`; }
+        period_ids(limits[0], limits[1] - "1s", frequency).map(|id| [period_start(id, frequency), period_end(id, frequency)])
+    } else {
+        survey(data, period_type, frequency).map(|bin| [bin.start, bin.end])
+    };
+    let spans = spanning(data, period_type, edges.filter(|it| it[0] >= limits[0] && it[1] <= limits[1])).filter(|span| span.held > 0);
+    if spans.is_empty() { no_data(`there is no complete bin of ${frequency} in this range`); }
+    spans
 }
 
 private fn grouped(values, frequency) {
@@ -57,7 +94,7 @@ fn survey(values, period_type, frequency) {
     let edges = date_range(counts.time.min(), counts.size + 1, frequency).values();
     let first = values.time.min();
     let is_named = is_named(period_type);
-    let past = if is_named { period_end(values.time.max(), period_type) } else { date_range(values.time.max(), 2, period_type).max() };
+    let past = outer_edges(values, period_type)[1];
     let own_edges = if is_named { () } else { date_range(first, past, period_type) };
     let bins = [];
     for (present, nth) in counts.values() {

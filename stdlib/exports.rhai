@@ -21,7 +21,7 @@ const AMOUNT_UNITS = ["kg m-2", "J m-2"];
 const STATE_UNITS = ["K", "Pa", "m s-1", "W m-2", "kg m-3", "m3 s-1"];
 const RATIOS = ["%", "percent", "people", "kg kg-1", "kg/kg", "kg kg**-1", "g kg-1", "g/kg", "m3 m-3", "m3/m3", "m**3 m**-3"];
 
-private fn measures(units, other) {
+fn measures(units, other) {
     try { field([1.0], #{dims: ["x"]}).convert_units(other, units); } catch { return false; }
     true
 }
@@ -130,7 +130,7 @@ fn in_local_time(data, period_type, ctx) {
 // Whether `day` is the last of one of the periods, longer than a day, that `options` ask for.
 fn ends_period(day, options) {
     let period = options.get("period_type") ?? options.get("period");
-    if period in ["hour", "season"] { return false; }
+    if period in ["hour", "dekad", "season"] { return false; }
     let frequency = frequency_for("daily", #{period_type: period, week_start: options.get("week_start")});
     frequency != "1D" && date_range(day + "1D", 1, frequency).min() == day + "1D"
 }

@@ -3,6 +3,7 @@
 import "bins" as bins;
 import "districts" as districts;
 import "exports" as exports;
+import "normals" as normals;
 
 const METHODS = ["mean", "sum", "min", "max"];
 // Periods that take no more cells than this are computed once, and not for each statistic.
@@ -50,7 +51,7 @@ fn resample_dataset(args, ctx) {
         let name = `${source.dataset_name}, ${frequency} ${args.method}`;
         ctx.save_dataset(id, result, #{name: name, period_type: bins::type_for(frequency)});
     }
-    #{artifact_id: id, status: "completed", dataset: ctx.describe_dataset(id)}
+    saved(ctx, id)
 }
 
 // The first instant of a temporal_extent, and the one after its last day. Either may be ().
@@ -64,6 +65,7 @@ private fn limits_of(extent) {
 
 private fn periods_of(args, ctx, source) {
     let record = source.record;
+    if record.period_type == "climatology" { throw `${record.dataset_id} holds normals, which belong to no one period`; }
     let limits = with_argument("temporal_extent", || limits_of(args.temporal_extent ?? [(), ()]));
     let values = selected(source, ctx, limits[0]);
     let notes = [];
@@ -105,4 +107,42 @@ fn aggregate_to_dhis2_json(args, ctx) {
 fn aggregate_to_chap_csv(args, ctx) {
     let source = opened("dataset_id", args.dataset_id, ctx, true);
     exports::chap_csv(by_district(args, ctx, source), source.record.variable)
+}
+
+fn send_to_dhis2(args, ctx) {
+    let values = aggregate_to_dhis2_json(args, ctx).dataValues;
+    if values.is_empty() { no_data("there is no value to send"); }
+    ctx.deliver_to_dhis2(values, args.connection, args.dry_run)
+}
+
+private fn saved(ctx, id) { #{artifact_id: id, status: "completed", dataset: ctx.describe_dataset(id)} }
+
+fn climate_normal(args, ctx) {
+    let source = opened("dataset_id", args.dataset_id, ctx, false);
+    let limits = with_argument("temporal_extent", || limits_of(args.temporal_extent));
+    if () in limits { throw "temporal_extent needs a start and an end"; }
+    let years = [limits[0].year, (limits[1] - "1s").year];
+    let frequency = args.frequency ?? if source.record.period_type in ["hourly", "daily"] { "dayofyear" } else { "month" };
+    let id = args.output_dataset_id ?? `${args.dataset_id}_${frequency}_normal_${years.join("_")}`;
+    let values = selected(source, ctx, ());
+    let normal = normals::normal_of(values, source.record, frequency, limits[0], limits[1], args.smoothing_window);
+    let name = `${source.record.dataset_name}, normal for ${years.join(" to ")}`;
+    ctx.save_dataset(id, normal.rename(args.variable ?? source.record.variable), #{name: name, period_type: "climatology"});
+    saved(ctx, id)
+}
+
+fn climate_anomaly(args, ctx) {
+    let source = opened("observed_dataset_id", args.observed_dataset_id, ctx, false);
+    let normal = opened("normal_dataset_id", args.normal_dataset_id, ctx, false);
+    let limits = with_argument("temporal_extent", || limits_of(args.temporal_extent ?? [(), ()]));
+    let values = selected(source, ctx, limits[0]);
+    if limits[1] != () {
+        if values.time.min() >= limits[1] { no_data(`${args.observed_dataset_id} has no data in the temporal_extent`); }
+        values = values.sel(#{time: values.time < limits[1]});
+    }
+    let anomaly = normals::anomaly_of(values, source.record, normal.values, args.method);
+    let id = args.output_dataset_id ?? `${args.observed_dataset_id}_${anomaly.period_type}_${args.method}_anomaly`;
+    let options = #{name: `${source.record.dataset_name}, ${args.method} anomaly`, period_type: anomaly.period_type};
+    ctx.save_dataset(id, anomaly.values.astype(values.dtype).assign_attrs(anomaly.values.attrs).rename(args.variable ?? source.record.variable), options);
+    saved(ctx, id)
 }

@@ -12,15 +12,16 @@
     end: {type: string, help: "The bin that holds this is the last. The default is today"}
     min_coverage: {type: float, help: "The share of a bin's periods that must have a value: 1 for sums, else 0"}
     overwrite: false
-    publish: {type: bool, help: "Whether the server shows the result. A new dataset is published if its source is"}
+    publish: &publish {type: bool, help: "Whether the server shows the result. A new dataset is published if its source is"}
 
 - id: aggregate_to_chap_csv
   title: Aggregate to districts and periods, as CSV for Chap
   jobControlOptions: [sync-execute, async-execute]
   execution: {function: aggregate_to_chap_csv}
+  format: CSV
   parameters: &districts
     dataset_id: {required: true}
-    geometries: {type: any, required: true, help: "GeoJSON, or its path"}
+    geometries: {type: any, required: true, help: "The name of a set of districts, GeoJSON, or the path of a file of boundaries"}
     temporal_extent: {type: list, help: "[start, end], with both days. The default is all"}
     method: {default: mean, help: "Over each district: mean, sum, min or max"}
     period_type: {type: string, help: "day, week, month, quarter or year. The default is the dataset's own"}
@@ -35,7 +36,44 @@
   title: Aggregate to districts and periods, as data values for DHIS2
   jobControlOptions: [sync-execute, async-execute]
   execution: {function: aggregate_to_dhis2_json}
-  parameters:
+  parameters: &values
     <<: *districts
     data_element_id: {required: true}
     category_option_combo: {type: string, help: "The id that each value is filed under"}
+
+- id: send_to_dhis2
+  title: Aggregate to districts and periods, and send the values to DHIS2
+  jobControlOptions: [sync-execute, async-execute]
+  execution: {function: send_to_dhis2}
+  parameters:
+    <<: *values
+    connection: {type: string, help: "One of the config's dhis2_connections, where there are several"}
+    dry_run: {default: true, help: "Whether DHIS2 only says what it would import"}
+
+- id: climate_normal
+  title: Make normals
+  description: Derives the mean of each month, or each day of the year, over some years. A cell needs values in 80% of them.
+  jobControlOptions: [sync-execute, async-execute]
+  execution: {function: climate_normal}
+  parameters:
+    dataset_id: {required: true}
+    temporal_extent: {default: ["1991", "2020"], help: "The first and last year, or day"}
+    frequency: {type: string, help: "month or dayofyear. The default is dayofyear for a dataset of days or hours"}
+    smoothing_window: {default: 31, help: "For dayofyear: the days in a running mean, or 0"}
+    output_dataset_id: &output {type: string, help: "The new dataset's id, in place of one that is made up"}
+    variable: &variable {type: string, help: "The name of its variable"}
+    publish: *publish
+
+- id: climate_anomaly
+  title: Compare with normals
+  description: Derives how far each day or month is from its normal.
+  jobControlOptions: [sync-execute, async-execute]
+  execution: {function: climate_anomaly}
+  parameters:
+    observed_dataset_id: {required: true}
+    normal_dataset_id: {required: true}
+    method: {default: absolute, help: "absolute, or relative for a percentage of the normal"}
+    temporal_extent: {type: list, help: "[start, end], with both days. The default is all"}
+    output_dataset_id: *output
+    variable: *variable
+    publish: *publish

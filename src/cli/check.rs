@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 use super::{Global, counted, has_suffix, is_config, plugins, print, script};
 use crate::base::yaml::Document;
 use crate::base::{Error, Result, Source, Within, bail, error, files, log};
-use crate::datasets::Instance;
+use crate::datasets::{Instance, Leftovers};
 use crate::events::Pipeline;
 use crate::ingest::Ingestor;
 use crate::script::LARGEST_SCRIPT;
@@ -65,7 +65,14 @@ fn check(file: &Path, global: &Global) -> Result<()> {
             .iter()
             .any(|key| Document::read(file).is_ok_and(|it| it.root().get(key).is_some())) =>
         {
-            Instance::load(file, global.setup()?)?.check()
+            let instance = Instance::load(file, global.setup()?)?;
+            let Leftovers { to_port, unused } = instance.leftovers()?;
+            for (title, lines) in [("Left to port", to_port), ("rhain does not act on", unused)] {
+                if !lines.is_empty() {
+                    print(format_args!("{title}:\n  {}", lines.join("\n  ")))?;
+                }
+            }
+            instance.check()
         }
         true => {
             let config = Pipeline::read(file, global.setup()?)?.config;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::listing::Listing;
 use super::{Global, output, print, script};
-use crate::base::{ErrorKind, Result, log, unknown};
+use crate::base::{Error, ErrorKind, Result, bail, budget, listing, log, unknown};
 use crate::datasets::{Ingesting, Instance};
 use crate::io::outputs::replaces_input;
 use crate::io::{Reach, Uri};
@@ -44,9 +44,9 @@ pub enum Datasets {
     #[command(after_help = "Example:\n  rhain datasets ingest rain --start 2024-01 --end 2024-06")]
     Ingest {
         id: String,
-        /// A period's id or a date
+        /// A period's id or a date. A forecast starts today by default, and normals take none
         #[arg(long, value_name = "PERIOD")]
-        start: String,
+        start: Option<String>,
         /// The last period [default: the latest that is available]
         #[arg(long, value_name = "PERIOD")]
         end: Option<String>,
@@ -60,8 +60,12 @@ pub enum Datasets {
     /// Fetch what is new, or make a derived dataset again
     #[command(after_help = "Example:\n  rhain datasets sync rain --plan")]
     Sync {
-        id: String,
-        /// The last period [default: today's]
+        #[arg(required_unless_present = "all")]
+        id: Option<String>,
+        /// Every dataset that has data. One that fails does not stop the others
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
+        /// The last period [default: today's, or for a forecast its last]
         #[arg(long, value_name = "PERIOD")]
         end: Option<String>,
         /// Only print what would be done
@@ -77,6 +81,9 @@ pub enum Datasets {
     /// Keep a dataset's values off the server
     #[command(after_help = "Example:\n  rhain datasets unpublish rain")]
     Unpublish { id: String },
+    /// Delete a dataset's data for good. Its template stays
+    #[command(after_help = "Example:\n  rhain datasets remove rain")]
+    Remove { id: String },
 }
 
 #[derive(Subcommand)]
@@ -105,7 +112,11 @@ pub enum Process {
 impl Datasets {
     /// The dataset that it writes to, if any.
     pub fn filled(&self) -> Option<&str> {
-        if let Self::Ingest { id, .. } | Self::Sync { id, plan: false, .. } = self { Some(id) } else { None }
+        match self {
+            Self::Ingest { id, .. } => Some(id),
+            Self::Sync { id, plan: false, .. } => Some(id.as_deref().unwrap_or("all")),
+            _ => None,
+        }
     }
 }
 
@@ -121,16 +132,44 @@ fn note_on(record: &Value) -> Option<String> {
         [only] => Some(format!("a gap at {}", first(only))),
         [earliest, ..] => Some(format!("{} gaps, the first at {}", gaps.len(), first(earliest))),
     };
-    let notes =
-        Vec::from_iter((record["stale"] == true).then(|| "its source has changed".to_owned()).into_iter().chain(lack));
+    let attempt = &record["last_attempt"];
+    let notes = [
+        record["error"].as_str().map(|why| format!("cannot be read: {why}")),
+        (record["stale"] == true).then(|| "its source has changed".to_owned()),
+        lack,
+        attempt["action"].as_str().filter(|_| attempt["status"] == "failed").map(|it| format!("its last {it} failed")),
+    ];
+    let notes = Vec::from_iter(notes.into_iter().flatten());
     (!notes.is_empty()).then(|| notes.join("; "))
+}
+
+fn with_last_attempt(instance: &Instance, id: &str, mut record: Value) -> Value {
+    record["last_attempt"] = json!(instance.attempts(id, 1).pop());
+    record
+}
+
+/// Does `sync` for each dataset that has data. Gives the reply for each, and the ids of those that failed.
+fn sync_all(instance: &Instance, sync: impl Fn(&str) -> Result<Value>) -> Result<(Value, Vec<String>)> {
+    let mut replies = serde_json::Map::new();
+    let mut failed = Vec::new();
+    for id in instance.syncable_ids()? {
+        let reply = sync(&id).unwrap_or_else(|failure| {
+            log::report(&failure);
+            failed.push(id.clone());
+            json!({"status": "failed", "message": failure.to_string()})
+        });
+        replies.insert(id, reply);
+        budget::checkpoint()?;
+    }
+    Ok((replies.into(), failed))
 }
 
 pub fn datasets(command: &Datasets, config: &Config, global: &Global, summary: &mut Value) -> Result<()> {
     let instance = config.load(global)?;
     if let Datasets::Show { id }
     | Datasets::Ingest { id, .. }
-    | Datasets::Sync { id, .. }
+    | Datasets::Sync { id: Some(id), .. }
+    | Datasets::Remove { id }
     | Datasets::Publish { id }
     | Datasets::Unpublish { id } = command
         && !instance.ids()?.contains(id)
@@ -139,8 +178,15 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global, summary: &
     }
     let answer = match command {
         Datasets::List(listing) => {
-            let records: Vec<Value> =
-                instance.ids()?.iter().filter_map(|id| instance.describe(id).map_err(log::warn).ok()).collect();
+            let record = |id: &String| {
+                let unreadable = |failure: Error| {
+                    let record = json!({"dataset_id": id, "error": failure.to_string()});
+                    log::warn(failure);
+                    record
+                };
+                with_last_attempt(&instance, id, instance.describe(id).unwrap_or_else(unreadable))
+            };
+            let records: Vec<Value> = instance.ids()?.iter().map(record).collect();
             return listing.show_records(&records, |record| {
                 let time = &record["extent"]["temporal"];
                 json!({
@@ -153,16 +199,26 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global, summary: &
                 })
             });
         }
-        Datasets::Show { id } => instance.describe(id)?,
+        Datasets::Show { id } => with_last_attempt(&instance, id, instance.describe(id)?),
+        Datasets::Remove { id } => crate::server::remove_dataset(&instance, id)?,
         Datasets::Ingest { id, start, end, overwrite, accept_changes } => instance.ingest(
             id,
-            start,
+            start.as_deref(),
             end.as_deref(),
             Ingesting { overwrites: *overwrite, accepts_changes: *accept_changes },
         )?,
-        Datasets::Sync { id, end, plan: true, .. } => instance.sync_plan(id, end.as_deref())?,
-        Datasets::Sync { id, end, plan: false, accept_changes } => {
-            instance.sync(id, end.as_deref(), *accept_changes)?
+        Datasets::Sync { id, end, plan, accept_changes, .. } => {
+            let sync = |id: &str| match plan {
+                true => instance.sync_plan(id, end.as_deref()),
+                false => instance.sync(id, end.as_deref(), *accept_changes),
+            };
+            match id.as_deref().map_or_else(|| sync_all(&instance, sync), |id| Ok((sync(id)?, Vec::new())))? {
+                (replies, failed) if failed.is_empty() => replies,
+                (replies, failed) => {
+                    summary["result"] = replies;
+                    bail!("the sync failed for {}", listing(failed));
+                }
+            }
         }
         Datasets::Publish { id } | Datasets::Unpublish { id } => {
             instance.set_published(id, matches!(command, Datasets::Publish { .. }))?;

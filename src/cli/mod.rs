@@ -3,6 +3,7 @@
 mod check;
 mod chunks;
 mod datasets;
+mod districts;
 mod explain;
 mod firecube;
 mod fleet;
@@ -160,6 +161,14 @@ enum Command {
         #[command(flatten)]
         config: datasets::Config,
     },
+    /// Keep an instance's named sets of districts
+    #[command(after_help = "Example:\n  rhain districts add provinces admin1.shp --id-property pcode")]
+    Districts {
+        #[command(subcommand)]
+        command: districts::Districts,
+        #[command(flatten)]
+        config: datasets::Config,
+    },
     /// Put an instance's datasets and processes on the network
     #[command(after_help = "Examples:\n  rhain serve --config climate-service.yaml --port 8000\n  rhain serve --host \
                             0.0.0.0 --token-file token.txt")]
@@ -225,6 +234,7 @@ impl Command {
                     global.bounded(|| datasets::process(&command, &config, global))
                 }),
             },
+            Self::Districts { command, config } => global.bounded(|| districts::run(&command, &config, global)),
             Self::Serve(flags) => serve::run(&flags, global),
             Self::Worker { payload } => worker::run(payload.as_deref(), global),
             Self::Reference(flags) => reference::run(&flags),
@@ -297,7 +307,10 @@ pub fn command_line() -> ExitCode {
         return exit_code(Err(mistake));
     }
     if config_file.is_some()
-        && matches!(command, Command::Datasets { .. } | Command::Process { .. } | Command::Serve(_))
+        && matches!(
+            command,
+            Command::Datasets { .. } | Command::Process { .. } | Command::Districts { .. } | Command::Serve(_)
+        )
     {
         let message = "--config-file is for `ingest` and its stores; an instance takes --config, after the command";
         return refuse(&Arguments::command().error(clap::error::ErrorKind::UnknownArgument, message));

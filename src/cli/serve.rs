@@ -72,6 +72,10 @@ pub fn run(flags: &Flags, global: &Global) -> Result<()> {
     }
     let token = flags.token()?;
     let instance = flags.config.load(global)?;
+    if token.is_none() && instance.expects_logins() {
+        let help = format!("rhain has one token in their place: put it in {TOKEN_VARIABLE} or in a --token-file");
+        return Err(usage("the config asks for the Open Climate Service's logins").help(help));
+    }
     let launch = Launch {
         program: std::env::current_exe()?,
         arguments: std::env::args_os().skip(1).chain(["--job".into()]).collect(),

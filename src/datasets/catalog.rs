@@ -10,6 +10,7 @@ use super::filling::Fetching;
 use super::grid;
 use super::instance::{Instance, STORE_FORMATS};
 use super::period::Period;
+use super::template::CLIMATOLOGY;
 use crate::array::time::{Calendar, Time};
 use crate::base::grants::Access;
 use crate::base::{ErrorKind, Result, budget, error, unknown};
@@ -59,6 +60,11 @@ impl Stored {
         self.named_period().map_or(Ok(Vec::new()), |period| period.gaps(&self.periods))
     }
 
+    /// How many periods its gaps hold.
+    fn missing(&self) -> Result<usize> {
+        self.gaps()?.into_iter().map(|[first, last]| Ok(self.period().range(first, last)?.len())).sum()
+    }
+
     pub(super) fn shown_gaps(&self) -> Result<Vec<Value>> {
         let shown = |[start, end]: [Time; 2]| json!({"start": self.period().id(start), "end": self.period().id(end)});
         Ok(self.gaps()?.into_iter().take(MOST_GAPS_SHOWN).map(shown).collect())
@@ -72,9 +78,10 @@ impl Stored {
         self.text("period_type")?.parse().ok()
     }
 
-    /// A bin of another length goes by its first day.
+    /// Normals go by the first year of their base, and a bin of another length by its first day.
     pub fn period(&self) -> Period {
-        self.named_period().unwrap_or(Period::Daily)
+        let other = if self.text("period_type") == Some(CLIMATOLOGY) { Period::Yearly } else { Period::Daily };
+        self.named_period().unwrap_or(other)
     }
 
     /// The ids of its first and last period.
@@ -147,7 +154,12 @@ impl Instance {
         let absent = match self.stored(id)? {
             Some(stored) => return Ok(stored),
             None if self.templates.contains_key(id) => {
-                error!("`{id}` has no data yet").help(format_args!("run `rhain datasets ingest {id} --start PERIOD`"))
+                let start = if self.has_maker(id) { "" } else { " --start PERIOD" };
+                let way_out = match self.fetched(id).is_some() || self.has_maker(id) {
+                    true => format!("run `rhain datasets ingest {id}{start}`"),
+                    false => "run the process that makes it".to_owned(),
+                };
+                error!("`{id}` has no data yet").help(way_out)
             }
             None => unknown("dataset", id, self.ids()?),
         };
@@ -163,15 +175,38 @@ impl Instance {
                 name.rsplit_once('.').filter(|(_, suffix)| STORE_FORMATS.contains(suffix)).map(|(id, _)| id)
             })
             .filter(|id| !self.templates.contains_key(*id) && self.store_of(id).is_ok());
-        Ok(self.templates.keys().cloned().chain(stored.map(str::to_owned)).collect())
+        Ok(self.templates.keys().chain(self.faulty.keys()).cloned().chain(stored.map(str::to_owned)).collect())
+    }
+
+    /// Fails if a store that was written has lost its root, and so looks like none at all.
+    fn check_not_lost(&self, id: &str) -> Result<()> {
+        let path = self.store_of(id)?;
+        let store = Reach::default().store(&path.as_path().into(), Access::Read)?;
+        let was_written = path.is_dir() && appender::last_run(&store)?.is_some() && !appender::is_unfinished(&*store)?;
+        match was_written && self.own_hierarchy(id)?.is_none() {
+            true => Err(error!("the store of `{id}` has lost its zarr.json")
+                .help("restore it from a backup, or remove the dataset and fetch it again")
+                .of_kind(ErrorKind::Damaged)),
+            false => Ok(()),
+        }
+    }
+
+    /// How a dataset gets its data: `source`, `unported`, `maker` or `process`.
+    pub fn origin_of(&self, id: &str) -> &'static str {
+        match self.fetched(id) {
+            Some(template) if self.unported(template).is_some() => "unported",
+            Some(_) => "source",
+            None if self.has_maker(id) => "maker",
+            None => "process",
+        }
     }
 
     /// A dataset's record. One that has only a template has no extent.
     pub fn describe(&self, id: &str) -> Result<Value> {
         let template = self.templates.get(id);
-        let nothing = Value::Null;
+        self.check_not_lost(id)?;
         let stored = if template.is_some() { self.stored(id)? } else { Some(self.require(id)?) };
-        let entry = template.map_or(&nothing, |template| &template.entry);
+        let entry = self.template_entry(id);
         let made = stored.as_ref().and_then(Stored::derivation);
         let told = |attribute: &str, key: &str| {
             stored.as_ref().and_then(|stored| stored.text(attribute)).or(entry[key].as_str())
@@ -204,6 +239,7 @@ impl Instance {
             "extent": stored.as_ref().map(extent).transpose()?,
             "periods": stored.as_ref().map_or(0, |stored| stored.periods.len()),
             "gaps": stored.as_ref().map_or(Ok(Vec::new()), Stored::shown_gaps)?,
+            "missing_periods": stored.as_ref().map_or(Ok(0), Stored::missing)?,
             "last_updated": stored.as_ref().and_then(|stored| Some(&stored.last_run.as_ref()?.started)),
             "store": self.store_with_data(id).map(|path| path.display().to_string()),
             "published": stored.is_some() && !self.is_withheld(id),

@@ -125,7 +125,10 @@ impl<'a> Filling<'a> {
     pub fn horizon(&self, coming: &[Time]) -> BTreeSet<i64> {
         let count = self.source.template.provisional;
         let lasts = [self.periods(), coming].map(|all| all.iter().rev().take(count).map(|start| start.micros()));
-        BTreeSet::from_iter(lasts.into_iter().flatten()).into_iter().rev().take(count).collect()
+        let newest = BTreeSet::from_iter(lasts.into_iter().flatten()).into_iter().rev().take(count);
+        let from = self.source.template.forecast_from().map_or(i64::MAX, Time::micros);
+        let forecast = self.periods().iter().chain(coming).map(|start| start.micros()).filter(|start| *start >= from);
+        newest.chain(forecast).collect()
     }
 
     pub fn provisional(&self) -> Vec<Time> {

@@ -57,6 +57,16 @@ pub const TOPIC: Topic = Topic {
             ],
         ),
         define(
+            "deliver_to_dhis2(ctx, values, connection, dry_run)",
+            "In the built-in process `send_to_dhis2`, and refused to any other: sends data values over one of the \
+             instance's DHIS2 connections, and gives the import summary.",
+            ONLY_IN_A_PROCESS,
+            |call| {
+                let values = call.get::<Vec<serde_json::Value>>(1)?;
+                give(&running(call)?.deliver(call.optional::<String>(2)?.as_deref(), &values, call.get(3)?)?)
+            },
+        ),
+        define(
             "progress(ctx, done, total, message?)",
             "Tells how far a process has come.",
             r#"#{}.progress(1, 2, "halfway") => ()"#,

@@ -5,12 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rhai::{Dynamic, Map};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::instance::Instance;
-use super::process::InGraph;
+use super::process::{InGraph, Running, Trail};
 use crate::base::{Result, bail, budget, error, files, unknown};
 use crate::field::{Dataset, Field, Labelled};
+use crate::io::geotiff::write::{Driver, Image};
 use crate::io::table::{self, TableFormat};
 use crate::io::{Reach, netcdf};
 use crate::script::Data;
@@ -18,16 +19,20 @@ use crate::script::convert::{FromScript, IntoScript, peek};
 use crate::script::function::choose;
 
 const MOST_NODES: usize = 1000;
+/// The parameters that a process gives to its callback.
+const OF_CALLBACKS: [&str; 4] = ["x", "y", "data", "context"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Json,
     Netcdf,
+    Geotiff,
     Table(TableFormat),
 }
 
 /// By the names that `save_result` takes.
-pub const FORMATS: [(&str, Format); 6] = [
+pub const FORMATS: [(&str, Format); 7] = [
+    ("GTiff", Format::Geotiff),
     ("netCDF", Format::Netcdf),
     ("JSON", Format::Json),
     ("CSV", Format::Table(TableFormat::Csv)),
@@ -63,8 +68,19 @@ impl Format {
         match self {
             Self::Json => "application/json",
             Self::Netcdf => "application/x-netcdf",
+            Self::Geotiff => "image/tiff; application=geotiff",
             Self::Table(TableFormat::Csv) => "text/csv; charset=utf-8",
             Self::Table(TableFormat::Parquet) => "application/vnd.apache.parquet",
+        }
+    }
+
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::Netcdf => "nc",
+            Self::Geotiff => "tif",
+            Self::Table(TableFormat::Csv) => "csv",
+            Self::Table(TableFormat::Parquet) => "parquet",
         }
     }
 
@@ -78,6 +94,10 @@ impl Format {
         match self {
             Self::Json => files::write_json(path, &Value::from_script(result)?),
             Self::Netcdf => netcdf::write(&cube()?, &uri, &reach, &netcdf::Settings::default()),
+            Self::Geotiff => match &Vec::from_iter(cube()?.fields())[..] {
+                [(_, bands)] => Image::of(bands)?.write(&uri, &reach, Driver::Tiled),
+                _ => bail!("a GeoTIFF holds one variable"),
+            },
             Self::Table(TableFormat::Csv) if result.is_string() => Ok(std::fs::write(path, result.to_string())?),
             Self::Table(format) => {
                 let cube = cube()?;
@@ -95,15 +115,64 @@ impl Format {
 struct Evaluation<'a> {
     instance: &'a Arc<Instance>,
     nodes: &'a serde_json::Map<String, Value>,
-    /// The graph's own, whose defaults are their only values.
-    parameters: &'a [Value],
+    parameters: serde_json::Map<String, Value>,
+    /// The parameters that are cubes.
+    cubes: Map,
     /// A node that is under way has no result yet.
     results: HashMap<&'a str, Option<Dynamic>>,
-    format: Option<Format>,
     export: Value,
+    trail: Arc<Trail>,
+    /// The run of the workflow that this is, and the places that its user typed.
+    workflow: Option<(&'a Running, &'a [String])>,
 }
 
 impl<'a> Evaluation<'a> {
+    /// With the defaults of the graph's parameters as their values.
+    fn of(instance: &'a Arc<Instance>, process: &'a Value, trail: Arc<Trail>) -> Result<Self> {
+        let Some(nodes) = process["process_graph"].as_object() else { bail!("`process.process_graph` is missing") };
+        if nodes.len() > MOST_NODES {
+            bail!("the graph has more than {MOST_NODES} nodes");
+        }
+        let default = |it: &Value| Some((it["name"].as_str()?.to_owned(), it.get("default")?.clone()));
+        Ok(Self {
+            instance,
+            nodes,
+            parameters: process["parameters"].as_array().into_iter().flatten().filter_map(default).collect(),
+            cubes: Map::new(),
+            results: HashMap::new(),
+            export: Value::Null,
+            trail,
+            workflow: None,
+        })
+    }
+
+    fn result(mut self) -> Result<Dynamic> {
+        let nodes = self.nodes;
+        let ends: Vec<&String> = nodes.keys().filter(|name| nodes[*name]["result"] == true).collect();
+        let [end] = ends[..] else { bail!("one node must have `result: true`, and {} have", ends.len()) };
+        let own = self.export_options()?;
+        if !own.is_null() {
+            self.export = own;
+        }
+        let result = self.node(end)?;
+        if let Some(format) = self.instance.process(nodes[end]["process_id"].as_str().unwrap_or_default())?.format {
+            *self.trail.format.lock() = Some(format);
+        }
+        Ok(result)
+    }
+
+    /// What a workflow saves as Zarr becomes a dataset of the instance.
+    fn save_dataset(&self, cube: Option<&Dynamic>, options: &Value) -> Result<Dynamic> {
+        let (Some((running, _)), Some(cube), Some(id)) = (self.workflow, cube, options["dataset_id"].as_str()) else {
+            return Err(error!("only a workflow can save a cube as Zarr, with the option dataset_id")
+                .help("for a file, choose netCDF or GTiff"));
+        };
+        let cube = Data::from_script(cube)?.into_dataset()?;
+        let period_type = cube.attrs.get("period_type").map(ToString::to_string);
+        running.save(id, cube, None, period_type)?;
+        Ok(json!({"dataset_id": id, "status": "completed"}).into_script())
+    }
+
     fn node(&mut self, name: &str) -> Result<Dynamic> {
         let (name, node) = self.nodes.get_key_value(name).ok_or_else(|| unknown("node", name, self.nodes.keys()))?;
         if let Some(known) = self.results.get(name.as_str()) {
@@ -118,7 +187,8 @@ impl<'a> Evaluation<'a> {
         let mut plain = serde_json::Map::new();
         let mut cubes = Map::new();
         for (key, argument) in node["arguments"].as_object().into_iter().flatten() {
-            match argument["from_node"].as_str().map(|other| self.node(other)).transpose()? {
+            let given = argument["from_parameter"].as_str().and_then(|name| self.cubes.get(name)).cloned();
+            match argument["from_node"].as_str().map(|other| self.node(other)).transpose()?.or(given) {
                 Some(result) if is_cube(&result) => drop(cubes.insert(key.into(), result)),
                 _ => drop(plain.insert(key.clone(), self.resolved(argument)?)),
             }
@@ -126,12 +196,16 @@ impl<'a> Evaluation<'a> {
         if id == "save_result"
             && let Some(name) = plain.get("format").and_then(Value::as_str)
         {
-            self.format = Some(choose("format", name, &FORMATS)?);
+            if name.eq_ignore_ascii_case("zarr") {
+                return self.save_dataset(cubes.get("data"), plain.get("options").unwrap_or_default());
+            }
+            *self.trail.format.lock() = Some(choose("format", name, &FORMATS)?);
         }
-        let input = cubes.values().find_map(peek::<Dataset>);
-        let in_graph = InGraph { cubes, export: self.export.clone() };
+        let input = cubes.get("data").into_iter().chain(cubes.values()).find_map(peek::<Dataset>);
+        let in_graph = InGraph { cubes, export: self.export.clone(), trail: self.trail.clone() };
+        let typed = self.workflow.map_or(&[][..], |(_, typed)| typed);
         let result =
-            self.instance.call_process(id, plain, in_graph, &[], |result| described(result, input.as_ref()))?;
+            self.instance.call_process(id, plain, in_graph, typed, |result| described(result, input.as_ref()))?;
         self.results.insert(name, Some(result.clone()));
         Ok(result)
     }
@@ -165,15 +239,25 @@ impl<'a> Evaluation<'a> {
             return Value::from_script(&self.node(node)?);
         }
         if let Some(name) = argument["from_parameter"].as_str() {
-            let default = self.parameters.iter().find(|given| given["name"] == name).and_then(|it| it.get("default"));
-            return default.cloned().ok_or_else(|| error!("the parameter `{name}` has no value"));
+            return self.parameters.get(name).cloned().ok_or_else(|| error!("the parameter `{name}` has no value"));
         }
         match argument {
             Value::Array(items) => items.iter().map(|item| self.resolved(item)).collect(),
             Value::Object(entries) if !entries.contains_key("process_graph") => {
                 entries.iter().map(|(key, item)| Ok((key.clone(), self.resolved(item)?))).collect()
             }
-            other => Ok(other.clone()),
+            other => Ok(self.in_callback(other)),
+        }
+    }
+
+    /// A part of a callback, with the values of the graph's own parameters.
+    fn in_callback(&self, part: &Value) -> Value {
+        let name = part["from_parameter"].as_str().filter(|name| !OF_CALLBACKS.contains(name));
+        match (name.and_then(|name| self.parameters.get(name)), part) {
+            (Some(value), _) => value.clone(),
+            (_, Value::Array(items)) => items.iter().map(|item| self.in_callback(item)).collect(),
+            (_, Value::Object(entries)) => entries.iter().map(|(key, item)| (key, self.in_callback(item))).collect(),
+            (_, other) => other.clone(),
         }
     }
 }
@@ -181,24 +265,35 @@ impl<'a> Evaluation<'a> {
 impl Instance {
     /// Runs `process`, which holds a `process_graph`, and writes its result to `path`.
     pub fn run_graph(self: &Arc<Self>, process: &Value, path: &Path) -> Result<Format> {
-        let Some(nodes) = process["process_graph"].as_object() else { bail!("`process.process_graph` is missing") };
-        if nodes.len() > MOST_NODES {
-            bail!("the graph has more than {MOST_NODES} nodes");
-        }
-        let ends: Vec<&String> = nodes.keys().filter(|name| nodes[*name]["result"] == true).collect();
-        let [end] = ends[..] else { bail!("one node must have `result: true`, and {} have", ends.len()) };
-        let parameters = process["parameters"].as_array().map_or(&[][..], Vec::as_slice);
-        let mut evaluation = Evaluation {
-            instance: self,
-            nodes,
-            parameters,
-            results: HashMap::new(),
-            format: None,
-            export: Value::Null,
-        };
-        evaluation.export = evaluation.export_options()?;
-        let result = evaluation.node(end)?;
-        let format = evaluation.format.unwrap_or(Format::Json);
+        let trail = Arc::<Trail>::default();
+        let result = Evaluation::of(self, process, trail.clone())?.result()?;
+        let format = trail.format.lock().unwrap_or(Format::Json);
         format.write(&result, path).map(|()| format)
+    }
+
+    pub(super) fn run_workflow(
+        self: &Arc<Self>,
+        id: &str,
+        workflow: &Value,
+        args: &Value,
+        InGraph { cubes, export, trail }: InGraph,
+        running: &Running,
+        typed: &[String],
+    ) -> Result<Dynamic> {
+        if trail.workflows.lock().iter().any(|outer| outer == id) {
+            return Err(error!("it calls itself")
+                .help(format_args!("if it means a process `{id}`, that is still to be ported")));
+        }
+        let mut evaluation = Evaluation {
+            cubes,
+            export,
+            workflow: Some((running, typed)),
+            ..Evaluation::of(self, workflow, trail.clone())?
+        };
+        evaluation.parameters.extend(args.as_object().cloned().unwrap_or_default());
+        trail.workflows.lock().push(id.to_owned());
+        let result = evaluation.result();
+        trail.workflows.lock().pop();
+        result
     }
 }

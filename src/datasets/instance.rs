@@ -8,7 +8,9 @@ use std::sync::atomic::AtomicBool;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 
+use super::dhis2::Connection;
 use super::process::Process;
+use super::schedule::Schedule;
 use super::template::Template;
 use crate::base::grants::{Access, Grants};
 use crate::base::yaml::{Document, Node};
@@ -19,7 +21,7 @@ use crate::script::{Hook, Host, Scripts, Setup};
 
 pub const GEOGRAPHIC: &str = "EPSG:4326";
 
-const KEYS: [&str; 10] = [
+pub(super) const KEYS: [&str; 13] = [
     "id",
     "name",
     "data_dir",
@@ -30,6 +32,9 @@ const KEYS: [&str; 10] = [
     "permissions",
     "read_only",
     "store_format",
+    "scheduler",
+    "dhis2_connections",
+    "allowed_origins",
 ];
 /// Each is also the suffix of its stores. The first is the default.
 pub(super) const STORE_FORMATS: [&str; 2] = ["zarr", "icechunk"];
@@ -37,6 +42,9 @@ pub(super) const STORE_FORMATS: [&str; 2] = ["zarr", "icechunk"];
 pub struct Instance {
     /// The config's, where its paths and those of its scripts start.
     pub(super) folder: PathBuf,
+    pub(super) plugins: Option<PathBuf>,
+    /// As it was written.
+    pub(super) config: serde_json::Value,
     pub id: String,
     pub name: String,
     pub data_dir: PathBuf,
@@ -53,6 +61,13 @@ pub struct Instance {
     pub(super) grants: Grants,
     pub(super) scripts: Arc<Scripts>,
     pub(super) templates: IndexMap<String, Template>,
+    /// The templates that have a mistake. Nothing reads or writes their datasets.
+    pub(super) faulty: IndexMap<String, Error>,
+    pub(super) workflows: IndexMap<String, Result<Process>>,
+    pub schedules: Vec<Schedule>,
+    pub(super) connections: Vec<Connection>,
+    /// The web pages elsewhere that may read what is published.
+    pub allowed_origins: Vec<String>,
     pub(super) processes: IndexMap<String, Process>,
     /// openEO's own.
     pub(super) graph_processes: IndexMap<String, Process>,
@@ -66,7 +81,7 @@ pub struct Instance {
 }
 
 /// Text with each `${NAME}` or `${NAME:-default}` filled in from the environment.
-fn expanded(node: &Node) -> Result<String> {
+pub(super) fn expanded(node: &Node) -> Result<String> {
     let text = node.text()?;
     let mut whole = String::new();
     let mut rest = text.as_str();
@@ -87,7 +102,7 @@ fn number(node: &Node) -> Result<f64> {
     node.number().or_else(|mistake| expanded(node)?.trim().parse().map_err(|_| mistake))
 }
 
-fn flag(node: &Node) -> Result<bool> {
+pub(super) fn flag(node: &Node) -> Result<bool> {
     node.flag().or_else(|mistake| expanded(node)?.trim().to_lowercase().parse().map_err(|_| mistake))
 }
 
@@ -121,6 +136,15 @@ fn store_format(text: &str) -> Result<&'static str> {
     found.ok_or_else(|| unknown("store format", text, STORE_FORMATS))
 }
 
+fn origin(node: &Node) -> Result<String> {
+    let text = expanded(node)?;
+    match url::Url::parse(&text) {
+        _ if text == "*" => Ok(text),
+        Ok(url) if url.origin().is_tuple() && url.path() == "/" => Ok(url.origin().ascii_serialization()),
+        _ => Err(node.error("expected an origin such as https://maps.example.org, with no path, or \"*\"")),
+    }
+}
+
 /// An id names a folder and is part of a URL.
 pub(super) fn check_id(id: &str) -> Result<()> {
     let is_plain = id.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
@@ -150,23 +174,29 @@ fn permitted(mut grants: Grants, permissions: &Node, folder: &Path) -> Result<Gr
     Ok(grants)
 }
 
-/// The built-in entries, then those of the YAML files in `folder`, which override them by id.
+/// The visible files in `folders` that have one of the `suffixes`, in order.
+pub(super) fn files_in(folders: &[PathBuf], suffixes: &[&str]) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for folder in folders.iter().filter(|folder| folder.is_dir()) {
+        for entry in folder.read_dir().within(|| folder.display())? {
+            let path = entry?.path();
+            let file = Uri::from(path.as_path());
+            if suffixes.contains(&file.suffix().as_str()) && !file.name().starts_with('.') {
+                paths.push(path);
+            }
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+/// The built-in entries, then those of the YAML files in `folders`, which override them by id.
 fn merged<T>(
     built_in: &str,
-    folder: Option<PathBuf>,
+    folders: &[PathBuf],
     parse: impl Fn(&Node) -> Result<T>,
-) -> Result<IndexMap<String, T>> {
-    let entries = folder
-        .iter()
-        .filter(|folder| folder.is_dir())
-        .map(|folder| folder.read_dir())
-        .collect::<std::io::Result<Vec<_>>>()?;
-    let mut paths = entries.into_iter().flatten().map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>()?;
-    paths.retain(|path| {
-        ["yaml", "yml"].contains(&Uri::from(path.as_path()).suffix().as_str())
-            && !Uri::from(path.as_path()).name().starts_with('.')
-    });
-    paths.sort();
+) -> Result<IndexMap<String, Result<T>>> {
+    let paths = files_in(folders, &["yaml", "yml"])?;
     let mut all = IndexMap::new();
     let mut homes = IndexMap::<String, Option<&PathBuf>>::new();
     for path in [None].into_iter().chain(paths.iter().map(Some)) {
@@ -181,13 +211,20 @@ fn merged<T>(
             root.items()?
         } {
             let id = node.require("id")?.parsed(|id| check_id(id).map(|()| id.to_owned()))?;
-            if let Some(Some(earlier)) = homes.insert(id.clone(), path) {
-                return Err(node.require("id")?.error(format_args!("`{id}` is also defined in {}", earlier.display())));
-            }
-            all.insert(id, parse(&node)?);
+            let entry = match homes.insert(id.clone(), path) {
+                Some(Some(earlier)) => {
+                    Err(node.require("id")?.error(format_args!("`{id}` is also defined in {}", earlier.display())))
+                }
+                _ => parse(&node),
+            };
+            all.insert(id, entry);
         }
     }
     Ok(all)
+}
+
+fn processes(built_in: &str, folders: &[PathBuf]) -> Result<IndexMap<String, Process>> {
+    merged(built_in, folders, Process::parse)?.into_iter().map(|(id, process)| Ok((id, process?))).collect()
 }
 
 impl Instance {
@@ -213,7 +250,17 @@ impl Instance {
         let grants = root
             .get("permissions")
             .map_or(Ok(setup.grants.clone()), |node| permitted(setup.grants.clone(), &node, &folder))?;
-        let within = |name: &str| plugins.as_ref().map(|plugins| plugins.join(name));
+        let within = |name: &str| Vec::from_iter(plugins.as_ref().map(|plugins| plugins.join(name)));
+        let mut templates = IndexMap::new();
+        let mut faulty = IndexMap::new();
+        let homes = [within("datasets"), within("rasters")].concat();
+        for (id, template) in merged(include_str!("../../stdlib/datasets.yaml"), &homes, Template::parse)? {
+            match template {
+                Ok(template) => drop(templates.insert(id, template)),
+                Err(mistake) => drop(faulty.insert(id, mistake)),
+            }
+        }
+        let list = |key: &str| root.get(key).map_or(Ok(Vec::new()), |node| node.items());
         let text = |node: Option<Node>| node.map(|node| expanded(&node)).transpose();
         Ok(Arc::new(Self {
             id: text(root.get("id"))?.unwrap_or("rhain".to_owned()),
@@ -238,29 +285,46 @@ impl Instance {
             read_only: root.get("read_only").map_or(Ok(false), |node| flag(&node))?,
             readings: Readings::default(),
             being_remade: Mutex::default(),
-            templates: merged(include_str!("../../stdlib/datasets.yaml"), within("datasets"), Template::parse)?,
-            processes: merged(include_str!("../../stdlib/processes.yaml"), within("processes"), Process::parse)?,
-            graph_processes: merged(include_str!("../../stdlib/openeo.yaml"), None, Process::parse)?,
+            templates,
+            faulty,
+            processes: processes(include_str!("../../stdlib/processes.yaml"), &within("processes"))?,
+            graph_processes: processes(include_str!("../../stdlib/openeo.yaml"), &[])?,
+            workflows: super::workflow::all_in(&within("workflows"))?,
+            schedules: root.get("scheduler").map_or(Ok(Vec::new()), |node| Schedule::all(&node))?,
+            connections: list("dhis2_connections")?.iter().map(Connection::parse).collect::<Result<_>>()?,
+            allowed_origins: list("allowed_origins")?.iter().map(origin).collect::<Result<_>>()?,
+            config: root.to_json(),
             scripts: Arc::new(Scripts::new(Setup {
-                roots: [folder.clone()].into_iter().chain(plugins).collect(),
+                roots: [folder.clone()].into_iter().chain(plugins.clone()).collect(),
                 ..setup
             })?),
             folder,
+            plugins,
         }))
     }
 
-    /// Resolves every name in every template and process.
+    /// Resolves every name in every template and process, except what is still to be ported.
     pub fn check(&self) -> Result<()> {
-        let templates = self.templates.values().map(|template| super::source::Source::of(self, template).map(drop));
-        Error::all(
-            templates
-                .chain(self.processes.values().map(|process| process.hook(self).map(drop)))
-                .filter_map(Result::err)
-                .collect(),
-        )
+        let ported = self.templates.values().filter(|it| it.ingestion.is_some() && self.unported(it).is_none());
+        let outcomes = ported
+            .map(|template| super::source::Source::of(self, template).map(drop))
+            .chain(self.processes.keys().map(|id| self.load_process(id)))
+            .chain(self.schedules.iter().map(|schedule| schedule.check(self)));
+        let workflows = self.workflows.values().filter_map(|workflow| workflow.as_ref().err());
+        Error::all(self.faulty.values().chain(workflows).cloned().chain(outcomes.filter_map(Result::err)).collect())
+    }
+
+    /// The template of a dataset that is fetched from a source.
+    pub(super) fn fetched(&self, id: &str) -> Option<&Template> {
+        self.templates.get(id).filter(|template| template.ingestion.is_some())
+    }
+
+    fn check_sound(&self, id: &str) -> Result<()> {
+        self.faulty.get(id).map_or(Ok(()), |mistake| Err(mistake.clone()))
     }
 
     pub(super) fn template(&self, id: &str) -> Result<&Template> {
+        self.check_sound(id)?;
         self.templates
             .get(id)
             .ok_or_else(|| unknown("dataset template", id, self.templates.keys()).of_kind(ErrorKind::Absent))
@@ -271,10 +335,21 @@ impl Instance {
         self.templates.values().map(|template| &template.entry)
     }
 
+    pub fn template_entry(&self, id: &str) -> &serde_json::Value {
+        self.templates.get(id).map_or(&serde_json::Value::Null, |template| &template.entry)
+    }
+
+    /// Whether the config asks for logins in the Open Climate Service's way, which rhain does not have.
+    pub fn expects_logins(&self) -> bool {
+        let mut keys = self.config.as_object().into_iter().flatten();
+        keys.any(|(key, value)| key.starts_with("auth") && !key.starts_with("author") && !value.is_null())
+    }
+
     /// A store that exists keeps its format.
     pub fn store_of(&self, id: &str) -> Result<PathBuf> {
         let path = |format: &str| self.data_dir.join(format!("{id}.{format}"));
         check_id(id)?;
+        self.check_sound(id)?;
         Ok(STORE_FORMATS.map(path).into_iter().find(|path| path.is_dir()).unwrap_or_else(|| path(self.store_format)))
     }
 

@@ -1,6 +1,7 @@
 //! Fetching periods into a dataset's store.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -55,10 +56,19 @@ impl Instance {
     }
 
     /// The first and last period of a range that a user asks of a template. No script runs.
-    pub fn asked_range(&self, id: &str, start: &str, end: Option<&str>) -> Result<(Time, Option<Time>)> {
+    pub fn asked_range(&self, id: &str, start: Option<&str>, end: Option<&str>) -> Result<(Time, Option<Time>)> {
         let template = self.template(id)?;
+        if template.ingestion.is_none() {
+            return Err(template.lack_of_source());
+        }
         let read = || {
-            let first = template.period.first_in(start).within(|| "start")?;
+            let first = match (start, template.forecast_from()) {
+                (Some(start), _) => template.period.first_in(start).within(|| "start")?,
+                (None, Some(today)) => today,
+                (None, None) => {
+                    return Err(error!("a start is needed").help("give the first period, as in --start 2024-01"));
+                }
+            };
             let last = end.map(|end| template.period.last_in(end)).transpose().within(|| "end")?;
             if last.is_some_and(|last| last.micros() < first.micros()) {
                 bail!("the end comes before the start");
@@ -68,8 +78,30 @@ impl Instance {
         read().map_err(|error| error.of_kind(ErrorKind::Usage))
     }
 
-    /// Fetches the periods from `start` to `end` that the store lacks, or whose files have changed.
-    pub fn ingest(&self, id: &str, start: &str, end: Option<&str>, how: Ingesting) -> Result<Value> {
+    /// Whether a dataset's template says which process makes it, and how.
+    pub fn has_maker(&self, id: &str) -> bool {
+        self.templates.get(id).is_some_and(|template| template.maker().is_some())
+    }
+
+    /// Fetches the periods from `start` to `end` that the store lacks, or whose files have changed. A dataset that a
+    /// process makes is made.
+    pub fn ingest(self: &Arc<Self>, id: &str, start: Option<&str>, end: Option<&str>, how: Ingesting) -> Result<Value> {
+        self.recording(id, "ingestion", || match self.template(id)?.maker() {
+            Some(_) if start.or(end).is_some() => {
+                Err(error!("`{id}` takes no start or end: its template's `arguments` say how it is made")
+                    .of_kind(ErrorKind::Usage))
+            }
+            Some((process, arguments)) => {
+                let output = ("output_dataset_id".to_owned(), id.into());
+                self.run_process(process, arguments.clone().into_iter().chain([output]).collect(), &[])?;
+                let written = self.require(id)?.periods.len();
+                Ok(json!({"status": "completed", "periods_written": written, "dataset": self.describe(id)?}))
+            }
+            None => self.fetch_range(id, start, end, how),
+        })
+    }
+
+    fn fetch_range(&self, id: &str, start: Option<&str>, end: Option<&str>, how: Ingesting) -> Result<Value> {
         let template = self.template(id)?;
         let source = Source::of(self, template)?;
         // On the command line, an extent that does not fit is a failure of the run, not of its usage.
@@ -77,7 +109,7 @@ impl Instance {
         let (first, given) = self.asked_range(id, start, end)?;
         let work = || {
             let cube = self.claim(id)?;
-            let last = given.map_or_else(|| source.latest(template.period.start_of(Time::now())?), Ok)?;
+            let last = given.map_or_else(|| source.latest(template.default_end()?), Ok)?;
             self.fill_range(&cube, &source, [first, last], how)
         };
         work().within(|| format!("dataset `{id}`"))
@@ -98,7 +130,9 @@ impl Instance {
             filling.asked_from = filling.asked_from.into_iter().chain([first.micros()]).min();
             filling.check_recipes(how.accepts_changes)?;
             filling.excuse_settings()?;
-            let outdated = filling.outdated()?;
+            let mut outdated = filling.outdated()?;
+            // There may be a newer forecast.
+            outdated.extend(source.template.forecast_from().map(|_| filling.provisional()).unwrap_or_default());
             kept = &(&set_of(filling.periods()) & &set_of(&offered)) - &set_of(&outdated);
             let lacking: Vec<Time> = offered.iter().copied().filter(|start| !kept.contains(&start.micros())).collect();
             // Those that later ones now follow have their final values.

@@ -1,8 +1,11 @@
 //! Managed datasets: templates, their sources, sync, and processes, over the appender.
 
+mod activity;
 mod catalog;
 mod comparison;
 mod derived;
+mod dhis2;
+mod districts;
 mod filling;
 mod functions;
 mod graph;
@@ -10,9 +13,12 @@ mod grid;
 mod instance;
 mod materialize;
 mod period;
+mod porting;
 mod process;
 mod publication;
+mod removal;
 mod saving;
+mod schedule;
 mod source;
 mod sync;
 mod system;
@@ -20,10 +26,15 @@ mod takeover;
 mod template;
 mod units;
 mod web;
+mod workflow;
 
+pub use activity::{Ending, outcome_of};
 pub use catalog::Stored;
+pub use districts::Origin;
 pub use functions::TOPIC;
 pub use graph::{FORMATS, Format};
 pub use instance::{GEOGRAPHIC, Instance};
 pub use materialize::Ingesting;
+pub use porting::Leftovers;
+pub use schedule::Schedule;
 pub use web::TOPIC as WEB_TOPIC;

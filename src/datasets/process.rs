@@ -1,14 +1,16 @@
 //! Processes: named script functions that read an instance's datasets, and may derive new ones.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rhai::{Dynamic, Map};
 use serde_json::{Value, json};
 
-use super::catalog::identity;
+use super::catalog::{Stored, identity};
 use super::derived::Derivation;
+use super::graph::{FORMATS, Format};
 use super::instance::{Instance, Named};
 use super::{grid, materialize, saving};
 use crate::array::time::{Calendar, Time};
@@ -22,21 +24,42 @@ use crate::io::appender::{Mode, Provenance};
 use crate::io::storage::Readings;
 use crate::io::{Reach, Uri};
 use crate::script::convert::{FromScript, IntoScript};
+use crate::script::function::choose;
 use crate::script::{Hook, Host};
 
 /// Arguments that steer a run, and do not change its result.
 const STEERING: [&str; 2] = ["overwrite", "publish"];
 
+/// The argument that may name one of the instance's sets of districts.
+const DISTRICTS: &str = "geometries";
+
+enum Body {
+    Function(Named),
+    Workflow(Value),
+}
+
 pub struct Process {
-    function: Named,
+    body: Body,
+    /// That of its result, where it ends a graph.
+    pub(super) format: Option<Format>,
     /// `None` if it takes whatever it is given.
     parameters: Option<Vec<Declared>>,
-    record: Value,
+    pub(super) record: Value,
 }
 
 impl Process {
     pub fn parse(node: &Node) -> Result<Self> {
-        let known = ["id", "title", "description", "version", "execution", "parameters", "jobControlOptions", "expose"];
+        let known = [
+            "id",
+            "title",
+            "description",
+            "version",
+            "execution",
+            "parameters",
+            "jobControlOptions",
+            "expose",
+            "format",
+        ];
         node.check_near_misses(&known)?;
         let entry = Value::from_script(&node.value().into_script())?;
         let declare = |(name, node): &(String, Node)| {
@@ -54,13 +77,40 @@ impl Process {
             "version": entry["version"],
             "jobControlOptions": entry.get("jobControlOptions").unwrap_or(&json!(["sync-execute"])),
             "expose": node.get("expose").map_or(Ok(true), |node| node.flag())?,
+            "format": entry["format"],
             "parameters": parameters,
         });
-        Ok(Self { function: Named::of(&node.require("execution")?.require("function")?)?, parameters, record })
+        let body = Body::Function(Named::of(&node.require("execution")?.require("function")?)?);
+        let format = node.get("format").map(|node| node.parsed(|name| choose("format", name, &FORMATS))).transpose()?;
+        Ok(Self { body, format, parameters, record })
     }
 
-    pub(super) fn hook(&self, instance: &Instance) -> Result<Hook> {
-        instance.hook(&self.function, "processes", &["args", "ctx"]).map(Hook::into_product)
+    pub(super) fn of_workflow(id: &str, workflow: Value, parameters: Vec<Declared>) -> Self {
+        let record = json!({
+            "id": id,
+            "title": workflow["summary"].as_str().unwrap_or(id),
+            "description": workflow["description"],
+            "jobControlOptions": ["sync-execute", "async-execute"],
+            "expose": true,
+            "parameters": parameters,
+        });
+        Self { body: Body::Workflow(workflow), format: None, parameters: Some(parameters), record }
+    }
+
+    pub(super) fn workflow(&self) -> Option<&Value> {
+        if let Body::Workflow(workflow) = &self.body { Some(workflow) } else { None }
+    }
+
+    /// Those that a workflow's nodes name.
+    pub(super) fn called_processes(&self) -> impl Iterator<Item = &str> {
+        let nodes = self.workflow().and_then(|workflow| workflow["process_graph"].as_object());
+        nodes.into_iter().flatten().filter_map(|(_, node)| node["process_id"].as_str())
+    }
+
+    /// A workflow has none.
+    fn hook(&self, instance: &Instance) -> Result<Option<Hook>> {
+        let Body::Function(name) = &self.body else { return Ok(None) };
+        instance.hook(name, "processes", &["args", "ctx"]).map(|hook| Some(hook.into_product()))
     }
 
     /// `given` with its declared types and defaults.
@@ -95,6 +145,18 @@ pub(super) struct InGraph {
     pub cubes: Map,
     /// The options of the district export that the graph ends in, if it does.
     pub export: Value,
+    pub trail: Arc<Trail>,
+}
+
+/// What the nodes of one graph, and of the workflows that it calls, have in common.
+#[derive(Default)]
+pub(super) struct Trail {
+    /// The version of each dataset that was opened.
+    opened: Mutex<BTreeMap<String, String>>,
+    /// That of the result.
+    pub format: Mutex<Option<Format>>,
+    /// Those under way.
+    pub workflows: Mutex<Vec<String>>,
 }
 
 /// One run of a process, which its `ctx` holds.
@@ -103,15 +165,16 @@ pub struct Running {
     process: String,
     args: Value,
     publish: Option<bool>,
-    /// The version of each dataset.
-    opened: Mutex<BTreeMap<String, String>>,
+    trail: Arc<Trail>,
+    /// Whether its script is one of rhain's own.
+    is_built_in: bool,
     readings: Arc<Readings>,
 }
 
 impl Running {
     pub fn open(&self, id: &str) -> Result<Dataset> {
         let stored = self.instance.fresh(id, (&self.process, &self.args))?;
-        self.opened.lock().entry(id.to_owned()).or_insert_with(|| stored.version());
+        self.trail.opened.lock().entry(id.to_owned()).or_insert_with(|| stored.version());
         let mut dataset = stored.dataset;
         // A template can say these of what is already stored.
         if let Some(template) = self.instance.templates.get(id)
@@ -130,15 +193,25 @@ impl Running {
         self.instance.publishing(id, self.publish.filter(|_| is_current), || Ok(is_current))
     }
 
+    /// A stranger's script must not write to the country's health data.
+    pub fn deliver(&self, connection: Option<&str>, values: &[Value], is_dry_run: bool) -> Result<Value> {
+        if !self.is_built_in {
+            return Err(error!("only the built-in process send_to_dhis2 may use the instance's DHIS2 connections")
+                .of_kind(ErrorKind::Denied));
+        }
+        self.instance.check_writable()?;
+        self.instance.connection(connection)?.send(values, is_dry_run)
+    }
+
     /// A process may replace only what it made itself.
     pub fn save(&self, id: &str, dataset: Dataset, title: Option<String>, period_type: Option<String>) -> Result<()> {
         let instance = &self.instance;
+        let template = instance.templates.get(id);
         let cube = self.instance.claim(id)?;
-        if instance.templates.contains_key(id)
-            || instance
-                .stored(id)?
-                .is_some_and(|stored| stored.derivation().is_none_or(|made| made.process != self.process))
-        {
+        // What a template describes and no process has made came from the Open Climate Service, which keeps it.
+        let is_anothers =
+            |stored: Stored| stored.derivation().map_or(template.is_none(), |made| made.process != self.process);
+        if instance.fetched(id).is_some() || instance.stored(id)?.is_some_and(is_anothers) {
             return Err(error!("the process `{}` did not make `{id}`, and may not replace it", self.process)
                 .help("save under another id"));
         }
@@ -146,7 +219,7 @@ impl Running {
         dataset.size_of("time")?;
         let times = dataset.coord("time")?.values()?;
         let times: Vec<Time> = times.scalars().map(|time| time.as_time(Calendar::Standard)).collect::<Result<_>>()?;
-        let mut sources = self.opened.lock().clone();
+        let mut sources = self.trail.opened.lock().clone();
         let opened = sources.keys().map(|id| instance.require(id)).collect::<Result<Vec<_>>>()?;
         let period_type = period_type.map_or_else(|| saving::period_type_of(&times, &opened), Ok)?;
         if let Ok(period) = period_type.parse() {
@@ -154,6 +227,10 @@ impl Running {
             dataset = by_period;
             saving::mark_incomplete(&mut dataset, period, &starts, &opened)?;
         }
+        if let Some(template) = template {
+            dataset = saving::as_described(dataset, template, &period_type, &times)?;
+        }
+        let title = template.and_then(|it| it.entry["name"].as_str()).map(str::to_owned).or(title);
         let variable = dataset.names().next().ok_or_else(|| error!("there is no variable on y and x to save"))?;
         let attrs = identity(id, title.as_deref().unwrap_or(id), variable, &period_type);
         let dataset = grid::finished(&dataset, &instance.crs, attrs)?;
@@ -178,7 +255,9 @@ impl Running {
 
 impl Instance {
     pub fn describe_processes(&self) -> impl Iterator<Item = &Value> {
-        self.processes.values().map(|process| &process.record)
+        let is_free = move |id: &String| !self.processes.contains_key(id) && !self.graph_processes.contains_key(id);
+        let workflows = self.workflows.iter().filter(move |(id, _)| is_free(id)).flat_map(|(_, workflow)| workflow);
+        self.processes.values().chain(workflows).map(|process| &process.record)
     }
 
     /// Those that the server offers, and then openEO's own.
@@ -187,9 +266,11 @@ impl Instance {
         self.describe_processes().chain(standard.map(|(_, it)| &it.record)).filter(|record| record["expose"] == true)
     }
 
-    fn process(&self, id: &str) -> Result<&Process> {
-        let found = self.processes.get(id).or(self.graph_processes.get(id));
-        found.ok_or_else(|| unknown("process", id, self.processes.keys()).of_kind(ErrorKind::Usage))
+    pub(super) fn process(&self, id: &str) -> Result<&Process> {
+        let found = self.processes.get(id).or(self.graph_processes.get(id)).map(Ok);
+        let found = found.or_else(|| Some(self.workflows.get(id)?.as_ref().map_err(Error::clone)));
+        let known = self.processes.keys().chain(self.workflows.keys());
+        found.unwrap_or_else(|| Err(unknown("process", id, known).of_kind(ErrorKind::Usage)))
     }
 
     /// `given`, checked and typed. No script runs.
@@ -200,7 +281,15 @@ impl Instance {
 
     /// What decides a process's result, besides its arguments and what it reads.
     pub(super) fn process_recipe(&self, id: &str) -> Result<Recipe> {
-        let mut recipe = self.process(id)?.hook(self)?.essence()?.recipe();
+        let process = self.process(id)?;
+        let mut recipe =
+            process.hook(self)?.map_or(Ok(Recipe::default()), |hook| hook.essence().map(|it| it.recipe()))?;
+        if let Some(workflow) = process.workflow() {
+            recipe.set("the workflow", &workflow["process_graph"]);
+            for called in process.called_processes().filter(|called| self.processes.contains_key(*called)) {
+                recipe.extend(self.process_recipe(called)?);
+            }
+        }
         recipe.set("utc_offset_hours", &json!(self.utc_offset_hours));
         Ok(recipe)
     }
@@ -224,23 +313,32 @@ impl Instance {
         self: &Arc<Self>,
         id: &str,
         mut given: serde_json::Map<String, Value>,
-        InGraph { cubes, export }: InGraph,
+        InGraph { cubes, export, trail }: InGraph,
         typed: &[String],
         read: impl FnOnce(&Dynamic) -> Result<T>,
     ) -> Result<T> {
         // No two cubes are taken to be the same, so nothing that was made from one counts as current.
         given.extend(cubes.keys().map(|key| (key.to_string(), json!(format!("data cube {}", uuid::Uuid::new_v4())))));
-        let hook = self.process(id)?.hook(self)?;
-        let args = self.process_arguments(id, given)?;
+        let process = self.process(id)?;
+        let hook = process.hook(self)?;
+        let mut args = self.process_arguments(id, given)?;
         let host = self.host("processes", id)?;
         let is_file = |text: &&String| {
             Uri::parse(text).is_ok_and(|uri| uri.as_path().is_none_or(|path| path.exists())) && !text.is_empty()
         };
         let typed: Vec<String> = typed.iter().filter(is_file).cloned().collect();
-        let grants =
+        let mut grants =
             typed.iter().fold((*host.reach.grants).clone(), |grants, place| grants.allow_typed(Access::Read, place));
         let mut kept = args.clone();
         kept.as_object_mut().into_iter().for_each(|kept| kept.retain(|key, _| !STEERING.contains(&key.as_str())));
+        let set = args[DISTRICTS]
+            .as_str()
+            .filter(|name| hook.is_some() && !typed.iter().any(|it| it == name && Path::new(it).is_file()));
+        if let Some(file) = set.and_then(|name| self.districts_file(name).ok()) {
+            let place = file.display().to_string();
+            grants = grants.allow_read(&place)?;
+            args[DISTRICTS] = place.into();
+        }
         let facts = json!({
             "process": id,
             "bbox": self.bbox,
@@ -250,18 +348,23 @@ impl Instance {
             "export_options": export,
         });
         let readings = Arc::<Readings>::default();
+        let running = Arc::new(Running {
+            instance: self.clone(),
+            process: id.to_owned(),
+            args: kept,
+            publish: args["publish"].as_bool(),
+            trail: trail.clone(),
+            is_built_in: hook.as_ref().is_some_and(Hook::is_built_in),
+            readings: readings.clone(),
+        });
+        let Some(hook) = hook else {
+            let in_graph = InGraph { cubes, export, trail };
+            let result =
+                self.run_workflow(id, process.workflow().unwrap_or_default(), &args, in_graph, &running, &typed);
+            return result.and_then(|result| read(&result)).within(|| format!("workflow `{id}`"));
+        };
         let mut context = Map::from_script(&facts.into_script())?;
-        context.insert(
-            "run".into(),
-            Dynamic::from(Arc::new(Running {
-                instance: self.clone(),
-                process: id.to_owned(),
-                args: kept,
-                publish: args["publish"].as_bool(),
-                opened: Mutex::default(),
-                readings: readings.clone(),
-            })),
-        );
+        context.insert("run".into(), Dynamic::from(running));
         let host = Arc::new(Host { reach: host.reach.granted(grants).noting_in(&readings), typed, ..host });
         let mut args = Map::from_script(&args.into_script())?;
         args.extend(cubes);

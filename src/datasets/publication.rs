@@ -16,7 +16,7 @@ impl Instance {
     }
 
     /// Its own store, or until the first write the one that it inherits.
-    pub(super) fn store_with_data(&self, id: &str) -> Option<PathBuf> {
+    pub fn store_with_data(&self, id: &str) -> Option<PathBuf> {
         let has_data =
             |store: &PathBuf| store.join("zarr.json").is_file() || !matches!(self.own_hierarchy(id), Ok(None));
         self.store_of(id).ok().filter(has_data).or_else(|| self.inherited_store(id))

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::catalog::Stored;
 use super::materialize::set_of;
 use super::period::Period;
+use super::template::Template;
+use super::units;
 use crate::array::time::Time;
 use crate::base::{Result, error};
 use crate::field::Dataset;
@@ -48,4 +50,25 @@ pub fn mark_incomplete(dataset: &mut Dataset, period: Period, starts: &[Time], s
         Arc::make_mut(&mut variable.attrs).entry(INCOMPLETE.to_owned()).or_insert(list.as_str().into());
     }
     Ok(())
+}
+
+/// A result for a dataset that has a `template`: of its period type, and with its variable in its units.
+pub fn as_described(dataset: Dataset, template: &Template, period_type: &str, times: &[Time]) -> Result<Dataset> {
+    let Template { id, variable, period, entry, .. } = template;
+    let stated = entry["period_type"].as_str().unwrap_or_default();
+    if !stated.eq_ignore_ascii_case(period_type) {
+        return Err(error!("the template of `{id}` is {stated}, and the result is {period_type}"));
+    }
+    let names = Vec::from_iter(dataset.names());
+    let given = if let [only] = names[..] { only } else { variable.as_str() };
+    let mut own = dataset.field(given)?;
+    if let Some(units) = entry["units"].as_str() {
+        own = units::converted(&own, units, *period, times)?.unwrap_or(own);
+    }
+    Arc::make_mut(&mut own.variable.attrs).extend(template.stated(&["units", "standard_name", "cell_methods"]));
+    let mut described = dataset.clone();
+    let variables = Arc::make_mut(&mut described.variables);
+    variables.shift_remove(given);
+    variables.shift_insert(0, variable.as_str().into(), own.variable);
+    Ok(described)
 }

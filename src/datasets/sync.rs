@@ -96,7 +96,8 @@ fn overdue(source: &Source, newest: Time, due: Time) -> Result<Option<String>> {
         return Ok(None);
     }
     let today = period.start_of(Time::now())?;
-    let stated = if source.has_availability() { today.micros() - source.latest(today)?.micros() } else { USUAL_LAG };
+    let usual = if template.forecast_from().is_some() { 0 } else { USUAL_LAG };
+    let stated = if source.has_availability() { today.micros() - source.latest(today)?.micros() } else { usual };
     let lag = template.expected_lag.unwrap_or(stated);
     let expected = due.micros().min(today.micros() - lag);
     let slack = lag.max(LEAST_DELAY).max(2 * (period.next(newest)?.micros() - newest.micros()));
@@ -138,7 +139,7 @@ impl SyncPlan {
             return Ok(Self { action: Action::NotSyncable, reason: "static_dataset", message, ..idle });
         }
         let requested = end.map_or_else(
-            || period.start_of(Time::now()),
+            || template.default_end(),
             |end| period.last_in(end).map_err(|error| error.of_kind(ErrorKind::Usage)),
         )?;
         let allowed = source.latest(requested)?;
@@ -242,7 +243,7 @@ impl Instance {
     /// What a sync up to `end` would do.
     pub fn sync_plan(&self, id: &str, end: Option<&str>) -> Result<Value> {
         let stored = self.require(id)?;
-        let plan = || match self.templates.get(id) {
+        let plan = || match self.fetched(id) {
             Some(template) => SyncPlan::of(&Filling::new(self, &Source::of(self, template)?, Some(stored))?, end),
             None => SyncPlan::of_derived(self, id, &stored),
         };
@@ -251,11 +252,20 @@ impl Instance {
 
     /// Brings a dataset up to `end`. A derived one is made again if what made it has changed.
     pub fn sync(self: &Arc<Self>, id: &str, end: Option<&str>, accepts_changes: bool) -> Result<Value> {
-        let synced = if self.templates.contains_key(id) {
-            self.sync_source(id, end, accepts_changes)
-        } else {
-            self.sync_derived(id)
-        };
+        self.recording(id, "sync", || self.bring_up_to(id, end, accepts_changes))
+    }
+
+    /// The datasets that have data, or a store that cannot be read: those that are fetched first, then the derived ones.
+    pub fn syncable_ids(&self) -> Result<Vec<String>> {
+        let mut ids = self.ids()?;
+        ids.retain(|id| !self.describe(id).is_ok_and(|record| record["extent"].is_null()));
+        ids.sort_by_key(|id| self.fetched(id).is_none());
+        Ok(ids)
+    }
+
+    fn bring_up_to(self: &Arc<Self>, id: &str, end: Option<&str>, accepts_changes: bool) -> Result<Value> {
+        let synced =
+            if self.fetched(id).is_some() { self.sync_source(id, end, accepts_changes) } else { self.sync_derived(id) };
         let (plan, written) = synced.within(|| format!("dataset `{id}`"))?;
         let stored = self.require(id)?;
         let gaps = stored.gaps()?;

@@ -21,7 +21,9 @@ impl Instance {
     /// The service's repository for a template, if it has one.
     pub(super) fn inherited_store(&self, id: &str) -> Option<PathBuf> {
         let path = self.data_dir.join("downloads").join(format!("{id}.icechunk"));
-        (self.templates.contains_key(id) && path.is_dir()).then_some(path)
+        // Its normals have no time, and are made again.
+        let is_described = self.templates.get(id).is_some_and(|template| !template.is_climatology());
+        (is_described && path.is_dir() && !self.disowning_marker(id).exists()).then_some(path)
     }
 
     /// What it holds, in the form of our own stores.

@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::instance::{Named, bbox_of, crs_named};
 use super::period::Period;
+use super::porting;
 use crate::array::time::{DAY, Time};
 use crate::base::yaml::Node;
-use crate::base::{Result, log};
+use crate::base::{Error, ErrorKind, Result, error, log};
 use crate::field::Attrs;
 use crate::field::geo::Regridding;
 use crate::script::convert::{FromScript, IntoScript};
@@ -24,6 +25,36 @@ pub enum Kind {
     Static,
 }
 
+/// Where its periods lie, as seen from today.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Past,
+    /// A forecast: what is not yet over can still change.
+    Future,
+    Spanning,
+}
+
+/// The period type of normals, which have one step and a dimension of months or days.
+pub const CLIMATOLOGY: &str = "climatology";
+/// A source of forecasts is asked for this much, and says how far it goes.
+const HORIZON: i64 = 366 * DAY;
+
+/// The keys that rhain acts on, or passes on to clients.
+#[rustfmt::skip]
+pub const KEYS: [&str; 23] = [
+    "id", "name", "variable", "period_type", "sync", "ingestion", "transforms", "extents", "source_crs", "units",
+    "standard_name", "cell_methods", "short_name", "resolution", "reprojection", "display", "source", "source_url",
+    "temporal_direction", "description", "license", "produced_by", "arguments",
+];
+/// The same for its parts.
+pub const INNER_KEYS: [(&str, &[&str]); 5] = [
+    ("sync", &["kind", "execution", "availability", "provisional_periods", "expected_lag_days"]),
+    ("ingestion", &["plugin", "function", "default_params", "params"]),
+    ("extents", &["spatial", "temporal"]),
+    ("extents.spatial", &["bbox", "crs"]),
+    ("extents.temporal", &["begin", "end", "resolution", "trs"]),
+];
+
 pub enum Ingestion {
     Function(Named),
     Plugin(Named),
@@ -34,6 +65,7 @@ pub struct Template {
     pub variable: String,
     pub period: Period,
     pub kind: Kind,
+    pub direction: Direction,
     /// Whether a sync adds to the store, or makes it again.
     pub appends: bool,
     /// How many of the last stored periods a sync fetches again.
@@ -41,7 +73,8 @@ pub struct Template {
     pub availability: Option<Named>,
     /// How old the source's newest period usually is, in microseconds, where the template says so.
     pub expected_lag: Option<i64>,
-    pub ingestion: Ingestion,
+    /// `None` if it only describes what a process makes.
+    pub ingestion: Option<Ingestion>,
     pub params: Map,
     pub transforms: Vec<(Named, Map)>,
     pub bbox: Option<[f64; 4]>,
@@ -90,39 +123,56 @@ fn availability(node: &Node) -> Result<Option<Named>> {
     function.as_ref().map(Named::of).transpose()
 }
 
+fn ingestion(node: &Node) -> Result<Ingestion> {
+    match (node.get("plugin"), node.get("function")) {
+        (Some(plugin), function) => {
+            function.iter().for_each(|node| log::warn(node.error("it is ignored, since there is a `plugin`")));
+            Named::of(&plugin).map(Ingestion::Plugin)
+        }
+        (_, Some(function)) => Named::of(&function).map(Ingestion::Function),
+        _ => Err(node.error("expected a `plugin` or a `function`")),
+    }
+}
+
 impl Template {
     /// Those of these attributes that it gives its variable.
     pub fn stated(&self, names: &[&str]) -> Attrs {
         names.iter().filter_map(|name| Some(((*name).to_owned(), self.entry[name].as_str()?.into()))).collect()
     }
 
+    pub fn is_climatology(&self) -> bool {
+        self.entry["period_type"].as_str().is_some_and(|name| name.eq_ignore_ascii_case(CLIMATOLOGY))
+    }
+
+    /// The last period to ask for, where the user names none.
+    pub fn default_end(&self) -> Result<Time> {
+        match (self.direction, self.last) {
+            (Direction::Past, _) => self.period.start_of(Time::now()),
+            (_, Some(last)) => Ok(last),
+            (_, None) => self.period.start_of(Time::now().plus(HORIZON)?),
+        }
+    }
+
+    /// The first period that is still only forecast.
+    pub fn forecast_from(&self) -> Option<Time> {
+        self.period.start_of(Time::now()).ok().filter(|_| self.direction == Direction::Future)
+    }
+
+    pub fn lack_of_source(&self) -> Error {
+        let maker = self.entry["produced_by"].as_str().map_or("the process".to_owned(), |id| format!("`{id}`"));
+        let error = error!("`{}` has no `ingestion`: its template only describes a result", self.id);
+        error.help(format_args!("run {maker}, which makes it")).of_kind(ErrorKind::Usage)
+    }
+
+    /// The process and the arguments that make it, if it names both.
+    pub fn maker(&self) -> Option<(&str, &serde_json::Map<String, Value>)> {
+        self.entry["produced_by"].as_str().zip(self.entry["arguments"].as_object()).filter(|_| self.ingestion.is_none())
+    }
+
     pub fn parse(node: &Node) -> Result<Self> {
         let at = |path: &str| path.split('.').try_fold(node.clone(), |node, key| node.get(key));
-        node.check_near_misses(&[
-            "id",
-            "name",
-            "variable",
-            "period_type",
-            "sync",
-            "ingestion",
-            "transforms",
-            "extents",
-            "source_crs",
-            "units",
-            "standard_name",
-            "cell_methods",
-            "short_name",
-            "resolution",
-            "reprojection",
-            "display",
-            "source",
-            "source_url",
-        ])?;
-        for (path, known) in [
-            ("extents", &["spatial", "temporal"][..]),
-            ("extents.spatial", &["bbox", "crs"]),
-            ("extents.temporal", &["begin", "end", "resolution", "trs"]),
-        ] {
+        node.check_near_misses(&KEYS)?;
+        for (path, known) in INNER_KEYS {
             at(path).iter().try_for_each(|node| node.check_keys(known))?;
         }
         if let Some(guard) = ["read_only", "publish", "published"].into_iter().find_map(|key| node.get(key)) {
@@ -131,37 +181,40 @@ impl Template {
             return Err(guard.error("a template cannot set this").help(help));
         }
         node.require("name")?;
-        let sync = node.require("sync")?;
-        let ingestion = node.require("ingestion")?;
-        sync.check_keys(&["kind", "execution", "availability", "provisional_periods", "expected_lag_days"])?;
-        ingestion.check_keys(&["plugin", "function", "default_params", "params"])?;
-        let period: Period = node.require("period_type")?.parsed(str::parse)?;
+        let period =
+            |name: &str| if name.eq_ignore_ascii_case(CLIMATOLOGY) { Ok(Period::Yearly) } else { name.parse() };
+        let period = node.require("period_type")?.parsed(period)?;
+        let directions = [
+            ("past", Direction::Past),
+            ("historical", Direction::Past),
+            ("future", Direction::Future),
+            ("spanning", Direction::Spanning),
+        ];
         let kinds = [("temporal", Kind::Temporal), ("release", Kind::Release), ("static", Kind::Static)];
         let appends =
             |node: Node| node.parsed(|word| choose("execution", word, &[("append", true), ("rematerialize", false)]));
-        let mut params = map_at(ingestion.get("default_params"))?;
-        params.extend(map_at(ingestion.get("params"))?);
-        Ok(Self {
+        let mut params = map_at(at("ingestion.default_params"))?;
+        params.extend(map_at(at("ingestion.params"))?);
+        let ingestion = node.get("ingestion").map(|node| ingestion(&node)).transpose()?;
+        let template = Self {
             id: node.require("id")?.text()?,
             variable: node.require("variable")?.text()?,
             period,
-            kind: sync.require("kind")?.parsed(|word| choose("kind", word, &kinds))?,
-            appends: sync.get("execution").map_or(Ok(false), appends)?,
-            provisional: sync.get("provisional_periods").map_or(Ok(0), |node| node.count())?,
-            expected_lag: sync
-                .get("expected_lag_days")
+            kind: match ingestion {
+                Some(_) => node.require("sync")?.require("kind")?.parsed(|word| choose("kind", word, &kinds))?,
+                None => Kind::Static,
+            },
+            direction: node
+                .get("temporal_direction")
+                .map_or(Ok(Direction::Past), |node| node.parsed(|word| choose("direction", word, &directions)))?,
+            appends: at("sync.execution").map_or(Ok(false), appends)?,
+            provisional: at("sync.provisional_periods").map_or(Ok(0), |node| node.count())?,
+            expected_lag: at("sync.expected_lag_days")
                 .map(|node| node.count())
                 .transpose()?
                 .map(|days| days.min(36_500) as i64 * DAY),
-            availability: sync.get("availability").map_or(Ok(None), |node| availability(&node))?,
-            ingestion: match (ingestion.get("plugin"), ingestion.get("function")) {
-                (Some(plugin), function) => {
-                    function.iter().for_each(|node| log::warn(node.error("it is ignored, since there is a `plugin`")));
-                    Ingestion::Plugin(Named::of(&plugin)?)
-                }
-                (_, Some(function)) => Ingestion::Function(Named::of(&function)?),
-                _ => return Err(ingestion.error("expected a `plugin` or a `function`")),
-            },
+            availability: at("sync.availability").map_or(Ok(None), |node| availability(&node))?,
+            ingestion,
             params,
             transforms: node
                 .get("transforms")
@@ -175,6 +228,7 @@ impl Template {
                 .map(|node| node.parsed(|word| choose("method", word, &Regridding::NAMES)))
                 .transpose()?,
             entry: Value::from_script(&node.value().into_script())?,
-        })
+        };
+        porting::with_built_in_plugin(template)
     }
 }

@@ -36,6 +36,8 @@ const MODULES: &[(&str, &str)] = modules!(
     "exports",
     "districts",
     "openeo",
+    "callbacks",
+    "normals",
     "sources/extent",
     "sources/chirps3",
     "sources/era5_land",

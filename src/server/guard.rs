@@ -14,8 +14,10 @@ use super::failure::Failure;
 use super::request::{Base, text_of};
 use super::{Service, Shared};
 
-/// Monitors, and openEO clients before they log in, ask for these.
-const OPEN_TO_ALL: [&str; 2] = ["/", "/health"];
+/// Monitors ask for these, and openEO clients and the page before they log in.
+const OPEN_TO_ALL: [&str; 5] = ["/", "/health", "/conformance", "/.well-known/openeo", "/ui"];
+/// The page sends this. It has a sign-in of its own, so the browser's is neither asked for nor heeded.
+const OF_THE_PAGE: &str = "x-requested-with";
 const CONTENT_POLICY: &str = "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'; base-uri 'none'";
 
 /// The token as a bearer's, or as the password of Basic authentication. openEO clients put `basic//` before it.
@@ -23,7 +25,7 @@ fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     let (scheme, rest) = text_of(headers, header::AUTHORIZATION)?.split_once(' ')?;
     match scheme.to_lowercase().as_str() {
         "bearer" => Some(rest.trim().trim_start_matches("basic//").into()),
-        "basic" => {
+        "basic" if !headers.contains_key(OF_THE_PAGE) => {
             let pair = base64::engine::general_purpose::STANDARD.decode(rest.trim()).ok()?;
             pair.splitn(2, |byte| *byte == b':').nth(1).map(Vec::from)
         }
@@ -44,7 +46,7 @@ impl Service {
             host.ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, "BadRequest", "the Host header is missing"))?;
         let is_public = self.public_url.as_ref().is_some_and(|url| url.host_str() == Some(host.host()));
         match &self.token {
-            Some(_) if OPEN_TO_ALL.contains(&request.uri().path()) => {}
+            Some(_) if OPEN_TO_ALL.contains(&request.uri().path()) || request.uri().path().starts_with("/ui/") => {}
             Some(token) if offered_token(request.headers()).is_some_and(|it| it.ct_eq(token.as_bytes()).into()) => {}
             Some(_) => {
                 let message = "send the server's token as `Authorization: Bearer TOKEN`, or as the password";
@@ -73,6 +75,7 @@ impl Service {
 
 /// Stands before every route.
 pub async fn admit(State(service): Shared, mut request: Request, next: Next) -> Response {
+    let is_of_page = request.headers().contains_key(OF_THE_PAGE);
     let mut response = match service.admit(&request) {
         Ok(base) => {
             request.extensions_mut().insert(base);
@@ -80,6 +83,9 @@ pub async fn admit(State(service): Shared, mut request: Request, next: Next) -> 
         }
         Err(refusal) => refusal.into_response(),
     };
+    if is_of_page && response.status() == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
     let policies = [
         (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

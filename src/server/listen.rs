@@ -36,9 +36,13 @@ impl Listener {
         Ok(Self { socket: TcpListener::bind(address).await.map_err(refused)?, stops: StopSignals::listen()? })
     }
 
+    pub fn url(&self) -> Result<String> {
+        Ok(format!("http://{}", self.socket.local_addr()?))
+    }
+
     /// `closing` runs once no more connections are taken.
     pub async fn serve(mut self, router: Router, closing: impl Future<Output = ()>) -> Result<()> {
-        log::line(format_args!("Serving on http://{0}, with a page at http://{0}/ui", self.socket.local_addr()?));
+        log::line(format_args!("Serving on {0}, with a page at {0}/ui", self.url()?));
         let connections = GracefulShutdown::new();
         let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
         let mut http = http1::Builder::new();

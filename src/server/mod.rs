@@ -1,9 +1,12 @@
 //! An instance over HTTP. No script runs in this process: each runs in a child, as a job.
 
+mod clock;
 mod failure;
 mod guard;
 mod jobs;
 mod listen;
+mod maps;
+mod origins;
 mod records;
 mod request;
 mod routes;
@@ -12,6 +15,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use jobs::{Launch, work};
+pub use records::remove_dataset;
 
 use self::failure::Failure;
 use self::jobs::Jobs;
@@ -63,6 +67,12 @@ pub fn serve(instance: Arc<Instance>, settings: Settings) -> Result<()> {
         let listener = listen::Listener::bind(settings.address).await?;
         let Settings { token, public_url, workers, queue, launch, .. } = settings;
         let jobs = Jobs::open(instance.data_dir.join(FOLDER), launch, workers, queue)?;
+        let base = public_url
+            .as_ref()
+            .map_or_else(|| listener.url(), |url| Ok(url.as_str().trim_end_matches('/').to_owned()))?;
+        for schedule in instance.schedules.iter().filter(|_| !instance.read_only) {
+            tokio::spawn(clock::keep(schedule.clone(), jobs.clone(), base.clone()));
+        }
         let router = routes::all(Arc::new(Service { instance, jobs: jobs.clone(), token, public_url }));
         listener.serve(router, jobs.close()).await
     });

@@ -61,6 +61,15 @@ impl Ingestion {
     }
 }
 
+/// Removes a dataset's data, and the records of its ingestions.
+pub fn remove_dataset(instance: &Instance, id: &str) -> Result<Value> {
+    let reply = instance.remove(id)?;
+    for ingestion in Ingestion::all(instance).iter().filter(|it| it.dataset_id == id) {
+        std::fs::remove_file(folder(instance).join(format!("{}.json", ingestion.id)))?;
+    }
+    Ok(reply)
+}
+
 /// Edges in the instance's system, as degrees from -180 to 180. A projected grid gives the instance's extent.
 pub fn in_degrees(instance: &Instance, edges: [f64; 4]) -> [f64; 4] {
     let [west, south, east, north] =

@@ -1,4 +1,5 @@
-//! CHIRPS v3 daily rain, in mm. Params: `stage`, "final" or "prelim"; `flavor`, "rnl" or "sat"; `base_url`.
+//! CHIRPS v3 rain, in mm. Params: `base_url`; `period`, "daily" or "monthly"; and for days `stage`, "final" or "prelim",
+//! and `flavor`, "rnl" or "sat".
 
 import "sources/extent" as extent;
 
@@ -7,7 +8,10 @@ const COMMIT_BATCH_SIZE = 30;
 // After so many absent days in a row, only every so many are asked for.
 const LOOK_AHEAD = 31;
 
+private fn period(params) { params.get("period") ?? "daily" }
+
 private fn url(id, params) {
+    if period(params) == "monthly" { return `${params.base_url}/global/cogs/chirps-v3.0.${time(id).strftime("%Y.%m")}.cog`; }
     let day = time(id).strftime("%Y.%m.%d");
     let year = time(id).year;
     switch params.stage {
@@ -41,7 +45,7 @@ private fn found_after(days, end, params) {
 
 // All days up to the newest that is there. Asking for each would take as long as fetching it.
 fn periods(start, end, params) {
-    let days = period_ids(start, min(period_start(end, "daily"), now()), "daily");
+    let days = period_ids(start, min(period_start(end, period(params)), now()), period(params));
     if days.is_empty() || exists(url(days[-1], params)) { return days; }
     let found = -1;
     loop {
@@ -58,5 +62,7 @@ fn fetch_period(id, bbox, params) {
         if exists(place) { throw cause; }
         return;
     }
-    extent::covering(file.band_data, bbox)
+    let rain = extent::covering(file.band_data, bbox);
+    // A month's total must not be taken for the rate that its template may ask for.
+    if period(params) == "monthly" { rain.assign_attrs(#{units: "mm"}) } else { rain }
 }

@@ -10,6 +10,9 @@ fn periods(start, end) { period_ids(start, end, "yearly") }
 
 // The server ignores ranges, so each year costs one download of the whole country.
 fn fetch_period(year, bbox, params) {
+    if (params.get("version") ?? "global2") != "global2" || (params.get("product") ?? "total") != "total" {
+        throw "the built-in WorldPop has only the version global2 and the product total";
+    }
     let code = params.get("country_code") ?? throw "WorldPop needs extent.country_code in the instance's config";
     let file = `${code.to_lower()}_pop_${year}_CN_100m_R2025A_v1.tif`;
     let people = open(`${params.base_url}/${year}/${code.to_upper()}/v1/100m/constrained/${file}`).band_data;

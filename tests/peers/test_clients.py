@@ -1,7 +1,6 @@
 """The server, driven by the clients that people use."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -104,29 +103,9 @@ def test_clients_send_the_token(guarded_url):
     xr.testing.assert_identical(xr.open_zarr(f"{guarded_url}/zarr/rain", storage_options=options), stored())
 
 
-def test_chromium_shows_the_page_and_another_origin_starts_nothing(url):
-    body = {"dataset_id": "people", "start": "2024", "end": "2024"}
-    assert requests.post(f"{url}/ingestions", json=body, headers={"Prefer": "respond-async"}).status_code == 202
+def test_a_page_of_another_origin_starts_nothing(url):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        failures = []
-        page.on("pageerror", lambda error: failures.append(error))
-        page.goto(f"{url}/ui")
-        expect(page.locator("#datasets tr").first).to_contain_text(MARKUP)
-        expect(page.locator("#datasets tr").first).to_contain_text("2024-03-10")
-        expect(page.locator("#jobs")).to_contain_text("successful")
-        page.fill("#period", "2024-02-02")
-        page.press("#period", "Enter")
-        expect(page.locator("#map")).to_have_attribute("alt", "rain, 2024-02-02")
-        expect(page.locator("#map")).not_to_have_js_property("naturalWidth", 0)
-        assert page.locator("#map").bounding_box()["width"] <= page.viewport_size["width"]
-        assert (page.title(), page.locator("td img, td b").count(), failures) == ("Example climate service", 0, [])
-        if picture := os.environ.get("RHAIN_SCREENSHOT"):
-            page.screenshot(path=picture, full_page=True)
-        page.fill("#period", "2031-01-01")
-        page.press("#period", "Enter")
-        expect(page.locator("#note")).to_contain_text("does not have this period")
-
         (port,) = free_ports(1)
         Path("elsewhere.html").write_text(f'<form method="post" action="{url}/sync/rain"><button>Go</button></form>')
         with running([sys.executable, "-m", "http.server", "-b", "127.0.0.1", port], BARE, Path("web.log").resolve()):

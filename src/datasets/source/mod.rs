@@ -100,12 +100,20 @@ impl Instance {
 
 impl<'a> Source<'a> {
     pub fn of(instance: &'a Instance, template: &'a Template) -> Result<Self> {
+        instance.unported(template).map_or(Ok(()), Err)?;
+        let mut params = template.params.clone();
         let fetcher = match &template.ingestion {
-            Ingestion::Function(name) => Fetcher::Function(instance.hook(name, "sources", &["request"])?),
-            Ingestion::Plugin(name) => {
-                Fetcher::Plugin(streaming(instance, &name.text).map_err(|error| error.at(name.written.clone()))?.into())
+            None => return Err(template.lack_of_source()),
+            Some(Ingestion::Function(name)) => Fetcher::Function(instance.hook(name, "sources", &["request"])?),
+            Some(Ingestion::Plugin(name)) => {
+                let (module, class) = instance.plugin_module(&name.text);
+                params.extend(class.map(|class| ("class_name".into(), class.into())));
+                Fetcher::Plugin(streaming(instance, module).map_err(|error| error.at(name.written.clone()))?.into())
             }
         };
+        if params.get("local_time").is_some_and(|flag| flag.as_bool() == Ok(true)) {
+            params.insert("utc_offset_hours".into(), instance.utc_offset_hours.into());
+        }
         let transforms = template
             .transforms
             .iter()
@@ -114,7 +122,6 @@ impl<'a> Source<'a> {
             .availability
             .as_ref()
             .map(|name| instance.hook(name, "availability", &["template", "requested_end"]));
-        let mut params = template.params.clone();
         instance.country_code.iter().for_each(|code| _ = params.entry("country_code".into()).or_insert(code.into()));
         let host = Arc::new(instance.host("datasets", &template.id)?);
         Ok(Self {

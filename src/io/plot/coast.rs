@@ -1,17 +1,19 @@
-//! The shores of seas and large lakes, from Natural Earth. `make_coastlines.py` makes the file and tells its format.
+//! Shores and borders, from Natural Earth. `make_coastlines.py` makes the files and tells their format.
 
 use super::axis::Axis;
 use super::geometry::{Point, Rect, bounds, clipped, simplified};
 
-const SHORES: &[u8] = include_bytes!("coastlines.bin");
+/// Of seas and large lakes.
+pub const SHORES: &[u8] = include_bytes!("coastlines.bin");
+pub const BORDERS: &[u8] = include_bytes!("borders.bin");
 const STEPS_IN_A_DEGREE: f64 = 200.0;
 /// An area on the page. A smaller island or lake would be a speck.
 const SMALLEST_ISLAND: f64 = 4.0;
-const TOLERANCE: f64 = 0.35;
+pub const TOLERANCE: f64 = 0.35;
 
-/// Each shore, as longitudes and latitudes.
-fn shores() -> impl Iterator<Item = Vec<Point>> {
-    let groups = SHORES.split_inclusive(|byte| *byte < 128);
+/// Each line of a file, as longitudes and latitudes.
+fn lines(file: &[u8]) -> impl Iterator<Item = Vec<Point>> {
+    let groups = file.split_inclusive(|byte| *byte < 128);
     let mut numbers = groups.map(|bytes| bytes.iter().rfold(0, |number, byte| number << 7 | i32::from(byte & 127)));
     std::iter::from_fn(move || {
         let mut place = [0; 2];
@@ -27,10 +29,10 @@ fn shores() -> impl Iterator<Item = Vec<Point>> {
     })
 }
 
-/// The shores on a map that fills `area`.
-pub fn paths(x: &Axis, y: &Axis, area: Rect) -> Vec<Vec<Point>> {
+/// The lines of `file` on a map that fills `area`.
+pub fn paths(file: &[u8], x: &Axis, y: &Axis, area: Rect) -> Vec<Vec<Point>> {
     let mut paths = Vec::new();
-    for shore in shores() {
+    for shore in lines(file) {
         let [[west, south], [east, north]] = bounds(shore.iter().copied());
         let enclosed: f64 =
             shore.windows(2).map(|ends| (ends[1][0] - ends[0][0]) * ends[0][1].midpoint(ends[1][1])).sum();
@@ -53,9 +55,9 @@ pub fn paths(x: &Axis, y: &Axis, area: Rect) -> Vec<Vec<Point>> {
 pub type Locator = dyn Fn([f64; 2]) -> Point;
 
 /// The same, for a map in the plane of a projection.
-pub fn projected(x: &Axis, y: &Axis, area: Rect, locate: &Locator) -> Vec<Vec<Point>> {
+pub fn projected(file: &[u8], x: &Axis, y: &Axis, area: Rect, locate: &Locator) -> Vec<Vec<Point>> {
     let mut paths = Vec::new();
-    for shore in shores() {
+    for shore in lines(file) {
         let points = shore.iter().map(|[east, north]| locate([*north, *east]));
         let shares = Vec::from_iter(points.map(|point| [x.across(point[0]), y.down(point[1])]));
         // A long stroke crosses the seam of the projection.
@@ -72,11 +74,11 @@ pub fn projected(x: &Axis, y: &Axis, area: Rect, locate: &Locator) -> Vec<Vec<Po
 
 #[cfg(test)]
 mod tests {
-    use super::{bounds, shores};
+    use super::{SHORES, bounds, lines};
 
     #[test]
     fn the_shores_span_the_globe() {
-        let [[west, south], [east, north]] = bounds(shores().flatten());
+        let [[west, south], [east, north]] = bounds(lines(SHORES).flatten());
         assert_eq!([west, east, north.floor()], [-180.0, 180.0, 83.0]);
         assert!((-90.0..-80.0).contains(&south));
     }

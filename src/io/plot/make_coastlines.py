@@ -1,11 +1,12 @@
-"""Makes coastlines.bin from Natural Earth's 1:10m coastlines and lakes, which are in the public domain.
+"""Makes coastlines.bin and borders.bin from Natural Earth's 1:10m data, which is in the public domain.
 
     python make_coastlines.py FOLDER
 
-FOLDER holds the shapefiles ne_10m_coastline and ne_10m_lakes. conda-forge's cartopy_offlinedata has them in
-share/cartopy/shapefiles/natural_earth/physical. This needs numpy, pyogrio and shapely.
+FOLDER holds the folders physical and cultural, with the shapefiles ne_10m_coastline, ne_10m_lakes and
+ne_10m_admin_0_boundary_lines_land. conda-forge's cartopy_offlinedata has it as share/cartopy/shapefiles/natural_earth.
+This needs numpy, pyogrio and shapely.
 
-The file is a run of LEB128 numbers. Each line gives its count of points, then for each point the zigzag-coded steps
+Each file is a run of LEB128 numbers. Each line gives its count of points, then for each point the zigzag-coded steps
 east and north from the point before, or from zero. coast.rs reads it.
 """
 
@@ -44,7 +45,9 @@ def encoded(line: shapely.LineString) -> bytes:
 
 
 def main(folder: Path) -> None:
-    Path(__file__).with_name("coastlines.bin").write_bytes(b"".join(map(encoded, shores(folder))))
+    borders = shapely.get_parts(shapes(folder / "cultural/ne_10m_admin_0_boundary_lines_land.shp"))
+    for name, lines in [("coastlines.bin", shores(folder / "physical")), ("borders.bin", borders)]:
+        Path(__file__).with_name(name).write_bytes(b"".join(map(encoded, lines)))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ mod dimension;
 mod font;
 mod geometry;
 mod key;
+pub mod overlay;
 mod page;
 mod parts;
 mod placing;

@@ -187,8 +187,8 @@ impl Page<'_> {
         let size = first.pixels(self.density);
         let coverage = surface.coverage(x, y, size);
         let shores = Rc::new(match &surface.locator {
-            Some(locate) => coast::projected(x, y, first, locate),
-            None if surface.coastlines => coast::paths(x, y, first),
+            Some(locate) => coast::projected(coast::SHORES, x, y, first, locate),
+            None if surface.coastlines => coast::paths(coast::SHORES, x, y, first),
             None => Vec::new(),
         });
         let width = if self.panels.len() > 4 { 0.55 } else { 0.8 };

@@ -1,11 +1,11 @@
 //! The features of a GeoJSON document.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use super::{Feature, Layer, Shape, not_a_zone};
 use crate::base::{Result, error};
-use crate::field::geo::Polygon;
+use crate::field::geo::{Polygon, Zone, Zones};
 
 pub(super) fn layer(document: &Value) -> Layer {
     let features =
@@ -71,4 +71,21 @@ fn add(geometry: &Value, shape: &mut Shape) -> Result<()> {
         other => return Err(not_a_zone(other.unwrap_or("no geometry type"))),
     }
     Ok(())
+}
+
+/// One feature for each zone, with its `properties`.
+pub(super) fn document(zones: &Zones, properties: Vec<Map<String, Value>>) -> Value {
+    let feature = |(zone, properties): (&Zone, _)| {
+        let geometry = match zone.polygons.is_empty() {
+            true => json!({"type": "MultiPoint", "coordinates": zone.points}),
+            false => json!({"type": "MultiPolygon", "coordinates": zone.polygons}),
+        };
+        json!({"type": "Feature", "id": *zone.name, "properties": properties, "geometry": geometry})
+    };
+    let features: Vec<Value> = zones.all.iter().zip(properties).map(feature).collect();
+    let mut document = json!({"type": "FeatureCollection", "features": features});
+    if let Some(definition) = zones.crs.as_ref().and_then(|crs| crs.definitions().next().or(crs.well_known_text())) {
+        document["crs"] = json!({"type": "name", "properties": {"name": definition}});
+    }
+    document
 }

@@ -23,6 +23,7 @@ pub enum Naming<'a> {
     /// Its `id`, its `name` or its position.
     #[default]
     Anyhow,
+    Position,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -87,12 +88,13 @@ impl Feature {
             Naming::Property(key) => vec![property(key)],
             Naming::Id => vec![&self.id, property("id")],
             Naming::Anyhow => vec![&self.id, property("name"), property("NAME"), property("id")],
+            Naming::Position => Vec::new(),
         };
         match (candidates.into_iter().find(|name| !name.is_null() && *name != ""), naming) {
             (Some(Value::String(text)), _) => Ok(text.clone()),
             // A column of whole numbers becomes floats once it has had an empty cell.
             (Some(other), _) => Ok(other.to_string().trim_end_matches(".0").to_owned()),
-            (None, Naming::Anyhow) => Ok(nth.to_string()),
+            (None, Naming::Anyhow | Naming::Position) => Ok(nth.to_string()),
             (None, Naming::Id) => Err(self.choose_property(error!("feature {nth} has no id"))),
             (None, Naming::Property(key)) => Err(self.choose_property(error!("feature {nth} has no property `{key}`"))),
         }
@@ -156,18 +158,29 @@ pub fn of_document(document: &Value, reading: Reading) -> Result<Zones> {
     geojson::layer(document).zones(reading)
 }
 
-/// The suffix tells the format, and any other than `shp`, `zip` and `gpkg` means GeoJSON.
-pub fn read(uri: &Uri, reach: &Reach, reading: Reading) -> Result<Zones> {
-    let layer = match &*uri.suffix() {
+fn layer_at(uri: &Uri, reach: &Reach, wanted: Option<&str>) -> Result<Layer> {
+    match &*uri.suffix() {
         suffix @ ("shp" | "zip" | "shz" | "gpkg") => {
             let bytes = reach.read(uri, LARGEST_FILE)?;
             pool::distrusting(|| match suffix {
                 "shp" => shapefile::with_companions(&bytes, uri, reach),
-                "gpkg" => geopackage::layer(bytes, uri, reach, reading.layer),
-                _ => shapefile::zipped(&bytes, reading.layer),
+                "gpkg" => geopackage::layer(bytes, uri, reach, wanted),
+                _ => shapefile::zipped(&bytes, wanted),
             })
+            .within(|| uri)
         }
-        _ => json::parse(&reach.read_text(uri, LARGEST_FILE)?).map(|document| geojson::layer(&document)),
-    };
-    layer.and_then(|layer| layer.zones(reading)).within(|| uri)
+        _ => json::parse(&reach.read_text(uri, LARGEST_FILE)?).map(|document| geojson::layer(&document)).within(|| uri),
+    }
+}
+
+/// The suffix tells the format, and any other than `shp`, `zip` and `gpkg` means GeoJSON.
+pub fn read(uri: &Uri, reach: &Reach, reading: Reading) -> Result<Zones> {
+    layer_at(uri, reach, reading.layer)?.zones(reading).within(|| uri)
+}
+
+/// The same as GeoJSON, in the file's own system, with each zone's name as its feature's id.
+pub fn read_as_geojson(uri: &Uri, reach: &Reach, reading: Reading) -> Result<Value> {
+    let layer = layer_at(uri, reach, reading.layer)?;
+    let properties = layer.features.iter().map(|feature| feature.properties.clone()).collect();
+    Ok(geojson::document(&layer.zones(reading).within(|| uri)?, properties))
 }

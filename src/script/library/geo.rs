@@ -103,6 +103,14 @@ option("layer", "the table of a GeoPackage, or the shapefile of a zip, where the
 option("crs", "the system of the polygons, in place of what their file says"),
 option("needs_ids", "whether to refuse a feature that has only a name or a position").or(Flag(false)),])
         .aka("exactextract zonal_stats regionmask maskregion aggregate_spatial"),
+        define(
+            "within(grid, polygons)",
+            "True for each cell whose centre lies in one of the polygons, or that holds one of the points. `polygons` is \
+             as for `zonal`.",
+            r#"let box = #{type: "Polygon", coordinates: [[[-9, -9], [9, -9], [9, 9], [-9, 9]]]}; sample().within(box).sum() => 1"#,
+            within,
+        )
+        .aka("geometry_mask rasterize mask_polygon clip"),
     ],
 };
 
@@ -206,6 +214,19 @@ pub(super) fn only_grid(data: &Data) -> Result<Grid> {
     Ok(grid)
 }
 
+/// The second argument.
+fn zones_of(call: &Call, reading: Reading) -> Result<geo::Zones> {
+    match call.args[1].is_string() {
+        true => zones::read(&call.uri(1)?, &Host::current().reach, reading),
+        false => zones::of_document(&call.get(1)?, reading),
+    }
+}
+
+fn within(call: &Call) -> Result<Dynamic> {
+    let zones = zones_of(call, Reading { naming: Naming::Position, ..Reading::default() })?;
+    give(geo::centres_within(&only_grid(&call.get(0)?)?, &zones)?)
+}
+
 fn zonal(call: &Call) -> Result<Dynamic> {
     let data = call.get::<Data>(0)?;
     let options = call.options()?;
@@ -217,10 +238,7 @@ fn zonal(call: &Call) -> Result<Dynamic> {
     };
     let (layer, crs) = (options.get::<String>("layer")?, options.get::<Scalar>("crs")?.map(|crs| crs.to_string()));
     let reading = Reading { naming, layer: layer.as_deref(), crs: crs.as_deref() };
-    let zones = match call.args[1].is_string() {
-        true => zones::read(&call.uri(1)?, &Host::current().reach, reading)?,
-        false => zones::of_document(&call.get(1)?, reading)?,
-    };
+    let zones = zones_of(call, reading)?;
     let zoning = Zoning::new(only_grid(&data)?, &zones, options.get("weights")?)?;
 
     let one = |word: &str| {

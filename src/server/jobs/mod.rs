@@ -3,6 +3,7 @@
 mod child;
 mod record;
 mod task;
+mod upload;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -14,19 +15,22 @@ use axum::http::StatusCode;
 pub use child::Launch;
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-pub use record::Record;
+pub use record::{Record, Status};
 use serde_json::{Value, json};
 pub use task::{Done, Ingest, Order, Sync, Task, work};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+pub use upload::NewDistricts;
 
-use self::record::{FORMAT, RECORD, RESULT, Status, TASK, now};
+use self::record::{FORMAT, RECORD, RESULT, TASK, now};
 use super::failure::Failure;
 use super::request::Base;
 use crate::base::{Result, Within, bail, error, files, log};
 
 const MOST_FINISHED_KEPT: usize = 1000;
+const LONGEST_TITLE: usize = 200;
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 
 struct Job {
@@ -97,7 +101,7 @@ impl Jobs {
             paths.into_iter().filter_map(|path| Some((read_record(&path).map_err(log::warn).ok()?, path))).collect();
         found.sort_by_key(|(record, _)| record.number);
         for (mut record, folder) in found {
-            match record.is_finished() {
+            match record.is_idle() {
                 true => {}
                 false if record.cancel_requested => record.finish(Status::Cancelled, None),
                 false => record.status = Status::Accepted,
@@ -144,8 +148,37 @@ impl Jobs {
     }
 
     /// Queues a task. Once this returns, the job survives the server.
-    pub fn submit(self: &Arc<Self>, order: &Order) -> Result<Record, Failure> {
+    pub fn submit(self: &Arc<Self>, order: &Order, title: Option<String>) -> Result<Record, Failure> {
+        self.add(order, title, Some(self.place()?))
+    }
+
+    /// Keeps a task until [`Jobs::start`] queues it.
+    pub fn create(self: &Arc<Self>, order: &Order, title: Option<String>) -> Result<Record, Failure> {
+        self.add(order, title, None)
+    }
+
+    /// Queues a job for the first time or again. One that is under way goes on.
+    pub fn start(self: &Arc<Self>, id: &str) -> Result<(), Failure> {
+        let job = self.job(id)?;
         let place = self.place()?;
+        let mut queued = None;
+        job.update(|record| {
+            if record.is_idle() {
+                (record.status, record.error, record.finished_at) = (Status::Accepted, None, None);
+                record.cancel_requested = false;
+                queued = Some(record.clone());
+            }
+        });
+        queued.into_iter().zip([place]).for_each(|(record, place)| self.keep(record, job.folder.clone(), Some(place)));
+        Ok(())
+    }
+
+    fn add(
+        self: &Arc<Self>,
+        order: &Order,
+        title: Option<String>,
+        place: Option<OwnedSemaphorePermit>,
+    ) -> Result<Record, Failure> {
         let id = uuid::Uuid::new_v4().to_string();
         let folder = self.folder.join("jobs").join(&id);
         let record = Record {
@@ -154,23 +187,27 @@ impl Jobs {
             id,
             process: order.task.process_id().to_owned(),
             dataset: order.task.dataset().map(str::to_owned),
+            subject: order.task.subject().map(str::to_owned),
+            title: title.map(|title| title.chars().take(LONGEST_TITLE).collect()),
+            status: if place.is_some() { Status::Accepted } else { Status::Created },
             created_at: now(),
             ..Record::default()
         };
         files::write_json(&folder.join(TASK), order)
             .and_then(|()| files::write_json(&folder.join(RECORD), &record))
             .inspect_err(|_| drop(std::fs::remove_dir_all(&folder)))?;
-        self.keep(record.clone(), folder, Some(place));
+        self.keep(record.clone(), folder, place);
         self.forget_oldest();
         Ok(record)
     }
 
     fn keep(self: &Arc<Self>, record: Record, folder: PathBuf, place: Option<OwnedSemaphorePermit>) {
-        let (id, is_finished, lane) =
-            (record.id.clone(), record.is_finished(), record.dataset.as_ref().map(|id| self.lane(id)));
+        let id = record.id.clone();
+        let is_idle = record.is_idle();
+        let lane = record.dataset.as_ref().map(|id| self.lane(id));
         let job = Arc::new(Job { record: Mutex::new(record), folder, stop: self.closing.child_token() });
         self.kept.lock().insert(id, job.clone());
-        if is_finished {
+        if is_idle {
             return;
         }
         // Asking for the turn here, and not in the task, fixes the order.
@@ -206,7 +243,13 @@ impl Jobs {
             let progress = |progress| job.record.lock().progress = progress;
             match self.launch.run(&job.folder, &job.stop, StatusCode::CONFLICT, progress).await {
                 Err(failure) if failure.code == Failure::BUSY && start.elapsed() < self.launch.time => drop(worker),
-                outcome => return outcome.map(|done| job.record.lock().notes = done.notes),
+                outcome => {
+                    let Done { media_type, suffix, notes, outcome } = outcome?;
+                    let mut record = job.record.lock();
+                    (record.notes, record.outcome) = (notes, outcome);
+                    record.file = Some([format!("result.{suffix}"), media_type]);
+                    return Ok(());
+                }
             }
             job.update(|record| record.status = Status::Retrying);
             job.stop.run_until_cancelled(tokio::time::sleep(RETRY_EVERY)).await;
@@ -216,7 +259,7 @@ impl Jobs {
     fn forget_oldest(&self) {
         let mut kept = self.kept.lock();
         let finished: Vec<String> =
-            kept.iter().rev().filter(|(_, job)| job.record.lock().is_finished()).map(|(id, _)| id.clone()).collect();
+            kept.iter().rev().filter(|(_, job)| job.record.lock().is_idle()).map(|(id, _)| id.clone()).collect();
         for job in finished.iter().skip(MOST_FINISHED_KEPT).filter_map(|id| kept.shift_remove(id)) {
             std::fs::remove_dir_all(&job.folder).within(|| job.folder.display()).unwrap_or_else(log::warn);
         }
@@ -237,24 +280,56 @@ impl Jobs {
         self.kept.lock().values().rev().map(|job| job.record.lock().clone()).collect()
     }
 
-    /// A job's record with its request and result.
+    pub fn record(&self, id: &str) -> Result<Record> {
+        Ok(self.job(id)?.record.lock().clone())
+    }
+
+    /// Its record once it is over.
+    pub async fn ending(&self, id: &str) -> Option<Record> {
+        loop {
+            match self.record(id).ok()? {
+                record if record.is_idle() => return Some(record),
+                _ => tokio::time::sleep(LOOK_EVERY).await,
+            }
+        }
+    }
+
+    pub fn request(&self, id: &str) -> Result<Value> {
+        let mut order: Value = files::read_json(&self.job(id)?.folder.join(TASK))?;
+        Ok(order["task"]["request"].take())
+    }
+
+    /// The file of a job that has succeeded.
+    pub fn result(&self, id: &str) -> Result<File> {
+        Ok(File::open(self.job(id)?.folder.join(RESULT))?)
+    }
+
+    /// A job's record with its request and result. A graph's result is a file, and has a route of its own.
     pub fn detail(&self, id: &str, base: &Base) -> Result<Value> {
         let job = self.job(id)?;
         let record = job.record.lock().clone();
-        let mut order: Value = files::read_json(&job.folder.join(TASK))?;
-        let result = (record.status == Status::Successful).then(|| files::read_json(&job.folder.join(RESULT)));
+        let has_json = record.status == Status::Successful && !record.is_graph();
+        let result = has_json.then(|| files::read_json(&job.folder.join(RESULT)));
         let mut shown = record.shown(base);
-        shown["request"] = order["task"]["request"].take();
+        shown["request"] = self.request(id)?;
         shown["result"] = result.transpose()?.unwrap_or_default();
         Ok(shown)
     }
 
-    /// A job that has finished stays as it is.
+    /// A job that is not under way stays as it is.
     pub fn cancel(&self, id: &str) -> Result<()> {
         let job = self.job(id)?;
-        job.update(|record| record.cancel_requested |= !record.is_finished());
+        job.update(|record| record.cancel_requested |= !record.is_idle());
         job.stop.cancel();
         Ok(())
+    }
+
+    /// Cancels a job, and deletes its record and result.
+    pub async fn delete(&self, id: &str) -> Result<()> {
+        tokio::task::block_in_place(|| self.cancel(id))?;
+        self.ending(id).await;
+        let job = self.kept.lock().shift_remove(id);
+        job.map_or(Ok(()), |job| std::fs::remove_dir_all(&job.folder).within(|| job.folder.display()))
     }
 
     /// Stops every child. The next server takes up the jobs that are kept.
@@ -266,6 +341,10 @@ impl Jobs {
 }
 
 impl Record {
+    pub fn is_graph(&self) -> bool {
+        self.process == task::GRAPH
+    }
+
     pub fn path(&self) -> String {
         format!("/{}/jobs/{}", if self.dataset.is_some() { "ingestions" } else { "internal" }, self.id)
     }

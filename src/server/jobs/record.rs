@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::array::time::{SECOND, Time};
 use crate::server::failure::Failure;
 
 pub const RECORD: &str = "job.json";
@@ -14,6 +13,8 @@ pub const FORMAT: u32 = 1;
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
+    /// An openEO client has made it, and not yet started it.
+    Created,
     #[default]
     Accepted,
     Running,
@@ -28,7 +29,7 @@ pub enum Status {
 pub struct Progress {
     done: Option<usize>,
     total: Option<usize>,
-    percent: Option<f64>,
+    pub percent: Option<f64>,
     pub message: Option<String>,
 }
 
@@ -51,6 +52,17 @@ pub struct Record {
     pub process: String,
     #[serde(rename = "datasetID")]
     pub dataset: Option<String>,
+    /// The dataset that a process is given.
+    #[serde(default)]
+    pub subject: Option<String>,
+    #[serde(default)]
+    pub title: Option<String>,
+    /// What it did, in a sentence.
+    #[serde(default)]
+    pub outcome: Option<String>,
+    /// The name and the media type of its result as a file.
+    #[serde(default)]
+    pub file: Option<[String; 2]>,
     pub status: Status,
     pub created_at: String,
     pub started_at: Option<String>,
@@ -64,13 +76,17 @@ pub struct Record {
 }
 
 pub fn now() -> String {
-    let now = Time::now();
-    format!("{}Z", Time::new(now.micros() / SECOND * SECOND, now.calendar()))
+    format!("{:.0}", jiff::Timestamp::now())
 }
 
 impl Record {
     pub fn is_finished(&self) -> bool {
         matches!(self.status, Status::Successful | Status::Failed | Status::Cancelled)
+    }
+
+    /// Whether it neither runs nor waits for its turn.
+    pub fn is_idle(&self) -> bool {
+        self.is_finished() || self.status == Status::Created
     }
 
     pub fn finish(&mut self, status: Status, error: Option<Failure>) {

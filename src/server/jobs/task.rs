@@ -10,22 +10,25 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::record::{Progress, RESULT, TASK};
+use super::upload::NewDistricts;
 use crate::base::context::Context;
-use crate::base::{Result, budget, files, log, pool};
-use crate::datasets::{Format, Ingesting, Instance};
+use crate::base::{Result, budget, error, files, listing, log, pool};
+use crate::datasets::{Format, Ingesting, Instance, outcome_of};
+use crate::io::{Reach, appender};
 use crate::server::failure::Failure;
 use crate::server::records::{self, Ingestion};
 use crate::server::request::{Base, period};
 
 /// How long a child that has lost its server has to finish a commit.
 const ORPHAN_TIME: Duration = Duration::from_secs(10);
+pub const GRAPH: &str = "graph";
 const LONGEST_PROGRESS: usize = 500;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Ingest {
     pub dataset_id: String,
-    #[serde(deserialize_with = "period")]
+    #[serde(default, deserialize_with = "period")]
     pub start: Option<String>,
     #[serde(default, deserialize_with = "period")]
     pub end: Option<String>,
@@ -53,6 +56,10 @@ pub enum Task {
     Plan { id: String, request: Sync },
     Process { id: String, request: serde_json::Map<String, Value> },
     Graph { request: Value },
+    Remove { id: String },
+    Verify { id: String },
+    Check,
+    Districts { name: String, request: NewDistricts },
 }
 
 /// What a job's folder holds for its child.
@@ -74,6 +81,8 @@ pub enum Message {
 #[derive(Serialize, Deserialize)]
 pub struct Done {
     pub media_type: String,
+    pub suffix: String,
+    pub outcome: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -83,15 +92,25 @@ impl Task {
             Self::Ingest { .. } => "ingestion",
             Self::Sync { .. } | Self::Plan { .. } => "sync",
             Self::Process { id, .. } => id,
-            Self::Graph { .. } => "graph",
+            Self::Graph { .. } => GRAPH,
+            Self::Remove { .. } => "removal",
+            Self::Verify { .. } => "verification",
+            Self::Check => "check",
+            Self::Districts { .. } => "districts",
         }
     }
 
-    /// The dataset that it writes, if that is known beforehand.
+    /// The dataset that a process's arguments name.
+    pub fn subject(&self) -> Option<&str> {
+        let Self::Process { request, .. } = self else { return None };
+        ["dataset_id", "source_dataset_id", "observed_dataset_id"].iter().find_map(|key| request.get(*key)?.as_str())
+    }
+
+    /// The dataset that it needs for itself, if that is known beforehand.
     pub fn dataset(&self) -> Option<&str> {
         match self {
             Self::Ingest { request } => Some(&request.dataset_id),
-            Self::Sync { id, .. } => Some(id),
+            Self::Sync { id, .. } | Self::Remove { id } | Self::Verify { id } => Some(id),
             _ => None,
         }
     }
@@ -99,22 +118,26 @@ impl Task {
     /// A process fails on the arguments that it was given, and an ingestion on the state of its source or store.
     pub fn failure_status(&self) -> StatusCode {
         match self {
-            Self::Process { .. } | Self::Graph { .. } => StatusCode::BAD_REQUEST,
+            Self::Process { .. } | Self::Graph { .. } | Self::Districts { .. } => StatusCode::BAD_REQUEST,
             _ => StatusCode::CONFLICT,
         }
     }
 
-    fn run(self, instance: &Arc<Instance>, base: &Base, output: &Path) -> Result<Format> {
+    fn run(self, instance: &Arc<Instance>, base: &Base, output: &Path) -> Result<(Format, Option<String>)> {
+        let fills = matches!(self, Self::Ingest { .. } | Self::Sync { .. });
         let result = match self {
             Self::Ingest { request: Ingest { dataset_id: id, start, end, overwrite, publish, accept_changes } } => {
-                let start = start.unwrap_or_default();
-                let end = end.as_deref();
-                let (first, last) = instance.asked_range(&id, &start, end)?;
+                let [start, end] = [start.as_deref(), end.as_deref()];
                 let how =
                     Ingesting { overwrites: overwrite == Some(true), accepts_changes: accept_changes == Some(true) };
-                let done = instance.publishing(&id, publish, || instance.ingest(&id, &start, end, how))?;
-                let period = instance.require(&id)?.period();
-                let scope = json!({"start": period.id(first), "end": last.map(|last| period.id(last))});
+                let done = instance.publishing(&id, publish, || instance.ingest(&id, start, end, how))?;
+                let scope = if instance.has_maker(&id) {
+                    done["dataset"]["extent"]["temporal"].clone()
+                } else {
+                    let (first, last) = instance.asked_range(&id, start, end)?;
+                    let period = instance.require(&id)?.period();
+                    json!({"start": period.id(first), "end": last.map(|last| period.id(last))})
+                };
                 let ingestion = Ingestion::record(instance, &id, scope, done["periods_written"] != 0)?;
                 let mut reply = ingestion.reply(&records::dataset(instance, &id, base)?);
                 reply["periods_written"] = done["periods_written"].clone();
@@ -137,10 +160,32 @@ impl Task {
                 }
                 result
             }
-            Self::Graph { request } => return instance.run_graph(&request, output),
+            Self::Graph { request } => return Ok((instance.run_graph(&request, output)?, None)),
+            Self::Remove { id } => records::remove_dataset(instance, &id)?,
+            Self::Verify { id } => verify(instance, &id)?,
+            Self::Check => {
+                instance.check().map(|()| json!({"message": "No mistakes in the config or its scripts."}))?
+            }
+            Self::Districts { name, request } => request.add(instance, &name, files::folder_of(output))?,
         };
-        files::write_json(output, &result).map(|()| Format::Json)
+        let saved = result["dataset"]["dataset_id"].as_str().map(|id| format!("Made the dataset {id}."));
+        let told = result["message"].as_str().map(|text| text.chars().take(LONGEST_PROGRESS).collect());
+        let outcome = if fills { Some(outcome_of(&result)) } else { told.or(saved) };
+        files::write_json(output, &result).map(|()| (Format::Json, outcome))
     }
+}
+
+fn verify(instance: &Instance, id: &str) -> Result<Value> {
+    let store = instance.store_with_data(id).map_or_else(|| instance.store_of(id), Ok)?;
+    let verdict = appender::verify(&store.into(), "", &Reach::default())?;
+    if !verdict.faults.is_empty() {
+        return Err(error!(
+            "the store of `{id}` is damaged: {}",
+            listing(verdict.faults.iter().map(ToString::to_string))
+        )
+        .help("restore it from a backup, or remove the dataset and fetch it again"));
+    }
+    Ok(json!({"message": format!("The store is sound: {} chunks were read.", verdict.chunks)}))
 }
 
 fn tell(message: &Message) {
@@ -172,7 +217,12 @@ pub fn work(folder: &Path, load: impl FnOnce() -> Result<Arc<Instance>>) -> Resu
         let run = || task.run(&instance, &Base(base), &folder.join(RESULT));
         let format = budget::spend(budget::Limits::run(None), || pool::guarded(run));
         format
-            .map(|format| Done { media_type: format.media_type().to_owned(), notes: log::notes() })
+            .map(|(format, outcome)| Done {
+                media_type: format.media_type().to_owned(),
+                suffix: format.suffix().to_owned(),
+                notes: log::notes(),
+                outcome,
+            })
             .map_err(|error| Failure::of(&error, status))
     };
     tell(&Message::Finished(run()));

@@ -10,24 +10,30 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Answer, At};
-use crate::base::{ErrorKind, Result, error, log};
+use crate::base::{ErrorKind, Result, error};
 use crate::datasets::Instance;
-use crate::field::Labelled;
-use crate::io::plot::{Figure, Format, Style};
-use crate::server::Shared;
 use crate::server::failure::Failure;
+use crate::server::maps::Mapped;
 use crate::server::records::{self, Ingestion};
 use crate::server::request::{Base, Names, Query};
+use crate::server::{Service, Shared};
 
-/// The datasets that have data. One that cannot be read does not hide the others.
-fn all(instance: &Instance, base: &Base) -> Result<Vec<Value>> {
-    let described = instance.ids()?.into_iter().filter_map(|id| instance.describe(&id).map_err(log::warn).ok());
-    Ok(described.filter(|it| !it["extent"].is_null()).map(|it| records::served(instance, it, base)).collect())
+/// The datasets that have data, and those that cannot be read.
+fn all(instance: &Instance, base: &Base) -> Result<[Vec<Value>; 2]> {
+    let [mut sound, mut unreadable] = [Vec::new(), Vec::new()];
+    for id in instance.ids()? {
+        match instance.describe(&id) {
+            Ok(record) if record["extent"].is_null() => {}
+            Ok(record) => sound.push(records::served(instance, record, base)),
+            Err(failure) => unreadable.push(json!({"dataset_id": id, "detail": Failure::from(failure).message})),
+        }
+    }
+    Ok([sound, unreadable])
 }
 
 pub async fn list(State(service): Shared, Extension(base): At) -> Answer {
-    let items = service.read(move |instance| all(instance, &base)).await?;
-    Ok(Json(json!({"kind": "DatasetList", "items": items})))
+    let [items, unreadable] = service.read(move |instance| all(instance, &base)).await?;
+    Ok(Json(json!({"kind": "DatasetList", "items": items, "unreadable": unreadable})))
 }
 
 pub async fn detail(State(service): Shared, Extension(base): At, Names(id): Names<String>) -> Answer {
@@ -41,7 +47,7 @@ pub async fn detail(State(service): Shared, Extension(base): At, Names(id): Name
 
 pub async fn ingestions(State(service): Shared, Extension(base): At) -> Answer {
     let read = move |instance: &Instance| {
-        let datasets = all(instance, &base)?;
+        let [datasets, _] = all(instance, &base)?;
         let by_id: HashMap<_, _> = datasets.iter().map(|it| (it["dataset_id"].as_str(), it)).collect();
         let reply = |it: &Ingestion| by_id.get(&Some(it.dataset_id())).map(|dataset| it.reply(dataset));
         let items: Vec<Value> = Ingestion::all(instance).iter().filter_map(reply).collect();
@@ -67,9 +73,10 @@ pub async fn extent(State(service): Shared) -> Answer {
 
 /// The parts of a template that describe it. People put keys in its params and in settings of their own.
 #[rustfmt::skip]
-const DESCRIPTIVE: [&str; 33] = [
+const DESCRIPTIVE: [&str; 35] = [
     "id", "name", "short_name", "description", "variable", "period_type", "units", "standard_name", "cell_methods",
     "source", "source_url", "source_crs", "resolution", "license", "extents", "display", "transforms",
+    "temporal_direction", "produced_by",
     "sync", "kind", "execution", "provisional_periods", "expected_lag_days",
     "availability", "latest_available_function", "lag_hours", "lag_days",
     "latest_year", "latest_year_offset", "allow_future", "complete_month_after_day", "ingestion", "plugin", "function",
@@ -121,23 +128,19 @@ pub async fn periods(State(service): Shared, Names(id): Names<String>) -> Answer
 #[derive(Deserialize)]
 pub struct MapOf {
     period: Option<String>,
+    #[serde(default)]
+    layer: usize,
 }
 
-fn draw(instance: &Instance, id: &str, period: Option<&str>) -> Result<Vec<u8>> {
-    let stored = instance.require(id)?;
-    let wanted =
-        period.map(|text| stored.period().first_in(text)).transpose().map_err(|it| it.of_kind(ErrorKind::Usage))?;
-    let nth = stored.periods.iter().rposition(|start| wanted.is_none_or(|wanted| wanted.micros() == start.micros()));
-    let nth = nth.ok_or_else(|| error!("`{id}` does not have this period").of_kind(ErrorKind::Absent))?;
-    let field = stored.dataset.field(stored.text("variable").unwrap_or_default())?.at("time", nth)?;
-    let others: Vec<_> = field.dims().iter().filter(|dim| !["y", "x"].contains(&&***dim)).cloned().collect();
-    let field = others.iter().try_fold(field, |field, dim| field.at(dim, 0))?;
-    let entry = instance.template_entries().find(|entry| entry["id"] == id);
-    let [vmin, vmax] = [0, 1].map(|end| entry.and_then(|entry| entry["display"]["range"][end].as_f64()));
-    let title = format!("{}, {}", stored.text("title").unwrap_or(id), stored.period().id(stored.periods[nth]));
-    let mut png = Vec::new();
-    let style = Style { title: Some(title), vmin, vmax, ..Style::default() };
-    Figure::of(&[field], &style)?.draw(&mut png, Format::Png).map(|()| png)
+async fn mapped<T: Send + 'static>(
+    service: &Service,
+    id: String,
+    make: impl Fn(&Mapped) -> Result<T> + Send + 'static,
+) -> Answer<T> {
+    service.instance.published_store(&id)?;
+    let made =
+        service.read(move |instance| Ok(instance.between_writes(&id, || make(&Mapped::of(instance, &id)?)))).await?;
+    made.map_err(|error| Failure::of(&error, StatusCode::CONFLICT))
 }
 
 pub async fn map(
@@ -145,9 +148,17 @@ pub async fn map(
     Names(id): Names<String>,
     Query(of): Query<MapOf>,
 ) -> Answer<impl IntoResponse> {
-    service.instance.published_store(&id)?;
-    let drawn = service
-        .read(move |instance| Ok(instance.between_writes(&id, || draw(instance, &id, of.period.as_deref()))))
-        .await?;
-    Ok(([(header::CONTENT_TYPE, "image/png")], drawn.map_err(|error| Failure::of(&error, StatusCode::CONFLICT))?))
+    Ok(([(header::CONTENT_TYPE, "image/png")], mapped(&service, id, move |it| it.png(of.period.as_deref())).await?))
+}
+
+pub async fn frame(State(service): Shared, Names(id): Names<String>) -> Answer {
+    mapped(&service, id, |it| it.frame()).await.map(Json)
+}
+
+pub async fn cells(State(service): Shared, Names(id): Names<String>, Query(of): Query<MapOf>) -> Answer {
+    mapped(&service, id, move |it| it.cells(of.period.as_deref(), of.layer)).await.map(Json)
+}
+
+pub async fn outlines(State(service): Shared, Names((id, set)): Names<(String, String)>) -> Answer {
+    mapped(&service, id, move |it| it.outlines(&set)).await.map(Json)
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio_util::io::ReaderStream;
 
-use super::{Answer, At};
+use super::{Answer, At, ogc};
 use crate::base::{ErrorKind, error};
 use crate::server::failure::Failure;
 use crate::server::jobs::{Done, Ingest, Order, Sync, Task};
@@ -37,20 +37,24 @@ fn as_header(notes: &[String]) -> String {
     format!("[{}]", Vec::from_iter(notes.iter().map(shown)).join(", "))
 }
 
-async fn start(service: &Service, base: Base, task: Task, is_async: bool) -> Answer<Response> {
+pub fn send(file: std::fs::File, media_type: String) -> Answer<Response> {
+    let headers = [(header::CONTENT_TYPE, media_type), (header::CONTENT_LENGTH, file.metadata()?.len().to_string())];
+    let stream = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 18);
+    Ok((headers, axum::body::Body::from_stream(stream)).into_response())
+}
+
+pub async fn start(service: &Service, base: Base, task: Task, is_async: bool) -> Answer<Response> {
     let order = Order { base: base.0.clone(), task };
     if is_async {
-        let record = tokio::task::block_in_place(|| service.jobs.submit(&order))?;
+        let record = tokio::task::block_in_place(|| service.jobs.submit(&order, None))?;
         let location = [(header::LOCATION, base.url(&record.path()))];
         let mut shown = record.shown(&base);
         (shown["request"], shown["result"]) = (json!(order.task)["request"].take(), Value::Null);
         return Ok((StatusCode::ACCEPTED, location, Json(shown)).into_response());
     }
-    let (file, Done { media_type, notes }) = service.jobs.run(order).await?;
-    let headers = [(header::CONTENT_TYPE, media_type), (header::CONTENT_LENGTH, file.metadata()?.len().to_string())];
-    let stream = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 1 << 18);
+    let (file, Done { media_type, notes, .. }) = service.jobs.run(order).await?;
     let notes = (!notes.is_empty()).then(|| [("rhain-notes", as_header(&notes))]);
-    Ok((headers, notes, axum::body::Body::from_stream(stream)).into_response())
+    Ok((notes, send(file, media_type)?).into_response())
 }
 
 pub async fn execute(
@@ -60,7 +64,10 @@ pub async fn execute(
     headers: HeaderMap,
     Body(request): Body<Map<String, Value>>,
 ) -> Answer<Response> {
-    let modes = &super::openeo::exposed(&service, &id)?["jobControlOptions"];
+    let process = super::openeo::exposed(&service, &id)?;
+    let standard = ogc::Execution::of(&request, process)?;
+    let request = standard.as_ref().map_or(request, |standard| standard.inputs.clone());
+    let modes = &process["jobControlOptions"];
     let allows = |mode: &str| modes == mode || modes.as_array().is_some_and(|modes| modes.contains(&mode.into()));
     service.instance.process_arguments(&id, request.clone())?;
     if prefers_async(&headers) && !allows("async-execute") {
@@ -68,7 +75,11 @@ pub async fn execute(
         return Err(Failure::new(StatusCode::CONFLICT, "AsyncNotSupported", message));
     }
     let is_async = prefers_async(&headers) || allows("async-execute") && !allows("sync-execute");
-    start(&service, base, Task::Process { id, request }, is_async).await
+    let task = Task::Process { id, request };
+    match standard {
+        Some(standard) => standard.start(&service, base, task, is_async).await,
+        None => start(&service, base, task, is_async).await,
+    }
 }
 
 pub async fn ingest(
@@ -77,11 +88,9 @@ pub async fn ingest(
     headers: HeaderMap,
     Body(request): Body<Ingest>,
 ) -> Answer<Response> {
-    service.instance.asked_range(
-        &request.dataset_id,
-        request.start.as_deref().unwrap_or_default(),
-        request.end.as_deref(),
-    )?;
+    if !service.instance.has_maker(&request.dataset_id) {
+        service.instance.asked_range(&request.dataset_id, request.start.as_deref(), request.end.as_deref())?;
+    }
     start(&service, base, Task::Ingest { request }, prefers_async(&headers)).await
 }
 
@@ -126,14 +135,21 @@ pub async fn plan(
 pub struct Graph {
     #[serde(default)]
     process: Value,
+    pub title: Option<String>,
+}
+
+impl Graph {
+    pub fn task(self) -> Answer<Task> {
+        if !self.process["process_graph"].is_object() {
+            let error = error!("`process.process_graph` is missing").of_kind(ErrorKind::Usage);
+            return Err(Failure { code: "ProcessGraphMissing".to_owned(), ..error.into() });
+        }
+        Ok(Task::Graph { request: self.process })
+    }
 }
 
 pub async fn run_graph(State(service): Shared, Extension(base): At, Body(graph): Body<Graph>) -> Answer<Response> {
-    if !graph.process["process_graph"].is_object() {
-        let error = error!("`process.process_graph` is missing").of_kind(ErrorKind::Usage);
-        return Err(Failure { code: "ProcessGraphMissing".to_owned(), ..error.into() });
-    }
-    start(&service, base, Task::Graph { request: graph.process }, false).await
+    start(&service, base, graph.task()?, false).await
 }
 
 pub async fn download(State(service): Shared, Extension(base): At, Names(id): Names<String>) -> Answer<Response> {

@@ -1,31 +1,31 @@
 //! Every route. `openapi.yaml` describes them.
 
+mod batch;
 mod datasets;
 mod jobs;
+mod ogc;
 mod openeo;
+mod page;
 mod stac;
+mod upkeep;
 mod zarr;
 
 use std::sync::Arc;
 
-use axum::http::{StatusCode, Uri, header};
+use axum::http::{StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
-use axum::routing::{MethodRouter, delete, get, post};
+use axum::routing::{delete, get, post, put};
 use axum::{Extension, Json, Router};
 use serde_json::{Value, json};
 
 use super::failure::Failure;
 use super::request::Base;
-use super::{Service, guard};
+use super::{Service, guard, origins};
 use crate::base::Source;
 use crate::base::yaml::Document;
 
 type Answer<T = Json<Value>> = Result<T, Failure>;
 type At = Extension<Base>;
-
-fn file(media_type: &'static str, text: &'static str) -> MethodRouter<Arc<Service>> {
-    get(async move || ([(header::CONTENT_TYPE, format!("{media_type}; charset=utf-8"))], text))
-}
 
 async fn openapi(Extension(base): At) -> Answer {
     let mut document =
@@ -47,10 +47,27 @@ pub fn all(service: Arc<Service>) -> Router {
         .route("/datasets/{id}/download", get(jobs::download))
         .route("/ingestions/jobs/{id}", delete(jobs::cancel))
         .route("/internal/jobs/{id}", delete(jobs::cancel))
+        .route("/jobs", post(batch::create))
+        .route("/jobs/{id}", delete(batch::delete))
+        .route("/jobs/{id}/results", post(batch::start).delete(batch::stop))
+        .route("/check", post(upkeep::check))
+        .route("/datasets/{id}", delete(upkeep::remove))
+        .route("/datasets/{id}/verify", post(upkeep::verify))
+        .route("/datasets/{id}/publication", put(upkeep::publish))
+        .route("/districts/{id}", put(upkeep::add_districts).delete(upkeep::remove_districts))
         .route_layer(from_fn_with_state(service.clone(), guard::same_origin));
     Router::new()
         .route("/", get(openeo::capabilities))
         .route("/.well-known/openeo", get(openeo::versions))
+        .route("/conformance", get(openeo::conformance))
+        .route("/credentials/basic", get(openeo::log_in))
+        .route("/process_graphs", get(openeo::workflows))
+        .route("/process_graphs/{id}", get(openeo::workflow))
+        .route("/jobs", get(batch::list))
+        .route("/jobs/{id}", get(batch::detail))
+        .route("/jobs/{id}/logs", get(batch::logs))
+        .route("/jobs/{id}/results", get(batch::results))
+        .route("/jobs/{id}/results/{name}", get(batch::asset))
         .route("/file_formats", get(openeo::file_formats))
         .route("/processes", get(openeo::processes))
         .route("/processes/{id}", get(openeo::process))
@@ -66,6 +83,13 @@ pub fn all(service: Arc<Service>) -> Router {
         .route("/datasets/{id}", get(datasets::detail))
         .route("/datasets/{id}/periods", get(datasets::periods))
         .route("/datasets/{id}/map.png", get(datasets::map))
+        .route("/datasets/{id}/map", get(datasets::frame))
+        .route("/datasets/{id}/map/cells", get(datasets::cells))
+        .route("/datasets/{id}/map/districts/{name}", get(datasets::outlines))
+        .route("/districts", get(upkeep::districts))
+        .route("/districts/{id}", get(upkeep::district_file))
+        .route("/overview", get(upkeep::overview))
+        .route("/leftovers", get(upkeep::leftovers))
         .route("/ingestions", get(datasets::ingestions))
         .route("/ingestions/{id}", get(datasets::ingestion))
         .route("/ingestions/jobs/{id}", get(jobs::detail))
@@ -73,14 +97,15 @@ pub fn all(service: Arc<Service>) -> Router {
         .route("/internal/jobs/{id}", get(jobs::detail))
         .route("/health", get(async || Json(json!({"status": "healthy"}))))
         .route("/openapi.json", get(openapi))
-        .route("/ui", file("text/html", include_str!("../ui/page.html")))
-        .route("/ui/page.js", file("text/javascript", include_str!("../ui/page.js")))
-        .route("/ui/page.css", file("text/css", include_str!("../ui/page.css")))
+        .route("/ui", get(page::document))
+        .route("/ui/", get(page::redirect))
+        .route("/ui/{name}", get(page::file))
         .merge(acting)
         .method_not_allowed_fallback(async || {
             Failure::new(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", "the route does not take this method")
         })
         .fallback(async |uri: Uri| Failure::absent(format_args!("there is no route {}; see /openapi.json", uri.path())))
         .layer(from_fn_with_state(service.clone(), guard::admit))
+        .layer(from_fn_with_state(service.clone(), origins::share))
         .with_state(service)
 }

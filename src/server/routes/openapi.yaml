@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: rhain
-  description: Managed climate datasets and their processes. A server that has a token needs it on all but / and /health.
+  description: Managed climate datasets and their processes. A server that has a token needs it on all but /, /health, /conformance, /.well-known/openeo and /ui.
 security: [{}, {bearer: []}, {basic: []}]
 
 components:
@@ -47,6 +47,7 @@ components:
         period_type: *optional
         units: *optional
         periods: {type: integer}
+        missing_periods: {type: integer}
         last_updated: *optional
         gaps: &gaps {type: array, items: {type: object, required: [start, end]}, description: The periods that it lacks}
         stale: {type: boolean, description: Whether a source of this derived dataset has changed}
@@ -82,12 +83,15 @@ components:
         jobID: *text
         processID: *text
         datasetID: *optional
-        status: {enum: [accepted, running, retrying, successful, failed, cancelled]}
+        subject: {<<: *optional, description: The dataset that a process was given}
+        title: *optional
+        outcome: {<<: *optional, description: "What it did, in a sentence"}
+        status: {enum: [created, accepted, running, retrying, successful, failed, cancelled]}
         createdAt: *text
         startedAt: *optional
         finishedAt: *optional
         attempt: {type: integer}
-        request: {type: object}
+        request: {type: [object, "null"]}
         progress: {type: object, required: [done, total, percent, message]}
         result: {}
         error: {type: [object, "null"], required: [type, message]}
@@ -115,16 +119,29 @@ x-shared:
   list: &list
     "200": {description: A list, content: {application/json: {schema: {type: object, required: [kind, items]}}}}
     <<: *fails
+  empty: &empty {"204": {description: Done}, <<: *fails}
+  name: &name {name: name, in: path, required: true, schema: {type: string, minLength: 1}}
   bytes: &bytes {schema: {type: string, format: binary}}
 
 paths:
   /: {get: {summary: openEO capabilities, responses: *object}}
   /.well-known/openeo: {get: {summary: openEO versions, responses: *object}}
+  /conformance: {get: {summary: The standards that it follows, responses: *object}}
+  /credentials/basic: {get: {summary: "openEO's login, with the token as the password", responses: *object}}
+  /process_graphs: {get: {summary: The workflows, responses: *object}}
+  /process_graphs/{id}: {get: {summary: One workflow, parameters: [*id], responses: *object}}
+  /overview:
+    get:
+      summary: "Every dataset's state, the schedule, and the jobs"
+      parameters: [{name: jobs, in: query, description: How many that are over, schema: {type: integer, minimum: 0}}]
+      responses: *object
+  /leftovers: {get: {summary: "What is left to port, and the keys that do nothing", responses: *object}}
+  /check: {post: {summary: Look for mistakes in the config and its scripts, responses: *object}}
   /file_formats: {get: {summary: The formats of save_result, responses: *object}}
   /health: {get: {summary: Whether the server is up, responses: *object}}
   /extent: {get: {summary: The instance's area, responses: *object}}
   /openapi.json: {get: {summary: This document, responses: *object}}
-  /ui: {get: {summary: "A page of datasets, a map and jobs", responses: {"200": {description: The page, content: {text/html: {}}}, <<: *fails}}}
+  /ui: {get: {summary: The operator's page, responses: {"200": {description: The page, content: {text/html: {}}}, <<: *fails}}}
 
   /processes: {get: {summary: The processes, responses: *object}}
   /processes/{id}:
@@ -136,12 +153,15 @@ paths:
     post:
       summary: Run a process
       parameters: [*id, *prefer]
-      requestBody: {description: Its arguments by name, content: {application/json: {schema: {type: object}}}}
-      responses: {"200": {description: Its result, content: {application/json: {schema: {}}}}, <<: *queued}
+      requestBody: {description: "Its arguments by name, bare or under `inputs`", content: {application/json: {schema: {type: object}}}}
+      responses:
+        "200": {description: Its result, content: {application/json: {schema: {}}}}
+        "201": {description: "The job, for a body with `inputs`", content: {application/json: {schema: {type: object}}}}
+        <<: *queued
   /result:
     post:
       summary: Run an openEO process graph
-      requestBody:
+      requestBody: &graph
         required: true
         content:
           application/json:
@@ -160,10 +180,38 @@ paths:
                         required: [process_id, arguments]
                         properties: {process_id: *text, arguments: {type: object}, result: {type: boolean}}
       responses:
-        "200":
+        "200": &file
           description: The result, in the format of its save_result or else as JSON
-          content: {application/json: {schema: {}}, application/x-netcdf: *bytes, text/csv: {}, application/vnd.apache.parquet: *bytes}
+          content: {application/json: {schema: {}}, application/x-netcdf: *bytes, image/tiff: *bytes, text/csv: {}, application/vnd.apache.parquet: *bytes}
         <<: *fails
+  /jobs:
+    get: {summary: openEO's batch jobs, responses: *object}
+    post: {summary: "Make a batch job, which waits to be started", requestBody: *graph, responses: {"201": {description: Its id is in OpenEO-Identifier}, <<: *fails}}
+  /jobs/{id}:
+    get: {summary: "A job, as openEO or OGC API Processes shows it", parameters: [*id], responses: *object}
+    delete: {summary: Cancel and delete a job, parameters: [*id], responses: {"204": {description: A graph's job is gone}, <<: *object}}
+  /jobs/{id}/logs: {get: {summary: A job's notes and failure, parameters: [*id], responses: *object}}
+  /jobs/{id}/results:
+    get: {summary: A job's result, parameters: [*id], responses: *object}
+    post: {summary: Start a batch job, parameters: [*id], responses: {"202": {description: It is queued}, <<: *fails}}
+    delete: {summary: Cancel a job, parameters: [*id], responses: *empty}
+  /jobs/{id}/results/{name}: {get: {summary: A job's result as a file, parameters: [*id, *name], responses: {"200": *file, <<: *fails}}}
+
+  /districts: {get: {summary: The named sets of districts, responses: *list}}
+  /districts/{id}:
+    get: {summary: One set, parameters: [*id], responses: {"200": {description: GeoJSON, content: {application/geo+json: {}}}, <<: *fails}}
+    put:
+      summary: "Keep a set: from a file in base64, or from DHIS2 by level"
+      parameters: [*id]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties: {file_name: *text, content: *text, id_property: *text, layer: *text, crs: *text, connection: *text, level: {type: integer}, replace: {type: boolean}}
+      responses: *object
+    delete: {summary: Delete a set, parameters: [*id], responses: *empty}
 
   /ingestions:
     get: {summary: The ingestions that came through the server, responses: *list}
@@ -176,7 +224,7 @@ paths:
           application/json:
             schema:
               type: object
-              required: [dataset_id, start]
+              required: [dataset_id]
               additionalProperties: false
               properties: {dataset_id: *text, start: *period, end: *end, overwrite: {type: [boolean, "null"]}, publish: *publish, accept_changes: *accept}
       responses:
@@ -202,7 +250,7 @@ paths:
               schema:
                 type: object
                 required: [sync_id, status, message, dataset, sync_detail]
-                properties: {sync_id: *optional, status: {enum: [completed, up_to_date, not_syncable]}, dataset: *dataset, sync_detail: *plan}
+                properties: {sync_id: *optional, status: {enum: [completed, up_to_date, incomplete, not_syncable]}, dataset: *dataset, sync_detail: *plan}
         <<: *queued
 
   /internal/jobs: {get: {summary: "The jobs, newest first, without their requests and results", responses: *list}}
@@ -216,12 +264,31 @@ paths:
 
   /dataset-templates: {get: {summary: The templates, responses: *list}}
   /dataset-templates/{id}: {get: {summary: "A template with its coverage, and without its params", parameters: [*id], responses: *object}}
-  /datasets: {get: {summary: The datasets that have data, responses: *list}}
+  /datasets: {get: {summary: "The datasets that have data, and those that are `unreadable`", responses: *list}}
   /datasets/{id}:
     get:
       summary: One dataset, with its versions
       parameters: [*id]
       responses: {"200": {description: The dataset, content: {application/json: {schema: *dataset}}}, <<: *fails}
+    delete: {summary: Delete a dataset's data, parameters: [*id, *prefer], responses: &done {<<: [*object, *queued]}}
+  /datasets/{id}/verify: {post: {summary: "Read all of a store, and compare its checksums", parameters: [*id, *prefer], responses: *done}}
+  /datasets/{id}/publication:
+    put:
+      summary: Publish or withhold a dataset
+      parameters: [*id]
+      requestBody: {content: {application/json: {schema: {type: object, required: [publish], properties: {publish: {type: boolean}}}}}}
+      responses: *object
+  /datasets/{id}/map: {get: {summary: "The grid, scale and lines of the page's map", parameters: [*id], responses: *object}}
+  /datasets/{id}/map/cells:
+    get:
+      summary: The values of the page's map
+      parameters: [*id, {name: period, in: query, schema: *text}, {name: layer, in: query, schema: {type: integer, minimum: 0}}]
+      responses: *object
+  /datasets/{id}/map/districts/{name}:
+    get:
+      summary: A set of districts on the page's map
+      parameters: [*id, *name]
+      responses: {"200": {description: Their outlines, content: {application/json: {schema: {type: array}}}}, <<: *fails}
   /datasets/{id}/periods: {get: {summary: The ids of a published dataset's periods, parameters: [*id], responses: *list}}
   /datasets/{id}/map.png:
     get:

@@ -54,7 +54,7 @@ fn describe(instance: &Instance, id: &str, base: &Base) -> Result<Value> {
     };
     let variables: Value = stored.dataset.variables.iter().map(|(name, it)| (name.to_string(), variable(it))).collect();
     let title = stored.text("title").unwrap_or(id);
-    let entry = instance.template_entries().find(|entry| entry["id"] == id).unwrap_or(&Value::Null);
+    let entry = instance.template_entry(id);
     Ok(json!({
         "type": "Collection",
         "stac_version": VERSION,
@@ -72,10 +72,11 @@ fn describe(instance: &Instance, id: &str, base: &Base) -> Result<Value> {
         "cube:variables": variables,
         "proj:code": instance.crs,
         "assets": {"zarr": {
-            "href": base.url(&format!("/zarr/{id}")),
+            // The suffix has `open_dataset` choose Zarr. An `engine` would too, but `open_zarr` refuses one.
+            "href": base.url(&format!("/zarr/{id}.zarr")),
             "type": "application/vnd.zarr; version=3",
             "roles": ["data"],
-            "xarray:open_kwargs": {"engine": "zarr", "consolidated": true},
+            "xarray:open_kwargs": {"consolidated": true},
         }},
         "links": [
             base.link("self", &format!("/stac/collections/{id}")),
@@ -107,16 +108,28 @@ pub async fn collection(State(service): Shared, Extension(base): At, Names(id): 
     service.read(move |instance| describe(instance, &id, &base)).await.map(Json)
 }
 
-/// To openEO, variables are the labels of one more dimension.
+/// To openEO, time is `t`, and variables are the labels of one more dimension.
+fn for_openeo(mut collection: Value) -> Value {
+    let renamed = |dim: &str| if dim == "time" { "t".to_owned() } else { dim.to_owned() };
+    let mut names = Vec::new();
+    for (name, variable) in collection["cube:variables"].as_object_mut().into_iter().flatten() {
+        variable["dimensions"] =
+            variable["dimensions"].as_array().into_iter().flatten().filter_map(Value::as_str).map(renamed).collect();
+        names.push(name.clone());
+    }
+    let dims =
+        collection["cube:dimensions"].as_object().into_iter().flatten().map(|(dim, it)| (renamed(dim), it.clone()));
+    collection["cube:dimensions"] =
+        dims.chain([("bands".to_owned(), json!({"type": "bands", "values": names}))]).collect();
+    collection
+}
+
 pub async fn collection_with_bands(service: Shared, base: At, id: Names<String>) -> Answer {
-    let mut collection = collection(service, base, id).await?;
-    let names: Vec<&String> = collection["cube:variables"].as_object().into_iter().flat_map(|all| all.keys()).collect();
-    collection["cube:dimensions"]["bands"] = json!({"type": "bands", "values": names});
-    Ok(collection)
+    Ok(Json(for_openeo(collection(service, base, id).await?.0)))
 }
 
 pub async fn collections(State(service): Shared, Extension(base): At) -> Answer {
     let links = [base.link("self", "/collections")];
     let collections = service.read(move |instance| published(instance, &base)).await?;
-    Ok(Json(json!({"collections": collections, "links": links})))
+    Ok(Json(json!({"collections": Vec::from_iter(collections.into_iter().map(for_openeo)), "links": links})))
 }

@@ -45,6 +45,7 @@ fn describe(content: &Content) -> Result<(u64, String)> {
 }
 
 fn open(instance: &Instance, id: &str, key: &str) -> Result<Content> {
+    let id = id.strip_suffix(".zarr").filter(|_| instance.published_store(id).is_err()).unwrap_or(id);
     let published = instance.published_store(id)?;
     let root = published.canonicalize()?;
     let absent = || error!("`{id}` has no such key").of_kind(ErrorKind::Absent);

@@ -1,113 +1,114 @@
-// Whatever comes from the server enters the page as text, never as markup.
-const [problem, note, dataset, period, slider, map] =
-  ["problem", "note", "dataset", "period", "slider", "map"].map((id) => document.getElementById(id));
+// The frame of the page: signing in, choosing a view, and keeping it current.
+
+import { datasetView } from "./dataset.js";
+import { datasetsView } from "./datasets.js";
+import { districtsView } from "./districts.js";
+import { h, patch, place } from "./dom.js";
+import { exportView } from "./export.js";
+import { Action, buttons, card, input } from "./forms.js";
+import { depth, jobsView } from "./jobs.js";
+import { processesView } from "./processes.js";
+import { ask, hasToken, setToken } from "./server.js";
+import { setupView } from "./setup.js";
+import { badge, isActive } from "./words.js";
+
 const REFRESH_MILLISECONDS = 2000;
-const JOBS_SHOWN = 50;
-let periods = [];
-let newestMap = 0;
+const SECTIONS = {
+  datasets: ["Datasets", datasetsView], export: ["Export", exportView], districts: ["Districts", districtsView],
+  processes: ["Processes", processesView], jobs: ["Activity", jobsView], setup: ["Setup", setupView],
+};
 
-async function ask(path, options) {
-  // A page that was opened with a password in its address may not fetch relative to that address.
-  const response = await fetch(new URL(path, location.origin + location.pathname), options);
-  if (!response.ok) throw new Error((await response.json()).detail);
-  return response;
-}
+const signingIn = new Action();
+let name = "Climate service";
+let overview = null;
+let heardAt = null;
+let trouble = null;
+let mustSignIn = false;
+let section;
+let view;
+let timer;
+let newest = 0;
 
-const items = async (path) => (await (await ask(path)).json()).items;
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.map((child) => child ?? ""));
-  return made;
-}
-
-// A table that has not changed is left alone, so that it keeps its focus and selection.
-const shown = new Map();
-function fill(id, records, cells) {
-  const text = JSON.stringify(records);
-  if (shown.get(id) === text) return false;
-  shown.set(id, text);
-  const row = (record) => element("tr", {}, ...cells(record).map((cell) => element("td", {}, cell)));
-  document.getElementById(id).replaceChildren(...records.map(row));
-  return true;
-}
-
-async function drawMap() {
-  const mine = ++newestMap;
-  let picture;
-  let failure = "";
-  try {
-    picture = await (await ask(`datasets/${dataset.value}/map.png?period=${encodeURIComponent(period.value)}`)).blob();
-  } catch (error) {
-    failure = error.message;
-  }
-  if (mine !== newestMap) return;
-  note.textContent = failure;
-  map.hidden = !picture;
-  if (!picture) return;
-  URL.revokeObjectURL(map.src);
-  Object.assign(map, { src: URL.createObjectURL(picture), alt: `${dataset.value}, ${period.value}` });
-}
-
-async function chooseDataset() {
-  periods = await items(`datasets/${dataset.value}/periods`);
-  if (!periods.includes(period.value)) period.value = periods.at(-1);
-  slider.max = periods.length - 1;
-  slider.value = periods.indexOf(period.value);
-  await drawMap();
-}
-
-async function showDatasets() {
-  const all = await items("datasets");
-  const isChanged = fill("datasets", all, (record) => {
-    const { spatial, temporal } = record.extent;
-    const variable = record.units ? `${record.variable} [${record.units}]` : record.variable;
-    const edges = [spatial.xmin, spatial.ymin, spatial.xmax, spatial.ymax].map((edge) => +edge.toFixed(3));
-    const state = record.publication.status + (record.stale ? ", its source has changed" : "");
-    return [record.dataset_name, record.dataset_id, variable, record.period_type, temporal.start, temporal.end,
-      record.periods, edges.join(", "), state];
-  });
-  if (!isChanged) return;
-  const published = all.filter((record) => record.publication.status === "published");
-  const chosen = dataset.value;
-  dataset.replaceChildren(...published.map(({ dataset_id: id, dataset_name: name }) =>
-    element("option", { value: id, selected: id === chosen }, name)));
-  document.getElementById("viewer").hidden = published.length === 0;
-  if (published.length > 0) await chooseDataset();
-}
-
-async function showJobs() {
-  fill("jobs", (await items("internal/jobs")).slice(0, JOBS_SHOWN), (job) => {
-    const path = `internal/jobs/${job.jobID}`;
-    const onclick = () => ask(path, { method: "DELETE" }).then(showJobs).catch(report);
-    return [
-      element("a", { href: path }, job.createdAt.replace("T", " ").replace("Z", "")),
-      job.processID, job.datasetID, job.status,
-      job.progress.percent === null ? "" : element("progress", { max: 100, value: job.progress.percent }),
-      job.error?.message ?? job.progress.message,
-      job.finishedAt ? "" : element("button", { onclick, disabled: job.cancelRequested }, "Cancel"),
-    ];
-  });
-}
-
-function report(error) {
-  problem.textContent = error.message;
+function openView() {
+  const [first, id] = place().path.split("/");
+  section = Object.hasOwn(SECTIONS, first) ? first : "datasets";
+  view = { key: location.hash, show: section === "datasets" && id ? datasetView(id) : SECTIONS[section][1]() };
 }
 
 async function refresh() {
-  await Promise.all([showDatasets(), showJobs()]).then(() => { problem.textContent = ""; }, report);
-  setTimeout(refresh, REFRESH_MILLISECONDS);
+  clearTimeout(timer);
+  const mine = ++newest;
+  const answer = await ask(`overview?jobs=${depth.jobs}`, { seconds: 10 }).catch((failure) => failure);
+  if (mine !== newest) return;
+  mustSignIn = answer.status === 401;
+  trouble = answer instanceof Error && !mustSignIn ? answer.message : null;
+  if (mustSignIn) {
+    if (hasToken()) signingIn.failure = "The server no longer takes your token. Sign in again.";
+    setToken(null);
+    overview = null;
+  } else {
+    if (!trouble) [overview, heardAt, name] = [answer, new Date(), answer.name];
+    timer = setTimeout(refresh, REFRESH_MILLISECONDS);
+  }
+  draw();
 }
 
-dataset.onchange = () => chooseDataset().catch(report);
-slider.oninput = () => { period.value = periods[slider.value]; };
-slider.onchange = drawMap;
-period.onchange = () => {
-  if (periods.includes(period.value)) slider.value = periods.indexOf(period.value);
-  drawMap();
-};
-document.getElementById("choice").onsubmit = (event) => event.preventDefault();
-ask("./").then((response) => response.json()).then(({ title }) => {
-  document.title = document.getElementById("title").textContent = title;
-}, report);
+async function signIn({ token }) {
+  const wrong = new Error("That is not this server's token. Check it, and try again.");
+  if (!/^[!-~]+$/.test(token ?? "")) throw wrong;
+  await ask("districts", { token, seconds: 10 }).catch((failure) => Promise.reject(failure.status === 401 ? wrong : failure));
+  setToken(token);
+  openView();
+  await refresh();
+}
+
+function signOut() {
+  setToken(null);
+  overview = null;
+  mustSignIn = true;
+  draw();
+  refresh();
+}
+
+const signInForm = () => h("div", { class: "narrow" }, card("Sign in", signingIn.form(
+  signIn,
+  input("Token", "token", { type: "password", required: true, autofocus: true, autocomplete: "current-password", hint: "Whoever set up this server has it." }),
+  buttons(signingIn.button("Sign in", { type: "submit", class: "main" })),
+  signingIn.state(),
+)));
+
+function navigation() {
+  const active = overview.jobs.filter(isActive).length;
+  const link = ([key, [title]]) =>
+    h("a", { href: `#/${key}`, "aria-current": key === section && "page" }, title, key === "jobs" && active > 0 && badge("busy", active));
+  return h("nav", { "aria-label": "Sections" }, Object.entries(SECTIONS).map(link));
+}
+
+function draw() {
+  document.title = name;
+  const since = overview && ` What you see is from ${heardAt.toLocaleTimeString("en-GB")}.`;
+  patch(document.getElementById("page"), [
+    trouble && h("p", { class: "offline", role: "alert" }, h("strong", null, trouble), since, " The page keeps trying."),
+    h("header", null, h("div", { class: "column" },
+      h("div", { class: "title" },
+        h("h1", null, name),
+        overview?.read_only && badge("plain", "Read-only"),
+        overview?.needs_token && h("button", { type: "button", onclick: signOut }, "Sign out")),
+      overview && navigation())),
+    h("main", { key: `${view.key} ${mustSignIn}`, class: trouble ? "column outdated" : "column", tabindex: -1 },
+      mustSignIn ? signInForm() : overview ? view.show(overview) : !trouble && h("p", { class: "waiting" }, "Loading…")),
+  ]);
+}
+
+addEventListener("redraw", draw);
+addEventListener("refresh", refresh);
+addEventListener("hashchange", () => {
+  openView();
+  draw();
+  document.querySelector("main").focus({ preventScroll: true });
+  scrollTo(0, 0);
+});
+openView();
+draw();
 refresh();
+ask("./").then(({ title }) => { name = title; draw(); }, () => {});

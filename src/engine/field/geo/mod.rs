@@ -30,6 +30,7 @@ mod rows;
 mod seams;
 #[cfg(test)]
 mod tests;
+mod within;
 mod written;
 mod zonal;
 
@@ -47,6 +48,7 @@ pub use reproject::{Framing, with_system};
 pub use rings::Polygon;
 pub use rows::{MOST_GAUSSIAN, gaussian_rows};
 pub use seams::seams;
+pub use within::{centres_within, in_plane_of};
 pub use zonal::{Zonal, Zoning};
 
 pub use super::model::axis::{turned, unwrapped};

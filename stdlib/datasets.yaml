@@ -52,6 +52,7 @@
   id: era5land_precipitation_hourly
   name: Precipitation in the hour that follows (ERA5-Land)
   variable: tp
+  units: mm
   cell_methods: "time: sum"
   transforms: [metres_to_mm]
   ingestion: {plugin: sources.era5_land, default_params: {variable: tp, period: hourly, url: *hub}}

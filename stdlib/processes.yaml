@@ -1,16 +1,16 @@
 # The built-in processes. One with the same id in plugins_dir/processes/ takes its place.
 - id: resample
   title: Resample in time
-  description: Derives the dataset SOURCE_FREQUENCY_METHOD. A first or last bin that the data does not span is dropped.
+  description: Makes a dataset of longer periods, such as months from days. A first or last period that the data does not span is left out.
   jobControlOptions: [sync-execute, async-execute]
   execution: {function: resample_dataset}
   parameters:
     source_dataset_id: {required: true}
-    frequency: {required: true, help: "nD, W-MON, W-SUN, MS, QS or YS. A week starts on the day that it names"}
+    frequency: {required: true, help: "MS for months, QS for quarters, YS for years, W-MON or W-SUN for weeks from that day, or some days, as in 10D"}
     method: {required: true, help: "mean, sum, min or max"}
-    start: {required: true}
-    end: {type: string, help: "The bin that holds this is the last. The default is today"}
-    min_coverage: {type: float, help: "The share of a bin's periods that must have a value: 1 for sums, else 0"}
+    start: {required: true, help: "The first day, month or year"}
+    end: {type: string, help: "The period that holds this is the last. The default is today"}
+    min_coverage: {type: float, help: "The share of the source's periods that must have a value: 1 for sums, else 0"}
     overwrite: false
     publish: &publish {type: bool, help: "Whether the server shows the result. A new dataset is published if its source is"}
 

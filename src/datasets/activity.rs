@@ -11,6 +11,8 @@ use super::instance::{Instance, check_id, files_in};
 use crate::array::time::Time;
 use crate::base::{ErrorKind, Result, files, log};
 
+const TO_GRANT: &str =
+    "to grant it for good, add it to the config, as in `permissions: {net: [HOST], env: [NAME], read: [FOLDER]}`";
 const MOST_KEPT: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -76,13 +78,16 @@ impl Instance {
             dataset_id: id.to_owned(),
             action: action.to_owned(),
             by_server: self.is_served.load(Ordering::Relaxed),
-            started: format!("{:.0}", jiff::Timestamp::now()),
+            started: format!("{:.3}", jiff::Timestamp::now()),
             status: Ending::Running,
             message: String::new(),
         };
         let held = files::write_json(&path, &attempt).and_then(|()| Ok(File::open(&path)?));
         held.iter().for_each(|file| drop(file.lock()));
-        let outcome = work();
+        let outcome = work().map_err(|failure| match failure.kind() {
+            ErrorKind::Denied if action != "removal" => failure.help(TO_GRANT),
+            _ => failure,
+        });
         (attempt.status, attempt.message) = match &outcome {
             Ok(reply) if action == "removal" => {
                 (Ending::Successful, reply["message"].as_str().unwrap_or_default().to_owned())

@@ -7,13 +7,16 @@ use super::catalog::identity;
 use super::grid::{self, Probed};
 use super::instance::Instance;
 use super::materialize::commit;
-use crate::base::{Result, Within, log};
+use super::units;
+use crate::base::{Result, Within, error, log};
 use crate::field::{Dataset, combine};
 use crate::io::appender::{Cube, Mode, Provenance};
 use crate::io::{self, OpenOptions, Reach, Uri};
 
 /// The name of the run that copies such a dataset.
 pub const TAKEOVER: &str = "takeover";
+/// The one built-in whose days differ from those of the service's own.
+const BY_LOCAL_DAYS: &str = "era5land_precipitation_daily";
 /// A large grid is kept as a pyramid, in which this group has the full resolution.
 const FINEST: &str = "0";
 
@@ -36,13 +39,20 @@ impl Instance {
             let options = OpenOptions { group: is_pyramid.then(|| FINEST.to_owned()), ..OpenOptions::default() };
             let dataset =
                 super::system::required(grid::adopted(io::open(&uri, &options)?, &Probed::default())?, &self.crs)?;
-            let mut own = dataset.field(&template.variable)?;
-            for (name, stated) in template.stated(&["units", "standard_name", "cell_methods"]) {
-                Arc::make_mut(&mut own.variable.attrs).entry(name).or_insert(stated);
-            }
-            let dataset = dataset.with_field(&template.variable, &own)?;
             // The service puts a backfill after the later periods.
-            let (dataset, _) = grid::by_period(combine::in_time_order(&dataset, "time")?, template.period, None)?;
+            let (dataset, starts) = grid::by_period(combine::in_time_order(&dataset, "time")?, template.period, None)?;
+            let mut own = dataset.field(&template.variable)?;
+            let stated = template.stated(&["units", "standard_name", "cell_methods"]);
+            // Its days of rain are in mm/d, and a built-in template's in mm.
+            let units = template.entry["units"].as_str();
+            if let Some(converted) =
+                units.map_or(Ok(None), |it| units::converted(&own, it, template.period, &starts))?
+            {
+                own = converted;
+            }
+            Arc::make_mut(&mut own.variable.attrs).extend(stated);
+            let mut dataset = dataset;
+            Arc::make_mut(&mut dataset.variables).insert(template.variable.as_str().into(), own.variable);
             let title = template.entry["name"].as_str().unwrap_or(id);
             grid::finished(&dataset, &self.crs, identity(id, title, &template.variable, &template.period.to_string()))
         };
@@ -53,6 +63,17 @@ impl Instance {
     pub(super) fn take_over(&self, id: &str, cube: &Cube) -> Result<()> {
         if self.inherited_store(id).is_none() || self.own_hierarchy(id)?.is_some() {
             return Ok(());
+        }
+        if id == BY_LOCAL_DAYS
+            && self.utc_offset_hours.round() != 0.0
+            && !self.template(id)?.params.contains_key("local_time")
+        {
+            return Err(error!(
+                "the Open Climate Service stored local days of `{id}`, and its template here has UTC days"
+            )
+            .help(
+                "copy the service's own template into plugins_dir/datasets, or remove the dataset and fetch it again",
+            ));
         }
         let Some(dataset) = self.inherited(id)? else { return Ok(()) };
         let parts = vec![(format!("downloads/{id}.icechunk"), dataset)];

@@ -16,13 +16,14 @@ from pathlib import Path
 import pytest
 import yaml
 from conftest import BARE, RHAIN, evaluate, free_ports, listens, rhain, running, wait_for
+from instances import served
 
 ROOT = Path(__file__).parents[2]
 ENV = BARE | {"PATH": f"{Path(RHAIN).parent}:{Path(sys.executable).parent}:{BARE['PATH']}"}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 WALKS = [*sorted(ROOT.glob("docs/tutorials/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
 # These wait for a terminal, a cluster, the internet or files of the reader's own, so only their flags are checked.
-NOT_RUN = re.compile(r"rhain (repl|serve|worker)|--backend|s3://|chirps3")
+NOT_RUN = re.compile(r"rhain (repl|serve|worker)|--backend|s3://|chirps3|districts add")
 
 
 def blocks(page):
@@ -63,6 +64,15 @@ def test_a_tutorial_runs_from_top_to_bottom(page):
                 shown = output_of(*program, text, fails=note == "fails")
 
 
+@contextlib.contextmanager
+def served_example():
+    rhain("new", "service", "service")
+    with contextlib.chdir("service"):
+        rhain("datasets", "ingest", "rain", "--start", "2024")
+        with served() as url:
+            yield url
+
+
 @pytest.fixture
 def files():
     """What the pages' commands name."""
@@ -85,6 +95,9 @@ def test_the_commands_and_snippets_of_a_page_work(page, files):
             printed = output_of("rhain", "run" if next_note == "output" else "check", name, fails=note == "fails")
         elif language in ("yaml", "json"):
             assert yaml.safe_load(text)
+        elif language == "python" and "import openeo" in text:
+            with served_example() as url:
+                output_of(sys.executable, "-c", text.replace("http://127.0.0.1:8000", url))
         elif language == "python":
             printed = output_of(sys.executable, "-c", "import xarray\n" + text.replace("cube.zarr", "stored.zarr"))
         for line in text.replace("\\\n", " ").splitlines() if language == "sh" else []:

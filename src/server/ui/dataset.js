@@ -34,8 +34,10 @@ export function datasetView(id) {
 
   function fetchForm(dataset) {
     const isForecast = dataset.temporal_direction === "future";
-    const work = ({ start, end, overwrite, accept }) =>
-      startJob("ingestions", { dataset_id: id, start, end, overwrite: Boolean(overwrite), accept_changes: Boolean(accept) });
+    const work = ({ start, end, overwrite, accept }) => {
+      if (overwrite && !confirm("Periods outside this range will be lost. Replace the stored ones?")) return null;
+      return startJob("ingestions", { dataset_id: id, start, end, overwrite: Boolean(overwrite), accept_changes: Boolean(accept) });
+    };
     const hint = isForecast ? "Empty for today" : dataset.begins ? `The source begins at ${dataset.begins}` : "A period, month or year";
     return card("Fetch periods", fetching.form(
       work,

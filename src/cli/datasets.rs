@@ -181,13 +181,15 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global, summary: &
             let record = |id: &String| {
                 let unreadable = |failure: Error| {
                     let record = json!({"dataset_id": id, "error": failure.to_string()});
-                    log::warn(failure);
+                    if instance.store_of(id).is_ok() {
+                        log::warn(failure);
+                    }
                     record
                 };
                 with_last_attempt(&instance, id, instance.describe(id).unwrap_or_else(unreadable))
             };
             let records: Vec<Value> = instance.ids()?.iter().map(record).collect();
-            return listing.show_records(&records, |record| {
+            listing.show_records(&records, |record| {
                 let time = &record["extent"]["temporal"];
                 json!({
                     "id": record["dataset_id"],
@@ -197,7 +199,8 @@ pub fn datasets(command: &Datasets, config: &Config, global: &Global, summary: &
                     "name": record["dataset_name"],
                     "note": note_on(record),
                 })
-            });
+            })?;
+            return instance.check_templates();
         }
         Datasets::Show { id } => with_last_attempt(&instance, id, instance.describe(id)?),
         Datasets::Remove { id } => crate::server::remove_dataset(&instance, id)?,

@@ -319,6 +319,11 @@ impl Instance {
         self.templates.get(id).filter(|template| template.ingestion.is_some())
     }
 
+    /// Fails with the mistakes that were found in reading them.
+    pub fn check_templates(&self) -> Result<()> {
+        Error::all(self.faulty.values().cloned().collect())
+    }
+
     fn check_sound(&self, id: &str) -> Result<()> {
         self.faulty.get(id).map_or(Ok(()), |mistake| Err(mistake.clone()))
     }

@@ -75,7 +75,7 @@ def test_a_template_with_a_mistake_stops_only_its_own_dataset():
     fetched("private", RAIN)
     template("private", publish=False)
     rhain("check", "climate-service.yaml", code=1)
-    assert "cannot set this" in listed()["private"]["error"]
+    assert "cannot set this" in rhain("datasets", "list", code=1).stdout
     with served() as url:
         assert [requests.get(f"{url}/zarr/{id}/zarr.json").status_code for id in ["rain", "private"]] == [200, 404]
 

@@ -74,9 +74,9 @@ fn a_failed_fetch_or_overwrite_keeps_what_was_stored() {
     desk.write("fail-2024-01-04.txt", "");
     ingest(&desk, 1, 6, "").fails(&["2024-01-04", "src.rhai:8", "the server is down", "closed"]);
     assert_eq!(values(&desk), "[1, 2, 3]");
-    let before = desk.write("revised.txt", "").files("data");
+    let before = desk.write("revised.txt", "").instance_data();
     ingest(&desk, 2, 6, "--overwrite").fails(&["2024-01-04"]);
-    assert!(desk.files("data") == before);
+    assert!(desk.instance_data() == before);
     desk.remove("fail-2024-01-04.txt");
     ingest(&desk, 2, 4, "--overwrite").ok();
     assert_eq!(values(&desk), "[102, 103, 104]");

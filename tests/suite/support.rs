@@ -80,6 +80,11 @@ impl Desk {
         files_below(&self.path(name))
     }
 
+    /// The files of an instance's data, without the record of what was tried.
+    pub fn instance_data(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        self.files("data").into_iter().filter(|(path, _)| !path.starts_with(".activity")).collect()
+    }
+
     /// Copies a folder of the project to `name`.
     pub fn copy(&self, folder: &str, name: &str) -> &Self {
         files_below(&in_project(folder))

@@ -83,7 +83,7 @@ fn a_changed_recipe_is_refused_unless_the_source_still_gives_the_same() {
     ] {
         let desk = instance(template);
         ingest(desk.write("plugins/mine.rhai", scale), 1, 3, "").ok();
-        let before = desk.write(file, desk.read(file).replace(old, new)).files("data");
+        let before = desk.write(file, desk.read(file).replace(old, new)).instance_data();
         let Some(name) = refused else {
             sync(&desk, 4, "").ok();
             assert_eq!(fetched(&sync(&desk, 5, "").exits(0, &[])), [5]);
@@ -91,7 +91,7 @@ fn a_changed_recipe_is_refused_unless_the_source_still_gives_the_same() {
         };
         sync(&desk, 4, "").fails(&[name, "ingest d --start 2024-01-01 --overwrite", "--accept-changes"]);
         ingest(&desk, 4, 4, "").fails(&[name]);
-        assert!(desk.files("data") == before);
+        assert!(desk.instance_data() == before);
         sync(&desk, 3, "--accept-changes").ok();
         sync(&desk, 4, "").ok();
         assert_eq!(values(&desk), if new.contains("01-09") { "[1, 2, 3, 4]" } else { "[1, 2, 3, 8]" });

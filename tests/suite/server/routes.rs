@@ -40,7 +40,7 @@ fn datasets_are_ingested_synced_and_described() {
     let ingest = |body| server.post("/ingestions", body);
     refused(ingest(json!({"dataset_id": "rain", "start": "soon"})), 400, "start");
     refused(ingest(json!({"dataset_id": "snow", "start": "2024"})), 404, "snow");
-    refused(ingest(json!({"dataset_id": "rain"})), 422, "start");
+    refused(ingest(json!({"dataset_id": "rain"})), 400, "start");
     refused(ingest(json!({"dataset_id": "rain", "start": "2024", "overwite": true})), 422, "overwite");
     refused(ingest(json!({"dataset_id": "rain", "start": "2031"})), 409, "no data");
     refused(server.get("/sync/rain/plan?end=later"), 400, "end");

@@ -130,10 +130,27 @@ fn gather(values, bins, frequency, method, coverage) {
     reduced(groups, method, !needs_all).where(counts >= needed)
 }
 
-// The same for a mean, in which each of the data's periods counts by its days.
+private fn days_of(values, period_type) {
+    let starts = values.time.values();
+    let days = starts.map(|start| period_ids(start, period_end(start, period_type) - "1s", "daily").len());
+    field(days, #{dims: ["time"], coords: #{time: starts}})
+}
+
+// What a sum over time must add up. For a rate per day in longer periods, that is each period's amount.
+fn to_add_up(data, period_type) {
+    if period_type !in ["dekadal", "weekly", "monthly", "quarterly", "yearly"] { return data; }
+    if is_dataset(data) { return data.map(|band| to_add_up(band, period_type)).assign_attrs(data.attrs); }
+    let units = data.units ?? "";
+    let ending = ["/d", "/day", " d-1", " day-1"].find(|ending| units.ends_with(ending));
+    if ending == () { return data; }
+    let attrs = #{units: units.sub_string(0, units.len() - ending.len()), cell_methods: "time: sum"};
+    attrs[INCOMPLETE] = data.attrs.get(INCOMPLETE) ?? "";
+    (data * days_of(data, period_type)).assign_attrs(attrs)
+}
+
+// As gather() for a mean, in which each of the data's periods counts by its days.
 fn mean_by_days(values, period_type, bins, frequency, coverage) {
-    let days = values.time.values().map(|start| period_ids(start, period_end(start, period_type) - "1s", "daily").len());
-    let weights = field(days, #{dims: ["time"], coords: #{time: values.time.values()}});
+    let weights = days_of(values, period_type);
     let total = |data| gather(data, bins, frequency, "sum", coverage);
     total.call(values * weights) / total.call(values * 0 + weights)
 }
@@ -153,6 +170,7 @@ private fn fewest_values(values, frequency) {
 
 // The bins that the data spans, labelled by their start, of which `wanted` chooses.
 fn binned(values, period_type, frequency, method, coverage, wanted) {
+    if method == "sum" { values = to_add_up(values, period_type); }
     let bins = survey(values, period_type, frequency);
     let kept = bins.filter(|bin| bin.is_spanned && wanted.call(bin));
     if kept.is_empty() { no_data(`there is no complete bin of ${frequency} in this range`); }

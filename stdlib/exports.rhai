@@ -81,6 +81,7 @@ private fn named(texts) {
 // The complete periods that end by `limit`: their `values`, `frequency` and `method`, and the `notes` on the others.
 // `described` has the data's `period_type`, and what its variable's attributes say.
 fn complete_periods(values, described, options, limit) {
+    if described.period_type == "intervals" { throw "these intervals are not whole days, weeks, months, quarters or years"; }
     let frequency = frequency_for(described.period_type, options);
     let is_own = bins::type_for(frequency) == described.period_type;
     let method = options.get("temporal_method");
@@ -102,6 +103,7 @@ fn complete_periods(values, described, options, limit) {
         lack += ". The attribute incomplete_steps lists those that were made from too few values; to keep them, give resample a min_coverage";
     }
     if kept.is_empty() { no_data(`there is no complete period in this range; left out ${lack}`); }
+    if method == "sum" { values = bins::to_add_up(values, described.period_type); }
     if !is_own {
         method = method ?? method_over_time(described);
         values = if method == "mean" && described.period_type in ["dekadal", "monthly", "quarterly"] {

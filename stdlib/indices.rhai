@@ -25,7 +25,7 @@ private fn daily_rain(x) { weather::daily(mm(x)) }
 private fn whole(x, freq) { x.resample(freq, #{min_coverage: 1}) }
 
 private fn days(x, condition, freq, name) {
-    quantity::labelled(whole(select(condition, 1.0, 0.0).where(x.notnull()), freq).sum(), name, "days")
+    quantity::labelled(condition.resample(freq).sum().astype("float64").where(whole(x, freq).max().notnull()), name, "days")
 }
 
 private fn spell(x, condition, freq, name) {
@@ -59,7 +59,7 @@ fn wet_days(pr) { wet_days(pr, 1) }
 /// Example: indices::wettest_days(sample().rain.resample("1D").sum(), 2, "2D").max() => 12.0
 fn wettest_days(pr, window, freq) {
     let x = daily_rain(pr);
-    let most = x.rolling(weather::along_time(x, window)).sum().resample(freq).max();
+    let most = if window == 1 { whole(x, freq).max() } else { x.rolling(weather::along_time(x, window)).sum().resample(freq).max() };
     quantity::labelled(most.where(whole(x, freq).max().notnull()), `rx${window}day`, "mm")
 }
 fn wettest_days(pr, window) { wettest_days(pr, window, "YS") }

@@ -16,6 +16,8 @@ const FORMAT_OPTIONS = #{
 };
 // The attribute by which aggregate_spatial tells an export why a district has no value, as JSON.
 const REASONS = "reasons_for_no_value";
+// And the one by which it tells its reducer.
+const OVER_DISTRICTS = "method_over_districts";
 // The attribute of a cube whose bands have been reduced to one variable.
 const NO_BANDS = "bands";
 
@@ -128,11 +130,13 @@ private fn own_period_type(data) {
 private fn by_spans(data, spans, reducer, context, coverage) {
     let plain = callbacks::plain_reducer(reducer);
     let of_band = |band, name| {
+        let amounts = bins::to_add_up(band, data.attrs.period_type);
         let steps = spans.map(|span| {
-            let part = band.sel(#{time: (band.time >= span.start) & (band.time < span.end)});
+            let steps = #{time: (band.time >= span.start) & (band.time < span.end)};
+            let part = band.sel(steps);
             let reduce = |method, skipna| {
                 let least = span.expected * (coverage ?? if method == "sum" { 1 } else { 0 });
-                let result = callbacks::reduced(part, method, "time", skipna);
+                let result = callbacks::reduced(if method == "sum" { amounts.sel(steps) } else { part }, method, "time", skipna);
                 if least == 0 { result } else { result.where(part.count("time") >= least - 1e-9) }
             };
             callbacks::cells(reducer, #{data: #{reduce: reduce}, context: context}, part.isel(#{time: 0}).drop_vars("time"))
@@ -177,7 +181,12 @@ fn aggregate_temporal(args) {
         if `${spans[nth].label}` in seen { throw "intervals that start together need labels that differ"; }
         seen[`${spans[nth].label}`] = true;
     }
-    by_spans(data, spans, args.reducer, args.context, ()).assign_attrs(#{period_type: "intervals"})
+    let short = spans.filter(|span| span.present < span.expected).map(|span| `${span.label} (${span.present} of ${span.expected})`);
+    if !short.is_empty() { note(`intervals that lack some of the dataset's periods: ${short.join(", ")}`); }
+    let is_period = |span, type| `${span.label}` == `${span.start}` && period_start(span.start, type) == span.start && period_end(span.start, type) == span.end;
+    let own_type = ["daily", "dekadal", "weekly", "monthly", "quarterly", "yearly"].find(|type| spans.all(|span| is_period.call(span, type)));
+    let result = by_spans(data, spans, args.reducer, args.context, ());
+    if own_type == () { result.assign_attrs(#{period_type: "intervals"}) } else { result.sortby("time").assign_attrs(#{period_type: own_type}) }
 }
 
 fn apply_to_cells(args) {
@@ -267,13 +276,21 @@ fn resample_cube_spatial(args) {
 }
 
 fn rename_labels(args) {
-    bins::one_of("dimension", args.dimension, ["bands"]);
     let data = cube(args.data);
-    let source = if args.source == () || args.source.is_empty() { data.variables.extract(0, args.target.len()) } else { args.source };
+    let dim = bins::one_of("dimension", if args.dimension == "t" { "time" } else { args.dimension }, data.dims + ["bands"]);
+    let own = if dim == "bands" { data.variables } else { data[dim].values() };
+    let source = if args.source == () || args.source.is_empty() { own.extract(0, args.target.len()) } else { args.source };
     if source.len() != args.target.len() { throw "source and target must be equally long"; }
-    let names = #{};
-    for (name, nth) in source { names[bins::one_of("a band", name, data.variables)] = args.target[nth]; }
-    data.rename(names)
+    let texts = own.map(|label| `${label}`);
+    let renamed = own;
+    for (label, nth) in source { renamed[texts.index_of(bins::one_of("a label", `${label}`, texts))] = args.target[nth]; }
+    let changes = #{};
+    if dim != "bands" {
+        changes[dim] = renamed;
+        return data.assign_coords(changes);
+    }
+    for (name, nth) in own { changes[name] = renamed[nth]; }
+    data.rename(changes)
 }
 
 // The whole record of a band on the cube's cells, if the cube still is a part of its dataset.
@@ -285,6 +302,7 @@ private fn record_of(data, band, ctx) {
 private fn for_export(data, request, ctx) {
     let bands = #{};
     let attrs = data.attrs;
+    attrs[OVER_DISTRICTS] = request.method;
     for band in data.variables {
         let record = if request.method == "sum" { record_of(data, band, ctx) };
         let found = districts::by_area(data[band], request, record);
@@ -327,7 +345,8 @@ fn reduce_dimension(args) {
     let needed = if dim == "time" { data.sizes.time + if bins::is_unbroken(data) { 0 } else { 1 } };
     each_band(data, |band, name| {
         let reduce = |method, skipna| {
-            if method == "sum" && dim == "time" { band.sum(#{dim: dim, min_count: needed}) } else { callbacks::reduced(band, method, dim, skipna) }
+            if method != "sum" || dim != "time" { return callbacks::reduced(band, method, dim, skipna); }
+            bins::to_add_up(band, data.attrs.get("period_type")).sum(#{dim: dim, min_count: needed})
         };
         callbacks::cells(args.reducer, #{data: #{reduce: reduce}, context: args.context}, band.count(dim))
     })
@@ -348,6 +367,10 @@ private fn district_rows(data, options) {
     for key in ["org_unit_field", "location_field"] { bins::one_of(key, options.get(key) ?? "geometry", ["geometry", "geometry_id", "id"]); }
     let band = data[data.variables[0]].rename(#{geometry: "zone"}).load();
     let periods = exports::complete_periods(band, band.attrs + #{period_type: data.attrs.period_type}, options, ());
+    let spatial = data.attrs.get(OVER_DISTRICTS);
+    if spatial in ["min", "max"] && periods.method !in [(), spatial] && options.get("temporal_method") == () {
+        throw `the ${periods.method} of each step's ${spatial} is not the ${spatial} of the period: put aggregate_temporal_period before aggregate_spatial`;
+    }
     exports::rows(periods.values, periods, parse_json(data.attrs.get(REASONS) ?? "{}"))
 }
 

@@ -108,9 +108,9 @@
   parameters: {data: *cube, target: *cube, method: {default: near, help: "near, bilinear, average or sum"}}
 
 - id: rename_labels
-  title: Rename bands
+  title: Rename bands or other labels
   execution: {function: stdlib.openeo.rename_labels}
-  parameters: {data: *cube, dimension: {required: true, help: bands}, target: {type: list, required: true}, source: {type: list}}
+  parameters: {data: *cube, dimension: {required: true}, target: {type: list, required: true}, source: {type: list}}
 
 - id: save_result
   title: Choose the result's format

@@ -126,7 +126,7 @@ fn climate_normal(args, ctx) {
     let id = args.output_dataset_id ?? `${args.dataset_id}_${frequency}_normal_${years.join("_")}`;
     let values = selected(source, ctx, ());
     let normal = normals::normal_of(values, source.record, frequency, limits[0], limits[1], args.smoothing_window);
-    let name = `${source.record.dataset_name}, normal for ${years.join(" to ")}`;
+    let name = `${source.record.dataset_name}, normal for each ${if frequency == "month" { "month" } else { "day" }}, ${years.join(" to ")}`;
     ctx.save_dataset(id, normal.rename(args.variable ?? source.record.variable), #{name: name, period_type: "climatology"});
     saved(ctx, id)
 }

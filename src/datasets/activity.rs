@@ -5,14 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::instance::{Instance, check_id, files_in};
 use crate::array::time::Time;
-use crate::base::{ErrorKind, Result, files, log};
+use crate::base::context::Context;
+use crate::base::{ErrorKind, Result, budget, error, files, listing, log};
+use crate::io::{Reach, appender};
 
 const TO_GRANT: &str =
     "to grant it for good, add it to the config, as in `permissions: {net: [HOST], env: [NAME], read: [FOLDER]}`";
+const VERIFICATION: &str = "verification";
+pub(super) const REMOVAL: &str = "removal";
 const MOST_KEPT: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -32,6 +36,8 @@ pub struct Attempt {
     pub started: String,
     pub status: Ending,
     pub message: String,
+    /// Whether a sync found its source far behind.
+    pub is_overdue: bool,
 }
 
 /// How an ingestion or a sync that gave `reply` went, in a sentence or two.
@@ -70,6 +76,31 @@ impl Instance {
         paths.iter().rev().filter_map(|path| read(path)).take(most).collect()
     }
 
+    /// Reads all of a store, and compares its checksums.
+    pub fn verify(&self, id: &str) -> Result<Value> {
+        self.recording(id, VERIFICATION, || {
+            let store = self.store_with_data(id).map_or_else(|| self.store_of(id), Ok)?;
+            let verdict = appender::verify(&store.into(), "", &Reach::default())?;
+            if !verdict.faults.is_empty() {
+                let faults = listing(verdict.faults.iter().map(ToString::to_string));
+                return Err(error!("the store of `{id}` is damaged: {faults}").help(
+                    "restore it from a backup, or fetch it again in place of what is stored; then check it again",
+                ));
+            }
+            Ok(json!({"message": format!("The store is sound: {} chunks were read.", verdict.chunks)}))
+        })
+    }
+
+    /// What the last check of its store found, if that failed and the store has not been removed since.
+    pub fn known_damage(&self, id: &str) -> Option<String> {
+        let is_verdict = |it: &Attempt| {
+            [VERIFICATION, REMOVAL].contains(&it.action.as_str())
+                && [Ending::Successful, Ending::Failed].contains(&it.status)
+        };
+        let last = self.attempts(id, MOST_KEPT).into_iter().find(is_verdict)?;
+        (last.action == VERIFICATION && last.status == Ending::Failed).then_some(last.message)
+    }
+
     /// Does `work`, and keeps how it went. A record that cannot be kept does not stop the work.
     pub(super) fn recording(&self, id: &str, action: &str, work: impl FnOnce() -> Result<Value>) -> Result<Value> {
         let folder = self.activity_folder(id)?;
@@ -81,28 +112,26 @@ impl Instance {
             started: format!("{:.3}", jiff::Timestamp::now()),
             status: Ending::Running,
             message: String::new(),
+            is_overdue: false,
         };
         let held = files::write_json(&path, &attempt).and_then(|()| Ok(File::open(&path)?));
         held.iter().for_each(|file| drop(file.lock()));
         let outcome = work().map_err(|failure| match failure.kind() {
-            ErrorKind::Denied if action != "removal" => failure.help(TO_GRANT),
+            ErrorKind::Denied => failure.help(TO_GRANT),
             _ => failure,
         });
         (attempt.status, attempt.message) = match &outcome {
-            Ok(reply) if action == "removal" => {
+            Ok(reply) if reply["dataset"].is_null() => {
                 (Ending::Successful, reply["message"].as_str().unwrap_or_default().to_owned())
             }
             Ok(reply) => (Ending::Successful, outcome_of(reply)),
             Err(failure) => {
                 let told = [failure.to_string()].into_iter().chain(failure.ways_out().iter().map(ToString::to_string));
-                let ending = if crate::base::context::Context::current().is_interrupted() {
-                    Ending::Cancelled
-                } else {
-                    Ending::Failed
-                };
+                let ending = if Context::current().is_interrupted() { Ending::Cancelled } else { Ending::Failed };
                 (ending, Vec::from_iter(told).join("; "))
             }
         };
+        attempt.is_overdue = outcome.as_ref().is_ok_and(|reply| reply["sync_detail"]["overdue"].is_string());
         let keep = || {
             // The server tries again each second until the store is free.
             match attempt.by_server && outcome.as_ref().is_err_and(|failure| failure.kind() == ErrorKind::Busy) {
@@ -116,7 +145,7 @@ impl Instance {
                 .for_each(|old| drop(std::fs::remove_file(old)));
             Ok(())
         };
-        crate::base::budget::to_the_end(keep).unwrap_or_else(log::warn);
+        budget::to_the_end(keep).unwrap_or_else(log::warn);
         outcome
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rhai::{Dynamic, FnPtr, Map};
 
 use super::period::Period;
-use super::process::Running;
+use super::process::{Running, Saving};
 use crate::array::time::Time;
 use crate::base::{Error, ErrorKind, Result, Within, error, log};
 use crate::field::Scalar;
@@ -139,7 +139,8 @@ fn save_dataset(call: &Call) -> Result<Dynamic> {
     let run = running(call)?;
     let id = call.get::<String>(1)?;
     let options = call.options()?;
-    run.save(&id, call.get::<Data>(2)?.into_dataset()?, options.get("name")?, options.get("period_type")?)?;
+    let saving = Saving { title: options.get("name")?, period_type: options.get("period_type")?, withholds: false };
+    run.save(&id, call.get::<Data>(2)?.into_dataset()?, saving)?;
     give(&run.instance.describe(&id)?)
 }
 

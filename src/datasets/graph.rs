@@ -8,7 +8,7 @@ use rhai::{Dynamic, Map};
 use serde_json::{Value, json};
 
 use super::instance::Instance;
-use super::process::{InGraph, Running, Trail};
+use super::process::{InGraph, Running, Saving, Trail};
 use crate::base::{Result, bail, budget, error, files, unknown};
 use crate::field::{Dataset, Field, Labelled};
 use crate::io::geotiff::write::{Driver, Image};
@@ -167,9 +167,21 @@ impl<'a> Evaluation<'a> {
             return Err(error!("only a workflow can save a cube as Zarr, with the option dataset_id")
                 .help("for a file, choose netCDF or GTiff"));
         };
-        let cube = Data::from_script(cube)?.into_dataset()?;
-        let period_type = cube.attrs.get("period_type").map(ToString::to_string);
-        running.save(id, cube, None, period_type)?;
+        const OPTIONS: [&str; 4] = ["dataset_id", "variable", "period_type", "publish"];
+        if let Some(key) =
+            options.as_object().into_iter().flatten().map(|it| it.0).find(|it| !OPTIONS.contains(&it.as_str()))
+        {
+            return Err(unknown("option of Zarr", key, OPTIONS));
+        }
+        let mut cube = Data::from_script(cube)?.into_dataset()?;
+        let own_type = cube.attrs.get("period_type").map(ToString::to_string);
+        let period_type = own_type.or(options["period_type"].as_str().map(str::to_owned));
+        if let (Some(name), [(_, only)]) = (options["variable"].as_str(), &Vec::from_iter(cube.clone().fields())[..]) {
+            cube = only.to_dataset(name)?;
+        }
+        // `true` must not publish again what the operator has withheld since.
+        let withholds = !options["publish"].is_null() && options["publish"] != true;
+        running.save(id, cube, Saving { title: None, period_type, withholds })?;
         Ok(json!({"dataset_id": id, "status": "completed"}).into_script())
     }
 

@@ -52,7 +52,10 @@ fn unused_keys(entry: &Value) -> Vec<String> {
         let part = path.split('.').fold(entry, |value, key| &value[key]);
         unknown_keys(part, known).map(move |key| format!("{path}.{key}"))
     });
-    unknown_keys(entry, &template::KEYS).cloned().chain(inner).collect()
+    // Hours that such a source leaves out count as gaps.
+    let resolution = entry["extents"]["temporal"]["resolution"].as_str().filter(|_| entry["period_type"] == "hourly");
+    let coarser = resolution.filter(|it| *it != "PT1H").map(|it| format!("extents.temporal.resolution: {it}"));
+    unknown_keys(entry, &template::KEYS).cloned().chain(inner).chain(coarser).collect()
 }
 
 impl Instance {

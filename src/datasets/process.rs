@@ -159,6 +159,12 @@ pub(super) struct Trail {
     pub workflows: Mutex<Vec<String>>,
 }
 
+pub struct Saving {
+    pub title: Option<String>,
+    pub period_type: Option<String>,
+    pub withholds: bool,
+}
+
 /// One run of a process, which its `ctx` holds.
 pub struct Running {
     pub instance: Arc<Instance>,
@@ -204,7 +210,7 @@ impl Running {
     }
 
     /// A process may replace only what it made itself.
-    pub fn save(&self, id: &str, dataset: Dataset, title: Option<String>, period_type: Option<String>) -> Result<()> {
+    pub fn save(&self, id: &str, dataset: Dataset, Saving { title, period_type, withholds }: Saving) -> Result<()> {
         let instance = &self.instance;
         let template = instance.templates.get(id);
         let cube = self.instance.claim(id)?;
@@ -239,7 +245,8 @@ impl Running {
         // Whoever published this dataset decided that for the sources that were withheld when it was last made.
         let decided = instance.stored(id)?.and_then(|it| it.derivation()).map(|made| made.withheld).unwrap_or_default();
         let withheld: Vec<String> = sources.keys().filter(|source| instance.is_withheld(source)).cloned().collect();
-        let publish = self.publish.or(withheld.iter().any(|source| !decided.contains(source)).then_some(false));
+        let asked = self.publish.or(withholds.then_some(false));
+        let publish = asked.or(withheld.iter().any(|source| !decided.contains(source)).then_some(false));
         provenance.run.slice = json!(Derivation {
             process: self.process.clone(),
             args: self.args.clone(),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
+use super::activity::REMOVAL;
 use super::instance::Instance;
 use crate::base::workspace::Workspace;
 use crate::base::{ErrorKind, Result, Within, error, files, listing};
@@ -22,7 +23,7 @@ impl Instance {
         if !store.is_dir() && self.inherited_store(id).is_none() {
             return Err(error!("`{id}` has no data").of_kind(ErrorKind::Absent));
         }
-        self.recording(id, "removal", || {
+        self.recording(id, REMOVAL, || {
             // A damaged store may not open, and must be removable.
             let _claim = match store.is_dir().then(|| Cube::open(&store.as_path().into(), &Reach::default(), false)) {
                 Some(Err(failure)) if failure.kind() == ErrorKind::Busy => return Err(failure),

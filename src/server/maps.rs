@@ -117,11 +117,19 @@ impl<'a> Mapped<'a> {
     fn scale(&self) -> Result<Scale> {
         let display = &self.instance.template_entry(self.id)["display"];
         let stated = display["range"][0].as_f64().zip(display["range"][1].as_f64()).filter(|(low, high)| low < high);
-        let range = stated.map_or_else(|| self.usual_range(), |(low, high)| Ok([low, high]))?;
-        let is_rain =
-            self.field.variable.text_attr("units").is_some_and(|units| units.starts_with("mm")) && range[0] >= 0.0;
+        let [low, high] = stated.map_or_else(|| self.usual_range(), |(low, high)| Ok([low, high]))?;
+        let is_anomaly = self.instance.describe(self.id)?["derived_by"] == "climate_anomaly";
+        let reach = high.abs().max(low.abs());
+        let range = if is_anomaly && stated.is_none() { [-reach, reach] } else { [low, high] };
+        let units = self.field.variable.text_attr("units").unwrap_or_default();
+        let usual = match (is_anomaly, units.starts_with("mm")) {
+            (true, is_rain) if is_rain || units == "%" => "BrBG",
+            (true, _) => "RdBu_r",
+            (false, true) if low >= 0.0 => "Blues",
+            _ => "viridis",
+        };
         let colours = display["colormap"].as_str().filter(|name| overlay::shades(name).is_ok());
-        Ok(Scale { range, colours: colours.unwrap_or(if is_rain { "Blues" } else { "viridis" }).to_owned() })
+        Ok(Scale { range, colours: colours.unwrap_or(usual).to_owned() })
     }
 
     fn period_id(&self, nth: usize) -> String {

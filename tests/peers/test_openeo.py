@@ -12,7 +12,7 @@ import requests
 import shapely
 import xarray as xr
 from conftest import wait_for
-from instances import TOKEN, days, districts, fetched, instance, random_field, served, write
+from instances import TOKEN, days, districts, fetched, instance, random_field, served, stored, write
 from openeo import processes
 
 TIMES = days("2024-01-01", "2024-03-15")
@@ -239,3 +239,24 @@ def test_only_published_reads_are_open_to_the_chosen_origins(url):
     assert not shared("GET", "/zarr/rain/zarr.json", "https://maps.example.org.other.example")
     assert not any(shared("GET", path) for path in ["/overview", "/internal/jobs", "/datasets", "/credentials/basic"])
     assert not shared("POST", "/processes/resample/execution")
+
+
+def test_a_rate_is_summed_as_amounts_and_a_workflow_may_withhold():
+    instance()
+    rate = fetched("rate", random_field(pd.date_range("2024-01", periods=12, freq="MS"), units="mm/d"), "monthly")
+    totals = (rate * rate.time.dt.days_in_month).sum("time")
+    saved = openeo.DataCube.load_collection("rate", connection=None)
+    saved = saved.save_result("Zarr", {"dataset_id": "copy", "variable": "v", "publish": False})
+    write("plugins/workflows/copy.json", json.dumps({"process_graph": saved.flat_graph()}))
+    with served() as url:
+        cube = openeo.connect(url).load_collection("rate")
+        check(cube.reduce_dimension("t", "sum"), totals)
+        np.testing.assert_allclose(result(cube.aggregate_temporal_period("year", "sum")).rate[0], totals)
+        year = cube.aggregate_temporal([["2024-01-01", "2025-01-01"]], "sum").aggregate_spatial(districts(), "max")
+        year = year.process("rename_labels", data=year, dimension="geometry", target=["West"])
+        year.save_result("CHAPCSV").download("year.csv")
+        assert pd.read_csv("year.csv", index_col="location").rate["West"] == pytest.approx(totals[:, :4].max())
+        with pytest.raises(openeo.rest.OpenEoApiError, match="not the max of the period"):
+            cube.aggregate_spatial(districts(), "max").save_result("CHAPCSV", {"period_type": "year"}).download("a.csv")
+        assert requests.post(f"{url}/processes/copy/execution", json={}).status_code == 200
+        assert (requests.get(f"{url}/zarr/copy/zarr.json").status_code, stored("copy").v.shape[0]) == (404, 12)

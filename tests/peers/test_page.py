@@ -211,6 +211,16 @@ def test_gaps_damage_and_the_command_lines_failures_show(page, url):
     expect(page.locator("tbody tr").first).to_contain_text(re.compile("From the command line.*Failed.*rain.nc"))
 
 
+def test_damage_that_a_check_finds_stays_in_sight(page, url):
+    next(path for path in Path("data/rain.zarr/rain/c").rglob("*") if path.is_file()).write_bytes(b"lost")
+    page.goto(f"{url}/ui#/datasets/rain")
+    button(page, "Check for damage").click()
+    expect(page.locator(".heading")).to_contain_text("Damaged")
+    rhain("datasets", "sync", "rain")
+    after_refreshes(page)
+    expect(page.locator(".heading")).to_contain_text("Damaged")
+
+
 def test_the_map(page, url):
     page.goto(f"{url}/ui#/datasets/rain")
     caption, map = page.locator("figcaption"), page.locator(".map")

@@ -131,6 +131,7 @@ pub struct Stretch {
 
 /// Adds maps of `map_cells` to `states`, which has one for each zone of each map. `terms` fills in a zone's cells, each
 /// with its share. Weights multiply the shares, and may be those of one map alone. Zones are done in `order`.
+#[multiversion(targets("x86_64+avx2"))]
 pub fn add_zones<F: Fold, T: Float>(
     states: &mut [F::State],
     cells: Operands<T>,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::cells::{of_each, of_pairs};
 use super::float::Float;
 use super::math;
 use super::unary::overflow;
@@ -245,9 +246,15 @@ impl Binary {
 #[inline(always)]
 fn pairwise<T: Clone, R>(a: &[T], b: &[T], mut f: impl FnMut(T, T) -> R) -> Vec<R> {
     match (a, b) {
-        (_, [b]) => a.iter().map(|a| f(a.clone(), b.clone())).collect(),
-        ([a], _) => b.iter().map(|b| f(a.clone(), b.clone())).collect(),
-        _ => a.iter().zip(b).map(|(a, b)| f(a.clone(), b.clone())).collect(),
+        (_, [b]) => of_each(a, {
+            let b = b.clone();
+            move |a| f(a, b.clone())
+        }),
+        ([a], _) => of_each(b, {
+            let a = a.clone();
+            move |b| f(a.clone(), b)
+        }),
+        _ => of_pairs(a, b, f),
     }
 }
 

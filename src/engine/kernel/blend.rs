@@ -3,6 +3,7 @@
 use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
+use super::cells::of_pairs;
 use super::float::Float;
 use crate::array::Values;
 use crate::array::index::cells;
@@ -61,6 +62,21 @@ fn along<T: Float>(
     inner: usize,
     nothing: f64,
 ) {
+    // Along the last axis each sum waits for its last term, so several lines go side by side.
+    const LINES: usize = 4;
+    let together = if inner == 1 { from.len() / old_len / LINES * LINES } else { 0 };
+    let (first_from, from) = from.split_at(together * old_len);
+    let (first_into, into) = into.split_at_mut(together * rows.len());
+    for (from, into) in first_from.chunks_exact(LINES * old_len).zip(first_into.chunks_exact_mut(LINES * rows.len())) {
+        let lines: [&[T]; LINES] = std::array::from_fn(|nth| &from[nth * old_len..][..old_len]);
+        for (place, terms) in rows.iter().enumerate() {
+            let mut sums = [if terms.is_empty() { nothing } else { 0.0 }; LINES];
+            for (old, weight) in terms {
+                (0..LINES).for_each(|nth| sums[nth] += weight * lines[nth][*old].widen());
+            }
+            (0..LINES).for_each(|nth| into[nth * rows.len() + place] = sums[nth]);
+        }
+    }
     for (from, into) in from.chunks_exact(old_len * inner).zip(into.chunks_exact_mut(rows.len() * inner)) {
         for (row, terms) in into.chunks_exact_mut(inner).zip(rows) {
             let start = if terms.is_empty() { nothing } else { 0.0 };
@@ -85,6 +101,7 @@ pub fn blend(values: &Values, axes: &[Terms], blending: Blending) -> Result<Valu
 }
 
 /// One slab, such as a map, is done at a time, so that what lies between the axes stays in the cache.
+#[multiversion(targets("x86_64+avx2"))]
 fn blend_slabs<T: Float>(values: &Values, axes: &[Terms], blending: Blending) -> Result<Values> {
     let first_axis = axes.iter().map(|terms| terms.axis).min().unwrap_or(0);
     let mut shape = values.shape().to_vec();
@@ -118,9 +135,9 @@ fn blend_slabs<T: Float>(values: &Values, axes: &[Terms], blending: Blending) ->
         } else {
             blender.apply(slab, &mut sums);
         }
-        results.extend(sums.iter().zip(&weights).map(|(sum, weight)| {
-            let result = if blending == Blending::Mean { sum / weight } else { *sum };
-            T::narrow(if *weight == 0.0 { f64::NAN } else { result })
+        results.extend(of_pairs(&sums, &weights, |sum, weight| {
+            let result = if blending == Blending::Mean { sum / weight } else { sum };
+            T::narrow(if weight == 0.0 { f64::NAN } else { result })
         }));
     }
     Ok(Values::new(&shape, results))

@@ -3,6 +3,7 @@
 pub mod accumulate;
 mod binary;
 pub mod blend;
+mod cells;
 mod float;
 pub mod fold;
 mod math;

@@ -1,6 +1,7 @@
 //! Element-wise operations, as plain data.
 
 use super::binary::Binary;
+use super::cells::{of_each, of_pairs};
 use super::special::Special;
 use super::unary::Unary;
 use crate::array::values::Element;
@@ -58,12 +59,23 @@ impl Op {
 
 /// Either of `yes` and `no` may be a single cell.
 fn choose<T: Element>(condition: &Values, yes: &Values, no: &Values) -> Vec<T> {
-    let pick = |flag: &bool, yes: &T, no: &T| std::hint::select_unpredictable(*flag, yes.clone(), no.clone());
-    let flags = condition.cells::<bool>().iter();
+    use std::hint::select_unpredictable as pick;
+    let flags = condition.cells::<bool>();
     match (yes.cells::<T>(), no.cells::<T>()) {
-        ([yes], [no]) => flags.map(|flag| pick(flag, yes, no)).collect(),
-        (yes, [no]) => flags.zip(yes).map(|(flag, yes)| pick(flag, yes, no)).collect(),
-        ([yes], no) => flags.zip(no).map(|(flag, no)| pick(flag, yes, no)).collect(),
-        (yes, no) => flags.zip(yes).zip(no).map(|((flag, yes), no)| pick(flag, yes, no)).collect(),
+        ([yes], [no]) => {
+            let (yes, no) = (yes.clone(), no.clone());
+            of_each(flags, move |flag| pick(flag, yes.clone(), no.clone()))
+        }
+        (yes, [no]) => {
+            let no = no.clone();
+            of_pairs(flags, yes, move |flag, yes| pick(flag, yes, no.clone()))
+        }
+        ([yes], no) => {
+            let yes = yes.clone();
+            of_pairs(flags, no, move |flag, no| pick(flag, yes.clone(), no))
+        }
+        (yes, no) => {
+            flags.iter().zip(yes).zip(no).map(|((flag, yes), no)| pick(*flag, yes.clone(), no.clone())).collect()
+        }
     }
 }

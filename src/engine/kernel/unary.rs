@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::cells::of_each;
 use super::float::Float;
 use super::math;
 use crate::array::time::{DatePart, NOT_A_TIME, Time};
@@ -71,7 +72,7 @@ pub(super) fn overflow() -> crate::base::Error {
 }
 
 fn each<T: Element, R: Element>(values: &Values, f: impl Fn(T) -> R) -> Values {
-    Values::new(values.shape(), values.cells::<T>().iter().cloned().map(f).collect())
+    Values::new(values.shape(), of_each(values.cells::<T>(), f))
 }
 
 fn try_each<T: Element, R: Element>(values: &Values, f: impl Fn(T) -> Result<R>) -> Result<Values> {

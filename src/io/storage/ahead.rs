@@ -22,7 +22,7 @@ const MOST_BYTES: usize = 128 << 20;
 
 /// The bytes, or `None` for an absent object, and when the answer came.
 pub type Answer = (Option<Bytes>, Instant);
-pub type Fetch = Shared<BoxFuture<'static, Result<Answer>>>;
+pub type Fetch = Started<Answer>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
@@ -63,16 +63,43 @@ pub fn new_id() -> usize {
     NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed)
 }
 
-/// Starts `request` as soon as there is room among those in flight.
-pub fn start(request: impl Future<Output = Result<Option<Bytes>>> + Send + 'static) -> Fetch {
-    static ROOM: PerProcess<Semaphore> = PerProcess::new();
-    let task = net::runtime().map(|runtime| {
-        runtime.spawn(async {
-            let _turn = ROOM.get(|| Semaphore::new(MOST_IN_FLIGHT)).acquire().await;
-            Ok((request.await?, Instant::now()))
-        })
-    });
+/// Work that is under way, whose result many may wait for.
+pub type Started<T> = Shared<BoxFuture<'static, Result<T>>>;
+
+fn detached<T: Clone + Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Started<T> {
+    let task = net::runtime().map(|runtime| runtime.spawn(work));
     async { task?.await.map_err(|cause| error!("a request was lost: {cause}"))? }.boxed().shared()
+}
+
+async fn in_turn<T>(request: impl Future<Output = T>) -> T {
+    static ROOM: PerProcess<Semaphore> = PerProcess::new();
+    let _turn = ROOM.get(|| Semaphore::new(MOST_IN_FLIGHT)).acquire().await;
+    request.await
+}
+
+/// Starts `request` as soon as there is room among those in flight.
+pub fn spawn<T: Clone + Send + 'static>(request: impl Future<Output = Result<T>> + Send + 'static) -> Started<T> {
+    detached(in_turn(request))
+}
+
+pub fn start(request: impl Future<Output = Result<Option<Bytes>>> + Send + 'static) -> Fetch {
+    spawn(async { Ok((request.await?, Instant::now())) })
+}
+
+/// The same, unless a `joint` request brings these bytes as its part `nth`.
+pub fn start_unless(
+    joint: Option<Started<Option<Vec<Bytes>>>>,
+    nth: usize,
+    request: impl FnOnce() -> BoxFuture<'static, Result<Option<Bytes>>> + Send + 'static,
+) -> Fetch {
+    let Some(joint) = joint else { return start(request()) };
+    detached(async move {
+        let bytes = match joint.await? {
+            Some(mut parts) => Some(parts.swap_remove(nth)),
+            None => in_turn(request()).await?,
+        };
+        Ok((bytes, Instant::now()))
+    })
 }
 
 pub fn ready(bytes: Bytes) -> Fetch {

@@ -25,13 +25,19 @@ use crate::{Cloud, Uri};
 
 pub type Backend = Arc<dyn ObjectStore>;
 
-fn web(url: &Url, mut route: Route, credentials: &Credentials) -> Result<Backend> {
+/// The route with the logins and the query of `url`, and the address without those.
+pub fn web_route(url: &Url, mut route: Route, credentials: &Credentials) -> Result<(Route, Url)> {
     let mut plain = url.clone();
     route.authorization = http::take_login(&mut plain).as_deref().map(net::secret).transpose()?;
     if route.authorization.is_none() && !matches!(credentials, Credentials::Unsigned) {
         route.logins = Some(Logins::from(url)?);
     }
     route.query = url.query().map(str::to_owned);
+    Ok((route, plain))
+}
+
+fn web(url: &Url, route: Route, credentials: &Credentials) -> Result<Backend> {
+    let (route, plain) = web_route(url, route, credentials)?;
     let base = plain[..url::Position::AfterPath].trim_end_matches('/');
     let builder = HttpBuilder::new().with_url(base).with_retry(net::retry_config());
     Ok(Arc::new(builder.with_http_connector(route).build().map_err(failure)?))

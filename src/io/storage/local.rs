@@ -16,7 +16,7 @@ use super::{Children, Condition, Stat, Store, Version, check_within};
 use crate::Uri;
 use crate::base::grants::{Access, Grants, real_path};
 use crate::base::unix::{self, FileExt};
-use crate::base::{Result, Within, bail, budget, files};
+use crate::base::{Result, Within, bail, budget, error, files};
 
 /// Hidden names that are part of a store, and so are granted along with it.
 const OWN_HIDDEN_NAMES: [&str; 6] = [".firecube", ".zarray", ".zattrs", ".zgroup", ".zmetadata", ".rhain"];
@@ -28,8 +28,18 @@ pub struct LocalStore {
     root: PathBuf,
     grants: Arc<Grants>,
     access: Access,
+    unflushed: Mutex<Unflushed>,
+}
+
+/// A disk takes syncs that arrive together as one.
+const SYNCS_AT_ONCE: usize = 8;
+
+#[derive(Default)]
+struct Unflushed {
     /// Files and folders changed since the last flush.
-    unflushed: Mutex<BTreeSet<PathBuf>>,
+    paths: BTreeSet<PathBuf>,
+    /// The folders that are safely in their own folders, or will be after the next flush.
+    rooted: BTreeSet<PathBuf>,
 }
 
 fn unless_absent<T>(outcome: std::io::Result<T>) -> Result<Option<T>> {
@@ -76,9 +86,16 @@ impl LocalStore {
             if self.access != Access::Write {
                 bail!("the store was opened for reading");
             }
+            let folder = files::folder_of(path);
+            let is_new = !folder.is_dir();
             let result = work(path)?;
-            let touched = path.ancestors().take_while(|above| above.starts_with(files::folder_of(&self.root)));
-            self.unflushed.lock().extend(touched.map(Path::to_owned));
+            let Unflushed { paths, rooted } = &mut *self.unflushed.lock();
+            paths.insert(folder.to_owned());
+            for above in folder.ancestors().take_while(|above| above.starts_with(&self.root)) {
+                if rooted.insert(above.to_owned()) || is_new {
+                    paths.insert(files::folder_of(above).to_owned());
+                }
+            }
             Ok(result)
         })
     }
@@ -87,7 +104,11 @@ impl LocalStore {
     fn prune(&self, path: &Path) {
         let mut folders =
             path.ancestors().skip(1).take_while(|above| *above != self.root && above.starts_with(&self.root));
-        folders.all(|folder| std::fs::remove_dir(folder).is_ok());
+        while let Some(folder) = folders.next().filter(|folder| std::fs::remove_dir(folder).is_ok()) {
+            let mut unflushed = self.unflushed.lock();
+            unflushed.rooted.remove(folder);
+            unflushed.paths.insert(files::folder_of(folder).to_owned());
+        }
     }
 }
 
@@ -165,6 +186,7 @@ impl Store for LocalStore {
                 self.prune(path);
                 return Err(cause.into());
             }
+            unix::start_saving(draft.as_file());
             unix::inherit_access(draft.path(), path)?;
             let version = version_of(&draft.as_file().metadata()?);
             let placed = match &condition {
@@ -183,7 +205,10 @@ impl Store for LocalStore {
             match placed {
                 Err(failure) if condition == Condition::Absent && failure.error.kind() == AlreadyExists => Ok(None),
                 Err(failure) => Err(failure.error.into()),
-                Ok(_) => Ok(Some(version)),
+                Ok(_) => {
+                    self.unflushed.lock().paths.insert(path.to_owned());
+                    Ok(Some(version))
+                }
             }
         })
     }
@@ -196,7 +221,12 @@ impl Store for LocalStore {
         self.writing(from, |source| {
             self.writing(to, |target| {
                 unix::inherit_access(source, target)?;
-                in_folder_of(target, |_| std::fs::rename(source, target))
+                in_folder_of(target, |_| std::fs::rename(source, target))?;
+                let paths = &mut self.unflushed.lock().paths;
+                if paths.remove(source) {
+                    paths.insert(target.to_owned());
+                }
+                Ok(())
             })?;
             self.prune(source);
             Ok(())
@@ -253,9 +283,17 @@ impl Store for LocalStore {
     }
 
     fn flush(&self) -> Result<()> {
-        let paths = std::mem::take(&mut *self.unflushed.lock());
+        let paths = Vec::from_iter(std::mem::take(&mut self.unflushed.lock().paths));
         let sync =
             |path: &PathBuf| unless_absent(File::open(path).and_then(|file| file.sync_all())).within(|| path.display());
-        paths.iter().rev().try_for_each(|path| sync(path).map(drop))
+        let sync_all = |share: &[PathBuf]| share.iter().try_for_each(|path| sync(path).map(drop));
+        let mut shares = paths.chunks(paths.len().div_ceil(SYNCS_AT_ONCE).max(1));
+        let own = shares.next().unwrap_or_default();
+        std::thread::scope(|scope| {
+            let start = |share| std::thread::Builder::new().spawn_scoped(scope, move || sync_all(share));
+            let others = shares.map(start).collect::<std::io::Result<Vec<_>>>()?;
+            let outcomes = others.into_iter().map(|it| it.join().unwrap_or_else(|_| Err(error!("a sync was lost"))));
+            [sync_all(own)].into_iter().chain(outcomes).collect()
+        })
     }
 }

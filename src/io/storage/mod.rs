@@ -10,6 +10,7 @@ mod instance;
 mod local;
 mod local_file;
 mod logins;
+mod multirange;
 mod net;
 mod pattern;
 mod permits;

@@ -15,8 +15,10 @@ use reqwest::StatusCode;
 use super::ahead::{self, Key};
 use super::backends::{self, Backend};
 use super::credentials::Keys;
+use super::multirange::Multirange;
 use super::refusal::Refusal;
 use super::remote_file::RemoteFile;
+use super::route::Route;
 use super::{ByteSource, Children, Condition, Reach, Stat, Store, Version, net};
 use crate::base::context::memory_limit;
 use crate::base::grants::Access;
@@ -191,6 +193,13 @@ impl RemoteStore {
             backend: Mutex::default(),
             download: Mutex::default(),
         })
+    }
+
+    /// For a file at the root of a web store.
+    pub fn multirange(&self) -> Option<Multirange> {
+        let Uri::Http(url) = &self.uri else { return None };
+        let route = Route::new(self.reach.grants.clone());
+        backends::web_route(url, route, &self.reach.credentials).ok().map(|(route, url)| Multirange::new(route, url))
     }
 
     fn cloud(&self) -> Option<Cloud> {

@@ -4,11 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::{FutureExt, TryFutureExt};
 use lru::LruCache;
 use parking_lot::{Mutex, MutexGuard};
 use reqwest::StatusCode;
 
 use super::ahead::{self, Key};
+use super::multirange::{self, Multirange};
 use super::refusal::Refusal;
 use super::remote::{Object, RemoteStore, failure};
 use super::{ByteSource, Stat, changed, check_within, net};
@@ -76,11 +78,32 @@ async fn fetch(object: Object, range: Range<u64>, expected: Stat) -> Result<Byte
     Ok(Bytes::copy_from_slice(&bytes))
 }
 
+/// Bytes that are asked for as one range, and the ranges that lie in them.
+type Stretch<'a> = (Range<u64>, &'a [Range<u64>]);
+
+/// `ranges` are in order.
+fn stretches_of(mut ranges: &[Range<u64>]) -> Vec<Stretch<'_>> {
+    let mut stretches = Vec::new();
+    while let Some(first) = ranges.first() {
+        let mut all = first.clone();
+        let joins = |next: &&Range<u64>| {
+            let near = next.start <= all.end + GAP_BYTES && (*next == first || next.end - all.start <= REQUEST_BYTES);
+            all.end = if near { all.end.max(next.end) } else { all.end };
+            near
+        };
+        let together;
+        (together, ranges) = ranges.split_at(ranges.iter().take_while(joins).count());
+        stretches.push((all, together));
+    }
+    stretches
+}
+
 pub struct RemoteFile {
     id: usize,
     store: RemoteStore,
     pub stat: Stat,
     takes_ranges: bool,
+    multirange: Option<Multirange>,
 }
 
 impl RemoteFile {
@@ -92,7 +115,7 @@ impl RemoteFile {
             Ok((head, stat)) => {
                 let size = head.len();
                 ahead::keep(Key::Head(id), ahead::ready(head), None, size);
-                Ok(Self { id, store, stat, takes_ranges: true })
+                Ok(Self { id, multirange: store.multirange(), store, stat, takes_ranges: true })
             }
             // An empty file has no first range either.
             Err(cause)
@@ -101,7 +124,7 @@ impl RemoteFile {
             {
                 let (copy, stat) = download(&object)?;
                 *keep_download(id, stat.size)?.lock() = Some(copy);
-                Ok(Self { id, store, stat, takes_ranges: false })
+                Ok(Self { id, store, stat, takes_ranges: false, multirange: None })
             }
             Err(cause) => Err(failure(cause)),
         }
@@ -160,22 +183,31 @@ impl ByteSource for RemoteFile {
         ranges.retain(|range| (HEAD_BYTES + 1..=self.size()).contains(&range.end) && !range.is_empty());
         ranges.retain(|range| !ahead::expects(&Key::Range(self.id, range.clone())));
         ranges.sort_by_key(|range| range.start);
-        let mut rest = &ranges[..];
-        while let Some(first) = rest.first() {
-            let mut all = first.clone();
-            let joins = |next: &&Range<u64>| {
-                let near =
-                    next.start <= all.end + GAP_BYTES && (*next == first || next.end - all.start <= REQUEST_BYTES);
-                all.end = if near { all.end.max(next.end) } else { all.end };
-                near
+        let stretches = stretches_of(&ranges);
+        let multirange =
+            self.multirange.as_ref().filter(|it| stretches.len() >= multirange::FEWEST && it.may_be_taken());
+        let mut rest = &stretches[..];
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fits = |(all, _): &&Stretch| {
+                bytes += all.end - all.start;
+                multirange.is_some() && bytes <= REQUEST_BYTES
             };
             let together;
-            (together, rest) = rest.split_at(rest.iter().take_while(joins).count());
-            let request = fetch(object.clone(), all.clone(), self.stat.clone());
-            let reply = ahead::start(async { request.await.map(Some) });
-            for range in together {
-                let part = (range.start - all.start) as usize..(range.end - all.start) as usize;
-                ahead::keep(Key::Range(self.id, range.clone()), reply.clone(), Some(part.clone()), part.len());
+            (together, rest) = rest.split_at(rest.iter().take(multirange::MOST).take_while(fits).count().max(1));
+            let wanted = Vec::from_iter(together.iter().map(|(all, _)| all.clone()));
+            let multirange = multirange.filter(|_| wanted.len() > 1).cloned();
+            let joint = multirange
+                .map(|it| (it, self.stat.clone()))
+                .map(|(multirange, stat)| ahead::spawn(async move { Ok(multirange.get(&wanted, &stat).await) }));
+            for (nth, (all, members)) in together.iter().enumerate() {
+                let (object, range, stat) = (object.clone(), all.clone(), self.stat.clone());
+                let alone = || fetch(object, range, stat).map_ok(Some).boxed();
+                let reply = ahead::start_unless(joint.clone(), nth, alone);
+                for range in *members {
+                    let part = (range.start - all.start) as usize..(range.end - all.start) as usize;
+                    ahead::keep(Key::Range(self.id, range.clone()), reply.clone(), Some(part.clone()), part.len());
+                }
             }
         }
     }

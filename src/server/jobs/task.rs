@@ -12,9 +12,8 @@ use serde_json::{Value, json};
 use super::record::{Progress, RESULT, TASK};
 use super::upload::NewDistricts;
 use crate::base::context::Context;
-use crate::base::{Result, budget, error, files, listing, log, pool};
+use crate::base::{Result, budget, files, log, pool};
 use crate::datasets::{Format, Ingesting, Instance, outcome_of};
-use crate::io::{Reach, appender};
 use crate::server::failure::Failure;
 use crate::server::records::{self, Ingestion};
 use crate::server::request::{Base, period};
@@ -162,7 +161,7 @@ impl Task {
             }
             Self::Graph { request } => return Ok((instance.run_graph(&request, output)?, None)),
             Self::Remove { id } => records::remove_dataset(instance, &id)?,
-            Self::Verify { id } => verify(instance, &id)?,
+            Self::Verify { id } => instance.verify(&id)?,
             Self::Check => {
                 instance.check().map(|()| json!({"message": "No mistakes in the config or its scripts."}))?
             }
@@ -173,19 +172,6 @@ impl Task {
         let outcome = if fills { Some(outcome_of(&result)) } else { told.or(saved) };
         files::write_json(output, &result).map(|()| (Format::Json, outcome))
     }
-}
-
-fn verify(instance: &Instance, id: &str) -> Result<Value> {
-    let store = instance.store_with_data(id).map_or_else(|| instance.store_of(id), Ok)?;
-    let verdict = appender::verify(&store.into(), "", &Reach::default())?;
-    if !verdict.faults.is_empty() {
-        return Err(error!(
-            "the store of `{id}` is damaged: {}",
-            listing(verdict.faults.iter().map(ToString::to_string))
-        )
-        .help("restore it from a backup, or remove the dataset and fetch it again"));
-    }
-    Ok(json!({"message": format!("The store is sound: {} chunks were read.", verdict.chunks)}))
 }
 
 fn tell(message: &Message) {

@@ -32,6 +32,7 @@ fn state_of(instance: &Instance, id: &str, base: &Base) -> Value {
     }
     record["begins"] = entry["extents"]["temporal"]["begin"].clone();
     record["is_static"] = (entry["sync"]["kind"] == "static" && entry["ingestion"].is_object()).into();
+    record["damage"] = json!(instance.known_damage(id));
     record["last_attempt"] = json!(instance.attempts(id, 1).pop());
     record
 }

@@ -138,7 +138,7 @@ export function mapView(id) {
     return [
       fields(
         frame.periods.length > 1 && h("form", { onsubmit: typed, onchange: typed }, input("Period", "period", { value: choices.period ?? "", placeholder: `Newest: ${frame.periods.at(-1)}` })),
-        frame.layers && select(capital(frame.layers.name), "layer", frame.layers.labels.map((label, at) => [String(at), label]), { chosen: choices.layer, onchange }),
+        frame.layers && select(frame.layers.name === "dayofyear" ? "Day of the year" : capital(frame.layers.name), "layer", frame.layers.labels.map((label, at) => [String(at), label]), { chosen: choices.layer, onchange }),
         overview.districts.length > 0 && select("Districts", "districts", [["-", "None"], ...overview.districts.map((name) => [name])], { chosen: set, onchange })),
       frame.periods.length > 1 && h("div", { class: "slider" },
         h("button", { type: "button", "aria-label": "Earlier", onclick: () => go(nth - 1) }, "‹"),

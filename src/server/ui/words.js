@@ -34,7 +34,9 @@ export function badges(dataset, overview) {
   const isBusy = attempt?.status === "running" || overview.jobs.some((job) => job.datasetID === dataset.dataset_id && isActive(job));
   const amiss = [
     dataset.problem && badge("bad", "Cannot be read"),
-    attempt?.status === "failed" && badge("bad", `Last ${attempt.action === "ingestion" ? "fetch" : attempt.action} failed`),
+    dataset.damage && badge("bad", "Damaged"),
+    attempt?.is_overdue && badge("warn", "The source is behind"),
+    attempt?.status === "failed" && attempt.action !== "verification" && badge("bad", `Last ${attempt.action === "ingestion" ? "fetch" : attempt.action} failed`),
     dataset.missing_periods > 0 && badge("warn", `${counted(dataset.missing_periods, periodName(dataset))} missing`),
     dataset.stale && badge("warn", "Its source has changed"),
     dataset.origin === "unported" && badge("warn", "Plugin not ported"),

@@ -92,8 +92,9 @@ fn of_pipeline(flags: &Flags, global: &Global) -> Result<()> {
     let mut of_unit = HashSet::new();
     let mut told = 0;
     // Events come in the order of time, which is that of their units.
-    pipeline.explain(&events, |_, outcome| {
-        let (own_steps, own) = outcome.inspect_err(|failure| failures.show(failure)).unwrap_or_default();
+    pipeline.explain(&events, |nth, outcome| {
+        let key = events.key(nth)?.to_string();
+        let (own_steps, own) = outcome.inspect_err(|failure| failures.show(&key, failure)).unwrap_or_default();
         steps += own_steps;
         told += 1;
         if let Some(size) = size {
@@ -112,7 +113,7 @@ fn of_pipeline(flags: &Flags, global: &Global) -> Result<()> {
     }
     let mut lines: Vec<Value> = groups.iter().map(|(name, chunks)| tally(heading, name, chunks)).collect();
     lines.push(tally(heading, "(all)", &chunks.iter().collect::<Vec<_>>()));
-    let events_read = counted(events.len() - failures.0, "event");
+    let events_read = counted(events.len() - failures.count, "event");
     let steps = counted(steps, "step");
     if size.is_some() {
         log::line(format_args!("The events go out in {traffic}."));

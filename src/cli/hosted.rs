@@ -98,7 +98,7 @@ impl Settings {
                 .within(|| format!("event number {}", nth + 1usize)),
         };
         let given = listed.map(|listed| listed.into_iter().enumerate().map(event).collect()).transpose()?;
-        let report = Catalogue::prepare(pipeline, path, given, &flags, &fleet, &self.0)?.make(&mut |_| {})?;
+        let report = Catalogue::prepare(pipeline, path, given, &flags, &fleet, &self.0)?.make(&mut |_, _| {})?;
         Ok((report.table()?, report.failures().to_vec()))
     }
 

@@ -3,6 +3,7 @@
 mod check;
 mod chunks;
 mod datasets;
+mod editor;
 mod explain;
 mod firecube;
 mod fleet;
@@ -68,7 +69,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Write a project that works as it is, to start from
-    #[command(after_help = "Example:\n  rhain new storms my-catalogue")]
+    #[command(after_help = "Examples:\n  rhain new storms my-catalogue\n  rhain new editor .")]
     New { project: new::Project, folder: PathBuf },
     /// Run an event pipeline or a script
     #[command(

@@ -7,6 +7,7 @@ use rhai::{Dynamic, FnPtr, Map};
 
 use super::period::Period;
 use super::process::Running;
+use super::trial::{TEST_CONTEXT, Trial};
 use crate::array::time::Time;
 use crate::base::{Error, ErrorKind, Result, Within, error, log};
 use crate::field::Scalar;
@@ -56,6 +57,7 @@ pub const TOPIC: Topic = Topic {
                 option("period_type", "such as \"monthly\", where the data's times do not show it"),
             ],
         ),
+        TEST_CONTEXT,
         define(
             "progress(ctx, done, total, message?)",
             "Tells how far a process has come.",
@@ -115,6 +117,9 @@ fn running(call: &Call) -> Result<Arc<Running>> {
 }
 
 fn of_dataset(call: &Call) -> Result<Dynamic> {
+    if let Some(trial) = Trial::of(call) {
+        return trial.answer(call);
+    }
     let run = running(call)?;
     let id = call.get::<String>(1)?;
     match call.name {
@@ -126,6 +131,9 @@ fn of_dataset(call: &Call) -> Result<Dynamic> {
 }
 
 fn save_dataset(call: &Call) -> Result<Dynamic> {
+    if let Some(trial) = Trial::of(call) {
+        return trial.answer(call);
+    }
     let run = running(call)?;
     let id = call.get::<String>(1)?;
     let options = call.options()?;

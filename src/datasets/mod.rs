@@ -18,6 +18,7 @@ mod sync;
 mod system;
 mod takeover;
 mod template;
+mod trial;
 mod units;
 mod web;
 

@@ -1,7 +1,7 @@
 //! The event pipeline: one row of attributes for each storm, from a zagg temporal config that may also
 //! find the storms.
 //!
-//! Data goes through `config`, `input`, `find`, `measure` and `output`, and each uses only those before it.
+//! Data goes through `config`, `input`, `find`, `measure`, `output` and `products`, and each uses only those before it.
 //! `run` drives many events through them, and [`Pipeline`] is the way in. `units` keeps results, and sends events to a fleet.
 
 mod config;
@@ -11,6 +11,7 @@ mod input;
 mod measure;
 mod output;
 mod pipeline;
+mod products;
 mod run;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,6 @@ pub use config::Compat;
 pub use find::{Origin, SAVED_MANIFEST};
 pub use functions::TOPIC;
 pub use input::{Auditor, Cell, Event, Events, Stamps, manifest};
-pub use measure::{Detail, Row};
+pub use measure::{Detail, Row, Units};
 pub use output::{Outcomes, Report};
 pub use pipeline::Pipeline;

@@ -8,6 +8,7 @@ use super::find::{Origin, complete, find_events, origin_of_events, save_events};
 use super::input::{Event, Events, Sources, Stamps};
 use super::measure::Row;
 use super::output::{Outcomes, Report, write_page};
+use super::products::write_products;
 use super::run;
 use crate::base::Result;
 use crate::base::recipe::Recipe;
@@ -103,6 +104,10 @@ impl Pipeline {
     ) -> Result<()> {
         let sources = Sources::new(&self.config);
         run::each(&sources, events, events.all_places(), |_, event| Ok((event.steps(), event.chunks()?)), take)
+    }
+
+    pub(crate) fn write_products(&self, report: &Report, events: &Events, uri: &Uri, reach: &Reach) -> Result<()> {
+        write_products(&self.config, report, events, uri, reach)
     }
 
     pub(crate) fn write_page(

@@ -5,6 +5,7 @@ use super::measure::{Opened, Row};
 use crate::base::context::{cores, room_for};
 use crate::base::lease::Purpose;
 use crate::base::{Result, Within, budget, pool};
+use crate::script::Printer;
 
 /// Remote events mostly wait, so this many are measured at once for each worker.
 const WAITING_PER_WORKER: usize = 6;
@@ -60,7 +61,7 @@ pub fn each<T: Send>(
     }
     let one = |nth: usize| {
         let event = &events.get(order[nth])?;
-        let outcome = pool::guarded(|| work(event, &Opened::new(&records, event)?));
+        let outcome = Printer::labelling(&event.key, || pool::guarded(|| work(event, &Opened::new(&records, event)?)));
         // An interruption, or the end of the whole run's time, is not this event's failure.
         budget::checkpoint()?;
         Ok(outcome.within(|| format!("event `{}`", event.key)))

@@ -28,6 +28,10 @@ pub enum Printer {
 
 const MOST_HOOK_OUTPUT: usize = 1 << 20;
 
+thread_local! {
+    static LABEL: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
 impl Printer {
     /// Escape sequences would let a script or a file rewrite the user's terminal.
     pub fn harmless(text: &str) -> String {
@@ -35,7 +39,17 @@ impl Printer {
     }
 
     pub fn print(self, text: &str) {
-        self.print_trusted(&Self::harmless(text));
+        let labelled = |label: &String| text.split('\n').map(|line| format!("[{label}] {line}")).collect::<Vec<_>>();
+        let lines = LABEL.with_borrow(|label| label.as_ref().map(labelled));
+        self.print_trusted(&Self::harmless(lines.map(|lines| lines.join("\n")).as_deref().unwrap_or(text)));
+    }
+
+    /// Does `work`, and puts `label` before each line that scripts print on this thread meanwhile.
+    pub fn labelling<T>(label: impl ToString, work: impl FnOnce() -> T) -> T {
+        let outer = LABEL.replace(Some(label.to_string()));
+        let result = work();
+        LABEL.set(outer);
+        result
     }
 
     pub fn is_terminal(self) -> bool {

@@ -25,12 +25,13 @@ mod spread;
 mod stdlib;
 #[cfg(test)]
 mod tests;
+mod types;
 
 pub use data::Data;
 pub use engine::{Scripts, Setup};
 pub use hook::{Hook, Plugin};
 pub use host::{Host, Printer};
-pub use library::objects;
+pub use library::{csv, objects};
 pub use modules::{Bundle, LARGEST_SCRIPT};
 use rhain_engine::{array, base, exec, field, kernel, lanes, plan};
 use rhain_io as io;

@@ -5,7 +5,7 @@ use rhai::{Engine, FnAccess};
 use super::function::{Function, Topic};
 use super::library::TOPICS;
 use super::options::{Keyword, Keywords};
-use super::stdlib;
+use super::{stdlib, types};
 use crate::base::{closest, listing};
 
 /// One documented function, native or from the standard library.
@@ -262,14 +262,16 @@ impl Reference {
             {
                 let name = name.rsplit("::").next().unwrap_or(name);
                 let Some((_, list)) = entry.usage.trim_end_matches(')').split_once('(') else {
-                    text += &format!("\n/// {}\nfn get {name}(of: ?) -> ?;\n", entry.doc);
+                    for [owner, result] in types::of_property(name) {
+                        text += &format!("\n/// {}\nfn get {name}(of: {owner}) -> {result};\n", entry.doc);
+                    }
                     continue;
                 };
                 let parameters: Vec<&str> = list.split(", ").filter(|name| !name.is_empty()).collect();
                 for arity in parameters.iter().filter(|name| !name.ends_with('?')).count()..=parameters.len() {
-                    let typed: Vec<String> =
-                        parameters[..arity].iter().map(|name| format!("{}: ?", name.trim_end_matches('?'))).collect();
-                    text += &format!("\n{}fn {name}({}) -> ?;\n", entry.description("/// "), typed.join(", "));
+                    for signature in types::signatures(name, &parameters[..arity], section.module.is_none()) {
+                        text += &format!("\n{}fn {name}{signature};\n", entry.description("/// "));
+                    }
                 }
             }
             text.extend(section.module.as_ref().map(|_| "}\n"));

@@ -13,7 +13,10 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("src", &["fleet", "events", "ingest", "datasets", "topics", "server", "embed", "cli"]),
     ("src/engine", &["base", "array", "kernel", "lanes", "plan", "exec", "field"]),
     ("src/engine/field", &["model", "verbs", "statistics", "geo", "objects"]),
-    ("src/events", &["config", "input", "find", "measure", "output", "run", "pipeline", "units", "functions"]),
+    (
+        "src/events",
+        &["config", "input", "find", "measure", "output", "products", "run", "pipeline", "units", "functions"],
+    ),
 ];
 
 /// For each file or folder in a folder, those beside it that it imports.

@@ -42,6 +42,7 @@ impl<'a> Catalogue<'a> {
         pipeline.config.accepts_changes = flags.accept_changes;
         let outputs = Outputs::of(flags, &pipeline)?;
         pipeline.config.keeps_detail = outputs.need_detail();
+        pipeline.config.saves_events = outputs.saved.is_some();
         let output = outputs.table.as_ref().map(|(uri, _)| uri);
         let status = fleet.status(output)?;
         let manifest = flags.events.as_deref().map(Uri::parse).transpose()?;
@@ -70,18 +71,19 @@ impl<'a> Catalogue<'a> {
             None => Spread::with(spread.as_ref(), || events(&pipeline, flags.events.as_deref()))?,
         };
         events.each_uri(check_input)?;
+        let events = flags.chosen(events)?;
         outputs.check_replacement(config, &pipeline, &global.grants()?, flags.dry_run)?;
         let title = format!("Events of {}", Uri::from(config).name());
         Ok(Self { pipeline, events, outputs, origin, status, site, spread, title, flags, fleet, global })
     }
 
-    /// Measures the events, and writes the files that were asked for. `hear` gets each failure as it happens.
-    pub fn make(&self, hear: &mut dyn FnMut(&Error)) -> Result<Report> {
+    /// Measures the events, and writes the files that were asked for. `hear` gets each failure with its event's key.
+    pub fn make(&self, hear: &mut dyn FnMut(&str, &Error)) -> Result<Report> {
         // Events are units of their own kind, so nothing more goes out as a stage.
         Spread::all_of(self.spread.as_ref(), || crate::exec::spreading(None, || self.measure_and_write(hear)))
     }
 
-    fn measure_and_write(&self, hear: &mut dyn FnMut(&Error)) -> Result<Report> {
+    fn measure_and_write(&self, hear: &mut dyn FnMut(&str, &Error)) -> Result<Report> {
         let Self { pipeline, events, outputs, .. } = self;
         let reach = &pipeline.config.reach;
         let keys = pipeline.config.output_credentials()?;
@@ -98,10 +100,21 @@ impl<'a> Catalogue<'a> {
         }
         let status = self.status.clone().map(|uri| (uri, &writer));
         let bar = log::progress(events.len(), "events");
-        let (resume, keep_failed) = (self.fleet.resume, self.flags.keep_failed);
-        let report = Run { pipeline, events, sharing, status, resume, keep_failed }.execute(&mut |outcome| {
+        let run = Run {
+            pipeline,
+            events,
+            sharing,
+            status,
+            resume: self.fleet.resume,
+            keep_failed: self.flags.keep_failed,
+            is_trial: self.flags.is_trial(),
+        };
+        let report = run.execute(&mut |key, outcome| {
             bar.inc(1);
-            outcome.as_ref().err().into_iter().for_each(&mut *hear);
+            let Err(failure) = outcome else { return Ok(()) };
+            self.flags.go_on_after(failure)?;
+            hear(&key.to_string(), failure);
+            Ok(())
         })?;
         drop(bar);
         if self.is_worth_writing(&report) {

@@ -11,7 +11,7 @@ use crate::cli::{counted, usage};
 use crate::events::{Events, Pipeline, Report, SAVED_MANIFEST};
 use crate::io::outputs::{Ledger, replaces_input};
 use crate::io::storage::ambient;
-use crate::io::table::{self, Append, TableFormat};
+use crate::io::table::TableFormat;
 use crate::io::{self, Reach, Uri};
 
 fn denied(cause: Error, flag: impl std::fmt::Display) -> Error {
@@ -29,21 +29,30 @@ pub struct Outputs {
     series: Option<(Uri, TableFormat)>,
     tracks: Option<Uri>,
     page: Option<Uri>,
+    products: Option<Uri>,
     /// The folder of `--save-events`.
     pub saved: Option<Uri>,
 }
 
 impl Outputs {
     pub fn of(flags: &Flags, pipeline: &Pipeline) -> Result<Self> {
-        let [table, series, tracks, page] = [&flags.output, &flags.series, &flags.tracks, &flags.report]
-            .map(|text| text.as_deref().map(Uri::parse).transpose());
+        let [table, series, tracks, page, products] =
+            [&flags.output, &flags.series, &flags.tracks, &flags.report, &flags.products]
+                .map(|text| text.as_deref().map(Uri::parse).transpose());
         let with_format = |uri: Uri| match TableFormat::from_suffix(&uri.suffix()) {
             Some(format) => Ok((uri, format)),
             None => Err(usage(format_args!("cannot write the series to {uri}"))
                 .help("its name must end in .csv, .parquet or .pq")),
         };
+        let products = products?;
+        if let Some(uri) = products.as_ref().filter(|uri| !["nc", "nc4"].contains(&uri.suffix().as_str())) {
+            return Err(usage(format_args!("cannot write the products to {uri}")).help("its name must end in .nc"));
+        }
+        // A few events must not take the place of the whole table that the config names.
+        let keeps_table = flags.is_trial() && flags.output.is_none();
         Ok(Self {
-            table: pipeline.config.output(table?)?,
+            table: pipeline.config.output(table?)?.filter(|_| !keeps_table),
+            products,
             is_named_by_config: flags.output.is_none(),
             series: series?.map(with_format).transpose()?,
             tracks: tracks?,
@@ -59,7 +68,7 @@ impl Outputs {
     fn files(&self) -> Vec<Uri> {
         let tables = self.table.iter().chain(&self.series).map(|(uri, _)| uri);
         let manifest = self.saved.as_ref().map(|folder| folder.join(SAVED_MANIFEST));
-        tables.chain(&self.tracks).chain(&self.page).cloned().chain(manifest).collect()
+        tables.chain(&self.tracks).chain(&self.page).chain(&self.products).cloned().chain(manifest).collect()
     }
 
     /// No output may take the place of another or of a script.
@@ -156,15 +165,13 @@ impl Outputs {
         title: &str,
         reach: &Reach,
     ) -> Result<()> {
-        let schema = report.schema()?;
-        let rows = |append: &mut Append| report.append_rows(append);
         let tell =
             |count: usize, noun: &str, uri: &Uri| log::line(format_args!("wrote {} to {uri}", counted(count, noun)));
         if let Some((uri, format)) = &self.table {
-            table::write(uri, reach, *format, &schema, rows).map(|()| tell(report.rows(), "row", uri))?;
+            report.write_table(&pipeline.config, uri, *format, reach).map(|()| tell(report.rows(), "row", uri))?;
         }
         if let Some((uri, format)) = &self.series {
-            tell(report.write_series(uri, *format, reach)?, "step", uri);
+            tell(report.write_series(&pipeline.config, uri, *format, reach)?, "step", uri);
         }
         if let Some(uri) = &self.tracks {
             report.write_tracks(uri, reach).map(|()| tell(report.rows(), "track", uri))?;
@@ -172,6 +179,10 @@ impl Outputs {
         if let Some(uri) = &self.page {
             pipeline.write_page(report, events, title, uri, reach)?;
             log::line(format_args!("wrote the report to {uri}"));
+        }
+        if let Some(uri) = &self.products {
+            pipeline.write_products(report, events, uri, reach)?;
+            log::line(format_args!("wrote the products to {uri}"));
         }
         Ok(())
     }

@@ -38,6 +38,8 @@ pub struct Column {
     pub name: String,
     /// What it holds if no event has a value.
     pub blank: DType,
+    /// As the config states them.
+    pub units: Option<String>,
 }
 
 pub struct Attributes {
@@ -82,6 +84,10 @@ impl Attributes {
         if LEADING_COLUMNS.contains(&name.as_str()) {
             return Err(node.error("every table has a column of this name").help("give the attribute another"));
         }
+        if node.value().is_null() {
+            let help = "write {} for one that has only the defaults, or a name such as duration_hours";
+            return Err(node.error("the attribute is empty").help(help));
+        }
         let column = self.columns.len();
         let extension = entry.get("footprint").map_or(Ok(Extension::default()), |node| Extension::parse(&node))?;
         let blank = if Description::is_one(node) {
@@ -91,7 +97,8 @@ impl Attributes {
             let spec = Spec::parse(&name, column, entry, collections, scripts)?;
             self.group(extension, Some(spec.collection)).specs.push_mut(spec).blank()
         };
-        self.columns.push(Column { name, blank });
+        let units = entry.get("units").and_then(|units| units.text().ok());
+        self.columns.push(Column { name, blank, units });
         Ok(())
     }
 

@@ -9,9 +9,10 @@ use super::capability::Capability;
 use super::collection::Collection;
 use super::compat::{Compat, Policy};
 use super::defaults::Defaults;
-use super::description::Description;
+use super::description::{Description, Fact, TRUNCATED};
 use super::finder::Finder;
 use super::location::Location;
+use super::product::Product;
 use super::spec::Conventions;
 use crate::array::time::parse_duration;
 use crate::base::budget::Limits;
@@ -37,6 +38,7 @@ pub struct Config {
     pub collections: Vec<Collection>,
     pub attributes: Attributes,
     pub finder: Option<Finder>,
+    pub products: Vec<Product>,
     pub defaults: Defaults,
     /// Where the config's paths start.
     pub folder: Uri,
@@ -53,14 +55,16 @@ pub struct Config {
     pub time_step: Option<i64>,
     /// Whether each row comes with its series, track and footprint.
     pub keeps_detail: bool,
+    /// Whether the events are saved, and so may get other attributes later.
+    pub saves_events: bool,
     pub reader: Option<Hook>,
     /// What the user granted to scripts.
     pub grants: Grants,
     pub hook_limits: Limits,
 }
 
-const SECTIONS: [&str; 8] =
-    ["pipeline", "data_source", "aggregation", "output", "output_credentials", "slurm", "lambda", "events"];
+const SECTIONS: [&str; 9] =
+    ["pipeline", "data_source", "aggregation", "output", "output_credentials", "slurm", "lambda", "events", "products"];
 const SOURCE_KEYS: [&str; 5] = ["reader", "collections", "credentials_provider", "static_data", "cell_areas"];
 
 /// Keeps a mistake for later, so that all of a config's are shown at once. Until then the default stands in.
@@ -118,6 +122,11 @@ impl Config {
             Some(node) if !on_worker => noting(&mut mistakes, Finder::parse(&node, &collections, &scripts)),
             _ => None,
         };
+        let mut products = Vec::new();
+        for (name, node) in root.get("products").map_or(Ok(Vec::new()), |node| node.entries())? {
+            let product = Product::parse(name, &node, &collections, &attributes.columns);
+            products.extend(noting(&mut mistakes, product.map(Some)));
+        }
         // A provider's script may hold keys, and runs only here. So the bundle is made before it is loaded.
         let shipped = scripts.bundle();
         let provider = match of_source("credentials_provider") {
@@ -140,10 +149,12 @@ impl Config {
             collections,
             attributes,
             finder,
+            products,
             defaults,
             folder,
             time_step,
             keeps_detail: false,
+            saves_events: false,
             reader,
             grants,
             hook_limits,
@@ -184,6 +195,11 @@ impl Config {
 
     pub fn columns(&self) -> &[Column] {
         &self.attributes.columns
+    }
+
+    /// Whether an attribute tells which events the record cuts short.
+    pub fn marks_truncation(&self) -> bool {
+        self.attributes.descriptions().any(|description| description.fact == Fact::Told(TRUNCATED))
     }
 
     /// For a script's lazy field over a whole record: a hook's time for each granule, and the run's memory.

@@ -1,6 +1,6 @@
 //! A collection's options.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rhai::Map;
@@ -12,7 +12,7 @@ use super::resampling::Resampling;
 use crate::array::time::{DAY, Frequency, Time, parse_duration};
 use crate::base::recipe::Recipe;
 use crate::base::yaml::Node;
-use crate::base::{Result, unknown};
+use crate::base::{Result, Span, unknown};
 use crate::field::axis::Role;
 use crate::field::{Dataset, Labelled, combine};
 use crate::kernel::Unary;
@@ -36,8 +36,8 @@ pub struct Collection {
     /// The stored variables that attributes need, and whether a script may want any other.
     pub needed: BTreeSet<String>,
     pub needs_all: bool,
-    /// The variables, stored or derived, that attributes name.
-    pub measured: BTreeSet<String>,
+    /// The variables, stored or derived, that attributes name, and where the first does.
+    pub measured: BTreeMap<String, Option<Span>>,
 }
 
 impl Collection {
@@ -113,19 +113,19 @@ impl Collection {
     }
 
     /// Notes that an attribute names the variable.
-    pub fn measure(&mut self, name: &str) -> Result<()> {
-        self.measured.insert(name.to_owned());
+    pub fn measure(&mut self, name: &str, written: Option<Span>) -> Result<()> {
+        self.measured.entry(name.to_owned()).or_insert(written);
         self.require(name)
     }
 
     /// Has it give every variable, whether an attribute names it or not.
     pub fn measure_all(&mut self) {
         self.needs_all = true;
-        self.measured.extend(self.derived.iter().map(|derived| derived.name.clone()));
+        self.measured.extend(self.derived.iter().map(|derived| (derived.name.clone(), None)));
     }
 
     pub fn is_measured(&self, name: &str) -> bool {
-        self.measured.contains(name)
+        self.measured.contains_key(name)
     }
 
     /// Notes that `name` is read, unless it is derived. One that `variables` leaves out is a mistake.

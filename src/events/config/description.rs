@@ -22,21 +22,22 @@ pub enum Fact {
     ExtremeLatitude,
     Landfall,
     Region,
-    /// The key that the mask has under this attribute.
-    Relative(&'static str),
+    /// The text that the mask has under this attribute.
+    Told(&'static str),
 }
 
 pub const SPLIT_FROM: &str = "split_from";
 pub const MERGED_INTO: &str = "merged_into";
+pub const TRUNCATED: &str = "truncated";
 
 #[rustfmt::skip]
-const FACTS: [(&str, Fact); 15] = [
+const FACTS: [(&str, Fact); 16] = [
     ("start", Fact::Start), ("end", Fact::End), ("duration_hours", Fact::Duration),
     ("peak_area_km2", Fact::PeakArea), ("mean_area_km2", Fact::MeanArea),
     ("centroid_lat", Fact::Centroid(0)), ("centroid_lon", Fact::Centroid(1)), ("track_length_km", Fact::TrackLength),
     ("min_lat", Fact::LeastLatitude), ("max_lat", Fact::MostLatitude), ("extreme_lat", Fact::ExtremeLatitude),
     ("landfall_time", Fact::Landfall), ("region", Fact::Region),
-    (SPLIT_FROM, Fact::Relative(SPLIT_FROM)), (MERGED_INTO, Fact::Relative(MERGED_INTO)),
+    (SPLIT_FROM, Fact::Told(SPLIT_FROM)), (MERGED_INTO, Fact::Told(MERGED_INTO)), (TRUNCATED, Fact::Told(TRUNCATED)),
 ];
 
 pub struct Description {
@@ -80,8 +81,34 @@ impl Description {
     pub fn blank(&self) -> DType {
         match self.fact {
             Fact::Start | Fact::End | Fact::Landfall => DType::Time(Calendar::Standard),
-            Fact::Relative(_) => DType::Text,
+            Fact::Told(_) => DType::Text,
             _ => DType::F64,
+        }
+    }
+
+    pub fn units(&self) -> Option<&'static str> {
+        match self.fact {
+            Fact::Duration => Some("h"),
+            Fact::PeakArea | Fact::MeanArea => Some("km2"),
+            Fact::TrackLength => Some("km"),
+            Fact::Centroid(1) => Some("degrees_east"),
+            Fact::Centroid(_) | Fact::LeastLatitude | Fact::MostLatitude | Fact::ExtremeLatitude => {
+                Some("degrees_north")
+            }
+            Fact::Start | Fact::End | Fact::Landfall | Fact::Region | Fact::Told(_) => None,
+        }
+    }
+
+    /// What its value at one step is.
+    pub fn step_title(&self) -> &'static str {
+        match self.fact {
+            Fact::PeakArea | Fact::MeanArea => "area",
+            Fact::Centroid(0) => "latitude of the centre",
+            Fact::Centroid(_) => "longitude of the centre",
+            Fact::LeastLatitude => "least latitude",
+            Fact::MostLatitude => "greatest latitude",
+            Fact::ExtremeLatitude => "most poleward latitude",
+            _ => "",
         }
     }
 

@@ -48,6 +48,8 @@ pub struct Spec {
     pub may_hide_gaps: bool,
     /// Whether a key that it leaves out means something else in zagg.
     pub departs_from_zagg: bool,
+    /// What its value at one step is, such as `max of IVT`.
+    pub step_title: String,
     /// The config's entry, as hooks see it.
     pub entry: Dynamic,
 }
@@ -149,6 +151,18 @@ impl<'a> Entry<'a> {
         Ok(entry)
     }
 
+    fn step_title(&self) -> Result<String> {
+        let is_set = |key| self.get(key).map_or(Ok(false), |node| node.flag());
+        let mut subject = self.require("variable")?.text()?;
+        match self.get("transform") {
+            Some(transform) => subject = format!("{}({subject})", transform.text()?),
+            None if is_set("anomaly")? => subject = format!("monthly_anomaly({subject})"),
+            None => {}
+        }
+        let sign = if is_set("negate")? { "-" } else { "" };
+        Ok(format!("{} of {sign}{subject}", self.require("spatial_func")?.text()?))
+    }
+
     fn require(&self, key: &str) -> Result<Node<'a>> {
         self.get(key).map_or_else(|| self.node.require(key), Ok)
     }
@@ -165,8 +179,9 @@ impl Spec {
     ) -> Result<Self> {
         check_spec_keys(node.node)?;
         let collection = node.require("collection")?.parsed(|name| Collection::position(collections, name))?;
-        let variable =
-            node.require("variable")?.parsed(|name| collections[collection].measure(name).map(|()| name.to_owned()))?;
+        let named_variable = node.require("variable")?;
+        let variable = named_variable.text()?;
+        named_variable.parsed(|name| collections[collection].measure(name, named_variable.span()))?;
         let flag = |key| node.get(key).map_or(Ok(false), |node| node.flag());
         let on_event = ["event", "statics", "spec"];
         let mut trigger = node.capability("trigger", &TRIGGERS, &on_event, scripts)?;
@@ -200,6 +215,7 @@ impl Spec {
         Ok(Self {
             name: name.to_owned(),
             may_hide_gaps: collections[collection].may_hide_gaps(&variable, &on_values)?,
+            step_title: node.step_title()?,
             column,
             q,
             departs_from_zagg: node.conventions != Conventions::Zagg && (mask.is_none() || lacks_trigger),

@@ -2,14 +2,20 @@
 
 mod areas;
 mod complete;
+mod cyclones;
 mod detect;
+mod discs;
 mod granules;
+mod keys;
 mod labels;
 mod listed;
 mod note;
 mod origin;
 mod save;
+mod scene;
 mod search;
+mod tables;
+mod truncation;
 
 pub use complete::complete;
 pub use note::SAVED_MANIFEST;

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::detect::{detection_recipe, granules_to_search, statics_of_condition};
+use super::scene::granules_to_search;
 use crate::base::recipe::Recipe;
 use crate::base::{Result, digest, pool};
-use crate::events::config::{Config, Finder};
+use crate::events::config::{Config, Finder, reading_recipe};
 use crate::events::input::Sources;
 use crate::io::storage::Fingerprints;
 use crate::io::{self, Reach, Uri};
@@ -48,9 +48,10 @@ pub fn origin_by(finder: &Finder, sources: &Sources) -> Result<Origin> {
     let config = sources.config;
     let mut recipe = Recipe::default();
     let root = config.document.root();
-    if let Some(section) = root.get("events").and_then(|events| events.get("detect")) {
+    let way = finder.way();
+    if let Some(section) = finder.search().and_then(|_| root.get("events")?.get(way)) {
         for (key, node) in section.entries()? {
-            recipe.set_expression(format_args!("events.detect.{key}"), &node.to_json());
+            recipe.set_expression(format_args!("events.{way}.{key}"), &node.to_json());
         }
     }
     // Where inputs are gone, finding the events says so. Here they are only left out.
@@ -59,14 +60,20 @@ pub fn origin_by(finder: &Finder, sources: &Sources) -> Result<Origin> {
     for place in config.resolved(finder.places())? {
         add(io::expand(&place, &config.reach).unwrap_or_default(), &config.reach);
     }
-    match finder {
-        Finder::Detect(detector) => {
-            recipe.extend(detection_recipe(detector, config)?);
-            add(granules_to_search(detector, sources).unwrap_or_default(), &sources.granule_reach(None));
-            add(statics_of_condition(detector, config)?, &config.reach);
+    if let Some(search) = finder.search() {
+        for collection in search.collections.iter().map(|nth| &config.collections[*nth]) {
+            recipe.extend(reading_recipe(config, collection, |name| search.words.contains(name))?);
+            add(granules_to_search(search, collection, sources).unwrap_or_default(), &sources.granule_reach(None));
         }
-        Finder::Labels { variable, .. } => recipe.set("events.labels.variable", &variable.clone().into()),
-        Finder::Masks(_) => {}
+        for name in config.defaults.names().filter(|name| search.words.contains(*name)) {
+            add(Vec::from_iter(config.static_uri(name)?), &config.reach);
+        }
+    }
+    for hook in finder.hooks() {
+        recipe.extend(hook.essence()?.recipe());
+    }
+    if let Finder::Labels { variable, .. } = finder {
+        recipe.set("events.labels.variable", &variable.clone().into());
     }
     let fingerprint = |(uri, reach): &(Uri, Reach)| Ok((uri.real().to_string(), reach.fingerprint(uri)?));
     let inputs = pool::map_waiting(&inputs, fingerprint)?.into_iter().collect();

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::sync::Arc;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::note::{Note, SAVED_AREAS, SAVED_MANIFEST};
@@ -18,8 +19,11 @@ use crate::io::{Reach, Uri, netcdf};
 
 const MASKS: &str = "masks";
 
+/// A table's keys are any text, and none may name a place outside the folder, or a glob.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
+
 fn mask_name(key: impl std::fmt::Display) -> String {
-    format!("{MASKS}/{key}.nc")
+    format!("{MASKS}/{}.nc", utf8_percent_encode(&key.to_string(), ESCAPED))
 }
 
 /// Format 1 has no note. Its manifest is known by its layout, and lists its files.

@@ -1,9 +1,12 @@
 //! The events that a config names or detects, or that a manifest lists.
 
 use super::complete::complete;
+use super::cyclones::track_cyclones;
 use super::detect::detect;
 use super::labels::labelled_events;
 use super::listed::listed_events;
+use super::tables::tabled_events;
+use super::truncation::Edges;
 use crate::base::{ErrorKind, Result, Within, error, listing};
 use crate::events::config::{Config, Finder};
 use crate::events::input::{Event, Events, Input, Sources};
@@ -27,16 +30,18 @@ pub fn find_events(config: &Config, manifest: Option<&Uri>) -> Result<Events> {
 
 fn found(sources: &Sources) -> Result<Events> {
     let config = sources.config;
-    match &config.finder {
-        Some(Finder::Detect(detector)) => detect(detector, sources).within(|| "events.detect"),
-        Some(Finder::Labels { uris, variable }) => {
-            labelled(config, uris, variable.as_deref()).within(|| "events.labels")
-        }
-        Some(Finder::Masks(globs)) => masked(config, globs).within(|| "events.masks"),
-        None => Err(error!("a pipeline needs its events")
-            .of_kind(ErrorKind::Usage)
-            .help("add --events FILE, or events.detect, events.labels or events.masks to the config")),
-    }
+    let Some(finder) = &config.finder else {
+        let help = "add --events FILE, or events.detect, .cyclones, .tracks, .labels or .masks to the config";
+        return Err(error!("a pipeline needs its events").of_kind(ErrorKind::Usage).help(help));
+    };
+    let events = match finder {
+        Finder::Detect(detector) => detect(detector, sources),
+        Finder::Cyclones(tracker) => track_cyclones(tracker, sources),
+        Finder::Tracks(table) => tabled_events(table, sources),
+        Finder::Labels { uris, variable } => labelled(config, uris, variable.as_deref()),
+        Finder::Masks(globs) => masked(config, globs),
+    };
+    events.within(|| format!("events.{}", finder.way()))
 }
 
 fn labelled(config: &Config, uris: &[String], variable: Option<&str>) -> Result<Events> {
@@ -53,7 +58,7 @@ fn labelled(config: &Config, uris: &[String], variable: Option<&str>) -> Result<
         }
     };
     let (found, numbers) = adopt(&labels)?;
-    labelled_events(found, Some(&numbers))
+    labelled_events(found, Some(&numbers), Edges::ends_only(config))
 }
 
 /// An event's key is its file's name without the suffix.

@@ -86,7 +86,7 @@ fn check_variables(collection: &Collection, granules: &[Part]) -> Result<()> {
     };
     Err(match collection.derived.iter().find(|derived| derived.names().contains(absent)) {
         Some(derived) => derived.blame(error.within(first)),
-        None => error.within(first),
+        None => error.within(first).at(collection.measured.get(absent).cloned().flatten()),
     })
 }
 

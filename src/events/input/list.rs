@@ -12,7 +12,7 @@ use super::cell::Cell;
 use super::event::{Event, Input};
 use super::trace::{Catalogue, Outline, Trace};
 use crate::base::scratch::Spool;
-use crate::base::{Error, Result, error};
+use crate::base::{Error, Result, error, unknown};
 use crate::field::Scalar;
 use crate::io::Uri;
 use crate::io::storage::Credentials;
@@ -215,6 +215,11 @@ impl Events {
         self.catalogue.is_some()
     }
 
+    /// The record that they were found in, if they were.
+    pub fn catalogue(&self) -> Option<&Catalogue> {
+        self.catalogue.as_deref()
+    }
+
     fn shared(&self) -> impl Iterator<Item = &Input> {
         self.held.iter().chain(self.settings.iter().flat_map(|setting| setting.statics.values()))
     }
@@ -234,6 +239,16 @@ impl Events {
     pub fn sort_by_time(&self, places: &mut [usize]) {
         let span = |nth: usize| self.spans[nth].map(|span| span.map(|place| self.held[place as usize].uri()));
         places.sort_by(|&a, &b| span(a).cmp(&span(b)));
+    }
+
+    /// Those with one of these `keys`, or all if there is none, and of them at most the first `limit`.
+    pub fn chosen(&self, keys: &[String], limit: usize) -> Result<Self> {
+        let all = self.keys().collect::<Result<Vec<_>>>()?;
+        if let Some(key) = keys.iter().find(|key| !all.contains(key)) {
+            return Err(unknown("event", key, &all));
+        }
+        let places = (0..self.len()).filter(|nth| keys.is_empty() || keys.contains(&all[*nth]));
+        Self::of(places.take(limit).map(|nth| self.get(nth)))
     }
 
     /// Two rows with one key could not be told apart.

@@ -9,13 +9,17 @@ use crate::base::{Result, bail, error, listing, log};
 use crate::events::config::{months_in, unknown_step};
 use crate::field::axis::Role;
 use crate::field::objects::{ONE_ROW, in_one_row};
-use crate::field::{Dataset, Field, Labelled, Name, Scalar, align, combine};
+use crate::field::{Attr, Dataset, Field, Labelled, Name, Scalar, align, combine};
+use crate::io::cf::as_f64;
 
 /// A mask up to this size is read in one piece.
 const MOST_LOADED_CELLS: usize = 1 << 22;
 
 /// The attribute by which a mask says how long its steps are.
 pub const TIME_STEP: &str = "time_step";
+
+/// The attributes by which a mask gives the latitude and the longitude of its point at each step.
+pub const CENTRES: [&str; 2] = ["track_lat", "track_lon"];
 
 pub struct Mask {
     /// On time, rows and columns.
@@ -91,6 +95,19 @@ impl Mask {
         };
         let start = Time::on(Date { year, month, day: 1 }, 0, time.calendar())?.plus_months(-before)?;
         Ok(Some(start.micros()..start.plus_months(months)?.micros()))
+    }
+
+    /// The latitude and longitude of each step's point, if the event is a track of points.
+    pub fn centres(&self) -> Option<Vec<[f64; 2]>> {
+        let degrees = |name: &str| {
+            let all = match self.field.variable.attrs.get(name)? {
+                Attr::List(all) => all.iter().map(as_f64).collect(),
+                one => vec![as_f64(one)],
+            };
+            (all.len() == self.times.len()).then_some(all)
+        };
+        let [latitudes, longitudes] = CENTRES.map(degrees);
+        Some(latitudes?.into_iter().zip(longitudes?).map(<[f64; 2]>::from).collect())
     }
 
     pub fn in_time_order(&self) -> Vec<usize> {

@@ -3,7 +3,6 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use rhai::{Dynamic, Map};
 
@@ -42,13 +41,15 @@ pub fn field_if_single(file: Dataset, space: &[Name]) -> Data {
 }
 
 /// Without its axes of one label, such as the lone time that archives give their constants.
-pub fn squeezed(field: Field, space: &[Name], time: &str) -> Result<Field> {
+pub fn squeezed<T: Labelled>(data: T, space: &[Name], time: &str) -> Result<T> {
     let is_lone = |(dim, len): &(Name, usize)| *len == 1 && **dim != *"month" && !space.contains(dim);
-    let mut map = field.sizes().into_iter().filter(is_lone).try_fold(field, |field, (dim, _)| field.at(&dim, 0))?;
-    if !map.variable.has_dim(time) {
-        Arc::make_mut(&mut map.coords).shift_remove(time);
+    let maps = data.sizes().into_iter().filter(is_lone).try_fold(data, |data, (dim, _)| data.at(&dim, 0))?;
+    if maps.sizes().contains_key(time) || !maps.coords().contains_key(time) {
+        return Ok(maps);
     }
-    Ok(map)
+    let mut coords = (**maps.coords()).clone();
+    coords.shift_remove(time);
+    maps.with_coords(coords)
 }
 
 impl<'a> Statics<'a> {

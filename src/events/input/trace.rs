@@ -1,28 +1,51 @@
-//! Events whose masks are labelled objects.
+//! Events whose masks are labelled objects, or discs round the points of a track.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::mask::TIME_STEP;
+use super::disc::Disc;
+use super::mask::{CENTRES, TIME_STEP};
 use super::sketch;
 use crate::array::time::{Time, format_duration};
-use crate::base::{Result, digest};
-use crate::events::config::{MERGED_INTO, SPLIT_FROM};
-use crate::field::objects::{Frame, Labelling, Piece};
-use crate::field::{Attr, Dataset};
+use crate::base::{Result, digest, error};
+use crate::events::config::{MERGED_INTO, SPLIT_FROM, TRUNCATED};
+use crate::field::geo::Places;
+use crate::field::objects::{Frame, Labelling, Piece, Run};
+use crate::field::{Attr, Attrs, Dataset};
 
-pub struct Catalogue {
-    pub found: Labelling,
-    pub times: Vec<Time>,
+/// What tells the cells of a catalogue's patches.
+pub enum Painter {
+    Labels(Box<Labelling>),
+    Discs(Places),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+/// The record in which events were found.
+pub struct Catalogue {
+    pub frame: Frame,
+    pub times: Vec<Time>,
+    /// The usual microseconds between them.
+    pub time_step: Option<i64>,
+    pub painter: Painter,
+    /// Whether a row tells where the record cuts its event short, and so changes when that does.
+    pub marks_truncation: bool,
+}
+
+/// Some cells of one step.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Patch {
+    Object(Piece),
+    Disc(Disc),
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Outline {
-    /// Its objects, with their steps, in order.
-    pub pieces: Vec<(usize, Piece)>,
+    /// With their steps, in order.
+    pub patches: Vec<(usize, Patch)>,
     /// The keys of the events that it split from and merged into.
     pub relatives: [Option<String>; 2],
+    /// Whether it may have begun before its first step, and whether it may have gone on after its last.
+    pub truncated: [bool; 2],
 }
 
 pub struct Trace {
@@ -32,43 +55,88 @@ pub struct Trace {
 
 impl std::fmt::Debug for Trace {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} objects", self.outline.pieces.len())
+        write!(f, "{} objects", self.outline.patches.len())
+    }
+}
+
+impl Catalogue {
+    pub fn runs(&self, patches: &[(usize, Patch)]) -> Result<Vec<Run>> {
+        let runs = |(_, patch): &(usize, Patch)| match (patch, &self.painter) {
+            (Patch::Object(piece), Painter::Labels(found)) => found.runs(*piece),
+            (Patch::Disc(disc), Painter::Discs(places)) => Ok(disc.runs(places)),
+            _ => Err(error!("internal error: a trace is of another catalogue")),
+        };
+        Ok(patches.iter().map(runs).collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+impl Outline {
+    /// The patches of each of its steps.
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = &[(usize, Patch)]> {
+        self.patches.chunk_by(|a, b| a.0 == b.0)
+    }
+
+    fn truncation(&self) -> &'static str {
+        match self.truncated {
+            [false, false] => "no",
+            [true, false] => "start",
+            [false, true] => "end",
+            [true, true] => "both",
+        }
+    }
+
+    /// Those of its discs.
+    fn centres(&self) -> Vec<[f64; 2]> {
+        let centre = |(_, patch): &(usize, Patch)| if let Patch::Disc(disc) = patch { Some(disc.centre) } else { None };
+        self.patches.iter().filter_map(centre).collect()
     }
 }
 
 impl Trace {
     pub fn frame(&self) -> &Frame {
-        &self.catalogue.found.frame
-    }
-
-    fn steps(&self) -> impl Iterator<Item = &[(usize, Piece)]> {
-        self.outline.pieces.chunk_by(|a, b| a.0 == b.0)
+        &self.catalogue.frame
     }
 
     /// Its times, and the usual distance between those of the record.
     pub fn times(&self) -> (Vec<Time>, Option<i64>) {
-        (self.steps().map(|same| self.catalogue.times[same[0].0]).collect(), self.catalogue.found.time_step)
+        (self.outline.steps().map(|same| self.catalogue.times[same[0].0]).collect(), self.catalogue.time_step)
+    }
+
+    /// All that the mask tells besides its cells.
+    fn attrs(&self) -> Attrs {
+        let [from, into] = self.outline.relatives.clone();
+        let told = [
+            (TIME_STEP, self.catalogue.time_step.map(format_duration)),
+            (SPLIT_FROM, from),
+            (MERGED_INTO, into),
+            (TRUNCATED, Some(self.outline.truncation().to_owned())),
+        ];
+        let mut attrs: Attrs =
+            told.into_iter().filter_map(|(name, text)| Some((name.to_owned(), Attr::Text(text?)))).collect();
+        let centres = self.outline.centres();
+        for (axis, name) in CENTRES.into_iter().enumerate().filter(|_| !centres.is_empty()) {
+            attrs.insert(name.to_owned(), Attr::List(centres.iter().map(|centre| Attr::Float(centre[axis])).collect()));
+        }
+        attrs
     }
 
     pub fn dataset(&self) -> Result<Dataset> {
-        let (times, step) = self.times();
         let catalogue = self.catalogue.clone();
-        let steps: Vec<Vec<Piece>> = self.steps().map(|same| same.iter().map(|(_, piece)| *piece).collect()).collect();
-        let runs = move |nth: usize| {
-            Ok(steps[nth].iter().map(|piece| catalogue.found.runs(*piece)).collect::<Result<Vec<_>>>()?.concat())
-        };
-        let [from, into] = self.outline.relatives.clone();
-        let told = [(TIME_STEP, step.map(format_duration)), (SPLIT_FROM, from), (MERGED_INTO, into)];
-        let attrs = told.into_iter().filter_map(|(name, text)| Some((name.to_owned(), Attr::Text(text?)))).collect();
-        sketch::dataset(self.frame(), &times, attrs, runs)
+        let steps: Vec<Vec<(usize, Patch)>> = self.outline.steps().map(<[_]>::to_vec).collect();
+        sketch::dataset(self.frame(), &self.times().0, self.attrs(), move |nth: usize| catalogue.runs(&steps[nth]))
     }
 
     /// Changes with anything that changes the mask.
     pub fn fingerprint(&self) -> Result<String> {
-        let Catalogue { found, times } = &*self.catalogue;
-        let mut whole = format!("{:?} {:?} {:?}", self.outline.relatives, self.frame().shape, self.times().1);
-        for (step, piece) in &self.outline.pieces {
-            whole = digest([whole.as_str(), &format!("{} {:?}", times[*step].micros(), found.runs(*piece)?)]);
+        let Self { catalogue, outline } = self;
+        let mut whole = format!("{:?} {:?} {:?}", outline.relatives, catalogue.frame.shape, catalogue.time_step);
+        if catalogue.marks_truncation {
+            whole += outline.truncation();
+        }
+        whole.extend(outline.centres().iter().map(|centre| format!("{centre:?}")));
+        for patch in outline.patches.chunks(1) {
+            let time = catalogue.times[patch[0].0].micros();
+            whole = digest([whole.as_str(), &format!("{time} {:?}", catalogue.runs(patch)?)]);
         }
         Ok(whole)
     }

@@ -61,7 +61,7 @@ pub fn described(description: &Description, event: &Prepared, track: &[Fix]) -> 
             return Ok(step.map_or(Scalar::MISSING, |step| Scalar::Time(mask.times[step])));
         }
         Fact::Region => return most_touched(description, event, track),
-        Fact::Relative(name) => {
+        Fact::Told(name) => {
             return Ok(mask.field.variable.text_attr(name).map_or(Scalar::MISSING, |key| Scalar::Text(key.into())));
         }
     }))

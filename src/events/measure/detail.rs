@@ -18,6 +18,9 @@ pub struct Detail {
     pub calendar: String,
     /// Of the event's steps, and of those that footprints add.
     pub times: Vec<i64>,
+    /// The first and last of the event's own. A row that an earlier version kept has none.
+    #[serde(default)]
+    pub life: Option<[i64; 2]>,
     /// For each attribute, a value for each time, or nothing if it has no steps.
     pub series: Vec<Vec<Number>>,
     /// Each step's time, and the latitude and longitude of its centroid.
@@ -41,6 +44,7 @@ impl Detail {
         });
         Ok(Self {
             calendar: own.first().map_or(Calendar::Standard, |time| time.calendar()).to_string(),
+            life: track.first().zip(track.last()).map(|(first, last)| [first.time.micros(), last.time.micros()]),
             series: series.iter().map(spread).collect(),
             track: fixes.filter(|fix| fix.1.is_finite()).collect(),
             footprint: Raster::of_footprint(event, &track)?,

@@ -12,8 +12,8 @@ use crate::field::objects::{Frame, Run, widened};
 use crate::field::{Dataset, Labelled, Values, Variable, Variables, align};
 
 /// A grid that a mask lies on.
-struct Ground {
-    frame: Frame,
+pub struct Ground {
+    pub frame: Frame,
     /// Where on it each of the mask's rows and columns is.
     positions: [Vec<usize>; 2],
 }
@@ -53,7 +53,7 @@ impl Ground {
     }
 
     /// The axes of `grid`, under the mask's names.
-    fn of_grid(grid: Dataset, mask: &Mask) -> Result<Self> {
+    pub fn of_grid(grid: Dataset, mask: &Mask) -> Result<Self> {
         let grid = align::cut(&mask.field, &grid, &[])?;
         let rows = if mask.stored_space().len() == 1 { 1 } else { grid.size_of(&mask.space[0])? };
         let shape = [rows, grid.size_of(&mask.space[1])?];
@@ -77,7 +77,7 @@ impl Ground {
         Ok(Self { frame: Frame { time: mask.time.clone(), space: mask.space.clone(), shape, axes }, positions })
     }
 
-    fn runs_of(&self, footprint: &Footprint) -> Vec<Run> {
+    pub fn runs_of(&self, footprint: &Footprint) -> Vec<Run> {
         let [rows, columns] = &self.positions;
         let width = self.frame.shape[1];
         let place = |cell: &usize| (rows[cell / columns.len()] * width + columns[cell % columns.len()]) as u32;

@@ -10,6 +10,7 @@ use super::prepared::Prepared;
 use super::reducer;
 use super::steps::Measured;
 use super::track::{Fix, track_of};
+use super::units::Units;
 use crate::array::time::Time;
 use crate::base::{ErrorKind, Result, Within, listing, log};
 use crate::events::config::{Group, Spec};
@@ -22,6 +23,8 @@ use crate::plan::StoredChunk;
 pub struct Row {
     pub steps: usize,
     pub values: Vec<Scalar>,
+    /// For each value. A row that an earlier version kept has none.
+    pub units: Vec<Units>,
     pub detail: Option<Box<Detail>>,
     /// The fingerprint of what it was computed from, if it is to be kept and there is one.
     pub inputs: Option<String>,
@@ -74,6 +77,7 @@ impl<'a> Opened<'a> {
         let columns = own.config.columns().len();
         let mut cells = Cells {
             values: vec![Scalar::MISSING; columns],
+            units: vec![Units::default(); columns],
             series: own.config.keeps_detail.then(|| vec![BTreeMap::new(); columns]),
         };
         for group in &self.groups {
@@ -84,13 +88,14 @@ impl<'a> Opened<'a> {
             Some(series) => Some(Box::new(Detail::of(own, series).within(|| "its track")?)),
             None => None,
         };
-        Ok(Row { steps: self.steps(), values: cells.values, detail, inputs: None })
+        Ok(Row { steps: self.steps(), values: cells.values, units: cells.units, detail, inputs: None })
     }
 }
 
 /// A row while it is filled, by column.
 struct Cells {
     values: Vec<Scalar>,
+    units: Vec<Units>,
     /// Each step's value by its time, if something is to show those.
     series: Option<Vec<BTreeMap<i64, f64>>>,
 }
@@ -103,6 +108,11 @@ impl Cells {
     }
 
     fn add_measured(&mut self, event: &Prepared) -> Result<()> {
+        for quantity in &event.quantities {
+            for spec in quantity.specs.iter().map(|nth| &event.specs[*nth]) {
+                self.units[spec.column] = Units::of(event, spec, &quantity.field);
+            }
+        }
         for (spec, measured) in event.specs.iter().zip(event.measure()?) {
             self.values[spec.column] =
                 reduced(event, spec, &measured).within(|| format!("attribute `{}`", spec.name))?;
@@ -122,6 +132,7 @@ impl Cells {
                 none => none.insert(track_of(event, description.region).within(naming)?),
             };
             self.values[description.column] = described(description, event, track).within(naming)?;
+            self.units[description.column] = Units::alike(description.units());
             let steps = track.iter().filter_map(|fix| Some((fix.time, described_at(description, fix)?)));
             self.add_steps(description.column, steps);
         }

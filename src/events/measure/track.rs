@@ -10,7 +10,7 @@ pub struct Fix {
     pub step: usize,
     pub time: Time,
     pub area_km2: f64,
-    /// The sum of the cells' directions, by area.
+    /// The sum of the cells' directions, by area. On a track of points, it has the point's direction.
     pub centre: Point,
     /// The least and the most.
     pub latitudes: [f64; 2],
@@ -20,6 +20,7 @@ pub struct Fix {
 pub fn track_of(event: &Prepared, region: Region) -> Result<Vec<Fix>> {
     let places = event.places()?;
     let weights = event.weights()?;
+    let centres = event.mask.centres().filter(|_| region == Region::Full);
     let mut track = Vec::new();
     for step in event.mask.in_time_order() {
         budget::checkpoint()?;
@@ -40,6 +41,10 @@ pub fn track_of(event: &Prepared, region: Region) -> Result<Vec<Fix>> {
                 let [least, most] = fix.latitudes;
                 fix.latitudes = [least.min(latitude), most.max(latitude)];
             }
+        }
+        if let Some(centres) = &centres {
+            let weight = fix.centre.length();
+            fix.centre = Point(Point::from(centres[step]).0.map(|part| part * weight));
         }
         track.push(fix);
     }

@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::column_units::SeenUnits;
+use super::provenance::metadata;
 use crate::base::scratch::Spool;
 use crate::base::{Error, Result, Within};
-use crate::events::config::{Column, LEADING_COLUMNS};
+use crate::events::config::{Column, Config, LEADING_COLUMNS};
 use crate::events::input::Cell;
-use crate::events::measure::{Detail, Row};
-use crate::field::{DType, Dataset, Name, Scalar, Values, Variable};
-use crate::io::table::{Append, Table};
+use crate::events::measure::{Detail, Row, Units};
+use crate::field::{Attr, Attrs, DType, Dataset, Name, Scalar, Values, Variable};
+use crate::io::table::{self, Append, Table, TableFormat};
+use crate::io::{Reach, Uri};
 
 const ROWS_PER_BATCH: usize = 1024;
 
@@ -28,6 +31,7 @@ pub struct Outcomes {
     /// Whether an event that fails gets a row with no steps and no values.
     keeps_failed: bool,
     lines: Spool<Line>,
+    units: SeenUnits,
     failures: BTreeMap<usize, Error>,
 }
 
@@ -35,6 +39,7 @@ pub struct Outcomes {
 #[derive(Debug)]
 pub struct Report {
     pub(super) columns: Vec<Column>,
+    pub(super) units: Vec<Units>,
     lines: Spool<Line>,
     rows: usize,
     /// For each column, one cell of each kind that it has. They give every batch of rows the types of the whole table.
@@ -44,7 +49,8 @@ pub struct Report {
 
 impl Outcomes {
     pub fn new(columns: &[Column], keeps_failed: bool) -> Self {
-        Self { columns: columns.to_vec(), keeps_failed, lines: Spool::default(), failures: BTreeMap::new() }
+        let units = SeenUnits::new(columns.len());
+        Self { columns: columns.to_vec(), keeps_failed, units, lines: Spool::default(), failures: BTreeMap::new() }
     }
 
     pub fn has(&self, nth: usize) -> bool {
@@ -59,15 +65,17 @@ impl Outcomes {
                 if !self.keeps_failed {
                     return Ok(());
                 }
-                Row { steps: 0, values: vec![Scalar::MISSING; self.columns.len()], detail: None, inputs: None }
+                let values = vec![Scalar::MISSING; self.columns.len()];
+                Row { steps: 0, values, units: Vec::new(), detail: None, inputs: None }
             }
         };
+        self.units.add(&row.units);
         let cells = [key, Scalar::Int(row.steps as i64)].iter().chain(&row.values).map(Cell::of).collect();
         self.lines.put(nth, &Line { cells, detail: row.detail })
     }
 
     pub fn report(self) -> Result<Report> {
-        let Self { columns, lines, failures, .. } = self;
+        let Self { columns, lines, units, failures, .. } = self;
         let mut rows = 0;
         let mut kinds = vec![Vec::new(); LEADING_COLUMNS.len() + columns.len()];
         let kind = |cell: &Scalar| (cell.dtype(), cell.is_missing());
@@ -80,7 +88,14 @@ impl Outcomes {
                 }
             }
         }
-        Ok(Report { columns, lines, rows, kinds, failures: failures.into_values().collect() })
+        Ok(Report {
+            units: units.settled(&columns),
+            columns,
+            lines,
+            rows,
+            kinds,
+            failures: failures.into_values().collect(),
+        })
     }
 }
 
@@ -93,8 +108,13 @@ impl Report {
     /// The table, with one variable for each column, along `event_key`.
     pub fn to_dataset(&self) -> Result<Dataset> {
         let dim = Name::from(LEADING_COLUMNS[0]);
-        let mut columns =
-            self.table()?.columns.into_iter().map(|(name, values)| Ok((name.into(), Variable::along(&dim, values)?)));
+        let variable = |(name, values): (String, Values)| {
+            let nth = self.columns.iter().position(|column| column.name == name);
+            let units = nth.and_then(|nth| self.units[nth].of_value.clone());
+            let attrs = Attrs::from_iter(units.map(|units| ("units".to_owned(), Attr::Text(units))));
+            Ok((name.into(), Variable::along(&dim, values)?.with_attrs(attrs)))
+        };
+        let mut columns = self.table()?.columns.into_iter().map(variable);
         let keys = columns.by_ref().take(1).collect::<Result<_>>()?;
         Dataset::new(columns.collect::<Result<_>>()?, keys, Arc::default())
     }
@@ -114,6 +134,16 @@ impl Report {
 
     pub(crate) fn append_rows(&self, append: &mut Append) -> Result<()> {
         self.each_batch(|table, _| append(table))
+    }
+
+    pub(crate) fn write_table(&self, config: &Config, uri: &Uri, format: TableFormat, reach: &Reach) -> Result<()> {
+        let metadata = metadata(config, self.columns.iter().zip(self.units.iter().map(|units| &units.of_value)))?;
+        table::write_described(uri, reach, format, &self.schema()?, &metadata, |append| self.append_rows(append))
+    }
+
+    /// The attribute `column` of the event at the place `nth`, if that has a row.
+    pub(crate) fn value(&self, nth: usize, column: usize) -> Result<Option<Scalar>> {
+        self.lines.has(nth).then(|| self.lines.get(nth)?.cells[LEADING_COLUMNS.len() + column].value()).transpose()
     }
 
     /// Gives `take` the next rows, and what else is kept of each.

@@ -1,8 +1,10 @@
 //! Each step's values, as a long table.
 
+use super::provenance::metadata;
 use super::report::Report;
 use crate::array::time::Calendar;
 use crate::base::{Result, error};
+use crate::events::config::Config;
 use crate::events::measure::Detail;
 use crate::field::{DType, Scalar, Values};
 use crate::io::table::{self, Table, TableFormat};
@@ -10,7 +12,7 @@ use crate::io::{Reach, Uri};
 
 impl Report {
     /// Gives the number of rows. The columns are the key, the time, and each attribute that has values by step.
-    pub(crate) fn write_series(&self, uri: &Uri, format: TableFormat, reach: &Reach) -> Result<usize> {
+    pub(crate) fn write_series(&self, config: &Config, uri: &Uri, format: TableFormat, reach: &Reach) -> Result<usize> {
         let mut has_steps = vec![false; self.columns.len()];
         let mut calendar = None;
         let mut rows = 0;
@@ -27,7 +29,8 @@ impl Report {
         let calendar = calendar.unwrap_or(Calendar::Standard);
         let mut schema = vec![self.schema()?.remove(0), ("time".to_owned(), DType::Time(calendar))];
         schema.extend(stepped.iter().map(|&nth| (self.columns[nth].name.clone(), DType::F64)));
-        table::write(uri, reach, format, &schema, |append| {
+        let metadata = metadata(config, stepped.iter().map(|&nth| (&self.columns[nth], &self.units[nth].of_steps)))?;
+        table::write_described(uri, reach, format, &schema, &metadata, |append| {
             self.each_batch(|table, details| {
                 let steps = steps_of(details);
                 if steps.is_empty() {

@@ -6,6 +6,7 @@ use super::results::{Entry, Results};
 use super::unit::{Brief, Id};
 use crate::base::{Result, budget};
 use crate::events::{Events, Outcomes, Pipeline, Row};
+use crate::field::Scalar;
 use crate::fleet::{Mailbox, new_name};
 
 /// A killed local run loses at most this much work.
@@ -18,7 +19,8 @@ pub struct Ledger<'a> {
     /// For each event, if results are sent or kept.
     pub ids: Vec<Id>,
     pub outcomes: Outcomes,
-    pub tell: &'a mut dyn FnMut(&Result<Row>),
+    /// Hears of each outcome, and may stop the run.
+    pub tell: &'a mut dyn FnMut(&Scalar, &Result<Row>) -> Result<()>,
 }
 
 impl Ledger<'_> {
@@ -27,8 +29,9 @@ impl Ledger<'_> {
     }
 
     pub fn settle(&mut self, nth: usize, outcome: Result<Row>) -> Result<()> {
-        (self.tell)(&outcome);
-        self.outcomes.put(nth, self.events.key(nth)?, outcome)
+        let key = self.events.key(nth)?;
+        (self.tell)(&key, &outcome)?;
+        self.outcomes.put(nth, key, outcome)
     }
 
     fn keep(&self, entries: Vec<Entry>, brief: &Brief, status: Option<&Mailbox>) -> Result<()> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::array::time::Time;
 use crate::base::recipe::Recipe;
 use crate::base::{Error, Result, error, pool};
-use crate::events::{Cell, Detail, Pipeline, Row};
+use crate::events::{Cell, Detail, Pipeline, Row, Units};
 use crate::field::Scalar;
 use crate::fleet::Mailbox;
 use crate::io::storage::Fingerprints;
@@ -26,6 +26,8 @@ pub struct Entry {
     timesteps_processed: usize,
     #[serde(default)]
     values: Vec<Cell>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    units: Vec<Units>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     error: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -78,6 +80,7 @@ impl Entry {
             inputs: outcome.as_ref().ok().and_then(|row| row.inputs.clone()),
             timesteps_processed,
             values,
+            units: outcome.as_ref().map_or(Vec::new(), |row| row.units.clone()),
             error,
             detail: outcome.as_ref().ok().and_then(|row| row.detail.clone()),
         }
@@ -95,6 +98,7 @@ impl Entry {
             }
             None => Ok(Row {
                 steps: self.timesteps_processed,
+                units: self.units.clone(),
                 detail: self.detail.clone(),
                 inputs: self.inputs.clone(),
                 values: self.values.iter().map(Cell::value).collect::<Result<_>>()?,

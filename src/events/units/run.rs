@@ -5,6 +5,7 @@ use super::lots::{self, Sharing};
 use super::unit::{self, Brief};
 use crate::base::{Result, error, log};
 use crate::events::{Event, Events, Outcomes, Pipeline, Report, Row};
+use crate::field::Scalar;
 use crate::fleet::Mailbox;
 use crate::io::{Reach, Uri};
 
@@ -18,11 +19,13 @@ pub struct Run<'a> {
     pub resume: bool,
     /// Whether an event that fails gets a row with no values.
     pub keep_failed: bool,
+    /// Whether the events are only some of all, so that the results that are kept of the others must stay.
+    pub is_trial: bool,
 }
 
 impl Run<'_> {
-    /// `tell` hears of each outcome as it comes.
-    pub fn execute(&self, tell: &mut dyn FnMut(&Result<Row>)) -> Result<Report> {
+    /// `tell` hears of each outcome as it comes, and may stop the run.
+    pub fn execute(&self, tell: &mut dyn FnMut(&Scalar, &Result<Row>) -> Result<()>) -> Result<Report> {
         let Self { pipeline, events, .. } = *self;
         let is_sent = self.sharing.is_some();
         let ids = if is_sent || self.status.is_some() { unit::ids(pipeline, events)? } else { Vec::new() };
@@ -41,6 +44,7 @@ impl Run<'_> {
         let status = self.status.as_ref().map(|(uri, reach)| Mailbox::open(uri, reach)).transpose()?;
         match (&status, self.resume) {
             (Some(status), true) => ledger.resume(self.events, &brief, status)?,
+            (Some(_), false) if self.is_trial => {}
             // Keys that may only put objects still serve a local run.
             (Some(status), false) if !is_sent => status.clear().unwrap_or_else(log::warn),
             (Some(status), false) => status.clear()?,

@@ -24,6 +24,9 @@ pub struct Table {
 /// The name and type of each column.
 pub type Schema = [(String, DType)];
 
+/// Keys and texts that describe a table. Only Parquet has a place for them.
+pub type Metadata = [(String, String)];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TableFormat {
     Csv,
@@ -80,7 +83,19 @@ pub fn write(
     schema: &Schema,
     produce: impl FnOnce(&mut Append) -> Result<()>,
 ) -> Result<()> {
-    reach.write_file(uri, |draft| write_to(&mut draft.file, format, schema, produce))
+    write_described(uri, reach, format, schema, &[], produce)
+}
+
+/// The same, with `metadata`.
+pub fn write_described(
+    uri: &Uri,
+    reach: &Reach,
+    format: TableFormat,
+    schema: &Schema,
+    metadata: &Metadata,
+    produce: impl FnOnce(&mut Append) -> Result<()>,
+) -> Result<()> {
+    reach.write_file(uri, |draft| encode(&mut draft.file, format, schema, metadata, produce))
 }
 
 /// Like [`write`], to a stream such as stdout.
@@ -88,6 +103,16 @@ pub fn write_to(
     output: &mut (dyn Write + Send),
     format: TableFormat,
     schema: &Schema,
+    produce: impl FnOnce(&mut Append) -> Result<()>,
+) -> Result<()> {
+    encode(output, format, schema, &[], produce)
+}
+
+fn encode(
+    output: &mut (dyn Write + Send),
+    format: TableFormat,
+    schema: &Schema,
+    metadata: &Metadata,
     produce: impl FnOnce(&mut Append) -> Result<()>,
 ) -> Result<()> {
     let mut output = BufWriter::new(output);
@@ -98,7 +123,7 @@ pub fn write_to(
             writer.finish()?;
         }
         TableFormat::Parquet => {
-            let mut writer = parquet::Writer::new(&mut output, schema)?;
+            let mut writer = parquet::Writer::new(&mut output, schema, metadata)?;
             produce(&mut |batch| batch.check(schema).and_then(|()| writer.append(batch)))?;
             writer.finish()?;
         }

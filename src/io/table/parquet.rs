@@ -6,11 +6,12 @@ use std::sync::Arc;
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
 use parquet::data_type::{ByteArray, DataType};
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 
-use super::{Schema, Table};
+use super::{Metadata, Schema, Table};
 use crate::array::time::{Calendar, NOT_A_TIME};
 use crate::base::{Error, Result, bail};
 use crate::field::{DType, Values};
@@ -81,10 +82,14 @@ fn write_values(column: &mut ColumnWriter, values: &Values) -> Result<()> {
 }
 
 impl<W: Write + Send> Writer<W> {
-    pub fn new(output: W, schema: &Schema) -> Result<Self> {
+    pub fn new(output: W, schema: &Schema, metadata: &Metadata) -> Result<Self> {
         let columns = schema.iter().map(|(name, dtype)| column_type(name, *dtype)).collect::<Result<_>>()?;
         let schema = Type::group_type_builder("schema").with_fields(columns).build().map_err(Error::new)?;
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let entries = Vec::from_iter(metadata.iter().map(|(key, text)| KeyValue::new(key.clone(), text.clone())));
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_key_value_metadata(Some(entries).filter(|entries| !entries.is_empty()))
+            .build();
         Ok(Self {
             file: SerializedFileWriter::new(output, schema.into(), properties.into()).map_err(Error::new)?,
             held: Vec::new(),

@@ -8,7 +8,7 @@ use rhai::{Dynamic, Map};
 use crate::base::{Error, Result, budget, error, unknown};
 
 const MISSING: [&str; 5] = ["", "na", "n/a", "#n/a", "null"];
-const DELIMITERS: [u8; 4] = *b",;\t|";
+pub const DELIMITERS: [u8; 4] = *b",;\t|";
 const DECIMAL_MARKS: [char; 2] = ['.', ','];
 /// What sets thousands apart, beside the mark that is not the decimal one.
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
@@ -27,7 +27,7 @@ fn are_digits(text: &str) -> bool {
 }
 
 /// `None` also for a whole number with more digits than can be held, such as an id.
-fn number(text: &str, decimal: char) -> Option<Dynamic> {
+pub fn number(text: &str, decimal: char) -> Option<Dynamic> {
     let (sign, size) = text.strip_prefix(['-', '\u{2212}']).map_or(("", text), |size| ("-", size));
     let (whole, rest) = size.split_at(size.find(decimal).unwrap_or(size.len()));
     let groups: Vec<&str> = whole.split(|mark| DECIMAL_MARKS.contains(&mark) || GROUP_MARKS.contains(&mark)).collect();
@@ -47,7 +47,7 @@ fn number(text: &str, decimal: char) -> Option<Dynamic> {
     }
 }
 
-fn is_missing(text: &str) -> bool {
+pub fn is_missing(text: &str) -> bool {
     MISSING.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 

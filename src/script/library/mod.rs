@@ -6,7 +6,7 @@ mod arrange;
 mod binning;
 mod by_group;
 mod cells;
-mod csv;
+pub mod csv;
 mod files;
 mod geo;
 mod group;

@@ -24,19 +24,30 @@ const DEEPEST_NESTING: usize = 100;
 pub struct Expression {
     hook: Hook,
     names: Vec<String>,
+    members: Vec<[String; 2]>,
     /// The cells that it makes each value from.
     pub reach: Neighbourhood,
 }
 
 impl Expression {
     pub fn compile(scripts: &Arc<Scripts>, text: &str) -> Result<Self> {
-        let Translation { code, names, reach } = translate(text)?;
-        Ok(Self { hook: scripts.generated(text, &code, &["ds"])?, names, reach })
+        let Translation { code, names, members, reach } = translate(text)?;
+        Ok(Self { hook: scripts.generated(text, &code, &["ds"])?, names, members, reach })
     }
 
     /// The variables that it reads.
     pub fn names(&self) -> &[String] {
         &self.names
+    }
+
+    /// What it takes from `name`, as `q` in `climatology.q`.
+    pub fn members_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.members.iter().filter(move |[owner, _]| owner == name).map(|[_, member]| member.as_str())
+    }
+
+    /// With a field or a dataset for each of its names.
+    pub fn evaluate_on(&self, named: rhai::Map) -> Result<Field> {
+        self.hook.call(Host::nothing(), vec![named.into()], Field::from_script)
     }
 
     pub fn evaluate(&self, dataset: &Dataset) -> Result<Field> {
@@ -56,6 +67,7 @@ struct Translation {
     /// The body of a function of `ds`.
     code: String,
     names: Vec<String>,
+    members: Vec<[String; 2]>,
     reach: Neighbourhood,
 }
 
@@ -68,7 +80,8 @@ fn translate(text: &str) -> Result<Translation> {
     if parser.next < parser.tokens.len() {
         return Err(parser.unexpected("an operator"));
     }
-    Ok(Translation { code: parser.lines.join("\n") + result.as_str(), names: parser.names, reach: parser.reach })
+    let Parser { lines, names, members, reach, .. } = parser;
+    Ok(Translation { code: lines.join("\n") + result.as_str(), names, members, reach })
 }
 
 #[derive(Default)]
@@ -78,6 +91,7 @@ struct Parser {
     depth: usize,
     lines: Vec<String>,
     names: Vec<String>,
+    members: Vec<[String; 2]>,
     reach: Neighbourhood,
     counts: Counts,
 }
@@ -230,6 +244,11 @@ impl Parser {
             }
             _ => {
                 let value = self.emit(format!("ds[{}]", quoted(&name)));
+                if let [Token::Symbol("."), Token::Name(member), ..] | [Token::Symbol("["), Token::Text(member), ..] =
+                    &self.tokens[self.next..]
+                {
+                    self.members.push([name.clone(), member.clone()]);
+                }
                 self.names.push(name);
                 Term::Value(value)
             }

@@ -12,77 +12,18 @@ use super::rules::{Length, Rules};
 use super::runs::Objects;
 use super::shape::{Ground, Shape};
 use super::tracks::Tracks;
+use super::walk::{Maps, each_step, positions};
+use crate::array::Values;
 use crate::array::index::Index;
-use crate::array::time::format_duration;
 use crate::array::time::usual_step;
-use crate::array::{BLOCK_CELLS, Grain, Tiling, Values};
 use crate::base::packing::unpack;
-use crate::base::{Result, bail, error, log};
-use crate::exec::{self, Blocks, Errand, Output, Ways};
+use crate::base::{Result, bail, error};
+use crate::exec::Errand;
 use crate::field::geo::{Places, seams};
 use crate::field::model::Field;
 
-/// Steps that share chunks are read together, up to this many cells.
-const MOST_BLOCK_CELLS: usize = 1 << 23;
-
 /// Says whether an object is kept.
 pub type Filter<'a> = dyn Fn(&Shape) -> Result<bool> + 'a;
-
-/// Gives `take` what `work` makes of each step's cells, which are in a block at an offset.
-fn each_step<T: Send>(
-    field: &Field,
-    errand: Option<Errand<Vec<T>>>,
-    work: impl Fn(&Values, std::ops::Range<usize>) -> Result<T> + Sync,
-    mut take: impl FnMut(T) -> Result<()>,
-) -> Result<()> {
-    let shape = field.shape();
-    let cells = shape[1] * shape[2];
-    if field.data().cells() == 0 {
-        return (0..shape[0]).try_for_each(|_| take(work(&Values::blank(field.dtype(), &[0])?, 0..0)?));
-    }
-    let together = field.data().layout().grain[0].longest(shape[0]);
-    let steps = together.max(BLOCK_CELLS / cells).min(MOST_BLOCK_CELLS / cells).max(1);
-    let tiling = Tiling::new(shape, [steps, shape[1], shape[2]].map(Grain::Every).into());
-    let bar = log::progress(shape[0], "steps");
-    let of_block = |_, block: &[Index], given: Vec<Values>| {
-        (0..block[0].len()).map(|step| work(&given[0], step * cells..(step + 1) * cells)).collect::<Result<Vec<T>>>()
-    };
-    let outputs = vec![Output::of(field.data(), Blocks::InOrder(tiling))];
-    exec::run_with(Ways { width: None, errand }, outputs, of_block, |_, _, found| {
-        bar.inc(found.len() as u64);
-        found.into_iter().try_for_each(&mut take)
-    })
-}
-
-/// Each step's place in an unbroken record, and the usual distance between steps.
-fn positions(frame: &Frame, steps: usize) -> Result<(Vec<usize>, Option<i64>)> {
-    let counted = (0..steps).collect();
-    let Some(times) = frame.times()? else { return Ok((counted, None)) };
-    let micros = times.cells::<i64>();
-    let mut places = vec![0];
-    if !micros.is_sorted_by(|a, b| a < b) {
-        return Err(error!("the times do not rise throughout").help("put them in order with sortby()"));
-    }
-    let Some(step) = usual_step(micros.iter().copied()) else { return Ok((counted, None)) };
-    for pair in micros.windows(2) {
-        let ahead = (pair[1].abs_diff(pair[0]) as f64 / step as f64).round().clamp(1.0, 1e6) as usize;
-        places.push(places[places.len() - 1] + ahead);
-    }
-    if let Some(nth) = places.windows(2).position(|pair| pair[1] - pair[0] > 1) {
-        log::warn(error!(
-            "steps are missing, first between {} and {}; they count as empty",
-            times.get(nth),
-            times.get(nth + 1)
-        ));
-    }
-    if let Some(nth) = micros.windows(2).position(|pair| (pair[1] - pair[0]) as f64 <= 0.7 * step as f64) {
-        let from = times.get(nth);
-        let to = times.get(nth + 1);
-        let usual = format_duration(step);
-        log::warn(error!("the steps are uneven, first between {from} and {to}; each counts as {usual}"));
-    }
-    Ok((places, Some(step)))
-}
 
 /// Numbers the objects of `mask` from 1, in order of first appearance. A cell that is 0 or missing is outside.
 pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Labelling> {
@@ -91,16 +32,8 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
     }
     let (frame, mask) = Frame::of(mask)?;
     let (positions, step) = positions(&frame, mask.shape()[0])?;
-    let in_steps = |length: Option<Length>, round: fn(f64) -> f64| match (length, step) {
-        (None, _) => Ok(0),
-        (Some(Length::Steps(steps)), _) => Ok(steps),
-        (Some(Length::Micros(micros)), Some(step)) => Ok(round(micros as f64 / step as f64) as usize),
-        (Some(Length::Micros(_)), None) => {
-            Err(error!("a length of time needs two or more times").help("give it in steps"))
-        }
-    };
-    let min_steps = in_steps(rules.min_duration, f64::ceil)?;
-    let max_gap = in_steps(rules.max_gap, f64::floor)?;
+    let min_steps = Length::in_steps(rules.min_duration, step, f64::ceil)?;
+    let max_gap = Length::in_steps(rules.max_gap, step, f64::floor)?;
     let places = Places::of(&frame.axes, &frame.space)?;
     let wraps = rules.wrap.unwrap_or_else(|| places.as_ref().is_some_and(Places::wraps));
     let is_list = places.as_ref().is_some_and(|places| places.is_list);
@@ -125,12 +58,12 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
         let grouped = (!has_filter).then(|| objects.grouped());
         (objects, shapes, grouped)
     };
-    let find = |values: &Values, cells| Ok(sift(connectivity.objects(values, cells)));
+    let find = |maps: Maps| Ok(sift(connectivity.objects(&maps.blocks[0], maps.cells)));
     let received = |_, _: &[Index], report: &[u8]| Ok(unpack::<Vec<Objects>>(report)?.into_iter().map(sift).collect());
     let errand = Errand { orders: &connectivity, received: &received };
     let mut linker = Linker::new(rules, max_gap, ground);
     let mut store = Store::default();
-    each_step(&mask, Some(errand), find, |(mut objects, shapes, grouped)| {
+    each_step(&[mask], Some(errand), find, |(mut objects, shapes, grouped)| {
         if let Some(filter) = filter {
             let kept = shapes.iter().map(filter).collect::<Result<Vec<bool>>>()?;
             objects.retain(|nth| kept[nth]);
@@ -156,7 +89,8 @@ pub fn adopt(labels: &Field) -> Result<(Labelling, Vec<i64>)> {
     let (frame, labels) = Frame::of(labels)?;
     let step =
         frame.times()?.and_then(|times| step_of_some(&BTreeSet::from_iter(times.cells::<i64>().iter().copied())));
-    let find = |values: &Values, cells: std::ops::Range<usize>| {
+    let find = |Maps { blocks, cells, .. }: Maps| {
+        let values = &blocks[0];
         let whole = |value: f64| match value {
             _ if value.is_nan() || value <= 0.0 => Ok(0),
             _ if value.fract() == 0.0 => Ok(value as i64),
@@ -170,7 +104,7 @@ pub fn adopt(labels: &Field) -> Result<(Labelling, Vec<i64>)> {
     let mut known = IndexSet::new();
     let mut tracks = Tracks::default();
     let mut store = Store::default();
-    each_step(&labels, None, find, |(objects, numbers)| {
+    each_step(&[labels], None, find, |(objects, numbers)| {
         let track = |number: i64| match known.insert_full(number) {
             (_, true) => tracks.start(0),
             (nth, false) => Ok(nth as u32 + 1),

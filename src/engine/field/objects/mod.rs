@@ -13,6 +13,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 mod tracks;
+mod walk;
 mod widen;
 
 pub use connectivity::Connectivity;
@@ -20,6 +21,7 @@ pub use find::{Filter, adopt, label};
 pub use frame::{Frame, ONE_ROW, in_one_row};
 pub use labelling::{Labelling, Piece};
 pub use rules::{Length, Rules};
-pub use runs::Run;
+pub use runs::{Run, cells_of};
 pub use shape::Shape;
+pub use walk::{Maps, each_step, positions};
 pub use widen::widened;

@@ -1,9 +1,25 @@
 //! What makes cells one object, and objects one track.
 
+use crate::base::{Result, error};
+
 #[derive(Clone, Copy)]
 pub enum Length {
     Steps(usize),
     Micros(i64),
+}
+
+impl Length {
+    /// How many steps of `step` microseconds it is. No length is 0.
+    pub fn in_steps(length: Option<Self>, step: Option<i64>, round: fn(f64) -> f64) -> Result<usize> {
+        match (length, step) {
+            (None, _) => Ok(0),
+            (Some(Self::Steps(steps)), _) => Ok(steps),
+            (Some(Self::Micros(micros)), Some(step)) => Ok(round(micros as f64 / step as f64) as usize),
+            (Some(Self::Micros(_)), None) => {
+                Err(error!("a length of time needs two or more times").help("give it in steps"))
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]

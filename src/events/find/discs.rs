@@ -1,0 +1,24 @@
+//! The catalogue of events that are tracks of points, with a disc round each point.
+
+use std::sync::Arc;
+
+use super::keys::times_of;
+use crate::base::{Result, bail, error};
+use crate::events::config::Config;
+use crate::events::input::{Catalogue, Painter};
+use crate::field::geo::Places;
+use crate::field::objects::Frame;
+
+pub fn places_of(frame: &Frame) -> Result<Places> {
+    match Places::of(&frame.axes, &frame.space)? {
+        Some(places) if !places.latitudes.is_empty() && places.columns > 0 => Ok(places),
+        Some(_) => bail!("the grid has no cell"),
+        None => Err(error!("the grid has no latitudes and longitudes").help("a distance in km needs them")),
+    }
+}
+
+pub fn catalogue_of_discs(config: &Config, frame: Frame, time_step: Option<i64>) -> Result<Arc<Catalogue>> {
+    let times = times_of(&frame)?;
+    let painter = Painter::Discs(places_of(&frame)?);
+    Ok(Arc::new(Catalogue { frame, times, time_step, painter, marks_truncation: config.marks_truncation() }))
+}

@@ -5,7 +5,7 @@ const EARTH_KM = 6371;
 
 // Each starts at `hour` at `lat` and `lon`, and goes along a great circle at 30 km/h, at first toward `heading`.
 const LOWS = [
-    #{hour: 12, lat: 14, lon: -165, heading: 285, depth: 4500, warmth: 1},  // across the date line
+    #{hour: 18, lat: 14, lon: -165, heading: 285, depth: 4500, warmth: 1},  // across the date line
     #{hour: 24, lat: 75, lon: 20, heading: 0, depth: 3000, warmth: 1},      // across the pole
     #{hour: 36, lat: 13, lon: -35, heading: 295, depth: 6000, warmth: 1},
     #{hour: 60, lat: -12, lon: 85, heading: 245, depth: 5000, warmth: 1},

@@ -11,10 +11,14 @@ data_source:
 events:
   # A dotted name is a function in a script: `hooks.moist` is `fn moist` in hooks.rhai.
   detect: {collection: slv, function: hooks.moist, filter: hooks.is_river, min_duration: 12h, follow: largest}
+products:
+  rain_share: {share: rain, collection: flx}
+  ivt_at_landfall: {composite: IVT, collection: slv, radius_km: 2000, at: landfall}
 aggregation:
   defaults: {collection: flx, variable: rain, mask: full, spatial_func: weighted_sum, temporal_reducer: sum}
   variables:
     hours: duration_hours
+    truncated: truncated
     peak_km2: peak_area_km2
     landfall: landfall_time
     sector: {describe: region, static: sectors}

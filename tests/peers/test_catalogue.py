@@ -217,7 +217,7 @@ def test_chromium_shows_the_report(world):
         page.goto(Path("report.html").resolve().as_uri())
         expect(page.locator("tbody tr")).to_have_count(len(table))
         for _ in range(2):
-            page.get_by_role("button", name=markup).click()
+            page.locator("th", has_text=markup).get_by_role("button").click()
         largest = table.event_key[table[markup].idxmax()]
         expect(page.locator("tbody td").first).to_have_text(largest)
         page.locator("tbody tr").first.click()

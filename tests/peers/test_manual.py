@@ -88,7 +88,7 @@ def test_the_first_script_prints_what_the_readme_says():
 
 
 def test_the_configs_of_the_event_pages_have_no_mistakes():
-    (whole,) = [text for language, _, text in blocks(ROOT / "docs/finding-events.md") if language == "yaml"]
+    whole, *_ = [text for language, _, text in blocks(ROOT / "docs/finding-events.md") if language == "yaml"]
     parts = "".join(text for language, _, text in blocks(ROOT / "docs/events.md") if language == "yaml")
     Path("hooks.rhai").write_text("fn wet(ds) { ds.rain }")
     for config in whole, parts:

@@ -2,7 +2,8 @@
 
 use indexmap::IndexMap;
 
-use crate::base::{Error, Result, bail, log};
+use crate::array::time::{Calendar, Time};
+use crate::base::{Error, ErrorKind, Result, bail, log};
 use crate::cli::counted;
 
 /// After this many causes, one is shown on one line.
@@ -28,11 +29,16 @@ pub struct Failures {
 fn cause_of(key: &str, failure: &Error) -> String {
     let text = failure.render(false);
     let (headline, details) = text.split_once('\n').unwrap_or((&text, ""));
-    // A mistake at a line of a config or a script is the same, whichever step and granule bring it to light.
-    match details.lines().find_map(|line| line.trim_start().strip_prefix("--> ")) {
-        Some(place) => format!("{place} {}", headline.rsplit(": ").next().unwrap_or(headline)),
-        None => headline.replacen(&format!("event `{key}`"), "", 1),
+    let message = headline.rsplit(": ").next().unwrap_or(headline);
+    let line = details.lines().find_map(|line| line.trim_start().strip_prefix("--> "));
+    let is_unknown_name = message.starts_with("there is no ") && message.ends_with('`');
+    // A mistake in a config or a script is the same, whichever granule brings it to light.
+    if failure.kind() == ErrorKind::Failed && (line.is_some() || is_unknown_name) {
+        return format!("{} {message}", line.unwrap_or_default());
     }
+    let is_step = |place: &str| place.contains('T') && Time::parse(place, Calendar::AllLeap).is_ok();
+    let anonymous = headline.replacen(&format!("event `{key}`"), "", 1);
+    anonymous.split(": ").filter(|place| !is_step(place)).collect()
 }
 
 impl Failures {

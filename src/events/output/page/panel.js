@@ -64,7 +64,7 @@ function periodOf(detail) {
   if (!detail) return "It has no steps.";
   const [first, last] = detail.life ?? [0, detail.times.length - 1];
   const reachesBeyond = first > 0 || last < detail.times.length - 1;
-  return `${text(detail.times[first])} to ${text(detail.times[last])}${reachesBeyond ? ". In the charts, times outside that are shaded." : ""}`;
+  return `${text(detail.times[first])} to ${text(detail.times[last])}${reachesBeyond ? ". Charts shade the time beyond." : ""}`;
 }
 
 function drawEvent() {

@@ -18,6 +18,8 @@ function drawRows() {
   const top = Math.min(Math.floor(list.scrollTop / rowPixels), count);
   const first = Math.max(0, top - SPARE_ROWS);
   const end = Math.min(count, top + Math.ceil(list.clientHeight / rowPixels) + SPARE_ROWS);
+  // Its height does not depend on the rows that exist, so that changing them cannot move the scroll bar.
+  Object.assign(find("#rows").style, { height: `${find("thead").offsetHeight + count * rowPixels}px`, paddingTop: `${first * rowPixels}px` });
   for (const [place, row] of rowsDrawn) {
     if (place >= first && place < end) continue;
     if (row === document.activeElement) list.focus({ preventScroll: true });
@@ -31,7 +33,6 @@ function drawRows() {
   const chosen = state.shown.indexOf(state.chosen);
   const stop = rowsDrawn.has(chosen) ? chosen : top;
   for (const [place, row] of rowsDrawn) Object.assign(row, { ariaCurrent: place === chosen, tabIndex: place === stop ? 0 : -1 });
-  find("#rows").style.padding = `${first * rowPixels}px 0 ${(count - end) * rowPixels}px`;
 }
 
 // After the events or their order have changed.

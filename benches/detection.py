@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 import yaml
-from compare import measure
 from scipy import ndimage
 
 HERE = Path(__file__).resolve().parent
@@ -73,6 +72,9 @@ def write_config(folder: Path, way: str) -> Path:
 
 def median(*words: str | Path) -> list[float]:
     """Seconds, and the peak memory in MB."""
+    # Imported here, so that tobac's process does not pay for it.
+    from compare import measure
+
     runs = [measure(lambda _: list(words), Path("nothing"))[:2] for _ in range(RUNS)]
     return [statistics.median(each) for each in zip(*runs, strict=True)]
 

@@ -125,6 +125,10 @@ class Runtime:
         tracks: Place | None = None,
         report: Place | None = None,
         save_events: Place | None = None,
+        products: Place | None = None,
+        only: str | list[str] | None = None,
+        limit: int | None = None,
+        fail_fast: bool = False,
     ) -> pd.DataFrame:
         """Runs an event pipeline, and gives a row for each event. The options are those of `rhain run`.
 
@@ -135,7 +139,8 @@ class Runtime:
         listed = None if events is None or isinstance(events, str | os.PathLike) else list(map(_listed, events))
         flags = _flags(events=manifest, backend=backend, output=output, keep_failed=keep_failed, resume=resume)
         flags += _flags(accept_changes=accept_changes, compat=compat, status=status, series=series, tracks=tracks)
-        flags += _flags(report=report, save_events=save_events)
+        flags += _flags(report=report, save_events=save_events, products=products)
+        flags += _flags(only=only, limit=limit, fail_fast=fail_fast)
         path, text = ("<config>", _json(config, indent=1)) if isinstance(config, Mapping) else (config, None)
         crossing = Crossing(self)
         with in_pythons_words():

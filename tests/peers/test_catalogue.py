@@ -215,7 +215,7 @@ def test_chromium_shows_the_report(world):
         page.on("pageerror", lambda error: failures.append(error))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(Path("report.html").resolve().as_uri())
-        expect(page.locator("tbody tr")).to_have_count(len(table))
+        expect(page.locator("#summary")).to_have_text(f"{len(table)} events")
         for _ in range(2):
             page.locator("th", has_text=markup).get_by_role("button").click()
         largest = table.event_key[table[markup].idxmax()]

@@ -99,6 +99,21 @@ def test_a_unit_reduces_the_whole_record_and_a_corrected_granule_is_redone(slurm
     assert tables[0] != tables[1]
 
 
+def test_workers_keep_a_cyclones_points_and_units_and_can_be_stopped_by_a_failure(slurm):
+    rhain("new", "cyclones", ".")
+    rhain("run", "make_data.rhai")
+    config = Path("pipeline.yaml")
+    config.write_text(config.read_text() + FLEET)
+    rhain("run", config, "-o", "local.parquet")
+    rhain("run", config, "-o", "out.parquet", "--backend", "slurm", env=slurm)
+    assert Path("out.parquet").read_bytes() == Path("local.parquet").read_bytes()
+    Path("broken.rhai").write_text('fn peak(steps) { throw "no peak" }')
+    config.write_text(config.read_text().replace("temporal_reducer: min", "temporal_reducer: broken.peak"))
+    for flags in [], ["--fail-fast"]:
+        said = rhain("run", config, "-o", "no.csv", "--backend", "slurm", *flags, env=slurm, code=1).stderr
+        assert (said.count("--> "), "--fail-fast has stopped" in said) == (1, bool(flags)), said
+
+
 def test_slurm_within_the_sites_limits_and_past_the_users_filters(slurm, table):
     """The cluster's arrays hold four tasks."""
     config = yaml.safe_load(Path("pipeline.yaml").read_text())

@@ -410,6 +410,8 @@ def test_a_config_finds_its_events_as_the_command_does():
     pd.testing.assert_frame_equal(pd.read_parquet("by_call.parquet"), pd.read_parquet("by_command.parquet"))
     expected = pd.read_parquet("by_command.parquet")
     pd.testing.assert_frame_equal(table.select_dtypes("number"), expected.select_dtypes("number"))
+    chosen = rhain.aggregate("pipeline.yaml", only=list(table.event_key[3:6]), limit=2, fail_fast=True)
+    assert list(chosen.event_key) == list(table.event_key[3:5])
 
 
 def test_an_ingestion_gives_its_summary():

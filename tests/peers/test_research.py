@@ -301,7 +301,8 @@ def test_a_process_is_tested_on_data_in_memory():
         fn wettest(args, ctx) { ctx.open_published(args.id).rain.max() + ctx.utc_offset_hours }
         fn days() {
             let coords = #{time: date_range("2024-01-01", 60, "1D"), lat: [0, 1], lon: [0, 1]};
-            let ones = field(arange(60).values().map(|day| [[1.0, 1.0], [1.0, 1.0]]), #{dims: ["time", "lat", "lon"], coords: coords});
+            let cells = arange(60).values().map(|day| [[1.0, 1.0], [1.0, 1.0]]);
+            let ones = field(cells, #{dims: ["time", "lat", "lon"], coords: coords});
             ones.rename("rain").assign_attrs(#{units: "mm", cell_methods: "time: sum"})
         }
         fn test_it_reads() { assert(wettest(#{id: "a"}, test_context(#{a: days()}, #{utc_offset_hours: 2})) == 3); }

@@ -164,7 +164,8 @@ impl<'a> Scene<'a> {
             let is_taken_from = members.iter().any(|member| file.variables.contains_key(*member));
             Ok(match if is_taken_from { Data::Dataset(file) } else { field_if_single(file, &space) } {
                 Data::Field(field) => Data::Field(squeezed(field, &space, &time)?),
-                Data::Dataset(file) => Data::Dataset(squeezed(file, &space, &time)?),
+                Data::Dataset(file) if is_taken_from => Data::Dataset(squeezed(file, &space, &time)?),
+                whole => whole,
             })
         };
         open().within(|| format!("static `{name}`"))

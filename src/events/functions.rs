@@ -1,5 +1,6 @@
 //! The event pipeline as a script function.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use rhai::{Dynamic, Map};
@@ -8,6 +9,7 @@ use serde_json::Value as Json;
 use super::config::Collection;
 use super::input::{Event, Events, Input, Records, Sources, manifest};
 use super::measure::Opened;
+use super::output::cause_of;
 use super::pipeline::Pipeline;
 use crate::base::grants::Access;
 use crate::base::yaml::{Document, LARGEST_CONFIG};
@@ -91,7 +93,9 @@ fn aggregate(call: &Call) -> Result<Dynamic> {
         pipeline = pipeline.compatible_with_zagg();
     }
     let report = pipeline.report(&events_of(call, 1, &host, &pipeline)?)?;
-    Error::all(report.failures().iter().take(5).cloned().collect())?;
+    let mut causes = HashSet::new();
+    let distinct = report.failures().iter().filter(|failure| causes.insert(cause_of(failure)));
+    Error::all(distinct.take(5).cloned().collect())?;
     give(report.to_dataset()?)
 }
 

@@ -22,5 +22,5 @@ pub use find::{Origin, SAVED_MANIFEST};
 pub use functions::TOPIC;
 pub use input::{Auditor, Cell, Event, Events, Stamps, manifest};
 pub use measure::{Detail, Row, Units};
-pub use output::{Outcomes, Report};
+pub use output::{Outcomes, Report, cause_of};
 pub use pipeline::Pipeline;

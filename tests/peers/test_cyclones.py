@@ -82,6 +82,36 @@ def test_a_grid_with_a_place_for_each_cell_gives_the_same_tracks():
     cells = 1000 - vortices(*planted, lat=lat, lon=lon)
     xr.Dataset({"p": (("time", "j", "i"), cells)}, {"time": TIMES, **places}).to_netcdf("c.nc")
     assert_tracks(tracked(contours=[CLOSED]), planted)
+    run("--products", "products.nc")
+    masks = [km_from(at, lat, lon) <= 500 for at in planted[0].values()]
+    np.testing.assert_array_equal(xr.load_dataset("products.nc").frequency, np.mean(masks, 0))
+
+
+def test_a_list_of_cells_in_any_order_gives_the_same_tracks_and_their_coverage():
+    planted = [eastward(21, 171, range(12))]
+    lat, lon = np.arange(1.0, 42, 2), np.arange(151.0, 212, 2)
+    order = np.random.default_rng(4).permutation(lat.size * lon.size)
+    north, east = (it.ravel()[order] for it in np.meshgrid(lat, lon, indexing="ij"))
+    data = xr.Dataset(
+        {
+            "p": (("time", "cell"), 1000 - vortices(*planted, lat=lat, lon=lon).reshape(12, -1)[:, order]),
+            "lat_bnds": (("cell", "corner"), north[:, None] + [-1, -1, 1, 1]),
+            "lon_bnds": (("cell", "corner"), east[:, None] + [-1, 1, 1, -1]),
+        },
+        {
+            "time": TIMES,
+            "lat": ("cell", north, {"units": "degrees_north", "bounds": "lat_bnds"}),
+            "lon": ("cell", east, {"units": "degrees_east", "bounds": "lon_bnds"}),
+        },
+    )
+    data.to_netcdf("c.nc")
+    share = {"share": {"share": "p", "collection": "c"}}
+    write_config({"cyclones": TRACKER | {"contours": [CLOSED]}}, PLACES, products=share)
+    assert_tracks(points("--products", "products.nc"), planted)
+    masks = np.stack([km_between(directions(north, east), directions(*at)) <= 500 for at in planted[0].values()])
+    found = xr.load_dataset("products.nc")
+    np.testing.assert_array_equal(found.steps_covered, masks.sum(0))
+    np.testing.assert_allclose(found.share, (data.p * masks).sum("time") / data.p.sum("time"))
 
 
 def test_points_agree_with_a_search_of_every_cell_on_random_fields():

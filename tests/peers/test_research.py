@@ -223,7 +223,8 @@ def test_a_mistake_in_a_hook_is_reported_once(four_events):
 def test_a_mistake_that_shows_at_each_events_own_step_is_reported_once(four_events):
     four_events.assign(deep=four_events.q.expand_dims(lev=[1, 2], axis=1)).to_netcdf("c.nc")
     write_config({"detect": DETECT}, {"mean": attribute("deep", "mean")})
-    assert run(code=1).stderr.count("`deep` has 2 levels") == 1
+    for done in run(code=1), rhain("eval", 'aggregate("pipeline.yaml")', code=1):
+        assert done.stderr.count("`deep` has 2 levels") == 1
 
 
 def emptied(value, path=()):

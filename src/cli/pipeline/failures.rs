@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use crate::array::time::{Calendar, Time};
-use crate::base::{Error, ErrorKind, Result, bail, log};
+use crate::base::{Error, Result, bail, log};
 use crate::cli::counted;
+use crate::events::cause_of;
 
 /// After this many causes, one is shown on one line.
 const CAUSES_IN_FULL: usize = 10;
@@ -25,27 +25,11 @@ pub struct Failures {
     by_cause: IndexMap<String, Alike>,
 }
 
-/// What stays the same from event to event. A fleet's failures come as text, so this goes by the text.
-fn cause_of(key: &str, failure: &Error) -> String {
-    let text = failure.render(false);
-    let (headline, details) = text.split_once('\n').unwrap_or((&text, ""));
-    let message = headline.rsplit(": ").next().unwrap_or(headline);
-    let line = details.lines().find_map(|line| line.trim_start().strip_prefix("--> "));
-    let is_unknown_name = message.starts_with("there is no ") && message.ends_with('`');
-    // A mistake in a config or a script is the same, whichever granule brings it to light.
-    if failure.kind() == ErrorKind::Failed && (line.is_some() || is_unknown_name) {
-        return format!("{} {message}", line.unwrap_or_default());
-    }
-    let is_step = |place: &str| place.contains('T') && Time::parse(place, Calendar::AllLeap).is_ok();
-    let anonymous = headline.replacen(&format!("event `{key}`"), "", 1);
-    anonymous.split(": ").filter(|place| !is_step(place)).collect()
-}
-
 impl Failures {
     /// Shows the failure of the event `key`, unless an earlier one had the same cause.
     pub fn show(&mut self, key: &str, failure: &Error) {
         self.count += 1;
-        let cause = cause_of(key, failure);
+        let cause = cause_of(failure);
         if let Some(alike) = self.by_cause.get_mut(&cause) {
             alike.others += 1;
             alike.named.extend((alike.others <= KEYS_SHOWN).then(|| format!("`{key}`")));

@@ -6,7 +6,7 @@ use crate::array::time::{Time, format_duration, usual_step};
 use crate::base::{Result, error};
 use crate::events::config::months_in;
 use crate::field::align;
-use crate::field::objects::{Maps, each_step};
+use crate::field::objects::{Maps, ONE_ROW, each_step};
 
 /// Shorter steps between those of the events would count as if no event were there.
 fn check_steps(record: &Record, survey: &Survey) -> Result<()> {
@@ -34,7 +34,8 @@ pub fn share(record: &Record, survey: &Survey) -> Result<(Vec<f64>, usize)> {
     survey.steps.values().try_for_each(|(time, _)| record.step_at(*time).map(drop))?;
     let times = times_to_total(record, survey);
     let steps = times.iter().map(|time| record.step_at(*time)).collect::<Result<Vec<_>>>()?;
-    let field = align::cut(&survey.frame.axes, &record.at_steps(&steps)?, &survey.frame.space)?;
+    let stored_space = Vec::from_iter(survey.frame.space.iter().filter(|dim| ***dim != *ONE_ROW).cloned());
+    let field = align::cut(&survey.frame.axes, &record.at_steps(&steps)?, &stored_space)?;
     if field.shape()[1..] != survey.frame.shape {
         return Err(error!("the variable is not on the events' grid"));
     }

@@ -7,6 +7,7 @@ import statistics
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def make_fields(folder: Path, steps: int) -> None:
     times = pd.date_range("2020-01-01", periods=steps, freq=f"{STEP_SECONDS}s")
     field = xr.DataArray(drifting, {"time": times, "lat": LAT, "lon": LON}, name="q")
     for first in range(0, steps, STEPS_PER_FILE):
-        encoding = {"q": {"zlib": True, "complevel": 1, "chunksizes": (1, LAT.size, LON.size)}}
+        encoding: Any = {"q": {"zlib": True, "complevel": 1, "chunksizes": (1, LAT.size, LON.size)}}
         field[first : first + STEPS_PER_FILE].to_netcdf(folder / f"q{first:06}.nc", encoding=encoding)
 
 

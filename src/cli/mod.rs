@@ -4,6 +4,7 @@ mod check;
 mod chunks;
 mod datasets;
 mod districts;
+mod editor;
 mod explain;
 mod firecube;
 mod fleet;
@@ -69,7 +70,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Write a project that works as it is, to start from
-    #[command(after_help = "Example:\n  rhain new storms my-catalogue")]
+    #[command(after_help = "Examples:\n  rhain new storms my-catalogue\n  rhain new editor .")]
     New { project: new::Project, folder: PathBuf },
     /// Run an event pipeline or a script
     #[command(

@@ -7,6 +7,7 @@ use rhai::{Dynamic, FnPtr, Map};
 
 use super::period::Period;
 use super::process::{Running, Saving};
+use super::trial::{TEST_CONTEXT, Trial};
 use crate::array::time::Time;
 use crate::base::{Error, ErrorKind, Result, Within, error, log};
 use crate::field::Scalar;
@@ -56,6 +57,7 @@ pub const TOPIC: Topic = Topic {
                 option("period_type", "such as \"monthly\", where the data's times do not show it"),
             ],
         ),
+        TEST_CONTEXT,
         define(
             "deliver_to_dhis2(ctx, values, connection, dry_run)",
             "In the built-in process `send_to_dhis2`, and refused to any other: sends data values over one of the \
@@ -125,6 +127,9 @@ fn running(call: &Call) -> Result<Arc<Running>> {
 }
 
 fn of_dataset(call: &Call) -> Result<Dynamic> {
+    if let Some(trial) = Trial::of(call) {
+        return trial.answer(call);
+    }
     let run = running(call)?;
     let id = call.get::<String>(1)?;
     match call.name {
@@ -136,6 +141,9 @@ fn of_dataset(call: &Call) -> Result<Dynamic> {
 }
 
 fn save_dataset(call: &Call) -> Result<Dynamic> {
+    if let Some(trial) = Trial::of(call) {
+        return trial.answer(call);
+    }
     let run = running(call)?;
     let id = call.get::<String>(1)?;
     let options = call.options()?;

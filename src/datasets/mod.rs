@@ -24,6 +24,7 @@ mod sync;
 mod system;
 mod takeover;
 mod template;
+mod trial;
 mod units;
 mod web;
 mod workflow;

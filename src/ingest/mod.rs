@@ -1,6 +1,7 @@
 //! Ingestion: source discovery and script plugins, over the appender.
 
 mod contents;
+mod deleted;
 mod discover;
 mod functions;
 mod gather;

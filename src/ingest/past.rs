@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::deleted::is_unchanged_since_deletion;
 use super::plugin::Ingestor;
 use super::upkeep::DELETION;
 use crate::array::index::Index;
@@ -207,7 +208,11 @@ impl<'a> Record<'a> {
         }
         let read: HashSet<_> = inputs.iter().filter_map(likeness).collect();
         let mut deleted = HashMap::<&String, HashSet<i64>>::new();
-        for (_, then) in self.inputs().filter(|(_, then)| likeness(then).is_some_and(|it| read.contains(&it))) {
+        let touched = inputs.iter().filter(|input| is_unchanged_since_deletion(&self.runs, input));
+        let touched: HashSet<&String> = touched.map(|input| &input.source).collect();
+        let is_read_again =
+            |then: &Input| touched.contains(&then.source) || likeness(then).is_some_and(|it| read.contains(&it));
+        for (_, then) in self.inputs().filter(|(_, then)| is_read_again(then)) {
             let steps = then.steps.get(group).into_iter().flat_map(expanded);
             let is_deleted = |step: &i64| self.has_given_up(group, *step) || pieces.contains(&(&then.source, *step));
             deleted.entry(&then.source).or_default().extend(steps.filter(is_deleted));

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::options::{self, Declared, Options};
 use crate::base::recipe::Recipe;
-use crate::base::{Result, Within, closest, error, files, log};
+use crate::base::{Result, Within, error, files};
 use crate::script::{Hook, Plugin, Scripts, Setup};
 
 /// Each hook and its parameters.
@@ -42,6 +42,21 @@ pub struct Ingestor {
     pub(super) script_hash: String,
 }
 
+/// Fails for a function that nothing calls, and whose name nearly is that of an absent hook.
+fn check_spelling(module: &Plugin, hooks: &HashMap<&'static str, Hook>) -> Result<()> {
+    let absent = || HOOKS.into_iter().map(|(name, _)| name).filter(|name| !hooks.contains_key(name));
+    for function in module.functions().filter(|name| !hooks.contains_key(name) && !name.starts_with("test_")) {
+        let is_near = |name: &&str| strsim::damerau_levenshtein(function, name) <= 2;
+        let Some(meant) = absent().find(is_near) else { continue };
+        let reached = module.essence(&Vec::from_iter(hooks.keys().copied()))?;
+        if reached.tokens().all(|token| token != function) {
+            let help = format!("did you mean `{meant}`? If not, give it another name, or make it private");
+            return Err(error!("`{function}` is no hook, and nothing calls it").help(help));
+        }
+    }
+    Ok(())
+}
+
 impl Ingestor {
     /// `name` is a path that ends in `.rhai`, or a dotted name in one of `folders` or the standard library.
     pub fn load(name: &str, folders: &[PathBuf], setup: Setup) -> Result<Self> {
@@ -62,18 +77,7 @@ impl Ingestor {
         if !hooks.contains_key("read_dataset") && !hooks.contains_key("build_dataset") {
             return Err(error!("{file} has no `read_dataset`").help("add `fn read_dataset(item, ctx) { open(item) }`"));
         }
-        for function in
-            module.functions().filter(|function| !hooks.contains_key(function) && !function.starts_with("test_"))
-        {
-            let meant = closest(function, HOOKS.map(|(name, _)| name))
-                .filter(|name| strsim::damerau_levenshtein(function, name) <= 2);
-            meant.into_iter().for_each(|name| {
-                log::warn(
-                    error!("{file}: `{function}` is never called by rhain")
-                        .help(format_args!("did you mean `{name}`?")),
-                )
-            });
-        }
+        check_spelling(&module, &hooks).within(|| &file)?;
         let entries = module.constant::<Value>("OPTIONS")?.unwrap_or_else(|| serde_json::json!({}));
         let declare =
             |(name, entry): (&String, &Value)| match options::of_host().iter().any(|option| option.name == *name) {

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::deleted::digests;
 pub use super::tiles::Ledger;
 use super::tiles::{Assembly, Rules, share_filled};
 use crate::array::time::{Time, usual_step};
@@ -14,7 +15,7 @@ use crate::base::{Result, Within, bail, error, unknown};
 use crate::field::{DType, Dataset, Labelled, combine};
 use crate::io::appender::tables::Tables;
 use crate::io::appender::{
-    Content, Cube, FIRECUBE_STATE, Keys, Mode, Part, Past, Provenance, Request, Run, expanded, gaps_in,
+    Content, Cube, FIRECUBE_STATE, Input, Keys, Mode, Part, Past, Provenance, Request, Run, expanded, gaps_in,
 };
 
 /// What the record of a deletion has in place of a plugin's name.
@@ -174,6 +175,12 @@ fn deletion_in(
     Ok((assembled.parts, Past { deleted, tiles: assembled.tiles, ..Past::default() }))
 }
 
+/// Whether a `deletion` takes anything out of `group` that `input` gave.
+fn takes_from(deletion: &Past, group: &str, input: &Input) -> bool {
+    let mut steps = input.steps.get(group).into_iter().flat_map(expanded);
+    steps.any(|step| deletion.deleted.contains(&step)) || deletion.tiles.iter().any(|tile| tile.source == input.source)
+}
+
 /// Takes steps out of `groups` in one write, unless it is a `dry_run`. Tells which.
 pub fn delete_steps(
     cube: &Cube,
@@ -211,6 +218,8 @@ pub fn delete_steps(
         return Err(error!("no group has steps in time").help("name their dimension with --time-dim"));
     }
     if !dry_run && !contents.is_empty() {
+        let is_affected = |input: &Input| provenance.past.iter().any(|(group, past)| takes_from(past, group, input));
+        provenance.run.deleted_inputs = digests(&runs, is_affected)?;
         cube.write(
             &Request { mode: Mode::Update, shows_progress: true, ..Request::default() },
             &contents,
@@ -238,7 +247,10 @@ pub fn delete_rows(tables: &Tables, group: Option<&str>, doomed: &Doomed, dry_ru
         files.extend((rows > 0).then(|| (name.clone(), planned)));
     }
     if !dry_run && !files.is_empty() {
-        tables.write(&files, IndexMap::new(), Provenance::of(DELETION).run)?;
+        let undone = tables.runs.iter().filter(|run| ids.contains(&run.id));
+        let sources: HashSet<&String> = undone.flat_map(|run| &run.inputs).map(|input| &input.source).collect();
+        let deleted_inputs = digests(&tables.runs, |input| sources.contains(&input.source))?;
+        tables.write(&files, IndexMap::new(), Run { deleted_inputs, ..Provenance::of(DELETION).run })?;
     }
     Ok(json!({"dry_run": dry_run, "rows_removed": removed, "tables": Vec::from_iter(files.keys())}))
 }

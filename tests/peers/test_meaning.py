@@ -143,6 +143,7 @@ def test_years_before_1_are_cftimes(calendar):
     ("values", "code", "said"),
     [
         ([1, 600, 700], 0, "hid 2 values"),
+        ([1, 600, 600, 600], 0, "hid 3 values"),
         ([1, -999, -999], 0, None),
         ([-999, -999, -999], 0, None),
         ([600, 700, 800], 1, "hides all"),

@@ -81,7 +81,12 @@ fn arithmetic_gives_the_units_of_its_result() {
             "32.0 ",
         ),
         (r#"let t = of([280.0, 282.0], "K"); concat([t - t.mean("x"), t], "x").max("x")"#, "282.0 "),
-        (r#"of([1.0], "K") + of([2.0], "m")"#, "3.0 "),
+        (r#"of([1.0], "K") + of([2.0], "m").assign_attrs(#{units: ()})"#, "3.0 "),
+        (r#"of([20.0], "degC") + of([50.0], "%")"#, "70.0 "),
+        (
+            r#"(series([3.0, 1.0], "2001-01-01", "1D", "mm/day") - field(1.0, #{attrs: #{units: "mm"}})).max("time")"#,
+            "2.0 mm",
+        ),
         (r#"series([1.0, 2.0], "2001-01-01", "3h", "mm/h").sum("time").convert_units("mm")"#, "9.0 mm"),
         (r#"series([1e-5, 1e-5], "2001-01-01", "1D", "kg m-2 s-1").sum("time") * 86400"#, "1.728 kg m-2"),
         (r#"series([1.0, 2.0], "2001-01-01", "1D", "mm/day").resample("MS").sum()"#, "3.0 mm"),
@@ -169,9 +174,127 @@ fn anomalies_and_temperatures_do_not_mix_in_a_store_unnoticed() {
     append(&anomalies, 2, "t").fails(&["difference of temperatures", "units_metadata"]);
     append(&anomalies, 2, "t - t").ok();
 
+    let temperatures = Desk::new();
+    append(&temperatures, 1, "t").ok();
+    append(&temperatures, 2, "t - t").fails(&["not marked as one", "units_metadata"]);
+
+    // Arithmetic once left no units.
     let unmarked = Desk::new();
-    append(&unmarked, 1, "t").ok();
-    append(&unmarked, 2, "t - t").exits(0, &["not marked as one"]);
+    append(&unmarked, 1, "(t - t).assign_attrs(#{units: (), units_metadata: ()})").ok();
+    append(&unmarked, 2, "t - t").ok();
+    append(&unmarked, 3, "t - t").ok();
+    append(&unmarked, 4, "t").fails(&["difference of temperatures"]);
+}
+
+#[test]
+fn unlike_things_are_not_added_or_compared() {
+    let depth = r#"field(1.0, #{attrs: #{units: "mm"}})"#;
+    let rain = |step: &str, units: &str| format!(r#"series([2.0, 0.5], "2001-01-01", "{step}", "{units}")"#);
+    let desk = Desk::new();
+    refuses(
+        &desk,
+        &[
+            ("sample().t2m + sample().rain", "`K` and `mm`"),
+            ("sample().t2m.fillna(sample().rain)", "`K` and `mm`"),
+            ("maximum(sample().t2m, sample().rain)", "`K` and `mm`"),
+            (&format!("{} > {depth}", rain("1D", "kg m-2 s-1")), "sum it over time"),
+            (&format!("{} > {depth}", rain("1h", "mm/day")), "sum it over time"),
+            (r#"of([15.0], "degC") + of([2.0], "K")"#, "units_metadata"),
+        ],
+    );
+    let warming = r#"of([2.0], "K").assign_attrs(#{units_metadata: "temperature: difference"})"#;
+    gives(
+        &desk,
+        &[
+            (&format!("({} > {depth}).values()", rain("1D", "mm/day")), "[true, false]"),
+            (&format!(r#"(of([15.0], "degC") + {warming}).item()"#), "17.0"),
+        ],
+    );
+}
+
+#[test]
+fn a_series_holds_one_quantity() {
+    let first = r#"standard_name: "air_temperature", cell_methods: "time: mean", positive: "up""#;
+    for (later, cause) in [
+        (r#"standard_name: "dew_point_temperature""#, Some("standard_name")),
+        (r#"cell_methods: "area: mean time: maximum""#, Some("cell_methods")),
+        (r#"positive: "down""#, Some("positive")),
+        (r#"long_name: "anomaly""#, Some("difference of temperatures")),
+        (r#"standard_name: "unknown", long_name: "T", cell_methods: "area: time: mean (interval: 1 hour)""#, None),
+    ] {
+        let desk = Desk::new();
+        let deliver = |day: u32, attrs: &str| {
+            let step = format!(r#"series([280.0], "2020-01-0{day}", "1D", "K").assign_attrs(#{{{attrs}}})"#);
+            desk.eval(&format!(r#"{HELPERS} {step}.rename("v").to_netcdf("in/{day}.nc")"#));
+            desk.rhain("ingest netcdf -i in -t s.zarr --option update=true")
+        };
+        deliver(1, first).ok();
+        let appended = deliver(2, later);
+        let joined = desk.run(&["eval", r#"open("in/*.nc")"#]);
+        for done in [appended, joined, desk.rhain("ingest netcdf -i in -t new.zarr")] {
+            done.exits(cause.map_or(0, |_| 1), cause.as_slice());
+        }
+    }
+}
+
+#[test]
+fn daily_maxima_do_not_follow_daily_means() {
+    let desk = Desk::new();
+    let append = |day: u32, statistic: &str| {
+        let hours = format!(
+            r#"series([1.0, 2.0], "2020-01-0{day}", "12h", "K").assign_attrs(#{{cell_methods: "time: mean"}})"#
+        );
+        let daily = format!(r#"{HELPERS} {hours}.resample("1D").{statistic}().rename("v")"#);
+        desk.run(&["eval", &format!(r#"{daily}.to_zarr("s.zarr", #{{append_dim: "time"}})"#)])
+    };
+    append(1, "mean").ok();
+    append(2, "max").fails(&["cell_methods"]);
+    append(2, "mean").ok();
+}
+
+#[test]
+fn a_thinned_grid_is_regridded_without_holes() {
+    let grid = "let g = globe(arange(0.5, 10).values(), arange(0.5, 360).values()) + 1;";
+    let thinned = "g.isel(#{lon: slice(0, 360, 4)})";
+    let count = format!(r#"{grid} {thinned}.regrid(g, "conservative").count()"#);
+    let total = format!(r#"{grid} {thinned}.regrid(g, "sum").sum().round(6)"#);
+    gives(&Desk::new(), &[(&count, "3600"), (&total, "900.0")]);
+}
+
+#[test]
+fn two_datums_are_two_grids() {
+    let less = |code: u32| format!("(sample().t2m.write_crs({code}) - sample().t2m.write_crs(4326)).max()");
+    refuses(&Desk::new(), &[(&less(4230), "EPSG:4230 against EPSG:4326")]);
+    gives(&Desk::new(), &[(&less(4269), "0.0")]);
+}
+
+#[test]
+fn a_regridded_wind_does_not_forget_that_it_follows_a_grid() {
+    let grid = r#"import "wind" as wind; let places = [1e6, 1.1e6, 1.2e6];
+        let g = (along("y", places) * 0 + along("x", places) * 0 + 1).write_crs(3413);
+        let moved = |attrs| g.assign_attrs(attrs).regrid(#{lat: [75.5, 76.0], lon: [89.0, 90.0]});"#;
+    for wind in [
+        r#"moved.call(#{standard_name: "x_wind"}) * 2"#,
+        r#"apply(|it| it * 2, moved.call(#{standard_name: "x_wind", units: "m s-1"}))"#,
+    ] {
+        refuses(&Desk::new(), &[(&format!("{grid} let u = {wind}; wind::direction(u, u)"), "were regridded")]);
+    }
+}
+
+#[test]
+fn a_raster_keeps_its_units() {
+    for driver in ["GTiff", "COG"] {
+        let write = format!(r#"sample().t2m.mean("time").to_raster("a.tif", #{{driver: "{driver}"}});"#);
+        gives(&Desk::new(), &[(&format!(r#"{write} open("a.tif").band_data.units"#), "K")]);
+    }
+}
+
+#[test]
+fn uneven_steps_do_not_measure_a_length_of_time() {
+    let times = r#"["2020-01-01T00", "2020-01-01T06", "2020-01-01T12", "2020-01-01T13", "2020-01-01T19"]"#;
+    let mask = format!("(sample().t2m.isel(#{{time: 0..5}}).assign_coords(#{{time: {times}}}) > 0)");
+    refuses(&Desk::new(), &[(&format!(r#"label({mask}, #{{min_duration: "30h"}})"#), "uneven")]);
+    gives(&Desk::new(), &[(&format!("label({mask}, #{{min_duration: 5}}).max()"), "1")]);
 }
 
 #[test]
@@ -282,6 +405,7 @@ fn polygons_lie_on_a_sphere() {
         ],
     );
     refuses(&desk, &[(&cells("ring([[172, 0], [-175, 0], [-175, 10], [172, 10]])"), "date line")]);
+    refuses(&desk, &[(&cells("ring([[170, 0], [170, 10], [-170, 10], [-170, 0]])"), "date line")]);
     let scribble = "let points = []; for nth in 0..9000 { points.push([sin(nth * nth), cos(nth * 7.0)]); }";
     refuses(&desk, &[(&format!("{scribble} {}", cells("ring(points)")), "cross each other")]);
 }

@@ -273,3 +273,36 @@ fn a_closed_pipe_is_no_failure() {
     }
     assert!(desk.path("done").exists());
 }
+
+#[test]
+fn floor_division_is_refused_and_comments_are_not() {
+    let desk = Desk::new();
+    let run = |code: &str| desk.run(&["eval", &format!("let n = 7; let k = 2;\n{code}")]);
+    for code in ["n // k", "n//2", "n // (k + 1)", "fn half(a, b) {\na // b\n}\nhalf(n, k)", "n // k.abs();"] {
+        run(code).fails(&["floor_divide"]);
+    }
+    for code in [
+        "n // the count",
+        "n // k is not used",
+        "n // metres",
+        "n  // 7",
+        "n // 7\n.abs()",
+        "let m = #{\na: k, // 2019\nb: n // 2020\n};\nm.b",
+        "let text = `\nn // 2\n`; /*\nn // 2\n*/ n",
+    ] {
+        assert_eq!(run(code).ok(), "7\n", "{code}");
+    }
+}
+
+#[test]
+fn a_misspelt_ingest_hook_is_refused_and_a_helper_of_that_name_is_not() {
+    let desk = Desk::new();
+    let ingest = |read: &str| {
+        let plugin =
+            format!(r#"const TIME_DIM = "time"; fn filter_items(item) {{ item }} fn read_dataset(item) {{ {read} }}"#);
+        desk.write("mine.rhai", plugin).rhain("ingest mine.rhai -i in -t cube.zarr")
+    };
+    desk.granule("in/a.nc", &[1], 1.0);
+    ingest("open(item)").fails(&["`filter_items`", "did you mean `filter_item`"]);
+    ingest("open(filter_items(item))").ok();
+}

@@ -10,7 +10,7 @@ fn script(desk: &Desk, code: &str, flags: &str) -> Finished {
 }
 
 #[test]
-fn a_script_replaces_only_data_of_the_kind_that_it_writes_and_its_own_files() {
+fn a_script_replaces_only_its_own_files_and_those_that_the_user_names() {
     let desk = Desk::new();
     for name in ["Makefile", "other.rhai", "pipeline.yaml", "package.json", "notes.txt", "raw.nc"] {
         desk.write(name, "mine");
@@ -18,16 +18,25 @@ fn a_script_replaces_only_data_of_the_kind_that_it_writes_and_its_own_files() {
         assert_eq!(desk.read(name), "mine");
     }
     script(&desk, r#"sample().to_netcdf("Makefile");"#, "").fails(&["Makefile"]);
-    desk.write("table.csv", "old");
-    for _ in 0..2 {
-        script(
-            &desk,
-            r#"write_text("log.txt", "a"); [#{a: 1}].to_csv("table.csv"); sample().to_netcdf("raw.nc");"#,
-            "",
-        )
-        .ok();
-    }
+    let writes = r#"write_text("log.txt", "a"); [#{a: 1}].to_csv("table.csv"); sample().to_netcdf("raw.nc");"#;
+    script(&desk, writes, "").fails(&["raw.nc", "--allow-write"]);
+    assert_eq!(desk.read("raw.nc"), "mine");
+    script(&desk, writes, "--allow-write raw.nc").ok();
+    script(&desk, writes, "").ok();
+    script(desk.write("named.nc", "old"), "sample().to_netcdf(args.out);", "--arg out=named.nc").ok();
     script(&desk, r#"write_text("notes.txt", "new");"#, "--allow-write notes.txt").ok();
+}
+
+#[test]
+fn a_script_adds_to_any_store_and_replaces_only_its_own() {
+    let desk = Desk::new();
+    desk.eval(r#"sample().isel(#{time: 0..4}).to_zarr("mine.zarr")"#);
+    let append = r#"sample().isel(#{time: 4..8}).to_zarr("mine.zarr", #{append_dim: "time"});"#;
+    let replace = r#"sample().isel(#{time: [0]}).to_zarr("mine.zarr", #{mode: "w"});"#;
+    script(&desk, &format!("{append} {replace}"), "").fails(&["mine.zarr", "--allow-write"]);
+    assert_eq!(desk.eval(r#"open("mine.zarr").sizes.time"#), "8");
+    script(&desk, &format!("{append} {replace}").replace("mine", "own"), "").ok();
+    script(&desk, &replace.replace("mine", "own"), "").ok();
 }
 
 #[test]

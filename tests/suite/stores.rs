@@ -48,6 +48,52 @@ fn an_append_does_not_sign_damage_and_a_deliberate_change_can_be_accepted() {
 }
 
 #[test]
+fn checksums_outlast_an_attribute_that_another_program_edits() {
+    let desk = Desk::new();
+    desk.granule("in/a.nc", &[1, 2], 1.0).rhain(UPDATE).ok();
+    let document = "cube.zarr/default/v/zarr.json";
+    let mut metadata: serde_json::Value = serde_json::from_str(&desk.read(document)).unwrap();
+    metadata["attributes"]["comment"] = "checked".into();
+    desk.write(document, metadata.to_string()).rhain("verify cube.zarr").ok();
+    desk.granule("other/a.nc", &[1, 2], 7.0).rhain("ingest netcdf -i other -t other.zarr").ok();
+    let theirs = std::fs::read(desk.path(&chunk_of(&desk, "other.zarr/default/v"))).unwrap();
+    desk.write(&chunk_of(&desk, "cube.zarr/default/v"), theirs);
+    desk.run(&["eval", &SUM.replace("t2m", "v")]).fails(&["checksum"]);
+    desk.rhain("verify cube.zarr").fails(&[]);
+    desk.rhain(&format!("{UPDATE} --option repair=true")).ok();
+    assert_eq!(desk.stored("cube.zarr"), "[[1, 2], [1.0, 1.0]]");
+}
+
+#[test]
+fn deleted_steps_stay_out_until_their_file_has_other_bytes() {
+    let desk = Desk::new();
+    desk.granule("in/a.nc", &[1], 1.0).granule("in/b.nc", &[2], 2.0).rhain(UPDATE).ok();
+    desk.rhain("chunks delete -n cube.zarr --time-range 2020-01-02:2020-01-02 --yes-i-really-mean-it").ok();
+    for _ in 0..2 {
+        desk.write("in/b.nc", std::fs::read(desk.path("in/b.nc")).unwrap()).rhain(UPDATE).ok();
+        assert_eq!(desk.stored("cube.zarr"), "[[1], [1.0]]");
+    }
+    desk.granule("in/b.nc", &[2], 3.0).rhain(UPDATE).ok();
+    assert_eq!(desk.stored("cube.zarr"), "[[1, 2], [1.0, 3.0]]");
+}
+
+#[test]
+fn references_that_are_older_than_their_file_are_refused() {
+    let desk = Desk::new();
+    let array = r#"{"zarr_format": 2, "shape": [2], "chunks": [2], "dtype": "|u1", "fill_value": null, "order": "C",
+        "compressor": null, "filters": null}"#;
+    let references = format!(
+        r#"{{".zgroup": {{"zarr_format": 2}}, "v/.zarray": {array}, "v/.zattrs": {{"_ARRAY_DIMENSIONS": ["x"]}},
+        "v/0": ["a.bin", 0, 2]}}"#
+    );
+    let read = r#"open("refs.json").v.values()"#;
+    assert_eq!(desk.write("a.bin", [1, 2]).write("refs.json", references).eval(read), "[1, 2]");
+    let rewritten = std::fs::File::options().write(true).open(desk.write("a.bin", [0, 1, 2]).path("a.bin")).unwrap();
+    rewritten.set_modified(std::time::SystemTime::now() + std::time::Duration::from_secs(1)).unwrap();
+    desk.run(&["eval", read]).fails(&["a.bin", "make the references again"]);
+}
+
+#[test]
 fn a_reader_outlives_an_append_and_not_a_replacement() {
     let desk = Desk::new();
     let held = |write: &str| {

@@ -12,7 +12,7 @@ mod tests;
 mod verbs;
 
 pub use model::{Attr, Attrs, Dataset, Field, Labelled, Name, Sizes, Variable, Variables, is_small};
-pub use model::{align, axis, companions, crs, matching, select, units};
+pub use model::{align, axis, companions, crs, identity, matching, select, units};
 pub use statistics::{apply, classes, group, resample, series, windows};
 pub use verbs::{combine, compute, points, relabel, reshape};
 

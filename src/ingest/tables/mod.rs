@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use self::sorting::Sorting;
+use super::deleted::is_unchanged_since_deletion;
 use super::past::{Record, likeness};
 use super::rows::Staged;
 use super::upkeep::DELETION;
@@ -82,7 +83,9 @@ fn set_unchanged_aside(work: &mut Work, tables: &Tables, damaged: &[String]) -> 
         let earlier = tables.runs.iter().flat_map(|run| &run.inputs).filter(|input| deleted.contains(&input.source));
         let left_out: HashSet<_> = earlier.filter_map(likeness).collect();
         for (input, is_unchanged) in work.inputs().iter().zip(&mut is_unchanged) {
-            *is_unchanged |= likeness(input).is_some_and(|it| left_out.contains(&it));
+            *is_unchanged = *is_unchanged
+                || likeness(input).is_some_and(|it| left_out.contains(&it))
+                || deleted.contains(&input.source) && is_unchanged_since_deletion(&tables.runs, input);
         }
     }
     match work.request.mode {

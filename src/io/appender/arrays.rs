@@ -231,6 +231,9 @@ impl Planner<'_> {
             }
             if let Some(units) = variable.text_attr(FORMER_UNITS) {
                 metadata.0["attributes"][FORMER_UNITS] = units.into();
+                if let Some(mark) = variable.text_attr("units_metadata") {
+                    metadata.0["attributes"]["units_metadata"] = mark.into();
+                }
             }
             let is_double = |part: &Part| variable_in(part, name).is_ok_and(|given| given.dtype() == DType::F64);
             let is_asked_for = self.layout.encodings.setting(name, "dtype").is_some();

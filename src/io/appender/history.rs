@@ -72,6 +72,9 @@ pub struct Run {
     pub slice: serde_json::Value,
     pub groups: IndexMap<String, Written>,
     pub inputs: Vec<Input>,
+    /// Of a deletion: by source, the SHA-256 of each local input that gave what it took out.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub deleted_inputs: BTreeMap<String, String>,
     /// Only the runs of a Parquet product have this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tables: Option<TableChange>,

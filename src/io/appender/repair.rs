@@ -66,7 +66,8 @@ impl Cube {
             let array = Array::new(self.store.clone(), &path, metadata.clone())?;
             let coding = Coding::declared(array.stored(), &array.attrs())?;
             let values = values(&coding)?;
-            let sums = snapshot.head.checksums.get(&path).filter(|sums| sums.are_for(&metadata)).ok_or_else(differs)?;
+            let recorded = snapshot.head.checksums.get(&path).ok_or_else(differs)?;
+            let sums = recorded.surviving(&metadata)?.ok_or_else(differs)?;
             if values.shape() != metadata.shape()? {
                 return Err(differs());
             }

@@ -9,9 +9,10 @@ use crate::base::{Error, Result, Within, bail, error, listing, log, pool};
 use crate::field::axis::is_horizontal;
 use crate::field::companions::is_scalar_level;
 use crate::field::crs::check_same_system;
+use crate::field::identity::Methods;
 use crate::field::select::{Method, positions};
 use crate::field::units::FORMER_UNITS;
-use crate::field::{Attr, Dataset, Field, Labelled, Name, Scalar, Variable, Variables, align, units};
+use crate::field::{Dataset, Field, Labelled, Name, Scalar, Variable, Variables, align, units};
 
 /// Coordinates and data variables alike.
 pub fn members(dataset: &Dataset) -> impl Iterator<Item = (&Name, &Variable)> {
@@ -132,13 +133,19 @@ impl<'a> Schema<'a> {
         self.dataset.member(name).or_else(|| self.dataset.coords.get(name))
     }
 
+    /// The release that began to note a resampling in `cell_methods` also began to give it time bounds.
+    fn methods(&self) -> Methods {
+        let has_bounds = self.dataset.labels(self.dim).is_some_and(|labels| labels.bounds_name().is_some());
+        if self.is_stored && !has_bounds { Methods::MayLackLast } else { Methods::Complete }
+    }
+
     /// Remembers the units of `part` for a stored variable that has none, so that later steps are compared with those.
     fn learn_units(&mut self, part: &Part) {
         for (name, given) in part.dataset.variables.iter().filter(|(_, variable)| variable.has_dim(self.dim)) {
             let is_unknown = self.dataset.variables.get(name).is_some_and(|held| held.known().units.is_none());
-            if let Some(units) = given.known().units.filter(|_| is_unknown && given.dtype().is_numeric()) {
+            if is_unknown && given.known().units.is_some() && given.dtype().is_numeric() {
                 let held = &mut Arc::make_mut(&mut self.dataset.variables)[name];
-                Arc::make_mut(&mut held.attrs).insert(FORMER_UNITS.to_owned(), Attr::Text(units));
+                *held = held.clone().knowing(given.known().into_former());
             }
         }
     }
@@ -230,7 +237,8 @@ impl<'a> Schema<'a> {
         ours.dtype().common(theirs.dtype())?;
         let is_grid = name != self.dim && part.labels(name).is_some();
         let is_place = is_grid && is_horizontal(name, ours);
-        if !is_place && !self.dataset.is_auxiliary(&Field::from(ours.clone()).named(name)) {
+        let is_auxiliary = self.dataset.is_auxiliary(&Field::from(ours.clone()).named(name));
+        if !is_place && !is_auxiliary {
             ours.check_same_meaning(theirs)?;
         }
         if let Some(units) =
@@ -241,8 +249,8 @@ impl<'a> Schema<'a> {
             let error = error!("it has no units, against `{units}`");
             return Err(error.help("say what they are with assign_attrs(), in the script that reads it"));
         }
-        if ours.has_dim(self.dim) {
-            check_like_temperatures(name, ours, theirs)?;
+        if ours.has_dim(self.dim) && part.variables.contains_key(name) && !is_auxiliary {
+            ours.check_same_quantity(theirs, self.methods())?;
         }
         warn_of_drift(&format!("`{name}`"), &ours.attrs, &theirs.attrs);
         if !ours.has_dim(self.dim) && !is_grid && !self.dataset.agrees(name, ours, theirs)? {
@@ -269,20 +277,6 @@ const DERIVED: [&str; 10] = [
     "axis",
     "Conventions",
 ];
-
-/// Differences that follow temperatures only warn, since the anomalies of an older store have no mark.
-fn check_like_temperatures(name: &str, first: &Variable, later: &Variable) -> Result<()> {
-    let [first, later] = [first, later].map(Variable::known);
-    if first.is_change_of_temperature() && !later.is_difference {
-        let error = error!("it is a temperature, against a difference of temperatures");
-        return Err(error.help("if it is one too, give it the attribute units_metadata: \"temperature: difference\""));
-    }
-    if later.is_change_of_temperature() && !first.is_difference && first.units.is_some() {
-        let warning = error!("`{name}` is a difference of temperatures, and follows values that are not marked as one");
-        log::warn(warning.help("if those are differences too, write the store anew, so that it converts rightly"));
-    }
-    Ok(())
-}
 
 fn warn_of_drift(owner: &str, first: &crate::field::Attrs, later: &crate::field::Attrs) {
     let differs = |(name, value): &(&String, &crate::field::Attr)| match first.get(*name) {

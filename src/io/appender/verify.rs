@@ -156,10 +156,12 @@ fn check_objects(snapshot: &Snapshot, path: &str, metadata: &Metadata) -> Result
     let store = &snapshot.hierarchy.store;
     let array = Array::new(store.clone(), path, metadata.clone())?;
     let recorded = snapshot.head.checksums.get(path);
-    if recorded.is_some_and(|sums| !sums.are_for(metadata)) {
-        log::warn(error!("another program has changed /{path}, so not all of its checksums are compared"));
+    let surviving = recorded.map(|sums| sums.surviving(metadata)).transpose()?.flatten();
+    if recorded.is_some() && !surviving.as_ref().is_some_and(Checksums::are_exact) {
+        let warning = error!("another program has written chunks of /{path}, and those have no checksums");
+        log::warn(warning.help("to record them as they are, run `rhain verify --accept`"));
     }
-    let checksums = recorded.map(|sums| sums.surviving(metadata)).transpose()?.flatten().unwrap_or_default();
+    let checksums = surviving.unwrap_or_default();
     let check = |position: &[usize], bytes: Option<&[u8]>| {
         let decodes = || bytes.map_or(Ok(()), |bytes| array.decode_object(bytes).map(drop));
         let checked = checksums.get(position).check(bytes).and_then(|()| decodes());

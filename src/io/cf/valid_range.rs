@@ -41,9 +41,7 @@ pub fn is_usual_marker(number: f64) -> bool {
 impl Hidden {
     /// The one number that has been hidden, if that marks missing cells and is no value.
     pub fn sentinel(&self) -> Option<f64> {
-        self.ends
-            .filter(|(least, most)| least == most && (self.cells.len() > 2 || is_usual_marker(*least)))
-            .map(|it| it.0)
+        self.ends.filter(|(least, most)| least == most && is_usual_marker(*least)).map(|it| it.0)
     }
 
     pub fn is_full(&self) -> bool {

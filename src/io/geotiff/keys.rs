@@ -49,6 +49,16 @@ fn band_texts<'a>(metadata: &'a str, role: &str) -> Vec<&'a str> {
     items.map(|(_, text)| text.split('<').next().unwrap_or_default().trim()).collect()
 }
 
+/// A key of the range for private use. The writer has no way to add GDAL's metadata, so rhain keeps units here.
+pub const UNITS_KEY: u16 = 42112;
+/// Tells that key from another program's.
+pub const UNITS_LABEL: &str = "Band units = ";
+
+/// The units among the `texts` of the keys.
+pub fn units_in(texts: &str) -> Option<&str> {
+    texts.split('|').find_map(|text| text.strip_prefix(UNITS_LABEL))
+}
+
 /// The units, if all `bands` have the same.
 pub fn band_units(metadata: &str, bands: usize) -> Option<&str> {
     let all = band_texts(metadata, "unittype");

@@ -138,6 +138,8 @@ fn pixels(name: &str, file: &File, image: usize, given: BandNumbers) -> Result<R
     };
     let nodata = given[0].or(text(Tag::GdalNodata)?.and_then(|text| text.trim().parse::<f64>().ok()));
     let metadata = text(Tag::from_u16_exhaustive(GDAL_METADATA))?.unwrap_or_default();
+    let key_texts = text(Tag::GeoAsciiParamsTag).ok().flatten().unwrap_or_default();
+    let units = keys::band_units(&metadata, bands).or(keys::units_in(&key_texts));
     let numbers = [
         ("_FillValue", nodata),
         ("scale_factor", given[1].or(keys::band_number(&metadata, "scale", bands)?)),
@@ -153,7 +155,7 @@ fn pixels(name: &str, file: &File, image: usize, given: BandNumbers) -> Result<R
         .filter_map(|(name, number)| Some((name, Attr::Float(number?))))
         .chain(rounded.map(|all| ("missing_value", all)))
         .chain(alpha)
-        .chain(keys::band_units(&metadata, bands).map(|units| ("units", units.into())))
+        .chain(units.map(|units| ("units", units.into())))
         .chain([("coordinates", "spatial_ref".into()), ("grid_mapping", "spatial_ref".into())]);
     let fill = super::raw::with_stored!(stored, T => bytemuck::bytes_of(&(nodata.unwrap_or(0.0) as T)).to_vec());
     let tiles =

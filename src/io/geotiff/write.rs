@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 
-use geotiff_writer::{CogBuilder, Compression, GeoTiffBuilder, NumericSample, Predictor, Resampling};
+use geotiff_writer::{CogBuilder, Compression, GeoKeyValue, GeoTiffBuilder, NumericSample, Predictor, Resampling};
 use ndarray::{Array3, ArrayView3};
 
+use super::keys::{UNITS_KEY, UNITS_LABEL};
 use super::written_system::with_system;
 use crate::array::index::Index;
 use crate::base::{Error, Result, bail, error, listing};
@@ -64,6 +65,16 @@ fn from_date_line(longitudes: Vec<f64>) -> Vec<f64> {
     if (width(&usual) - width(&longitudes)).abs() < 1e-3 { usual } else { longitudes }
 }
 
+/// Those of a change of temperature are left out, since it would read back as a temperature.
+fn with_units(builder: GeoTiffBuilder, field: &Field) -> GeoTiffBuilder {
+    let is_plain = |units: &&str| units.len() < 200 && units.is_ascii() && !units.contains(['|', '\0']);
+    let units = field.variable.text_attr("units").filter(is_plain);
+    match units.filter(|_| !field.variable.known().is_change_of_temperature()) {
+        Some(units) => builder.geokey(UNITS_KEY, GeoKeyValue::Ascii(format!("{UNITS_LABEL}{units}"))),
+        None => builder,
+    }
+}
+
 impl Image {
     pub fn of(field: &Field) -> Result<Self> {
         let grid = Grid::of(field)?;
@@ -96,6 +107,7 @@ impl Image {
         let (builder, scale) = with_system(builder, &grid, Crs::of(&grid.coords))?;
         let steps = [(east - west) / f64::from(side(2)?), (north - south) / f64::from(side(1)?)];
         let builder = builder.origin(west * scale, north * scale).pixel_scale(steps[0] * scale, steps[1] * scale);
+        let builder = with_units(builder, field);
         Ok(Self { cells, builder: builder.compression(Compression::Deflate) })
     }
 

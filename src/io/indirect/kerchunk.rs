@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -35,11 +36,34 @@ struct References {
     tables: Option<Tables>,
     /// Where the references are.
     folder: Uri,
+    /// When they were written, if they are on a disk.
+    written: Option<SystemTime>,
     targets: Targets,
     is_remote: bool,
 }
 
+fn modified(uri: &Uri) -> Option<SystemTime> {
+    uri.as_path()?.metadata().ok()?.modified().ok()
+}
+
 impl References {
+    /// References do not say which version of a file they list, so only the dates can tell.
+    fn check_older(&self, target: &dyn Store) -> Result<()> {
+        let Some(written) = self.written else { return Ok(()) };
+        let changed = match target.uri().as_path() {
+            Some(_) => modified(target.uri()),
+            None => {
+                let micros = target.stat("")?.and_then(|stat| u64::try_from(stat.changed).ok());
+                micros.map(|micros| SystemTime::UNIX_EPOCH + Duration::from_micros(micros))
+            }
+        };
+        if changed.is_some_and(|changed| changed > written) {
+            return Err(error!("{} has changed since its references were written, so they may be stale", target.uri())
+                .help("make the references again; or if the file was only copied, `touch` their JSON or .zmetadata"));
+        }
+        Ok(())
+    }
+
     /// kerchunk keeps a path as it was typed, so a relative one may start where its user stood.
     fn place_of(&self, address: &str) -> Result<Uri> {
         let beside = Uri::resolve(address, &self.folder)?;
@@ -65,7 +89,7 @@ impl Directory for References {
             None => Ok(None),
             Some(Reference::Inline(bytes)) => Ok(Some(Entry::Inline(bytes))),
             Some(Reference::Target(address, range)) => {
-                self.targets.entry(&self.place_of(&address)?, range, |_| Ok(())).map(Some)
+                self.targets.entry(&self.place_of(&address)?, range, |target| self.check_older(target)).map(Some)
             }
         }
     }
@@ -157,7 +181,8 @@ pub fn from_json(file: &dyn ByteSource, uri: &Uri, reach: &Reach) -> Result<Hier
         |it: &Reference| matches!(it, Reference::Target(at, _) if at.contains("://") && !at.starts_with("file:"));
     let is_remote = uri.as_path().is_none() || listed.values().any(is_remote);
     let (folder, targets) = (uri.parent(), Targets::new(reach));
-    References { listed, documents: Vec::new(), tables: None, folder, targets, is_remote }.into_hierarchy(uri)
+    let written = modified(uri);
+    References { listed, documents: Vec::new(), tables: None, folder, written, targets, is_remote }.into_hierarchy(uri)
 }
 
 /// `None` if `store` is not such a folder.
@@ -173,6 +198,7 @@ pub fn from_parquet(store: &Arc<dyn Store>, reach: &Reach) -> Result<Option<Hier
     let tables = Some(Tables::new(store.clone(), rows as usize, &texts)?);
     let listed = texts.into_iter().map(|(key, text)| (key.clone(), Reference::Inline(text.into()))).collect();
     let (folder, targets) = (store.uri().parent(), Targets::new(reach));
-    let references = References { listed, documents: Vec::new(), tables, folder, targets, is_remote: true };
+    let written = modified(&store.uri().join(".zmetadata"));
+    let references = References { listed, documents: Vec::new(), tables, folder, written, targets, is_remote: true };
     references.into_hierarchy(store.uri()).map(Some)
 }

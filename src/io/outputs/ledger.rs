@@ -5,13 +5,15 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use parking_lot::{Mutex, MutexGuard};
+
 use crate::Uri;
 use crate::base::{digest, files};
 
 /// It is kept with the user's other state, and holds only digests. Without it, a second run asks for a flag.
 pub struct Ledger {
     file: Option<PathBuf>,
-    entries: OnceLock<HashSet<String>>,
+    entries: OnceLock<Mutex<HashSet<String>>>,
 }
 
 fn entry_for(place: &Uri) -> String {
@@ -26,16 +28,23 @@ impl Ledger {
         Self { file, entries: OnceLock::new() }
     }
 
-    pub fn has(&self, place: &Uri) -> bool {
+    fn entries(&self) -> MutexGuard<'_, HashSet<String>> {
         let read = || {
             let text = self.file.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
-            text.unwrap_or_default().lines().map(str::to_owned).collect()
+            Mutex::new(text.unwrap_or_default().lines().map(str::to_owned).collect())
         };
-        self.entries.get_or_init(read).contains(&entry_for(place))
+        self.entries.get_or_init(read).lock()
+    }
+
+    pub fn has(&self, place: &Uri) -> bool {
+        self.entries().contains(&entry_for(place))
     }
 
     /// Call this before the file is made, so that a kill cannot come between.
     pub fn add(&self, place: &Uri) {
+        if !self.entries().insert(entry_for(place)) {
+            return;
+        }
         let append = |file: &PathBuf| {
             std::fs::create_dir_all(files::folder_of(file))?;
             let line = format!("{}\n", entry_for(place));

@@ -25,7 +25,10 @@ pub enum Kind {
     Raster,
     Text,
     Download,
+    /// A store that is made or extended, and loses nothing.
     Store,
+    /// A store that takes the place of any that is there.
+    ReplacingStore,
 }
 
 /// These may be results, and also a project's own files, so they count as data only where the user names one.
@@ -54,13 +57,17 @@ impl Kind {
                         .any(|kind| kind.owns(suffix))
             }
             // The appender refuses whatever is not a store.
-            Self::Store => true,
+            Self::Store | Self::ReplacingStore => true,
         }
+    }
+
+    fn is_store(self) -> bool {
+        matches!(self, Self::Store | Self::ReplacingStore)
     }
 
     pub fn exists_at(self, uri: &Uri, reach: &Reach) -> Result<bool> {
         let store = reach.store(uri, Access::Write)?;
-        Ok(if self == Self::Store {
+        Ok(if self.is_store() {
             repository::is_at(&*store)? || zarr::Hierarchy::detect(store)?.is_some()
         } else {
             store.stat("")?.is_some()
@@ -125,43 +132,52 @@ impl Outputs {
     pub fn admit(&self, uri: &Uri, kind: Kind, reach: &Reach) -> Result<()> {
         reach.check(Access::Write, uri)?;
         let place = uri.real();
-        if self.written.lock().contains(&place) || self.flagged.names(Access::Write, &place.to_string()) {
+        if self.written.lock().contains(&place) {
             return Ok(());
         }
-        // A store is replaced only by its mode "w", and only once all has been read.
-        if kind != Kind::Store && self.readings.has(&place) {
+        let is_flagged_by_name = self.flagged.names(Access::Write, &place.to_string());
+        // A store is replaced only once all has been read.
+        if !is_flagged_by_name && !kind.is_store() && self.readings.has(&place) {
             return Err(replaces_input(uri)
                 .help("if a glob has matched an earlier result, keep results out of that glob")
                 .help(format_args!("if it is meant to be read and then replaced, pass --allow-write {uri}")));
         }
-        if let Some(sandbox) = &self.sandbox
-            && place.check_granted(&self.flagged, Access::Write).is_err()
-        {
-            sandbox.admit(uri, &place, kind, reach)?;
+        if let Some(sandbox) = &self.sandbox {
+            let is_flagged = is_flagged_by_name || place.check_granted(&self.flagged, Access::Write).is_ok();
+            sandbox.admit(uri, kind, is_flagged, reach)?;
         }
-        self.written.lock().insert(place);
+        // Adding to a store gives no right to replace it.
+        if kind != Kind::Store {
+            self.written.lock().insert(place);
+        }
         Ok(())
     }
 }
 
 impl Sandbox {
-    fn admit(&self, uri: &Uri, place: &Uri, kind: Kind, reach: &Reach) -> Result<()> {
-        let is_given = place.check_granted(&self.given, Access::Read).is_ok();
+    /// Whether `--arg` names this very place, and it is data of the `kind` that is written.
+    fn is_named_as_output(&self, place: &Uri, kind: Kind) -> bool {
         let is_named = self.given.names(Access::Read, &place.to_string())
             && place.check_granted(&self.given.globs(), Access::Read).is_err();
         let is_text = matches!(kind, Kind::Text | Kind::Csv | Kind::Download | Kind::Picture)
             && PLAIN_TEXT.contains(&&*place.suffix());
-        let is_data = kind.owns(&place.suffix()) || is_named && is_text;
-        if is_data && (is_named || !is_given) || !is_program(place) && self.ledger.has(place) {
+        is_named && (kind.owns(&place.suffix()) || is_text)
+    }
+
+    /// What the script makes or replaces is its own from then on.
+    fn admit(&self, uri: &Uri, kind: Kind, is_flagged: bool, reach: &Reach) -> Result<()> {
+        let place = &uri.real();
+        if !is_program(place) && self.ledger.has(place) {
             return Ok(());
         }
-        if !kind.exists_at(place, reach)? {
+        let is_allowed = kind != Kind::Store && (is_flagged || self.is_named_as_output(place, kind));
+        if is_allowed || !kind.exists_at(place, reach)? {
             self.ledger.add(place);
-            return Ok(());
+        } else if kind != Kind::Store {
+            return Err(error!("the script may not replace {uri}, since it did not make it")
+                .help(format_args!("if you trust it, pass --allow-write {uri}; or remove that first"))
+                .of_kind(ErrorKind::Denied));
         }
-        let cause = if is_data { "it was given for reading" } else { "it is not data of the kind that is written" };
-        Err(error!("the script may not replace {uri}, since {cause}")
-            .help(format_args!("if you trust it, pass --allow-write {uri}; or remove the file"))
-            .of_kind(ErrorKind::Denied))
+        Ok(())
     }
 }

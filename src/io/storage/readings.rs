@@ -10,7 +10,7 @@ use crate::Uri;
 use crate::base::grants::Access;
 use crate::base::{Result, budget, digest, pool};
 
-/// A store with more objects than this is known by its documents alone, since listing it would take minutes.
+/// A remote store with more objects than this is known by its documents alone, since listing it may take hours.
 const MOST_SURVEYED: usize = 50_000;
 const DOCUMENTS: [&str; 7] =
     ["zarr.json", ".zmetadata", ".zarray", ".zattrs", ".rhain/store.json", "repo", "branch.main/ref.json"];
@@ -101,13 +101,18 @@ fn documents_of(store: &dyn Store) -> Result<Vec<(String, Stat)>> {
     Ok(keys.into_iter().zip(stats).filter_map(|(key, stat)| Some((key, stat?))).collect())
 }
 
+/// `None` if its documents must do.
+fn survey(store: &dyn Store) -> Result<Option<Vec<(String, Stat)>>> {
+    store.survey(if store.is_remote() { MOST_SURVEYED } else { usize::MAX })
+}
+
 fn fingerprint_of(store: &dyn Store) -> Result<Option<String>> {
     let is_remote = store.is_remote();
     let is_store = is_remote && store.uri().is_named_as_store();
     if !is_store && let Some(file) = store.stat("")? {
         return Ok(file.fingerprint(is_remote));
     }
-    let objects = store.survey(MOST_SURVEYED)?.map_or_else(|| documents_of(store), Ok)?;
+    let objects = survey(store)?.map_or_else(|| documents_of(store), Ok)?;
     let each = objects.iter().map(|(key, stat)| Some(format!("{key} {}\n", stat.fingerprint(is_remote)?)));
     let lines = each.collect::<Option<Vec<String>>>().filter(|lines| !lines.is_empty());
     Ok(lines.map(|lines| digest(lines.iter().map(String::as_str))))
@@ -123,7 +128,7 @@ impl Reach {
     /// When the file or store at `uri` last changed, in microseconds since 1970, if that can be told.
     pub fn last_change(&self, uri: &Uri) -> Option<i64> {
         let store = self.store(uri, Access::Read).ok()?;
-        let of_store = || store.survey(MOST_SURVEYED).ok()??.iter().map(|(_, stat)| stat.changed).max();
+        let of_store = || survey(&*store).ok()??.iter().map(|(_, stat)| stat.changed).max();
         store.stat("").ok()?.map(|file| file.changed).or_else(of_store)
     }
 
@@ -139,5 +144,22 @@ impl Reach {
             false => earlier.iter().map(is_same).collect::<Result<_>>()?,
         };
         Ok(earlier.iter().zip(same).filter(|(_, same)| !same).map(|((place, _), _)| place.as_str()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_changed_chunk_shows_in_a_large_local_store() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+        write("zarr.json", "{}");
+        (0..MOST_SURVEYED).for_each(|nth| write(&nth.to_string(), ""));
+        let fingerprint = || Reach::default().fingerprint(&folder.path().into()).unwrap().unwrap();
+        let before = fingerprint();
+        write("7", "other");
+        assert_ne!(fingerprint(), before);
     }
 }

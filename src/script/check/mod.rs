@@ -1,6 +1,7 @@
 //! Mistakes that show before a script runs: unknown names, wrong numbers of arguments, misspelt options,
 //! and expressions that Rhai reads differently from numpy.
 
+mod division;
 mod kernels;
 mod options;
 
@@ -13,7 +14,7 @@ use super::engine::CONSTANTS;
 use super::function::Topic;
 use super::modules::{Modules, Script};
 use super::reference;
-use crate::base::{Error, Result, Source, Span, budget, closest, error, listing, log, unknown};
+use crate::base::{Error, Result, Source, Span, budget, closest, error, listing, unknown};
 
 /// More than this would only bury the first.
 const MOST_MISTAKES: usize = 8;
@@ -107,7 +108,10 @@ pub fn check(
         alone.set_script_fn(function.clone());
         inspect(AST::new([], alone), Some(&function.params[..]))
     });
-    warn_of_floor_division(source);
+    let parameters = ast.iter_functions().flat_map(|function| function.params);
+    let outside = known.variables.iter().chain(&known.globals);
+    let variables = checker.locals.iter().chain(outside).map(String::as_str).chain(parameters).collect();
+    mistakes.extend(division::mistakes(source, variables).take(MOST_MISTAKES));
     Error::all(mistakes)?;
     checker.kernels()?;
     Ok(checker.modules)
@@ -281,18 +285,4 @@ fn wrong_arity(name: &str, arities: impl Iterator<Item = usize>, given: usize) -
     let counts = listing(arities.map(|arity| arity.to_string()));
     let counts = counts.rsplit_once(", ").map_or(counts.clone(), |(first, last)| format!("{first} or {last}"));
     error!("`{name}` takes {counts} argument{}, not {given}", if counts == "1" { "" } else { "s" })
-}
-
-/// `7 // 2` is 7 and a comment.
-fn warn_of_floor_division(source: &Arc<Source>) {
-    let suspect = |(line, number): (&str, usize)| {
-        let (code, comment) = line.split_once("//")?;
-        let after_operand = code.trim_end().ends_with(|c: char| c.is_alphanumeric() || ")]".contains(c));
-        let is_operand = comment.trim().parse::<f64>().is_ok() || comment.trim_end().ends_with(';');
-        let is_suspect = after_operand && is_operand && code.matches('"').count() % 2 == 0;
-        is_suspect.then(|| source.at(number, code.chars().count() + 1))
-    };
-    for span in source.text().lines().zip(1..).filter_map(suspect).take(MOST_MISTAKES) {
-        log::warn(error!("`//` starts a comment").help("to divide and round down, use floor_divide(a, b)").at(span));
-    }
 }

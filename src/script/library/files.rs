@@ -233,7 +233,7 @@ fn to_zarr(call: &Call) -> Result<Dynamic> {
     if call.only_explains(1, || appender::Cube::open(&call.uri(1)?, &host.reach, true)?.outputs(&request, &content))? {
         return give(());
     }
-    let uri = call.output(1, Kind::Store)?;
+    let uri = call.output(1, if mode == Mode::Overwrite { Kind::ReplacingStore } else { Kind::Store })?;
     let provenance = provenance_of(&uri, mode, &host)?;
     let outcomes = appender::Cube::open(&uri, &host.reach, false)?.write(&request, &[content], &provenance)?;
     host.outputs.iter().for_each(|outputs| outputs.note_store(&uri, &outcomes));

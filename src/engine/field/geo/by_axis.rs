@@ -78,17 +78,16 @@ pub(super) fn linear_weights(axes: &[Axis; 2], [ys, xs]: [&[f64]; 2]) -> Result<
 
 /// For rows and for columns, between grids in one plane.
 pub(super) fn weights_by_axis(source: &Grid, target: &Grid, method: Regridding) -> Result<[Weights; 2]> {
-    let from = source.axes()?;
+    let from = source.axes()?.map(Axis::filled);
     let labels = |nth: usize| target.places()[nth].data.load()?.to_f64();
     let wanted = [labels(0)?, labels(1)?];
     Ok(match method {
         Regridding::Bilinear => {
-            let [rows, columns] = from.map(Axis::filled);
+            let [rows, columns] = from;
             linear_weights(&[rows.unbroken()?, columns.unbroken()?], [&wanted[0], &wanted[1]])?
         }
         Regridding::Nearest => [0, 1].map(|nth| {
-            let holders =
-                overlaps(&from[nth].clone().filled(), &wanted[nth].iter().map(|&it| (it, it)).collect::<Vec<_>>());
+            let holders = overlaps(&from[nth], &wanted[nth].iter().map(|&it| (it, it)).collect::<Vec<_>>());
             holders.iter().map(|all| all.first().map(|holder| (holder.0, 1.0)).into_iter().collect()).collect()
         }),
         Regridding::Conservative | Regridding::Sum => {

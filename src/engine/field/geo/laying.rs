@@ -126,7 +126,7 @@ impl Layer<'_> {
                 error!("it does not lie on the globe in its CRS").help("if the file states that wrongly, give `crs`")
             );
         };
-        Ok(Zone { name: zone.name.clone(), polygons: rings::untangled(&polygons, &zone.name)?, points })
+        Ok(Zone { name: zone.name.clone(), polygons: rings::untangled(&polygons)?, points })
     }
 
     /// `None` if the projection breaks it, or if it lies far from the grid.

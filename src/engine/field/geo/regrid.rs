@@ -121,9 +121,13 @@ impl Regridder {
         let coords = Arc::make_mut(&mut result.coords);
         coords.retain(|_, coord| !(loses_mapping && is_mapping(coord)));
         coords.extend(self.target.coords.iter().filter(is_of_grid).map(|(name, coord)| (name.clone(), coord.clone())));
-        let is_speed = field.variable.known().units.is_some_and(|units| conversion(&units, "m s-1").is_ok());
-        let former = match follows_grid(&field.variable).filter(|_| is_speed) {
-            _ if !is_speed || !self.turns => None,
+        let follows = follows_grid(&field.variable);
+        let is_wind = match field.variable.known().units {
+            Some(units) => conversion(&units, "m s-1").is_ok(),
+            None => follows == Some(true),
+        };
+        let former = match follows {
+            _ if !is_wind || !self.turns => None,
             // On a grid that is not turned, both are the same.
             Some(true) if !self.was_turned => (self.target.kind != Kind::Rectilinear).then_some("a former grid"),
             Some(true) => Some("a former grid"),

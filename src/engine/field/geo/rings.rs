@@ -6,7 +6,7 @@ use i_overlay::float::simplify::SimplifyShape;
 use i_overlay::float::single::SingleFloatOverlay;
 
 use super::projection::Rotation;
-use crate::base::{Result, budget, error, log};
+use crate::base::{Result, budget, error};
 use crate::field::model::axis::{turned, turns_toward};
 
 /// Longitudes and latitudes.
@@ -71,7 +71,7 @@ fn closed(rings: Vec<(Ring, bool)>) -> Result<Vec<Ring>> {
 
 /// A side of more than 180 degrees is straight in GeoJSON, and yet often means the short way, over the seam.
 /// Also tells whether the ring is left open, a turn from its start.
-fn unrolled(ring: &[[f64; 2]], is_outline: bool, name: &str) -> Result<(Ring, bool)> {
+fn unrolled(ring: &[[f64; 2]], is_outline: bool) -> Result<(Ring, bool)> {
     let mut ring = ring.to_vec();
     ring.dedup();
     if ring.len() > 1 && ring.first() == ring.last() {
@@ -94,13 +94,9 @@ fn unrolled(ring: &[[f64; 2]], is_outline: bool, name: &str) -> Result<(Ring, bo
         return Ok(the_short_way(&ring));
     }
     let [from, to] = [jumps[0], (jumps[0] + 1) % ring.len()].map(|at| ring[at][0]);
-    let side = format!("side from longitude {from} to {to}");
     let help = "for the short way, let longitudes run on, as from 170 to 190. For the long way, add a point between";
-    if is_clockwise(&ring) || south == north {
-        return Err(error!("its {side} may go either way round the globe, as over the date line").help(help));
-    }
-    log::warn(error!("zone `{name}`: its {side} is taken the long way round, as GeoJSON says").help(help));
-    Ok((ring, false))
+    Err(error!("its side from longitude {from} to {to} may go either way round the globe, as over the date line")
+        .help(help))
 }
 
 fn inside(polygons: &Vec<Polygon>, [west, south, east, north]: [f64; 4]) -> Vec<Polygon> {
@@ -160,14 +156,13 @@ fn check_crossings(polygons: &[Polygon]) -> Result<()> {
     Ok(())
 }
 
-/// `name` is that of their zone.
-pub fn untangled(polygons: &[Polygon], name: &str) -> Result<Vec<Polygon>> {
+pub fn untangled(polygons: &[Polygon]) -> Result<Vec<Polygon>> {
     check_crossings(polygons)?;
     let mut parts = Vec::new();
     for polygon in polygons.iter().filter(|rings| rings.first().is_some_and(|outline| outline.len() > 2)) {
         budget::checkpoint()?;
         let rings = polygon.iter().filter(|ring| ring.len() > 2).enumerate();
-        parts.extend(simple(closed(rings.map(|(nth, ring)| unrolled(ring, nth == 0, name)).collect::<Result<_>>()?)?));
+        parts.extend(simple(closed(rings.map(|(nth, ring)| unrolled(ring, nth == 0)).collect::<Result<_>>()?)?));
     }
     Ok(if parts.is_empty() { parts } else { united(parts) })
 }

@@ -1,5 +1,6 @@
 //! A grid's coordinate system. It travels as a scalar coordinate whose attributes describe it, as CF's grid mapping does.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use proj_core::CrsDef;
@@ -14,6 +15,8 @@ use crate::base::{Error, Result, error};
 
 /// The name of a grid mapping that no file gave.
 pub const MAPPING: &str = "spatial_ref";
+/// The datums that stand only for an ellipsoid, such as that of Hughes under maps of sea ice.
+pub const FIGURES: [RangeInclusive<u32>; 2] = [6001..=6055, 1359..=1359];
 const GEOGRAPHIC: &str = "latitude_longitude";
 /// The attributes that define a system in one text, the fullest first.
 const DEFINITIONS: [&str; 11] = [
@@ -255,7 +258,24 @@ impl Crs {
         Variable::bare(Arc::default(), Values::from(Scalar::Int(0)).into()).with_attrs(self.0.clone())
     }
 
-    /// Datums are not compared: models take latitudes as they are, on a sphere of their own.
+    /// The code of its datum, and whether that is on the ellipsoid of WGS 84. `None` for a mere figure of the Earth.
+    fn datum(&self) -> Option<(u32, bool)> {
+        let system = self.definitions().find_map(|text| parsed(&text))?;
+        let code = system.datum().epsg();
+        let earth = system.datum().ellipsoid();
+        let is_named = code != 0 && !FIGURES.iter().any(|codes| codes.contains(&code)) && earth.flattening() != 0.0;
+        let is_modern = [earth.semi_major_axis(), earth.b()].map(f64::round) == own_systems::WGS84.map(f64::round);
+        is_named.then_some((code, is_modern))
+    }
+
+    /// Modern datums lie within metres of each other, and models take latitudes as they are, on a sphere of their own.
+    fn has_other_datum_than(&self, other: &Self) -> bool {
+        let Some(((ours, is_modern), (theirs, is_other_modern))) = self.datum().zip(other.datum()) else {
+            return false;
+        };
+        ours != theirs && !(is_modern && is_other_modern)
+    }
+
     pub fn is_same(&self, other: &Self) -> bool {
         let agree = |name: &str, default: f64| {
             let [ours, theirs] =
@@ -272,8 +292,9 @@ impl Crs {
             is_polar && name == "latitude_of_projection_origin"
         };
         match (self.kind().zip(other.kind()), self.code().zip(other.code())) {
-            (Some((GEOGRAPHIC, GEOGRAPHIC)), _) => true,
             (_, Some((ours, theirs))) if ours == theirs => true,
+            _ if self.has_other_datum_than(other) => false,
+            (Some((GEOGRAPHIC, GEOGRAPHIC)), _) => true,
             (Some((ours, theirs)), _) => {
                 ours == theirs
                     && PARAMETERS.iter().all(|(name, default)| is_implied(name) || agree(name, *default))
@@ -345,6 +366,8 @@ mod tests {
         assert!(zone.is_same(&of(&zone.0["crs_wkt"].to_string())));
         assert!(zone.is_same(&of("EPSG:25832")));
         assert!(of("EPSG:4326").is_same(&of("EPSG:4269")));
+        assert!(!of("EPSG:4326").is_same(&of("EPSG:4230")));
+        assert!(of("EPSG:4230").is_same(&of("+proj=longlat +R=6371000")));
         for other in ["EPSG:32633", "EPSG:32732", "EPSG:23032", "EPSG:4326", "EPSG:3857"] {
             assert!(!zone.is_same(&of(other)), "{other}");
         }

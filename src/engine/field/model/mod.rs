@@ -10,6 +10,7 @@ mod dataset;
 pub mod edges;
 mod field;
 mod gaps;
+pub mod identity;
 mod labelled;
 mod lookup;
 pub mod matching;

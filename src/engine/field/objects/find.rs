@@ -55,7 +55,7 @@ fn each_step<T: Send>(
 }
 
 /// Each step's place in an unbroken record, and the usual distance between steps.
-fn positions(frame: &Frame, steps: usize) -> Result<(Vec<usize>, Option<i64>)> {
+fn positions(frame: &Frame, steps: usize, rules: &Rules) -> Result<(Vec<usize>, Option<i64>)> {
     let counted = (0..steps).collect();
     let Some(times) = frame.times()? else { return Ok((counted, None)) };
     let micros = times.cells::<i64>();
@@ -79,7 +79,12 @@ fn positions(frame: &Frame, steps: usize) -> Result<(Vec<usize>, Option<i64>)> {
         let from = times.get(nth);
         let to = times.get(nth + 1);
         let usual = format_duration(step);
-        log::warn(error!("the steps are uneven, first between {from} and {to}; each counts as {usual}"));
+        let uneven = format!("the steps are uneven, first between {from} and {to}");
+        if [rules.min_duration, rules.max_gap].iter().any(|length| matches!(length, Some(Length::Micros(_)))) {
+            return Err(error!("{uneven}, so a length of time is no number of them")
+                .help("resample() to even steps, or give min_duration and max_gap in steps"));
+        }
+        log::warn(error!("{uneven}; each counts as {usual}"));
     }
     Ok((places, Some(step)))
 }
@@ -90,7 +95,7 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
         bail!("expected a boolean field, found {} values", mask.dtype());
     }
     let (frame, mask) = Frame::of(mask)?;
-    let (positions, step) = positions(&frame, mask.shape()[0])?;
+    let (positions, step) = positions(&frame, mask.shape()[0], rules)?;
     let in_steps = |length: Option<Length>, round: fn(f64) -> f64| match (length, step) {
         (None, _) => Ok(0),
         (Some(Length::Steps(steps)), _) => Ok(steps),

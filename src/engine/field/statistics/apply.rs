@@ -162,7 +162,8 @@ fn axes_of(dims: &[Name], shape: &[usize], coords: &Variables) -> Result<Vec<Axi
 impl Function<'_> {
     /// xarray's `apply_ufunc`: the function for each position off `dims`, with arrays along them.
     pub fn apply(self, fields: &[Field], dims: &[Name]) -> Result<Applied> {
-        self.on(Inputs::aligned(fields, dims)?)
+        let results = self.on(Inputs::aligned(fields, dims)?)?;
+        Ok(results.into_iter().map(|(key, result)| (key, result.along_as(fields.iter()))).collect())
     }
 
     /// What runs, and what it gives.

@@ -101,6 +101,24 @@ impl Operand {
     }
 }
 
+/// The sides of work on like things. A rate counts as the amount beside it where the two have the same numbers.
+fn like_sides(a: &Operand, b: &Operand) -> Result<[Side; 2]> {
+    let mut sides = [a.side(), b.side()];
+    let [Side::Field(first), Side::Field(second)] = &mut sides else { return Ok(sides) };
+    let (rate, amount) =
+        if first.unit().is_some_and(|unit| unit.is_rate()) { (first, second) } else { (second, first) };
+    let Some((from, to)) = rate.unit().zip(amount.unit()).filter(|(from, to)| from.is_rate() && !to.is_rate()) else {
+        return Ok(sides);
+    };
+    for field in [a, b].into_iter().filter_map(Operand::field) {
+        if field.has_steps_that_equate(&from, &to)? {
+            rate.units.clone_from(&amount.units);
+            break;
+        }
+    }
+    Ok(sides)
+}
+
 /// A plain value in the type that suits a field of type `beside`.
 fn suited(scalar: &Scalar, beside: Option<DType>, rank: usize) -> Result<Plan> {
     let shape = vec![1; rank];
@@ -145,7 +163,9 @@ pub fn binary(op: Binary, a: impl Into<Operand>, b: impl Into<Operand>) -> Resul
         return a.into_field().unary(Unary::Later(if op == Binary::Add { micros } else { -micros }));
     }
     let b = if op == Binary::Multiply { b } else { b.by_months_like(&a)? };
-    let Outcome { conversions: [first, second], known } = of_binary(op, a.side(), b.side())?;
+    let is_product = matches!(op, Binary::Multiply | Binary::Divide);
+    let [ours, theirs] = if is_product { [a.side(), b.side()] } else { like_sides(&a, &b)? };
+    let Outcome { conversions: [first, second], known } = of_binary(op, ours, theirs)?;
     Ok(apply_led(Op::Binary(op), &[a.converted(first)?, b.converted(second)?], &[0, 1])?.knowing(known))
 }
 
@@ -157,7 +177,8 @@ pub fn special(function: Special, operands: &[Operand]) -> Result<Field> {
 pub fn choose(condition: impl Into<Operand>, yes: impl Into<Operand>, no: impl Into<Operand>) -> Result<Field> {
     let yes = yes.into();
     let no = no.into().by_months_like(&yes)?;
-    let Outcome { conversions: [first, second], known } = either(yes.side(), no.side())?;
+    let [ours, theirs] = like_sides(&yes, &no)?;
+    let Outcome { conversions: [first, second], known } = either(ours, theirs)?;
     Ok(apply_led(Op::Where, &[condition.into(), yes.converted(first)?, no.converted(second)?], &[0, 1, 2])?
         .knowing(known))
 }
@@ -199,7 +220,8 @@ impl Field {
     /// `other` in the units of this field, if it is in others that convert.
     fn like_this(&self, other: Operand) -> Result<Operand> {
         let other = other.by_months_like(&self.into())?;
-        let Outcome { conversions, .. } = either(Operand::from(self).side(), other.side())?;
+        let [ours, theirs] = like_sides(&self.into(), &other)?;
+        let Outcome { conversions, .. } = either(ours, theirs)?;
         let converted =
             other.converted(if conversions[0].0 == 1.0 { conversions[1] } else { (1.0 / conversions[0].0, 0.0) })?;
         Ok(converted.field().map(|field| field.clone().without_meaning().into()).unwrap_or(converted))
@@ -274,7 +296,7 @@ impl Field {
     }
 
     /// What is computed from a wind that follows a former grid follows that grid too.
-    fn along_as<'a>(mut self, mut operands: impl Iterator<Item = &'a Field>) -> Field {
+    pub(in crate::field) fn along_as<'a>(mut self, mut operands: impl Iterator<Item = &'a Field>) -> Field {
         let former = operands.find_map(|operand| operand.variable.attrs.get(FORMER_GRID));
         if let Some(former) = former.filter(|_| self.dtype() != DType::Bool) {
             Arc::make_mut(&mut self.variable.attrs).insert(FORMER_GRID.to_owned(), former.clone());

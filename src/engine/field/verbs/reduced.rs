@@ -78,6 +78,14 @@ impl Field {
         })
     }
 
+    /// Whether the numbers of `rate` are also those of its `amount` in each of this field's steps, as mm/day are in
+    /// daily steps.
+    pub(super) fn has_steps_that_equate(&self, rate: &Unit, amount: &Unit) -> Result<bool> {
+        let Some(time) = self.dims().iter().find(|dim| self.runs_through_time(dim)) else { return Ok(false) };
+        let in_one_step = self.step_length(time)?.and_then(|step| rate.over(&step));
+        Ok(in_one_step.and_then(|unit| unit.to(amount)) == Some((1.0, 0.0)))
+    }
+
     /// `result`, which is this field reduced over `dims` and still has its attributes, with those that hold.
     pub(in crate::field) fn after(&self, reduction: Reduction, dims: &[Name], mut result: Field) -> Result<Field> {
         use Reduction::*;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::base::{Result, error, log};
+use crate::base::{Result, error};
 use crate::field::model::units::{Known, Scaling, Unit, are_same};
 use crate::kernel::{Binary, Unary};
 
@@ -150,11 +150,29 @@ fn matched(a: &Known, b: &Known) -> Result<Option<Outcome>> {
     Ok(Some(Outcome { conversions, known }))
 }
 
+/// The same, for work that makes sense only on like things. `None` if nothing is known against using the numbers as
+/// they are.
+fn matched_if_known(a: &Known, b: &Known) -> Result<Option<Outcome>> {
+    let outcome = matched(a, b)?;
+    let stated = |known: &Known| known.unit().filter(|_| !known.is_former);
+    let Some((ours, theirs)) = stated(a).zip(stated(b)).filter(|_| outcome.is_none()) else { return Ok(outcome) };
+    // Empirical formulas add a share, such as humidity, to anything.
+    if ours.is_number() != theirs.is_number() {
+        return Ok(None);
+    }
+    let [first, second] = [a, b].map(|known| known.units.as_deref().unwrap_or_default());
+    let mut error = error!("cannot match the units `{first}` and `{second}`: they measure different things");
+    if ours.is_rate() != theirs.is_rate() {
+        error = error.help("to turn a rate into an amount, sum it over time, as with resample(\"1D\").sum()");
+    }
+    Err(error.help("if the numbers are meant as they are, remove the units of one, with assign_attrs(#{units: ()})"))
+}
+
 /// Of a result whose cells are those of one operand or the other.
 pub fn either(a: Side, b: Side) -> Result<Outcome> {
     Ok(match (a, b) {
         (Side::Field(a), Side::Field(b)) if a.units.is_some() && b.units.is_some() => {
-            matched(&a, &b)?.unwrap_or_else(|| a.into_former().into())
+            matched_if_known(&a, &b)?.unwrap_or_else(|| a.into_former().into())
         }
         (Side::Field(a), Side::Field(b)) => if a.units.is_some() { a } else { b }.into_former().into(),
         (Side::Field(only), _) | (_, Side::Field(only)) => Known { scaling: None, ..only }.into(),
@@ -163,13 +181,14 @@ pub fn either(a: Side, b: Side) -> Result<Outcome> {
 }
 
 fn sum(a: Known, b: Known, sign: f64) -> Result<Outcome> {
-    let Some(mut outcome) = matched(&a, &b)? else {
+    let Some(mut outcome) = matched_if_known(&a, &b)? else {
         return Ok(Known { is_difference: false, ..if a.units.is_some() { a } else { b }.into_former() }.into());
     };
     if sign > 0.0 && outcome.conversions[1].1 != 0.0 {
         let [ours, theirs] = [&a, &b].map(|it| it.units.clone().unwrap_or_default());
-        let help = "if it is a change, give it the attribute units_metadata: \"temperature: difference\"";
-        log::warn(error!("a temperature in `{theirs}` is converted to `{ours}` before it is added").help(help));
+        return Err(error!("cannot add a temperature in `{theirs}` to one in `{ours}`, since either may be a change")
+            .help("give a change the attribute units_metadata: \"temperature: difference\"")
+            .help("if both are readings, bring them to one scale with convert_units()"));
     }
     let known = &mut outcome.known;
     let weight = match (a.scaling, b.scaling) {
@@ -196,7 +215,8 @@ pub fn of_binary(op: Binary, a: Side, b: Side) -> Result<Outcome> {
         (Subtract, Field(a), Field(b)) => return sum(a, b, -1.0),
         (Maximum | Minimum | Fmax | Fmin | Hypot | Modulo | Fmod, a, b) => return either(a, b),
         (_, Field(a), Field(b)) if op.compares() || matches!(op, Atan2 | FloorDivide) => {
-            let conversions = matched(&a, &b)?.map_or([UNCHANGED; 2], |outcome| outcome.conversions);
+            let outcome = if op == FloorDivide { matched(&a, &b)? } else { matched_if_known(&a, &b)? };
+            let conversions = outcome.map_or([UNCHANGED; 2], |outcome| outcome.conversions);
             return Ok(Outcome { conversions, known: Known::default() });
         }
         (Multiply, Field(a), Field(b)) => product(&a, &b, 1),

@@ -136,8 +136,8 @@ impl Checksums {
         self.document == metadata.checksum()
     }
 
-    /// What still holds of the array as it is now. An append by another program leaves full chunks alone.
-    /// After any other change, such as to attributes, chunks must still be there, and may hold anything.
+    /// What still holds of the array as it is now. An append by another program leaves full chunks alone, and a change
+    /// of attributes leaves all. `None` if that program has made the array anew, smaller or with other chunks.
     pub fn surviving(&self, metadata: &Metadata) -> Result<Option<Self>> {
         if self.are_for(metadata) {
             return Self::new(metadata, Some(self)).map(Some);
@@ -152,7 +152,7 @@ impl Checksums {
         let mut surviving = Self::new(metadata, Some(self))?;
         for (nth, object) in surviving.objects.iter_mut().enumerate() {
             let position = unravel(nth, &surviving.counts);
-            if grown.is_empty() || !grown.iter().all(|&axis| was_full(&position, axis)) {
+            if !grown.iter().all(|&axis| was_full(&position, axis)) {
                 *object = object.weakened();
             }
         }

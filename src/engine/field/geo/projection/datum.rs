@@ -1,7 +1,5 @@
 //! Datums whose latitudes and longitudes are not those of WGS 84, and the shift to that.
 
-use std::ops::RangeInclusive;
-
 use proj_core::{
     AreaOfInterest, AreaOfUse, Coord, CoordinateOperation, CrsDef, Datum, GeographicCrsDef, HelmertParams,
     SelectionOptions, datum,
@@ -11,10 +9,9 @@ use super::ways::{Ways, both_ways, converted, ways};
 use crate::base::{Error, Result, error};
 use crate::field::geo::point::{EARTH_RADIUS, Point};
 use crate::field::model::axis::turned;
+use crate::field::model::crs::FIGURES;
 use crate::field::model::own_systems::{WGS84, elements};
 
-/// The datums that stand only for an ellipsoid, such as that of Hughes under maps of sea ice.
-const FIGURES: [RangeInclusive<u32>; 2] = [6001..=6055, 1359..=1359];
 /// In metres. No datum lies so far off, but the crate misreads a few shifts.
 const FARTHEST: f64 = 3000.0;
 

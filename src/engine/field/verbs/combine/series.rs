@@ -6,10 +6,11 @@ use super::additions::with_added_variables;
 use super::join::{Part, concat, merge};
 use super::timing::{clock, time_name};
 use crate::array::Scalar;
-use crate::base::{Result, error, listing};
+use crate::base::{Result, Within, error, listing};
 use crate::field::model::axis::Role;
+use crate::field::model::identity::Methods;
 use crate::field::model::select::sorted_order;
-use crate::field::model::{Attr, Dataset, Labelled, Name};
+use crate::field::model::{Attr, Dataset, Labelled, Name, Variable};
 
 /// An archive as one dataset: files with the same variables are joined along time, in time order,
 /// and the results are merged. A time that occurs twice is an error.
@@ -81,10 +82,33 @@ fn repeated_time(dataset: &Dataset, dim: &str) -> Result<Option<Scalar>> {
     Ok(times.scalars().zip(times.scalars().skip(1)).find(|(a, b)| a == b).map(|(time, _)| time))
 }
 
-/// Fails if only some of the files of one series say what the units or the flags of a variable are.
+/// Fails if the files of one series hold different quantities under one name, or only some say what its units or flags
+/// are.
 pub fn check_all_state_meaning<'a>(files: impl IntoIterator<Item = (&'a str, &'a Dataset)>) -> Result<()> {
-    let mut seen = HashMap::new();
+    let files = Vec::from_iter(files);
+    check_none_is_silent(&files)?;
+    // One file is kept for each wording, since the first may state less than two others that disagree.
+    let mut wordings = HashMap::<&Name, Vec<(&str, &Variable)>>::new();
     for (file, dataset) in files {
+        for name in dataset.quantity_names() {
+            let variable = &dataset.variables[name];
+            let earlier = wordings.entry(name).or_default();
+            if earlier.iter().any(|(_, known)| known.is_described_like(variable)) {
+                continue;
+            }
+            for (other, known) in &*earlier {
+                let blame = || format!("{file} does not match {other}: variable `{name}`");
+                known.check_same_quantity(variable, Methods::Complete).within(blame)?;
+            }
+            earlier.push((file, variable));
+        }
+    }
+    Ok(())
+}
+
+fn check_none_is_silent(files: &[(&str, &Dataset)]) -> Result<()> {
+    let mut seen = HashMap::new();
+    for &(file, dataset) in files {
         let is_bounds = |name: &str| dataset.coords.values().any(|coord| coord.bounds_name() == Some(name));
         for (name, variable) in dataset.variables.iter().filter(|(name, _)| !is_bounds(name)) {
             let units = variable.known().units.filter(|units| !units.trim().is_empty());

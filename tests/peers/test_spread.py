@@ -251,7 +251,7 @@ def test_resume_does_not_write_again_what_was_committed():
 def test_a_resumed_script_never_reads_what_it_wrote_later(code):
     rhain("eval", 'open("in/2000.nc").to_zarr("own.zarr")')
     code = re.sub(r"t\[(\d+)\.\.(\d+)]", r"t.isel(#{time: slice(\1, \2)})", code)
-    words = [*command(code + 'throw "cut short";', "out.zarr"), "--units", "2"]
+    words = [*command(code + 'throw "cut short";', "out.zarr"), "--units", "2", "--allow-write", "own.zarr"]
     assert "cut short" in on_function(words, code=1)[0]
     assert "wrote after this line" in on_function([*words, "--resume"], code=1)[0]
 

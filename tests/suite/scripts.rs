@@ -132,7 +132,7 @@ fn a_lazy_failure_shows_the_line_that_made_the_step() {
         "let n = open(\"n.nc\").n;\nlet twice = n * 2;\nprint(\"lazy\");\ntwice.to_netcdf(\"out.nc\");",
     );
     assert_eq!(desk.rhain("run s.rhai").fails(&["s.rhai:2", "let twice = n * 2;"]).out, "lazy\n");
-    assert_eq!(desk.files(".").len(), 2);
+    assert_eq!(desk.files(".").keys().filter(|file| !file.starts_with(".local/state")).count(), 2);
 }
 
 #[test]

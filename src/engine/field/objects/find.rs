@@ -31,7 +31,7 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
         bail!("expected a boolean field, found {} values", mask.dtype());
     }
     let (frame, mask) = Frame::of(mask)?;
-    let (positions, step) = positions(&frame, mask.shape()[0])?;
+    let (positions, step) = positions(&frame, mask.shape()[0], [rules.min_duration, rules.max_gap])?;
     let min_steps = Length::in_steps(rules.min_duration, step, f64::ceil)?;
     let max_gap = Length::in_steps(rules.max_gap, step, f64::floor)?;
     let places = Places::of(&frame.axes, &frame.space)?;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::connectivity::numbers;
 use super::frame::Frame;
+use super::rules::Length;
 use crate::array::index::{Index, whole};
 use crate::array::time::{format_duration, usual_step};
 use crate::array::{BLOCK_CELLS, Grain, Tiling, Values};
@@ -62,8 +63,8 @@ pub fn each_step<T: Send>(
     })
 }
 
-/// Each step's place in an unbroken record, and the usual distance between steps.
-pub fn positions(frame: &Frame, steps: usize) -> Result<(Vec<usize>, Option<i64>)> {
+/// Each step's place in an unbroken record, and the usual distance between steps, in which `lengths` will be counted.
+pub fn positions(frame: &Frame, steps: usize, lengths: [Option<Length>; 2]) -> Result<(Vec<usize>, Option<i64>)> {
     let counted = (0..steps).collect();
     let Some(times) = frame.times()? else { return Ok((counted, None)) };
     let micros = times.cells::<i64>();
@@ -87,7 +88,12 @@ pub fn positions(frame: &Frame, steps: usize) -> Result<(Vec<usize>, Option<i64>
         let from = times.get(nth);
         let to = times.get(nth + 1);
         let usual = format_duration(step);
-        log::warn(error!("the steps are uneven, first between {from} and {to}; each counts as {usual}"));
+        let uneven = format!("the steps are uneven, first between {from} and {to}");
+        if lengths.iter().any(|length| matches!(length, Some(Length::Micros(_)))) {
+            return Err(error!("{uneven}, so a length of time is no number of them")
+                .help("resample() to even steps, or give min_duration and max_gap in steps"));
+        }
+        log::warn(error!("{uneven}; each counts as {usual}"));
     }
     Ok((places, Some(step)))
 }

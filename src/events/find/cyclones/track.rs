@@ -23,7 +23,7 @@ pub fn track_cyclones(tracker: &Tracker, sources: &Sources) -> Result<Events> {
     let scene = Scene::open(&tracker.search, sources)?;
     budget::spend(scene.limits, || {
         let (frame, fields) = fields_of(tracker, &scene)?;
-        let (positions, time_step) = positions(&frame, fields[0].shape()[0])?;
+        let (positions, time_step) = positions(&frame, fields[0].shape()[0], [tracker.min_duration, tracker.max_gap])?;
         let max_gap = Length::in_steps(tracker.max_gap, time_step, f64::floor)?;
         let min_steps = Length::in_steps(tracker.min_duration, time_step, f64::ceil)?;
         let grid = Adjacency::new(&frame, places_of(&frame)?, tracker.diagonal)?;

@@ -7,8 +7,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::forks::PerProcess;
 
 /// Tells a file from all others, by whatever name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,6 +73,44 @@ pub fn start_saving(file: &File) {
     #[cfg(target_os = "linux")]
     unsafe {
         libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE);
+    }
+}
+
+/// Lets the disk start on bytes that will soon be read.
+#[allow(unsafe_code, reason = "the standard library can only read and wait")]
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn start_reading(file: &File, range: &std::ops::Range<u64>) {
+    // SAFETY: the descriptor is open, and no memory is passed. It is only advice, so a failure does not matter.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::posix_fadvise(
+            file.as_raw_fd(),
+            range.start as _,
+            (range.end - range.start) as _,
+            libc::POSIX_FADV_WILLNEED,
+        );
+    }
+}
+
+/// The bytes that this process has had read from disks, and not from the page cache. Only Linux tells.
+fn bytes_from_disk() -> Option<u64> {
+    let counts = std::fs::read_to_string("/proc/self/io").ok()?;
+    counts.lines().find_map(|line| line.strip_prefix("read_bytes: "))?.parse().ok()
+}
+
+/// Whether the process has lately been reading what the page cache lacks.
+pub fn is_reading_disk() -> bool {
+    const INTERVAL: Duration = Duration::from_millis(40);
+    const LEAST_BYTES: u64 = 256 << 10;
+    static LAST: PerProcess<Mutex<Option<(Instant, u64, bool)>>> = PerProcess::new();
+    let mut last = LAST.get(Mutex::default).lock();
+    match *last {
+        Some((time, _, verdict)) if time.elapsed() < INTERVAL => verdict,
+        _ => {
+            let bytes = bytes_from_disk().unwrap_or(0);
+            let verdict = bytes >= last.map_or(0, |(_, before, _)| before) + LEAST_BYTES;
+            last.insert((Instant::now(), bytes, verdict)).2
+        }
     }
 }
 

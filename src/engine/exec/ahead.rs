@@ -20,18 +20,24 @@ use crate::plan::{Digest, Plan};
 pub struct Wanted {
     sources: IndexMap<Digest, (Plan, Vec<Vec<Index>>)>,
     seen: HashSet<(Digest, Vec<Index>)>,
+    takes_local: bool,
 }
 
 impl Wanted {
+    /// One that asks local sources too, which pays where their files are not in the page cache.
+    pub fn with_local(takes_local: bool) -> Self {
+        Self { takes_local, ..Self::default() }
+    }
+
     /// What is too large for one round is left out, since it reads ahead by itself.
     pub fn add(&mut self, plan: &Plan, window: &[Index]) {
-        if !plan.is_remote() {
+        if !plan.is_remote() && !self.takes_local {
             return;
         }
         let demands = Demands::trace([(plan, window.to_vec())], Extent::Round { most_cells: most_cells() });
         for Demand { plan: source, window, .. } in demands.all {
-            let is_remote_source = source.as_source().is_some() && source.is_remote();
-            if is_remote_source && self.seen.insert((source.digest(), window.clone())) {
+            let is_slow_source = source.as_source().is_some() && (source.is_remote() || self.takes_local);
+            if is_slow_source && self.seen.insert((source.digest(), window.clone())) {
                 self.sources.entry(source.digest()).or_insert_with(|| (source.clone(), Vec::new())).1.push(window);
             }
         }
@@ -43,8 +49,9 @@ impl Wanted {
             plan.as_source().inspect(|source| source.prefetch(windows));
             Ok(())
         };
+        let (remote, local): (Vec<_>, Vec<_>) = self.sources.into_values().partition(|(plan, _)| plan.is_remote());
         // An interruption is seen again by the read that follows.
-        drop(pool::map_waiting(&self.sources.into_values().collect::<Vec<_>>(), request));
+        drop(local.iter().try_for_each(request).and(pool::map_waiting(&remote, request)));
     }
 }
 

@@ -12,6 +12,7 @@ use super::reducer::Measure;
 use super::shown::Shown;
 use super::spatial::Levels;
 use crate::array::index::{Index, whole};
+use crate::base::unix;
 use crate::base::{Error, Result, Within, budget, error};
 use crate::events::config::{AREAS, Capability, Region, Spatial, Spec};
 use crate::events::input::{Footprint, Tiles, Window};
@@ -95,14 +96,15 @@ impl Prepared<'_> {
         if specs.is_empty() {
             return Ok(Vec::new());
         }
-        let is_remote = self.is_remote();
-        let batch = if is_remote { (CELLS_AHEAD / self.mask.cells().max(1)).clamp(1, 64) } else { 1 };
+        let is_cold = unix::is_reading_disk();
+        let asks_ahead = self.is_remote() || is_cold;
+        let batch = if asks_ahead { (CELLS_AHEAD / self.mask.cells().max(1)).clamp(1, 64) } else { 1 };
         let mut measures: Vec<Measured> = specs.iter().map(|_| Measured::default()).collect();
         let mut buffer = Vec::new();
         for numbers in (0..self.mask.times.len()).collect::<Vec<_>>().chunks(batch) {
             let steps = numbers.iter().map(|&number| self.reads_at(number, &admitted)).collect::<Result<Vec<_>>>()?;
-            if is_remote {
-                self.request(&steps);
+            if asks_ahead {
+                self.request(&steps, Wanted::with_local(is_cold));
             }
             for step in &steps {
                 budget::checkpoint()?;
@@ -213,8 +215,7 @@ impl Prepared<'_> {
         Ok(quantity.field.at(&self.mask.time, step)?.with_data(data))
     }
 
-    fn request(&self, steps: &[StepReads]) {
-        let mut wanted = Wanted::default();
+    fn request(&self, steps: &[StepReads], mut wanted: Wanted) {
         for step in steps {
             for (quantity, windows) in self.quantities.iter().zip(&step.windows) {
                 windows

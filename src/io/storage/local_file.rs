@@ -2,6 +2,7 @@
 
 use std::fs::{File, Metadata};
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -88,6 +89,15 @@ impl ByteSource for LocalFile {
         let outcome = file.read_exact_at(into, offset);
         self.check_unchanged(&file.metadata()?)?;
         Ok(outcome?)
+    }
+
+    fn prefetch(&self, mut ranges: Vec<Range<u64>>) {
+        let Ok(file) = self.descriptor() else { return };
+        ranges.retain(|range| !range.is_empty());
+        ranges.sort_by_key(|range| range.start);
+        for run in ranges.chunk_by(|a, b| a.end == b.start) {
+            unix::start_reading(&file, &(run[0].start..run[run.len() - 1].end));
+        }
     }
 
     fn with_path(&self, work: &mut dyn FnMut(&Path) -> Result<()>) -> Result<()> {

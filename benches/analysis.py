@@ -18,7 +18,7 @@ import xarray as xr
 DATA = compare.DATA.parent / "analysis"
 # The peer, and how many times faster than it rhain should be.
 TARGETS = {"grib": ("grib_cdo", 1.5)}
-TARGETS |= {"extremes": ("extremes_xclim", 8), "regrid": ("regrid_cdo", 4), "zonal": ("zonal_sparse", 8)}
+TARGETS |= {"extremes": ("extremes_xclim", 15), "regrid": ("regrid_cdo", 6), "zonal": ("zonal_sparse", 12)}
 TARGETS |= {"bucket": ("bucket_numba", 5), "wetbulb": ("wetbulb_numba", 4), "sen": ("sen_numba", 3)}
 MOST_MB = {"grib": 200}
 USUAL_MB = 300

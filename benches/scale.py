@@ -1,6 +1,6 @@
 """Times rhain at one and at ten times each benchmark's size, with 256 open files allowed.
 
-Usage: scale.py [RHAIN]     (ten times the archive takes 23 GB, under $RHAIN_CACHE)
+Usage: scale.py [RHAIN]     (ten times the inputs take 35 GB, under $RHAIN_CACHE)
 """
 
 import json
@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import analysis_data
 import netCDF4
 import numpy as np
 import peers
@@ -20,6 +21,7 @@ from compare import DATA, HERE, measure
 
 RHAIN = Path(sys.argv[1] if len(sys.argv) > 1 else HERE.parent / "target/release/rhain").resolve()
 SPOTS = 10
+RECORD_DAYS = 7305
 SMALL_EVENTS = """
 data_source: {collections: {c: {uris: "days/{time:%Y%m%d}.nc"}}, static_data: {cell_areas: auto}}
 events: {detect: {collection: c, expression: v > 1}}
@@ -64,11 +66,31 @@ def small_events(days: int) -> Path:
     return folder
 
 
+def longer_record(times: int) -> Path:
+    """The files of the analyses, repeated for further years."""
+    first = DATA.with_name("analysis")
+    analysis_data.prepare(first)
+    folder = first if times == 1 else DATA.with_name(f"analysis-{times}")
+    folder.mkdir(exist_ok=True)
+    for nth in range(times if times > 1 else 0):
+        for path in first.glob("*.nc"):
+            if not (copy := folder / f"{nth}-{path.name}").exists():
+                with netCDF4.Dataset(shutil.copyfile(path, copy), "a") as file:
+                    for name in {"time", "time_bnds"} & set(file.variables):
+                        file[name][:] = file[name][:] + nth * RECORD_DAYS
+    return folder
+
+
 def workloads(times: int) -> dict[str, list[str | Path]]:
     """`{}` stands for a folder to write to."""
     data, small = archive(times), small_events(1000 * times)
     catalogue = shutil.copy(HERE / "catalogue.yaml", data)
-    return {
+    record = ["--arg", f"files={longer_record(times)}/*.nc", "--arg", "out={}/t.nc"]
+    record += ["--arg", f"districts={DATA.with_name('analysis')}/districts.geojson"]
+    analyses: dict[str, list[str | Path]] = {
+        name: ["run", HERE / f"{name}.rhai", *record] for name in ["extremes", "regrid", "zonal", "bucket", "wetbulb"]
+    }
+    return analyses | {
         "storms": ["run", HERE / "storms.yaml", "--events", data / "events.json", "-o", "{}/t.csv"],
         "daily": ["run", HERE / "daily.rhai", "--arg", f"files={data}/ingest/*.nc4", "--arg", "out={}/t.nc"],
         "ingest": ["ingest", "netcdf", "-i", data / "ingest", "-t", "{}/t.zarr"],

@@ -1,13 +1,17 @@
-"""A folder served on loopback by byte range, with a delay. It is lean, since it shares the cores with rhain."""
+"""A folder served on loopback: by nginx, or by a lean server that answers late and, like S3, takes one range at a time."""
 
 import asyncio
+import atexit
 import os
 import re
+import socket
+import subprocess
+import tempfile
 import threading
 from pathlib import Path
 from typing import cast
 
-REQUEST = re.compile(rb"GET /(\S+) .*?(?:range: bytes=(\d+)-(\d+))", re.IGNORECASE | re.DOTALL)
+REQUEST = re.compile(rb"GET /(\S+) .*?(?:range: bytes=(\d+)-(\d+)\r)", re.IGNORECASE | re.DOTALL)
 
 
 class Server:
@@ -19,6 +23,26 @@ class Server:
         started = self.loop.create_server(lambda: Connection(self), "127.0.0.1", 0, backlog=1024)
         self.url = f"http://127.0.0.1:{self.loop.run_until_complete(started).sockets[0].getsockname()[1]}"
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
+
+
+class Nginx:
+    """Serves until the process ends."""
+
+    def __init__(self, root: Path) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        self.url = f"http://127.0.0.1:{port}"
+        self.folder = tempfile.TemporaryDirectory()
+        spare = "".join(f"{kind}_temp_path tmp; " for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+        http = f"{spare} sendfile on; log_format size $body_bytes_sent; access_log sent.log size;"
+        server = f"server {{ listen 127.0.0.1:{port}; root {root}; }}"
+        config = f"daemon off; master_process off; pid pid; events {{}} http {{ {http} {server} }}"
+        Path(self.folder.name, "nginx.conf").write_text(config)
+        atexit.register(subprocess.Popen(["nginx", "-p", self.folder.name, "-c", "nginx.conf", "-e", "stderr"]).kill)
+
+    @property
+    def sent(self) -> list[int]:
+        return [int(size) for size in Path(self.folder.name, "sent.log").read_text().split()]
 
 
 class Connection(asyncio.Protocol):

@@ -1,6 +1,7 @@
 """Web servers that behave and misbehave, and a stand-in for Earthdata."""
 
 import base64
+import contextlib
 import json
 import os
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from conftest import CASES, evaluate, keys, rhain
+from conftest import BARE, CASES, evaluate, free_ports, keys, listens, rhain, running, wait_for
 from web import Files, serving
 
 
@@ -22,6 +23,18 @@ def archive(tmp_path):
     return tmp_path, float(cells[30].max())
 
 
+@contextlib.contextmanager
+def nginx(root):
+    (port,) = free_ports(1)
+    folders = "".join(f"{kind}_temp_path tmp; " for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
+    http = f"{folders} log_format size $body_bytes_sent; access_log sent.log size;"
+    server = f"server {{ listen 127.0.0.1:{port}; root {root}; }}"
+    Path("nginx.conf").write_text(f"daemon off; master_process off; pid pid; events {{}} http {{ {http} {server} }}")
+    with running(["nginx", "-p", root, "-c", "nginx.conf", "-e", "stderr"], BARE, root / "nginx.log"):
+        wait_for(lambda: listens(port))
+        yield f"http://127.0.0.1:{port}", root / "sent.log"
+
+
 def peak(server, before=""):
     return f'let v = open("{server.url}/a.nc").v; {before} v.isel(#{{time: 30}}).max()'
 
@@ -30,6 +43,37 @@ def test_only_the_needed_chunks_are_fetched(archive):
     with serving(archive[0]) as server:
         assert evaluate(peak(server)) == archive[1]
     assert sum(server.sent) < os.path.getsize("a.nc") / 5
+
+
+def corner(url):
+    return evaluate(f'open("{url}/a.nc").v.isel(#{{y: slice(0, 50), x: slice(0, 100)}}).max()')
+
+
+def test_scattered_chunks_come_in_few_requests_from_a_server_that_takes_several_ranges(archive):
+    with nginx(archive[0]) as (url, log):
+        assert corner(url) == float(xr.load_dataset("a.nc").v[:, :50, :100].max())
+        sent = list(map(int, log.read_text().split()))
+    assert len(sent) < 15 and sum(sent) < os.path.getsize("a.nc") / 2
+
+
+@pytest.mark.parametrize("answer", ["all", "first", "refusal"])
+def test_a_server_that_takes_one_range_is_asked_for_several_only_once(archive, answer):
+    tries = []
+
+    class Single(Files):
+        def do_GET(self):
+            first, *others = self.headers["Range"].split(",")
+            tries.extend(others[:1])
+            if others and answer == "refusal":
+                return self.reply(416)
+            del self.headers["Range"]
+            if not others or answer == "first":
+                self.headers["Range"] = first
+            super().do_GET()
+
+    with serving(archive[0], Single) as server:
+        assert corner(server.url) == float(xr.load_dataset("a.nc").v[:, :50, :100].max())
+    assert len(tries) == 1
 
 
 def test_a_server_without_ranges_sends_the_file_once(archive):

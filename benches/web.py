@@ -1,4 +1,4 @@
-"""A folder served on loopback: by nginx, or by a lean server that answers late and, like S3, takes one range at a time."""
+"""A folder served on loopback: by nginx, or by a server that answers late and, like S3, takes one range at a time."""
 
 import asyncio
 import atexit

@@ -10,7 +10,6 @@ import numpy as np
 import openeo
 import pystac
 import pytest
-import requests
 import xarray as xr
 from conftest import BARE, RHAIN, free_ports, listens, rhain, running, wait_for
 from playwright.sync_api import expect, sync_playwright

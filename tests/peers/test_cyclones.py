@@ -159,10 +159,11 @@ def test_tracks_go_by_range_gap_and_duration():
     broken, brief = eastward(0, 100, [0, 1, 2, 5, 6, 7]), eastward(40, 200, [8, 9])
     save("c.nc", TIMES, LAT, LON, p=1000 - vortices(broken, brief))
     halves = [eastward(0, 100, [0, 1, 2]), eastward(0, 100, [5, 6, 7])]
-    assert_tracks(tracked(max_gap="12h", max_range_km=700), [broken, brief])
+    bridged = eastward(0, 100, range(8))
+    assert_tracks(tracked(max_gap="12h", max_range_km=700), [bridged, brief])
     assert_tracks(tracked(max_gap="12h", max_range_km=600), [*halves, brief])
     assert_tracks(tracked(max_gap=1, max_range_km=700, min_duration="18h"), halves)
-    assert_tracks(tracked(max_gap=2, max_range_km=700, min_duration="48h"), [broken])
+    assert_tracks(tracked(max_gap=2, max_range_km=700, min_duration="48h"), [bridged])
 
 
 def test_a_low_that_missing_values_open_is_no_cyclone():
@@ -170,6 +171,48 @@ def test_a_low_that_missing_values_open_is_no_cyclone():
     p[1, 45, 52] = np.nan
     save("c.nc", TIMES, LAT, LON, p=p)
     assert_tracks(tracked(contours=[CLOSED]), [eastward(0, 100, [0])])
+
+
+def test_a_cyclone_that_is_lost_beside_missing_values_may_have_gone_on():
+    p = 1000 - vortices(eastward(0, 100, range(2, 10)), eastward(0, 200, range(2, 6)))
+    p[:, 45, 59] = np.nan
+    save("c.nc", TIMES, LAT, LON, p=p)
+    write_config({"cyclones": TRACKER | {"contours": [CLOSED], "min_duration": 2}}, {"truncated": "truncated"})
+    assert list(table().truncated) == ["end", "no"]
+
+
+@pytest.mark.parametrize("grid", GRIDS)
+def test_a_global_grid_cuts_no_disc(grid):
+    lat, lon, _ = GRIDS[grid]
+    places = [(89, 10), (-88, 200), (0, 0), (60, 180), (86, 359)]
+    rows = "".join(f"{key},2020-01-02,{north},{east}\n" for key, (north, east) in enumerate(places))
+    listed("id,time,lat,lon\n" + rows, {"truncated": "truncated"})
+    save("c.nc", TIMES, lat, lon, rain=np.ones((12, len(lat), len(lon))))
+    assert list(table().truncated) == ["no"] * len(places)
+
+
+def test_a_track_that_is_measured_in_part_is_marked():
+    def rows(key, steps, lat=20, kind="TS"):
+        return "".join(f"{key},{TIMES[step]},{lat},120,{kind}\n" for step in steps)
+
+    tracks = {
+        "whole": (rows("whole", [1, 2, 3]), 3, "no"),
+        "hole": (rows("hole", [1, 2, 9, 10]), 4, "partly"),
+        "away": (rows("away", [1, 3]) + rows("away", [2], lat=-30), 2, "partly"),
+        "edge": (rows("edge", [1, 2], lat=1), 2, "partly"),
+        "lapse": (rows("lapse", [1, 4]) + rows("lapse", [2, 3], lat=26, kind="ET"), 2, "partly"),
+        "decay": (rows("decay", [1, 2]) + rows("decay", [3], kind="ET"), 2, "end"),
+        "twin": (rows("twin", [1, 3]) + rows("twin", [1, 2, 3, 4], lat=26, kind="ET"), 3, "no"),
+    }
+    text = "id,time,lat,lon,kind\n" + "".join(own for own, _, _ in tracks.values()) + rows("other", [1], kind="ET")
+    listed(text, PLACES | {"truncated": "truncated"}, select={"kind": "TS"})
+    save("c.nc", TIMES, LAT[45:66], LON[50:71], rain=np.ones((12, 21, 21)))
+    assert [len(track) for track in points()] == [steps for _, steps, _ in tracks.values()]
+    assert list(table().truncated) == [mark for _, _, mark in tracks.values()]
+    write_config(
+        {"tracks": {"uris": "tracks.csv", "collection": "c", "radius_km": 400, "select": {"kind": "TS"}}}, PLACES
+    )
+    assert "5 of 7 events may be cut short" in run().stderr
 
 
 def test_the_mask_is_the_disc_and_saved_events_give_the_same_rows():

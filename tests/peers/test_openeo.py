@@ -1,4 +1,4 @@
-"""openEO with its own client, checked against xarray; and the clients of OGC API Processes and the Open Climate Service."""
+"""openEO with its own client, checked against xarray; and clients of OGC API Processes and the Open Climate Service."""
 
 import json
 import os

@@ -6,8 +6,20 @@ use super::keys::times_of;
 use crate::base::{Result, bail, error};
 use crate::events::config::Config;
 use crate::events::input::{Catalogue, Painter};
-use crate::field::geo::Places;
+use crate::field::geo::{Places, Point};
 use crate::field::objects::Frame;
+
+/// Two points that are no farther apart, in radians, are one.
+pub const SAME_PLACE: f64 = 1e-9;
+
+/// The place that lies `share` of the way along the great circle between two.
+pub fn between(from: [f64; 2], to: [f64; 2], share: f64) -> [f64; 2] {
+    let angle = Point::from(from).angle_to(to.into());
+    let mut place = Point::default();
+    place.add(from.into(), ((1.0 - share) * angle).sin());
+    place.add(to.into(), (share * angle).sin());
+    if angle > SAME_PLACE { place.degrees() } else { from }
+}
 
 pub fn places_of(frame: &Frame) -> Result<Places> {
     match Places::of(&frame.axes, &frame.space)? {

@@ -11,6 +11,7 @@ mod labels;
 mod listed;
 mod note;
 mod origin;
+mod rim;
 mod save;
 mod scene;
 mod search;

@@ -3,7 +3,7 @@
 use crate::array::index::Index;
 use crate::base::{Result, budget, error, log};
 use crate::events::config::{Config, TRUNCATED};
-use crate::events::input::{Catalogue, Outline, Patch};
+use crate::events::input::{Catalogue, Disc, Outline, Patch};
 use crate::field::objects::{Frame, Run, cells_of, in_one_row};
 use crate::field::{Field, Labelled, align};
 
@@ -17,6 +17,8 @@ pub struct Edges {
     max_gap: usize,
     /// What events were found in, on time, any levels, rows and columns.
     inputs: Vec<Field>,
+    /// Fields of which one missing value, within this many km of a point, can hide the next point.
+    fragile: (Vec<Field>, f64),
     truncated: usize,
 }
 
@@ -56,6 +58,16 @@ fn has_value(input: &Field, step: usize, runs: &[Run]) -> Result<bool> {
     Ok(false)
 }
 
+/// Whether `map`, on time, rows and columns, lacks a value in any of `runs` at `step`. They are in order.
+fn lacks_a_value(map: &Field, step: usize, runs: &[Run]) -> Result<bool> {
+    let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return Ok(false) };
+    let columns = map.shape()[2];
+    let rows = cells_of(*first).start / columns..cells_of(*last).start / columns + 1;
+    let values = map.data().fetch(&[Index::one(step), Index::Span(rows.clone()), Index::all(columns)])?.to_f64()?;
+    let values: Vec<f64> = values.iter().copied().collect();
+    Ok(runs.iter().flat_map(|run| cells_of(*run)).any(|cell| values[cell - rows.start * columns].is_nan()))
+}
+
 impl Edges {
     /// Only the record's ends: a file of labels may leave out the steps that have none.
     pub fn ends_only(config: &Config) -> Self {
@@ -69,6 +81,12 @@ impl Edges {
         Self { minds_skips: true, max_gap, inputs, ..Self::ends_only(config) }
     }
 
+    /// For tracks of points, which need every value of `fields` within `reach_km`.
+    pub fn needing(self, fields: &[Field], reach_km: f64) -> Self {
+        let fields = if self.inputs.is_empty() { Vec::new() } else { fields.to_vec() };
+        Self { fragile: (fields, reach_km), ..self }
+    }
+
     /// Sets `truncated` of `outline`.
     pub fn mark(&mut self, catalogue: &Catalogue, outline: &mut Outline) -> Result<()> {
         let (Some(first), Some(last)) = (outline.steps().next(), outline.steps().next_back()) else { return Ok(()) };
@@ -79,13 +97,20 @@ impl Edges {
     }
 
     pub fn count(&mut self, outline: &Outline) {
-        self.truncated += usize::from(outline.truncated.contains(&true));
+        self.truncated += usize::from(outline.is_cut());
     }
 
     /// Whether the event whose outermost step has these `patches` could go on unseen, in `direction`.
     fn hides_beyond(&self, catalogue: &Catalogue, patches: &[(usize, Patch)], direction: isize) -> Result<bool> {
         let own = patches[0].0;
         let runs = if self.inputs.is_empty() { Vec::new() } else { catalogue.runs(patches)? };
+        let (fragile, radius_km) = (&self.fragile.0, self.fragile.1);
+        let surroundings = match patches[0].1 {
+            Patch::Disc(disc) if !fragile.is_empty() => {
+                catalogue.runs(&[(own, Patch::Disc(Disc { radius_km, ..disc }))])?
+            }
+            _ => Vec::new(),
+        };
         let mut step = own;
         for _ in 0..=self.max_gap {
             let Some(next) = step.checked_add_signed(direction).filter(|next| *next < catalogue.times.len()) else {
@@ -99,6 +124,11 @@ impl Edges {
                     return Ok(true);
                 }
             }
+            for map in fragile {
+                if lacks_a_value(map, next, &surroundings)? {
+                    return Ok(true);
+                }
+            }
             step = next;
         }
         Ok(false)
@@ -108,7 +138,7 @@ impl Edges {
     pub fn warn(&self, events: usize) {
         if self.truncated > 0 && !self.marks_truncation {
             let warning = error!(
-                "{} of {events} events may be cut short by the record's first or last step, or by a gap in it",
+                "{} of {events} events may be cut short by the record's first or last step, a gap, or the grid's edge",
                 self.truncated
             );
             log::warn(warning.help(format_args!("to see which, add the attribute `{TRUNCATED}: {TRUNCATED}`")));

@@ -46,6 +46,8 @@ pub struct Outline {
     pub relatives: [Option<String>; 2],
     /// Whether it may have begun before its first step, and whether it may have gone on after its last.
     pub truncated: [bool; 2],
+    /// Whether it is out of view at some step between those, or reaches beyond the grid.
+    pub is_partly_seen: bool,
 }
 
 pub struct Trace {
@@ -76,8 +78,13 @@ impl Outline {
         self.patches.chunk_by(|a, b| a.0 == b.0)
     }
 
+    pub fn is_cut(&self) -> bool {
+        self.is_partly_seen || self.truncated.contains(&true)
+    }
+
     fn truncation(&self) -> &'static str {
         match self.truncated {
+            [false, false] if self.is_partly_seen => "partly",
             [false, false] => "no",
             [true, false] => "start",
             [false, true] => "end",

@@ -20,6 +20,7 @@ fn described(title: &str, units: Option<&str>) -> Attrs {
 
 struct File<'a> {
     survey: &'a Survey,
+    events: usize,
     variables: Variables,
     coords: Variables,
 }
@@ -37,7 +38,8 @@ impl File<'_> {
         let frame = &self.survey.frame;
         let skipped = usize::from(*frame.space[0] == *ONE_ROW);
         let map = Variable::new(frame.space[skipped..].to_vec(), cells.reshaped(&frame.shape[skipped..]))?;
-        self.add(name, map.with_attrs(described(title, Some("1"))))
+        let title = format!("{title} (events in this run: {})", self.events);
+        self.add(name, map.with_attrs(described(&title, Some("1"))))
     }
 
     fn add_coverage(&mut self) -> Result<()> {
@@ -91,7 +93,8 @@ impl File<'_> {
 pub fn write_products(config: &Config, report: &Report, events: &Events, uri: &Uri, reach: &Reach) -> Result<()> {
     let sources = Sources::new(config);
     let survey = Survey::of(events, &sources).within(|| "--products")?;
-    let mut file = File { survey: &survey, variables: Variables::new(), coords: (*survey.frame.axes.coords).clone() };
+    let coords = (*survey.frame.axes.coords).clone();
+    let mut file = File { survey: &survey, events: events.len(), variables: Variables::new(), coords };
     file.add_coverage()?;
     for product in &config.products {
         file.add_product(product, &sources, report).within(|| format!("products.{}", product.name))?;

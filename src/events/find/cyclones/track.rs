@@ -8,8 +8,9 @@ use super::stitch::{Stitcher, Track};
 use crate::base::scratch::Spool;
 use crate::base::{Result, Within, budget, error, listing};
 use crate::events::config::Tracker;
-use crate::events::find::discs::{catalogue_of_discs, places_of};
+use crate::events::find::discs::{between, catalogue_of_discs, places_of};
 use crate::events::find::keys::Keys;
+use crate::events::find::rim::Rim;
 use crate::events::find::scene::Scene;
 use crate::events::find::truncation::Edges;
 use crate::events::input::{Catalogue, Disc, Event, Events, Input, Outline, Patch, Sources, Trace};
@@ -27,7 +28,10 @@ pub fn track_cyclones(tracker: &Tracker, sources: &Sources) -> Result<Events> {
         let max_gap = Length::in_steps(tracker.max_gap, time_step, f64::floor)?;
         let min_steps = Length::in_steps(tracker.min_duration, time_step, f64::ceil)?;
         let grid = Adjacency::new(&frame, places_of(&frame)?, tracker.diagonal)?;
-        let mut edges = Edges::of_record(sources.config, &frame, scene.stored_inputs(), max_gap);
+        let rim = Rim::of(&grid.places, frame.shape);
+        let contour_km = tracker.contours.iter().map(|it| it.within_km + it.offset_km).fold(0.0, f64::max);
+        let mut edges = Edges::of_record(sources.config, &frame, scene.stored_inputs(), max_gap)
+            .needing(&fields[..=tracker.contours.len()], tracker.max_range_km + contour_km);
         let catalogue = catalogue_of_discs(sources.config, frame, time_step)?;
         let pass = Pass { tracker, grid: &grid, catalogue: &catalogue, min_steps };
         let tracks = pass.tracks(&fields, &positions, max_gap)?;
@@ -37,9 +41,8 @@ pub fn track_cyclones(tracker: &Tracker, sources: &Sources) -> Result<Events> {
         for points in tracks.iter() {
             let points = points?;
             let key = keys.next(catalogue.times[points[0].step], points[0].cell)?;
-            let disc = |cell: usize| Patch::Disc(Disc { centre: grid.places.at(cell), radius_km: tracker.radius_km });
-            let patches = points.iter().map(|point| (point.step, disc(point.cell))).collect();
-            let mut outline = Outline { patches, ..Outline::default() };
+            let patches = pass.discs(&points);
+            let mut outline = Outline { is_partly_seen: rim.cuts_any(&patches), patches, ..Outline::default() };
             edges.mark(&catalogue, &mut outline)?;
             let trace = Trace { catalogue: catalogue.clone(), outline };
             events.push(Event::of(Scalar::Text(key.into()), Input::Traced(trace.into())))?;
@@ -109,6 +112,20 @@ impl Pass<'_> {
         )?;
         stitcher.finish().into_iter().try_for_each(close)?;
         Ok(kept)
+    }
+
+    /// One for each step of a track. In a gap the cyclone is still there, on its way from one point to the next.
+    fn discs(&self, points: &[Candidate]) -> Vec<(usize, Patch)> {
+        let micros = |step: usize| self.catalogue.times[step].micros();
+        let place = |point: &Candidate| self.grid.places.at(point.cell);
+        let mut centres: Vec<_> = points.iter().map(|point| (point.step, place(point))).collect();
+        for (from, to) in points.iter().zip(&points[1..]) {
+            let share = |step| (micros(step) - micros(from.step)) as f64 / (micros(to.step) - micros(from.step)) as f64;
+            centres.extend((from.step + 1..to.step).map(|step| (step, between(place(from), place(to), share(step)))));
+        }
+        centres.sort_by_key(|(step, _)| *step);
+        let radius_km = self.tracker.radius_km;
+        centres.into_iter().map(|(step, centre)| (step, Patch::Disc(Disc { centre, radius_km }))).collect()
     }
 
     fn keeps_track(&self, track: &Track) -> Result<bool> {

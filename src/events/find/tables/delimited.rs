@@ -5,7 +5,7 @@ use std::io::Read;
 use csv::{ByteRecord, ReaderBuilder};
 
 use super::fixes::{self, Fix, Tracks};
-use crate::array::time::Calendar;
+use crate::array::time::{Calendar, Time};
 use crate::base::{Error, Result, Within, bail, budget, error, listing, unknown};
 use crate::events::config::{COLUMN_ROLES, TrackTable};
 use crate::script::csv::DELIMITERS;
@@ -146,23 +146,30 @@ impl<'a> Layout<'a> {
         for (column, wanted) in &self.select {
             let own = text(*column)?;
             if !wanted.iter().any(|word| word.eq_ignore_ascii_case(own)) {
-                return Ok(());
+                // It still shows that its track went on, but no mistake in it matters.
+                let (Ok(key), Ok(time)) = (text(self.key), self.time_of(record)) else { return Ok(()) };
+                return tracks.add(key, Fix { time, place: None });
             }
         }
-        let format = self.table.time_format.as_ref();
-        let time = match self.time {
-            TimeColumns::One(column) => fixes::time(text(column)?, format, self.calendar)?,
-            TimeColumns::Two([date, clock]) => {
-                fixes::time(&format!("{} {}", text(date)?, text(clock)?), format, self.calendar)?
-            }
-            TimeColumns::Parts([year, month, day, hour]) => {
-                fixes::time_of_parts([text(year)?, text(month)?, text(day)?, text(hour)?], self.calendar)?
-            }
-        };
-        let place = fixes::place(text(self.place[0])?, text(self.place[1])?)?;
+        let time = self.time_of(record)?;
+        let place = Some(fixes::place(text(self.place[0])?, text(self.place[1])?)?);
         match text(self.key)? {
             "" => bail!("the column `{}` is empty", self.header.0[self.key]),
             key => tracks.add(key, Fix { time, place }),
+        }
+    }
+
+    fn time_of(&self, record: &ByteRecord) -> Result<Time> {
+        let text = |column: usize| cell(record, column);
+        let format = self.table.time_format.as_ref();
+        match self.time {
+            TimeColumns::One(column) => fixes::time(text(column)?, format, self.calendar),
+            TimeColumns::Two([date, clock]) => {
+                fixes::time(&format!("{} {}", text(date)?, text(clock)?), format, self.calendar)
+            }
+            TimeColumns::Parts([year, month, day, hour]) => {
+                fixes::time_of_parts([text(year)?, text(month)?, text(day)?, text(hour)?], self.calendar)
+            }
         }
     }
 

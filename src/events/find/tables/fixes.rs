@@ -9,8 +9,8 @@ use crate::script::csv;
 #[derive(Clone, Copy)]
 pub struct Fix {
     pub time: Time,
-    /// Latitude and longitude.
-    pub place: [f64; 2],
+    /// Latitude and longitude. A row that `select` leaves out has none.
+    pub place: Option<[f64; 2]>,
 }
 
 /// By key, in the order in which they first occur.

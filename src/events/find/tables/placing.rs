@@ -7,7 +7,8 @@ use super::{delimited, stitch_nodes};
 use crate::array::time::{Calendar, usual_step};
 use crate::base::{Result, Within, bail, budget, error, log};
 use crate::events::config::{Config, TrackTable};
-use crate::events::find::discs::{catalogue_of_discs, places_of};
+use crate::events::find::discs::{SAME_PLACE, between, catalogue_of_discs, places_of};
+use crate::events::find::rim::Rim;
 use crate::events::find::scene::Scene;
 use crate::events::find::truncation::{Edges, skips_after};
 use crate::events::input::{Catalogue, Disc, Event, Events, Input, Outline, Patch, Sources, Trace};
@@ -19,17 +20,17 @@ use crate::io::{self, Uri};
 const LARGEST_TABLE: u64 = 1 << 31;
 /// The kind of a table, and its header, are found within this many bytes.
 const HEAD_BYTES: u64 = 1 << 18;
-/// Two rows of one track and time are the same point if they are no farther apart, in radians.
-const SAME_PLACE: f64 = 1e-9;
 
 pub fn tabled_events(table: &TrackTable, sources: &Sources) -> Result<Events> {
     let config = sources.config;
     let (frame, _) = Frame::of(&Scene::open(&table.search, sources)?.any_field()?)?;
     let places = places_of(&frame)?;
     check_radius(table.radius_km, &places, frame.shape)?;
+    let rim = Rim::of(&places, frame.shape);
     let time_step = frame.times()?.and_then(|times| usual_step(times.cells::<i64>().iter().copied()));
     let catalogue = catalogue_of_discs(config, frame, time_step)?;
-    let tracks = tracks_of(table, config, catalogue.times[0].calendar())?;
+    let mut tracks = tracks_of(table, config, catalogue.times[0].calendar())?;
+    tracks.0.retain(|_, fixes| fixes.iter().any(|fix| fix.place.is_some()));
     let listed = tracks.0.len();
     let are_numbered = tracks.0.keys().all(|key| as_number(key).is_some());
     let mut edges = Edges::ends_only(config);
@@ -37,7 +38,7 @@ pub fn tabled_events(table: &TrackTable, sources: &Sources) -> Result<Events> {
     for (key, fixes) in tracks.0 {
         budget::checkpoint()?;
         let fixes = in_order(fixes).within(|| format!("track `{key}`"))?;
-        let outline = outline_of(&fixes, table, &catalogue, &places);
+        let outline = outline_of(&fixes, table, &catalogue, &places, &rim);
         if outline.patches.is_empty() {
             continue;
         }
@@ -114,8 +115,13 @@ fn read(uri: &Uri, table: &TrackTable, config: &Config, calendar: Calendar) -> R
 /// By time, and each time once.
 fn in_order(mut fixes: Vec<Fix>) -> Result<Vec<Fix>> {
     fixes.sort_by_key(|fix| fix.time.micros());
-    let differ = |pair: &&[Fix]| Point::from(pair[0].place).angle_to(pair[1].place.into()) > SAME_PLACE;
-    if let Some(pair) = fixes.windows(2).filter(|pair| pair[0].time == pair[1].time).find(differ) {
+    let at_once = || fixes.windows(2).filter(|pair| pair[0].time == pair[1].time);
+    // Then `select` chose one version of the track, such as a member's, and not a part of it.
+    if at_once().any(|pair| pair[0].place.is_some() != pair[1].place.is_some()) {
+        return in_order(fixes.into_iter().filter(|fix| fix.place.is_some()).collect());
+    }
+    let are_apart = |(a, b): ([f64; 2], [f64; 2])| Point::from(a).angle_to(b.into()) > SAME_PLACE;
+    if let Some(pair) = at_once().find(|pair| pair[0].place.zip(pair[1].place).is_some_and(are_apart)) {
         let error = error!("it is at two places at {}", pair[0].time);
         return Err(
             error.help("give each track a key of its own and each point its hour, or choose rows with `select`")
@@ -129,19 +135,15 @@ fn in_order(mut fixes: Vec<Fix>) -> Result<Vec<Fix>> {
 fn place_at(fixes: &[Fix], micros: i64, max_gap: i64) -> Option<[f64; 2]> {
     let after = fixes.partition_point(|fix| fix.time.micros() < micros);
     if fixes[after].time.micros() == micros {
-        return Some(fixes[after].place);
+        return fixes[after].place;
     }
     let [from, to] = [fixes[after - 1], fixes[after]];
     let length = to.time.micros() - from.time.micros();
     let share = (micros - from.time.micros()) as f64 / length as f64;
-    let angle = Point::from(from.place).angle_to(to.place.into());
-    let mut between = Point::default();
-    between.add(from.place.into(), ((1.0 - share) * angle).sin());
-    between.add(to.place.into(), (share * angle).sin());
-    (length <= max_gap).then(|| if angle > SAME_PLACE { between.degrees() } else { from.place })
+    (length <= max_gap).then_some(between(from.place?, to.place?, share))
 }
 
-fn outline_of(fixes: &[Fix], table: &TrackTable, catalogue: &Catalogue, places: &Places) -> Outline {
+fn outline_of(fixes: &[Fix], table: &TrackTable, catalogue: &Catalogue, places: &Places, rim: &Rim) -> Outline {
     let Catalogue { times, time_step, .. } = catalogue;
     let usual = time_step.unwrap_or(0);
     let max_gap = match table.max_gap {
@@ -163,5 +165,6 @@ fn outline_of(fixes: &[Fix], table: &TrackTable, catalogue: &Catalogue, places: 
         last + 1 < life.end
             || is_unseen(gone - times[last].micros(), last + 1 == times.len() || skips_after(catalogue, last)),
     ];
-    Outline { patches, truncated, ..Outline::default() }
+    let is_partly_seen = patches.len() <= last - first || rim.cuts_any(&patches);
+    Outline { patches, truncated, is_partly_seen, ..Outline::default() }
 }

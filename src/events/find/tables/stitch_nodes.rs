@@ -28,7 +28,7 @@ fn fix_in(words: &[&str], calendar: Calendar) -> Result<Fix> {
     };
     Ok(Fix {
         time: fixes::time_of_parts([year, month, day, hour], calendar)?,
-        place: fixes::place(latitude, longitude)?,
+        place: Some(fixes::place(latitude, longitude)?),
     })
 }
 

@@ -55,7 +55,8 @@ function comparison(name, sign, typed) {
       return HOLDS[sign](order(/^\d{4}-\d\d-\d\dt/.test(own) ? own.slice(0, word.length) : own, word));
     }
     if (Number.isNaN(number)) throw new RangeError(`“${name}” holds numbers, and “${typed}” is not one.`);
-    return HOLDS[sign](order(cell, number));
+    const isAsShown = ["=", "==", "!="].includes(sign) && Number(text(cell)) === number;
+    return HOLDS[sign](isAsShown ? 0 : order(cell, number));
   };
 }
 

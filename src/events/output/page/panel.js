@@ -22,7 +22,10 @@ function drawPlot(svg, { times, hours, life }, values) {
   const path = (name, step) => shape("path", { class: name, d: values.map((value, nth) => (Number.isFinite(value) ? step(`${xs[nth]} ${y(value)}`, nth) : "")).join("") });
   svg.append(band("plot", PLOT.left, right));
   if (life) svg.append(band("beyond", xs[0], xs[life[0]]), band("beyond", xs[life[1]], xs.at(-1)));
-  svg.append(path("line", (place, nth) => (Number.isFinite(values[nth - 1]) ? "L" : "M") + place), path("dots", (place) => `M${place}h0`));
+  const distances = hours.slice(1).map((hour, nth) => hour - hours[nth]);
+  const usual = distances.toSorted((a, b) => a - b)[(distances.length - 1) >> 1];
+  const followsOn = (nth) => Number.isFinite(values[nth - 1]) && distances[nth - 1] < 1.5 * usual;
+  svg.append(path("line", (place, nth) => (followsOn(nth) ? "L" : "M") + place), path("dots", (place) => `M${place}h0`));
   for (const value of new Set(finite.length > 0 ? [low, high] : [])) svg.append(label(text(value), PLOT.left - 4, y(value) + 3, "end"));
   svg.append(label(text(times[0]), PLOT.left, PLOT.labels, "start"));
   if (times.length > 1) svg.append(label(text(times.at(-1)), right, PLOT.labels, "end"));

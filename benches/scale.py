@@ -107,9 +107,9 @@ def workloads(times: int) -> dict[str, list[str | Path]]:
     }
 
 
-def median(words: list[str | Path]) -> list[float]:
+def median(words: list[str | Path], count: int) -> list[float]:
     runs = []
-    for _ in range(3):
+    for _ in range(count):
         with tempfile.TemporaryDirectory() as out:
             runs.append(measure(lambda out: [RHAIN, *(str(word).format(out) for word in words)], Path(out))[:2])
     return [statistics.median(each) for each in zip(*runs, strict=True)]
@@ -120,5 +120,5 @@ if __name__ == "__main__":
     once, tenfold = workloads(1), workloads(10)
     print(f"{'':24}{'seconds':>9}{'at 10x':>9}{'peak MB':>9}{'at 10x':>9}")
     for name in once:
-        (seconds, peak), (more_seconds, more_peak) = median(once[name]), median(tenfold[name])
+        (seconds, peak), (more_seconds, more_peak) = median(once[name], 3), median(tenfold[name], 1)
         print(f"{name:24}{seconds:9.2f}{more_seconds:9.2f}{peak:9.0f}{more_peak:9.0f}", flush=True)

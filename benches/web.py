@@ -34,7 +34,7 @@ class Nginx:
         self.url = f"http://127.0.0.1:{port}"
         self.folder = tempfile.TemporaryDirectory()
         spare = "".join(f"{kind}_temp_path tmp; " for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
-        http = f"{spare} sendfile on; log_format size $body_bytes_sent; access_log sent.log size;"
+        http = f"{spare} sendfile on; log_not_found off; log_format size $body_bytes_sent; access_log sent.log size;"
         server = f"server {{ listen 127.0.0.1:{port}; root {root}; }}"
         config = f"daemon off; master_process off; pid pid; events {{}} http {{ {http} {server} }}"
         Path(self.folder.name, "nginx.conf").write_text(config)

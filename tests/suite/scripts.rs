@@ -212,7 +212,7 @@ fn check_and_test_report_by_file_and_line() {
 fn the_projects_own_scripts_are_sound() {
     let (desk, path) = (Desk::new(), |folder| in_project(folder).display().to_string());
     desk.run(&["check", &path("examples"), &path("scripts"), &path("stdlib"), &path("benches")]).ok();
-    assert!(desk.run(&["test", &path("examples")]).ok().contains("7 tests passed"));
+    assert!(desk.run(&["test", &path("examples")]).ok().contains("8 tests passed"));
 }
 
 #[test]

@@ -30,7 +30,8 @@ def place_of(file):
         return file.relative_to(DOCS)
     if file.is_relative_to(DOCS) and file.suffix in (".md", ".ipynb"):
         return file.relative_to(DOCS).with_suffix(".md")
-    return Path("files", f"{file.relative_to(ROOT)}.md".replace("README.md", "readme"))
+    # mdBook would rename a README, and the links to it would lead nowhere.
+    return Path("files", f"{file.relative_to(ROOT)}.md".replace("README.md", "about"))
 
 
 def text_of_cell(cell):

@@ -7,8 +7,7 @@ use crate::base::lease::Purpose;
 use crate::base::{Result, Within, budget, pool};
 use crate::script::Printer;
 
-/// Remote events mostly wait, so this many are measured at once for each worker. Half as many save a third
-/// of the memory, but take twice as long on an object store.
+/// Remote events mostly wait, so this many are measured at once for each worker.
 const WAITING_PER_WORKER: usize = 6;
 /// Opening takes many round trips and little memory, so this many times as many events are under way.
 const OPENED_AHEAD: usize = 4;

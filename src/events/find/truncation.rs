@@ -64,7 +64,6 @@ fn lacks_a_value(map: &Field, step: usize, runs: &[Run]) -> Result<bool> {
     let columns = map.shape()[2];
     let rows = cells_of(*first).start / columns..cells_of(*last).start / columns + 1;
     let values = map.data().fetch(&[Index::one(step), Index::Span(rows.clone()), Index::all(columns)])?.to_f64()?;
-    let values: Vec<f64> = values.iter().copied().collect();
     Ok(runs.iter().flat_map(|run| cells_of(*run)).any(|cell| values[cell - rows.start * columns].is_nan()))
 }
 

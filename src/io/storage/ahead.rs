@@ -18,7 +18,8 @@ use crate::base::lease::{Lease, Purpose};
 use crate::base::{Result, error};
 
 const MOST_IN_FLIGHT: usize = 192;
-const MOST_BYTES: usize = 64 << 20;
+/// With half of this, remote events lose ranges before they read them, and take twice as long on an object store.
+const MOST_BYTES: usize = 128 << 20;
 
 /// The bytes, or `None` for an absent object, and when the answer came.
 pub type Answer = (Option<Bytes>, Instant);

@@ -24,6 +24,8 @@ pip() {
 }
 
 cargo_git() {
+  # Cargo would take the checkout's builds of rhain's own crates for those of the commit, and build nothing.
+  cargo clean --quiet --release --workspace --manifest-path "$project/Cargo.toml"
   cargo install --quiet --locked --root cargo_git --git "file://$project"
 }
 

@@ -27,8 +27,9 @@ USUAL_MB = 300
 def assert_same(found: Path, reference: Path) -> None:
     """A value that lies on a threshold may round either way, so one in ten thousand may differ."""
     ours = xr.load_dataset(found, decode_timedelta=False)
-    for name, expected in xr.load_dataset(reference, decode_timedelta=False).data_vars.items():
-        same = np.isclose(ours[name].values, expected.values, 1e-4, 1e-6, equal_nan=True)
+    # Bounds, which CDO adds, count as coordinates.
+    for name, expected in xr.load_dataset(reference, decode_timedelta=False, decode_coords="all").data_vars.items():
+        same = np.isclose(ours[name].values.squeeze(), expected.values.squeeze(), 1e-4, 1e-6, equal_nan=True)
         assert same.mean() > 0.9999, f"{name}: {1 - same.mean():.2%} of the values differ"
 
 

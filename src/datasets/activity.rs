@@ -134,10 +134,10 @@ impl Instance {
         attempt.is_overdue = outcome.as_ref().is_ok_and(|reply| reply["sync_detail"]["overdue"].is_string());
         let keep = || {
             // The server tries again each second until the store is free.
-            match attempt.by_server && outcome.as_ref().is_err_and(|failure| failure.kind() == ErrorKind::Busy) {
-                true => std::fs::remove_file(&path)?,
-                false => files::write_json(&path, &attempt)?,
+            if attempt.by_server && outcome.as_ref().is_err_and(|failure| failure.kind() == ErrorKind::Busy) {
+                return Ok(std::fs::remove_file(&path)?);
             }
+            files::write_json(&path, &attempt)?;
             files_in(&[folder], &["json"])?
                 .iter()
                 .rev()

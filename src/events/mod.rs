@@ -10,6 +10,7 @@ mod functions;
 mod input;
 mod measure;
 mod output;
+mod pacing;
 mod pipeline;
 mod products;
 mod run;

@@ -2,26 +2,12 @@
 
 use super::input::{Event, Events, Records, Sources, stamp_of_event};
 use super::measure::{Opened, Row};
-use crate::base::context::{cores, room_for};
-use crate::base::lease::Purpose;
-use crate::base::{Result, Within, budget, pool};
+use super::pacing::Pacing;
+use crate::base::{Result, Within, budget, memory, pool};
 use crate::script::Printer;
-
-/// Remote events mostly wait, so this many are measured at once for each worker.
-const WAITING_PER_WORKER: usize = 6;
-/// Opening takes many round trips and little memory, so this many times as many events are under way.
-const OPENED_AHEAD: usize = 4;
-
-/// About what one event that is being measured takes, with those that are opened ahead of it.
-const BYTES_PER_TURN: usize = 96 << 20;
 
 /// Small events go to a worker in lots of up to this many, since handing one over costs as much as measuring it.
 const LARGEST_LOT: usize = 64;
-
-fn waiting() -> usize {
-    let workers = pool::threads().min(cores()).clamp(2, 4);
-    (WAITING_PER_WORKER * workers).min(room_for(Purpose::Work) / BYTES_PER_TURN).max(1)
-}
 
 /// Computes the events at `places`, and gives `take` the place and the outcome of each, as they finish.
 pub fn compute(
@@ -30,16 +16,16 @@ pub fn compute(
     places: Vec<usize>,
     take: impl FnMut(usize, Result<Row>) -> Result<()>,
 ) -> Result<()> {
-    let turns = tokio::sync::Semaphore::new(waiting());
+    let pacing = Pacing::new();
     let row = |event: &Event, opened: &Opened| {
         let inputs = match &sources.stamps {
             Some(stamps) => stamp_of_event(stamps, sources, event)?,
             None => None,
         };
         let remote: Vec<_> = opened.groups.iter().filter(|group| group.is_remote()).collect();
-        remote.iter().try_for_each(|group| group.request_indexes())?;
+        remote.iter().try_for_each(|group| group.fetch_indexes())?;
         // Many remote events are open at once, and only a few may hold values.
-        let _turn = (!remote.is_empty()).then(|| futures::executor::block_on(turns.acquire()));
+        let _turn = (!remote.is_empty()).then(|| pacing.measuring(opened));
         Ok(Row { inputs, ..opened.row()? })
     };
     each(sources, events, places, row, take)
@@ -59,16 +45,24 @@ pub fn each<T: Send>(
         // Opening a record uses the pool, so no worker may be the first to ask. Each event reports a failure itself.
         (0..sources.config.collections.len()).for_each(|nth| _ = records.whole(nth));
     }
+    let pacing = Pacing::new();
+    let open_and_work = |event: &Event| work(event, &Opened::new(&records, event).inspect(|it| pacing.note(it))?);
     let one = |nth: usize| {
         let event = &events.get(order[nth])?;
-        let outcome = Printer::labelling(&event.key, || pool::guarded(|| work(event, &Opened::new(&records, event)?)));
+        let outcome = Printer::labelling(&event.key, || pool::guarded(|| open_and_work(event)));
         // An interruption, or the end of the whole run's time, is not this event's failure.
         budget::checkpoint()?;
         Ok(outcome.within(|| format!("event `{}`", event.key)))
     };
     let mut take = |nth: usize, outcome| take(order[nth], outcome);
     if reads_remote_files(events)? {
-        return pool::ordered_waiting(order.len(), OPENED_AHEAD * waiting(), one, take);
+        let paced = |nth: usize| {
+            let _place = pacing.opening();
+            let outcome = one(nth);
+            memory::return_unused();
+            outcome
+        };
+        return pool::ordered_waiting(order.len(), pacing.most_open(), paced, take);
     }
     let size = (order.len() / (64 * pool::threads())).clamp(1, LARGEST_LOT);
     let lot = |nth: usize| nth * size..order.len().min((nth + 1) * size);

@@ -225,6 +225,11 @@ pub trait ChunkSource: Send + Sync {
     /// Starts to fetch chunks that will soon be read.
     fn prefetch(&self, _positions: &[Vec<usize>]) {}
 
+    /// Whether it knows where a chunk is, so that `prefetch` waits for nothing.
+    fn has_located(&self, _position: &[usize]) -> bool {
+        false
+    }
+
     /// The bytes that a chunk takes in its file, if the index tells.
     fn stored_bytes(&self, _position: &[usize]) -> Result<Option<u64>> {
         Ok(None)

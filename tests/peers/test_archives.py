@@ -1,6 +1,8 @@
 """Sound files in less usual forms, references to them, and archives that are not quite regular."""
 
 import json
+import os
+import time
 from pathlib import Path
 
 import h5py
@@ -184,6 +186,16 @@ def test_references(tmp_path, form, server):
         assert evaluate('open("all").v.values()') == evaluate('open("m*.nc").v.values()')
         Path("m2.nc").unlink()
         assert "m2.nc" in rhain("eval", 'open("all").v.max()', code=1).stderr
+
+
+def test_references_on_a_server_refuse_a_file_that_came_long_after_them(tmp_path):
+    with serving(tmp_path) as web:
+        Path("all.json").write_text(json.dumps(references(web.url)))
+        peak = f'open("{web.url}/all.json").v.max()'
+        os.utime("m2.nc", (time.time() + 600,) * 2)
+        assert evaluate(peak) == evaluate('open("m*.nc").v.max()')
+        os.utime("m2.nc", (time.time() + 86_400,) * 2)
+        assert "m2.nc has changed" in rhain("eval", peak, code=1).stderr
 
 
 def test_references_reach_no_server_that_was_not_granted(tmp_path):

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from conftest import BARE, CASES, evaluate, free_ports, keys, listens, rhain, running, wait_for
 from web import Files, serving
 
@@ -120,6 +121,34 @@ def test_a_zarr_store_is_read_through_its_consolidated_metadata(tmp_path):
     rhain("eval", 'sample().to_zarr("a.zarr")')
     with serving(tmp_path) as server:
         assert evaluate(f'open("{server.url}/a.zarr").rain.sum()') == 144
+
+
+def test_a_chunk_that_another_program_changes_in_a_store_on_the_web_changes_saved_events(tmp_path):
+    axes = {"time": np.arange("2020-01-01", "2020-01-03", dtype="M8[D]"), "lat": [0.0, 1, 2], "lon": [0.0, 1, 2]}
+    cells = np.zeros((2, 3, 3))
+    cells[:, 0, 0] = 1
+    xr.Dataset({"v": (list(axes), cells)}, axes).to_zarr("a.zarr", zarr_format=2)
+    with serving(tmp_path) as server:
+        config = {
+            "data_source": {"collections": {"c": {"uris": f"{server.url}/a.zarr"}}},
+            "events": {"detect": {"collection": "c", "condition": "v > 0"}},
+            "aggregation": {"variables": {"hours": "duration_hours"}},
+        }
+        Path("p.yaml").write_text(json.dumps(config))
+        assert len(rhain("run", "p.yaml", "--save-events", "saved").stdout.splitlines()) == 2
+        zarr.open_array("a.zarr/v")[:, 2, 2] = 1
+        assert len(rhain("run", "p.yaml", "--events", "saved/events.json").stdout.splitlines()) == 3
+
+
+def test_the_variables_and_index_of_a_file_share_requests(tmp_path):
+    cells = np.random.default_rng(3).random((5, 150, 60, 120), "f4")
+    dataset = xr.Dataset({f"v{nth}": (("time", "y", "x"), own) for nth, own in enumerate(cells)})
+    dataset.to_netcdf("a.nc", encoding={name: {"zlib": True, "chunksizes": (1, 30, 30)} for name in dataset})
+    with nginx(tmp_path) as (url, log):
+        total = f'let d = open("{url}/a.nc").isel(#{{y: 0, x: 0}}); (d.v0 + d.v1 + d.v2 + d.v3 + d.v4).max()'
+        assert evaluate(total) == pytest.approx(cells[:, :, 0, 0].sum(axis=0).max())
+        # The five indexes have over a hundred nodes between them.
+        assert len(log.read_text().split()) < 50
 
 
 def test_a_redirect_carries_no_token_and_leaves_no_grant(archive):

@@ -167,3 +167,38 @@ fn a_gap_in_long_granules_matters_only_to_the_event_at_it() {
     run("one.yaml").ok();
     run("both.yaml").fails(&["event `b`", "needs the time 2020-01-10T06"]);
 }
+
+#[test]
+fn a_key_that_may_be_a_setting_is_refused_unless_a_script_can_read_it() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 1, 0.0, 1);
+    mask(&desk, "a", &["2020-01-01T03"]);
+    desk.write("hooks.rhai", "fn scaled(field, statics, spec) { field * spec.factor }");
+    let peak = "collection: c, variable: v, spatial_func: max, temporal_reducer: max";
+    let run = |collection: &str, variable: &str| configure(&desk, collection, MASKS, variable).rhain("run p.yaml");
+
+    run("{uris: g01.nc, resample: {freq: 3h, closed: right}}", &format!("x: {{{peak}}}")).fails(&["`closed`"]);
+    run("{uris: g01.nc}", "x: {describe: duration_hours, within: ocean}").fails(&["`within`"]);
+    run("{uris: g01.nc}", &format!("x: {{{peak}, factor: 2}}")).fails(&["`factor`"]);
+    configure(&desk, "{uris: g01.nc}", MASKS, &format!("x: {{{peak}, factor: 2, transform: hooks.scaled}}"));
+    assert_eq!(first_row(&desk), "6.0");
+}
+
+#[test]
+fn uneven_steps_give_no_duration_or_integral() {
+    let desk = Desk::new();
+    archive(&desk, "g%d.nc", 1, 0.0, 1);
+    desk.eval(r#"open("g01.nc").isel(#{time: [3, 6, 9, 12, 14, 16]}).to_netcdf("uneven.nc")"#);
+    mask(&desk, "a", &["2020-01-01T09", "2020-01-01T12", "2020-01-01T14"]);
+    let over_time =
+        |reducer| format!("x: {{collection: c, variable: v, spatial_func: max, temporal_reducer: {reducer}}}");
+    // The one step of this event is as far from the last as most are, and is still shorter.
+    let detected = "{detect: {collection: c, expression: v == 12}}";
+
+    for (events, peak) in [(MASKS, "14.0"), (detected, "12.0")] {
+        for variable in ["x: duration_hours", &over_time("integral")] {
+            configure(&desk, "{uris: uneven.nc}", events, variable).rhain("run p.yaml").fails(&["uneven"]);
+        }
+        assert_eq!(first_row(configure(&desk, "{uris: uneven.nc}", events, &over_time("max"))), peak);
+    }
+}

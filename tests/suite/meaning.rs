@@ -275,6 +275,7 @@ fn a_regridded_wind_does_not_forget_that_it_follows_a_grid() {
         let moved = |attrs| g.assign_attrs(attrs).regrid(#{lat: [75.5, 76.0], lon: [89.0, 90.0]});"#;
     for wind in [
         r#"moved.call(#{standard_name: "x_wind"}) * 2"#,
+        r#"(g.assign_attrs(#{standard_name: "x_wind"}) * 2).regrid(#{lat: [75.5, 76.0], lon: [89.0, 90.0]})"#,
         r#"apply(|it| it * 2, moved.call(#{standard_name: "x_wind", units: "m s-1"}))"#,
     ] {
         refuses(&Desk::new(), &[(&format!("{grid} let u = {wind}; wind::direction(u, u)"), "were regridded")]);

@@ -102,6 +102,10 @@ fn what_is_ambiguous_or_misspelt_is_named() {
     desk.rhain("eval 1 --arg a=1 --arg-json a=2").exits(2, &["`a` is given twice"]);
     with(", reducer: min").fails(&["`reducer`", "did you mean `temporal_reducer`"]);
     with(", negat: true").fails(&["`negat`", "did you mean `negate`", "pipeline.yaml:5:"]);
+    for (key, value) in [("scale", "3600"), ("invert", "true"), ("region", "ocean"), ("levels", "[850]")] {
+        with(&format!(", {key}: {value}")).fails(&[&format!("`{key}`"), "pipeline.yaml:5:", "make it a comment"]);
+    }
+    with(", source: table 2 of the report").exits(0, &["`source` is ignored"]);
     desk.run(&["eval", r#"parse_json(`[{"id": 1, "id": 2}]`)"#]).fails(&["`id` occurs twice", "column"]);
 }
 

@@ -14,9 +14,16 @@ use super::{Error, Result, error, unix};
 /// where each thread may have only a few blocks.
 #[allow(unsafe_code, reason = "mimalloc's options have no safe wrapper")]
 pub fn return_freed_memory_soon(bytes_per_thread: usize) {
-    let milliseconds: std::ffi::c_long = if bytes_per_thread < 64 << 20 { 0 } else { 20 };
+    let milliseconds: std::ffi::c_long = if bytes_per_thread < 64 << 20 { 0 } else { 100 };
     // SAFETY: it stores one number, which mimalloc allows while no other thread runs: at the start of the program.
     unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, milliseconds) };
+}
+
+/// Gives back what mimalloc keeps for this thread alone. Call it before a long wait, where there are many such threads.
+#[allow(unsafe_code, reason = "mimalloc's functions have no safe wrapper")]
+pub fn return_unused() {
+    // SAFETY: it touches only memory that has been freed, and any thread may call it at any time.
+    unsafe { libmimalloc_sys::mi_collect(true) };
 }
 
 /// `count` copies of `value`. Many are put in huge pages, which takes a quarter of the time. Elsewhere those stay off,

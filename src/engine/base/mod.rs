@@ -17,6 +17,7 @@ pub mod recipe;
 pub mod scratch;
 mod source;
 mod suggest;
+pub mod together;
 pub mod unix;
 pub mod workspace;
 pub mod yaml;

@@ -61,13 +61,19 @@ pub struct Tape {
 impl Tape {
     /// Gives the offset of `piece`.
     pub fn push(&mut self, piece: &[u8]) -> Result<u64> {
-        if self.latest.len() >= HELD_BYTES {
+        let is_long = piece.len() >= HELD_BYTES / 16 && self.written > 0;
+        if is_long || self.latest.len() >= HELD_BYTES {
             self.scratch.write_at(self.written, &self.latest)?;
             self.written += self.latest.len() as u64;
             self.latest.clear();
         }
         let offset = self.written + self.latest.len() as u64;
-        self.latest.extend_from_slice(piece);
+        if is_long {
+            self.scratch.write_at(offset, piece)?;
+            self.written += piece.len() as u64;
+        } else {
+            self.latest.extend_from_slice(piece);
+        }
         Ok(offset)
     }
 
@@ -129,7 +135,12 @@ mod tests {
 
     #[test]
     fn records_come_back_from_the_file_and_from_memory() {
-        let record = |nth: usize| (format!("{nth:0width$}", width = nth % 2000), [f64::INFINITY, nth as f64]);
+        let record = |nth: usize| {
+            (
+                format!("{nth:0width$}", width = if nth.is_multiple_of(99) { 65_535 } else { nth % 2000 }),
+                [f64::INFINITY, nth as f64],
+            )
+        };
         let mut spool = Spool::default();
         spool.put(7, &record(0)).unwrap();
         (0..5000)

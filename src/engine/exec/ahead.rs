@@ -11,14 +11,17 @@ use super::job::most_cells;
 use crate::array::index::Index;
 use crate::base::context::room_for;
 use crate::base::lease::Purpose;
-use crate::base::pool;
+use crate::base::{pool, together};
 use crate::plan::{Digest, Plan};
+
+/// A source, and windows of it.
+type Reads = (Plan, Vec<Vec<Index>>);
 
 /// The windows that will be read from each remote source. They are gathered first, so that a source can merge
 /// neighbours into one request.
 #[derive(Default)]
 pub struct Wanted {
-    sources: IndexMap<Digest, (Plan, Vec<Vec<Index>>)>,
+    sources: IndexMap<Digest, Reads>,
     seen: HashSet<(Digest, Vec<Index>)>,
     takes_local: bool,
 }
@@ -43,15 +46,34 @@ impl Wanted {
         }
     }
 
-    /// Returns once the requests are under way. Each source may have to fetch its index first.
-    pub fn request(self) {
-        let request = |(plan, windows): &(Plan, Vec<Vec<Index>>)| {
-            plan.as_source().inspect(|source| source.prefetch(windows));
+    /// The sources that would first have to fetch an index, and the others.
+    fn by_readiness(self) -> (Vec<Reads>, Vec<Reads>) {
+        let waits = |(plan, windows): &Reads| {
+            plan.is_remote() && plan.as_source().is_some_and(|source| !source.has_located(windows))
+        };
+        self.sources.into_values().partition(waits)
+    }
+
+    /// Fetches the indexes that tell where the windows are stored, and no values. A failure comes again when they are read.
+    pub fn locate(self) {
+        let locate = |(plan, windows): &Reads| {
+            windows.iter().for_each(|window| drop(plan.as_source().map(|source| source.chunks(window))));
             Ok(())
         };
-        let (remote, local): (Vec<_>, Vec<_>) = self.sources.into_values().partition(|(plan, _)| plan.is_remote());
+        drop(pool::map_waiting(&self.by_readiness().0, locate));
+    }
+
+    /// Returns once the requests are under way.
+    pub fn request(self) {
+        let request =
+            |(plan, windows): &Reads| plan.as_source().into_iter().for_each(|source| source.prefetch(windows));
+        let (waiting, ready) = self.by_readiness();
+        together::gathering(|| ready.iter().for_each(request));
         // An interruption is seen again by the read that follows.
-        drop(local.iter().try_for_each(request).and(pool::map_waiting(&remote, request)));
+        drop(pool::map_waiting(&waiting, |reads| {
+            together::gathering(|| request(reads));
+            Ok(())
+        }));
     }
 }
 

@@ -34,6 +34,11 @@ pub trait CellSource: Any + Send + Sync {
     /// Has a remote source start to fetch `windows`.
     fn prefetch(&self, _windows: &[Vec<Index>]) {}
 
+    /// Whether it knows where `windows` are stored, so that `prefetch` waits for nothing.
+    fn has_located(&self, _windows: &[Vec<Index>]) -> bool {
+        false
+    }
+
     /// For each position along `axis`, whether it has any value. `None` if that is not known without reading.
     fn occupied(&self, _axis: usize) -> Option<Vec<bool>> {
         None

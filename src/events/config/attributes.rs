@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::collection::Collection;
 use super::description::Description;
 use super::extension::Extension;
-use super::spec::{Conventions, Entry, Spec, check_spec_keys};
+use super::spec::{Conventions, Entry, Spec, check_spec_keys, refuse_lost_settings};
 use crate::base::yaml::Node;
 use crate::base::{Error, Result};
 use crate::field::DType;
@@ -69,6 +69,9 @@ impl Attributes {
         for (name, node) in variables.entries()? {
             let defaults = defaults.as_ref().filter(|_| !Description::is_one(&node));
             mistakes.extend(all.add(name, &Entry { node: &node, defaults, conventions }, collections, scripts).err());
+        }
+        if mistakes.is_empty() && !all.specs().any(Spec::is_scripted) {
+            mistakes.extend(defaults.iter().try_for_each(refuse_lost_settings).err());
         }
         Ok(all)
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::attributes::{Attributes, Column};
+use super::built_ins::Reducer;
 use super::capability::Capability;
 use super::collection::Collection;
 use super::compat::{Compat, Policy};
@@ -19,6 +20,7 @@ use crate::base::budget::Limits;
 use crate::base::grants::Grants;
 use crate::base::yaml::{Document, Node};
 use crate::base::{Error, ErrorKind, Result, error, files, unknown};
+use crate::field::objects::Frame;
 use crate::io::storage::{Keys, Provider, Readings, earthdata};
 use crate::io::table::TableFormat;
 use crate::io::{Reach, Uri};
@@ -200,6 +202,19 @@ impl Config {
     /// Whether an attribute tells which events the record cuts short.
     pub fn marks_truncation(&self) -> bool {
         self.attributes.descriptions().any(|description| description.fact == Fact::Told(TRUNCATED))
+    }
+
+    /// Fails if an attribute takes the steps of a record for lengths of time, and they are uneven.
+    pub fn check_steps_of(&self, record: &Frame) -> Result<()> {
+        let has_duration = self.attributes.descriptions().any(|description| description.fact == Fact::Duration);
+        let has_integral =
+            self.attributes.specs().any(|it| matches!(it.reducer, Capability::BuiltIn(Reducer::Integral)));
+        if !has_duration && !has_integral {
+            return Ok(());
+        }
+        let way_out =
+            "a duration or an integral needs even steps: resample the collection, or search each period on its own";
+        record.check_even_steps().map_err(|error| error.help(way_out))
     }
 
     /// For a script's lazy field over a whole record: a hook's time for each granule, and the run's memory.

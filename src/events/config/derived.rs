@@ -55,7 +55,7 @@ impl Formula {
 impl Derived {
     pub fn parse(name: String, node: &Node, scripts: &Arc<Scripts>) -> Result<Self> {
         let formula = if node.value().is_mapping() {
-            node.check_keys(&["function", "params"])?;
+            node.refuse_unknown_keys(&["function", "params"])?;
             let params =
                 node.get("params").map(|params| params.entries().map(|_| params.value().into_script())).transpose()?;
             let hook = node.require("function")?.parsed(|name| scripts.hook(name, &["ds", "params"]))?;

@@ -56,7 +56,7 @@ impl Description {
 
     pub fn parse(name: &str, column: usize, node: &Node) -> Result<Self> {
         if node.value().is_mapping() {
-            node.check_keys(&[&["describe", "static", "mask", "footprint"][..], &NOTES].concat())?;
+            node.refuse_unknown_keys(&[&["describe", "static", "mask", "footprint"][..], &NOTES].concat())?;
         }
         let fact = node.get("describe").as_ref().unwrap_or(node).parsed(|word| {
             // The names carry their units, which people leave off.

@@ -25,7 +25,7 @@ const WAYS: [&str; 5] = ["detect", "cyclones", "tracks", "labels", "masks"];
 
 impl Finder {
     pub fn parse(node: &Node, collections: &[Collection], scripts: &Arc<Scripts>) -> Result<Option<Self>> {
-        node.check_keys(&WAYS)?;
+        node.refuse_unknown_keys(&WAYS)?;
         let texts = |node: &Node| node.items()?.iter().map(Node::text).collect::<Result<Vec<_>>>();
         let mut given = WAYS.into_iter().filter_map(|way| Some((way, node.get(way)?)));
         let Some((way, section)) = given.next() else { return Ok(None) };
@@ -37,7 +37,7 @@ impl Finder {
             "cyclones" => Self::Cyclones(Tracker::parse(&section, collections, scripts)?.into()),
             "tracks" => Self::Tracks(TrackTable::parse(&section, collections)?.into()),
             "labels" if section.value().is_mapping() => {
-                section.check_keys(&["uris", "variable"])?;
+                section.refuse_unknown_keys(&["uris", "variable"])?;
                 let variable = section.get("variable").map(|node| node.text()).transpose()?;
                 Self::Labels { uris: texts(&section.require("uris")?)?, variable }
             }

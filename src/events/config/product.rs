@@ -2,7 +2,7 @@
 
 use super::attributes::Column;
 use super::collection::Collection;
-use super::search::{archived, positive, refuse_unknown_keys};
+use super::search::{archived, positive};
 use crate::base::yaml::Node;
 use crate::base::{Result, unknown};
 
@@ -61,11 +61,11 @@ impl Product {
         node.entries()?;
         let (variable, kind) = match (node.get("share"), node.get("composite")) {
             (Some(variable), None) => {
-                refuse_unknown_keys(node, &["share", "collection"])?;
+                node.refuse_unknown_keys(&["share", "collection"])?;
                 (variable, Kind::Share)
             }
             (None, Some(variable)) => {
-                refuse_unknown_keys(node, &["composite", "collection", "radius_km", "spacing_km", "at"])?;
+                node.refuse_unknown_keys(&["composite", "collection", "radius_km", "spacing_km", "at"])?;
                 (variable, Kind::Composite(Window::parse(node, columns)?))
             }
             _ => return Err(node.error("expected either `share` or `composite`, with the name of a variable")),

@@ -14,7 +14,7 @@ pub struct Resampling {
 
 impl Resampling {
     pub fn parse(node: &Node) -> Result<Self> {
-        node.check_keys(&["freq", "how", "scale"])?;
+        node.refuse_unknown_keys(&["freq", "how", "scale"])?;
         let ways = [("sum", Reduction::Sum), ("mean", Reduction::Mean)];
         Ok(Self {
             frequency: node.require("freq")?.parsed(str::parse)?,

@@ -9,8 +9,8 @@ use rhai::{Dynamic, Map};
 use super::collection::Collection;
 use super::derived::words_of;
 use crate::array::time::{Calendar, DAY, Time, parse_duration};
+use crate::base::Result;
 use crate::base::yaml::Node;
-use crate::base::{Result, unknown};
 use crate::field::objects::Length;
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::numpy::Expression;
@@ -46,7 +46,7 @@ impl Formula {
         if !node.value().is_mapping() {
             return Self::expression(node, scripts);
         }
-        refuse_unknown_keys(node, &["expression", "function"])?;
+        node.refuse_unknown_keys(&["expression", "function"])?;
         Self::within(node, scripts)
     }
 
@@ -69,13 +69,6 @@ pub struct Search {
 }
 
 /// A key that was ignored would change the catalogue in silence.
-pub fn refuse_unknown_keys(node: &Node, known: &[&str]) -> Result<()> {
-    match node.entries()?.into_iter().find(|(key, _)| !known.contains(&key.as_str())) {
-        Some((key, value)) => Err(value.blame(unknown("key", &key, known))),
-        None => Ok(()),
-    }
-}
-
 /// A number above 0.
 pub fn positive(node: &Node) -> Result<f64> {
     node.number()
@@ -113,7 +106,7 @@ fn variables_in(formulas: &[&Formula]) -> Option<Vec<String>> {
 impl Search {
     /// Refuses any key of `node` that is neither a search's nor one of `more`.
     pub fn check_keys(node: &Node, more: &[&str]) -> Result<()> {
-        refuse_unknown_keys(node, &[&KEYS[..], more].concat())
+        node.refuse_unknown_keys(&[&KEYS[..], more].concat())
     }
 
     pub fn parse(node: &Node, collections: &[Collection], formulas: &[&Formula]) -> Result<Self> {

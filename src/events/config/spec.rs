@@ -10,7 +10,7 @@ use super::collection::Collection;
 use super::defaults::AREAS;
 use crate::array::time::Calendar;
 use crate::base::yaml::Node;
-use crate::base::{Result, log};
+use crate::base::{Result, log, unknown};
 use crate::field::DType;
 use crate::script::convert::{FromScript, IntoScript};
 use crate::script::{Hook, Scripts};
@@ -79,7 +79,24 @@ pub fn check_spec_keys(node: &Node) -> Result<()> {
                 .help(format_args!("did you mean `{whole}`?")));
         }
     }
-    node.check_keys(&[&KEYS[..], &NOTES].concat())
+    node.check_near_misses(&[&KEYS[..], &NOTES].concat())
+}
+
+/// For keys that no script is shown. A remark passes, as in zagg, but the table must not be made without a setting.
+pub fn refuse_lost_settings(node: &Node) -> Result<()> {
+    let known = [&KEYS[..], &NOTES].concat();
+    let built_ins =
+        (REGIONS.map(|it| it.0).into_iter().chain(TRANSFORMS.map(|it| it.0)).chain(TRIGGERS.map(|it| it.0)))
+            .chain(SPATIAL_FUNCS.map(|it| it.0))
+            .chain(REDUCERS.map(|it| it.0));
+    let is_remark =
+        |value: &Node| value.value().as_str().is_some_and(|text| built_ins.clone().all(|name| name != text));
+    match node.entries()?.into_iter().find(|(key, value)| !known.contains(&key.as_str()) && !is_remark(value)) {
+        Some((key, value)) => {
+            Err(value.blame(unknown("key", &key, known)).help("if it is only a note, make it a comment"))
+        }
+        None => node.check_keys(&known),
+    }
 }
 
 /// An attribute's keys, and `aggregation.defaults` for those that it does not have. An empty key switches one off.
@@ -212,7 +229,7 @@ impl Spec {
         let trigger_mask = node.get("trigger_mask").map_or(Ok("ais_mask".to_owned()), |node| node.text())?;
         let on_values =
             Vec::from_iter(transform.as_ref().and_then(Capability::script).into_iter().chain(spatial.script()));
-        Ok(Self {
+        let spec = Self {
             name: name.to_owned(),
             may_hide_gaps: collections[collection].may_hide_gaps(&variable, &on_values)?,
             step_title: node.step_title()?,
@@ -229,7 +246,11 @@ impl Spec {
             spatial,
             reducer,
             entry: entry.into(),
-        })
+        };
+        if !spec.is_scripted() {
+            refuse_lost_settings(node.node)?;
+        }
+        Ok(spec)
     }
 
     pub fn blank(&self) -> DType {
@@ -254,6 +275,11 @@ impl Spec {
     /// Whether its steps are added up, so that each of them counts.
     pub fn is_total(&self) -> bool {
         matches!(self.reducer, Capability::BuiltIn(Reducer::Sum | Reducer::Integral))
+    }
+
+    /// Whether a script may read keys of its own from the entry.
+    pub fn is_scripted(&self) -> bool {
+        self.hooks().next().is_some()
     }
 
     pub fn hooks(&self) -> impl Iterator<Item = &Hook> {

@@ -9,6 +9,12 @@ pub fn months_in(step: i64) -> Option<i64> {
     lengths.into_iter().find(|(days, _)| days.contains(&(step / DAY))).map(|(_, months)| months)
 }
 
+/// Whether `distance` is a number of steps, but for times that were rounded when they were stored.
+pub fn is_whole_steps(distance: u64, step: i64) -> bool {
+    let steps = distance as f64 / step as f64;
+    months_in(step).is_some() || (steps - steps.round()).abs() <= 1e-3 * steps
+}
+
 pub fn unknown_step() -> Error {
     error!("a mask with one step does not show how long a step is").help("set aggregation.time_step, as in 3h")
 }

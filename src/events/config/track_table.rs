@@ -1,7 +1,7 @@
 //! `events.tracks`: tables of tracks that another program or an agency has made.
 
 use super::collection::Collection;
-use super::search::{Search, length_at, positive, refuse_unknown_keys};
+use super::search::{Search, length_at, positive};
 use crate::array::time::{DAY, Format};
 use crate::base::Result;
 use crate::base::yaml::Node;
@@ -31,7 +31,7 @@ impl TrackTable {
         let texts = |node: &Node| node.items()?.iter().map(Node::text).collect::<Result<Vec<_>>>();
         let mut columns = [const { None }; 4];
         if let Some(named) = node.get("columns") {
-            refuse_unknown_keys(&named, &COLUMN_ROLES)?;
+            named.refuse_unknown_keys(&COLUMN_ROLES)?;
             for (column, role) in columns.iter_mut().zip(COLUMN_ROLES) {
                 *column = named.get(role).map(|heading| heading.text()).transpose()?;
             }

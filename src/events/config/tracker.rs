@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::collection::Collection;
-use super::search::{Formula, Search, length_at, positive, refuse_unknown_keys};
+use super::search::{Formula, Search, length_at, positive};
 use crate::base::Result;
 use crate::base::yaml::Node;
 use crate::field::objects::Length;
@@ -81,7 +81,7 @@ impl Extreme {
 
 impl Contour {
     fn parse(node: &Node, scripts: &Arc<Scripts>) -> Result<Self> {
-        refuse_unknown_keys(node, &["expression", "function", "rise", "fall", "within_km", "offset_km"])?;
+        node.refuse_unknown_keys(&["expression", "function", "rise", "fall", "within_km", "offset_km"])?;
         let (change, sign) = either(node, ["rise", "fall"])?;
         Ok(Self {
             extreme: Extreme { formula: Formula::within(node, scripts)?, sign },
@@ -97,7 +97,7 @@ impl Probe {
         if POINT_KEYS.contains(&name.as_str()) {
             return Err(node.error("every point has a value of this name").help("give it another"));
         }
-        refuse_unknown_keys(node, &["minimum", "maximum", "within_km"])?;
+        node.refuse_unknown_keys(&["minimum", "maximum", "within_km"])?;
         Ok(Self { name, extreme: Extreme::parse(node, scripts)?, within_km: distance_or_zero(node, "within_km")? })
     }
 }

@@ -30,6 +30,7 @@ pub fn places_of(frame: &Frame) -> Result<Places> {
 }
 
 pub fn catalogue_of_discs(config: &Config, frame: Frame, time_step: Option<i64>) -> Result<Arc<Catalogue>> {
+    config.check_steps_of(&frame)?;
     let times = times_of(&frame)?;
     let painter = Painter::Discs(places_of(&frame)?);
     Ok(Arc::new(Catalogue { frame, times, time_step, painter, marks_truncation: config.marks_truncation() }))

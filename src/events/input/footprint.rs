@@ -75,17 +75,17 @@ impl Tiles {
         let [rows, columns] = &self.pieces;
         let count = |pieces: &[usize]| pieces.last().map_or(0, |last| last + 1);
         let mut windows = vec![None::<Window>; count(rows) * count(columns)];
-        let mut row = 0;
-        for &cell in lists.flatten() {
-            // Cells mostly come in order, which saves the division.
-            if cell.wrapping_sub(row * columns.len()) >= columns.len() {
-                row = cell / columns.len();
+        for mut cells in lists.flat_map(|cells| cells.chunk_by(|cell, next| cell + 1 == *next)) {
+            // Neighbours are taken together, as far as their row and their tile go.
+            while let Some(&first) = cells.first() {
+                let (row, column) = (first / columns.len(), first % columns.len());
+                let end = columns.partition_point(|tile| *tile <= columns[column]).min(column + cells.len());
+                let [down, across] =
+                    windows[rows[row] * count(columns) + columns[column]].get_or_insert([row..row, column..column]);
+                *down = down.start.min(row)..down.end.max(row + 1);
+                *across = across.start.min(column)..across.end.max(end);
+                cells = &cells[end - column..];
             }
-            let column = cell - row * columns.len();
-            let [down, across] =
-                windows[rows[row] * count(columns) + columns[column]].get_or_insert([row..row, column..column]);
-            *down = down.start.min(row)..down.end.max(row + 1);
-            *across = across.start.min(column)..across.end.max(column + 1);
         }
         windows.into_iter().flatten().collect()
     }

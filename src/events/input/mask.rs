@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::footprint::Footprint;
 use crate::array::index::{Index, whole};
-use crate::array::time::{Date, Time, parse_duration};
+use crate::array::time::{Date, Time, format_duration, is_short_step, parse_duration};
 use crate::base::{Result, bail, error, listing, log};
-use crate::events::config::{months_in, unknown_step};
+use crate::events::config::{is_whole_steps, months_in, unknown_step};
 use crate::field::axis::Role;
 use crate::field::objects::{ONE_ROW, in_one_row};
 use crate::field::{Attr, Dataset, Field, Labelled, Name, Scalar, align, combine};
@@ -29,6 +29,8 @@ pub struct Mask {
     pub times: Vec<Time>,
     /// The microseconds from one step to the next, if anything shows them.
     pub step: Option<i64>,
+    /// The first two times whose distance shows that steps differ in length.
+    uneven: Option<[Time; 2]>,
 }
 
 impl Mask {
@@ -76,8 +78,17 @@ impl Mask {
         }
         let stated = field.variable.text_attr(TIME_STEP).and_then(|text| parse_duration(text).ok());
         let shortest = sorted.windows(2).map(|pair| pair[1].micros().saturating_sub(pair[0].micros())).min();
-        let step = step.or(stated.filter(|step| *step > 0)).or(shortest);
-        Ok(Self { field, time, space, times, step })
+        let given = step.or(stated.filter(|step| *step > 0));
+        let step = given.or(shortest);
+        let is_uneven = |pair: &&[&Time]| {
+            let distance = pair[1].micros().abs_diff(pair[0].micros());
+            match (given, shortest) {
+                (Some(given), _) => is_short_step(distance, given),
+                (None, shortest) => shortest.is_some_and(|step| !is_whole_steps(distance, step)),
+            }
+        };
+        let uneven = sorted.windows(2).find(is_uneven).map(|pair| [*pair[0], *pair[1]]);
+        Ok(Self { field, time, space, times, step, uneven })
     }
 
     /// The microseconds that the step at `time` stands for. A month's time may be its start, its middle or its end.
@@ -86,6 +97,13 @@ impl Mask {
             log::warn(unknown_step().within("durations and integrals are missing"));
             return Ok(None);
         };
+        if let Some([from, to]) = self.uneven {
+            let step = format_duration(step);
+            let error = error!(
+                "the mask's steps are uneven, so they do not measure time: one is {step}, but {to} follows {from}"
+            );
+            return Err(error.help("give the mask even steps, or if they only waver, set aggregation.time_step"));
+        }
         let Some(months) = months_in(step) else { return Ok(Some(time.micros()..time.plus(step)?.micros())) };
         let Date { year, month, day } = time.date();
         let before = match day {

@@ -69,16 +69,22 @@ impl<'a> Sources<'a> {
         credentials.map_or_else(|| self.config.reach.clone(), |credentials| self.config.reach.signed(credentials))
     }
 
+    fn key(&self, uri: &Uri, reach: &Reach, collection: Option<&Collection>) -> Key {
+        let is_own = |it: &&Collection| {
+            self.config.reader.is_some() || it.group.is_some() || !it.filter.is_empty() || it.resampling.is_some()
+        };
+        (uri.unredacted(), reach.credentials.identity(), collection.filter(is_own).map(|it| it.name.clone()))
+    }
+
     /// Threads that want the same file wait for one opening.
     fn shared(
         &self,
         uri: &Uri,
         reach: &Reach,
-        variant: Option<&str>,
+        collection: Option<&Collection>,
         open: impl FnOnce(&Reach) -> Result<Dataset>,
     ) -> Result<Dataset> {
-        let key = (uri.unredacted(), reach.credentials.identity(), variant.map(str::to_owned));
-        let slot = self.open.lock().get_or_insert(key, Arc::default).clone();
+        let slot = self.open.lock().get_or_insert(self.key(uri, reach, collection), Arc::default).clone();
         let mut held = slot.lock();
         Ok(match &*held {
             Some(dataset) => dataset.clone(),
@@ -104,8 +110,6 @@ impl<'a> Sources<'a> {
 
     pub fn granule(&self, collection: &Collection, uri: &Uri, credentials: Option<&Credentials>) -> Result<Part> {
         let reader = self.config.reader.as_ref();
-        let is_narrowed = collection.group.is_some() || !collection.filter.is_empty();
-        let is_own = reader.is_some() || is_narrowed || collection.resampling.is_some();
         let read = |reach: &Reach| {
             let granule = match reader {
                 Some(reader) => self.read_with(reader, uri, collection, reach)?,
@@ -113,8 +117,7 @@ impl<'a> Sources<'a> {
             };
             collection.stamped(granule, self.config.policy()).within(|| uri)
         };
-        let variant = is_own.then_some(collection.name.as_str());
-        Ok((uri.to_string(), self.shared(uri, &self.granule_reach(credentials), variant, read)?))
+        Ok((uri.to_string(), self.shared(uri, &self.granule_reach(credentials), Some(collection), read)?))
     }
 
     /// With each glob in the place of what it matches.
@@ -141,9 +144,11 @@ impl<'a> Sources<'a> {
             }
         }
         let granule = |uri: &Uri| self.granule(collection, uri, credentials);
-        match uris.iter().all(|uri| uri.as_path().is_some()) {
-            true => parts.extend(uris.iter().map(granule).collect::<Result<Vec<_>>>()?),
-            false => parts.extend(pool::map_waiting(&uris, granule)?),
+        let reach = self.granule_reach(credentials);
+        let is_new = |uri: &&Uri| !self.open.lock().contains(&self.key(uri, &reach, Some(collection)));
+        match uris.iter().filter(|uri| uri.as_path().is_none()).filter(is_new).count() {
+            0 | 1 => parts.extend(uris.iter().map(granule).collect::<Result<Vec<_>>>()?),
+            _ => parts.extend(pool::map_waiting(&uris, granule)?),
         }
         Ok(parts)
     }

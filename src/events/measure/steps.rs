@@ -55,8 +55,8 @@ impl Prepared<'_> {
         self.quantities.iter().any(|quantity| quantity.field.data().is_remote())
     }
 
-    /// Fetches the chunk indexes of the event's granules, by asking for one cell of each day.
-    pub fn request_indexes(&self) -> Result<()> {
+    /// Fetches the chunk indexes of the event's granules, by locating one cell of each day.
+    pub fn fetch_indexes(&self) -> Result<()> {
         let times = &self.mask.times;
         let width = self.mask.shape()[1];
         let mut wanted = Wanted::default();
@@ -68,7 +68,7 @@ impl Prepared<'_> {
                 .iter()
                 .for_each(|quantity| wanted.add(quantity.field.data(), &within(quantity, step, &window)));
         }
-        wanted.request();
+        wanted.locate();
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use crate::array::index::Index;
 use crate::array::time::usual_step;
 use crate::base::Result;
 use crate::field::{DType, Labelled};
-use crate::io::appender::{has_number, holds, is_blank};
+use crate::io::appender::{follows_on, has_number, holds, is_blank};
 
 impl Assembly<'_> {
     /// Whether the first step of `piece` has the values that are stored in its region `at` a position.
@@ -50,10 +50,8 @@ impl Assembly<'_> {
             let Some(((first, run), (last, _))) = steps.first_key_value().zip(steps.last_key_value()) else { continue };
             let has_rolled = steps.values().any(|other| other != run);
             let next = piece.keys.keys.iter().filter(|key| !steps.contains_key(key)).min();
-            let follows_on = next.is_some_and(|next| {
-                next > last && step.is_none_or(|step| next.saturating_sub(*last) <= step + step / 2)
-            });
-            if has_rolled || follows_on && !self.repeats(piece, stored[first])? {
+            let goes_on = next.is_some_and(|next| follows_on(*last, *next, step));
+            if has_rolled || goes_on && !self.repeats(piece, stored[first])? {
                 rolling.insert(piece.source.as_str());
             }
         }

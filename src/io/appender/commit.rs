@@ -189,9 +189,9 @@ pub fn carry_out(intent: &Intent, store: &dyn Store) -> Result<()> {
     each(store, &intent.moves, |(from, to)| store.stat(from)?.map_or(Ok(()), |_| store.rename(from, to)))?;
     store.flush()?;
     intent.documents.iter().try_for_each(|(key, text, _)| put(key, text))?;
+    store.delete(DRAFT)?;
     store.flush()?;
     each(store, &intent.obsolete, delete)?;
-    store.delete(DRAFT)?;
     store.flush()?;
     store.delete(INTENT)
 }

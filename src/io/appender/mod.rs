@@ -46,7 +46,7 @@ pub use schema::members;
 pub use steps::{Conflict, Keys, Outcome, contested, gaps_in, holds};
 pub use verify::{Verdict, accept, verify};
 pub use window::Window;
-pub use withdraw::{has_number, is_blank};
+pub use withdraw::{follows_on, has_number, is_blank};
 
 use self::chunks::Destination;
 use self::claim::Claim;

@@ -41,10 +41,11 @@ impl Steps<'_> {
             };
             let name = &self.parts[origin.part].name;
             let label = labels.get(stored[first]);
-            let follows_on = gained.first().zip(delivery.steps.last()).is_some_and(|((next, _), last)| {
-                next > last && step.is_none_or(|step| next.saturating_sub(*last) <= step + step / 2)
-            });
-            let looks_rolling = follows_on && !has_number(name);
+            let goes_on = gained
+                .first()
+                .zip(delivery.steps.last())
+                .is_some_and(|((next, _), last)| follows_on(*last, *next, step));
+            let looks_rolling = goes_on && !has_number(name);
             let has_moved =
                 now.len() == delivery.steps.len() && self.has_moved(delivery, [&now, &gained], &lost, stored)?;
             let old_steps = match (looks_rolling, has_moved) {
@@ -89,6 +90,11 @@ impl Steps<'_> {
         };
         Ok(are_same(&delivery.steps, now)? || lost.len() == gained.len() && are_same(lost, gained)?)
     }
+}
+
+/// Whether `next` is the step after `last`, in a record whose steps are usually `step` apart.
+pub fn follows_on(last: i64, next: i64, step: Option<i64>) -> bool {
+    next > last && step.is_none_or(|step| next.saturating_sub(last) <= step + step / 2)
 }
 
 /// Whether a file's name starts with a digit or has two in a row, as with a date or a count.

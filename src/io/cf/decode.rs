@@ -55,6 +55,10 @@ impl CellSource for Decoder {
         self.array.prefetch(&windows.iter().map(|window| self.stored_window(window)).collect::<Vec<_>>());
     }
 
+    fn has_located(&self, windows: &[Vec<Index>]) -> bool {
+        windows.iter().all(|window| self.array.has_located(&self.stored_window(window)))
+    }
+
     fn chunks(&self, window: &[Index]) -> Result<Vec<StoredChunk>> {
         self.array.chunks(&self.stored_window(window), &self.file, &self.name)
     }

@@ -69,9 +69,12 @@ impl<T: Cached> ChunkCache<T> {
     }
 }
 
-pub trait Cached: Send + Sync + 'static {
+pub trait Cached: Sized + Send + Sync + 'static {
     /// The bytes that it takes.
     fn weight(&self) -> usize;
+
+    /// What is done with one that has left the cache.
+    fn retire(self) {}
 }
 
 impl Cached for Chunk {
@@ -81,6 +84,10 @@ impl Cached for Chunk {
             Self::Texts(texts) => texts.iter().map(|text| text.len() + 2 * size_of_val(text)).sum(),
         }
     }
+
+    fn retire(self) {
+        super::spare::recycle(self);
+    }
 }
 
 impl Cached for Values {
@@ -89,7 +96,7 @@ impl Cached for Values {
     }
 }
 
-impl<T> Slots<T> {
+impl<T: Cached> Slots<T> {
     fn remove(&mut self, key: Key) {
         self.bytes -= self.all.pop(&key).map_or(0, |(_, bytes)| bytes);
     }
@@ -100,7 +107,10 @@ impl<T> Slots<T> {
         self.bytes -= self.all.put(key, (slot, bytes)).map_or(0, |(_, before)| before);
         let useful = USUAL_BYTES.min(room_for(Purpose::Chunks) / 2).max(bytes * CHUNKS_PER_WORKER * pool::threads());
         while (self.bytes > useful || !self.lease.try_resize(self.bytes)) && self.all.len() > 1 {
-            self.bytes -= self.all.pop_lru().map_or(0, |(_, (_, freed))| freed);
+            let Some((_, (oldest, freed))) = self.all.pop_lru() else { break };
+            self.bytes -= freed;
+            let unshared = Arc::into_inner(oldest).and_then(Mutex::into_inner).and_then(Arc::into_inner);
+            unshared.into_iter().for_each(T::retire);
         }
         self.lease.resize(self.bytes);
     }

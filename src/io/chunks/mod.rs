@@ -4,6 +4,7 @@ mod cache;
 pub mod compression;
 mod copy;
 mod cover;
+pub mod spare;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -142,6 +143,10 @@ impl ChunkedArray {
         described.collect()
     }
 
+    pub fn has_located(&self, window: &[Index]) -> bool {
+        Cover::new(&self.shape, &self.chunk_shape, window).chunks().all(|it| self.source.has_located(&it.position))
+    }
+
     /// Starts to fetch the chunks under `windows` that are not at hand.
     pub fn prefetch(&self, windows: &[Vec<Index>]) {
         // A chunk that is decoded now may have left the cache by the time that it is read.
@@ -174,7 +179,11 @@ impl ChunkedArray {
             cover.runs(&touched, &mut runs);
             // A reader that takes all of a chunk seldom comes back, so it should not push others out.
             match touched.is_whole && !self.cache.holds(key) {
-                true => take(&decode()?, &runs),
+                true => {
+                    let chunk = decode()?;
+                    take(&chunk, &runs);
+                    spare::recycle(chunk);
+                }
                 false => take(&*self.cache.get_or_decode(key, decode)?, &runs),
             }
         }

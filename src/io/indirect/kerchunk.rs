@@ -13,6 +13,7 @@ use serde_json::value::RawValue;
 
 use super::parquet::Tables;
 use super::{Directory, Entry, Indirect, Targets, range_at};
+use crate::base::grants::Access;
 use crate::base::{Result, Within, bail, budget, error, files};
 use crate::storage::{ByteSource, Store, unless_forbidden};
 use crate::zarr::{Hierarchy, json};
@@ -36,30 +37,38 @@ struct References {
     tables: Option<Tables>,
     /// Where the references are.
     folder: Uri,
-    /// When they were written, if they are on a disk.
+    /// When they were written, if that is known.
     written: Option<SystemTime>,
     targets: Targets,
     is_remote: bool,
 }
 
-fn modified(uri: &Uri) -> Option<SystemTime> {
-    uri.as_path()?.metadata().ok()?.modified().ok()
+/// A server dates a file by its upload, and references may go up before their files.
+const UPLOAD_TIME: Duration = Duration::from_secs(3600);
+
+fn modified(store: &dyn Store, key: &str) -> Result<Option<SystemTime>> {
+    if let Some(path) = store.uri().join(key).as_path() {
+        return Ok(path.metadata().and_then(|file| file.modified()).ok());
+    }
+    // A server that gives no date gives 0.
+    let micros = store.stat(key)?.and_then(|stat| u64::try_from(stat.changed).ok()).filter(|micros| *micros > 0);
+    Ok(micros.map(|micros| SystemTime::UNIX_EPOCH + Duration::from_micros(micros)))
+}
+
+/// The latest date that a file may have, if the references under `key` list it.
+fn written(store: &dyn Store, key: &str) -> Result<Option<SystemTime>> {
+    let allowed = if store.is_remote() { UPLOAD_TIME } else { Duration::ZERO };
+    Ok(modified(store, key)?.map(|time| time + allowed))
 }
 
 impl References {
     /// References do not say which version of a file they list, so only the dates can tell.
     fn check_older(&self, target: &dyn Store) -> Result<()> {
         let Some(written) = self.written else { return Ok(()) };
-        let changed = match target.uri().as_path() {
-            Some(_) => modified(target.uri()),
-            None => {
-                let micros = target.stat("")?.and_then(|stat| u64::try_from(stat.changed).ok());
-                micros.map(|micros| SystemTime::UNIX_EPOCH + Duration::from_micros(micros))
-            }
-        };
+        let changed = modified(target, "")?;
         if changed.is_some_and(|changed| changed > written) {
             return Err(error!("{} has changed since its references were written, so they may be stale", target.uri())
-                .help("make the references again; or if the file was only copied, `touch` their JSON or .zmetadata"));
+                .help("make the references again; or if the file was only copied, `touch` or upload again their JSON or .zmetadata"));
         }
         Ok(())
     }
@@ -181,7 +190,7 @@ pub fn from_json(file: &dyn ByteSource, uri: &Uri, reach: &Reach) -> Result<Hier
         |it: &Reference| matches!(it, Reference::Target(at, _) if at.contains("://") && !at.starts_with("file:"));
     let is_remote = uri.as_path().is_none() || listed.values().any(is_remote);
     let (folder, targets) = (uri.parent(), Targets::new(reach));
-    let written = modified(uri);
+    let written = written(&*reach.store(uri, Access::Read)?, "")?;
     References { listed, documents: Vec::new(), tables: None, folder, written, targets, is_remote }.into_hierarchy(uri)
 }
 
@@ -198,7 +207,7 @@ pub fn from_parquet(store: &Arc<dyn Store>, reach: &Reach) -> Result<Option<Hier
     let tables = Some(Tables::new(store.clone(), rows as usize, &texts)?);
     let listed = texts.into_iter().map(|(key, text)| (key.clone(), Reference::Inline(text.into()))).collect();
     let (folder, targets) = (store.uri().parent(), Targets::new(reach));
-    let written = modified(&store.uri().join(".zmetadata"));
+    let written = written(&**store, ".zmetadata")?;
     let references = References { listed, documents: Vec::new(), tables, folder, written, targets, is_remote: true };
     references.into_hierarchy(store.uri()).map(Some)
 }

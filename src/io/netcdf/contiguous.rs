@@ -89,6 +89,10 @@ impl ChunkSource for Contiguous {
         self.file.is_remote()
     }
 
+    fn has_located(&self, _: &[usize]) -> bool {
+        true
+    }
+
     fn prefetch(&self, positions: &[Vec<usize>]) {
         self.file.prefetch(positions.iter().map(|position| self.range(position)).collect());
     }

@@ -9,7 +9,7 @@ use hdf5_reader::messages::filter_pipeline::{
 use libdeflater::{DecompressionError, Decompressor};
 
 use crate::base::{Result, error};
-use crate::chunks::{compression, unshuffle};
+use crate::chunks::{compression, spare, unshuffle};
 use crate::raw::Chunk;
 
 /// Numbers from the HDF Group's register of filters.
@@ -51,7 +51,7 @@ pub fn decode(
             FILTER_SHUFFLE if pending.is_empty() && width == cell_bytes => return Ok(Chunk::Shuffled(bytes.into())),
             FILTER_SHUFFLE => unshuffle(&bytes, width),
             FILTER_DEFLATE => {
-                let mut inflated = vec![0; room];
+                let mut inflated = spare::buffer(room);
                 let length = INFLATER.with_borrow_mut(|inflater| inflater.zlib_decompress(&bytes, &mut inflated));
                 inflated.truncate(length.map_err(|cause| match cause {
                     DecompressionError::InsufficientSpace => damaged(&"it unpacks to more than it may hold"),

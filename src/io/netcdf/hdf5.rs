@@ -133,6 +133,7 @@ fn cells(
                 chunk_shape: chunks,
                 cell_bytes: stored.size(),
                 slabs: Default::default(),
+                reading: Default::default(),
             };
             let chunk_bytes = count(&chunk_shape).saturating_mul(stored.size());
             let source = Arc::new(Chunked { index, pipeline, fill, chunk_bytes });
@@ -199,6 +200,10 @@ impl ChunkSource for Chunked {
 
     fn is_remote(&self) -> bool {
         self.index.file.is_remote()
+    }
+
+    fn has_located(&self, position: &[usize]) -> bool {
+        self.index.has_read(position)
     }
 
     fn stored_bytes(&self, position: &[usize]) -> Result<Option<u64>> {

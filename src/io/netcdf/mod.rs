@@ -17,6 +17,7 @@ mod write;
 
 use std::any::Any;
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::Arc;
 
 use hdf5_reader::error::Error as Hdf5Error;
@@ -101,9 +102,16 @@ fn parse<T>(file: &File, work: impl FnOnce(&Parsed) -> Result<T>) -> Result<Resu
     })
 }
 
+const BLOCK_BYTES: usize = 16 << 10;
+
+/// What the parser reads of the file for `range`.
+fn metadata_blocks(file: &File, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let (block, size) = (BLOCK_BYTES as u64, file.size());
+    (range.start / block..range.end.div_ceil(block)).map(move |nth| nth * block..size.min((nth + 1) * block))
+}
+
 /// The file as the parser reads it: in blocks, which are kept while the result lives.
 fn metadata_storage(file: &File) -> netcdf_reader::DynStorage {
-    const BLOCK_BYTES: usize = 16 << 10;
     let source = file.clone();
     let ranges = RangeRequestStorage::new(file.size(), move |offset, len| {
         let mut bytes = vec![0; len];

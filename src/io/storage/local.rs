@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::local_file::version_of;
-use super::{Children, Condition, Stat, Store, Version, check_within};
+use super::{Children, Condition, Stat, Store, Version, check_within, net};
 use crate::Uri;
 use crate::base::grants::{Access, Grants, real_path};
 use crate::base::unix::{self, FileExt};
@@ -110,6 +110,11 @@ impl LocalStore {
             unflushed.paths.insert(files::folder_of(folder).to_owned());
         }
     }
+}
+
+fn sync_all(paths: &[PathBuf]) -> Result<()> {
+    let sync = |path: &PathBuf| File::open(path).and_then(|file| file.sync_all());
+    paths.iter().try_for_each(|path| unless_absent(sync(path)).map(drop).within(|| path.display()))
 }
 
 fn stat_of(file: &Metadata) -> Stat {
@@ -284,16 +289,17 @@ impl Store for LocalStore {
 
     fn flush(&self) -> Result<()> {
         let paths = Vec::from_iter(std::mem::take(&mut self.unflushed.lock().paths));
-        let sync =
-            |path: &PathBuf| unless_absent(File::open(path).and_then(|file| file.sync_all())).within(|| path.display());
-        let sync_all = |share: &[PathBuf]| share.iter().try_for_each(|path| sync(path).map(drop));
         let mut shares = paths.chunks(paths.len().div_ceil(SYNCS_AT_ONCE).max(1));
         let own = shares.next().unwrap_or_default();
-        std::thread::scope(|scope| {
-            let start = |share| std::thread::Builder::new().spawn_scoped(scope, move || sync_all(share));
-            let others = shares.map(start).collect::<std::io::Result<Vec<_>>>()?;
-            let outcomes = others.into_iter().map(|it| it.join().unwrap_or_else(|_| Err(error!("a sync was lost"))));
-            [sync_all(own)].into_iter().chain(outcomes).collect()
-        })
+        let (sender, outcomes) = std::sync::mpsc::channel();
+        let others = shares.len();
+        for share in shares.map(<[PathBuf]>::to_vec) {
+            let sender = sender.clone();
+            // The runtime keeps these threads, and starting one costs as much as a sync.
+            net::runtime()?.spawn_blocking(move || sender.send(sync_all(&share)));
+        }
+        drop(sender);
+        let lost = |_| Err(error!("a sync was lost"));
+        std::iter::once(sync_all(own)).chain((0..others).map(|_| outcomes.recv().unwrap_or_else(lost))).collect()
     }
 }

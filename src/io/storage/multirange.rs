@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, TryStreamExt};
 use object_store::client::{HttpRequest, HttpResponse};
 use parking_lot::Mutex;
 use reqwest::{StatusCode, header};
@@ -17,11 +17,11 @@ use super::route::Route;
 use crate::base::forks::PerProcess;
 
 /// Fewer are not worth the risk that the server does not take them.
-pub const FEWEST: usize = 4;
+const FEWEST: usize = 4;
 /// Apache takes 200, and a header of 8 kB.
 pub const MOST: usize = 128;
 /// For the boundary and headers of one part.
-const LONGEST_HEAD: usize = 1024;
+const LONGEST_HEAD: u64 = 1024;
 
 #[derive(Clone)]
 pub struct Multirange {
@@ -31,19 +31,33 @@ pub struct Multirange {
     is_taken: Arc<OnceCell<bool>>,
 }
 
-/// The parts of a `multipart/byteranges` body, if they are just the `ranges` of a file of `size` bytes.
-fn parts(body: &Bytes, ranges: &[Range<u64>], size: u64) -> Option<Vec<Bytes>> {
-    let mut at = 0;
-    let mut next = |range: &Range<u64>| {
-        let rest = body.get(at..)?;
-        let length = rest.windows(4).take(LONGEST_HEAD).position(|four| four == b"\r\n\r\n")?;
+/// The parts of a `multipart/byteranges` body, if they are just the `ranges` of a file of `size` bytes. Each is read into
+/// memory of its own, so that none keeps the others there.
+async fn parts(mut body: impl AsyncBufRead + Unpin, ranges: &[Range<u64>], size: u64) -> Option<Arc<[Bytes]>> {
+    let mut parts = Vec::new();
+    for range in ranges {
+        let mut head = String::new();
+        let mut rest = (&mut body).take(LONGEST_HEAD);
+        while !head.ends_with("\r\n\r\n") {
+            rest.read_line(&mut head).await.ok().filter(|length| *length > 0)?;
+        }
         let expected = format!("content-range: bytes {}-{}/{size}", range.start, range.end - 1);
-        str::from_utf8(&rest[..length]).ok()?.lines().find(|line| line.eq_ignore_ascii_case(&expected))?;
-        let start = at + length + 4;
-        at = start + (range.end - range.start) as usize;
-        body.get(at..)?.starts_with(b"\r\n--").then(|| body.slice(start..at))
-    };
-    ranges.iter().map(&mut next).collect()
+        head.lines().find(|line| line.eq_ignore_ascii_case(&expected))?;
+        let length = (range.end - range.start) as usize;
+        let mut part = Vec::with_capacity(length);
+        while part.len() < length {
+            let at_hand = body.fill_buf().await.ok().filter(|bytes| !bytes.is_empty())?;
+            let taken = at_hand.len().min(length - part.len());
+            part.extend_from_slice(&at_hand[..taken]);
+            body.consume_unpin(taken);
+        }
+        let mut boundary = [0; 4];
+        body.read_exact(&mut boundary).await.ok().filter(|()| boundary == *b"\r\n--")?;
+        parts.push(Bytes::from(part));
+    }
+    // The connection serves again only if all of the reply is read.
+    body.take(LONGEST_HEAD).read_to_end(&mut Vec::new()).await.ok()?;
+    Some(parts.into())
 }
 
 fn is_of(reply: &HttpResponse, expected: &Stat) -> bool {
@@ -60,29 +74,23 @@ impl Multirange {
         Self { route, url, is_taken }
     }
 
-    pub fn may_be_taken(&self) -> bool {
-        self.is_taken.get() != Some(&false)
+    pub fn is_worth_asking_for(&self, ranges: usize) -> bool {
+        self.is_taken.get().copied().unwrap_or(ranges >= FEWEST)
     }
 
-    async fn ask(&self, ranges: &[Range<u64>], expected: &Stat) -> Option<Vec<Bytes>> {
+    async fn ask(&self, ranges: &[Range<u64>], expected: &Stat) -> Option<Arc<[Bytes]>> {
         let list = Vec::from_iter(ranges.iter().map(|range| format!("{}-{}", range.start, range.end - 1)));
         let mut request = HttpRequest::new(Vec::new().into());
         *request.uri_mut() = self.url.as_str().parse().ok()?;
         request.headers_mut().insert(header::RANGE, format!("bytes={}", list.join(",")).parse().ok()?);
         // Any other reply may be the whole file, and is dropped unread.
         let reply = self.route.send(request).await.ok().filter(|reply| is_of(reply, expected))?;
-        let wanted: usize = ranges.iter().map(|range| (range.end - range.start) as usize).sum();
-        let most = wanted + (ranges.len() + 1) * LONGEST_HEAD;
-        let mut body = Vec::with_capacity(wanted + ranges.len() * 200);
-        let mut pieces = reply.into_body().bytes_stream();
-        while let Some(piece) = pieces.next().await {
-            body.extend_from_slice(&piece.ok().filter(|piece| body.len() + piece.len() <= most)?);
-        }
-        parts(&body.into(), ranges, expected.size)
+        let body = reply.into_body().bytes_stream().map_err(std::io::Error::other).into_async_read();
+        parts(body, ranges, expected.size).await
     }
 
     /// `None` if they must be asked for one by one, which also tells any failure.
-    pub async fn get(&self, ranges: &[Range<u64>], expected: &Stat) -> Option<Vec<Bytes>> {
+    pub async fn get(&self, ranges: &[Range<u64>], expected: &Stat) -> Option<Arc<[Bytes]>> {
         let mut first = None;
         let try_out = async || {
             first = self.ask(ranges, expected).await;
@@ -104,8 +112,9 @@ mod tests {
         let part = |range: &str, bytes: &str| {
             format!("\r\n--b\r\nContent-Type: a/b\r\nContent-Range: bytes {range}/9\r\n\r\n{bytes}")
         };
+        let parts = |body: &[u8], ranges: &[Range<u64>], size| futures::executor::block_on(parts(body, ranges, size));
         let body = Bytes::from(part("0-3", "\r\n\r\n") + &part("6-7", "xy") + "\r\n--b--\r\n");
-        assert_eq!(parts(&body, &[0..4, 6..8], 9).unwrap(), ["\r\n\r\n", "xy"]);
+        assert_eq!(*parts(&body, &[0..4, 6..8], 9).unwrap(), ["\r\n\r\n", "xy"]);
         for (ranges, size) in [([0..4, 6..8], 10), ([0..4, 5..7], 9), ([6..8, 0..4], 9)] {
             assert_eq!(parts(&body, &ranges, size), None);
         }

@@ -1,6 +1,6 @@
 //! Which inputs a piece of work has read, and the fingerprints that tell later whether they have changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -10,17 +10,29 @@ use crate::Uri;
 use crate::base::grants::Access;
 use crate::base::{Result, budget, digest, pool};
 
-/// A remote store with more objects than this is known by its documents alone, since listing it may take hours.
+/// A remote store with more objects than this is not listed, since that may take hours.
 const MOST_SURVEYED: usize = 50_000;
-const DOCUMENTS: [&str; 7] =
-    ["zarr.json", ".zmetadata", ".zarray", ".zattrs", ".rhain/store.json", "repo", "branch.main/ref.json"];
+const DOCUMENTS: [&str; 4] = ["zarr.json", ".zmetadata", ".zarray", ".zattrs"];
+/// rhain and Icechunk change one of these with every write.
+const LEDGERS: [&str; 3] = [".rhain/store.json", "repo", "branch.main/ref.json"];
+
+/// What is taken of another program's store that cannot be listed.
+#[derive(Clone, Copy, PartialEq)]
+enum Unlisted {
+    Nothing,
+    Documents,
+}
 
 /// By place. `None` is an input of which nothing can be told, and so counts as changed.
 pub type Fingerprints = BTreeMap<String, Option<String>>;
 
 /// Each input by its real place. A file's fingerprint is taken as it is opened, so that a later change shows.
 #[derive(Debug, Default)]
-pub struct Readings(Mutex<IndexMap<Uri, Option<String>>>);
+pub struct Readings {
+    noted: Mutex<IndexMap<Uri, Option<String>>>,
+    /// Those that were found to have none, which may have taken long.
+    untold: Mutex<HashSet<Uri>>,
+}
 
 impl Stat {
     pub(super) fn fingerprint(&self, is_remote: bool) -> Option<String> {
@@ -36,33 +48,33 @@ impl Readings {
     }
 
     pub(super) fn keep(&self, uri: &Uri, fingerprint: Option<String>) {
-        self.0.lock().entry(uri.real()).or_insert(fingerprint);
+        self.noted.lock().entry(uri.real()).or_insert(fingerprint);
     }
 
     /// What the file at `uri` had when it was opened.
     pub fn fingerprint_of(&self, uri: &Uri) -> Option<String> {
-        self.0.lock().get(&uri.real()).cloned().flatten()
+        self.noted.lock().get(&uri.real()).cloned().flatten()
     }
 
     pub fn retain(&self, keeps: impl Fn(&Uri) -> bool) {
-        self.0.lock().retain(|uri, _| keeps(uri));
+        self.noted.lock().retain(|uri, _| keeps(uri));
     }
 
     pub fn has(&self, uri: &Uri) -> bool {
-        self.0.lock().contains_key(&uri.real())
+        self.noted.lock().contains_key(&uri.real())
     }
 
     pub fn add(&self, other: &Self) {
-        let more = other.0.lock().clone();
-        let mut own = self.0.lock();
+        let more = other.noted.lock().clone();
+        let mut own = self.noted.lock();
         more.into_iter().for_each(|(uri, fingerprint)| _ = own.entry(uri).or_insert(fingerprint));
     }
 
     /// Also gives what `work` alone has read.
     pub fn during<T>(&self, work: impl FnOnce() -> T) -> (T, Self) {
-        let before = Self(std::mem::take(&mut *self.0.lock()).into());
+        let before = Self { noted: std::mem::take(&mut *self.noted.lock()).into(), ..Self::default() };
         let result = work();
-        let during = Self(self.0.lock().clone().into());
+        let during = Self { noted: self.noted.lock().clone().into(), ..Self::default() };
         self.add(&before);
         (result, during)
     }
@@ -79,13 +91,17 @@ impl Readings {
         reach: &Reach,
         counts: impl Fn(&Uri) -> bool,
     ) -> Result<Fingerprints> {
-        let noted = self.0.lock().clone();
+        let noted = self.noted.lock().clone();
         let complete = |(uri, own): (Uri, Option<String>)| {
             if let Some(fingerprint) = own.or_else(|| known.fingerprint_of(&uri)) {
                 return Ok((uri.to_string(), Some(fingerprint)));
             }
+            if known.untold.lock().contains(&uri) {
+                return Ok((uri.to_string(), None));
+            }
             let fingerprint = reach.fingerprint(&uri)?;
-            known.0.lock().insert(uri.clone(), fingerprint.clone());
+            known.untold.lock().extend(fingerprint.is_none().then(|| uri.clone()));
+            known.noted.lock().insert(uri.clone(), fingerprint.clone());
             Ok((uri.to_string(), fingerprint))
         };
         noted.into_iter().filter(|(uri, _)| counts(uri)).map(complete).collect()
@@ -96,32 +112,48 @@ impl Readings {
 fn documents_of(store: &dyn Store) -> Result<Vec<(String, Stat)>> {
     let folders = if store.can_list() { store.children("")?.folders } else { Vec::new() };
     let prefixes = [String::new()].into_iter().chain(folders.into_iter().map(|folder| folder + "/"));
-    let keys: Vec<String> = prefixes.flat_map(|prefix| DOCUMENTS.map(|name| format!("{prefix}{name}"))).collect();
+    let below = |prefix: String| DOCUMENTS.iter().chain(&LEDGERS).map(move |name| format!("{prefix}{name}"));
+    let keys: Vec<String> = prefixes.flat_map(below).collect();
     let stats = pool::map_waiting(&keys, |key| store.stat(key))?;
     Ok(keys.into_iter().zip(stats).filter_map(|(key, stat)| Some((key, stat?))).collect())
 }
 
-/// `None` if its documents must do.
+/// `None` if it cannot be listed.
 fn survey(store: &dyn Store) -> Result<Option<Vec<(String, Stat)>>> {
     store.survey(if store.is_remote() { MOST_SURVEYED } else { usize::MAX })
 }
 
-fn fingerprint_of(store: &dyn Store) -> Result<Option<String>> {
+fn fingerprint_of(store: &dyn Store, unlisted: Unlisted) -> Result<Option<String>> {
     let is_remote = store.is_remote();
     let is_store = is_remote && store.uri().is_named_as_store();
     if !is_store && let Some(file) = store.stat("")? {
         return Ok(file.fingerprint(is_remote));
     }
-    let objects = survey(store)?.map_or_else(|| documents_of(store), Ok)?;
+    let listed = survey(store)?;
+    let is_listed = listed.is_some();
+    let objects = listed.map_or_else(|| documents_of(store), Ok)?;
+    let has_ledger = || objects.iter().any(|(key, _)| LEDGERS.contains(&key.as_str()));
+    if !is_listed && unlisted == Unlisted::Nothing && !has_ledger() {
+        return Ok(None);
+    }
     let each = objects.iter().map(|(key, stat)| Some(format!("{key} {}\n", stat.fingerprint(is_remote)?)));
     let lines = each.collect::<Option<Vec<String>>>().filter(|lines| !lines.is_empty());
     Ok(lines.map(|lines| digest(lines.iter().map(String::as_str))))
 }
 
 impl Reach {
-    /// Changes whenever the file or store at `uri` does. `None` if it is absent, or cannot be asked.
+    /// Changes whenever the file or store at `uri` does. `None` if it is absent, or a change could not be told.
     pub fn fingerprint(&self, uri: &Uri) -> Result<Option<String>> {
-        let found = self.store(uri, Access::Read).and_then(|store| fingerprint_of(&*store));
+        self.fingerprint_taking(Unlisted::Nothing, uri)
+    }
+
+    /// The same, but where a store cannot be listed it shows at least a change to the metadata.
+    pub fn best_fingerprint(&self, uri: &Uri) -> Result<Option<String>> {
+        self.fingerprint_taking(Unlisted::Documents, uri)
+    }
+
+    fn fingerprint_taking(&self, unlisted: Unlisted, uri: &Uri) -> Result<Option<String>> {
+        let found = self.store(uri, Access::Read).and_then(|store| fingerprint_of(&*store, unlisted));
         budget::checkpoint().map(|()| found.ok().flatten())
     }
 

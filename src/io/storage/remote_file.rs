@@ -19,7 +19,7 @@ use crate::base::forks::PerProcess;
 use crate::base::memory;
 use crate::base::unix::FileExt;
 use crate::base::workspace::Workspace;
-use crate::base::{Result, bail};
+use crate::base::{Result, bail, together};
 
 /// The first request takes this much, which is all the metadata of most files and the whole of a mask.
 const HEAD_BYTES: u64 = 128 << 10;
@@ -98,12 +98,59 @@ fn stretches_of(mut ranges: &[Range<u64>]) -> Vec<Stretch<'_>> {
     stretches
 }
 
+/// What it takes to ask for a file's ranges ahead of their reading.
+struct Asker {
+    id: usize,
+    object: Object,
+    stat: Stat,
+    multirange: Option<Multirange>,
+    /// Whether they are for later. A read also asks for its own ranges, and is no second reader.
+    is_ahead: bool,
+}
+
+impl Asker {
+    fn ask_for(&self, mut ranges: Vec<Range<u64>>) {
+        ranges.sort_by_key(|range| (range.start, range.end));
+        ranges.dedup();
+        let is_there = if self.is_ahead { ahead::reserve } else { ahead::expects };
+        ranges.retain(|range| !is_there(&Key::Range(self.id, range.clone())));
+        let stretches = stretches_of(&ranges);
+        let multirange = self.multirange.as_ref().filter(|it| it.is_worth_asking_for(stretches.len()));
+        let mut rest = &stretches[..];
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fits = |(all, _): &&Stretch| {
+                bytes += all.end - all.start;
+                multirange.is_some() && bytes <= REQUEST_BYTES
+            };
+            let together;
+            (together, rest) = rest.split_at(rest.iter().take(multirange::MOST).take_while(fits).count().max(1));
+            let wanted = Vec::from_iter(together.iter().map(|(all, _)| all.clone()));
+            let multirange = multirange.filter(|_| wanted.len() > 1).cloned();
+            let joint = multirange
+                .map(|it| (it, self.stat.clone()))
+                .map(|(multirange, stat)| ahead::spawn(async move { Ok(multirange.get(&wanted, &stat).await) }));
+            for (nth, (all, members)) in together.iter().enumerate() {
+                let (object, range, stat) = (self.object.clone(), all.clone(), self.stat.clone());
+                let alone = || fetch(object, range, stat).map_ok(Some).boxed();
+                let reply = ahead::start_unless(joint.clone(), nth, alone);
+                for range in *members {
+                    let part = (range.start - all.start) as usize..(range.end - all.start) as usize;
+                    ahead::keep(Key::Range(self.id, range.clone()), reply.clone(), Some(part.clone()), part.len());
+                }
+            }
+        }
+    }
+}
+
 pub struct RemoteFile {
     id: usize,
     store: RemoteStore,
     pub stat: Stat,
     takes_ranges: bool,
     multirange: Option<Multirange>,
+    /// Ranges that wait for those of the file's other variables.
+    unsent: Arc<Mutex<Vec<Range<u64>>>>,
 }
 
 impl RemoteFile {
@@ -115,7 +162,7 @@ impl RemoteFile {
             Ok((head, stat)) => {
                 let size = head.len();
                 ahead::keep(Key::Head(id), ahead::ready(head), None, size);
-                Ok(Self { id, multirange: store.multirange(), store, stat, takes_ranges: true })
+                Ok(Self { id, multirange: store.multirange(), store, stat, takes_ranges: true, unsent: Arc::default() })
             }
             // An empty file has no first range either.
             Err(cause)
@@ -124,7 +171,7 @@ impl RemoteFile {
             {
                 let (copy, stat) = download(&object)?;
                 *keep_download(id, stat.size)?.lock() = Some(copy);
-                Ok(Self { id, store, stat, takes_ranges: false, multirange: None })
+                Ok(Self { id, store, stat, takes_ranges: false, multirange: None, unsent: Arc::default() })
             }
             Err(cause) => Err(failure(cause)),
         }
@@ -180,36 +227,18 @@ impl ByteSource for RemoteFile {
 
     fn prefetch(&self, mut ranges: Vec<Range<u64>>) {
         let Ok(object) = self.store.object("") else { return };
-        ranges.retain(|range| (HEAD_BYTES + 1..=self.size()).contains(&range.end) && !range.is_empty());
-        ranges.retain(|range| !ahead::expects(&Key::Range(self.id, range.clone())));
-        ranges.sort_by_key(|range| range.start);
-        let stretches = stretches_of(&ranges);
-        let multirange =
-            self.multirange.as_ref().filter(|it| stretches.len() >= multirange::FEWEST && it.may_be_taken());
-        let mut rest = &stretches[..];
-        while !rest.is_empty() {
-            let mut bytes = 0;
-            let fits = |(all, _): &&Stretch| {
-                bytes += all.end - all.start;
-                multirange.is_some() && bytes <= REQUEST_BYTES
-            };
-            let together;
-            (together, rest) = rest.split_at(rest.iter().take(multirange::MOST).take_while(fits).count().max(1));
-            let wanted = Vec::from_iter(together.iter().map(|(all, _)| all.clone()));
-            let multirange = multirange.filter(|_| wanted.len() > 1).cloned();
-            let joint = multirange
-                .map(|it| (it, self.stat.clone()))
-                .map(|(multirange, stat)| ahead::spawn(async move { Ok(multirange.get(&wanted, &stat).await) }));
-            for (nth, (all, members)) in together.iter().enumerate() {
-                let (object, range, stat) = (object.clone(), all.clone(), self.stat.clone());
-                let alone = || fetch(object, range, stat).map_ok(Some).boxed();
-                let reply = ahead::start_unless(joint.clone(), nth, alone);
-                for range in *members {
-                    let part = (range.start - all.start) as usize..(range.end - all.start) as usize;
-                    ahead::keep(Key::Range(self.id, range.clone()), reply.clone(), Some(part.clone()), part.len());
-                }
-            }
-        }
+        let has_head = ranges.iter().any(|range| range.end <= HEAD_BYTES) && ahead::expects(&Key::Head(self.id));
+        let first_end = if has_head { HEAD_BYTES + 1 } else { 0 };
+        ranges.retain(|range| (first_end..=self.size()).contains(&range.end) && !range.is_empty());
+        self.unsent.lock().append(&mut ranges);
+        let unsent = self.unsent.clone();
+        let is_ahead = together::is_gathering();
+        let asker =
+            Asker { id: self.id, object, stat: self.stat.clone(), multirange: self.multirange.clone(), is_ahead };
+        together::later(move || {
+            let ranges = std::mem::take(&mut *unsent.lock());
+            asker.ask_for(ranges);
+        });
     }
 
     fn with_path(&self, work: &mut dyn FnMut(&std::path::Path) -> Result<()>) -> Result<()> {

@@ -40,7 +40,7 @@ impl Origin {
         if let Some(known) = self.seen.lock().get(place) {
             return Ok(known.clone());
         }
-        let now = self.options.reach.fingerprint(place)?;
+        let now = self.options.reach.best_fingerprint(place)?;
         Ok(self.seen.lock().entry(place.clone()).or_insert(now).clone())
     }
 }
@@ -100,7 +100,7 @@ impl<'a> Sendable<'a> {
             places.extend(source.watched().into_iter().filter(is_new).map(|place| (*origin, place)));
         }
         let check = |(origin, place): &(&Origin, Uri)| match origin.first_seen(place)? {
-            then if then == origin.options.reach.fingerprint(place)? => Ok(()),
+            then if then == origin.options.reach.best_fingerprint(place)? => Ok(()),
             _ => Err(changed(place)),
         };
         pool::map_waiting(&places, check).map(drop)

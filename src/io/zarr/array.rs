@@ -291,6 +291,10 @@ impl ChunkSource for Array {
         self.held.as_ref().map(Held::stamp)
     }
 
+    fn has_located(&self, _: &[usize]) -> bool {
+        !self.store.is_indirect()
+    }
+
     fn prefetch(&self, positions: &[Vec<usize>]) {
         if !self.is_sharded() {
             self.store.prefetch(positions.iter().map(|position| self.key(position)).collect());

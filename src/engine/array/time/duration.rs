@@ -89,6 +89,11 @@ pub fn format_duration(micros: i64) -> String {
     format!("{}{name}", micros / size)
 }
 
+/// Whether two times are too close to be a `usual` step apart. Months differ by less, and so do a satellite's passes.
+pub fn is_short_step(distance: u64, usual: i64) -> bool {
+    distance as f64 <= 0.7 * usual as f64
+}
+
 /// The usual distance between sorted times: the commonest, and the shortest of equally common ones.
 pub fn usual_step(sorted: impl Iterator<Item = i64> + Clone) -> Option<i64> {
     let mut gaps: Vec<i64> =

@@ -253,6 +253,14 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// For a mapping in which any key may decide a number.
+    pub fn refuse_unknown_keys(&self, known: &[&str]) -> Result<()> {
+        match self.entries()?.into_iter().find(|(key, _)| !known.contains(&key.as_str())) {
+            Some((key, value)) => Err(value.blame(super::unknown("key", &key, known))),
+            None => Ok(()),
+        }
+    }
+
     /// Refuses a key that is a near miss of one of `known`, since its setting would be lost, and warns of any other.
     pub fn check_keys(&self, known: &[&str]) -> Result<()> {
         self.check_near_misses(known)?;

@@ -124,7 +124,10 @@ impl Regridder {
         let follows = follows_grid(&field.variable);
         let is_wind = match field.variable.known().units {
             Some(units) => conversion(&units, "m s-1").is_ok(),
-            None => follows == Some(true),
+            // Arithmetic leaves such a wind no attribute, and the wind functions take it to be in m/s.
+            None => {
+                follows == Some(true) || field.dtype().is_float() && !field.variable.attrs.contains_key("standard_name")
+            }
         };
         let former = match follows {
             _ if !is_wind || !self.turns => None,

@@ -8,6 +8,7 @@ use super::connectivity::{Connectivity, numbers};
 use super::frame::Frame;
 use super::labelling::{Labelling, Store};
 use super::link::Linker;
+use super::marks::Marks;
 use super::rules::{Length, Rules};
 use super::runs::Objects;
 use super::shape::{Ground, Shape};
@@ -48,6 +49,7 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
     };
     let ground = ground.as_ref();
     let has_filter = filter.is_some();
+    let prepare = |objects: &Objects| (objects.grouped(), Marks::of_runs(&objects.runs));
     let sift = |mut objects: Objects| {
         if rules.min_cells > 1 || rules.min_area_km2 > 0.0 {
             let cells = objects.sizes(|run| Ground::size(None, run));
@@ -55,21 +57,21 @@ pub fn label(mask: &Field, rules: &Rules, filter: Option<&Filter>) -> Result<Lab
             objects.retain(|nth| cells[nth] >= rules.min_cells as f64 && areas[nth] >= rules.min_area_km2);
         }
         let shapes = ground.filter(|_| has_filter).map(|ground| ground.shapes(&objects)).unwrap_or_default();
-        let grouped = (!has_filter).then(|| objects.grouped());
-        (objects, shapes, grouped)
+        let prepared = (!has_filter).then(|| prepare(&objects));
+        (objects, shapes, prepared)
     };
     let find = |maps: Maps| Ok(sift(connectivity.objects(&maps.blocks[0], maps.cells)));
     let received = |_, _: &[Index], report: &[u8]| Ok(unpack::<Vec<Objects>>(report)?.into_iter().map(sift).collect());
     let errand = Errand { orders: &connectivity, received: &received };
-    let mut linker = Linker::new(rules, max_gap, ground);
+    let mut linker = Linker::new(rules, max_gap, min_steps, ground);
     let mut store = Store::default();
-    each_step(&[mask], Some(errand), find, |(mut objects, shapes, grouped)| {
+    each_step(&[mask], Some(errand), find, |(mut objects, shapes, prepared)| {
         if let Some(filter) = filter {
             let kept = shapes.iter().map(filter).collect::<Result<Vec<bool>>>()?;
             objects.retain(|nth| kept[nth]);
         }
-        let grouped = grouped.unwrap_or_else(|| objects.grouped());
-        store.push(linker.link(positions[store.steps()], objects)?, &grouped)
+        let (grouped, marks) = prepared.unwrap_or_else(|| prepare(&objects));
+        store.push(linker.link(positions[store.steps()], objects, marks)?, &grouped)
     })?;
     Labelling::new(frame, step, store, linker.tracks, min_steps)
 }
@@ -106,7 +108,7 @@ pub fn adopt(labels: &Field) -> Result<(Labelling, Vec<i64>)> {
     let mut store = Store::default();
     each_step(&[labels], None, find, |(objects, numbers)| {
         let track = |number: i64| match known.insert_full(number) {
-            (_, true) => tracks.start(0),
+            (_, true) => tracks.start(),
             (nth, false) => Ok(nth as u32 + 1),
         };
         store.push(&numbers.into_iter().map(track).collect::<Result<Vec<u32>>>()?, &objects.grouped())

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::frame::Frame;
 use super::runs::{Grouped, Run, cells_of};
-use super::tracks::{Slot, Tracks};
+use super::tracks::Tracks;
 use crate::array::index::{Index, shape_of};
 use crate::base::Result;
 use crate::base::scratch::Tape;
@@ -84,7 +84,7 @@ impl Labelling {
         let mut start = 0;
         let labelled = |[track, end]: [u32; 2]| {
             let piece = Piece { start: runs.start + u64::from(start), len: end - std::mem::replace(&mut start, end) };
-            Ok((tracks.get(track, Slot::Label)?, piece))
+            Ok((tracks.labels.get(track)?, piece))
         };
         objects.into_iter().map(labelled).collect()
     }
@@ -98,9 +98,9 @@ impl Labelling {
         let mut tracks = self.tracks.lock();
         let mut lineage = Vec::new();
         for track in 1..=tracks.count {
-            if tracks.get(track, Slot::Label)? as usize > lineage.len() {
-                let [from, into] = [tracks.get(track, Slot::SplitFrom)?, tracks.get(track, Slot::MergedInto)?];
-                lineage.push([tracks.get(from, Slot::Label)?, tracks.get(into, Slot::Label)?]);
+            if tracks.labels.get(track)? as usize > lineage.len() {
+                let [from, into] = [tracks.split_from.get(track)?, tracks.merged_into.get(track)?];
+                lineage.push([tracks.labels.get(from)?, tracks.labels.get(into)?]);
             }
         }
         Ok(lineage)

@@ -1,16 +1,19 @@
 //! Linking each step's objects to those of the steps just before.
 
 use std::collections::VecDeque;
+use std::hint::select_unpredictable;
 
+use super::marks::{Marks, overlaps};
 use super::rules::Rules;
 use super::runs::Objects;
 use super::shape::Ground;
-use super::tracks::{Slot, Tracks};
+use super::tracks::Tracks;
 use crate::base::{Result, error};
 
 struct Seen {
     position: u32,
     objects: Objects,
+    marks: Vec<Marks>,
     sizes: Vec<f64>,
     tracks: Vec<u32>,
     /// For each object, whether a later one is linked to it. Only kept if gaps are bridged.
@@ -29,6 +32,8 @@ struct Overlap {
 pub struct Linker<'a> {
     rules: &'a Rules,
     max_gap: usize,
+    /// Whether any rule asks when a track began or was last seen.
+    keeps_times: bool,
     ground: Option<&'a Ground>,
     /// The steps that a new object can link to, latest first.
     recent: VecDeque<Seen>,
@@ -38,15 +43,24 @@ pub struct Linker<'a> {
 }
 
 /// Puts an object, whose track so far is `own`, on `track` too.
-#[inline]
+#[inline(always)]
 fn take_up(own: &mut u32, track: u32, tracks: &mut Tracks) -> Result<()> {
     *own = if *own == 0 || *own == track { track } else { tracks.join(*own, track)? };
     Ok(())
 }
 
 impl<'a> Linker<'a> {
-    pub fn new(rules: &'a Rules, max_gap: usize, ground: Option<&'a Ground>) -> Self {
-        Self { rules, max_gap, ground, recent: VecDeque::new(), merges: Vec::new(), tracks: Tracks::default() }
+    pub fn new(rules: &'a Rules, max_gap: usize, min_steps: usize, ground: Option<&'a Ground>) -> Self {
+        let keeps_times = min_steps > 1 || rules.follows_largest;
+        Self {
+            rules,
+            max_gap,
+            keeps_times,
+            ground,
+            recent: VecDeque::new(),
+            merges: Vec::new(),
+            tracks: Tracks::default(),
+        }
     }
 
     fn weighs(&self) -> bool {
@@ -54,17 +68,17 @@ impl<'a> Linker<'a> {
     }
 
     /// Gives the track of each of `objects`.
-    pub fn link(&mut self, position: usize, objects: Objects) -> Result<&[u32]> {
+    pub fn link(&mut self, position: usize, objects: Objects, marks: Vec<Marks>) -> Result<&[u32]> {
         let position = u32::try_from(position).map_err(|_| error!("the record has over {} steps", u32::MAX))?;
         self.recent.retain(|seen| (position - seen.position - 1) as usize <= self.max_gap);
         let sizes = if self.weighs() { objects.sizes(|run| Ground::size(self.ground, run)) } else { Vec::new() };
         let went_on = vec![false; if self.max_gap > 0 { objects.count } else { 0 }];
-        let mut new = Seen { position, tracks: vec![0; objects.count], objects, sizes, went_on };
+        let mut new = Seen { position, tracks: vec![0; objects.count], objects, marks, sizes, went_on };
         let mut split_from = Vec::new();
         for nth in 0..self.recent.len() {
             let old = &self.recent[nth];
             let weighs = self.weighs();
-            let mut pairs = new.objects.overlaps(&old.objects);
+            let mut pairs = overlaps(&new.marks, &old.marks);
             let then = old.position;
             let owners = |[ours, theirs]: [u32; 2]| {
                 (new.objects.owners[ours as usize] as usize, old.objects.owners[theirs as usize] as usize)
@@ -80,9 +94,9 @@ impl<'a> Linker<'a> {
                     linked.extend((self.max_gap > 0).then_some(theirs));
                 }
             } else if self.rules.follows_largest {
-                let overlaps = self.weighed(&pairs, &new, old);
+                let weighed = self.weighed(&pairs, &new, old);
                 split_from.resize(new.tracks.len(), 0);
-                self.follow_largest(&mut new, overlaps, then, &mut split_from)?;
+                self.follow_largest(&mut new, weighed, then, &mut split_from)?;
             } else {
                 for Overlap { object, earlier, track, .. } in self.weighed(&pairs, &new, old) {
                     take_up(&mut new.tracks[object as usize], track, &mut self.tracks)?;
@@ -91,20 +105,33 @@ impl<'a> Linker<'a> {
             }
             linked.into_iter().for_each(|earlier| self.recent[nth].went_on[earlier] = true);
         }
-        for (nth, track) in new.tracks.iter_mut().enumerate() {
-            if *track == 0 {
-                *track = self.tracks.start(position)?;
-                split_from.get(nth).map_or(Ok(()), |parent| self.tracks.set(*track, Slot::SplitFrom, *parent))?;
-            } else {
-                *track = self.tracks.root(*track)?;
-                self.tracks.set(*track, Slot::Last, position)?;
-            }
-        }
+        self.settle(&mut new, &split_from)?;
         for (track, object) in self.merges.drain(..) {
-            self.tracks.set(track, Slot::MergedInto, new.tracks[object as usize])?;
+            self.tracks.merged_into.set(track, new.tracks[object as usize])?;
         }
         self.recent.push_front(new);
         Ok(&self.recent[0].tracks)
+    }
+
+    /// Starts a track for each object that has none, and puts the others on the earliest that theirs has joined.
+    fn settle(&mut self, new: &mut Seen, split_from: &[u32]) -> Result<()> {
+        let tracks = &mut self.tracks;
+        tracks.check_room(new.tracks.len())?;
+        let earlier = tracks.count;
+        for track in &mut new.tracks {
+            // In a noisy field a branch here would be guessed wrong half the time.
+            let is_new = *track == 0;
+            tracks.count += u32::from(is_new);
+            *track = tracks.root(select_unpredictable(is_new, tracks.count, *track))?;
+        }
+        for (nth, &track) in new.tracks.iter().enumerate().filter(|_| self.keeps_times) {
+            tracks.last.set(track, new.position)?;
+            if track > earlier {
+                tracks.first.set(track, new.position)?;
+                split_from.get(nth).map_or(Ok(()), |parent| tracks.split_from.set(track, *parent))?;
+            }
+        }
+        Ok(())
     }
 
     /// The overlaps of whole objects that are large enough, from those of their `runs`.
@@ -147,7 +174,7 @@ impl<'a> Linker<'a> {
         let mut decided = std::collections::HashSet::new();
         for Overlap { object, track, .. } in overlaps {
             // Across a gap, only a track that has neither gone on nor merged can be taken up.
-            if self.tracks.get(track, Slot::Last)? != then || self.tracks.get(track, Slot::MergedInto)? != 0 {
+            if self.tracks.last.get(track)? != then || self.tracks.merged_into.get(track)? != 0 {
                 continue;
             }
             let own = &mut new.tracks[object as usize];

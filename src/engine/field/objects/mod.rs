@@ -2,11 +2,13 @@
 //!
 //! One pass reads the steps in order. What it has found goes to scratch files, so memory does not grow with the record.
 
+mod column;
 mod connectivity;
 mod find;
 mod frame;
 mod labelling;
 mod link;
+mod marks;
 mod rules;
 mod runs;
 mod shape;

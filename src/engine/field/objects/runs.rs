@@ -1,8 +1,12 @@
 //! The objects of one map, as runs of cells along its rows.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use indexmap::IndexSet;
+use multiversion::multiversion;
+
+use super::marks::{Marks, each_bit};
 
 /// The first cell, and the one after the last, numbered row by row. A run stays in one row.
 pub type Run = [u32; 2];
@@ -27,37 +31,88 @@ pub struct Grouped {
     pub ends: Vec<u32>,
 }
 
-/// Eight cells at a time become bits, and a run starts or ends wherever a bit differs from the one before.
-fn push_runs(row: &[bool], first_cell: u32, runs: &mut Vec<Run>) {
-    let mut start = None;
-    let mut last_bit = 0u64;
-    for (stretch, base) in bytemuck::cast_slice::<bool, u8>(row).chunks(64).zip((first_cell..).step_by(64)) {
-        let (words, rest) = stretch.as_chunks::<8>();
-        let packed = |word: &[u8; 8]| u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-        let tail = rest.iter().rev().fold(0, |bits, &cell| bits << 1 | u64::from(cell));
-        let bits = words.iter().rev().fold(tail, |bits, word| bits << 8 | packed(word));
-        let mut edges = bits ^ (bits << 1 | std::mem::replace(&mut last_bit, bits >> 63));
-        while edges != 0 {
-            let cell = base + edges.trailing_zeros();
-            match start.take() {
-                Some(start) => runs.push([start, cell]),
-                None => start = Some(cell),
-            }
-            edges &= edges - 1;
-        }
+/// Up to 64 cells, with the first in the lowest bit.
+#[inline(always)]
+fn bits_of(cells: &[bool]) -> u64 {
+    let (words, rest) = bytemuck::cast_slice::<bool, u8>(cells).as_chunks::<8>();
+    let packed = |word: &[u8; 8]| u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    let tail = rest.iter().rev().fold(0, |bits, &cell| bits << 1 | u64::from(cell));
+    words.iter().rev().fold(tail, |bits, word| bits << 8 | packed(word))
+}
+
+/// Fills in the `marks` of a row, and adds the cells at which its runs start and end to `edges`.
+#[inline(always)]
+fn mark_row(row: &[bool], first_cell: u32, marks: &mut [Marks], edges: &mut Vec<u32>) {
+    let mut last_bit = 0;
+    for ((stretch, marks), base) in row.chunks(64).zip(marks).zip((first_cell..).step_by(64)) {
+        let cells = bits_of(stretch);
+        let mut changes = cells ^ (cells << 1 | last_bit);
+        *marks = Marks { cells, starts: changes & cells, earlier: edges.len().div_ceil(2) as u32 };
+        edges.extend((0..changes.count_ones()).map(|_| {
+            let cell = base + changes.trailing_zeros();
+            changes &= changes - 1;
+            cell
+        }));
+        last_bit = cells >> 63;
     }
-    runs.extend(start.map(|start| [start, first_cell + row.len() as u32]));
+    edges.extend((last_bit == 1).then_some(first_cell + row.len() as u32));
+}
+
+/// Joins each run of `row` that starts just after one of `other` ends.
+#[inline(always)]
+fn join_corners(parents: &mut [u32], row: &[Marks], other: &[Marks]) {
+    let mut last_bit = 0;
+    for (ours, theirs) in row.iter().zip(other) {
+        let corners = ours.starts & !theirs.cells & (theirs.cells << 1 | last_bit);
+        each_bit(corners, |at| join(parents, ours.run_at(at) as usize, theirs.run_before(at) as usize));
+        last_bit = theirs.cells >> 63;
+    }
+}
+
+/// The runs of a map, and the sets of those that touch.
+#[multiversion(targets("x86_64+avx2+popcnt+bmi1+bmi2"))]
+fn touching_runs(cells: &[bool], columns: usize, diagonal: bool, wraps: bool) -> (Vec<Run>, Vec<u32>) {
+    let mut edges = Vec::new();
+    let mut parents = Vec::new();
+    let mut here = vec![Marks::default(); columns.div_ceil(64)];
+    let mut above = here.clone();
+    let [mut upper_west, mut upper_east] = [None; 2];
+    for (row, first_cell) in cells.chunks(columns).zip((0..).step_by(columns)) {
+        mark_row(row, first_cell, &mut here, &mut edges);
+        let first_run = parents.len();
+        parents.extend(first_run as u32..(edges.len() / 2) as u32);
+        for (ours, theirs) in here.iter().zip(&above) {
+            ours.each_overlap(*theirs, |a, b| join(&mut parents, a as usize, b as usize));
+        }
+        if diagonal {
+            join_corners(&mut parents, &here, &above);
+            join_corners(&mut parents, &above, &here);
+        }
+        let west = row[0].then_some(first_run);
+        let east = row[columns - 1].then(|| parents.len() - 1);
+        let across =
+            [west.zip(east), west.zip(upper_east).filter(|_| diagonal), east.zip(upper_west).filter(|_| diagonal)];
+        across.into_iter().flatten().filter(|_| wraps).for_each(|(a, b)| join(&mut parents, a, b));
+        [upper_west, upper_east] = [west, east];
+        std::mem::swap(&mut here, &mut above);
+    }
+    (edges.as_chunks().0.to_vec(), parents)
 }
 
 /// Sets of runs. Each points to an earlier one of its set, or to itself.
+#[inline(always)]
 fn join(parents: &mut [u32], a: usize, b: usize) {
-    let [a, b] = [a, b].map(|mut run| {
+    let mut root = |start: usize| {
+        // Most are within two steps of theirs, and taking those costs less than asking whether they are needed.
+        let mut run = parents[parents[start] as usize] as usize;
         while parents[run] as usize != run {
             parents[run] = parents[parents[run] as usize];
             run = parents[run] as usize;
         }
+        parents[start] = run as u32;
         run
-    });
+    };
+    let (a, b) = (root(a), root(b));
     parents[a.max(b)] = a.min(b) as u32;
 }
 
@@ -71,38 +126,7 @@ impl Objects {
 
     /// `seams` are further pairs of cells that touch.
     pub fn connected(cells: &[bool], columns: usize, diagonal: bool, wraps: bool, seams: &[[u32; 2]]) -> Self {
-        let mut runs = Vec::new();
-        let mut parents = Vec::new();
-        let mut above = 0..0;
-        let width = columns as u32;
-        let reach = u32::from(diagonal);
-        for (row, first_cell) in cells.chunks(columns.max(1)).zip((0..).step_by(columns.max(1))) {
-            push_runs(row, first_cell, &mut runs);
-            let here = parents.len()..runs.len();
-            parents.extend(here.start as u32..here.end as u32);
-            let mut a = above.start;
-            let mut b = here.start;
-            while a < above.end && b < here.end {
-                let [upper_start, upper_end] = runs[a].map(|cell| cell + width);
-                let [start, end] = runs[b];
-                if upper_start < end + reach && start < upper_end + reach {
-                    join(&mut parents, a, b);
-                }
-                (a, b) = (a + usize::from(upper_end < end), b + usize::from(upper_end >= end));
-            }
-            let at_edges = |row: &Range<usize>| {
-                [
-                    row.clone().next().filter(|&it| runs[it][0] % width == 0),
-                    row.clone().last().filter(|&it| runs[it][1] % width == 0),
-                ]
-            };
-            let [west, east] = at_edges(&here);
-            let [upper_west, upper_east] = at_edges(&above);
-            let across =
-                [west.zip(east), west.zip(upper_east).filter(|_| diagonal), east.zip(upper_west).filter(|_| diagonal)];
-            across.into_iter().flatten().filter(|_| wraps).for_each(|(a, b)| join(&mut parents, a, b));
-            above = here;
-        }
+        let (runs, parents) = touching_runs(cells, columns.max(1), diagonal, wraps);
         Self::joined(cells, parents, runs, seams)
     }
 
@@ -114,7 +138,7 @@ impl Objects {
         let mut count = 0;
         for run in 0..parents.len() {
             let is_first = parents[run] as usize == run;
-            parents[run] = if is_first { count } else { parents[parents[run] as usize] };
+            parents[run] = select_unpredictable(is_first, count, parents[parents[run] as usize]);
             count += u32::from(is_first);
         }
         Self { runs, owners: parents, count: count as usize }
@@ -162,21 +186,5 @@ impl Objects {
             ends[owner as usize] += 1;
         }
         Grouped { runs, ends }
-    }
-
-    /// The pairs of one of these runs and one of `other`'s that share cells.
-    pub fn overlaps(&self, other: &Self) -> Vec<[u32; 2]> {
-        let mut a = 0;
-        let mut b = 0;
-        let mut found = 0;
-        let mut pairs = vec![[0; 2]; self.runs.len() + other.runs.len()];
-        // In a noisy field a branch here would be guessed wrong half the time.
-        while let (Some(ours), Some(theirs)) = (self.runs.get(a), other.runs.get(b)) {
-            pairs[found] = [a as u32, b as u32];
-            found += usize::from(ours[0].max(theirs[0]) < ours[1].min(theirs[1]));
-            (a, b) = (a + usize::from(ours[1] < theirs[1]), b + usize::from(ours[1] >= theirs[1]));
-        }
-        pairs.truncate(found);
-        pairs
     }
 }

@@ -6,7 +6,7 @@ use super::connectivity::numbers;
 use super::frame::Frame;
 use super::rules::Length;
 use crate::array::index::{Index, whole};
-use crate::array::time::{format_duration, usual_step};
+use crate::array::time::usual_step;
 use crate::array::{BLOCK_CELLS, Grain, Tiling, Values};
 use crate::base::{Result, error, log};
 use crate::exec::{self, Blocks, Errand, Output, Ways};
@@ -84,16 +84,9 @@ pub fn positions(frame: &Frame, steps: usize, lengths: [Option<Length>; 2]) -> R
             times.get(nth + 1)
         ));
     }
-    if let Some(nth) = micros.windows(2).position(|pair| (pair[1] - pair[0]) as f64 <= 0.7 * step as f64) {
-        let from = times.get(nth);
-        let to = times.get(nth + 1);
-        let usual = format_duration(step);
-        let uneven = format!("the steps are uneven, first between {from} and {to}");
-        if lengths.iter().any(|length| matches!(length, Some(Length::Micros(_)))) {
-            return Err(error!("{uneven}, so a length of time is no number of them")
-                .help("resample() to even steps, or give min_duration and max_gap in steps"));
-        }
-        log::warn(error!("{uneven}; each counts as {usual}"));
+    if lengths.iter().any(|length| matches!(length, Some(Length::Micros(_)))) {
+        let way_out = "resample() to even steps, or give min_duration and max_gap in steps";
+        frame.check_even_steps().map_err(|error| error.help(way_out))?;
     }
     Ok((places, Some(step)))
 }

@@ -277,12 +277,8 @@ impl Folding {
     pub(super) fn all_at_once(&self, given: &[Values]) -> Result<Values> {
         let mut totals = self.empty(whole(&shape_of(&self.out)))?;
         let all = whole(&shape_of(&self.members));
-        // Hooks reduce many small fields to one number. Merging one part into empty states would change nothing.
-        let is_one_part = self
-            .rule
-            .groups
-            .grouped_axes()
-            .all(|axis| self.is_one_group(axis) && self.parts[axis].count(all[axis].len()) == 1);
+        // Events and hooks reduce many small fields. Merging one part into empty states would change nothing.
+        let is_one_part = self.rule.groups.grouped_axes().all(|axis| self.parts[axis].count(all[axis].len()) == 1);
         if is_one_part && !given[0].is_empty() {
             self.add(&mut totals, &all, given)?;
             return self.finish(&totals);

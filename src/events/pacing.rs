@@ -1,15 +1,13 @@
 //! How many remote events are under way at once. They mostly wait, so small ones go many at a time. Large ones would
 //! only take more memory, and push each other's chunks out of the cache.
 
-use std::sync::atomic::{AtomicU32, Ordering};
-
 use futures::executor::block_on;
 use tokio::sync::Semaphore;
 
-use super::measure::Opened;
+use super::input::Mask;
 use crate::base::context::{cores, room_for};
 use crate::base::lease::Purpose;
-use crate::base::pool;
+use crate::base::{Result, pool};
 
 /// So many small events are measured at once for each worker.
 const TURNS_PER_WORKER: usize = 6;
@@ -20,48 +18,42 @@ const MOST_TURNS_EACH: usize = 3;
 const OPENED_AHEAD: usize = 3;
 /// About what one event that is being measured may take, with those that are opened ahead of it.
 const BYTES_PER_TURN: usize = 96 << 20;
+/// The events whose masks stand for all.
+const SAMPLED: usize = 5;
 
 pub struct Pacing {
     turns: usize,
-    measuring: Semaphore,
-    open: Semaphore,
-    /// The turns of the event that was opened last. The next is taken to be like it.
-    latest: AtomicU32,
+    free: Semaphore,
 }
 
 impl Pacing {
     pub fn new() -> Self {
         let workers = pool::threads().min(cores()).clamp(2, 4);
         let turns = (TURNS_PER_WORKER * workers).min(room_for(Purpose::Work) / BYTES_PER_TURN).max(1);
-        let latest = AtomicU32::new(Self::most_each(turns));
-        Self { turns, measuring: Semaphore::new(turns), open: Semaphore::new(OPENED_AHEAD * turns), latest }
+        Self { turns, free: Semaphore::new(turns) }
     }
 
-    /// Under a tight limit on memory, the turns are few already.
-    fn most_each(turns: usize) -> u32 {
-        (turns / 4).clamp(1, MOST_TURNS_EACH) as u32
+    fn turns_of(&self, mask: &Mask) -> usize {
+        // Under a tight limit on memory, the turns are few already.
+        let most = (self.turns / 4).clamp(1, MOST_TURNS_EACH);
+        (mask.field.data().cells() / CELLS_PER_TURN).clamp(1, most)
     }
 
-    fn turns_of(&self, event: &Opened) -> u32 {
-        let cells = event.groups[0].mask.field.data().cells();
-        (cells / CELLS_PER_TURN).clamp(1, Self::most_each(self.turns) as usize) as u32
+    /// How many of `count` events are open at once. Each has a thread, and what that keeps is most of the cost.
+    pub fn most_open(&self, count: usize, mask_of: impl Fn(usize) -> Result<Mask> + Sync) -> Result<usize> {
+        let for_small_ones = OPENED_AHEAD * self.turns;
+        if count <= for_small_ones {
+            return Ok(for_small_ones);
+        }
+        let sample: [usize; SAMPLED] = std::array::from_fn(|nth| nth * count / SAMPLED);
+        // A mask that cannot be read is reported with its event.
+        let mut turns = pool::map_waiting(&sample, |nth| Ok(mask_of(*nth).map_or(1, |mask| self.turns_of(&mask))))?;
+        turns.sort_unstable();
+        Ok(for_small_ones / turns[SAMPLED / 2])
     }
 
-    pub fn most_open(&self) -> usize {
-        OPENED_AHEAD * self.turns
-    }
-
-    /// Waits until one more event may be opened. It counts until the result is dropped.
-    pub fn opening(&self) -> impl Sized {
-        block_on(self.open.acquire_many(self.latest.load(Ordering::Relaxed)))
-    }
-
-    pub fn note(&self, event: &Opened) {
-        self.latest.store(self.turns_of(event), Ordering::Relaxed);
-    }
-
-    /// Waits until `event` may hold values. It counts until the result is dropped.
-    pub fn measuring(&self, event: &Opened) -> impl Sized {
-        block_on(self.measuring.acquire_many(self.turns_of(event)))
+    /// Waits until the event of `mask` may hold values. It counts until the result is dropped.
+    pub fn measuring(&self, mask: &Mask) -> impl Sized {
+        block_on(self.free.acquire_many(self.turns_of(mask) as u32))
     }
 }

@@ -25,7 +25,7 @@ pub fn compute(
         let remote: Vec<_> = opened.groups.iter().filter(|group| group.is_remote()).collect();
         remote.iter().try_for_each(|group| group.fetch_indexes())?;
         // Many remote events are open at once, and only a few may hold values.
-        let _turn = (!remote.is_empty()).then(|| pacing.measuring(opened));
+        let _turn = (!remote.is_empty()).then(|| pacing.measuring(&opened.groups[0].mask));
         Ok(Row { inputs, ..opened.row()? })
     };
     each(sources, events, places, row, take)
@@ -45,24 +45,22 @@ pub fn each<T: Send>(
         // Opening a record uses the pool, so no worker may be the first to ask. Each event reports a failure itself.
         (0..sources.config.collections.len()).for_each(|nth| _ = records.whole(nth));
     }
-    let pacing = Pacing::new();
-    let open_and_work = |event: &Event| work(event, &Opened::new(&records, event).inspect(|it| pacing.note(it))?);
     let one = |nth: usize| {
         let event = &events.get(order[nth])?;
-        let outcome = Printer::labelling(&event.key, || pool::guarded(|| open_and_work(event)));
+        let outcome = Printer::labelling(&event.key, || pool::guarded(|| work(event, &Opened::new(&records, event)?)));
         // An interruption, or the end of the whole run's time, is not this event's failure.
         budget::checkpoint()?;
         Ok(outcome.within(|| format!("event `{}`", event.key)))
     };
     let mut take = |nth: usize, outcome| take(order[nth], outcome);
     if reads_remote_files(events)? {
-        let paced = |nth: usize| {
-            let _place = pacing.opening();
+        let width = Pacing::new().most_open(order.len(), |nth| sources.mask(&events.get(order[nth])?))?;
+        let one_then_tidy = |nth: usize| {
             let outcome = one(nth);
             memory::return_unused();
             outcome
         };
-        return pool::ordered_waiting(order.len(), pacing.most_open(), paced, take);
+        return pool::ordered_waiting(order.len(), width, one_then_tidy, take);
     }
     let size = (order.len() / (64 * pool::threads())).clamp(1, LARGEST_LOT);
     let lot = |nth: usize| nth * size..order.len().min((nth + 1) * size);

@@ -131,7 +131,7 @@ def test_a_chunk_that_another_program_changes_in_a_store_on_the_web_changes_save
     with serving(tmp_path) as server:
         config = {
             "data_source": {"collections": {"c": {"uris": f"{server.url}/a.zarr"}}},
-            "events": {"detect": {"collection": "c", "condition": "v > 0"}},
+            "events": {"detect": {"collection": "c", "expression": "v > 0"}},
             "aggregation": {"variables": {"hours": "duration_hours"}},
         }
         Path("p.yaml").write_text(json.dumps(config))

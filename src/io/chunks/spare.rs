@@ -5,7 +5,7 @@ use std::cell::Cell;
 use crate::raw::Chunk;
 
 /// A larger one is not worth its memory.
-const LARGEST: usize = 4 << 20;
+const LARGEST: usize = 256 << 10;
 
 thread_local! {
     static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };

@@ -153,6 +153,49 @@ def test_drop_duplicates(keep):
     assert evaluate(f'open("a.nc").v.drop_duplicates("x", #{{keep: "{keep}"}}).values()') == expected
 
 
+INDEXES = {
+    "old tree": ("earliest", None, [b"TREE\x01"]),
+    "fixed array": ("latest", None, [b"FADB"]),
+    "extensible array": ("latest", (None, 2), [b"EAIB", b"EASB", b"EADB"]),
+}
+
+
+@pytest.mark.parametrize("chunks", [300, 140_000])
+@pytest.mark.parametrize("index", INDEXES)
+def test_damage_to_a_chunk_index_that_hdf5_sees_is_refused(index, chunks):
+    """The larger indexes have several levels, or pages."""
+    version, most, signatures = INDEXES[index]
+    cells = np.arange(1, 2 * chunks + 1, dtype="i4").reshape(-1, 2)
+    with h5py.File("a.nc", "w", libver=version) as file:
+        file.create_dataset("v", data=cells, chunks=(1, 2), maxshape=most)
+    whole = Path("a.nc").read_bytes()
+    assert evaluate('open("a.nc").v.sum()') == cells.sum()
+    for signature in signatures:
+        for start in {whole.index(signature), whole.rindex(signature)}:
+            for offset in 8, 40, 57, 100:
+                damaged = bytearray(whole)
+                damaged[start + offset : start + offset + 8] = b"\x55" * 8
+                Path("b.nc").write_bytes(damaged)
+                try:
+                    with h5py.File("b.nc") as file:
+                        file["v"][:]
+                except (OSError, RuntimeError):
+                    assert "damaged" in rhain("eval", 'open("b.nc").v.sum()', code=1).stderr
+
+
+def test_a_tree_of_chunks_that_grew_in_any_order_and_shrank_is_read():
+    random = np.random.default_rng(2)
+    with h5py.File("a.nc", "w", libver="earliest") as file:
+        cells = file.create_dataset("v", (3000, 12), "i4", chunks=(1, 2), maxshape=(None, None))
+        for row in random.permutation(3000)[:2500]:
+            cells[row] = random.integers(1, 99, 12)
+        cells.resize((2200, 6))
+        cells.resize((2400, 8))
+        cells[2300] = 7
+        expected = cells[:]
+    assert evaluate('open("a.nc").v.values()') == expected.tolist()
+
+
 def references(folder):
     """kerchunk's own, to three files in which a chunk was never written."""
     each = []

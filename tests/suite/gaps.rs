@@ -179,26 +179,67 @@ fn a_key_that_may_be_a_setting_is_refused_unless_a_script_can_read_it() {
 
     run("{uris: g01.nc, resample: {freq: 3h, closed: right}}", &format!("x: {{{peak}}}")).fails(&["`closed`"]);
     run("{uris: g01.nc}", "x: {describe: duration_hours, within: ocean}").fails(&["`within`"]);
-    run("{uris: g01.nc}", &format!("x: {{{peak}, factor: 2}}")).fails(&["`factor`"]);
+    run("{uris: g01.nc}", "x: {describe: duration_hours, source: the report}").exits(0, &["`source` is ignored"]);
+    run("{uris: g01.nc, scale: 3600}", &format!("x: {{{peak}}}")).fails(&["scale", "move it into resample"]);
+    for setting in ["2", "24h", "v > 0"] {
+        run("{uris: g01.nc}", &format!("x: {{{peak}, factor: {setting}}}")).fails(&["`factor`"]);
+    }
     configure(&desk, "{uris: g01.nc}", MASKS, &format!("x: {{{peak}, factor: 2, transform: hooks.scaled}}"));
     assert_eq!(first_row(&desk), "6.0");
 }
 
-#[test]
-fn uneven_steps_give_no_duration_or_integral() {
+/// A record `g.nc` of one cell, in which `v` is the step's number, at these `hours` of 2020.
+fn record_at(hours: &[f64]) -> Desk {
     let desk = Desk::new();
-    archive(&desk, "g%d.nc", 1, 0.0, 1);
-    desk.eval(r#"open("g01.nc").isel(#{time: [3, 6, 9, 12, 14, 16]}).to_netcdf("uneven.nc")"#);
-    mask(&desk, "a", &["2020-01-01T09", "2020-01-01T12", "2020-01-01T14"]);
-    let over_time =
-        |reducer| format!("x: {{collection: c, variable: v, spatial_func: max, temporal_reducer: {reducer}}}");
-    // The one step of this event is as far from the last as most are, and is still shorter.
-    let detected = "{detect: {collection: c, expression: v == 12}}";
+    let times =
+        Vec::from_iter(hours.iter().map(|hour| format!(r#"time("2020-01-01") + "{}s""#, (hour * 3600.0).round())));
+    desk.eval(&format!(
+        r#"let steps = field(arange({}) * 1.0, #{{dims: ["time"], coords: #{{time: [{}]}}}});
+        (steps + 0 * sample().t2m.mean("time")).rename("v").to_netcdf("g.nc")"#,
+        hours.len(),
+        times.join(", ")
+    ));
+    desk
+}
 
-    for (events, peak) in [(MASKS, "14.0"), (detected, "12.0")] {
-        for variable in ["x: duration_hours", &over_time("integral")] {
-            configure(&desk, "{uris: uneven.nc}", events, variable).rhain("run p.yaml").fails(&["uneven"]);
-        }
-        assert_eq!(first_row(configure(&desk, "{uris: uneven.nc}", events, &over_time("max"))), peak);
+const TIMED: &str =
+    "x: duration_hours, y: {collection: c, variable: one, spatial_func: max, temporal_reducer: integral}";
+
+fn detecting(desk: &Desk, steps: std::ops::Range<usize>) -> &Desk {
+    let events = format!("{{detect: {{collection: c, expression: '(v >= {}) & (v < {})'}}}}", steps.start, steps.end);
+    configure(desk, "{uris: g.nc, derived: {one: 0 * v + 1}}", &events, TIMED)
+}
+
+#[test]
+fn an_uneven_step_lasts_until_the_next() {
+    let days = |days: &[f64]| Vec::from_iter(days.iter().map(|day| day * 24.0));
+    for (hours, steps) in [
+        (vec![0.0, 4.0, 8.0, 12.0, 16.0, 19.0, 22.0, 25.0], 3..7),
+        (vec![0.0, 3.0, 6.0, 9.0, 12.0, 14.0, 16.0], 4..5),
+        (days(&[0.0, 10.0, 20.0, 31.0, 41.0, 51.0, 60.0]), 0..6),
+        (days(&[0.0, 8.0, 16.0, 21.0, 29.0, 37.0]), 1..4),
+        (days(&[0.0, 0.12, 0.25, 0.38, 0.5, 0.62, 0.75]), 1..5),
+    ] {
+        let desk = record_at(&hours);
+        let lasts = hours[steps.end] - hours[steps.start];
+        let found = detecting(&desk, steps).rhain("run p.yaml --save-events saved").ok();
+        let cells =
+            Vec::from_iter(found.lines().nth(1).unwrap().split(',').skip(2).map(|it| it.parse::<f64>().unwrap()));
+
+        assert!((cells[0] - lasts).abs() < 1e-6 && (cells[1] / 3600.0 - lasts).abs() < 1e-6, "{hours:?}: {found}");
+        assert_eq!(desk.rhain("run p.yaml --events saved/events.json").ok(), found);
     }
+}
+
+#[test]
+fn a_step_whose_length_nothing_shows_is_refused() {
+    let desk = record_at(&[0.0, 4.0, 8.0, 12.0, 15.0, 18.0]);
+    detecting(&desk, 4..6).rhain("run p.yaml").fails(&["uneven", "2020-01-01T18"]);
+
+    let desk = record_at(&[0.0, 3.0, 6.0, 9.0, 11.0, 13.0, 15.0, 17.0]);
+    detecting(&desk, 1..5).rhain("run p.yaml").fails(&["uneven", "most are 2h"]);
+    mask(&desk, "a", &["2020-01-01T06", "2020-01-01T09", "2020-01-01T11"]);
+    configure(&desk, "{uris: g.nc, derived: {one: 0 * v + 1}}", MASKS, TIMED).rhain("run p.yaml").fails(&["uneven"]);
+    desk.write("p.yaml", desk.read("p.yaml").replace("aggregation: {", "aggregation: {time_step: 2h, "));
+    desk.rhain("run p.yaml").fails(&["uneven"]);
 }

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use super::collection::Collection;
 use super::description::Description;
 use super::extension::Extension;
-use super::spec::{Conventions, Entry, Spec, check_spec_keys, refuse_lost_settings};
+use super::spec::{Conventions, Entry, KEYS, Spec, check_spec_keys, refuse_lost_settings};
 use crate::base::yaml::Node;
 use crate::base::{Error, Result};
 use crate::field::DType;
 use crate::script::Scripts;
+
+/// Those of `events.detect` that are easily put in another section.
+pub const SEARCH_KEYS: [&str; 4] = ["min_duration", "max_gap", "min_cells", "min_area_km2"];
 
 pub const LEADING_COLUMNS: [&str; 2] = ["event_key", "timesteps_processed"];
 
@@ -59,6 +62,8 @@ impl Attributes {
         mistakes: &mut Vec<Error>,
     ) -> Result<Self> {
         mistakes.extend(aggregation.check_near_misses(&["variables", "defaults", "time_step"]).err());
+        mistakes.extend(aggregation.refuse_misplaced(&KEYS, "an attribute, or aggregation.defaults").err());
+        mistakes.extend(aggregation.refuse_misplaced(&SEARCH_KEYS, "events.detect").err());
         let variables = aggregation.require("variables")?;
         let defaults = aggregation.get("defaults");
         defaults.iter().try_for_each(check_spec_keys)?;
@@ -71,7 +76,7 @@ impl Attributes {
             mistakes.extend(all.add(name, &Entry { node: &node, defaults, conventions }, collections, scripts).err());
         }
         if mistakes.is_empty() && !all.specs().any(Spec::is_scripted) {
-            mistakes.extend(defaults.iter().try_for_each(refuse_lost_settings).err());
+            mistakes.extend(defaults.iter().try_for_each(|node| refuse_lost_settings(node, &KEYS)).err());
         }
         Ok(all)
     }

@@ -4,8 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::attributes::{Attributes, Column};
-use super::built_ins::Reducer;
+use super::attributes::{Attributes, Column, SEARCH_KEYS};
 use super::capability::Capability;
 use super::collection::Collection;
 use super::compat::{Compat, Policy};
@@ -20,7 +19,6 @@ use crate::base::budget::Limits;
 use crate::base::grants::Grants;
 use crate::base::yaml::{Document, Node};
 use crate::base::{Error, ErrorKind, Result, error, files, unknown};
-use crate::field::objects::Frame;
 use crate::io::storage::{Keys, Provider, Readings, earthdata};
 use crate::io::table::TableFormat;
 use crate::io::{Reach, Uri};
@@ -92,6 +90,8 @@ impl Config {
         let mut mistakes = Vec::new();
         root.entries()?;
         root.check_near_misses(&SECTIONS)?;
+        root.refuse_misplaced(&["time_step"], "aggregation")?;
+        root.refuse_misplaced(&SEARCH_KEYS, "events.detect")?;
         let compat = noting(&mut mistakes, compat_of(&root));
 
         let needs_data = !only_describes(&root);
@@ -105,10 +105,20 @@ impl Config {
             Some(source) if needs_data => Some(source.require("collections")?),
             _ => of_source("collections"),
         };
+        let sound_so_far = mistakes.len();
         let mut collections = match listed {
             Some(listed) => collections_of(&listed, &scripts, &mut mistakes)?,
             None => Vec::new(),
         };
+        // What stands in for a faulty collection has no `uris`, and that must not be blamed too.
+        let has_all_collections = mistakes.len() == sound_so_far;
+        for (_, node) in of_source("collections")
+            .iter()
+            .filter(|_| reader.is_none())
+            .flat_map(|all| all.entries().unwrap_or_default())
+        {
+            mistakes.extend(node.refuse_misplaced(&["freq", "how", "scale"], "resample").err());
+        }
 
         let aggregation = root.require("aggregation")?;
         let defaults = source.as_ref().map(Defaults::parse).unwrap_or_default();
@@ -121,7 +131,9 @@ impl Config {
 
         // A worker is sent its events and its keys.
         let finder = match root.get("events") {
-            Some(node) if !on_worker => noting(&mut mistakes, Finder::parse(&node, &collections, &scripts)),
+            Some(node) if !on_worker && has_all_collections => {
+                noting(&mut mistakes, Finder::parse(&node, &collections, &scripts))
+            }
             _ => None,
         };
         let mut products = Vec::new();
@@ -202,19 +214,6 @@ impl Config {
     /// Whether an attribute tells which events the record cuts short.
     pub fn marks_truncation(&self) -> bool {
         self.attributes.descriptions().any(|description| description.fact == Fact::Told(TRUNCATED))
-    }
-
-    /// Fails if an attribute takes the steps of a record for lengths of time, and they are uneven.
-    pub fn check_steps_of(&self, record: &Frame) -> Result<()> {
-        let has_duration = self.attributes.descriptions().any(|description| description.fact == Fact::Duration);
-        let has_integral =
-            self.attributes.specs().any(|it| matches!(it.reducer, Capability::BuiltIn(Reducer::Integral)));
-        if !has_duration && !has_integral {
-            return Ok(());
-        }
-        let way_out =
-            "a duration or an integral needs even steps: resample the collection, or search each period on its own";
-        record.check_even_steps().map_err(|error| error.help(way_out))
     }
 
     /// For a script's lazy field over a whole record: a hook's time for each granule, and the run's memory.

@@ -1,6 +1,6 @@
 //! Attributes that need no variable: when and where an event is, and how large.
 
-use super::spec::{NOTES, REGIONS, Region};
+use super::spec::{REGIONS, Region, refuse_lost_settings};
 use crate::array::time::Calendar;
 use crate::base::Result;
 use crate::base::yaml::Node;
@@ -56,7 +56,7 @@ impl Description {
 
     pub fn parse(name: &str, column: usize, node: &Node) -> Result<Self> {
         if node.value().is_mapping() {
-            node.refuse_unknown_keys(&[&["describe", "static", "mask", "footprint"][..], &NOTES].concat())?;
+            refuse_lost_settings(node, &["describe", "static", "mask", "footprint"])?;
         }
         let fact = node.get("describe").as_ref().unwrap_or(node).parsed(|word| {
             // The names carry their units, which people leave off.

@@ -42,6 +42,6 @@ pub use recipe::{means_the_same_as_in_format_1, reading_recipe, row_recipe};
 pub use resampling::Resampling;
 pub use search::{Formula, Search};
 pub use spec::{Region, Spec};
-pub use steps::{is_whole_steps, months_in, skipped_times, unknown_step};
+pub use steps::{months_in, skipped_times, step_lengths, unknown_step};
 pub use track_table::{COLUMN_ROLES, TrackTable};
 pub use tracker::{Contour, POINT_KEYS, Tracker};

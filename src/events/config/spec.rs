@@ -55,7 +55,7 @@ pub struct Spec {
 }
 
 #[rustfmt::skip]
-const KEYS: [&str; 12] = [
+pub const KEYS: [&str; 12] = [
     "variable", "collection", "spatial_func", "temporal_reducer", "mask", "anomaly", "transform", "negate", "trigger",
     "trigger_mask", "params", "footprint",
 ];
@@ -82,21 +82,30 @@ pub fn check_spec_keys(node: &Node) -> Result<()> {
     node.check_near_misses(&[&KEYS[..], &NOTES].concat())
 }
 
+/// Whether `value` is words, and not such as `3600`, `24h`, `ocean` or `t > 0`.
+fn is_remark(value: &Node) -> bool {
+    let Some(text) = value.value().as_str() else { return false };
+    let mut built_ins = (REGIONS.map(|it| it.0).into_iter())
+        .chain(TRANSFORMS.map(|it| it.0))
+        .chain(TRIGGERS.map(|it| it.0))
+        .chain(SPATIAL_FUNCS.map(|it| it.0))
+        .chain(REDUCERS.map(|it| it.0));
+    let is_quantity = text.trim_end_matches(char::is_alphabetic).trim().parse::<f64>().is_ok();
+    let is_condition = [" < ", " > ", "<=", ">=", "=="].iter().any(|sign| text.contains(sign));
+    !is_quantity && !is_condition && built_ins.all(|name| name != text)
+}
+
 /// For keys that no script is shown. A remark passes, as in zagg, but the table must not be made without a setting.
-pub fn refuse_lost_settings(node: &Node) -> Result<()> {
-    let known = [&KEYS[..], &NOTES].concat();
-    let built_ins =
-        (REGIONS.map(|it| it.0).into_iter().chain(TRANSFORMS.map(|it| it.0)).chain(TRIGGERS.map(|it| it.0)))
-            .chain(SPATIAL_FUNCS.map(|it| it.0))
-            .chain(REDUCERS.map(|it| it.0));
-    let is_remark =
-        |value: &Node| value.value().as_str().is_some_and(|text| built_ins.clone().all(|name| name != text));
-    match node.entries()?.into_iter().find(|(key, value)| !known.contains(&key.as_str()) && !is_remark(value)) {
-        Some((key, value)) => {
-            Err(value.blame(unknown("key", &key, known)).help("if it is only a note, make it a comment"))
-        }
-        None => node.check_keys(&known),
-    }
+pub fn refuse_lost_settings(node: &Node, known: &[&str]) -> Result<()> {
+    let known = [known, &NOTES].concat();
+    let Some((key, value)) =
+        node.entries()?.into_iter().find(|(key, it)| !known.contains(&key.as_str()) && !is_remark(it))
+    else {
+        return node.check_keys(&known);
+    };
+    Err(value
+        .blame(unknown("key", &key, known))
+        .help("a function's arguments go in `params`; if it is only a note, make it a comment"))
 }
 
 /// An attribute's keys, and `aggregation.defaults` for those that it does not have. An empty key switches one off.
@@ -248,7 +257,7 @@ impl Spec {
             entry: entry.into(),
         };
         if !spec.is_scripted() {
-            refuse_lost_settings(node.node)?;
+            refuse_lost_settings(node.node, &KEYS)?;
         }
         Ok(spec)
     }

@@ -1,6 +1,6 @@
-//! The steps of a mask, which are all as long as one another, or else are months.
+//! The steps of a mask, and how long each lasts.
 
-use crate::array::time::{DAY, Time};
+use crate::array::time::{DAY, Time, is_whole_steps};
 use crate::base::{Error, Result, error};
 
 /// If steps of this length are months, quarters or years, how many months each has.
@@ -9,10 +9,17 @@ pub fn months_in(step: i64) -> Option<i64> {
     lengths.into_iter().find(|(days, _)| days.contains(&(step / DAY))).map(|(_, months)| months)
 }
 
-/// Whether `distance` is a number of steps, but for times that were rounded when they were stored.
-pub fn is_whole_steps(distance: u64, step: i64) -> bool {
-    let steps = distance as f64 / step as f64;
-    months_in(step).is_some() || (steps - steps.round()).abs() <= 1e-3 * steps
+/// The microseconds that each of some `sorted` times stands for, unless they are months or all just `usual` steps apart.
+///
+/// A step lasts until the next. Before a gap and at the end, it is as long as usual if all others are about that, and
+/// otherwise its length is not known.
+pub fn step_lengths(sorted: &[Time], usual: Option<i64>) -> Option<Vec<Option<i64>>> {
+    let usual = usual.filter(|step| months_in(*step).is_none())?;
+    let distances = sorted.windows(2).map(|pair| pair[1].micros().saturating_sub(pair[0].micros()));
+    distances.clone().find(|distance| distance % usual != 0)?;
+    let presumed = distances.clone().all(|distance| is_whole_steps(distance.unsigned_abs(), usual)).then_some(usual);
+    let length = |distance: i64| if (distance as f64) < 1.5 * usual as f64 { Some(distance) } else { presumed };
+    Some(distances.map(length).chain([presumed]).collect())
 }
 
 pub fn unknown_step() -> Error {

@@ -8,7 +8,7 @@ use crate::events::config::Detector;
 use crate::events::input::{Events, Sources};
 use crate::field::Labelled;
 use crate::field::axis::Role;
-use crate::field::objects::{self, Filter, Frame, Length, Shape};
+use crate::field::objects::{self, Filter, Length, Shape};
 use crate::script::Host;
 use crate::script::convert::FromScript;
 use crate::script::objects::shown;
@@ -22,7 +22,6 @@ pub fn detect(detector: &Detector, sources: &Sources) -> Result<Events> {
     budget::spend(scene.limits, || {
         let mask = scene.evaluate(&detector.condition)?;
         mask.dim_for(Role::Time).within(|| "the condition")?;
-        sources.config.check_steps_of(&Frame::of(&mask)?.0)?;
         let found = objects::label(&mask, &detector.rules, keeps.as_ref().map(|keeps| keeps as &Filter))?;
         let max_gap = Length::in_steps(detector.rules.max_gap, found.time_step, f64::floor)?;
         let edges = Edges::of_record(sources.config, &found.frame, scene.stored_inputs(), max_gap);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::keys::times_of;
 use crate::base::{Result, bail, error};
-use crate::events::config::Config;
+use crate::events::config::{Config, step_lengths};
 use crate::events::input::{Catalogue, Painter};
 use crate::field::geo::{Places, Point};
 use crate::field::objects::Frame;
@@ -30,8 +30,15 @@ pub fn places_of(frame: &Frame) -> Result<Places> {
 }
 
 pub fn catalogue_of_discs(config: &Config, frame: Frame, time_step: Option<i64>) -> Result<Arc<Catalogue>> {
-    config.check_steps_of(&frame)?;
     let times = times_of(&frame)?;
     let painter = Painter::Discs(places_of(&frame)?);
-    Ok(Arc::new(Catalogue { frame, times, time_step, painter, marks_truncation: config.marks_truncation() }))
+    let step_lengths = step_lengths(&times, time_step);
+    Ok(Arc::new(Catalogue {
+        frame,
+        times,
+        time_step,
+        step_lengths,
+        painter,
+        marks_truncation: config.marks_truncation(),
+    }))
 }

@@ -8,6 +8,7 @@ use super::truncation::Edges;
 use crate::array::time::Time;
 use crate::base::scratch::Spool;
 use crate::base::{Result, bail};
+use crate::events::config::step_lengths;
 use crate::events::input::{Catalogue, Cell, Event, Events, Input, Outline, Painter, Patch, Trace};
 use crate::field::geo::Places;
 use crate::field::objects::{Labelling, Piece};
@@ -50,6 +51,7 @@ pub fn labelled_events(found: Labelling, numbers: Option<&[i64]>, mut edges: Edg
     let (keys, last_steps) = survey(&found, &times, numbers)?;
     let catalogue = Arc::new(Catalogue {
         frame: found.frame.clone(),
+        step_lengths: step_lengths(&times, found.time_step),
         times,
         time_step: found.time_step,
         painter: Painter::Labels(found.into()),

@@ -1,12 +1,13 @@
 //! An event's mask, whose axes every other input is put on.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::footprint::Footprint;
 use crate::array::index::{Index, whole};
-use crate::array::time::{Date, Time, format_duration, is_short_step, parse_duration};
+use crate::array::time::{Date, SECOND, Time, parse_duration};
 use crate::base::{Result, bail, error, listing, log};
-use crate::events::config::{is_whole_steps, months_in, unknown_step};
+use crate::events::config::{months_in, step_lengths, unknown_step};
 use crate::field::axis::Role;
 use crate::field::objects::{ONE_ROW, in_one_row};
 use crate::field::{Attr, Dataset, Field, Labelled, Name, Scalar, align, combine};
@@ -17,6 +18,9 @@ const MOST_LOADED_CELLS: usize = 1 << 22;
 
 /// The attribute by which a mask says how long its steps are.
 pub const TIME_STEP: &str = "time_step";
+
+/// The attribute that gives the seconds of each step, where they differ. One that is not known has 0.
+pub const STEP_SECONDS: &str = "step_seconds";
 
 /// The attributes by which a mask gives the latitude and the longitude of its point at each step.
 pub const CENTRES: [&str; 2] = ["track_lat", "track_lon"];
@@ -29,8 +33,8 @@ pub struct Mask {
     pub times: Vec<Time>,
     /// The microseconds from one step to the next, if anything shows them.
     pub step: Option<i64>,
-    /// The first two times whose distance shows that steps differ in length.
-    uneven: Option<[Time; 2]>,
+    /// Where steps differ in length, that of each by its time, if it is known.
+    lengths: Option<HashMap<i64, Option<i64>>>,
 }
 
 impl Mask {
@@ -78,17 +82,25 @@ impl Mask {
         }
         let stated = field.variable.text_attr(TIME_STEP).and_then(|text| parse_duration(text).ok());
         let shortest = sorted.windows(2).map(|pair| pair[1].micros().saturating_sub(pair[0].micros())).min();
-        let given = step.or(stated.filter(|step| *step > 0));
-        let step = given.or(shortest);
-        let is_uneven = |pair: &&[&Time]| {
-            let distance = pair[1].micros().abs_diff(pair[0].micros());
-            match (given, shortest) {
-                (Some(given), _) => is_short_step(distance, given),
-                (None, shortest) => shortest.is_some_and(|step| !is_whole_steps(distance, step)),
+        let sorted: Vec<Time> = sorted.into_iter().copied().collect();
+        let by_time =
+            |times: &[Time], lengths: Vec<Option<i64>>| times.iter().map(|time| time.micros()).zip(lengths).collect();
+        let usual = step.or(stated.filter(|step| *step > 0)).or(shortest);
+        let lengths = match (step, numbers_of_steps(&field, STEP_SECONDS)) {
+            // The config's step stands for all, if the times bear it out.
+            (Some(_), _) => step_lengths(&sorted, usual).filter(|all| all.contains(&None)).map(|_| HashMap::new()),
+            (None, Some(seconds)) => {
+                let micros = |seconds: f64| (seconds > 0.0).then(|| (seconds * SECOND as f64).round() as i64);
+                Some(by_time(&times, seconds.into_iter().map(micros).collect()))
             }
+            (None, None) => step_lengths(&sorted, usual).map(|lengths| by_time(&sorted, lengths)),
         };
-        let uneven = sorted.windows(2).find(is_uneven).map(|pair| [*pair[0], *pair[1]]);
-        Ok(Self { field, time, space, times, step, uneven })
+        Ok(Self { field, time, space, times, step: usual, lengths })
+    }
+
+    /// Has its steps last as long as those of `other`, which it was grown from.
+    pub fn timed_as(self, other: &Self) -> Self {
+        Self { lengths: other.lengths.clone(), ..self }
     }
 
     /// The microseconds that the step at `time` stands for. A month's time may be its start, its middle or its end.
@@ -97,12 +109,12 @@ impl Mask {
             log::warn(unknown_step().within("durations and integrals are missing"));
             return Ok(None);
         };
-        if let Some([from, to]) = self.uneven {
-            let step = format_duration(step);
-            let error = error!(
-                "the mask's steps are uneven, so they do not measure time: one is {step}, but {to} follows {from}"
-            );
-            return Err(error.help("give the mask even steps, or if they only waver, set aggregation.time_step"));
+        if let Some(lengths) = &self.lengths {
+            let Some(&Some(length)) = lengths.get(&time.micros()) else {
+                let error = error!("the steps are uneven, and nothing shows how long the one at {time} lasts");
+                return Err(error.help("resample to even steps; or if some are only left out or rounded, set aggregation.time_step to the length of one"));
+            };
+            return Ok(Some(time.micros()..time.plus(length)?.micros()));
         }
         let Some(months) = months_in(step) else { return Ok(Some(time.micros()..time.plus(step)?.micros())) };
         let Date { year, month, day } = time.date();
@@ -117,14 +129,7 @@ impl Mask {
 
     /// The latitude and longitude of each step's point, if the event is a track of points.
     pub fn centres(&self) -> Option<Vec<[f64; 2]>> {
-        let degrees = |name: &str| {
-            let all = match self.field.variable.attrs.get(name)? {
-                Attr::List(all) => all.iter().map(as_f64).collect(),
-                one => vec![as_f64(one)],
-            };
-            (all.len() == self.times.len()).then_some(all)
-        };
-        let [latitudes, longitudes] = CENTRES.map(degrees);
+        let [latitudes, longitudes] = CENTRES.map(|name| numbers_of_steps(&self.field, name));
         Some(latitudes?.into_iter().zip(longitudes?).map(<[f64; 2]>::from).collect())
     }
 
@@ -170,6 +175,15 @@ impl Mask {
     pub fn fit_map(&self, field: &Field) -> Result<Field> {
         without_others(self.fit(field)?, &[&self.space[0], &self.space[1]])
     }
+}
+
+/// The attribute `name` of a mask, if it has a number for each step.
+fn numbers_of_steps(mask: &Field, name: &str) -> Option<Vec<f64>> {
+    let all = match mask.variable.attrs.get(name)? {
+        Attr::List(all) => all.iter().map(as_f64).collect(),
+        one => vec![as_f64(one)],
+    };
+    (all.len() == mask.shape()[0]).then_some(all)
 }
 
 /// Drops dimensions of length 1 that are not among `dims`. A longer one is an error.

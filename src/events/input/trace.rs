@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::disc::Disc;
-use super::mask::{CENTRES, TIME_STEP};
+use super::mask::{CENTRES, STEP_SECONDS, TIME_STEP};
 use super::sketch;
-use crate::array::time::{Time, format_duration};
+use crate::array::time::{SECOND, Time, format_duration};
 use crate::base::{Result, digest, error};
 use crate::events::config::{MERGED_INTO, SPLIT_FROM, TRUNCATED};
 use crate::field::geo::Places;
@@ -26,6 +26,8 @@ pub struct Catalogue {
     pub times: Vec<Time>,
     /// The usual microseconds between them.
     pub time_step: Option<i64>,
+    /// The microseconds that each lasts, where they differ.
+    pub step_lengths: Option<Vec<Option<i64>>>,
     pub painter: Painter,
     /// Whether a row tells where the record cuts its event short, and so changes when that does.
     pub marks_truncation: bool,
@@ -109,6 +111,11 @@ impl Trace {
         (self.outline.steps().map(|same| self.catalogue.times[same[0].0]).collect(), self.catalogue.time_step)
     }
 
+    fn step_seconds(&self) -> Option<Vec<f64>> {
+        let lengths = self.catalogue.step_lengths.as_ref()?;
+        Some(self.outline.steps().map(|same| lengths[same[0].0].unwrap_or(0) as f64 / SECOND as f64).collect())
+    }
+
     /// All that the mask tells besides its cells.
     fn attrs(&self) -> Attrs {
         let [from, into] = self.outline.relatives.clone();
@@ -120,6 +127,9 @@ impl Trace {
         ];
         let mut attrs: Attrs =
             told.into_iter().filter_map(|(name, text)| Some((name.to_owned(), Attr::Text(text?)))).collect();
+        if let Some(seconds) = self.step_seconds() {
+            attrs.insert(STEP_SECONDS.to_owned(), Attr::List(seconds.into_iter().map(Attr::Float).collect()));
+        }
         let centres = self.outline.centres();
         for (axis, name) in CENTRES.into_iter().enumerate().filter(|_| !centres.is_empty()) {
             attrs.insert(name.to_owned(), Attr::List(centres.iter().map(|centre| Attr::Float(centre[axis])).collect()));
@@ -140,6 +150,7 @@ impl Trace {
         if catalogue.marks_truncation {
             whole += outline.truncation();
         }
+        whole.extend(self.step_seconds().map(|seconds| format!("{seconds:?}")));
         whole.extend(outline.centres().iter().map(|centre| format!("{centre:?}")));
         for patch in outline.patches.chunks(1) {
             let time = catalogue.times[patch[0].0].micros();

@@ -43,7 +43,7 @@ pub fn extended_mask(extension: &Extension, mask: &Mask, grid: impl FnOnce() -> 
     let (times, sources): (Vec<Time>, Vec<Vec<usize>>) = sources.into_values().unzip();
     let runs = move |nth: usize| Ok(sources[nth].iter().flat_map(|&step| &steps[step]).copied().collect());
     let attrs = (*mask.field.variable.attrs).clone();
-    Mask::of(&sketch::dataset(frame, &times, attrs, runs)?, mask.step)
+    Ok(Mask::of(&sketch::dataset(frame, &times, attrs, runs)?, mask.step)?.timed_as(mask))
 }
 
 impl Ground {

@@ -1,25 +1,23 @@
 //! The chunk index of an HDF5 dataset: where in the file each chunk lies.
 
 use std::collections::HashMap;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
-use hdf5_reader::btree_v1::{BTreeV1Key, BTreeV1Node, collect_btree_v1_leaves_storage};
 use hdf5_reader::chunk_index::{self, ChunkEntry};
 use hdf5_reader::extensible_array::collect_extensible_array_chunk_entries_storage;
 use hdf5_reader::fixed_array::collect_fixed_array_chunk_entries_storage;
-use hdf5_reader::io::Cursor;
 use hdf5_reader::messages::layout::ChunkIndexing;
 use hdf5_reader::storage::Storage;
 use parking_lot::Mutex;
 
-use super::{File, damaged, metadata_blocks, metadata_storage};
+use super::array_sums::SummedArray;
+use super::old_tree::OldTree;
+use super::{File, damaged, metadata_storage};
 use crate::array::index::cells;
 use crate::base::{Result, pool};
 
 /// The index is read in slabs along the first axis, of about this many chunks.
 const SLAB_CHUNKS: usize = 4096;
-/// Of one level of a tree. A slab whose nodes are half full has 128.
-const MOST_REQUESTED_NODES: usize = 256;
 
 #[derive(Clone)]
 pub struct Place {
@@ -87,7 +85,7 @@ impl ChunkIndex {
         let mut first = vec![0; counts.len()];
         let mut last = counts.iter().map(|&n| n as u64 - 1).collect::<Vec<_>>();
         (first[0], last[0]) = (rows.start as u64, last[0].min(rows.end as u64 - 1));
-        let entries = pool::guarded(|| self.entries(address, (&first, &last)).map_err(damaged))?;
+        let entries = pool::guarded(|| self.entries(address, (&first, &last)))?;
         let placed = entries.into_iter().filter_map(|entry| {
             let at = entry.offsets.iter().zip(&self.chunk_shape).map(|(at, &len)| (at / u64::from(len)) as usize);
             let at: Vec<usize> = at.collect();
@@ -99,76 +97,40 @@ impl ChunkIndex {
         Ok(placed.collect())
     }
 
-    /// Asks for the nodes of a version 1 B-tree that lead to `rows` of chunks, a level at a time. The parser would wait
-    /// for each in its turn. It also reports any damage.
-    fn request_nodes(&self, storage: &dyn Storage, root: u64, rows: RangeInclusive<u64>) -> Option<()> {
-        const DEEPEST: usize = 8;
-        let (offsets, lengths) = self.widths;
-        let rank = self.shape.len();
-        // A header, and then keys with children between them. Few files set other than 64 children to a node.
-        let node_bytes = (8 + 2 * u64::from(offsets)) + 65 * (16 + 8 * rank as u64) + 64 * u64::from(offsets);
-        let extent = |address: u64| address..address.saturating_add(node_bytes).min(storage.len());
-        let row_of = |key: &BTreeV1Key| match key {
-            BTreeV1Key::RawData { offsets, .. } => offsets.first().map(|at| at / u64::from(self.chunk_shape[0])),
-            BTreeV1Key::Group { .. } => None,
-        };
-        let mut nodes = vec![root];
-        for _ in 0..DEEPEST {
-            let mut children = Vec::new();
-            let mut level = 0;
-            for range in nodes.into_iter().map(extent) {
-                let bytes = storage.read_range(range.start, range.end.checked_sub(range.start)? as usize).ok()?;
-                let node =
-                    BTreeV1Node::parse(&mut Cursor::new(bytes.as_ref()), offsets, lengths, Some(rank as u32)).ok()?;
-                level = Some(node.level).filter(|level| *level > 0)?;
-                let is_wanted = |keys: &[BTreeV1Key]| {
-                    row_of(&keys[0]) <= Some(*rows.end()) && row_of(&keys[1]) >= Some(*rows.start())
-                };
-                children
-                    .extend(node.keys.windows(2).zip(node.children).filter(|(keys, _)| is_wanted(keys)).map(|it| it.1));
+    fn entries(&self, address: u64, bounds: (&[u64], &[u64])) -> Result<Vec<ChunkEntry>> {
+        let storage = &*metadata_storage(&self.file);
+        let mut entries = match &self.kind {
+            Some(kind) => self.entries_of(kind, storage, address, bounds).map_err(damaged)?,
+            None => {
+                let tree = OldTree { file: &self.file, storage, widths: self.widths, chunk_shape: &self.chunk_shape };
+                tree.entries(address, bounds.0[0]..=bounds.1[0])?
             }
-            children.truncate(MOST_REQUESTED_NODES);
-            self.file.prefetch(children.iter().flat_map(|child| metadata_blocks(&self.file, extent(*child))).collect());
-            nodes = if level > 1 { children } else { Vec::new() };
-        }
-        Some(())
+        };
+        // Indexes of unfiltered chunks record no size.
+        let whole =
+            self.chunk_shape.iter().fold(self.cell_bytes as u64, |bytes, &len| bytes.saturating_mul(len.into()));
+        entries.iter_mut().filter(|entry| entry.size == 0).for_each(|entry| entry.size = whole);
+        Ok(entries)
     }
 
-    fn entries(&self, address: u64, bounds: (&[u64], &[u64])) -> hdf5_reader::error::Result<Vec<ChunkEntry>> {
-        let storage = metadata_storage(&self.file);
+    fn entries_of(
+        &self,
+        kind: &ChunkIndexing,
+        storage: &dyn Storage,
+        address: u64,
+        bounds: (&[u64], &[u64]),
+    ) -> hdf5_reader::error::Result<Vec<ChunkEntry>> {
         let (offsets, lengths) = self.widths;
-        let storage = &*storage;
-        if self.kind.is_none() && self.file.is_remote() {
-            self.request_nodes(storage, address, bounds.0[0]..=bounds.1[0]);
-        }
         let bounds = Some(bounds);
         let chunk = &self.chunk_shape[..];
         let rank = self.shape.len();
         // Arrays of a fixed size number their chunks over the largest shape that they may take.
         let largest = self.max_shape.as_ref().unwrap_or(&self.shape);
-        let mut entries = match &self.kind {
-            None => {
-                let leaves = collect_btree_v1_leaves_storage(
-                    storage,
-                    address,
-                    offsets,
-                    lengths,
-                    Some(rank as u32),
-                    chunk,
-                    bounds,
-                )?;
-                let entry = |(key, address)| match key {
-                    BTreeV1Key::RawData { chunk_size, filter_mask, offsets } => {
-                        Some(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })
-                    }
-                    BTreeV1Key::Group { .. } => None,
-                };
-                leaves.into_iter().filter_map(entry).collect()
-            }
-            Some(ChunkIndexing::SingleChunk { filtered_size, filters }) => {
+        Ok(match kind {
+            ChunkIndexing::SingleChunk { filtered_size, filters } => {
                 vec![chunk_index::single_chunk_entry(address, *filtered_size, *filters, rank)]
             }
-            Some(ChunkIndexing::BTreeV2) => chunk_index::collect_v2_chunk_entries_storage(
+            ChunkIndexing::BTreeV2 => chunk_index::collect_v2_chunk_entries_storage(
                 storage,
                 address,
                 offsets,
@@ -177,7 +139,7 @@ impl ChunkIndex {
                 chunk,
                 bounds,
             )?,
-            Some(ChunkIndexing::Implicit) => chunk_index::collect_implicit_chunk_entries(
+            ChunkIndexing::Implicit => chunk_index::collect_implicit_chunk_entries(
                 address,
                 largest,
                 chunk,
@@ -185,20 +147,18 @@ impl ChunkIndex {
                 bounds,
                 storage.len(),
             )?,
-            Some(ChunkIndexing::FixedArray { .. }) => {
+            ChunkIndexing::FixedArray { .. } => {
+                let storage = &SummedArray::new(storage, address, self.widths)?;
                 collect_fixed_array_chunk_entries_storage(storage, address, offsets, lengths, largest, chunk, bounds)?
             }
-            Some(ChunkIndexing::ExtensibleArray { .. }) => {
+            ChunkIndexing::ExtensibleArray { .. } => {
+                let storage = &SummedArray::new(storage, address, self.widths)?;
                 let shape = &self.shape;
                 let most = self.max_shape.as_deref();
                 collect_extensible_array_chunk_entries_storage(
                     storage, address, offsets, lengths, shape, most, chunk, bounds,
                 )?
             }
-        };
-        // Indexes of unfiltered chunks record no size.
-        let whole = chunk.iter().fold(self.cell_bytes as u64, |bytes, &len| bytes.saturating_mul(len.into()));
-        entries.iter_mut().filter(|entry| entry.size == 0).for_each(|entry| entry.size = whole);
-        Ok(entries)
+        })
     }
 }

@@ -4,6 +4,7 @@
 //! many threads. The NetCDF library, which holds one lock for the whole process, reads only what
 //! this path does not know.
 
+mod array_sums;
 mod attrs;
 mod bits;
 mod classic;
@@ -13,6 +14,7 @@ mod groups;
 mod hdf5;
 mod index;
 mod library;
+mod old_tree;
 mod write;
 
 use std::any::Any;
@@ -107,7 +109,7 @@ const BLOCK_BYTES: usize = 16 << 10;
 /// What the parser reads of the file for `range`.
 fn metadata_blocks(file: &File, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     let (block, size) = (BLOCK_BYTES as u64, file.size());
-    (range.start / block..range.end.div_ceil(block)).map(move |nth| nth * block..size.min((nth + 1) * block))
+    (range.start / block..range.end.min(size).div_ceil(block)).map(move |nth| nth * block..size.min((nth + 1) * block))
 }
 
 /// The file as the parser reads it: in blocks, which are kept while the result lives.

@@ -94,6 +94,12 @@ pub fn is_short_step(distance: u64, usual: i64) -> bool {
     distance as f64 <= 0.7 * usual as f64
 }
 
+/// Whether `distance` is a number of steps. Times as float32, or as days to two decimals, are off by up to a twelfth.
+pub fn is_whole_steps(distance: u64, step: i64) -> bool {
+    let steps = distance as f64 / step as f64;
+    (steps - steps.round()).abs() <= steps / 11.5
+}
+
 /// The usual distance between sorted times: the commonest, and the shortest of equally common ones.
 pub fn usual_step(sorted: impl Iterator<Item = i64> + Clone) -> Option<i64> {
     let mut gaps: Vec<i64> =

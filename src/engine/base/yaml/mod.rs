@@ -261,6 +261,14 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Refuses `keys`, which would do nothing here, and belong in `home`.
+    pub fn refuse_misplaced(&self, keys: &[&str], home: &str) -> Result<()> {
+        match keys.iter().find_map(|key| self.get(key)) {
+            Some(node) => Err(node.error("it has no effect here").help(format_args!("move it into {home}"))),
+            None => Ok(()),
+        }
+    }
+
     /// Refuses a key that is a near miss of one of `known`, since its setting would be lost, and warns of any other.
     pub fn check_keys(&self, known: &[&str]) -> Result<()> {
         self.check_near_misses(known)?;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::array::time::{format_duration, is_short_step, usual_step};
 use crate::array::{DType, Values};
 use crate::base::{Result, bail, error, listing};
 use crate::field::geo::Grid;
@@ -58,18 +57,6 @@ impl Frame {
         });
         let axes = Dataset::new(Variables::new(), coords, Arc::default())?;
         Ok((Self { time, space, shape, axes }, field))
-    }
-
-    /// Fails if steps come closer than they usually do, so that a number of them is no length of time.
-    pub fn check_even_steps(&self) -> Result<()> {
-        let Some(times) = self.times()? else { return Ok(()) };
-        let micros = times.cells::<i64>();
-        let Some(usual) = usual_step(micros.iter().copied()) else { return Ok(()) };
-        let Some(nth) = micros.windows(2).position(|pair| is_short_step(pair[1].abs_diff(pair[0]), usual)) else {
-            return Ok(());
-        };
-        let (from, to, usual) = (times.get(nth), times.get(nth + 1), format_duration(usual));
-        bail!("the steps are uneven, so they do not measure time: most are {usual}, but {to} follows {from}")
     }
 
     pub fn times(&self) -> Result<Option<Values>> {

@@ -6,7 +6,7 @@ use super::connectivity::numbers;
 use super::frame::Frame;
 use super::rules::Length;
 use crate::array::index::{Index, whole};
-use crate::array::time::usual_step;
+use crate::array::time::{format_duration, is_short_step, is_whole_steps, usual_step};
 use crate::array::{BLOCK_CELLS, Grain, Tiling, Values};
 use crate::base::{Result, error, log};
 use crate::exec::{self, Blocks, Errand, Output, Ways};
@@ -63,6 +63,24 @@ pub fn each_step<T: Send>(
     })
 }
 
+/// Fails where `times` go on with longer steps than are `usual`, which would pass for gaps. If steps are to stand for
+/// lengths of time, it also fails at a short one.
+fn check_even(times: &Values, usual: i64, counts_time: bool) -> Result<()> {
+    let distances: Vec<u64> = times.cells::<i64>().windows(2).map(|pair| pair[1].abs_diff(pair[0])).collect();
+    let uneven = |nth: usize, way_out: &str| {
+        let (from, to, usual) = (times.get(nth), times.get(nth + 1), format_duration(usual));
+        Err(error!("the steps are uneven: most are {usual}, but {to} follows {from}").help(way_out))
+    };
+    let is_other_step = |distance: u64| distance as f64 >= 1.5 * usual as f64 && !is_whole_steps(distance, usual);
+    if let Some(nth) = distances.windows(2).position(|two| two[0] == two[1] && is_other_step(two[0])) {
+        return uneven(nth, "resample() to even steps, or take each period on its own");
+    }
+    match distances.iter().position(|distance| counts_time && is_short_step(*distance, usual)) {
+        Some(nth) => uneven(nth, "resample() to even steps, or give min_duration and max_gap in steps"),
+        None => Ok(()),
+    }
+}
+
 /// Each step's place in an unbroken record, and the usual distance between steps, in which `lengths` will be counted.
 pub fn positions(frame: &Frame, steps: usize, lengths: [Option<Length>; 2]) -> Result<(Vec<usize>, Option<i64>)> {
     let counted = (0..steps).collect();
@@ -73,6 +91,7 @@ pub fn positions(frame: &Frame, steps: usize, lengths: [Option<Length>; 2]) -> R
         return Err(error!("the times do not rise throughout").help("put them in order with sortby()"));
     }
     let Some(step) = usual_step(micros.iter().copied()) else { return Ok((counted, None)) };
+    check_even(&times, step, lengths.iter().any(|length| matches!(length, Some(Length::Micros(_)))))?;
     for pair in micros.windows(2) {
         let ahead = (pair[1].abs_diff(pair[0]) as f64 / step as f64).round().clamp(1.0, 1e6) as usize;
         places.push(places[places.len() - 1] + ahead);
@@ -83,10 +102,6 @@ pub fn positions(frame: &Frame, steps: usize, lengths: [Option<Length>; 2]) -> R
             times.get(nth),
             times.get(nth + 1)
         ));
-    }
-    if lengths.iter().any(|length| matches!(length, Some(Length::Micros(_)))) {
-        let way_out = "resample() to even steps, or give min_duration and max_gap in steps";
-        frame.check_even_steps().map_err(|error| error.help(way_out))?;
     }
     Ok((places, Some(step)))
 }

@@ -18,6 +18,7 @@ import numpy as np
 import peers
 import xarray as xr
 from compare import DATA, HERE, measure
+from web import Nginx
 
 RHAIN = Path(sys.argv[1] if len(sys.argv) > 1 else HERE.parent / "target/release/rhain").resolve()
 SPOTS = 10
@@ -85,6 +86,7 @@ def workloads(times: int) -> dict[str, list[str | Path]]:
     """`{}` stands for a folder to write to."""
     data, small = archive(times), small_events(1000 * times)
     catalogue = shutil.copy(HERE / "catalogue.yaml", data)
+    served = f"{Nginx(data).url}/events.json"
     record = ["--arg", f"files={longer_record(times)}/*.nc", "--arg", "out={}/t.nc"]
     record += ["--arg", f"districts={DATA.with_name('analysis')}/districts.geojson"]
     analyses: dict[str, list[str | Path]] = {
@@ -92,6 +94,7 @@ def workloads(times: int) -> dict[str, list[str | Path]]:
     }
     return analyses | {
         "storms": ["run", HERE / "storms.yaml", "--events", data / "events.json", "-o", "{}/t.csv"],
+        "storms, from nginx": ["run", HERE / "storms.yaml", "--events", served, "-o", "{}/t.csv"],
         "daily": ["run", HERE / "daily.rhai", "--arg", f"files={data}/ingest/*.nc4", "--arg", "out={}/t.nc"],
         "ingest": ["ingest", "netcdf", "-i", data / "ingest", "-t", "{}/t.zarr"],
         "catalogue": ["run", catalogue, "-o", "{}/t.csv"],

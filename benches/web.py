@@ -37,6 +37,7 @@ class Nginx:
         http = f"{spare} sendfile on; log_not_found off; log_format size $body_bytes_sent; access_log sent.log size;"
         server = f"server {{ listen 127.0.0.1:{port}; root {root}; }}"
         config = f"daemon off; master_process off; pid pid; events {{}} http {{ {http} {server} }}"
+        atexit.register(self.folder.cleanup)
         Path(self.folder.name, "nginx.conf").write_text(config)
         atexit.register(subprocess.Popen(["nginx", "-p", self.folder.name, "-c", "nginx.conf", "-e", "stderr"]).kill)
 

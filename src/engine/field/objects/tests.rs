@@ -100,9 +100,9 @@ proptest! {
 #[test]
 fn more_tracks_than_memory_holds_keep_their_labels() {
     // Every other step is a checkerboard of lone cells, but for one cell that lasts throughout.
-    let shape = [1000, 40, 50];
+    let shape = [1400, 40, 50];
     let is_inside = |cell: usize| cell % 2000 < 1 || cell / 2000 % 2 + (cell + cell / 50) % 2 == 0;
-    let cells: Vec<bool> = (0..1000 * 2000).map(is_inside).collect();
+    let cells: Vec<bool> = (0..1400 * 2000).map(is_inside).collect();
     assert!(labels(&field(shape, cells.clone()), Rules::default()).0 == flooded(shape, &cells, false, false, 0));
 }
 
